@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(ringside VERSION 0.1.0 LANGUAGES CXX)
+
+option(RINGSIDE_TESTS "Build the tests" OFF)
+option(RINGSIDE_EXAMPLES "Build the examples, if CUDA and NCCL are found" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Compiler.cmake)
+include(cmake/Plugin.cmake)
+add_subdirectory(src)
+if(RINGSIDE_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(RINGSIDE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,143 @@
+#include "agent/agent.h"
+
+#include <sys/signalfd.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "agent/stall_watch.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kPollPeriod = 20 * kMillisecond;
+constexpr Nanoseconds kLingeringPollPeriod = 100 * kMillisecond;
+// Helpers such as data loader workers end just after their parent.
+constexpr Nanoseconds kLongestWaitForStragglers = 300 * kMillisecond;
+
+// Listens to the supervisor, on a thread of its own.
+//
+// The agent is in the job's process group and blocks all signals, so it is also a witness: a signal
+// that it got too was sent to the whole group or step, and has reached the job without being passed
+// on.
+class SupervisorLink {
+ public:
+  SupervisorLink(Channel channel, Collector& collector)
+      : channel_(std::move(channel)),
+        collector_(collector),
+        thread_([this](const std::stop_token& stop) { listen(stop); }) {}
+
+  // Sleeps, unless or until the job's first process has ended or the supervisor has gone.
+  bool wait_for_end(Nanoseconds timeout) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, std::chrono::nanoseconds(timeout), [&] { return ended_; });
+  }
+  bool supervisor_is_waiting() const { return job_ended_; }
+  void say_done(bool lingers) const { channel_.send({Message::Kind::kDone, lingers ? 1 : 0}); }
+
+ private:
+  void listen(const std::stop_token& stop) {
+    sigset_t all;
+    sigfillset(&all);
+    signals_ = Descriptor(signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC));
+    while (!stop.stop_requested() && channel_.is_open() && !job_ended_) {
+      const std::optional<Message> message = channel_.receive(kLingeringPollPeriod);
+      note_own_signals();
+      if (message) handle(*message);
+    }
+    const std::lock_guard lock(mutex_);
+    ended_ = true;
+    changed_.notify_all();
+  }
+
+  void note_own_signals() {
+    signalfd_siginfo signal{};
+    while (read(signals_.get(), &signal, sizeof signal) == sizeof signal) {
+      witnessed_[static_cast<int>(signal.ssi_signo)] = {monotonic_now(),
+                                                        static_cast<pid_t>(signal.ssi_pid)};
+    }
+  }
+
+  bool has_witnessed(const Message& message) {
+    // Slurm signals a step's processes one after another.
+    constexpr Nanoseconds kLongestSkew = 20 * kMillisecond;
+    for (;; sleep_for(kLongestSkew / 10)) {
+      note_own_signals();
+      const auto [time, sender] = witnessed_[message.number];
+      if (sender == message.pid && time > message.time - 10 * kLongestSkew)
+        return witnessed_.erase(message.number) > 0;
+      if (monotonic_now() > message.time + kLongestSkew) return false;
+    }
+  }
+
+  void handle(const Message& message) {
+    if (message.kind == Message::Kind::kCollected)
+      collector_.note_collected(message.pid, message.number);
+    if (message.kind == Message::Kind::kJobEnded) job_ended_ = true;
+    if (message.kind != Message::Kind::kSignalled) return;
+    channel_.send({Message::Kind::kWitnessed, has_witnessed(message) ? 1 : 0, 0, message.time});
+    const int number = message.number;
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
+      collector_.note_signalled(message.time);
+  }
+
+  Channel channel_;
+  Collector& collector_;
+  Descriptor signals_;
+  std::map<int, std::pair<Nanoseconds, pid_t>> witnessed_;
+  std::atomic<bool> job_ended_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool ended_ = false;
+  std::jthread thread_;
+};
+
+// Whoever reads our standard error may be waiting for its end.
+void let_go_of_standard_error() {
+  dup2(Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)).get(), STDERR_FILENO);
+}
+
+}  // namespace
+
+void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
+               pid_t supervisor, Channel channel) {
+  Collector collector(settings, rings.path(), supervisor);
+  SupervisorLink link(std::move(channel), collector);
+  Saver saver(collector, folder);
+  StallWatch watch(settings, folder, collector, saver);
+  std::future<void> sweeping = std::async(std::launch::async, sweep_stale_rings);
+
+  do {
+    collector.poll();
+  } while (!link.wait_for_end(kPollPeriod));
+
+  const Nanoseconds deadline = monotonic_now() + kLongestWaitForStragglers;
+  while (collector.any_process_alive() && monotonic_now() < deadline) sleep_for(kPollPeriod / 4);
+  const bool lingers = collector.any_process_alive();
+  if (lingers) {
+    saver.save_now();
+    if (!collector.any_rank_alive()) watch.conclude();
+    if (link.supervisor_is_waiting()) let_go_of_standard_error();
+    link.say_done(true);
+    while (collector.any_process_alive()) {
+      if (link.supervisor_is_waiting() && saver.folder_is_gone()) {
+        // Saving again would bring back a recording that the user has deleted.
+        rings.remove();
+        _exit(0);
+      }
+      collector.poll();
+      sleep_for(kLingeringPollPeriod);
+    }
+  }
+
+  collector.note_finished();
+  const bool saved = saver.save_last();
+  // Otherwise `ringside why` on this node can still read them.
+  if (saved || saver.folder_is_gone()) rings.remove();
+  watch.conclude();
+  watch.stop();
+  sweeping.wait();
+  link.say_done(false);
+}
+
+}  // namespace ringside

@@ -1,0 +1,260 @@
+#include "agent/collector.h"
+
+#include <fmt/core.h>
+
+#include "format/ring_directory.h"
+#include "format/shared_memory.h"
+#include "format/window.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kScanPeriod = 250 * kMillisecond;
+// Signals this close together are one attempt to end the job.
+constexpr Nanoseconds kOneShutdown = 120 * kSecond;
+
+void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_shift,
+              StatusRecord& status) {
+  // exit(3) stamps the ring before the exit handlers that tear the GPU down.
+  if (end.time == 0 || shared::load(ring.status.exited) != 0) {
+    note_unwatched_end(ring, status);
+  } else {
+    status.observed = status.ended = end.time + clock_shift;
+    status.end_slack = end.slack;
+  }
+  status.frozen = 0;
+  if (end.wait_status != kUnknownStatus) status.wait_status = end.wait_status;
+}
+
+const CallRecord* earliest_unfinished_call(const ProcessLog& process) {
+  const CallRecord* earliest = nullptr;
+  std::set<std::uint16_t> caught_up;
+  for (std::size_t index = process.calls.size(); index-- > 0;) {
+    const CallRecord& call = process.calls[index];
+    const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
+    const bool on_gpu =
+        call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
+    const bool on_network = call.proxies_finished < call.proxies_queued;
+    if (!in_library && !on_gpu && !on_network && end_of(call) != 0)
+      caught_up.insert(call.communicator);
+    if ((in_library || on_gpu || on_network) && !caught_up.contains(call.communicator))
+      earliest = &call;
+  }
+  return earliest;
+}
+
+LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds clock_shift) {
+  LocalProcess local;
+  local.id = id;
+  local.alive = process.status.ended == 0;
+  local.stopped = process.status.frozen != 0;
+  local.stacks_taken = process.snapshot.taken - clock_shift;
+  Nanoseconds last = 0;
+  std::int32_t largest = 0;
+  for (const CommunicatorRecord& communicator : process.communicators) {
+    last = std::max(last, communicator.created);
+    local.active = local.active || (local.alive && !local.stopped && communicator.closed == 0);
+    if (communicator.rank < 0) continue;
+    local.communicators.push_back(communicator.id);
+    if (communicator.size > largest)
+      std::swap(local.communicators.front(), local.communicators.back());
+    largest = std::max(largest, communicator.size);
+  }
+  for (const CallRecord& call : process.calls) last = std::max(last, last_movement_of(call));
+  for (const ProxyRecord& operation : process.proxy_operations)
+    last = std::max(last, operation.moved);
+  local.last_movement = last - clock_shift;
+
+  const bool quiet = local.active && monotonic_now() - local.last_movement > kSecond;
+  const CallRecord* call = quiet ? earliest_unfinished_call(process) : nullptr;
+  if (const CommunicatorRecord* communicator =
+          call != nullptr ? process.communicators.find(call->communicator) : nullptr) {
+    local.usual_wait = usual_wait(totals_until(process, kNever), *call);
+    local.unfinished_call = hash_pair(communicator->id, call->position) | 1;
+  }
+  return local;
+}
+
+}  // namespace
+
+Collector::Source::Source(Path file, const MappedRing& mapped, pid_t visible_pid)
+    : path(std::move(file)),
+      ring(mapped),
+      pid(visible_pid),
+      clock_shift(clock_shift_to(mapped->identity)),
+      watch(mapped, visible_pid) {}
+
+Collector::Collector(const RunSettings& settings, Path ring_directory, pid_t supervisor)
+    : ring_directory_(std::move(ring_directory)), tree_(supervisor) {
+  AgentRecord& agent = log_.agent;
+  agent.host = text_of(host_name());
+  agent.boot = text_of(boot_id());
+  agent.ring_directory = ring_directory_;
+  agent.epoch_offset = epoch_offset();
+  agent.started = monotonic_now();
+  agent.stall_after = settings.stall_after;
+  agent.trace = static_cast<Flag>(settings.trace);
+}
+
+void Collector::find_new_rings() {
+  const std::vector<Path> rings = list_rings(ring_directory_);
+  for (const Path& path : rings) {
+    if (known_rings_.contains(path)) continue;
+    try {
+      const MappedRing ring(path);
+      const pid_t pid = translate_pid(ring->identity.pid_namespace, ring->identity.pid);
+      Source& source = sources_.emplace_back(path, ring, pid);
+      log_.processes[ring->identity.process_id].identity.pid = pid;
+      clock_shifts_[ring->identity.process_id] = source.clock_shift;
+      drain(source);
+    } catch (const std::runtime_error& error) {
+      tell_user(fmt::format("a process is not recorded: {}: {}", path.string(), error.what()));
+    }
+  }
+  known_rings_ = {rings.begin(), rings.end()};
+}
+
+void Collector::drain(Source& source) {
+  const Ring& ring = *source.ring;
+  const std::uint64_t id = ring.identity.process_id;
+  ProcessLog& process = log_.processes[id];
+  const Nanoseconds now = monotonic_now() + source.clock_shift;
+  const std::optional<DeathWatch::End> end = source.watch.end();
+  source.proxy_operations_read = shared::load(ring.status.proxy_operations);
+  drain_ring(ring, end ? kNever : now, process,
+             log_.agent.trace != 0 ? &history_.processes[id] : nullptr);
+  if (end) {
+    note_end(ring, *end, source.clock_shift, process.status);
+  } else {
+    note_alive(ring, now, process.status);
+  }
+}
+
+void Collector::drain_all() {
+  find_new_rings();
+  sources_.remove_if([&](Source& source) {
+    const std::optional<DeathWatch::End> end = source.watch.end();
+    drain(source);
+    if (end && end->complete) spent_rings_.push_back(source.path);
+    return end && end->complete;
+  });
+  log_.agent.heartbeat = monotonic_now();
+}
+
+void Collector::poll() {
+  const std::lock_guard lock(mutex_);
+  find_new_rings();
+  for (Source& source : sources_) {
+    const Ring& ring = *source.ring;
+    const std::uint64_t unread =
+        shared::load(ring.status.proxy_operations) - source.proxy_operations_read;
+    const bool trace_is_behind = log_.agent.trace != 0 && unread > Ring::kProxyOperations / 8;
+    if (trace_is_behind || ring_is_filling(ring, log_.processes[ring.identity.process_id]))
+      drain(source);
+  }
+  if (monotonic_now() - last_scan_ >= kScanPeriod) {
+    tree_.scan(log_.tree);
+    last_scan_ = monotonic_now();
+  }
+}
+
+AgentLog Collector::current_log() {
+  const std::lock_guard lock(mutex_);
+  drain_all();
+  return log_;
+}
+
+Collector::Harvest Collector::harvest() {
+  const std::lock_guard lock(mutex_);
+  drain_all();
+  return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
+}
+
+std::vector<LocalProcess> Collector::processes() {
+  const std::lock_guard lock(mutex_);
+  std::vector<LocalProcess> processes;
+  for (const auto& [id, process] : log_.processes) {
+    LocalProcess& local = processes.emplace_back(summarize(id, process, clock_shifts_[id]));
+    for (const Source& source : sources_) {
+      if (source.ring->identity.process_id == id) local.pid = source.pid;
+    }
+  }
+  return processes;
+}
+
+bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {
+  const std::lock_guard lock(mutex_);
+  return log_.processes[process].snapshot.request == request;
+}
+
+bool Collector::any_rank_alive() {
+  const std::lock_guard lock(mutex_);
+  find_new_rings();
+  return std::any_of(sources_.begin(), sources_.end(), [](const Source& source) {
+    const std::optional<DeathWatch::End> end = source.watch.end();
+    return !end || !end->complete;
+  });
+}
+
+bool Collector::any_process_alive() {
+  if (any_rank_alive()) return true;
+  const std::lock_guard lock(mutex_);
+  tree_.scan(log_.tree);
+  return !tree_.empty();
+}
+
+void Collector::note_collected(pid_t pid, int wait_status) {
+  const std::lock_guard lock(mutex_);
+  tree_.note_collected(pid, wait_status, log_.tree);
+  find_new_rings();
+  for (auto& [id, process] : log_.processes) {
+    const bool just_now =
+        process.status.ended == 0 || monotonic_now() - process.status.ended < kOneShutdown;
+    if (process.identity.pid == pid && just_now) process.status.wait_status = wait_status;
+  }
+}
+
+void Collector::note_signalled(Nanoseconds time) {
+  const std::lock_guard lock(mutex_);
+  if (log_.agent.signalled == 0 || time - log_.agent.signalled > kOneShutdown)
+    log_.agent.signalled = time;
+}
+
+void Collector::note_killing() {
+  const std::lock_guard lock(mutex_);
+  log_.agent.killed = monotonic_now();
+}
+
+void Collector::note_failed_write() {
+  const std::lock_guard lock(mutex_);
+  ++log_.agent.failed_writes;
+}
+
+void Collector::note_finished() {
+  const std::lock_guard lock(mutex_);
+  log_.agent.finished = 1;
+}
+
+void Collector::store(std::uint64_t process, Stacks stacks, std::uint64_t request,
+                      Nanoseconds taken) {
+  const std::lock_guard lock(mutex_);
+  ProcessLog& log = log_.processes[process];
+  // Stacks from earlier in the same stall are better than none.
+  const bool keeps_earlier = stacks.frames.empty() && !log.frames.empty() &&
+                             log.snapshot.taken - clock_shifts_[process] >
+                                 summarize(process, log, clock_shifts_[process]).last_movement;
+  if (keeps_earlier) {
+    log.snapshot.request = request;
+  } else {
+    store_stacks(std::move(stacks), request, taken + clock_shifts_[process], log);
+  }
+}
+
+void Collector::signal_job(int number) {
+  const std::lock_guard lock(mutex_);
+  tree_.scan(log_.tree);
+  tree_.send_signal(number);
+}
+
+}  // namespace ringside

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "agent/death_watch.h"
+#include "agent/process_tree.h"
+#include "agent/settings.h"
+#include "agent/stacks/stacks.h"
+
+namespace ringside {
+
+// A process of this agent that has communicated, as the stall watch needs to know it.
+struct LocalProcess {
+  std::uint64_t id = 0;
+  // 0 if it cannot be seen from here.
+  pid_t pid = 0;
+  bool alive = false;
+  bool stopped = false;
+  // Alive, not stopped, and with a communicator open.
+  bool active = false;
+  // On our clock.
+  Nanoseconds last_movement = 0;
+  Nanoseconds stacks_taken = 0;
+  // Of its earliest call that is plainly unfinished: how long such calls take, and a name for it
+  // that its peers share. The name is 0 without such a call.
+  Nanoseconds usual_wait = 0;
+  std::uint64_t unfinished_call = 0;
+  // Ids, the largest communicator's first.
+  std::vector<std::uint64_t> communicators;
+};
+
+// Keeps the agent's tables up to date from the rings and the process tree. Any thread may call it.
+// It touches only node-local files, so a frozen shared file system does not hold it up.
+class Collector {
+ public:
+  struct Harvest {
+    AgentLog log;
+    AgentLog history;
+    // Rings that can go once this is saved.
+    std::vector<Path> spent_rings;
+  };
+
+  Collector(const RunSettings& settings, Path ring_directory, pid_t supervisor);
+
+  // Finds new rings and ended processes, and empties rings that are filling up. Cheap.
+  void poll();
+  // Reads everything. harvest() also takes what is only handed out once.
+  AgentLog current_log();
+  Harvest harvest();
+  // As of the last reading.
+  std::vector<LocalProcess> processes();
+
+  bool has_answered(std::uint64_t process, std::uint64_t request);
+
+  // These look afresh.
+  bool any_rank_alive();
+  bool any_process_alive();
+
+  void note_collected(pid_t pid, int wait_status);
+  void note_signalled(Nanoseconds time);
+  void note_killing();
+  void note_failed_write();
+  void note_finished();
+  void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
+  void signal_job(int number);
+
+ private:
+  struct Source {
+    Source(Path file, const MappedRing& mapped, pid_t visible_pid);
+
+    Path path;
+    MappedRing ring;
+    pid_t pid;
+    Nanoseconds clock_shift;
+    DeathWatch watch;
+    std::uint64_t proxy_operations_read = 0;
+  };
+
+  void find_new_rings();
+  void drain(Source& source);
+  void drain_all();
+
+  std::mutex mutex_;
+  Path ring_directory_;
+  AgentLog log_;
+  AgentLog history_;
+  ProcessTree tree_;
+  Nanoseconds last_scan_ = 0;
+  std::list<Source> sources_;
+  std::set<Path> known_rings_;
+  std::vector<Path> spent_rings_;
+  std::map<std::uint64_t, Nanoseconds> clock_shifts_;
+};
+
+}  // namespace ringside

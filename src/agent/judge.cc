@@ -1,0 +1,198 @@
+#include "agent/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "agent/stack_request.h"
+#include "output/json.h"
+#include "output/text.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+// With the time that noticing a stall takes, this keeps the verdict within two seconds.
+constexpr Nanoseconds kLongestWaitForStacks = 1300 * kMillisecond;
+constexpr Nanoseconds kShortestRecheck = 100 * kMillisecond;
+
+// The same for every agent, and while the same finding lasts.
+std::uint64_t id_of(const Job& job, const Finding& finding) {
+  auto id = static_cast<std::uint64_t>(finding.kind);
+  for (const RankIndex rank : finding.culprits.empty() ? finding.suspects : finding.culprits) {
+    id = hash_pair(id, job.ranks[rank].process->id);
+  }
+  // A rank dies once, but can be absent again and again.
+  if (finding.call && finding.kind != FindingKind::kDead) {
+    id = hash_pair(hash_pair(id, job.communicators[finding.call->communicator].id),
+                   finding.call->position);
+  }
+  return id;
+}
+
+const Job* same_attempt(const Attempts& attempts, const Job& job) {
+  for (const Job& other : attempts.jobs) {
+    const auto is_first = [&](const auto& process) { return process->id == job.processes[0]->id; };
+    if (std::any_of(other.processes.begin(), other.processes.end(), is_first)) return &other;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Judge::Judge(const RunSettings& settings, Path folder, Collector& collector,
+             std::function<void(const Request&)> send)
+    : settings_(settings),
+      folder_(std::move(folder)),
+      collector_(collector),
+      board_(settings.recording),
+      send_(std::move(send)) {}
+
+Attempts Judge::load() {
+  Recording recording = read_recording(settings_.recording, {.skipped_folder = folder_});
+  const Folder& own = recording.folders.emplace_back(Folder{folder_, collector_.current_log(), {}});
+  for (const auto& [id, process] : own.log.processes) {
+    if (process.status.ended == 0) recording.running_here.insert(id);
+  }
+  return build_attempts(std::move(recording));
+}
+
+bool Judge::takes_part_in(const Job& job) const {
+  return std::any_of(job.processes.begin(), job.processes.end(),
+                     [&](const auto& process) { return process->folder == folder_; });
+}
+
+// 0 unless it is long enough, and somebody is still held up by it.
+Nanoseconds Judge::length_of_stall(const Verdict& verdict) const {
+  Nanoseconds longest = 0;
+  for (const Finding& finding : verdict.diagnosis.findings) {
+    const std::vector<RankIndex>& held_up =
+        finding.waiting.empty() ? finding.culprits : finding.waiting;
+    const auto is_running = [&](RankIndex rank) {
+      return verdict.job->ranks[rank].process->running;
+    };
+    if (std::any_of(held_up.begin(), held_up.end(), is_running))
+      longest = std::max(longest, finding.stalled_for);
+  }
+  return longest >= settings_.stall_after ? longest : 0;
+}
+
+// The findings that nobody has announced yet.
+std::vector<std::uint64_t> Judge::claim(const Verdict& verdict) {
+  std::vector<std::uint64_t> ids;
+  for (const Finding& finding : verdict.diagnosis.findings) {
+    const std::uint64_t id = id_of(*verdict.job, finding);
+    if (claimed_.insert(id).second && board_.claim_verdict(id)) ids.push_back(id);
+  }
+  return ids;
+}
+
+Nanoseconds Judge::check_running_job() {
+  const Nanoseconds began = monotonic_now();
+  const Attempts attempts = load();
+  Nanoseconds next = settings_.stall_after;
+  for (const Job& job : attempts.jobs) {
+    if (!job.running || !takes_part_in(job)) continue;
+    const Verdict verdict = make_verdict(attempts, &job);
+    if (length_of_stall(verdict) > 0) {
+      act_on_stall(verdict);
+    } else if (verdict.diagnosis.longest_wait < settings_.stall_after) {
+      next = std::min(next, settings_.stall_after - verdict.diagnosis.longest_wait);
+    }
+  }
+  return std::max(next - (monotonic_now() - began), kShortestRecheck);
+}
+
+void Judge::act_on_stall(const Verdict& first_look) {
+  const bool kills = settings_.on_stall == OnStall::kKill;
+  const std::vector<std::uint64_t> ids = claim(first_look);
+  if (ids.empty() && !kills) return;
+  if (!ids.empty()) {
+    const Request request = request_for_stacks(first_look);
+    send_(request);
+    await_stacks(*first_look.job, request, kLongestWaitForStacks, [&](const Process& process) {
+      return process.folder == folder_ && collector_.has_answered(process.id, request.id);
+    });
+  }
+
+  // Each step takes time, in which the job may have moved on.
+  const auto if_still_stalled = [&](const std::function<void(const Verdict&)>& act) {
+    const Attempts attempts = load();
+    const Job* job = same_attempt(attempts, *first_look.job);
+    const Verdict verdict = make_verdict(attempts, job);
+    const bool stalled = job != nullptr && length_of_stall(verdict) > 0;
+    if (stalled) act(verdict);
+    return stalled;
+  };
+  const bool announced = !ids.empty() && if_still_stalled([&](const Verdict& verdict) {
+    announced_at_ = monotonic_now();
+    announce("no progress for " + describe_duration(length_of_stall(verdict)), verdict, ids[0]);
+  });
+  for (const std::uint64_t id : announced ? std::vector<std::uint64_t>() : ids) {
+    board_.unclaim_verdict(id);
+    claimed_.erase(id);
+  }
+  if (!kills) return;
+  if_still_stalled([&](const Verdict& verdict) {
+    const Request request{Request::Kind::kKill,
+                          id_of(*verdict.job, verdict.diagnosis.findings[0]),
+                          covering_communicators(*verdict.job),
+                          {}};
+    if (announced) tell_user("ending the job (--on-stall kill)");
+    send_(request);
+  });
+}
+
+void Judge::check_ended_job() {
+  const Attempts attempts = load();
+  for (const Job& job : attempts.jobs) {
+    const auto was_killed = [](const auto& process) { return process->killed != 0; };
+    if (job.running || !takes_part_in(job) ||
+        std::any_of(job.processes.begin(), job.processes.end(), was_killed))
+      continue;
+    const Verdict verdict = make_verdict(attempts, &job);
+    if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty())
+      announce("the job has ended", verdict, ids[0]);
+  }
+}
+
+void Judge::announce(const std::string& headline, const Verdict& verdict, std::uint64_t claimed) {
+  const std::string text =
+      fmt::format("ringside: {}\n\n{}\nringside: the recording is in {}\n", headline,
+                  verdict_as_text(verdict), printable(settings_.recording.string()));
+  // In one write, so that it is not mixed up with the job's own output.
+  write_all(STDERR_FILENO, text);
+  board_.keep_verdict(claimed, text);
+  if (!settings_.on_verdict.empty()) run_hook(verdict);
+}
+
+void Judge::run_hook(const Verdict& verdict) const {
+  const Job& job = *verdict.job;
+  const Finding& finding = verdict.diagnosis.findings[0];
+  std::set<std::string> hosts;
+  for (const RankIndex rank : finding.culprits)
+    hosts.insert(printable(job.ranks[rank].process->log.identity.host));
+  // What the job named reaches the command only as data, never as shell text.
+  const std::optional<CommandResult> result =
+      run_command({.arguments = {"/bin/sh", "-c", settings_.on_verdict},
+                   .variables = {"RINGSIDE_RECORDING=" + settings_.recording.string(),
+                                 fmt::format("RINGSIDE_KIND={}", name_of(finding.kind)),
+                                 fmt::format("RINGSIDE_CULPRITS={}",
+                                             fmt::join(job.numbers_of(finding.culprits), ",")),
+                                 fmt::format("RINGSIDE_HOSTS={}", fmt::join(hosts, ",")),
+                                 "RINGSIDE_SUMMARY=" + printable(finding.summary)},
+                   .input = verdict_as_json(verdict, false),
+                   .timeout = kHookTimeout});
+  if (!result)
+    return tell_user(
+        fmt::format("cannot start the --on-verdict command: {}", std::strerror(errno)));
+  write_all(STDERR_FILENO, result->output + result->errors);
+  if (result->timed_out) {
+    tell_user("the --on-verdict command was ended after " + describe_duration(kHookTimeout));
+  } else if (result->wait_status != 0) {
+    tell_user("the --on-verdict command " + describe_wait_status(result->wait_status));
+  }
+}
+
+}  // namespace ringside

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <unordered_set>
+
+#include "format/log.h"
+#include "support/procfs.h"
+
+namespace ringside {
+
+// Follows the descendants of `ringside run`, apart from the agent and its helpers. One that lives
+// for less than the time between two scans is seen only if `ringside run` itself collects it.
+class ProcessTree {
+ public:
+  explicit ProcessTree(pid_t root) : root_(root) {}
+
+  void scan(Table<TreeRecord>& table);
+  void note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table);
+  void send_signal(int number);
+  bool empty() const { return living_.empty(); }
+
+ private:
+  struct Living {
+    std::uint64_t serial;
+    ProcessHandle handle;
+  };
+
+  void note_ends(Table<TreeRecord>& table);
+  bool adopt_if_descendant(pid_t pid, Table<TreeRecord>& table);
+
+  pid_t root_;
+  std::uint64_t last_serial_ = 0;
+  std::map<pid_t, Living> living_;
+  // Looked at once already, so that a scan reads only what is new.
+  std::unordered_set<pid_t> seen_;
+};
+
+}  // namespace ringside

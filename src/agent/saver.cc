@@ -1,0 +1,76 @@
+#include "agent/saver.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "format/recording.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kSavePeriod = 500 * kMillisecond;
+// While writes fail, rings wait for a later `why` or sweep. Node-local storage is not endless
+// either.
+constexpr std::size_t kMostSpentRingsKept = 16;
+
+}  // namespace
+
+Saver::Saver(Collector& collector, const Path& folder)
+    : collector_(collector),
+      folder_(folder),
+      writer_(folder),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Saver::run(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  while (!stop.stop_requested()) {
+    save(false);
+    // All agents write at the same moments of the wall clock, so that their windows of calls
+    // overlap.
+    const std::chrono::nanoseconds delay(kSavePeriod - epoch_now() % kSavePeriod);
+    sleeper.wait_for(lock, stop, delay, [] { return false; });
+  }
+}
+
+bool Saver::save(bool full_copy) {
+  const std::lock_guard lock(mutex_);
+  bool saved = true;
+  try {
+    Collector::Harvest harvest = collector_.harvest();
+    spent_rings_.insert(spent_rings_.end(), harvest.spent_rings.begin(), harvest.spent_rings.end());
+    if (!created_) create_recording(folder_.parent_path());
+    created_ = true;
+    if (full_copy) {
+      writer_.write_full_copy(std::move(harvest.log));
+    } else {
+      writer_.write(std::move(harvest.log));
+    }
+    writer_.append_history(harvest.history);
+  } catch (const std::exception& error) {
+    saved = false;
+    collector_.note_failed_write();
+    if (!failing_)
+      tell_user(fmt::format("{}; the job goes on, but its recording is incomplete", error.what()));
+  }
+  failing_ = failing_ || !saved;
+  while (spent_rings_.size() > (saved ? 0 : kMostSpentRingsKept)) {
+    unlink(spent_rings_.front().c_str());
+    spent_rings_.erase(spent_rings_.begin());
+  }
+  return saved;
+}
+
+bool Saver::save_now() { return save(false); }
+
+bool Saver::save_last() {
+  thread_ = {};
+  return save(true);
+}
+
+bool Saver::folder_is_gone() const { return access(folder_.c_str(), F_OK) != 0; }
+
+}  // namespace ringside

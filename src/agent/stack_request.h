@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "agent/board.h"
+#include "output/verdict.h"
+
+namespace ringside {
+
+// Asks all the job's agents for stacks, and most urgently for those that the verdict would show.
+Request request_for_stacks(const Verdict& verdict);
+
+// Waits until the urgent processes' agents have answered, for at most `timeout`. `answered_here`
+// knows of answers that have not reached the recording.
+void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
+                  const std::function<bool(const Process&)>& answered_here = {});
+
+}  // namespace ringside

@@ -1,0 +1,101 @@
+#include "agent/stacks/stacks.h"
+
+#include <fmt/core.h>
+
+#include <future>
+
+#include "agent/stacks/thread_capture.h"
+#include "format/changes.h"
+#include "format/errors.h"
+#include "support/files.h"
+#include "support/procfs.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
+// The helper answers with the tables of one process, under this id.
+constexpr std::uint64_t kHelperProcess = 1;
+
+std::string name_of_thread(pid_t pid, pid_t thread) {
+  std::string name = read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread)).value_or("\n");
+  if (name.ends_with('\n')) name.pop_back();
+  return name;
+}
+
+Stacks read_native_stacks(pid_t pid) {
+  const ProcessMemory memory(pid);
+  AddressSpace space(pid);
+  Unwinder unwinder(space, memory, pid);
+  Stacks stacks;
+  for (const pid_t thread : list_threads(pid)) {
+    std::optional<ThreadState> state = capture_thread(pid, thread, memory);
+    if (!state) continue;
+    const std::string name = name_of_thread(pid, thread);
+    for (const std::uint64_t address : unwinder.unwind(std::move(*state))) {
+      for (const SourceLocation& place : space.describe(address)) {
+        stacks.frames.push_back({0, thread, name, Language::kNative, place.function, place.file,
+                                 place.line, place.module, place.offset});
+      }
+    }
+  }
+  if (stacks.frames.empty())
+    throw std::runtime_error("its threads cannot be read; is a debugger attached?");
+  return stacks;
+}
+
+Stacks take_native_stacks(pid_t pid) try {
+  // libdw would otherwise fetch debug information over the network.
+  const std::optional<CommandResult> result =
+      run_command({.arguments = {"/proc/self/exe", kStackHelperCommand, std::to_string(pid)},
+                   .variables = {"DEBUGINFOD_URLS="},
+                   .timeout = kHelperTimeout});
+  if (!result) throw_errno("cannot start the helper");
+  if (result->timed_out) throw std::runtime_error("reading it took too long");
+  if (result->wait_status != 0)
+    throw std::runtime_error("the helper " + describe_wait_status(result->wait_status));
+  AgentLog log;
+  apply_changes(result->output, log);
+  const ProcessLog& process = log.processes[kHelperProcess];
+  if (!process.snapshot.problem.empty()) throw std::runtime_error(process.snapshot.problem);
+  return {{process.frames.begin(), process.frames.end()}, ""};
+} catch (const std::runtime_error& error) {
+  return {{}, fmt::format("no native stack: {}", error.what())};
+}
+
+}  // namespace
+
+Stacks take_stacks(pid_t pid) {
+  std::future<Stacks> pending =
+      std::async(std::launch::async | std::launch::deferred, take_python_stacks, pid);
+  Stacks stacks = take_native_stacks(pid);
+  const Stacks python = pending.get();
+  stacks.frames.insert(stacks.frames.begin(), python.frames.begin(), python.frames.end());
+  stacks.problem += (stacks.problem.empty() || python.problem.empty() ? "" : "; ") + python.problem;
+  return stacks;
+}
+
+void store_stacks(Stacks stacks, std::uint64_t request, Nanoseconds taken, ProcessLog& process) {
+  process.snapshot = {request, taken, std::move(stacks.problem)};
+  process.frames = {};
+  for (FrameRecord& frame : stacks.frames) {
+    frame.serial = static_cast<std::uint32_t>(process.frames.size());
+    process.frames.put(std::move(frame));
+  }
+}
+
+void run_stack_helper(pid_t pid) {
+  Stacks stacks;
+  try {
+    stacks = read_native_stacks(pid);
+  } catch (const std::runtime_error& error) {
+    stacks.problem = error.what();
+  }
+  AgentLog log;
+  store_stacks(std::move(stacks), 0, 0, log.processes[kHelperProcess]);
+  write_all(STDOUT_FILENO, encode_changes({}, log));
+}
+
+}  // namespace ringside

@@ -1,0 +1,250 @@
+#include "agent/stall_watch.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "diagnosis/scene.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+// The board is on a shared file system, so it is read often only when a stall is near.
+constexpr Nanoseconds kRelaxedPeriod = 500 * kMillisecond;
+constexpr Nanoseconds kAlertPeriod = 50 * kMillisecond;
+constexpr Nanoseconds kAlertBefore = 2 * kSecond;
+constexpr Nanoseconds kAlertAfter = 10 * kSecond;
+// A watchdog may end the job long before --stall-after, so an unusual wait of this length gets
+// stacks.
+constexpr Nanoseconds kEarlyStacksAfter = 3 * kSecond;
+constexpr Nanoseconds kRequestLifetime = 10 * kSecond;
+// A longer time between two looks means that the whole job was suspended.
+constexpr Nanoseconds kLongestOwnPause = 3 * kSecond;
+constexpr Nanoseconds kGraceBeforeSigkill = 5 * kSecond;
+
+template <class Result>
+bool is_busy(const std::future<Result>& work) {
+  return work.valid() && work.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+}
+
+bool contains(const std::vector<std::uint64_t>& ids, std::uint64_t id) {
+  return std::find(ids.begin(), ids.end(), id) != ids.end();
+}
+
+bool concerns(const Request& request, const LocalProcess& process) {
+  return std::any_of(process.communicators.begin(), process.communicators.end(),
+                     [&](std::uint64_t id) { return contains(request.communicators, id); });
+}
+
+}  // namespace
+
+StallWatch::StallWatch(const RunSettings& settings, const Path& folder, Collector& collector,
+                       Saver& saver)
+    : settings_(settings),
+      name_(folder.filename()),
+      collector_(collector),
+      saver_(saver),
+      board_(settings.recording),
+      judge_(settings, folder, collector, [this](const Request& request) { send(request); }),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void StallWatch::run(const std::stop_token& stop) {
+  // What is on the board already was meant for an earlier attempt.
+  board_.new_requests(seen_requests_);
+  std::string last_error;
+  while (!stop.stop_requested()) {
+    Nanoseconds delay = kRelaxedPeriod;
+    try {
+      delay = look();
+    } catch (const std::exception& error) {
+      if (std::exchange(last_error, error.what()) != error.what())
+        tell_user("cannot check for a stall: " + last_error);
+      next_check_ = monotonic_now() + settings_.stall_after;
+    }
+    std::unique_lock lock(sending_);
+    sent_.wait_for(lock, stop, std::chrono::nanoseconds(delay),
+                   [&] { return !sent_here_.empty(); });
+  }
+}
+
+void StallWatch::send(const Request& request) {
+  const bool posted = board_.post(request);
+  const std::lock_guard lock(sending_);
+  if (posted && request.kind == Request::Kind::kStacks)
+    posted_.emplace_back(monotonic_now(), request);
+  // This agent hears of it at once, and even if the board cannot be written.
+  sent_here_.push_back(request);
+  sent_.notify_all();
+}
+
+Nanoseconds StallWatch::look() {
+  const std::lock_guard looking(looking_);
+  const Nanoseconds now = monotonic_now();
+  if (now - std::exchange(last_look_, now) > kLongestOwnPause) awake_since_ = now;
+  std::vector<LocalProcess> processes = collector_.processes();
+  const LocalProcess* quietest = nullptr;
+  for (LocalProcess& process : processes) {
+    if (process.stopped) last_stopped_[process.id] = now;
+    process.last_movement =
+        std::max({process.last_movement, awake_since_, last_stopped_[process.id]});
+    if (!process.active || process.communicators.empty()) continue;
+    if (quietest == nullptr || process.last_movement < quietest->last_movement) quietest = &process;
+  }
+  join_jobs(processes);
+  ask_for_stacks_early(processes);
+  answer(processes);
+  judge_if_quiet(quietest);
+
+  const Nanoseconds overdue =
+      quietest != nullptr ? now - quietest->last_movement - settings_.stall_after : -kNever;
+  if (kill_began_ != 0 || checking_.valid() || !unanswered_.empty() ||
+      (overdue > -kAlertBefore && overdue < kAlertAfter)) {
+    return kAlertPeriod;
+  }
+  return overdue > 0 ? kRelaxedPeriod / 2 : kRelaxedPeriod;
+}
+
+void StallWatch::join_jobs(const std::vector<LocalProcess>& processes) {
+  for (const LocalProcess& process : processes) {
+    if (!process.communicators.empty() && joined_.insert(process.communicators[0]).second) {
+      board_.join(process.communicators[0], name_);
+    }
+  }
+}
+
+void StallWatch::ask_for_stacks_early(const std::vector<LocalProcess>& processes) {
+  for (const LocalProcess& process : processes) {
+    const Nanoseconds quiet = monotonic_now() - process.last_movement;
+    if (process.unfinished_call == 0 || process.stacks_taken > process.last_movement ||
+        quiet < kEarlyStacksAfter || quiet / kUnusualFactor < process.usual_wait ||
+        quiet > settings_.stall_after - kAlertBefore / 2) {
+      continue;
+    }
+    if (std::exchange(last_early_request_, process.unfinished_call) != process.unfinished_call) {
+      send({Request::Kind::kStacks, process.unfinished_call, process.communicators, {}});
+    }
+    return;
+  }
+}
+
+void StallWatch::judge_if_quiet(const LocalProcess* quietest) {
+  const Nanoseconds now = monotonic_now();
+  if (checking_.valid() && !is_busy(checking_)) next_check_ = now + checking_.get();
+  if (const Nanoseconds time = judge_.take_announcement(); time != 0) announced_at_ = time;
+  if (quietest != nullptr && announced_at_ != 0 && quietest->last_movement > announced_at_ &&
+      kill_began_ == 0) {
+    tell_user("the job is moving again");
+    announced_at_ = 0;
+  }
+
+  const Nanoseconds quiet =
+      quietest != nullptr && kill_began_ == 0 ? now - quietest->last_movement : -kNever;
+  if (quiet < settings_.stall_after) {
+    next_check_ = 0;
+    if (!checking_.valid()) lease_.release();
+    if (quiet > settings_.stall_after - kAlertBefore)
+      lease_.watch(board_.lease_path(quietest->communicators[0]));
+  } else if (lease_.acquire_or_renew(board_.lease_path(quietest->communicators[0])) &&
+             !checking_.valid() && now >= next_check_) {
+    checking_ = std::async(std::launch::async, [this] { return judge_.check_running_job(); });
+  }
+}
+
+void StallWatch::answer(const std::vector<LocalProcess>& processes) {
+  std::vector<Request> requests = board_.new_requests(seen_requests_);
+  {
+    const std::lock_guard lock(sending_);
+    requests.insert(requests.end(), sent_here_.begin(), sent_here_.end());
+    sent_here_.clear();
+    for (; !posted_.empty() && monotonic_now() - posted_.front().first > kRequestLifetime;
+         posted_.pop_front()) {
+      board_.withdraw(posted_.front().second);
+    }
+  }
+  for (const Request& request : requests) {
+    const auto is_same = [&](const Request& other) {
+      return other.id == request.id && other.kind == request.kind;
+    };
+    const auto is_concerned = [&](const LocalProcess& process) {
+      return concerns(request, process);
+    };
+    if (std::none_of(unanswered_.begin(), unanswered_.end(), is_same) &&
+        std::any_of(processes.begin(), processes.end(), is_concerned)) {
+      unanswered_.push_back(request);
+    }
+  }
+  // In order, so that the job is not ended before its stacks are saved.
+  if (!unanswered_.empty() && !is_busy(taking_stacks_)) {
+    const Request request = std::move(unanswered_.front());
+    unanswered_.pop_front();
+    if (request.kind == Request::Kind::kKill) {
+      end_job();
+    } else {
+      taking_stacks_ =
+          std::async(std::launch::async, &StallWatch::take_stacks_of, this, processes, request);
+    }
+  }
+  if (kill_began_ != 0 && monotonic_now() - kill_began_ > kGraceBeforeSigkill)
+    collector_.signal_job(SIGKILL);
+}
+
+void StallWatch::take_stacks_of(const std::vector<LocalProcess>& processes,
+                                const Request& request) {
+  for (const bool urgent : {true, false}) {
+    std::vector<std::future<void>> work;
+    for (const LocalProcess& process : processes) {
+      const bool needless =
+          request.urgent.empty() && (process.stacks_taken > process.last_movement ||
+                                     monotonic_now() - process.last_movement < kShortestStall);
+      if (!process.alive || !concerns(request, process) ||
+          contains(request.urgent, process.id) != urgent || needless ||
+          collector_.has_answered(process.id, request.id)) {
+        continue;
+      }
+      work.push_back(std::async(std::launch::async, [&] {
+        const Nanoseconds taken = monotonic_now();
+        collector_.store(process.id,
+                         process.pid != 0 ? take_stacks(process.pid)
+                                          : Stacks{{}, "no stack: the agent cannot see its pid"},
+                         request.id, taken);
+      }));
+    }
+    if (work.empty()) continue;
+    work.clear();
+    saver_.save_now();
+  }
+}
+
+void StallWatch::end_job() {
+  if (kill_began_ != 0) return;
+  kill_began_ = monotonic_now();
+  collector_.note_killing();
+  collector_.signal_job(SIGTERM);
+  collector_.signal_job(SIGCONT);
+}
+
+void StallWatch::conclude() {
+  const std::lock_guard looking(looking_);
+  try {
+    if (checking_.valid()) checking_.get();
+    join_jobs(collector_.processes());
+    bool is_last = false;
+    for (const std::uint64_t job : joined_) is_last = board_.leave(job, name_) || is_last;
+    if (is_last) judge_.check_ended_job();
+  } catch (const std::exception& error) {
+    tell_user(fmt::format("cannot give a verdict: {}", error.what()));
+  }
+}
+
+void StallWatch::stop() {
+  thread_ = {};
+  checking_ = {};
+  taking_stacks_ = {};
+  lease_.release();
+  for (const auto& [time, request] : posted_) board_.withdraw(request);
+  board_.tidy();
+}
+
+}  // namespace ringside

@@ -1,0 +1,249 @@
+#include "agent/supervisor.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "agent/agent.h"
+#include "agent/job_environment.h"
+#include "agent/judge.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kLongestWaitForWitness = 500 * kMillisecond;
+// For the last write and verdict. A frozen file system must not keep the job from ending.
+constexpr Nanoseconds kLongestWaitForAgent = 10 * kSecond;
+// Not "ringside": `pkill ringside` would reach the witness, and the signal would seem sent to the
+// group.
+constexpr std::string_view kAgentName = "rs-agent";
+
+// What the job must find as we found it.
+struct InheritedSignals {
+  sigset_t mask{};
+  struct sigaction on_child {};
+};
+
+InheritedSignals take_over_signals() {
+  InheritedSignals inherited;
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &inherited.mask);
+  // If it is ignored, children vanish without a status.
+  struct sigaction by_default {};
+  sigaction(SIGCHLD, &by_default, &inherited.on_child);
+  return inherited;
+}
+
+// Files of ours must not land on a standard stream that the job is to find closed.
+void occupy_closed_streams() {
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+// A pipe or socket that the job closes must really close. Ours are those that close on exec.
+void close_inherited_descriptors() {
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int number = parse_integer<int>(name).value_or(0);
+    if (number > STDERR_FILENO && fcntl(number, F_GETFD) == 0) close(number);
+  }
+  const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  dup2(null.get(), STDIN_FILENO);
+  dup2(null.get(), STDOUT_FILENO);
+}
+
+struct Agent {
+  pid_t pid = 0;
+  Channel channel;
+};
+
+Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
+  const Path plugin = find_plugin();
+  const Path folder =
+      settings.recording / fmt::format("{}-{:016x}", text_of(host_name()), random_id());
+  std::array<int, 2> sockets{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0)
+    throw_errno("cannot create a socket");
+  Channel ours{Descriptor(sockets[0])};
+  Channel theirs{Descriptor(sockets[1])};
+  RingDirectory rings = RingDirectory::create(folder);
+
+  const pid_t supervisor = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) throw_errno("cannot start the agent");
+  if (pid > 0) {
+    rings.announce_agent(pid);
+    set_job_environment(settings, plugin, rings.path());
+    return {pid, std::move(ours)};
+  }
+  try {
+    ours = {};
+    close_inherited_descriptors();
+    prctl(PR_SET_NAME, kAgentName.data());
+    std::fill(own_arguments.begin(), own_arguments.end(), '\0');
+    kAgentName.copy(own_arguments.data(), own_arguments.size() - 1);
+    run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs));
+  } catch (const std::exception& error) {
+    tell_user(
+        fmt::format("the agent has failed, and the job goes on without it: {}", error.what()));
+  }
+  _exit(0);
+}
+
+[[noreturn]] void become_job(const RunSettings& settings, const InheritedSignals& inherited) {
+  std::vector<char*> arguments;
+  arguments.reserve(settings.command.size() + 1);
+  for (const std::string& word : settings.command)
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  sigaction(SIGCHLD, &inherited.on_child, nullptr);
+  sigprocmask(SIG_SETMASK, &inherited.mask, nullptr);
+  execvp(arguments[0], arguments.data());
+  // The statuses that shells use.
+  const int error = errno;
+  tell_user(fmt::format("cannot run {}: {}", arguments[0], std::strerror(error)));
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+bool is_stop_signal(int number) {
+  return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+// Lets a blocked signal have its default effect on this process.
+void suffer(int number) {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, number);
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+  sigprocmask(SIG_UNBLOCK, &one, nullptr);
+  sigprocmask(SIG_BLOCK, &one, nullptr);
+}
+
+class Supervisor {
+ public:
+  Supervisor(pid_t job, Agent agent) : job_(job), agent_(std::move(agent)) {}
+
+  int wait_for_job() {
+    sigset_t all;
+    sigfillset(&all);
+    for (;;) {
+      siginfo_t signal{};
+      if (sigwaitinfo(&all, &signal) < 0) continue;
+      if (signal.si_signo != SIGCHLD) pass_on(signal);
+      if (const std::optional<int> status = collect_children()) return *status;
+      // The shell sees only us, so we stop when both we were told to and the job has.
+      if (stop_signal_ != 0 && job_is_stopped_) suffer(std::exchange(stop_signal_, 0));
+    }
+  }
+
+  void wait_for_agent(Nanoseconds timeout) {
+    agent_.channel.send({Message::Kind::kJobEnded});
+    const std::optional<Message> done = await(Message::Kind::kDone, 0, timeout);
+    if (done && done->number == 0) waitpid(agent_.pid, nullptr, 0);
+    if (!done && agent_.channel.is_open()) tell_user("the recording is still being written");
+  }
+
+ private:
+  std::optional<Message> await(Message::Kind kind, Nanoseconds time, Nanoseconds timeout) {
+    const Nanoseconds deadline = monotonic_now() + timeout;
+    while (agent_.channel.is_open() && monotonic_now() < deadline) {
+      const std::optional<Message> message = agent_.channel.receive(deadline - monotonic_now());
+      if (message && message->kind == kind && message->time == time) return message;
+    }
+    return std::nullopt;
+  }
+
+  bool was_sent_to_group(const siginfo_t& signal) {
+    const bool from_kernel = signal.si_code > 0;
+    const Nanoseconds now = monotonic_now();
+    agent_.channel.send(
+        {Message::Kind::kSignalled, signal.si_signo, from_kernel ? 0 : signal.si_pid, now});
+    if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness))
+      return answer->number != 0;
+    // Without a witness, only the terminal's signals are known to reach the whole group.
+    const int number = signal.si_signo;
+    return from_kernel &&
+           (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_stop_signal(number));
+  }
+
+  void pass_on(const siginfo_t& signal) {
+    const int number = signal.si_signo;
+    const pid_t sender = signal.si_code <= 0 ? signal.si_pid : 0;
+    if (sender == getpid()) return;  // SIGPIPE, from a message of ours.
+    if (is_stop_signal(number) || number == SIGCONT) stop_signal_ = number == SIGCONT ? 0 : number;
+    const bool to_group = was_sent_to_group(signal);
+    if (to_group && (sender == job_ || getpgid(job_) == getpgrp())) return;
+    // A job that signals its parent means ours.
+    const pid_t target = sender == job_ ? getppid() : job_;
+    if (target <= 0) return;
+    if (signal.si_code == SI_QUEUE) {
+      sigqueue(target, number, signal.si_value);
+    } else {
+      kill(target, number);
+    }
+  }
+
+  // Returns the job's status once it has ended.
+  std::optional<int> collect_children() {
+    std::optional<int> job_status;
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+      if (pid == job_) job_is_stopped_ = WIFSTOPPED(status);
+      if (WIFSTOPPED(status) || WIFCONTINUED(status)) continue;
+      if (pid == job_) job_status = status;
+      if (pid != agent_.pid) agent_.channel.send({Message::Kind::kCollected, status, pid});
+      if (pid == agent_.pid && WIFSIGNALED(status)) {
+        tell_user(fmt::format(
+            "the agent {}; the job goes on, and `ringside why` on this node can still read it",
+            describe_wait_status(status)));
+      }
+    }
+    return job_status;
+  }
+
+  pid_t job_;
+  Agent agent_;
+  int stop_signal_ = 0;
+  bool job_is_stopped_ = false;
+};
+
+[[noreturn]] void end_like(int status) {
+  if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));
+  // Our core would overwrite the job's.
+  prctl(PR_SET_DUMPABLE, 0);
+  suffer(WTERMSIG(status));
+  // The first process of a container cannot kill itself.
+  _exit(128 + WTERMSIG(status));
+}
+
+}  // namespace
+
+void supervise(const RunSettings& settings, std::span<char> own_arguments) {
+  occupy_closed_streams();
+  const InheritedSignals inherited = take_over_signals();
+  Agent agent;
+  try {
+    agent = start_agent(settings, own_arguments);
+  } catch (const std::exception& error) {
+    tell_user(fmt::format("{}; the job runs without being recorded", error.what()));
+    become_job(settings, inherited);
+  }
+  // Processes that detach from their parents then stay in the tree.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t job = fork();
+  if (job <= 0) become_job(settings, inherited);
+
+  close_inherited_descriptors();
+  Supervisor supervisor(job, std::move(agent));
+  const int status = supervisor.wait_for_job();
+  supervisor.wait_for_agent(kLongestWaitForAgent +
+                            (settings.on_verdict.empty() ? 0 : kHookTimeout));
+  end_like(status);
+}
+
+}  // namespace ringside

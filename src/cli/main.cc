@@ -1,0 +1,143 @@
+// Every setting is declared here, once: its flag, its variable and its help.
+#include <CLI/CLI.hpp>
+
+#include <cstring>
+
+#include "agent/stacks/stacks.h"
+#include "cli/commands.h"
+#include "support/environment.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+// CLI11 silently ignores a variable whose value is invalid, so a variable is given as the default,
+// and checked like one.
+void also_from(const char* name, CLI::Option* option) {
+  option->description(option->get_description() + " [" + name + "]");
+  if (const std::string_view value = variable(name); !value.empty()) {
+    option->default_str(std::string(value))->force_callback();
+  }
+}
+
+CLI::Validator one_of(const std::vector<std::string>& words) {
+  return CLI::IsMember(words, CLI::ignore_case);
+}
+
+CLI::Validator seconds() {
+  const auto check = [](const std::string& text) {
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    return *end == '\0' && value >= 0.1 && value <= 1e8
+               ? ""
+               : text + " is not a number of seconds from 0.1 to 1e8";
+  };
+  return {check, ""};
+}
+
+CLI::App* declare_run(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Record a job, and say why if it hangs");
+  also_from(kOutputVariable, run->add_option("-o,--output", options.output,
+                                             "Where to record; a job's agents must share it "
+                                             "(default: ringside-JOBID or ringside-TIME)")
+                                 ->type_name("DIR"));
+  also_from("RINGSIDE_STALL_AFTER",
+            run->add_option("--stall-after", options.stall_after_seconds,
+                            "Give a verdict when nothing has moved for this long")
+                ->type_name("SECONDS")
+                ->check(seconds())
+                ->capture_default_str());
+  also_from("RINGSIDE_ON_STALL", run->add_option("--on-stall", options.on_stall,
+                                                 "Whether to end the job after the verdict")
+                                     ->transform(one_of({"report", "kill"}))
+                                     ->capture_default_str());
+  also_from("RINGSIDE_ON_VERDICT",
+            run->add_option(
+                   "--on-verdict", options.on_verdict,
+                   "A shell command to run on a verdict, which it gets as JSON on standard input")
+                ->type_name("COMMAND"));
+  also_from(
+      kKernelEventsVariable,
+      run->add_option(
+             "--kernel-events", options.kernel_events,
+             "Record when calls start and end on the GPU; auto does so unless /dev/shm is small")
+          ->transform(one_of({"auto", "on", "off"}))
+          ->capture_default_str());
+  also_from("RINGSIDE_TRACE",
+            run->add_flag("--trace", options.trace,
+                          "Keep every call and proxy operation, not only recent ones"));
+  run->add_option("command", options.command, "The job and its arguments, after --")->required();
+  run->positionals_at_end();
+  return run;
+}
+
+void declare_recording(CLI::App& command, std::string& recording, int& attempt) {
+  command.add_option("recording", recording, "The recording's directory")
+      ->type_name("DIR")
+      ->required();
+  command
+      .add_option("--attempt", attempt,
+                  "Which attempt, from 1 (default: the latest with a finding, or else the latest)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+}
+
+CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
+  CLI::App* why = app.add_subcommand("why", "Say why a running or ended job is hung");
+  declare_recording(*why, options.recording, options.attempt);
+  why->add_flag("--json", options.json, "Print JSON");
+  why->add_flag("--all", options.all, "Also list every rank and process");
+  why->footer("Exits 0 with no finding, 1 with findings, and 2 on an error.");
+  return why;
+}
+
+void declare_export(CLI::App& app, ExportOptions& options) {
+  CLI::App* command = app.add_subcommand("export", "Write a recording for other tools");
+  declare_recording(*command, options.recording, options.attempt);
+  command->add_option("--format", options.format, "proxytrace: the lines of RCCL's proxy trace")
+      ->transform(one_of({"proxytrace"}))
+      ->required();
+  command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
+      ->type_name("FILE");
+}
+
+int run_main(int count, char** arguments) {
+  CLI::App app("Ringside says why a multi-GPU job is hung.", "ringside");
+  app.set_version_flag("--version", "ringside " RINGSIDE_VERSION);
+  app.require_subcommand(1);
+  RunOptions run_options;
+  WhyOptions why_options;
+  ExportOptions export_options;
+  const CLI::App* run = declare_run(app, run_options);
+  const CLI::App* why = declare_why(app, why_options);
+  declare_export(app, export_options);
+
+  const std::span<char*> words(arguments, count);
+  if (count == 3 && std::string_view(words[1]) == kStackHelperCommand) {
+    run_stack_helper(parse_integer<pid_t>(words[2]).value_or(0));
+    return 0;
+  }
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    tell_user(count == 1 ? "name a command: run, why or export" : error.what());
+    tell_user("see `ringside --help`, or `ringside COMMAND --help`");
+    return kExitError;
+  }
+  if (run->parsed())
+    run_job(run_options, {words.front(), words.back() + std::strlen(words.back()) + 1});
+  return why->parsed() ? explain_job(why_options) : export_job(export_options);
+}
+
+}  // namespace
+}  // namespace ringside
+
+int main(int count, char** arguments) {
+  try {
+    return ringside::run_main(count, arguments);
+  } catch (const std::exception& error) {
+    ringside::tell_user(error.what());
+    return ringside::kExitError;
+  }
+}

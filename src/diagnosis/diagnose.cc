@@ -1,0 +1,153 @@
+#include "diagnosis/diagnose.h"
+
+#include <algorithm>
+
+#include "diagnosis/kinds.h"
+#include "diagnosis/phrases.h"
+#include "diagnosis/remarks.h"
+
+namespace ringside {
+namespace {
+
+struct SortedRoots {
+  Roots absent;
+  Roots unposted;
+  Roots gpu_blocked;
+  Roots cycles;
+  // Inside a call that, as far as is known, everybody has made.
+  Roots in_flight;
+};
+
+// A rank whose last call shows no end may be stuck in it, for a rank whose data is missing.
+bool may_wait_unseen(const Evidence& evidence, RankIndex rank) {
+  const std::vector<Call>& calls = evidence.job.ranks[rank].calls;
+  return evidence.scene.of(rank).last_call_unseen &&
+         evidence.scene.has_unknown_members(calls.back().seat.communicator);
+}
+
+Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted) {
+  if (root.ranks.size() > 1) return sorted.cycles;
+  const RankIndex rank = root.ranks[0];
+  const Wait* wait = evidence.front_wait(rank);
+  const bool awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
+  if (awaited && evidence.job.ranks[rank].process->log.status.frozen != 0) return sorted.absent;
+  if (wait == nullptr) {
+    if (may_wait_unseen(evidence, rank)) return sorted.in_flight;
+    return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
+  }
+  if (awaited && wait->stage == Wait::Stage::kGrouping) return sorted.absent;
+  return wait->stage == Wait::Stage::kQueued ? sorted.gpu_blocked : sorted.in_flight;
+}
+
+std::vector<Finding> explain_stall(const Evidence& evidence) {
+  SortedRoots roots;
+  for (const Root& root : evidence.graph.roots()) {
+    if (root.stalled && !root.departed) place_for(evidence, root, roots).push_back(&root);
+  }
+  std::vector<Finding> findings;
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) findings.push_back(std::move(*finding));
+  };
+  add(find_dead(evidence));
+  add(find_left(evidence));
+  add(find_unposted_before_closing(evidence));
+  if (!roots.absent.empty()) add(explain_absent(evidence, roots.absent));
+  if (!roots.unposted.empty()) add(explain_unposted(evidence, roots.unposted));
+  if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(evidence, roots.gpu_blocked));
+  for (const Root* cycle : roots.cycles) {
+    add(find_unposted_in_cycle(evidence, *cycle));
+    add(explain_deadlock(evidence, *cycle));
+  }
+  if (!roots.in_flight.empty()) add(find_stalled_links(evidence, roots.in_flight));
+  if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(evidence, roots.in_flight));
+  return findings;
+}
+
+void note_stall(Finding& finding, Nanoseconds since, Nanoseconds duration) {
+  if (duration < finding.stalled_for) return;
+  finding.stalled_since = since;
+  finding.stalled_for = duration;
+}
+
+// After a mismatch, data is cut into the wrong pieces, and the hang that follows falls on anyone.
+void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& stalls) {
+  for (Finding& mismatch : mismatches) {
+    std::erase_if(stalls, [&](const Finding& stall) {
+      const bool same_communicator =
+          stall.call && mismatch.call && stall.call->communicator == mismatch.call->communicator;
+      const bool same_culprit = std::find_first_of(stall.culprits.begin(), stall.culprits.end(),
+                                                   mismatch.culprits.begin(),
+                                                   mismatch.culprits.end()) != stall.culprits.end();
+      const bool blames_victims =
+          stall.kind == FindingKind::kUnexplained || stall.kind == FindingKind::kLinkStalled;
+      if (!same_communicator && !same_culprit && stall.kind != FindingKind::kUnexplained)
+        return false;
+      mismatch.waiting.insert(mismatch.waiting.end(), stall.waiting.begin(), stall.waiting.end());
+      note_stall(mismatch, stall.stalled_since, stall.stalled_for);
+      return blames_victims || (stall.kind == mismatch.kind && same_culprit);
+    });
+    sort_unique(mismatch.waiting);
+  }
+}
+
+}  // namespace
+
+Finding Evidence::blame(FindingKind kind, const Roots& roots) const {
+  Finding finding;
+  finding.kind = kind;
+  for (const Root* root : roots) {
+    finding.culprits.insert(finding.culprits.end(), root->ranks.begin(), root->ranks.end());
+    note_stall(finding, root->since, root->quiet);
+    const Wait* awaited =
+        root->awaited_collective != nullptr ? root->awaited_collective : root->awaited_p2p;
+    if (!finding.call && awaited != nullptr) finding.call = awaited->reference();
+  }
+  sort_unique(finding.culprits);
+  finding.waiting = graph.waiting_for(roots);
+  return finding;
+}
+
+Finding Evidence::blame_departed(FindingKind kind, std::vector<RankIndex> ranks) const {
+  sort_unique(ranks);
+  Roots roots;
+  for (const Root& root : graph.roots()) {
+    if (root.departed && std::binary_search(ranks.begin(), ranks.end(), root.ranks[0]))
+      roots.push_back(&root);
+  }
+  Finding finding = blame(kind, roots);
+  finding.culprits = std::move(ranks);
+  return finding;
+}
+
+const Wait* Evidence::front_wait(RankIndex rank) const {
+  const std::vector<Wait>& waits = scene.of(rank).waits;
+  for (const Wait& wait : waits) {
+    if (wait.stage != Wait::Stage::kDraining) return &wait;
+  }
+  return waits.empty() ? nullptr : waits.data();
+}
+
+Diagnosis diagnose(const Job& job) {
+  Scene scene(job);
+  Endings endings(scene);
+  if (const Nanoseconds teardown = endings.start_of_teardown(scene); teardown != kNever)
+    scene = Scene(job, teardown);
+  endings.judge(scene);
+  const WaitGraph graph(scene, endings);
+  const Evidence evidence{job, scene, endings, graph};
+
+  Diagnosis diagnosis;
+  diagnosis.findings = find_mismatches(job);
+  std::vector<Finding> stalls = explain_stall(evidence);
+  fold_consequences(diagnosis.findings, stalls);
+  std::stable_sort(stalls.begin(), stalls.end(), [](const Finding& left, const Finding& right) {
+    return left.kind < right.kind;
+  });
+  std::move(stalls.begin(), stalls.end(), std::back_inserter(diagnosis.findings));
+  for (const Root& root : graph.roots())
+    diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
+  add_remarks(evidence, diagnosis);
+  return diagnosis;
+}
+
+}  // namespace ringside

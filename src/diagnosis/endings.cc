@@ -1,0 +1,162 @@
+#include "diagnosis/endings.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "diagnosis/first_to_go.h"
+
+namespace ringside {
+namespace {
+
+using Manner = Ending::Manner;
+
+// How long a process may take to end once it has been told to, or has closed its communicators.
+constexpr Nanoseconds kLongestShutdown = 120 * kSecond;
+// How long before it is reported an abort may have begun.
+constexpr Nanoseconds kLongestAbort = 2 * kSecond;
+
+Manner manner_of(int status) {
+  if (status < 0) return Manner::kUnknown;
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status) == 0 ? Manner::kExited : Manner::kFailed;
+  switch (WTERMSIG(status)) {
+    case SIGSEGV:
+    case SIGBUS:
+    case SIGILL:
+    case SIGFPE: return Manner::kCrashed;
+    case SIGABRT: return Manner::kFailed;
+    case SIGKILL: return Manner::kKilled;
+    default: return Manner::kTerminated;
+  }
+}
+
+std::optional<Ending> own_ending(const Scene& whole, RankIndex index) {
+  const Rank& rank = whole.job().ranks[index];
+  const StatusRecord& status = rank.process->log.status;
+  Nanoseconds aborted = kNever;
+  for (const Wait& wait : whole.of(index).waits) {
+    const Nanoseconds closed = wait.call->seat.member->record->closed;
+    if (closed != 0 && wait.stage != Wait::Stage::kDraining) aborted = std::min(aborted, closed);
+  }
+  if (aborted != kNever) return Ending{aborted, 0, Manner::kFailed};
+  if (status.ended == 0) return std::nullopt;
+
+  const Manner manner = manner_of(status.wait_status);
+  Nanoseconds last_closed = 0;
+  for (const Seat& seat : rank.seats) {
+    const Nanoseconds closed = seat.member->record->closed;
+    if (closed == 0 && whole.job().communicators[seat.communicator].size != 1) {
+      return Ending{status.ended, status.end_slack, manner};
+    }
+    last_closed = std::max(last_closed, closed);
+  }
+  // Destructors close the communicators of a program that is on its way out with an error.
+  const bool failed = manner == Manner::kFailed || manner == Manner::kCrashed;
+  if (failed && status.ended - last_closed < kLongestShutdown)
+    return Ending{last_closed, 0, manner};
+  return std::nullopt;
+}
+
+// When the rank was told to end, if it then closed a communicator or ended.
+std::optional<Ending> dismissal(const Rank& rank) {
+  const Process& process = *rank.process;
+  const auto followed = [&](Nanoseconds told) {
+    const auto soon_after = [&](Nanoseconds time) {
+      return time >= told && time - told < kLongestShutdown;
+    };
+    return told != 0 && (soon_after(process.log.status.ended) ||
+                         std::any_of(rank.seats.begin(), rank.seats.end(), [&](const Seat& seat) {
+                           return soon_after(seat.member->record->closed);
+                         }));
+  };
+  for (const Nanoseconds told : {process.killed, process.signalled}) {
+    if (followed(told)) return Ending{told, 0, Manner::kDismissed};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual) {
+  if (quiet >= std::max(kShortestStall, kUnusualFactor * std::min(usual, kNever / kUnusualFactor)))
+    return true;
+  // The user has said how long is too long.
+  const Process& process = *job.processes.front();
+  if (process.stall_after == 0 || quiet < process.stall_after) return false;
+  return job.running || quiet / 2 >= std::max(usual, kShortestStall / 2) ||
+         std::any_of(job.processes.begin(), job.processes.end(),
+                     [](const auto& other) { return other->killed != 0; });
+}
+
+Endings::Endings(const Scene& whole) : went_first_(whole.rank_count()) {
+  for (RankIndex rank = 0; rank < whole.rank_count(); ++rank) {
+    const std::optional<Ending> own = own_ending(whole, rank);
+    const std::optional<Ending> told = dismissal(whole.job().ranks[rank]);
+    endings_.push_back(told && (!own || told->time <= own->time + own->slack) ? told : own);
+  }
+}
+
+Nanoseconds Endings::present_until(const Scene& scene, RankIndex rank) const {
+  const std::optional<Ending>& ending = endings_[rank];
+  return std::min(scene.cutoff(),
+                  ending ? ending->time : scene.job().ranks[rank].process->log.status.observed);
+}
+
+Nanoseconds Endings::start_of_teardown(const Scene& whole) const {
+  Ending first{.time = kNever};
+  Nanoseconds oldest_wait = kNever;
+  for (RankIndex rank = 0; rank < whole.rank_count(); ++rank) {
+    const std::optional<Ending>& ending = endings_[rank];
+    if (ending && ending->manner != Manner::kExited && ending->time < first.time) first = *ending;
+    for (const Wait& wait : whole.of(rank).waits)
+      oldest_wait = std::min(oldest_wait, wait.call->record->issued);
+  }
+  // A kill or a crash is abrupt: what the others do afterwards is the job going on without that
+  // rank.
+  if (first.time == kNever || first.manner == Manner::kKilled || first.manner == Manner::kCrashed)
+    return kNever;
+
+  std::vector<Nanoseconds> movements;
+  for (const Rank& rank : whole.job().ranks) {
+    for_each_movement(rank, [&](Nanoseconds time) {
+      if (time >= oldest_wait) movements.push_back(time);
+    });
+  }
+  std::sort(movements.begin(), movements.end());
+  Nanoseconds longest =
+      std::max(kShortestStall, movements.empty() ? 0 : first.time - movements.back());
+  Nanoseconds start = kNever;
+  for (std::size_t index = 1; index < movements.size() && movements[index - 1] < first.time;
+       ++index) {
+    const Nanoseconds gap = std::min(movements[index], first.time) - movements[index - 1];
+    if (gap > longest && movements[index] >= first.time - kLongestAbort) {
+      longest = gap;
+      start = movements[index];
+    }
+  }
+  return start;
+}
+
+void Endings::judge(const Scene& scene) {
+  first_to_go_ = find_first_to_go(scene, endings_);
+  for (const RankIndex rank : first_to_go_) went_first_[rank] = true;
+  for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
+    const std::optional<Ending>& ending = endings_[rank];
+    if (!ending || ending->manner == Manner::kExited) continue;
+    // A watchdog that aborts one rank's communicators may have told the others to do the same.
+    const bool aborted_waiting = ending->manner == Manner::kFailed &&
+                                 !scene.of(rank).waits.empty() &&
+                                 ending->time - scene.of(rank).last_movement >= kShortestStall;
+    const Nanoseconds margin =
+        std::min(kLongestAbort, (ending->time - scene.of(rank).last_movement) / 4);
+    teardown_ = std::min(teardown_, ending->time - (aborted_waiting ? margin : 0));
+  }
+}
+
+bool Endings::has_left(const Member& member) const {
+  const Nanoseconds closed = member.record->closed;
+  return closed != 0 && closed < teardown_ && !went_first_[member.rank];
+}
+
+}  // namespace ringside

@@ -1,0 +1,59 @@
+// How and when each rank stopped taking part, and whether that was the cause of trouble or its
+// result.
+#pragma once
+
+#include "diagnosis/scene.h"
+
+namespace ringside {
+
+// Any end but the orderly one, which is to close all communicators with nothing unfinished.
+struct Ending {
+  // From a rank's own doing to a launcher's.
+  enum class Manner : std::uint8_t {
+    kExited,      // With status 0, but without closing its communicators.
+    kCrashed,     // By SIGSEGV or the like.
+    kFailed,      // With another status, or SIGABRT, or it aborted a communicator: as watchdogs do.
+    kKilled,      // By SIGKILL.
+    kTerminated,  // By another signal.
+    kDismissed,   // Its `ringside run` was told to end the job, or did so itself.
+    kUnknown,
+  };
+
+  Nanoseconds time = 0;
+  // It may have been up to this much later.
+  Nanoseconds slack = 0;
+  Manner manner = Manner::kUnknown;
+};
+
+class Endings {
+ public:
+  // `whole` has no cutoff.
+  explicit Endings(const Scene& whole);
+
+  const std::optional<Ending>& of(RankIndex rank) const { return endings_[rank]; }
+  // Until when the rank is known to have stood where it stands.
+  Nanoseconds present_until(const Scene& scene, RankIndex rank) const;
+
+  // Aborting a stuck job jolts it: queued kernels start, and a late rank may wake. If that
+  // happened, returns when it began; otherwise kNever.
+  Nanoseconds start_of_teardown(const Scene& whole) const;
+
+  // Decides which endings were causes. The next two depend on it.
+  void judge(const Scene& scene);
+  // The ranks that ended first, while others needed them.
+  const std::vector<RankIndex>& first_to_go() const { return first_to_go_; }
+  bool went_first(RankIndex rank) const { return went_first_[rank]; }
+  // It closed the communicator in good order, before the job began to be torn down.
+  bool has_left(const Member& member) const;
+
+ private:
+  std::vector<std::optional<Ending>> endings_;
+  std::vector<RankIndex> first_to_go_;
+  std::vector<bool> went_first_;
+  Nanoseconds teardown_ = kNever;
+};
+
+// Whether a standstill of this length is a stall, where such calls usually wait `usual`.
+bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual);
+
+}  // namespace ringside

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/job.h"
+
+namespace ringside {
+
+// In the order they are reported: causes before their effects.
+enum class FindingKind : std::uint8_t {
+  kMismatch,
+  kDead,
+  kUnmatchedP2p,
+  kLeft,
+  kAbsent,
+  kGpuBlocked,
+  kDeadlock,
+  kLinkStalled,
+  kUnexplained,
+};
+
+constexpr const char* name_of(FindingKind kind) {
+  return entry_for(std::array{"mismatch", "dead", "unmatched-p2p", "left", "absent", "gpu-blocked",
+                              "deadlock", "link-stalled", "unexplained"},
+                   kind);
+}
+
+// A call as findings name it.
+struct CallReference {
+  CommunicatorIndex communicator = 0;
+  // 0 if unknown.
+  std::uint64_t position = 0;
+  Signature arguments;
+  // For a send or receive.
+  std::optional<int> peer;
+};
+
+// Ranks that made, or stand in, the same call.
+struct Side {
+  std::vector<RankIndex> ranks;
+  // Absent if the call is too old to be known.
+  std::optional<CallReference> call;
+};
+
+struct StalledLink {
+  RankIndex sender = 0;
+  RankIndex receiver = 0;
+  const ProxyRecord* send = nullptr;
+  const ProxyRecord* receive = nullptr;
+};
+
+// Its lists of ranks are sorted.
+struct Finding {
+  FindingKind kind = FindingKind::kUnexplained;
+  std::vector<RankIndex> culprits;
+  std::vector<RankIndex> waiting;
+  std::string summary;
+  // What to do about it.
+  std::string next;
+
+  // Evidence.
+  std::optional<CallReference> call;
+  // Since when, and for how long, nothing had moved; 0 if nobody waits.
+  Nanoseconds stalled_since = 0;
+  Nanoseconds stalled_for = 0;
+  std::vector<Side> sides;
+  std::vector<StalledLink> links;
+  // Ranks whose stacks are worth a look when there is no culprit.
+  std::vector<RankIndex> suspects;
+};
+
+// A remark on the job's set-up.
+struct Advice {
+  std::string kind;
+  std::string summary;
+};
+
+struct Diagnosis {
+  std::vector<Finding> findings;
+  std::vector<Advice> advice;
+  // What the verdict could not take into account, as sentences.
+  std::vector<std::string> notes;
+  // The longest that anything has stood still, whether or not that is a finding.
+  Nanoseconds longest_wait = 0;
+};
+
+}  // namespace ringside

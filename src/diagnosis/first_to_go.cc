@@ -1,0 +1,264 @@
+#include "diagnosis/first_to_go.h"
+
+#include <algorithm>
+#include <span>
+
+#include "diagnosis/phrases.h"
+
+namespace ringside {
+namespace {
+
+using Manner = Ending::Manner;
+
+// Endings closer than this may be one `kill`, seen through a busy scheduler and aligned clocks.
+constexpr Nanoseconds kSameMomentOnHost = 25 * kMillisecond;
+constexpr Nanoseconds kSameMomentAcrossHosts = 100 * kMillisecond;
+// No launcher takes longer than this to end one rank after another.
+constexpr Nanoseconds kLongestTeardownGap = 2 * kSecond;
+// An interpreter's shutdown or a core dump keeps a failing process alive for a while.
+constexpr Nanoseconds kLongestOwnExit = 30 * kSecond;
+
+bool is_own_doing(Manner manner) { return manner <= Manner::kFailed; }
+
+// Launchers end ranks gently first, so a harsher end among gentler ones was not the launcher's.
+int harshness(Manner manner) {
+  return is_own_doing(manner) ? 2 : (manner == Manner::kKilled ? 1 : 0);
+}
+
+struct Departure {
+  RankIndex rank = 0;
+  Ending ending;
+};
+
+class Judge {
+ public:
+  Judge(const Scene& scene, const std::vector<std::optional<Ending>>& endings)
+      : scene_(scene), endings_(endings) {
+    for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
+      last_movement_ = std::max(last_movement_, scene.of(rank).last_movement);
+      for (const Wait& wait : scene.of(rank).waits) {
+        anyone_waits_ = true;
+        usual_ = std::max(usual_, wait.usual);
+      }
+    }
+    find_who_is_needed();
+    list_departures();
+  }
+
+  std::vector<RankIndex> verdict() const {
+    std::vector<RankIndex> ranks;
+    for (const Departure& departure : first_group()) {
+      if (needed_[departure.rank] && !outlived_start_of_stall(departure))
+        ranks.push_back(departure.rank);
+    }
+    sort_unique(ranks);
+    return ranks;
+  }
+
+ private:
+  const Process& process_of(RankIndex rank) const { return *scene_.job().ranks[rank].process; }
+
+  Nanoseconds seen_until(RankIndex rank) const {
+    const std::optional<Ending>& ending = endings_[rank];
+    return ending ? ending->time : process_of(rank).log.status.observed;
+  }
+
+  bool ended_by(RankIndex rank, std::initializer_list<Manner> manners) const {
+    const std::optional<Ending>& ending = endings_[rank];
+    return ending && std::find(manners.begin(), manners.end(), ending->manner) != manners.end();
+  }
+
+  // The last kernel events of a process that exits at once never arrive, and a running job's may be
+  // late.
+  bool really_waits(RankIndex rank) const {
+    if (ended_by(rank, {Manner::kExited})) return false;
+    return endings_[rank] || seen_until(rank) - scene_.of(rank).last_movement >= kShortestStall;
+  }
+
+  void find_who_is_needed() {
+    const Job& job = scene_.job();
+    needed_.resize(job.ranks.size());
+    owing_.resize(job.ranks.size());
+    std::vector<bool> in_use(job.communicators.size());
+    for (RankIndex rank = 0; rank < scene_.rank_count(); ++rank) {
+      for (const Wait& wait : scene_.of(rank).waits) {
+        const CommunicatorIndex communicator = wait.call->seat.communicator;
+        const Member* peer =
+            wait.is_point_to_point() ? job.communicators[communicator].find(wait.peer) : nullptr;
+        if (peer == nullptr) {
+          if (really_waits(rank)) in_use[communicator] = true;
+          continue;
+        }
+        if (scene_.owes(*peer, wait)) owing_[peer->rank] = true;
+        if (really_waits(rank)) needed_[peer->rank] = true;
+      }
+    }
+    for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+      const Communicator& communicator = job.communicators[index];
+      if (scene_.is_retired(index)) continue;
+      const auto was_ended = [&](const Member& member) {
+        return ended_by(member.rank, {Manner::kKilled, Manner::kTerminated, Manner::kDismissed,
+                                      Manner::kUnknown});
+      };
+      const auto ended =
+          std::count_if(communicator.members.begin(), communicator.members.end(), was_ended);
+      for (const Member& member : communicator.members) {
+        if (communicator.counts_agree &&
+            scene_.calls_made(member, LaneKind::kCollectives) < scene_.most_collectives(index)) {
+          owing_[member.rank] = true;
+        }
+        // A launcher may end the others before they reach their next call.
+        const bool took_others_down = ended > (was_ended(member) ? 1 : 0) &&
+                                      !ended_by(member.rank, {Manner::kExited, Manner::kUnknown});
+        if (owing_[member.rank] || in_use[index] || took_others_down) needed_[member.rank] = true;
+      }
+    }
+  }
+
+  void list_departures() {
+    for (RankIndex rank = 0; rank < scene_.rank_count(); ++rank) {
+      const std::optional<Ending>& ending = endings_[rank];
+      const StatusRecord& status = process_of(rank).log.status;
+      if (ending && (needed_[rank] || ending->manner != Manner::kExited)) {
+        departures_.push_back({rank, *ending});
+      } else if (!ending && scene_.of(rank).known) {
+        survivors_until_ = std::max(survivors_until_, status.observed);
+        has_survivors_ = has_survivors_ || status.ended == 0;
+      }
+    }
+    std::sort(departures_.begin(), departures_.end(),
+              [](const Departure& left, const Departure& right) {
+                return left.ending.time < right.ending.time;
+              });
+  }
+
+  Nanoseconds gap_before(std::size_t index) const {
+    const Ending& previous = departures_[index - 1].ending;
+    return (index < departures_.size() ? departures_[index].ending.time : survivors_until_) -
+           previous.time - previous.slack;
+  }
+
+  bool is_same_moment(std::size_t index) const {
+    const auto host_of = [&](std::size_t at) -> const std::string& {
+      return process_of(departures_[at].rank).log.identity.host;
+    };
+    const bool same_host = index == departures_.size() || host_of(index) == host_of(index - 1);
+    return gap_before(index) <= (same_host ? kSameMomentOnHost : kSameMomentAcrossHosts);
+  }
+
+  // Of those that ended within one moment, the few that ended more harshly than the rest of the
+  // job.
+  std::vector<Departure> harshest_among(std::size_t count) const {
+    const auto known_harshness = [](const Departure& departure) {
+      return departure.ending.manner == Manner::kUnknown ? -1 : harshness(departure.ending.manner);
+    };
+    int harshest = -1;
+    for (const Departure& departure : std::span(departures_).first(count)) {
+      // What ends later may be a consequence, such as a lost connection.
+      const bool early =
+          departure.ending.time - departures_[0].ending.time <= kSameMomentOnHost / 5;
+      if (early) harshest = std::max(harshest, known_harshness(departure));
+    }
+    std::vector<Departure> few;
+    std::size_t gentler = 0;
+    for (std::size_t index = 0; index < departures_.size(); ++index) {
+      const int value = known_harshness(departures_[index]);
+      if (index < count && value == harshest) few.push_back(departures_[index]);
+      gentler += value >= 0 && value < harshest ? 1 : 0;
+    }
+    return gentler >= few.size() ? few : std::vector<Departure>();
+  }
+
+  // The others were already waiting for it, for far longer than usual, when the next of them ended.
+  bool was_missed(std::size_t count) const {
+    const Departure& first = departures_[0];
+    if (first.ending.manner == Manner::kDismissed || usual_ == 0 || departures_.size() < 2)
+      return false;
+    const Nanoseconds waited = departures_[1].ending.time - last_movement_;
+    const bool owes_alone = owing_[first.rank] && scene_.of(first.rank).waits.empty();
+    return (count == 1 || owes_alone) && waited >= kSameMomentAcrossHosts &&
+           waited / kUnusualFactor >= usual_;
+  }
+
+  std::vector<Departure> first_group() const {
+    if (departures_.empty()) return {};
+    std::size_t count = 1;
+    while (count < departures_.size() && is_same_moment(count)) ++count;
+    if (std::vector<Departure> few = harshest_among(count); !few.empty()) return few;
+
+    std::vector<Departure> group(departures_.begin(),
+                                 departures_.begin() + static_cast<std::ptrdiff_t>(count));
+    const Nanoseconds outlived_by =
+        std::max(survivors_until_, departures_.back().ending.time) - group.back().ending.time;
+    // One that exits with status 0 is nobody's teardown.
+    if (group[0].ending.manner == Manner::kExited) return group;
+    if (count == departures_.size()) {
+      if (!is_same_moment(count) &&
+          (has_survivors_ ? outlived_by > kShortestStall : outlived_by > 0))
+        return group;
+    } else if (outlived_by > kLongestTeardownGap && group[0].ending.manner != Manner::kDismissed) {
+      return group;
+    }
+    // A gap that is long beside the time the rest took to end.
+    for (std::size_t next = count; next < departures_.size(); ++next) {
+      const Nanoseconds spread = departures_.back().ending.time - departures_[next].ending.time;
+      const bool few = 2 * next <= departures_.size() && !is_same_moment(next);
+      const bool in_step = departures_[next].ending.manner == Manner::kDismissed &&
+                           group[0].ending.manner == Manner::kDismissed &&
+                           gap_before(next) < 2 * kSameMomentAcrossHosts;
+      if (gap_before(next) > kShortestStall || (few && !in_step && gap_before(next) > 2 * spread))
+        return group;
+    }
+    return was_missed(count) ? std::vector{group[0]} : std::vector<Departure>();
+  }
+
+  // Who was alive is judged when the stall began, not when the job was torn down.
+  bool outlived_start_of_stall(const Departure& departure) const {
+    const Ending& ending = departure.ending;
+    const Standing& standing = scene_.of(departure.rank);
+    const Nanoseconds quiet = ending.time - last_movement_;
+    const bool stalled = anyone_waits_ && is_stall(scene_.job(), quiet, usual_);
+    if (ending.manner == Manner::kCrashed) return stalled && quiet > kLongestOwnExit;
+    if (!standing.waits.empty()) {
+      // A watchdog's timeout is its own, whatever other groups of ranks are doing.
+      return stalled || (ending.manner != Manner::kKilled &&
+                         is_stall(scene_.job(), ending.time - standing.last_movement,
+                                  standing.waits[0].usual));
+    }
+    if (!stalled) return false;
+    // Unless it was on its way out: but then the others did not fail along with it.
+    const bool others_failed_too =
+        std::any_of(departures_.begin(), departures_.end(), [&](const Departure& other) {
+          return other.rank != departure.rank && other.ending.manner == Manner::kFailed &&
+                 !scene_.of(other.rank).waits.empty() &&
+                 other.ending.time - ending.time < kLongestTeardownGap;
+        });
+    const Nanoseconds stall_after = process_of(departure.rank).stall_after;
+    return !is_own_doing(ending.manner) || others_failed_too ||
+           quiet > std::min(kLongestOwnExit, stall_after != 0 ? stall_after : kNever);
+  }
+
+  const Scene& scene_;
+  const std::vector<std::optional<Ending>>& endings_;
+  Nanoseconds last_movement_ = 0;
+  Nanoseconds usual_ = 0;
+  bool anyone_waits_ = false;
+  // It has not made its part of a call that another rank has.
+  std::vector<bool> owing_;
+  std::vector<bool> needed_;
+  // By time.
+  std::vector<Departure> departures_;
+  // Of the ranks without an ending: the last time one was seen, and whether one has not ended at
+  // all.
+  Nanoseconds survivors_until_ = 0;
+  bool has_survivors_ = false;
+};
+
+}  // namespace
+
+std::vector<RankIndex> find_first_to_go(const Scene& scene,
+                                        const std::vector<std::optional<Ending>>& endings) {
+  return Judge(scene, endings).verdict();
+}
+
+}  // namespace ringside

@@ -1,0 +1,61 @@
+#include <fmt/core.h>
+
+#include "diagnosis/kinds.h"
+#include "diagnosis/phrases.h"
+
+namespace ringside {
+namespace {
+
+// The collective at `position`, as some member made it.
+CallReference collective_at(const Job& job, CommunicatorIndex communicator,
+                            std::uint64_t position) {
+  for (const Member& member : job.communicators[communicator].members) {
+    for (const Call& call : job.ranks[member.rank].calls) {
+      if (call.seat.communicator == communicator && !is_point_to_point(call.record->function) &&
+          call.record->position == position) {
+        return refer_to(call, position);
+      }
+    }
+  }
+  return {communicator, position, {}, std::nullopt};
+}
+
+}  // namespace
+
+std::optional<Finding> find_left(const Evidence& evidence) {
+  const Job& job = evidence.job;
+  std::vector<RankIndex> leavers;
+  std::optional<CallReference> missed;
+  for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+    if (!job.communicators[index].counts_agree || evidence.scene.is_retired(index)) continue;
+    for (const Member& member : job.communicators[index].members) {
+      const std::uint64_t made = evidence.scene.calls_made(member, LaneKind::kCollectives);
+      if (!evidence.endings.has_left(member) || made == evidence.scene.most_collectives(index))
+        continue;
+      leavers.push_back(member.rank);
+      if (!missed) missed = collective_at(job, index, made + 1);
+    }
+  }
+  // One that aborted a communicator first, and lives on, has left as well.
+  for (const RankIndex rank : evidence.endings.first_to_go()) {
+    if (job.ranks[rank].process->log.status.ended == 0) leavers.push_back(rank);
+  }
+  if (leavers.empty()) return std::nullopt;
+
+  Finding finding = evidence.blame_departed(FindingKind::kLeft, leavers);
+  const std::string who = introduce(job, finding.culprits);
+  if (missed) {
+    finding.call = missed;
+    finding.summary = fmt::format("{} closed {} while others went on to {}", who,
+                                  name_communicator(job.communicators[missed->communicator]),
+                                  name_call(job, *missed));
+    finding.next =
+        "look for a loop that ends earlier on some ranks, such as over an uneven data set";
+  } else {
+    finding.summary = fmt::format("{} aborted a communicator that others still use", who);
+    finding.next = "read its output for the error that made it abort";
+  }
+  return finding;
+}
+
+}  // namespace ringside

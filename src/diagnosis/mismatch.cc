@@ -1,0 +1,137 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnosis/history.h"
+#include "diagnosis/kinds.h"
+#include "diagnosis/phrases.h"
+
+namespace ringside {
+namespace {
+
+const char* what_differs(const Signature& one, const Signature& other) {
+  if (one.function != other.function && !is_point_to_point(one.function)) return "function";
+  if (one.datatype != other.datatype) return "data type";
+  if (one.count != other.count) return "count";
+  return one.root != other.root ? "root" : "reduction";
+}
+
+Finding report(const Job& job, CommunicatorIndex communicator, std::vector<Side> sides) {
+  Finding finding;
+  finding.kind = FindingKind::kMismatch;
+  finding.culprits = minority_of(sides);
+  const std::optional<CallReference>& common = sides[0].call;
+  const std::optional<CallReference>& odd = sides[1].call;
+  const bool has_majority = sides[0].ranks.size() > sides[1].ranks.size();
+  const std::string who = fmt::format(
+      "{} {}", introduce(job, finding.culprits),
+      has_majority ? inflect(finding.culprits, "disagrees with the rest", "disagree with the rest")
+                   : "disagree");
+  if (common && odd) {
+    finding.call = common;
+    finding.summary =
+        fmt::format("{} on the {} of {}", who, what_differs(common->arguments, odd->arguments),
+                    locate_call(job, *common));
+    finding.next =
+        "look for a call that is skipped, added or given other arguments there; results since then "
+        "are suspect";
+  } else {
+    finding.call = CallReference{communicator, 0, {}, std::nullopt};
+    finding.summary = fmt::format("{} on several calls of {}, older than those kept in full", who,
+                                  name_communicator(job.communicators[communicator]));
+    finding.next = "run again with --trace, which keeps every call";
+  }
+  finding.sides = std::move(sides);
+  return finding;
+}
+
+// With one call left out, all later ones are paired with the wrong partner.
+bool lacks_one_call(const History& shorter, const History& longer, std::uint64_t position) {
+  if (shorter.end() + 1 != longer.end() || position < std::max(shorter.first, longer.first))
+    return false;
+  for (; position < shorter.end(); ++position) {
+    if (*shorter.at(position) != *longer.at(position + 1)) return false;
+  }
+  return true;
+}
+
+std::optional<Finding> compare_pair(const Job& job, CommunicatorIndex communicator,
+                                    const History& sends, const History& receives) {
+  std::vector<Side> sides = compare(communicator, {&sends, &receives});
+  if (sides.empty()) return std::nullopt;
+  const std::uint64_t position = sides[0].call ? sides[0].call->position : 0;
+  for (const auto& [shorter, longer] :
+       {std::pair(&sends, &receives), std::pair(&receives, &sends)}) {
+    if (!lacks_one_call(*shorter, *longer, position)) continue;
+    Finding finding;
+    finding.culprits = {shorter->member->rank};
+    return report_unposted(job, finding,
+                           refer_to(communicator, *longer, position, *longer->at(position)),
+                           *longer->member);
+  }
+  return report(job, communicator, std::move(sides));
+}
+
+// One finding for a communicator's sends and receives. A rank that passes the wrong size to an
+// all-to-all disagrees with every peer, and is then the minority.
+Finding merge_pairs(const Job& job, std::vector<Finding> pairs) {
+  std::vector<RankIndex> common = pairs[0].culprits;
+  for (const Finding& pair : pairs) {
+    std::erase_if(common, [&](RankIndex rank) {
+      return std::find(pair.culprits.begin(), pair.culprits.end(), rank) == pair.culprits.end();
+    });
+  }
+  Finding finding = std::move(pairs[0]);
+  if (pairs.size() == 1) return finding;
+  if (common.size() == 1 && finding.culprits.size() > 1) {
+    finding.culprits = common;
+    finding.summary = fmt::format(
+        "{} disagrees with its peers on what they exchange on {}", introduce(job, common),
+        name_communicator(job.communicators[finding.call.value_or(CallReference()).communicator]));
+  } else {
+    finding.summary += fmt::format(" (the first of {} such pairs)", pairs.size());
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> find_mismatches(const Job& job) {
+  std::vector<Histories> histories;
+  histories.reserve(job.ranks.size());
+  for (const Rank& rank : job.ranks) histories.push_back(histories_of(rank));
+  const auto history_of = [&](const Member& member, LaneKind kind, int peer) -> const History* {
+    const auto found = histories[member.rank].find(member.lane(kind, peer).packed());
+    return found != histories[member.rank].end() ? &found->second : nullptr;
+  };
+
+  std::vector<Finding> findings;
+  for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+    const Communicator& communicator = job.communicators[index];
+    if (!communicator.positions_agree) continue;
+    std::vector<const History*> collectives;
+    std::vector<Finding> pairs;
+    for (const Member& member : communicator.members) {
+      if (const History* history = history_of(member, LaneKind::kCollectives, 0))
+        collectives.push_back(history);
+      for (const LaneRecord& lane : lanes_of(member)) {
+        const Member* peer =
+            lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;
+        const History* receives =
+            peer != nullptr ? history_of(*peer, LaneKind::kReceives, member.number) : nullptr;
+        if (receives == nullptr) continue;
+        if (auto finding = compare_pair(
+                job, index, *history_of(member, LaneKind::kSends, peer->number), *receives)) {
+          pairs.push_back(std::move(*finding));
+        }
+      }
+    }
+    if (std::vector<Side> sides = compare(index, collectives); !sides.empty()) {
+      findings.push_back(report(job, index, std::move(sides)));
+    }
+    if (!pairs.empty()) findings.push_back(merge_pairs(job, std::move(pairs)));
+  }
+  return findings;
+}
+
+}  // namespace ringside

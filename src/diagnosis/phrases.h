@@ -1,0 +1,36 @@
+// The wording that findings share.
+#pragma once
+
+#include "diagnosis/finding.h"
+
+namespace ringside {
+
+CallReference refer_to(const Call& call, std::uint64_t position);
+
+// `rank 5 (node3, pid 4121)`, or `ranks 4-7 (node3)`.
+std::string introduce(const Job& job, const std::vector<RankIndex>& ranks);
+// `ranks 0-4, 6`
+std::string list_ranks(const Job& job, const std::vector<RankIndex>& ranks);
+// `communicator "dp"`, or its id and size if it has no name.
+std::string name_communicator(const Communicator& communicator);
+// `AllReduce #1841`, or `Recv #3 from rank 2`.
+std::string name_call(const Job& job, const CallReference& call);
+// `AllReduce #1841 on communicator "dp"`
+std::string locate_call(const Job& job, const CallReference& call);
+// `25 MiB of bfloat16`
+std::string describe_payload(const CallReference& call);
+// `AllReduce of 1024 float32 (4 KiB), root 2`
+std::string describe_arguments(const Job& job, const CallReference& call);
+
+// The world rank of a communicator's member, if that can be told.
+std::optional<int> world_rank(const Job& job, const Communicator& communicator, int member);
+
+// The word for one rank, or for several.
+const char* inflect(const std::vector<RankIndex>& ranks, const char* one, const char* several);
+
+void sort_unique(std::vector<RankIndex>& ranks);
+
+// Everyone outside the largest side; all sides if none is the largest.
+std::vector<RankIndex> minority_of(const std::vector<Side>& sides);
+
+}  // namespace ringside

@@ -1,0 +1,104 @@
+#include "diagnosis/remarks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnosis/phrases.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+template <class Predicate>
+std::vector<RankIndex> ranks_where(const Job& job, Predicate applies) {
+  std::vector<RankIndex> ranks;
+  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+    if (applies(*job.ranks[rank].process)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+void note_missing_data(const Job& job, std::vector<std::string>& notes) {
+  if (!job.missing_ranks.empty()) {
+    notes.push_back(
+        fmt::format("the recording is missing the data of {}", describe_ranks(job.missing_ranks)));
+  } else if (std::any_of(job.communicators.begin(), job.communicators.end(),
+                         [](const Communicator& each) {
+                           return static_cast<int>(each.members.size()) < each.size;
+                         })) {
+    notes.emplace_back("the recording is missing the data of some members of a communicator");
+  }
+  const auto cut_short = ranks_where(job, [&](const Process& process) {
+    const bool keeps_up =
+        job.running && job.last_observed - process.log.status.observed < 3 * kSecond;
+    return process.log.status.ended == 0 && !keeps_up;
+  });
+  if (!cut_short.empty()) {
+    const Nanoseconds early =
+        job.last_observed - job.ranks[cut_short[0]].process->log.status.observed;
+    notes.push_back(fmt::format(
+        "the data of {} is cut short{}", introduce(job, cut_short),
+        early >= kSecond ? fmt::format(", {} before the rest", describe_duration(early)) : ""));
+  }
+}
+
+void note_losses(const Job& job, std::vector<std::string>& notes) {
+  Losses losses;
+  std::uint64_t calls_missed = 0;
+  for (const auto& process : job.processes) {
+    const StatusRecord& status = process->log.status;
+    losses.communicators += status.losses.communicators;
+    losses.lanes += status.losses.lanes;
+    losses.proxy_operations += status.losses.proxy_operations;
+    calls_missed += status.calls_missed;
+  }
+  const auto note = [&](std::uint64_t count, const char* what) {
+    if (count > 0) notes.push_back(fmt::format("{} {}", count, what));
+  };
+  note(losses.communicators, "communicators were not recorded, because a process created too many");
+  note(losses.lanes, "calls were not matched across ranks, because a process has too many peers");
+  note(losses.proxy_operations,
+       "proxy operations were not kept, because too many were queued at once");
+  note(calls_missed,
+       "older calls were overwritten before they were saved; they still count towards mismatches");
+}
+
+void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {
+  const auto with = [&](KernelEvents state) {
+    return ranks_where(
+        job, [&](const Process& process) { return process.log.status.kernel_events == state; });
+  };
+  if (const auto ranks = with(KernelEvents::kSmallSharedMemory); !ranks.empty()) {
+    diagnosis.advice.push_back(
+        {"small-shared-memory",
+         fmt::format("kernel events went off on {} because /dev/shm is small; enlarge it "
+                     "(docker run --shm-size=8g) to see calls start and end",
+                     list_ranks(job, ranks))});
+  }
+  if (with(KernelEvents::kOn).size() < job.ranks.size()) {
+    diagnosis.notes.emplace_back(
+        "without kernel events, a hang in a call that every rank has made shows only on a network");
+  }
+  if (std::any_of(job.communicators.begin(), job.communicators.end(),
+                  [](const Communicator& communicator) { return !communicator.positions_agree; })) {
+    diagnosis.notes.emplace_back(
+        "some communicators were not checked for mismatches, because ranks may not see all their "
+        "calls");
+  }
+}
+
+}  // namespace
+
+void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
+  note_missing_data(evidence.job, diagnosis.notes);
+  note_losses(evidence.job, diagnosis.notes);
+  remark_on_kernel_events(evidence.job, diagnosis);
+  if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {
+    diagnosis.notes.push_back(
+        fmt::format("calls had been waiting for {}, which is not far longer than they took before",
+                    describe_duration(diagnosis.longest_wait)));
+  }
+}
+
+}  // namespace ringside

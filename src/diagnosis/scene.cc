@@ -1,0 +1,178 @@
+#include "diagnosis/scene.h"
+
+#include <algorithm>
+
+#include "diagnosis/phrases.h"
+#include "diagnosis/waits.h"
+
+namespace ringside {
+namespace {
+
+// Agents write twice a second, so data that ends this much before the rest has been cut short.
+constexpr Nanoseconds kLargestLag = 2 * kSecond;
+
+// The lane in which a partner makes its part of the call.
+LaneKey partner_lane(const Member& partner, const Wait& wait) {
+  if (!wait.is_point_to_point()) return partner.lane(LaneKind::kCollectives);
+  const bool sends = wait.call->record->function == Function::kSend;
+  return partner.lane(sends ? LaneKind::kReceives : LaneKind::kSends,
+                      wait.call->seat.member->number);
+}
+
+// When the rank created the newest communicator that it went on to use.
+Nanoseconds last_fresh_start(const Rank& rank) {
+  Nanoseconds created = 0;
+  for (const Call& call : rank.calls)
+    created = std::max(created, call.seat.member->record->created);
+  return created;
+}
+
+}  // namespace
+
+CallReference Wait::reference() const {
+  CallReference reference = refer_to(*call, position);
+  if (is_point_to_point() && peer >= 0) reference.peer = peer;
+  return reference;
+}
+
+Scene::Scene(const Job& job, Nanoseconds cutoff)
+    : job_(&job), cutoff_(cutoff), standings_(job.ranks.size()) {
+  kernels_seen_ = std::any_of(job.processes.begin(), job.processes.end(), [](const auto& process) {
+    return process->log.status.kernel_seen != 0;
+  });
+  std::vector<std::vector<Wait>> candidates(job.ranks.size());
+  for (RankIndex rank = 0; rank < rank_count(); ++rank) {
+    count_calls(rank, candidates[rank]);
+    Nanoseconds& last = standings_[rank].last_movement;
+    for (const Seat& seat : job.ranks[rank].seats) {
+      if (seat.member->record->created < cutoff)
+        last = std::max(last, seat.member->record->created);
+    }
+    for_each_movement(job.ranks[rank], [&](Nanoseconds time) {
+      last = time < cutoff ? std::max(last, time) : last;
+    });
+  }
+  decide_who_is_known();
+  summarize_communicators();
+  for (RankIndex rank = 0; rank < rank_count(); ++rank) {
+    if (standings_[rank].known)
+      find_waits(*this, job.ranks[rank], std::move(candidates[rank]), standings_[rank]);
+    candidates[rank] = {};
+  }
+}
+
+void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
+  const std::vector<Call>& calls = job_->ranks[rank].calls;
+  auto& made = standings_[rank].calls_made;
+  for (const LaneRecord& lane : job_->ranks[rank].process->log.lanes) made[lane.key()] = lane.calls;
+  std::unordered_map<CommunicatorIndex, std::uint64_t> last_launched;
+  for (const Call& call : calls) {
+    const CallRecord& record = *call.record;
+    if (record.position == 0) continue;
+    std::uint64_t& count = made[record.lane().packed()];
+    count = std::max(count, record.position);
+    std::uint64_t& serial = last_launched[call.seat.communicator];
+    if (record.launched != 0 && record.replay == 0) serial = std::max(serial, record.serial);
+  }
+
+  for (const Call& call : calls) {
+    const CallRecord& record = *call.record;
+    Wait wait{.call = &call, .position = record.position, .peer = record.peer};
+    if (record.issued >= cutoff_) {
+      std::uint64_t& count = made[record.lane().packed()];
+      if (record.position != 0) count = std::min(count, record.position - 1);
+      continue;
+    }
+    if (record.position == 0 && record.launched == 0) {
+      // It failed, or is of a kind whose launch is never reported.
+      if (record.serial < last_launched[call.seat.communicator]) continue;
+      const bool has_one_peer = job_->communicators[call.seat.communicator].size == 2;
+      if (wait.is_point_to_point() && has_one_peer) wait.peer = 1 - call.seat.member->number;
+      LaneKey lane = record.lane();
+      if (wait.is_point_to_point()) lane.peer = wait.peer;
+      if (lane.peer >= 0) wait.position = ++made[lane.packed()];
+    }
+    candidates.push_back(wait);
+  }
+}
+
+void Scene::decide_who_is_known() {
+  const auto is_cut_short = [&](const Rank& rank) {
+    const StatusRecord& status = rank.process->log.status;
+    return status.ended == 0 && status.observed < job_->last_observed - kLargestLag;
+  };
+  Nanoseconds last_movement = 0;
+  for (const Standing& standing : standings_)
+    last_movement = std::max(last_movement, standing.last_movement);
+  // Data that was cut short still counts if it reaches well into the final standstill.
+  for (RankIndex index = 0; index < rank_count(); ++index) {
+    const Rank& rank = job_->ranks[index];
+    standings_[index].known =
+        !is_cut_short(rank) || rank.process->log.status.observed >= last_movement + kShortestStall;
+  }
+}
+
+void Scene::summarize_communicators() {
+  std::vector<Nanoseconds> fresh_starts;
+  fresh_starts.reserve(job_->ranks.size());
+  for (const Rank& rank : job_->ranks) fresh_starts.push_back(last_fresh_start(rank));
+
+  for (const Communicator& communicator : job_->communicators) {
+    std::uint64_t least = UINT64_MAX;
+    std::uint64_t most = 0;
+    int known = 0;
+    for (const Member& member : communicator.members) {
+      const std::uint64_t made = calls_made(member, LaneKind::kCollectives);
+      most = std::max(most, made);
+      if (!is_known(&member)) continue;
+      least = std::min(least, made);
+      ++known;
+    }
+    // Only those that have made the most calls can be waiting for the others.
+    bool replaced = false;
+    bool held_open = false;
+    for (const Member& member : communicator.members) {
+      if (!is_known(&member) || calls_made(member, LaneKind::kCollectives) < most) continue;
+      const Nanoseconds closed = member.record->closed;
+      replaced = replaced || (closed != 0 && fresh_starts[member.rank] > closed);
+      held_open = held_open || (closed == 0 && member.process->log.status.ended == 0);
+    }
+    least_made_.push_back(least);
+    most_made_.push_back(most);
+    has_unknown_members_.push_back(known < communicator.size);
+    retired_.push_back(replaced && !held_open);
+  }
+}
+
+std::uint64_t Scene::calls_made(const Member& member, LaneKind kind, int peer) const {
+  const auto& made = of(member.rank).calls_made;
+  const auto lane = made.find(member.lane(kind, peer).packed());
+  return lane != made.end() ? lane->second : 0;
+}
+
+bool Scene::lacks_partner(const Wait& wait) const {
+  const CommunicatorIndex index = wait.call->seat.communicator;
+  const Communicator& communicator = job_->communicators[index];
+  if (!wait.is_point_to_point())
+    return communicator.counts_agree && wait.position > least_made_[index];
+  const Member* peer = communicator.find(wait.peer);
+  return is_known(peer) && owes(*peer, wait);
+}
+
+bool Scene::owes(const Member& partner, const Wait& wait) const {
+  const LaneKey lane = partner_lane(partner, wait);
+  return job_->communicators[wait.call->seat.communicator].counts_agree &&
+         calls_made(partner, lane.kind, lane.peer) < wait.position;
+}
+
+bool Scene::has_not_started(const Member& partner, const Wait& wait) const {
+  const LaneKey lane = partner_lane(partner, wait);
+  const std::vector<Wait>& waits = of(partner.rank).waits;
+  return std::any_of(waits.begin(), waits.end(), [&](const Wait& other) {
+    return lane_of(other) == lane && other.stage != Wait::Stage::kDraining &&
+           (other.position < wait.position ||
+            (other.position == wait.position && !other.has_started()));
+  });
+}
+
+}  // namespace ringside

@@ -1,0 +1,115 @@
+// Where every rank stands at one moment: the calls it has made, and those it has not finished.
+#pragma once
+
+#include <unordered_map>
+
+#include "diagnosis/finding.h"
+
+namespace ringside {
+
+// The shortest standstill that is a stall, and how many times the usual wait it must last.
+inline constexpr Nanoseconds kShortestStall = kSecond;
+inline constexpr int kUnusualFactor = 4;
+
+// The earliest unfinished call of one of a rank's lanes.
+struct Wait {
+  enum class Stage : std::uint8_t {
+    kGrouping,    // The program has not ended its group.
+    kConnecting,  // The host is inside the library, which has not launched it.
+    kQueued,      // Launched, but its kernel has not started.
+    kRunning,
+    kDraining,  // Its kernel has ended, but the proxy has not sent everything.
+  };
+
+  const Call* call = nullptr;
+  // These two are inferred where the library has not said yet. The peer may remain -1.
+  std::uint64_t position = 0;
+  int peer = -1;
+  Stage stage = Stage::kRunning;
+  // An earlier call of the rank, outside its group, has not finished on the GPU.
+  bool behind = false;
+  // The longest that such calls have waited before.
+  Nanoseconds usual = 0;
+
+  bool is_point_to_point() const { return ringside::is_point_to_point(call->record->function); }
+  bool has_started() const { return stage >= Stage::kRunning; }
+  // It only waits its turn.
+  bool is_parked() const { return stage == Stage::kQueued && behind; }
+  CallReference reference() const;
+};
+
+struct Standing {
+  // In the order of the calls.
+  std::vector<Wait> waits;
+  Nanoseconds last_movement = 0;
+  // False if its data ends too early to say where it stands.
+  bool known = true;
+  // It goes on finishing calls beside the one that waits.
+  bool busy = false;
+  // Nothing shows whether its last call has finished.
+  bool last_call_unseen = false;
+  // By LaneKey::packed().
+  std::unordered_map<std::uint64_t, std::uint64_t> calls_made;
+};
+
+class Scene {
+ public:
+  // What happened at or after `cutoff` is left out.
+  explicit Scene(const Job& job, Nanoseconds cutoff = kNever);
+
+  const Job& job() const { return *job_; }
+  Nanoseconds cutoff() const { return cutoff_; }
+  int rank_count() const { return static_cast<int>(standings_.size()); }
+  const Standing& of(RankIndex rank) const { return standings_[rank]; }
+
+  bool is_known(const Member* member) const { return member != nullptr && of(member->rank).known; }
+  bool has_unknown_members(CommunicatorIndex communicator) const {
+    return has_unknown_members_[communicator];
+  }
+  // The job has closed it and gone on with newer communicators, so its loose ends hold nobody up.
+  bool is_retired(CommunicatorIndex communicator) const { return retired_[communicator]; }
+
+  std::uint64_t calls_made(const Member& member, LaneKind kind, int peer = 0) const;
+  // The most collectives that any member has made.
+  std::uint64_t most_collectives(CommunicatorIndex communicator) const {
+    return most_made_[communicator];
+  }
+  // Whether some rank is known not to have made its part of the call.
+  bool lacks_partner(const Wait& wait) const;
+  // Whether `partner` has yet to make its part of the call.
+  bool owes(const Member& partner, const Wait& wait) const;
+  // Whether `partner` has made its part, but not started it.
+  bool has_not_started(const Member& partner, const Wait& wait) const;
+
+  // The kernel events that the job asked for do arrive.
+  bool kernels_seen() const { return kernels_seen_; }
+
+ private:
+  void count_calls(RankIndex rank, std::vector<Wait>& candidates);
+  void decide_who_is_known();
+  void summarize_communicators();
+
+  const Job* job_;
+  Nanoseconds cutoff_;
+  bool kernels_seen_ = false;
+  std::vector<Standing> standings_;
+  std::vector<bool> has_unknown_members_;
+  std::vector<bool> retired_;
+  std::vector<std::uint64_t> least_made_;
+  std::vector<std::uint64_t> most_made_;
+};
+
+// Calls `visit(time)` for every sign of progress of a rank.
+template <class Visit>
+void for_each_movement(const Rank& rank, Visit visit) {
+  for (const Call& call : rank.calls) {
+    const CallRecord& record = *call.record;
+    for (const Nanoseconds time : {record.issued, record.launched, record.kernel_started,
+                                   record.kernel_ended, record.proxy_moved}) {
+      if (time != 0) visit(time);
+    }
+  }
+  for (const Transfer& transfer : rank.transfers) visit(transfer.record->moved);
+}
+
+}  // namespace ringside

@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnosis/kinds.h"
+#include "diagnosis/phrases.h"
+
+namespace ringside {
+namespace {
+
+// The member's send or receive at `position`, with its arguments if it is still in the window.
+CallReference p2p_at(const Job& job, const Seat& seat, const LaneKey& lane,
+                     std::uint64_t position) {
+  for (const Call& call : job.ranks[seat.member->rank].calls) {
+    if (call.record->lane() == lane && call.record->position == position)
+      return refer_to(call, position);
+  }
+  return {seat.communicator,
+          position,
+          {lane.kind == LaneKind::kSends ? Function::kSend : Function::kRecv},
+          lane.peer};
+}
+
+// The send or receive that would be the partner of `call`, which `member` made.
+CallReference partner_of(CallReference call, const Member& member) {
+  call.arguments.function =
+      call.arguments.function == Function::kSend ? Function::kRecv : Function::kSend;
+  call.peer = member.number;
+  return call;
+}
+
+}  // namespace
+
+Finding report_unposted(const Job& job, Finding finding, const CallReference& call,
+                        const Member& member) {
+  finding.kind = FindingKind::kUnmatchedP2p;
+  finding.call = call;
+  finding.summary = fmt::format("{} never posted {}", introduce(job, finding.culprits),
+                                locate_call(job, partner_of(call, member)));
+  if (finding.culprits.size() > 1) finding.summary += ", among others";
+  finding.next = fmt::format(
+      "look for a send or receive that {} left out or {} not reached; the partners are paired by "
+      "order",
+      list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  return finding;
+}
+
+Finding explain_unposted(const Evidence& evidence, const Roots& roots) {
+  const Wait& wait = *roots[0]->awaited_p2p;
+  return report_unposted(evidence.job, evidence.blame(FindingKind::kUnmatchedP2p, roots),
+                         wait.reference(), *wait.call->seat.member);
+}
+
+std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
+  const Job& job = evidence.job;
+  const Scene& scene = evidence.scene;
+  std::vector<RankIndex> debtors;
+  std::optional<std::pair<CallReference, const Member*>> first;
+  // One that is missing from a collective as well has simply left.
+  const auto only_owes_p2p = [&](const Member& peer, CommunicatorIndex communicator) {
+    const std::vector<Seat>& seats = job.ranks[peer.rank].seats;
+    return evidence.endings.has_left(peer) && !scene.is_retired(communicator) &&
+           std::none_of(seats.begin(), seats.end(), [&](const Seat& seat) {
+             return evidence.endings.has_left(*seat.member) &&
+                    scene.calls_made(*seat.member, LaneKind::kCollectives) <
+                        scene.most_collectives(seat.communicator);
+           });
+  };
+  for (const Rank& rank : job.ranks) {
+    for (const Seat& seat : rank.seats) {
+      const Communicator& communicator = job.communicators[seat.communicator];
+      for (const LaneRecord& record : lanes_of(*seat.member)) {
+        const LaneKey& lane = record.lane;
+        const Member* peer =
+            lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
+        if (peer == nullptr || !communicator.counts_agree) continue;
+        const LaneKind opposite =
+            lane.kind == LaneKind::kSends ? LaneKind::kReceives : LaneKind::kSends;
+        const std::uint64_t posted = scene.calls_made(*peer, opposite, seat.member->number);
+        if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||
+            !only_owes_p2p(*peer, seat.communicator))
+          continue;
+        debtors.push_back(peer->rank);
+        if (!first) first = {p2p_at(job, seat, lane, posted + 1), seat.member};
+      }
+    }
+  }
+  // A first send or receive is stuck before it has a lane.
+  for (const Root& root : evidence.graph.roots()) {
+    const Wait* wait = root.awaited_p2p;
+    if (!root.departed || wait == nullptr || wait->call->record->position != 0) continue;
+    for (const Seat& seat : job.ranks[root.ranks[0]].seats) {
+      if (seat.communicator != wait->call->seat.communicator ||
+          !only_owes_p2p(*seat.member, seat.communicator))
+        continue;
+      debtors.push_back(root.ranks[0]);
+      if (!first) first = {wait->reference(), wait->call->seat.member};
+    }
+  }
+  if (!first) return std::nullopt;
+  return report_unposted(job, evidence.blame_departed(FindingKind::kUnmatchedP2p, debtors),
+                         first->first, *first->second);
+}
+
+std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Root& cycle) {
+  std::vector<RankIndex> debtors;
+  const Wait* first = nullptr;
+  for (const RankIndex rank : cycle.ranks) {
+    for (const Wait& wait : evidence.scene.of(rank).waits) {
+      if (!wait.is_point_to_point() || wait.is_parked() || !evidence.scene.lacks_partner(wait))
+        continue;
+      debtors.push_back(
+          evidence.job.communicators[wait.call->seat.communicator].find(wait.peer)->rank);
+      if (first == nullptr) first = &wait;
+    }
+  }
+  sort_unique(debtors);
+  // Where many owe a call, they are only waiting to make it. One that owes alone has gone past it.
+  if (first == nullptr || debtors.size() > 1) return std::nullopt;
+  Finding finding = evidence.blame(FindingKind::kUnmatchedP2p, {&cycle});
+  finding.culprits = debtors;
+  return report_unposted(evidence.job, std::move(finding), first->reference(),
+                         *first->call->seat.member);
+}
+
+}  // namespace ringside

@@ -1,0 +1,201 @@
+#include "diagnosis/wait_graph.h"
+
+#include <algorithm>
+
+#include "diagnosis/components.h"
+#include "diagnosis/phrases.h"
+
+namespace ringside {
+namespace {
+
+bool is_frozen(const Scene& scene, RankIndex rank) {
+  const StatusRecord& status = scene.job().ranks[rank].process->log.status;
+  return status.frozen != 0;
+}
+
+// What is known of everyone upstream of a node.
+struct Upstream {
+  Nanoseconds last_movement = 0;
+  // The last time that one of them was still waiting.
+  Nanoseconds waiting_until = 0;
+  // Of the calls that wait for the node directly.
+  Nanoseconds usual = 0;
+  const Wait* collective = nullptr;
+  const Wait* p2p = nullptr;
+
+  void add(const Upstream& other) {
+    last_movement = std::max(last_movement, other.last_movement);
+    waiting_until = std::max(waiting_until, other.waiting_until);
+  }
+
+  void add_direct(const Wait& wait) {
+    usual = std::max(usual, wait.usual);
+    const Wait*& kept = wait.is_point_to_point() ? p2p : collective;
+    if (kept == nullptr || wait.call->record->issued < kept->call->record->issued) kept = &wait;
+  }
+};
+
+}  // namespace
+
+WaitGraph::WaitGraph(const Scene& scene, const Endings& endings)
+    : scene_(scene), endings_(endings), edges_(2 * static_cast<std::size_t>(scene.rank_count())) {
+  for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
+    if (endings.went_first(rank) || is_frozen(scene, rank)) continue;
+    for (const Wait& wait : scene.of(rank).waits) {
+      if (!wait.is_parked() && wait.stage != Wait::Stage::kGrouping) add_edges(rank, wait);
+    }
+  }
+  waiters_.resize(edges_.size());
+  for (std::size_t node = 0; node < edges_.size(); ++node) {
+    for (const Edge& edge : edges_[node]) waiters_[edge.to].push_back(static_cast<int>(node));
+  }
+  find_roots();
+}
+
+std::optional<int> WaitGraph::node_awaited(const Member& partner, const Wait& wait) const {
+  if (!scene_.is_known(&partner)) return std::nullopt;
+  // What it had sent may have died with it.
+  if (endings_.went_first(partner.rank)) return departed_node(partner.rank);
+  if (scene_.owes(partner, wait))
+    return endings_.has_left(partner) ? departed_node(partner.rank) : partner.rank;
+  if (is_frozen(scene_, partner.rank) ||
+      (wait.has_started() && scene_.has_not_started(partner, wait))) {
+    return partner.rank;
+  }
+  return std::nullopt;
+}
+
+int WaitGraph::collective_node(const Wait& wait) {
+  const CommunicatorIndex communicator = wait.call->seat.communicator;
+  const auto [entry, is_new] = collectives_.try_emplace(
+      {communicator, wait.position, wait.has_started()}, static_cast<int>(edges_.size()));
+  if (is_new) {
+    std::vector<Edge>& edges = edges_.emplace_back();
+    for (const Member& member : scene_.job().communicators[communicator].members) {
+      if (const auto node = node_awaited(member, wait)) edges.push_back({*node, &wait});
+    }
+  }
+  return entry->second;
+}
+
+void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
+  const CommunicatorIndex index = wait.call->seat.communicator;
+  const Communicator& communicator = scene_.job().communicators[index];
+  if (!wait.is_point_to_point()) {
+    const int node = collective_node(wait);
+    if (!edges_[node].empty()) edges_[rank].push_back({node, &wait});
+  } else if (wait.peer >= 0) {
+    const Member* peer = communicator.find(wait.peer);
+    const auto node =
+        peer != nullptr && peer->rank != rank ? node_awaited(*peer, wait) : std::nullopt;
+    if (node) edges_[rank].push_back({*node, &wait});
+  } else if (!scene_.has_unknown_members(index)) {
+    // The library names a peer only once it has connected to it. If all members but one are in
+    // calls, that one is what they are all waiting for.
+    const auto [entry, is_new] = sole_idle_member_.try_emplace(index, -1);
+    const auto is_idle = [&](const Member& member) {
+      return scene_.of(member.rank).waits.empty() || endings_.went_first(member.rank);
+    };
+    const auto& members = communicator.members;
+    if (is_new && std::count_if(members.begin(), members.end(), is_idle) == 1) {
+      entry->second = std::find_if(members.begin(), members.end(), is_idle)->number;
+    }
+    if (const Member* idle = communicator.find(entry->second)) {
+      const bool departed = endings_.went_first(idle->rank) || endings_.has_left(*idle);
+      edges_[rank].push_back({departed ? departed_node(idle->rank) : idle->rank, &wait});
+    }
+  }
+}
+
+void WaitGraph::find_roots() {
+  const int ranks = scene_.rank_count();
+  // Ranks that are all inside one call have no edges between them, but it moves if any of them
+  // does.
+  std::vector<Nanoseconds> last_movement_in(scene_.job().communicators.size());
+  for (RankIndex rank = 0; rank < ranks; ++rank) {
+    for (const Wait& wait : scene_.of(rank).waits) {
+      Nanoseconds& last = last_movement_in[wait.call->seat.communicator];
+      if (!scene_.of(rank).busy) last = std::max(last, scene_.of(rank).last_movement);
+    }
+  }
+
+  std::vector<Upstream> upstream(edges_.size());
+  std::vector<int> component_of(edges_.size(), -1);
+  int component_index = 0;
+  for (const std::vector<int>& component : strong_components(edges_)) {
+    Upstream joint;
+    Root root;
+    Nanoseconds present_until = kNever;
+    for (const int node : component) {
+      component_of[node] = component_index;
+      joint.add(upstream[node]);
+      joint.usual = std::max(joint.usual, upstream[node].usual);
+      if (node >= 2 * ranks) continue;
+      const RankIndex rank = node % ranks;
+      root.ranks.push_back(rank);
+      root.departed = node >= ranks;
+      if (root.departed) continue;
+      present_until = std::min(present_until, endings_.present_until(scene_, rank));
+      const Standing& standing = scene_.of(rank);
+      if (!standing.busy)
+        joint.last_movement = std::max(joint.last_movement, standing.last_movement);
+      if (!standing.waits.empty() && !endings_.went_first(rank) && !is_frozen(scene_, rank)) {
+        joint.waiting_until = std::max(joint.waiting_until, endings_.present_until(scene_, rank));
+      }
+    }
+
+    bool is_root = !root.ranks.empty();
+    for (const int node : component) {
+      for (const Edge& edge : edges_[node]) {
+        is_root = is_root && component_of[edge.to] == component_index;
+        upstream[edge.to].add(joint);
+        upstream[edge.to].add_direct(*edge.wait);
+        if (node >= 2 * ranks)
+          upstream[edge.to].usual = std::max(upstream[edge.to].usual, upstream[node].usual);
+      }
+    }
+    ++component_index;
+    if (!is_root || joint.waiting_until == 0) continue;
+
+    for (const RankIndex rank : root.departed ? std::vector<RankIndex>() : root.ranks) {
+      // A root that is busy is slow, not stuck.
+      joint.last_movement = std::max(joint.last_movement, scene_.of(rank).last_movement);
+      for (const Wait& wait : scene_.of(rank).waits) {
+        if (wait.is_parked()) continue;
+        joint.usual = std::max(joint.usual, wait.usual);
+        joint.last_movement =
+            std::max(joint.last_movement, last_movement_in[wait.call->seat.communicator]);
+      }
+    }
+    if (joint.last_movement == 0) continue;
+    sort_unique(root.ranks);
+    root.nodes = component;
+    root.awaited_collective = upstream[component[0]].collective;
+    root.awaited_p2p = upstream[component[0]].p2p;
+    root.since = joint.last_movement;
+    root.quiet = std::max<Nanoseconds>(
+        std::min(joint.waiting_until, present_until) - joint.last_movement, 0);
+    root.stalled = is_stall(scene_.job(), root.quiet, joint.usual);
+    roots_.push_back(std::move(root));
+  }
+}
+
+std::vector<RankIndex> WaitGraph::waiting_for(const std::vector<const Root*>& roots) const {
+  std::vector<bool> reached(edges_.size());
+  std::vector<int> pending;
+  for (const Root* root : roots)
+    pending.insert(pending.end(), root->nodes.begin(), root->nodes.end());
+  std::vector<RankIndex> waiting;
+  while (!pending.empty()) {
+    const int node = pending.back();
+    pending.pop_back();
+    if (reached[node]) continue;
+    reached[node] = true;
+    if (node < scene_.rank_count() && !scene_.of(node).waits.empty()) waiting.push_back(node);
+    pending.insert(pending.end(), waiters_[node].begin(), waiters_[node].end());
+  }
+  sort_unique(waiting);
+  return waiting;
+}
+
+}  // namespace ringside

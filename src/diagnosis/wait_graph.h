@@ -1,0 +1,59 @@
+// Who waits for whom, across all communicators. The causes of a stall are its roots: the ranks, or
+// cycles of ranks, that wait for nobody else.
+#pragma once
+
+#include <map>
+
+#include "diagnosis/endings.h"
+
+namespace ringside {
+
+struct Root {
+  // Several if they wait in a cycle.
+  std::vector<RankIndex> ranks;
+  // It has ended or closed the communicator, whatever else it may be waiting for.
+  bool departed = false;
+  // A collective, and a send or receive, that others wait in for this rank; null if there is none.
+  const Wait* awaited_collective = nullptr;
+  const Wait* awaited_p2p = nullptr;
+  // Since when and for how long neither it nor its waiters have moved, and whether that is a stall.
+  Nanoseconds since = 0;
+  Nanoseconds quiet = 0;
+  bool stalled = false;
+  std::vector<int> nodes;
+};
+
+class WaitGraph {
+ public:
+  WaitGraph(const Scene& scene, const Endings& endings);
+
+  const std::vector<Root>& roots() const { return roots_; }
+  // The ranks that wait for any of these roots, directly or not, sorted. Includes the roots' own
+  // ranks if they wait in a call.
+  std::vector<RankIndex> waiting_for(const std::vector<const Root*>& roots) const;
+
+ private:
+  // A node is a rank, or that rank as departed, or a collective. A collective stands between those
+  // that wait in it and those they wait for, which keeps the edges linear in the ranks.
+  struct Edge {
+    int to = 0;
+    const Wait* wait = nullptr;
+  };
+
+  int departed_node(RankIndex rank) const { return scene_.rank_count() + rank; }
+  std::optional<int> node_awaited(const Member& partner, const Wait& wait) const;
+  int collective_node(const Wait& wait);
+  void add_edges(RankIndex rank, const Wait& wait);
+  void find_roots();
+
+  const Scene& scene_;
+  const Endings& endings_;
+  std::vector<std::vector<Edge>> edges_;
+  std::vector<std::vector<int>> waiters_;
+  std::map<std::tuple<CommunicatorIndex, std::uint64_t, bool>, int> collectives_;
+  // For each communicator that needs it: its one member that is not in a call, or -1.
+  std::map<CommunicatorIndex, int> sole_idle_member_;
+  std::vector<Root> roots_;
+};
+
+}  // namespace ringside

@@ -1,0 +1,169 @@
+#include "format/changes.h"
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include "format/columns.h"
+
+namespace ringside {
+namespace {
+
+// Protobuf field numbers. The changes are a sequence of blocks, one per table that changed.
+constexpr protozero::pbf_tag_type kBlock = 1;
+enum BlockField : protozero::pbf_tag_type { kTable = 1, kProcess, kRemovedKeys, kColumn };
+
+// Stands for a table in the block that drops a process.
+constexpr std::uint32_t kProcessRemoved = 0;
+constexpr std::size_t kMostRowsInBlock = std::size_t{1} << 22;
+
+struct BlockChanges {
+  std::vector<std::uint64_t> removed_keys;
+  ColumnWriter rows;
+  bool any = false;
+
+  template <class Row>
+  void put(const Row& row) {
+    Row::columns(row, rows);
+    any = true;
+  }
+
+  void remove(std::uint64_t key) {
+    removed_keys.push_back(key);
+    any = true;
+  }
+};
+
+template <class Row>
+void compare(const Row& before, const Row& after, BlockChanges& changes) {
+  if (before != after) changes.put(after);
+}
+
+template <class Row>
+void compare(const Table<Row>& before, const Table<Row>& after, BlockChanges& changes) {
+  auto old = before.begin();
+  for (const Row& row : after) {
+    for (; old != before.end() && old->key() < row.key(); ++old) changes.remove(old->key());
+    const bool existed = old != before.end() && old->key() == row.key();
+    if (!existed || *old != row) changes.put(row);
+    if (existed) ++old;
+  }
+  for (; old != before.end(); ++old) changes.remove(old->key());
+}
+
+void write_block(protozero::pbf_writer& out, std::uint32_t table, std::uint64_t process,
+                 const BlockChanges& changes) {
+  protozero::pbf_writer block(out, kBlock);
+  block.add_uint32(kTable, table);
+  block.add_fixed64(kProcess, process);
+  block.add_packed_uint64(kRemovedKeys, changes.removed_keys.begin(), changes.removed_keys.end());
+  changes.rows.for_each_column(
+      [&](const std::string& column) { block.add_bytes(kColumn, column); });
+}
+
+template <class Log>
+void write_tables(protozero::pbf_writer& out, std::uint64_t process, const Log& before,
+                  const Log& after) {
+  Log::tables(
+      [&](std::uint32_t table, const auto& old_rows, const auto& new_rows) {
+        BlockChanges changes;
+        compare(old_rows, new_rows, changes);
+        if (changes.any) write_block(out, table, process, changes);
+      },
+      before, after);
+}
+
+struct Block {
+  std::uint32_t table = kProcessRemoved;
+  std::uint64_t process = 0;
+  std::vector<std::uint64_t> removed_keys;
+  ColumnReader rows;
+};
+
+Block read_block(protozero::pbf_reader message) {
+  using protozero::pbf_wire_type;
+  using protozero::tag_and_type;
+  Block block;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case tag_and_type(kTable, pbf_wire_type::varint): block.table = message.get_uint32(); break;
+      case tag_and_type(kProcess, pbf_wire_type::fixed64):
+        block.process = message.get_fixed64();
+        break;
+      case tag_and_type(kRemovedKeys, pbf_wire_type::length_delimited):
+        for (const std::uint64_t key : message.get_packed_uint64())
+          block.removed_keys.push_back(key);
+        break;
+      case tag_and_type(kColumn, pbf_wire_type::length_delimited): {
+        const protozero::data_view column = message.get_view();
+        block.rows.add_column({column.data(), column.size()});
+        break;
+      }
+      default: message.skip();
+    }
+  }
+  return block;
+}
+
+template <class Row>
+void apply_block(Block& block, Row& row) {
+  Row::columns(row, block.rows);
+}
+
+template <class Row>
+void apply_block(Block& block, Table<Row>& table) {
+  if (const auto& removed = block.removed_keys; !removed.empty()) {
+    table.erase_if([&](const Row& row) {
+      return std::binary_search(removed.begin(), removed.end(), row.key());
+    });
+  }
+  for (std::size_t rows = 0; block.rows.has_rows(); ++rows) {
+    if (rows == kMostRowsInBlock) throw DamagedData("a table has too many rows");
+    Row row{};
+    Row::columns(row, block.rows);
+    table.put(std::move(row));
+  }
+}
+
+template <class Log>
+void apply_to_log(Block& block, Log& log) {
+  Log::tables(
+      [&](std::uint32_t table, auto& rows) {
+        if (table == block.table) apply_block(block, rows);
+      },
+      log);
+}
+
+}  // namespace
+
+std::string encode_changes(const AgentLog& before, const AgentLog& after) {
+  static const ProcessLog empty;
+  std::string bytes;
+  protozero::pbf_writer out(bytes);
+  write_tables(out, 0, before, after);
+  for (const auto& [id, process] : before.processes) {
+    if (!after.processes.contains(id)) write_block(out, kProcessRemoved, id, {});
+  }
+  for (const auto& [id, process] : after.processes) {
+    const auto old = before.processes.find(id);
+    write_tables(out, id, old != before.processes.end() ? old->second : empty, process);
+  }
+  return bytes;
+}
+
+void apply_changes(std::string_view changes, AgentLog& log) try {
+  protozero::pbf_reader message(changes.data(), changes.size());
+  while (message.next(kBlock, protozero::pbf_wire_type::length_delimited)) {
+    Block block = read_block(message.get_message());
+    if (block.process == 0) {
+      apply_to_log(block, log);
+    } else if (block.table == kProcessRemoved) {
+      log.processes.erase(block.process);
+    } else {
+      apply_to_log(block, log.processes[block.process]);
+    }
+  }
+} catch (const protozero::exception& error) {
+  throw DamagedData(error.what());
+}
+
+}  // namespace ringside

@@ -1,0 +1,52 @@
+// What one agent knows, as tables. The numbers in `tables` name them on disk: never reuse one.
+#pragma once
+
+#include <map>
+
+#include "format/records.h"
+#include "format/table.h"
+
+namespace ringside {
+
+struct ProcessLog {
+  IdentityRecord identity;
+  StatusRecord status;
+  Table<CommunicatorRecord> communicators;
+  Table<LaneRecord> lanes;
+  // The window: recent calls, and older ones that have not finished.
+  Table<CallRecord> calls;
+  Table<TotalRecord> totals;
+  // Those in progress, and the last few that finished.
+  Table<ProxyRecord> proxy_operations;
+  SnapshotRecord snapshot;
+  Table<FrameRecord> frames;
+
+  // Calls `each(number, table of every log...)`.
+  static void tables(auto&& each, auto&... logs) {
+    each(16, logs.identity...);
+    each(17, logs.status...);
+    each(18, logs.communicators...);
+    each(19, logs.lanes...);
+    each(20, logs.calls...);
+    each(21, logs.totals...);
+    each(22, logs.proxy_operations...);
+    each(23, logs.snapshot...);
+    each(24, logs.frames...);
+  }
+  bool operator==(const ProcessLog&) const = default;
+};
+
+struct AgentLog {
+  AgentRecord agent;
+  Table<TreeRecord> tree;
+  // By RingIdentity::process_id.
+  std::map<std::uint64_t, ProcessLog> processes;
+
+  static void tables(auto&& each, auto&... logs) {
+    each(1, logs.agent...);
+    each(2, logs.tree...);
+  }
+  bool operator==(const AgentLog&) const = default;
+};
+
+}  // namespace ringside

@@ -1,0 +1,82 @@
+#include "format/recording.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "format/errors.h"
+#include "format/ring_directory.h"
+
+namespace ringside {
+namespace {
+
+constexpr const char* kVersionFileName = "format";
+
+// Every segment and ring has its version too. This file covers a change in the directory's shape.
+void check_version(const Path& directory) {
+  const std::string text = read_file(directory / kVersionFileName).value_or("");
+  const std::size_t digits = text.find_first_of("0123456789");
+  if (digits == std::string::npos) return;
+  const std::uint64_t version = std::strtoull(text.c_str() + digits, nullptr, 10);
+  if (version > kFormatVersion) throw NewerFormat(version);
+}
+
+bool holds_data(const Folder& folder) {
+  return folder.log.agent.started != 0 || !folder.log.processes.empty();
+}
+
+}  // namespace
+
+void create_recording(const Path& directory) {
+  create_private_directory(directory);
+  if (const Descriptor file = create_private_file(directory / kVersionFileName)) {
+    write_all(file.get(), fmt::format("ringside recording {}\n", kFormatVersion));
+  }
+}
+
+Folder read_folder(const Path& path, std::set<std::uint64_t>& running_here) {
+  Folder folder = read_folder_state(path);
+  running_here.merge(recover_rings(folder));
+  const AgentRecord& agent = folder.log.agent;
+  if (agent.finished == 0 && agent.boot == text_of(boot_id()) &&
+      access(agent.ring_directory.c_str(), F_OK) != 0) {
+    // Whoever removed the rings has saved them first, perhaps since the state was read.
+    folder = read_folder_state(path);
+  }
+  running_here.merge(read_rings(path, folder));
+  return folder;
+}
+
+Recording read_recording(const Path& directory, const ReadOptions& options) {
+  const bool must_exist = options.skipped_folder.empty();
+  if (must_exist && !Descriptor(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) {
+    throw_errno("cannot open the recording " + directory.string());
+  }
+  check_version(directory);
+  Recording recording;
+  for (const std::string& name : list_directory(directory)) {
+    const Path path = directory / name;
+    if (path == options.skipped_folder) continue;
+    if (is_agent_folder(path)) {
+      recording.folders.push_back(read_folder(path, recording.running_here));
+      if (options.with_history) read_folder_history(recording.folders.back());
+    } else if (access((path / ".").c_str(), R_OK) != 0 && errno == EACCES) {
+      recording.folders.push_back({path, {}, {name + " cannot be read: Permission denied"}});
+    }
+  }
+  if (!must_exist || std::any_of(recording.folders.begin(), recording.folders.end(), holds_data)) {
+    return recording;
+  }
+  for (const Folder& folder : recording.folders) {
+    if (folder.problems.empty()) continue;
+    throw DamagedData(
+        fmt::format("nothing in {} is readable: {}", directory.string(), folder.problems[0]));
+  }
+  throw std::runtime_error(fmt::format(
+      "{} holds no recording{}", directory.string(),
+      is_agent_folder(directory) ? "; it is one agent's folder, so name the directory above it"
+                                 : ""));
+}
+
+}  // namespace ringside

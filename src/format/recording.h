@@ -1,0 +1,31 @@
+// A recording: a directory with one folder per agent.
+#pragma once
+
+#include <set>
+
+#include "format/folder.h"
+
+namespace ringside {
+
+struct Recording {
+  std::vector<Folder> folders;
+  // The processes that were found running on this machine while it was read.
+  std::set<std::uint64_t> running_here;
+};
+
+struct ReadOptions {
+  bool with_history = false;
+  // An agent has its own folder in memory, and fresher.
+  Path skipped_folder = {};
+};
+
+// Creates the directory and marks it with the format version. Throws std::system_error.
+void create_recording(const Path& directory);
+
+// One agent's folder, with what its rings add if they are on this machine.
+Folder read_folder(const Path& path, std::set<std::uint64_t>& running_here);
+
+// Reads what is intact. Throws NewerFormat, or std::runtime_error if there is no recording at all.
+Recording read_recording(const Path& directory, const ReadOptions& options = {});
+
+}  // namespace ringside

@@ -1,0 +1,234 @@
+// The rows of a recording's tables. `columns` lists a row's fields in their order on disk: append
+// only, because a reader takes the columns it knows and gives absent ones their defaults.
+// Times are CLOCK_MONOTONIC of the process or agent that the row belongs to.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "format/proxy_line.h"
+#include "format/ring.h"
+
+namespace ringside {
+
+inline constexpr std::int32_t kUnknownStatus = -1;
+
+struct AgentRecord {
+  std::string host;
+  std::string boot;
+  std::string ring_directory;
+  Nanoseconds epoch_offset = 0;
+  Nanoseconds started = 0;
+  Nanoseconds heartbeat = 0;
+  Nanoseconds stall_after = 0;
+  // When `ringside run` last began to be told to end, by SIGTERM or the like.
+  Nanoseconds signalled = 0;
+  // When `--on-stall kill` began to end the job.
+  Nanoseconds killed = 0;
+  std::uint64_t failed_writes = 0;
+  // Its rings have been read for the last time.
+  Flag finished = 0;
+  Flag trace = 0;
+
+  static std::uint64_t key() { return 0; }
+  static void columns(auto& row, auto&& each) {
+    each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
+         row.stall_after, row.signalled, row.killed, row.failed_writes, row.finished, row.trace);
+  }
+  bool operator==(const AgentRecord&) const = default;
+};
+
+// Any process under `ringside run`, whether or not it communicates.
+struct TreeRecord {
+  std::uint64_t serial = 0;
+  std::int32_t pid = 0;
+  std::int32_t parent = 0;
+  std::string name;
+  Nanoseconds first_seen = 0;
+  Nanoseconds ended = 0;
+  std::int32_t wait_status = kUnknownStatus;
+
+  std::uint64_t key() const { return serial; }
+  static void columns(auto& row, auto&& each) {
+    each(row.serial, row.pid, row.parent, row.name, row.first_seen, row.ended, row.wait_status);
+  }
+  bool operator==(const TreeRecord&) const = default;
+};
+
+// What never changes about a process with a ring.
+struct IdentityRecord {
+  // In the agent's PID namespace where it could be found there, else in the process's own.
+  std::int32_t pid = 0;
+  std::string host;
+  std::string boot;
+  // As in RingIdentity.
+  std::string environment;
+  Nanoseconds started = 0;
+  Nanoseconds epoch_offset = 0;
+  std::int32_t library_version = 0;
+  Vendor vendor = Vendor::kUnknown;
+  std::uint8_t abi = 0;
+
+  static std::uint64_t key() { return 0; }
+  static void columns(auto& row, auto&& each) {
+    each(row.pid, row.host, row.boot, row.environment, row.started, row.epoch_offset,
+         row.library_version, row.vendor, row.abi);
+  }
+  bool operator==(const IdentityRecord&) const = default;
+};
+
+struct StatusRecord {
+  // The process is known to have lived until then, and all it did until then is in its tables.
+  Nanoseconds observed = 0;
+  // It ended between `ended` and `ended + end_slack`.
+  Nanoseconds ended = 0;
+  Nanoseconds end_slack = 0;
+  std::int32_t wait_status = kUnknownStatus;
+  // Alive, but its threads do not run: stopped by a signal, a debugger or a cgroup freezer.
+  Flag frozen = 0;
+  KernelEvents kernel_events = KernelEvents::kOn;
+  Flag kernel_seen = 0;
+  Losses losses;
+  // Overwritten in the ring before they were read. They still count in their lanes.
+  std::uint64_t calls_missed = 0;
+  // Where reading the ring goes on: the last call taken, and the end time of the last finished
+  // proxy operations taken.
+  std::uint64_t calls_read = 0;
+  Nanoseconds proxies_read = 0;
+
+  static std::uint64_t key() { return 0; }
+  static void columns(auto& row, auto&& each) {
+    each(row.observed, row.ended, row.end_slack, row.wait_status, row.frozen, row.kernel_events,
+         row.kernel_seen, row.losses.communicators, row.losses.lanes, row.losses.proxy_operations,
+         row.calls_missed, row.calls_read, row.proxies_read);
+  }
+  bool operator==(const StatusRecord&) const = default;
+};
+
+struct CommunicatorRecord : CommunicatorSlot {
+  std::uint16_t index = 0;
+
+  std::uint64_t key() const { return index; }
+  static void columns(auto& row, auto&& each) {
+    each(row.index, row.id, row.created, row.closed, row.rank, row.size, row.nodes, row.thread,
+         row.captured, row.replayed, row.replays_uncertain, row.lanes_incomplete, row.bus_id,
+         row.name);
+  }
+  bool operator==(const CommunicatorRecord&) const = default;
+};
+
+struct LaneRecord {
+  LaneKey lane;
+  std::uint64_t calls = 0;
+  // Of fewer than `calls` if the ring was read in the middle of an update.
+  Digest digest;
+
+  std::uint64_t key() const { return lane.packed(); }
+  static void columns(auto& row, auto&& each) {
+    auto& digest = row.digest;
+    each(row.lane.communicator, row.lane.kind, row.lane.peer, row.calls, digest.calls,
+         digest.hashes, digest.codes.low, digest.codes.high, digest.squares.low,
+         digest.squares.high, digest.moments.low, digest.moments.high);
+  }
+  bool operator==(const LaneRecord&) const = default;
+};
+
+struct CallRecord : CallSlot {
+  // The ring has reused its slot, so nothing more will be learnt about it.
+  Flag overwritten = 0;
+
+  std::uint64_t bytes() const { return count * size_of(datatype); }
+
+  std::uint64_t key() const { return serial; }
+  static void columns(auto& row, auto&& each) {
+    each(row.serial, row.position, row.count, row.issued, row.launched, row.kernel_started,
+         row.kernel_ended, row.proxy_moved, row.device_started, row.device_ended, row.group,
+         row.peer, row.thread, row.communicator, row.function, row.datatype, row.reduction,
+         row.algorithm, row.protocol, row.channels, row.host_phase, row.expects_kernel, row.replay,
+         row.ordered_by_launch, row.kernels_started, row.kernels_ended, row.proxies_queued,
+         row.proxies_finished, row.moved_data, row.overwritten);
+  }
+  bool operator==(const CallRecord&) const = default;
+};
+
+struct ProxyRecord : ProxyOperation {
+  std::uint64_t key() const { return serial; }
+  static void columns(auto& row, auto&& each) {
+    auto& rccl = row.rccl;
+    each(row.serial, row.call, row.position, row.call_bytes, row.began, row.moved, row.last_posted,
+         row.last_sent, row.counters.posted, row.counters.filled, row.counters.transmitted,
+         row.counters.done, row.steps, row.chunk_bytes, row.step_bytes, row.origin, row.rank,
+         row.peer, row.communicator, row.channel, row.is_send, row.phase, row.function,
+         row.algorithm, row.protocol, row.window, row.last_counter, row.has_rccl_counters,
+         rccl.communicator_id, rccl.operation, rccl.function, rccl.protocol, rccl.pattern,
+         rccl.total_bytes, rccl.step_bytes, rccl.steps, rccl.counters);
+  }
+  bool operator==(const ProxyRecord&) const = default;
+};
+
+// The calls of one communicator, function and power of two in size that have left the window.
+struct TotalRecord {
+  std::uint16_t communicator = 0;
+  Function function = Function::kUnknown;
+  std::uint8_t size_class = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t bytes = 0;
+  // A call's wait runs from when it was next in line to its end. The first of a kind often includes
+  // start-up, so `longest_wait` leaves it out.
+  Nanoseconds total_wait = 0;
+  Nanoseconds first_wait = 0;
+  Nanoseconds longest_wait = 0;
+
+  static TotalRecord for_call(const CallRecord& call) {
+    return {call.communicator, call.function,
+            static_cast<std::uint8_t>(std::bit_width(call.bytes()))};
+  }
+
+  std::uint64_t key() const {
+    return std::uint64_t{communicator} << 16 | static_cast<std::uint64_t>(function) << 8 |
+           size_class;
+  }
+  static void columns(auto& row, auto&& each) {
+    each(row.communicator, row.function, row.size_class, row.calls, row.bytes, row.total_wait,
+         row.first_wait, row.longest_wait);
+  }
+  bool operator==(const TotalRecord&) const = default;
+};
+
+// The latest time that a process's stacks were asked for.
+struct SnapshotRecord {
+  std::uint64_t request = 0;
+  Nanoseconds taken = 0;
+  // Why stacks are missing, if some are.
+  std::string problem;
+
+  static std::uint64_t key() { return 0; }
+  static void columns(auto& row, auto&& each) { each(row.request, row.taken, row.problem); }
+  bool operator==(const SnapshotRecord&) const = default;
+};
+
+enum class Language : std::uint8_t { kNative, kPython };
+
+// Frames of one thread and language are adjacent, innermost first.
+struct FrameRecord {
+  std::uint32_t serial = 0;
+  std::int32_t thread = 0;
+  std::string thread_name;
+  Language language = Language::kNative;
+  std::string function;
+  std::string file;
+  std::int32_t line = 0;
+  std::string module;
+  // From the start of the module.
+  std::uint64_t offset = 0;
+
+  std::uint64_t key() const { return serial; }
+  static void columns(auto& row, auto&& each) {
+    each(row.serial, row.thread, row.thread_name, row.language, row.function, row.file, row.line,
+         row.module, row.offset);
+  }
+  bool operator==(const FrameRecord&) const = default;
+};
+
+}  // namespace ringside

@@ -1,0 +1,318 @@
+// The ring: the file that one process of the job maps and updates in place, and that the agent (or
+// `ringside why`, when there is no agent) reads.
+//
+// Contract
+// - Only the process writes. It never waits for a reader, and readers leave no trace.
+// - Every field is accessed through format/shared_memory.h. The file is consistent at any instant,
+//   so it can be read after SIGKILL.
+// - Communicators and lanes are appended and never overwritten. Calls overwrite the oldest call.
+//   Proxy operations overwrite the oldest one that is no longer needed.
+// - Slot serials count from 1, and serial n lives at n modulo the table's size.
+// - Times are the process's CLOCK_MONOTONIC.
+// - What does not fit is counted in `Losses`.
+// A ring can end up in a recording, so any change of layout is a new kFormatVersion.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "format/digest.h"
+#include "format/vocabulary.h"
+#include "support/clock.h"
+#include "support/machine.h"
+
+namespace ringside {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::uint64_t kRingMagic = 0x474e4952'45444953;  // "SIDERING"
+inline constexpr std::string_view kRingSuffix = ".ring";
+inline constexpr Nanoseconds kHeartbeatPeriod = 100 * kMillisecond;
+
+// A flag that any byte is a valid value of, unlike bool.
+using Flag = std::uint8_t;
+
+enum class KernelEvents : std::uint8_t { kOn, kSwitchedOff, kSmallSharedMemory, kUnsupported };
+
+struct Losses {
+  std::uint64_t communicators = 0;
+  std::uint64_t lanes = 0;
+  std::uint64_t proxy_operations = 0;
+
+  bool operator==(const Losses&) const = default;
+};
+
+// Written before the ring becomes visible.
+struct RingIdentity {
+  std::uint64_t magic = kRingMagic;
+  std::uint32_t version = kFormatVersion;
+  std::int32_t pid = 0;
+  // Random. Its low bits are the tag in this process's handles.
+  std::uint64_t process_id = 0;
+  std::uint64_t pid_namespace = 0;
+  std::uint64_t time_namespace = 0;
+  Nanoseconds started = 0;
+  Nanoseconds epoch_offset = 0;
+  HostName host{};
+  BootId boot{};
+  std::int32_t library_version = 0;
+  Vendor vendor = Vendor::kUnknown;
+  std::uint8_t abi = 0;
+  std::array<std::uint8_t, 2> unused{};
+  // NAME=VALUE, each followed by a NUL.
+  std::array<char, 8016> environment{};
+};
+static_assert(sizeof(RingIdentity) == 8192);
+
+struct RingStatus {
+  // A robust futex, held while a communicator is open: the kernel sets FUTEX_OWNER_DIED and wakes
+  // its waiter at the very start of the process's death. 0 when not held.
+  std::uint32_t lifeline = 0;
+  // As wait(2) would give it. Valid once `exited` is set, which exit(3) does.
+  std::int32_t wait_status = 0;
+  Nanoseconds exited = 0;
+  // Renewed every kHeartbeatPeriod while the lifeline is held.
+  Nanoseconds heartbeat = 0;
+  std::uint32_t communicators = 0;
+  // May exceed the table's size.
+  std::uint32_t lanes = 0;
+  Losses losses;
+  KernelEvents kernel_events = KernelEvents::kOn;
+  // The library really delivers kernel events.
+  Flag kernel_seen = 0;
+  std::array<std::uint8_t, 6> unused{};
+  // The last serials taken. Different threads advance them, so each has a cache line.
+  alignas(64) std::uint64_t calls = 0;
+  alignas(64) std::uint64_t proxy_operations = 0;
+};
+static_assert(sizeof(RingStatus) == 192);
+
+// One rank's membership of a communicator.
+struct CommunicatorSlot {
+  // The same on all its ranks.
+  std::uint64_t id = 0;
+  Nanoseconds created = 0;
+  // When it was destroyed or aborted; the library does not say which.
+  Nanoseconds closed = 0;
+  // -1 and 0 where unknown: before ABI v4, the rank comes with the first call and the size never.
+  std::int32_t rank = -1;
+  std::int32_t size = 0;
+  std::int32_t nodes = 0;
+  std::int32_t thread = 0;
+  Flag captured = 0;
+  Flag replayed = 0;
+  // A graph was captured with kernel events off, so some of its replays may be invisible.
+  Flag replays_uncertain = 0;
+  // A lane did not fit, so some calls have no position.
+  Flag lanes_incomplete = 0;
+  std::array<char, 20> bus_id{};
+  std::array<char, 64> name{};
+
+  bool operator==(const CommunicatorSlot&) const = default;
+};
+static_assert(sizeof(CommunicatorSlot) == 128);
+
+// A lane is a sequence of calls that the library matches by order: all collectives of a
+// communicator, or its sends to one peer, or its receives from one.
+enum class LaneKind : std::uint8_t { kCollectives, kSends, kReceives };
+
+struct LaneKey {
+  std::uint16_t communicator = 0;
+  LaneKind kind = LaneKind::kCollectives;
+  std::int32_t peer = 0;
+
+  constexpr std::uint64_t packed() const {
+    return std::uint64_t{communicator} << 32 | static_cast<std::uint64_t>(kind) << 30 |
+           (static_cast<std::uint32_t>(peer) & 0x3fffffff);
+  }
+  bool operator==(const LaneKey&) const = default;
+};
+
+struct LaneSlot {
+  // Twice the number of calls in the digest, plus one while it is being updated.
+  std::uint64_t revision = 0;
+  LaneKey key;
+  Digest digest;
+};
+static_assert(sizeof(LaneSlot) == 80);
+
+// How far the host has come with the group that a call ends.
+enum class HostPhase : std::uint8_t { kUnknown, kGrouping, kSubmitting, kReturned };
+
+struct CallSlot {
+  std::uint64_t serial = 0;
+  // In its lane, from 1. It is 0 until known: a send's peer, for one, is known only at launch.
+  std::uint64_t position = 0;
+  std::uint64_t count = 0;
+  Nanoseconds issued = 0;
+  // When the library had connected and planned it. Some calls are never reported as launched.
+  Nanoseconds launched = 0;
+  // When the library's polling thread noticed the first channel start and the last one end.
+  Nanoseconds kernel_started = 0;
+  Nanoseconds kernel_ended = 0;
+  // When one of its proxy operations last finished, or one without a slot last moved.
+  Nanoseconds proxy_moved = 0;
+  // The same kernel times on the GPU's clock: nanoseconds on NVIDIA, wall-clock ticks on AMD.
+  std::uint64_t device_started = 0;
+  std::uint64_t device_ended = 0;
+  // Calls of one group share this, and run concurrently.
+  std::uint32_t group = 0;
+  // Root or peer, as a rank of the communicator; -1 while unknown.
+  std::int32_t peer = -1;
+  std::int32_t thread = 0;
+  std::uint16_t communicator = 0;
+  Function function = Function::kUnknown;
+  DataType datatype = DataType::kUnknown;
+  Reduction reduction = Reduction::kUnknown;
+  Algorithm algorithm = Algorithm::kUnknown;
+  Protocol protocol = Protocol::kUnknown;
+  std::uint8_t channels = 0;
+  HostPhase host_phase = HostPhase::kUnknown;
+  Flag expects_kernel = 0;
+  Flag replay = 0;
+  // Its place among this rank's calls is that of its launch, as in communicators with graphs.
+  Flag ordered_by_launch = 0;
+  std::uint16_t kernels_started = 0;
+  std::uint16_t kernels_ended = 0;
+  std::uint16_t proxies_queued = 0;
+  std::uint16_t proxies_finished = 0;
+  // The proxy saw the GPU produce or consume data, which proves that the kernel began.
+  Flag moved_data = 0;
+  std::array<std::uint8_t, 15> unused{};
+
+  constexpr bool kernel_finished() const {
+    return kernels_started > 0 && kernels_ended >= kernels_started;
+  }
+
+  constexpr LaneKey lane() const {
+    if (!is_point_to_point(function)) return {communicator, LaneKind::kCollectives, 0};
+    return {communicator, function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives,
+            peer};
+  }
+
+  // A send and its receive have the same signature.
+  constexpr Signature signature() const {
+    // An unknown function, such as an all-to-all with counts per peer, may differ in all else.
+    if (function == Function::kUnknown) return {};
+    return {is_point_to_point(function) ? Function::kSend : function, datatype,
+            reduces(function) ? reduction : Reduction::kUnknown, has_root(function) ? peer : 0,
+            count};
+  }
+
+  bool operator==(const CallSlot&) const = default;
+};
+static_assert(sizeof(CallSlot) == 128);
+
+enum class ProxyPhase : std::uint8_t { kQueued, kActive, kFinished };
+
+// The steps of one transfer that have passed each stage, in the order of the stages.
+struct ProxyCounters {
+  // Offered to the GPU (send) or to the network (receive).
+  std::uint32_t posted = 0;
+  // Filled by the GPU (send) or arrived (receive).
+  std::uint32_t filled = 0;
+  // Handed to the network (send) or to the GPU (receive).
+  std::uint32_t transmitted = 0;
+  std::uint32_t done = 0;
+
+  bool operator==(const ProxyCounters&) const = default;
+};
+
+// A proxy thread's work for one call, channel, peer and direction.
+struct ProxySlot {
+  std::uint64_t serial = 0;
+  // The serial of its call, and the index of its communicator, in the process that `origin` tags.
+  // With PXN that is another process of this node.
+  std::uint64_t call = 0;
+  // Its call's position; 0 if unknown.
+  std::uint64_t position = 0;
+  std::uint64_t call_bytes = 0;
+  Nanoseconds began = 0;
+  Nanoseconds moved = 0;
+  Nanoseconds last_posted = 0;
+  Nanoseconds last_sent = 0;
+  ProxyCounters counters;
+  std::uint32_t steps = 0;
+  std::uint32_t chunk_bytes = 0;
+  std::uint32_t step_bytes = 0;
+  std::uint32_t origin = 0;
+  std::int32_t rank = 0;
+  std::int32_t peer = 0;
+  std::uint16_t communicator = 0;
+  std::uint8_t channel = 0;
+  Flag is_send = 0;
+  ProxyPhase phase = ProxyPhase::kQueued;
+  Function function = Function::kUnknown;
+  Algorithm algorithm = Algorithm::kUnknown;
+  Protocol protocol = Protocol::kUnknown;
+  // How many steps can be in flight at once.
+  std::uint8_t window = 0;
+  // RCCL's number for the counter that changed last.
+  std::uint8_t last_counter = 0;
+  Flag has_rccl_counters = 0;
+  std::array<std::uint8_t, 13> unused{};
+
+  bool operator==(const ProxySlot&) const = default;
+};
+static_assert(sizeof(ProxySlot) == 128);
+
+// RCCL's numbers for its proxy counters (src/include/proxy_trace/proxy_trace.h).
+enum RcclCounter : std::uint8_t {
+  kRcclPosted = 0,
+  kRcclKernelCopyReady = 1,
+  kRcclReceived = 4,
+  kRcclTransmitted = 5,
+  kRcclFlushed = 6,
+  kRcclDone = 7,
+  kRcclRecvTail = 8,
+  kRcclTailOrHead = 9,
+  kRcclFifoSizeOrHeadCache = 10,
+  kRcclCounterCount = 11,
+  kRcclNoCounter = 100,
+};
+
+// What RCCL adds to the proxy slot of the same index, in its own units.
+struct RcclProxySlot {
+  std::uint64_t communicator_id = 0;
+  std::int64_t operation = 0;
+  std::int32_t function = 0;
+  std::int32_t protocol = 0;
+  std::int32_t pattern = 0;
+  std::uint32_t total_bytes = 0;
+  std::uint32_t step_bytes = 0;
+  std::int32_t steps = 0;
+  std::array<std::int64_t, kRcclCounterCount> counters{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -1};
+
+  bool operator==(const RcclProxySlot&) const = default;
+};
+static_assert(sizeof(RcclProxySlot) == 128);
+
+struct Ring {
+  static constexpr std::size_t kCommunicators = 12288;
+  static constexpr std::size_t kLanes = 20480;
+  static constexpr std::size_t kCalls = 32768;
+  static constexpr std::size_t kProxyOperations = 32768;
+
+  RingIdentity identity;
+  RingStatus status;
+  std::array<CommunicatorSlot, kCommunicators> communicators;
+  std::array<LaneSlot, kLanes> lanes;
+  std::array<CallSlot, kCalls> calls;
+  std::array<ProxySlot, kProxyOperations> proxy_operations;
+  // Only in the files of processes that use RCCL.
+  std::array<RcclProxySlot, kProxyOperations> rccl_operations;
+};
+static_assert(sizeof(Ring) < 16 * kMebibyte);
+
+constexpr std::size_t ring_file_size(Vendor vendor) {
+  return vendor == Vendor::kRccl ? sizeof(Ring) : offsetof(Ring, rccl_operations);
+}
+
+inline constexpr int kTagBits = 20;
+
+// Marks the handles of one process, so that those that PXN brings from another are recognised.
+constexpr std::uint32_t tag_of(std::uint64_t process_id) {
+  return static_cast<std::uint32_t>(process_id >> 1) & ((1U << kTagBits) - 1);
+}
+
+}  // namespace ringside

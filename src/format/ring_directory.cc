@@ -1,0 +1,147 @@
+#include "format/ring_directory.h"
+
+#include <fmt/core.h>
+#include <sys/file.h>
+
+#include "format/errors.h"
+#include "format/ring_reader.h"
+
+namespace ringside {
+namespace {
+
+// A recording names the path, so nothing is touched unless it is plainly one of ours.
+Descriptor open_own_directory(const Path& path) {
+  Descriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  const bool ours = directory && path.filename().string().starts_with(kRingDirectoryPrefix) &&
+                    fstat(directory.get(), &status) == 0 && status.st_uid == geteuid();
+  return ours ? std::move(directory) : Descriptor();
+}
+
+bool try_lock(const Descriptor& directory) {
+  return flock(directory.get(), LOCK_EX | LOCK_NB) == 0;
+}
+
+Path folder_of(const Path& ring_directory) {
+  std::error_code none_if_missing;
+  return std::filesystem::read_symlink(ring_directory / kFolderLinkName, none_if_missing);
+}
+
+void remove_directory(const Path& path) {
+  std::error_code left_for_a_later_sweep;
+  std::filesystem::remove_all(path, left_for_a_later_sweep);
+}
+
+// Returns false if the recording cannot be written; the rings then stay for a later try.
+bool save_recovered(Folder& folder, const AgentLog& history) try {
+  folder.log.agent.finished = 1;
+  FolderWriter writer(folder.path);
+  writer.write_full_copy(folder.log);
+  if (folder.log.agent.trace != 0) writer.append_history(history);
+  // The links of a plugin that ran alone would now dangle.
+  for (const Path& link : list_rings(folder.path)) unlink(link.c_str());
+  return true;
+} catch (const std::system_error&) {
+  return false;
+}
+
+void sweep(const Path& path) {
+  const Descriptor directory = open_own_directory(path);
+  // Without its link, a directory is still being set up.
+  const Path folder_path = folder_of(path);
+  if (!directory || folder_path.empty() || !try_lock(directory)) return;
+  Folder folder = read_folder_state(folder_path);
+  AgentLog history;
+  if (!read_rings(path, folder, &history).empty()) return;
+  const bool recording_exists = access(folder_path.c_str(), F_OK) == 0;
+  if (!recording_exists || save_recovered(folder, history)) remove_directory(path);
+}
+
+}  // namespace
+
+RingDirectory RingDirectory::create(const Path& agent_folder) {
+  const char* root = node_local_root();
+  if (root == nullptr) {
+    throw std::system_error(ENOSPC, std::generic_category(),
+                            "no room in /dev/shm, /tmp or /var/tmp");
+  }
+  std::string path = fmt::format("{}/{}XXXXXX", root, kRingDirectoryPrefix);
+  if (mkdtemp(path.data()) == nullptr) throw_errno("cannot create " + path);
+  Descriptor lock = open_own_directory(path);
+  flock(lock.get(), LOCK_EX);
+  std::filesystem::create_symlink(agent_folder, Path(path) / kFolderLinkName);
+  return {path, std::move(lock)};
+}
+
+void RingDirectory::announce_agent(pid_t pid) const {
+  std::error_code only_stacks_depend_on_it;
+  std::filesystem::create_symlink(fmt::format("{} {}", pid, pid_namespace()),
+                                  path_ / kAgentLinkName, only_stacks_depend_on_it);
+}
+
+void RingDirectory::remove() {
+  remove_directory(path_);
+  release();
+}
+
+std::vector<Path> list_rings(const Path& directory) {
+  std::vector<Path> rings;
+  for (const std::string& name : list_directory(directory)) {
+    if (name.ends_with(kRingSuffix)) rings.push_back(directory / name);
+  }
+  return rings;
+}
+
+std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder, AgentLog* history) {
+  std::set<std::uint64_t> running;
+  for (const Path& path : list_rings(directory)) {
+    try {
+      const MappedRing ring(path);
+      const std::uint64_t id = ring->identity.process_id;
+      ProcessLog* process_history = history != nullptr ? &history->processes[id] : nullptr;
+      if (read_unwatched_ring(*ring, folder.log.processes[id], process_history)) running.insert(id);
+    } catch (const DamagedData& error) {
+      struct stat status {};
+      if (lstat(path.c_str(), &status) != 0) continue;  // Its agent has just saved and removed it.
+      folder.problems.push_back(
+          S_ISLNK(status.st_mode)
+              ? fmt::format("the data of {} is on its own node; run `ringside why` there",
+                            folder.path.filename().string())
+              : fmt::format("{} cannot be read: {}", path.string(), error.what()));
+    }
+  }
+  return running;
+}
+
+std::set<std::uint64_t> recover_rings(Folder& folder) {
+  const AgentRecord& agent = folder.log.agent;
+  const Path path = agent.ring_directory;
+  if (agent.finished != 0 || agent.boot != text_of(boot_id())) return {};
+  const Descriptor directory = open_own_directory(path);
+  // A copy of a recording is a record of its moment, and leaves the rings to the original.
+  std::error_code not_the_same;
+  const Path original = folder_of(path);
+  const bool is_copy = access(original.c_str(), F_OK) == 0 &&
+                       !std::filesystem::equivalent(original, folder.path, not_the_same);
+  if (!directory || is_copy || original.filename() != folder.path.filename()) return {};
+
+  const bool agent_gone = try_lock(directory);
+  AgentLog history;
+  std::set<std::uint64_t> running = read_rings(path, folder, agent.trace != 0 ? &history : nullptr);
+  if (agent_gone && running.empty() && save_recovered(folder, history)) remove_directory(path);
+  return running;
+}
+
+void sweep_stale_rings() {
+  for (const Path root : kNodeLocalRoots) {
+    for (const std::string& name : list_directory(root)) {
+      try {
+        if (name.starts_with(kRingDirectoryPrefix)) sweep(root / name);
+      } catch (const NewerFormat&) {
+        continue;  // A newer Ringside's, and for it to sweep.
+      }
+    }
+  }
+}
+
+}  // namespace ringside

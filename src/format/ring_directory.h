@@ -1,0 +1,47 @@
+// The node-local directory in which an agent's processes put their rings. Its owner holds a lock on
+// it, so that one left behind by a killed agent can be told, saved into its recording and removed.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "format/folder.h"
+#include "format/ring_names.h"
+
+namespace ringside {
+
+class RingDirectory {
+ public:
+  // Throws std::system_error.
+  static RingDirectory create(const Path& agent_folder);
+
+  const Path& path() const { return path_; }
+  // Lets the plugin name the agent as the one process that may trace it.
+  void announce_agent(pid_t pid) const;
+  // Gives up this process's share of the lock. The directory stays.
+  void release() { lock_ = {}; }
+  void remove();
+
+ private:
+  RingDirectory(Path path, Descriptor lock) : path_(std::move(path)), lock_(std::move(lock)) {}
+
+  Path path_;
+  Descriptor lock_;
+};
+
+std::vector<Path> list_rings(const Path& directory);
+
+// Reads the rings in `directory` into the folder's tables, and returns the processes that still
+// run.
+std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder,
+                                   AgentLog* history = nullptr);
+
+// Brings a folder up to date from its agent's rings, if they are on this machine, and returns the
+// processes that still run. If neither they nor the agent do, saves the result and removes the
+// rings.
+std::set<std::uint64_t> recover_rings(Folder& folder);
+
+// Does the same for every ring directory that this user's killed agents have left on this machine.
+void sweep_stale_rings();
+
+}  // namespace ringside

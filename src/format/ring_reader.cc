@@ -1,0 +1,256 @@
+#include "format/ring_reader.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <unordered_map>
+
+#include "format/errors.h"
+#include "format/shared_memory.h"
+#include "format/window.h"
+#include "support/procfs.h"
+
+namespace ringside {
+namespace {
+
+// A writer that has taken a serial publishes its slot within this time, unless it has died.
+constexpr Nanoseconds kPublishingTime = 50 * kMillisecond;
+constexpr Nanoseconds kFrozenAfter = 20 * kHeartbeatPeriod;
+
+// Rings have no checksum. Bounding the times keeps the arithmetic on a damaged one defined.
+template <class... Times>
+bool plausible(Times... times) {
+  return ((times >= 0 && times < kNever / 4) && ...);
+}
+
+void read_identity(const RingIdentity& ring, IdentityRecord& identity) {
+  if (identity.pid == 0) identity.pid = ring.pid;
+  identity.host = text_of(ring.host);
+  identity.boot = text_of(ring.boot);
+  const std::string_view environment(ring.environment.data(), ring.environment.size());
+  identity.environment = environment.substr(0, environment.find_last_not_of('\0') + 1);
+  identity.started = ring.started;
+  identity.epoch_offset = ring.epoch_offset;
+  identity.library_version = ring.library_version;
+  identity.vendor = ring.vendor;
+  identity.abi = ring.abi;
+}
+
+void read_communicators(const Ring& ring, ProcessLog& process) {
+  const std::size_t count =
+      std::min<std::size_t>(shared::load(ring.status.communicators), Ring::kCommunicators);
+  for (std::size_t index = 0; index < count; ++index) {
+    const CommunicatorSlot slot = shared::copy_out(ring.communicators[index]);
+    if (plausible(slot.created, slot.closed)) {
+      process.communicators.put({slot, static_cast<std::uint16_t>(index)});
+    }
+  }
+}
+
+void read_lanes(const Ring& ring, ProcessLog& process) {
+  constexpr int kTries = 64;
+  const std::size_t count = std::min<std::size_t>(shared::load(ring.status.lanes), Ring::kLanes);
+  for (std::size_t index = 0; index < count; ++index) {
+    LaneSlot slot;
+    bool intact = false;
+    for (int tries = 0; tries < kTries && !intact; ++tries) {
+      slot = shared::copy_out(ring.lanes[index]);
+      intact = slot.revision % 2 == 0 && shared::load(ring.lanes[index].revision) == slot.revision;
+    }
+    if (slot.revision < 2) continue;
+    const LaneRecord* known = process.lanes.find(slot.key.packed());
+    const Digest older = known != nullptr ? known->digest : Digest{};
+    process.lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
+  }
+}
+
+CallSlot read_call(const Ring& ring, std::uint64_t serial) {
+  CallSlot call = shared::read_slot(ring.calls[serial % Ring::kCalls]);
+  if (!plausible(call.issued, call.launched, call.kernel_started, call.kernel_ended,
+                 call.proxy_moved)) {
+    call.serial = 0;
+  }
+  return call;
+}
+
+void read_calls(const Ring& ring, bool writer_ended, ProcessLog& process) {
+  for (CallRecord& call : process.calls) {
+    if (call.overwritten != 0) continue;
+    const CallSlot current = read_call(ring, call.serial);
+    call.overwritten = static_cast<Flag>(current.serial != call.serial);
+    if (call.overwritten == 0) static_cast<CallSlot&>(call) = current;
+  }
+
+  StatusRecord& status = process.status;
+  const std::uint64_t newest = std::min<std::uint64_t>(shared::load(ring.status.calls), kNever);
+  if (newest > status.calls_read && newest - status.calls_read > Ring::kCalls) {
+    status.calls_missed += newest - Ring::kCalls - status.calls_read;
+    status.calls_read = newest - Ring::kCalls;
+  }
+  bool unpublished_before = false;
+  for (std::uint64_t serial = status.calls_read + 1; serial <= newest; ++serial) {
+    const CallSlot call = read_call(ring, serial);
+    if (call.serial == serial) {
+      process.calls.put({call});
+    } else if (!writer_ended && shared::load(ring.status.calls) - serial < kRecentCalls) {
+      // Another thread is still writing it. The next drain resumes here.
+      unpublished_before = true;
+    } else {
+      status.calls_missed += 1;
+    }
+    if (!unpublished_before) status.calls_read = serial;
+  }
+}
+
+void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& process,
+                           ProcessLog* history) {
+  const std::uint64_t newest = shared::load(ring.status.proxy_operations);
+  const std::uint64_t used = std::min<std::uint64_t>(newest, Ring::kProxyOperations);
+  const Nanoseconds settled = now - kPublishingTime;
+
+  // Newest first, so that the last finished ones of each communicator are met first.
+  std::vector<ProxyRecord> kept;
+  std::vector<ProxyRecord> newly_finished;
+  std::unordered_map<std::uint64_t, std::size_t> finished_count;
+  const auto has_room_for = [&](const ProxyRecord& finished) {
+    const std::uint64_t communicator = std::uint64_t{finished.origin} << 16 | finished.communicator;
+    return finished_count[communicator]++ < kFinishedProxyOperationsKept;
+  };
+  for (std::uint64_t age = 0; age < used; ++age) {
+    const ProxyRecord operation{
+        read_proxy_operation(ring, (newest - age) % Ring::kProxyOperations)};
+    if (operation.serial == 0 ||
+        !plausible(operation.began, operation.moved, operation.last_posted, operation.last_sent)) {
+      continue;
+    }
+    const bool finished = operation.phase == ProxyPhase::kFinished;
+    if (!finished || has_room_for(operation)) kept.push_back(operation);
+    if (history != nullptr && finished && operation.moved > process.status.proxies_read &&
+        operation.moved <= settled) {
+      newly_finished.push_back(operation);
+    }
+  }
+  // A quiet communicator's last operations outlive their slots.
+  for (std::size_t index = process.proxy_operations.size(); index-- > 0;) {
+    const ProxyRecord& old = process.proxy_operations[index];
+    const bool overwritten =
+        shared::load(ring.proxy_operations[old.serial % Ring::kProxyOperations].serial) !=
+        old.serial;
+    if (overwritten && old.phase == ProxyPhase::kFinished && has_room_for(old)) kept.push_back(old);
+  }
+
+  const auto put_all = [](std::vector<ProxyRecord>& rows, Table<ProxyRecord>& table) {
+    std::sort(rows.begin(), rows.end(), [](const ProxyRecord& left, const ProxyRecord& right) {
+      return left.serial < right.serial;
+    });
+    for (const ProxyRecord& row : rows) table.put(row);
+  };
+  process.proxy_operations = {};
+  put_all(kept, process.proxy_operations);
+  if (history != nullptr) put_all(newly_finished, history->proxy_operations);
+  process.status.proxies_read = settled;
+}
+
+Nanoseconds last_sign_of_life(const Ring& ring) {
+  const Nanoseconds heartbeat = shared::load(ring.status.heartbeat);
+  return plausible(heartbeat) ? std::max(heartbeat, ring.identity.started) : ring.identity.started;
+}
+
+bool is_running_here(const RingIdentity& identity) {
+  if (identity.boot != boot_id()) return false;
+  const auto status = read_process_status(translate_pid(identity.pid_namespace, identity.pid));
+  if (!status || status->zombie) return false;
+  // A process that started after the ring was made has merely inherited the pid.
+  const auto started =
+      static_cast<Nanoseconds>(status->start_ticks) * (kSecond / sysconf(_SC_CLK_TCK));
+  const Nanoseconds suspended = read_clock(CLOCK_BOOTTIME) - monotonic_now();
+  return started - suspended + clock_shift_to(identity) <= identity.started + kSecond;
+}
+
+}  // namespace
+
+MappedRing::MappedRing(const Path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) throw DamagedData(std::strerror(errno));
+  RingIdentity identity;
+  if (pread(file.get(), &identity, sizeof identity, 0) != sizeof identity ||
+      identity.magic != kRingMagic) {
+    throw DamagedData("it is not a ring");
+  }
+  if (identity.version > kFormatVersion) throw NewerFormat(identity.version);
+  const std::size_t size = ring_file_size(identity.vendor);
+  if (static_cast<std::size_t>(status.st_size) < size) throw DamagedData("it is cut short");
+  if (identity.process_id == 0 || !plausible(identity.started) ||
+      identity.epoch_offset < -kNever / 4 || identity.epoch_offset > kNever / 4 * 3) {
+    throw DamagedData("its header is damaged");
+  }
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) throw DamagedData(std::strerror(errno));
+  ring_.reset(static_cast<const Ring*>(memory),
+              [memory, size](const Ring*) { munmap(memory, size); });
+}
+
+Nanoseconds clock_shift_to(const RingIdentity& process) {
+  return process.time_namespace == time_namespace() ? 0 : epoch_offset() - process.epoch_offset;
+}
+
+void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessLog* history) {
+  if (process.identity.started == 0) read_identity(ring.identity, process.identity);
+  process.status.kernel_events = shared::load(ring.status.kernel_events);
+  process.status.kernel_seen = shared::load(ring.status.kernel_seen);
+  process.status.losses = shared::copy_out(ring.status.losses);
+  // In this order, a closed communicator has all its calls, and a digest all the calls behind it.
+  read_communicators(ring, process);
+  read_lanes(ring, process);
+  read_calls(ring, now == kNever, process);
+  read_proxy_operations(ring, now, process, history);
+  for (const CallRecord& call : trim_window(process)) {
+    if (history != nullptr) history->calls.put(call);
+  }
+}
+
+bool ring_is_filling(const Ring& ring, const ProcessLog& process) {
+  return shared::load(ring.status.calls) - process.status.calls_read > Ring::kCalls / 8;
+}
+
+void note_alive(const Ring& ring, Nanoseconds now, StatusRecord& status) {
+  const bool beats = (shared::load(ring.status.lifeline) & FUTEX_TID_MASK) != 0;
+  status.observed = now;
+  status.frozen = static_cast<Flag>(beats && now - last_sign_of_life(ring) > kFrozenAfter);
+}
+
+void note_unwatched_end(const Ring& ring, StatusRecord& status) {
+  const Nanoseconds exited = shared::load(ring.status.exited);
+  if (exited != 0 && plausible(exited)) {
+    status.ended = exited;
+    status.wait_status = shared::load(ring.status.wait_status);
+  } else {
+    status.ended = std::max(last_sign_of_life(ring), status.observed);
+    status.end_slack = kHeartbeatPeriod * 3 / 2;
+  }
+  status.observed = status.ended;
+}
+
+bool read_unwatched_ring(const Ring& ring, ProcessLog& process, ProcessLog* history) {
+  const std::uint32_t lifeline = shared::load(ring.status.lifeline);
+  const bool died = (lifeline & FUTEX_OWNER_DIED) != 0;
+  const bool running = !died && is_running_here(ring.identity);
+  const Nanoseconds now = monotonic_now() + clock_shift_to(ring.identity);
+  drain_ring(ring, running ? now : kNever, process, history);
+  StatusRecord& status = process.status;
+  if (status.ended != 0) return false;
+  if (running) {
+    note_alive(ring, now, status);
+  } else if (died || shared::load(ring.status.exited) != 0 ||
+             (lifeline == 0 && ring.identity.boot == boot_id())) {
+    note_unwatched_end(ring, status);
+  } else {
+    // It runs elsewhere, or this is a copy that was taken while it ran.
+    status.observed = std::max(status.observed, last_sign_of_life(ring));
+  }
+  return running;
+}
+
+}  // namespace ringside

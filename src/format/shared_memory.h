@@ -1,0 +1,80 @@
+// Access to memory that another thread or process reads or writes at the same time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace ringside::shared {
+
+template <class Value>
+Value load(const Value& field) {
+  Value value;
+  __atomic_load(&field, &value, __ATOMIC_ACQUIRE);
+  return value;
+}
+
+template <class Value>
+void store(Value& field, std::type_identity_t<Value> value) {
+  __atomic_store(&field, &value, __ATOMIC_RELEASE);
+}
+
+// For a counter with one writer, which needs no locked instruction.
+template <class Value>
+void increment(Value& counter) {
+  store(counter, static_cast<Value>(load(counter) + 1));
+}
+
+// For a counter with many writers. Returns the new value.
+template <class Value>
+Value claim(Value& counter) {
+  return __atomic_add_fetch(&counter, 1, __ATOMIC_ACQ_REL);
+}
+
+template <class Value>
+bool replace(Value& field, Value expected, Value desired) {
+  return __atomic_compare_exchange_n(&field, &expected, desired, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_ACQUIRE);
+}
+
+using Word [[gnu::may_alias]] = std::uint64_t;
+
+// Word by word, in order: no field is torn, but fields may be of different moments.
+template <class Record>
+Record copy_out(const Record& source) {
+  static_assert(sizeof(Record) % sizeof(Word) == 0 && alignof(Record) >= alignof(Word));
+  Record record;
+  for (std::size_t word = 0; word < sizeof(Record) / sizeof(Word); ++word) {
+    reinterpret_cast<Word*>(&record)[word] =
+        __atomic_load_n(reinterpret_cast<const Word*>(&source) + word, __ATOMIC_ACQUIRE);
+  }
+  return record;
+}
+
+template <class Record>
+void copy_in(Record& target, const Record& record, std::size_t first_word = 0) {
+  static_assert(sizeof(Record) % sizeof(Word) == 0 && alignof(Record) >= alignof(Word));
+  for (std::size_t word = first_word; word < sizeof(Record) / sizeof(Word); ++word) {
+    __atomic_store_n(reinterpret_cast<Word*>(&target) + word,
+                     reinterpret_cast<const Word*>(&record)[word], __ATOMIC_RELEASE);
+  }
+}
+
+// Slots that are reused begin with a serial number, which is 0 while the rest is rewritten.
+template <class Slot>
+void publish(Slot& slot, const Slot& content) {
+  store(slot.serial, 0);
+  copy_in(slot, content, 1);
+  store(slot.serial, content.serial);
+}
+
+// A slot's content. Its serial is 0 if it was empty, or was rewritten meanwhile.
+template <class Slot>
+Slot read_slot(const Slot& slot) {
+  Slot content = copy_out(slot);
+  if (load(slot.serial) != content.serial) content.serial = 0;
+  return content;
+}
+
+}  // namespace ringside::shared

@@ -1,0 +1,108 @@
+// The words of collective communication, for every vendor. Recordings store these numbers: append
+// only. A reader may meet numbers it does not know, and shows them as unknown.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace ringside {
+
+enum class Function : std::uint8_t {
+  kUnknown,
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kBroadcast,
+  kReduce,
+  kSend,
+  kRecv,
+  kAllToAll,
+  kGather,
+  kScatter,
+};
+
+enum class DataType : std::uint8_t {
+  kUnknown,
+  kInt8,
+  kUint8,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kFloat16,
+  kFloat32,
+  kFloat64,
+  kBfloat16,
+  kFloat8E4M3,
+  kFloat8E5M2,
+};
+
+enum class Reduction : std::uint8_t { kUnknown, kSum, kProduct, kMax, kMin, kAverage, kCustom };
+
+enum class Algorithm : std::uint8_t {
+  kUnknown,
+  kTree,
+  kRing,
+  kCollNetDirect,
+  kCollNetChain,
+  kNvls,
+  kNvlsTree,
+  kPat,
+};
+
+enum class Protocol : std::uint8_t { kUnknown, kLL, kLL128, kSimple };
+
+enum class Vendor : std::uint8_t { kUnknown, kNccl, kRccl };
+
+// The table's entry for `value`, or its first entry if the value is not in it.
+template <class Entry, std::size_t Size, class Enum>
+constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
+  const auto index = static_cast<std::size_t>(value);
+  return table[index < Size ? index : 0];
+}
+
+constexpr const char* name_of(Function function) {
+  return entry_for(
+      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce",
+                 "Send", "Recv", "AllToAll", "Gather", "Scatter"},
+      function);
+}
+
+constexpr const char* name_of(DataType type) {
+  return entry_for(
+      std::array{"unknown type", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16",
+                 "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2"},
+      type);
+}
+
+constexpr const char* name_of(Reduction reduction) {
+  return entry_for(std::array{"unknown", "sum", "product", "max", "min", "average", "custom"},
+                   reduction);
+}
+
+constexpr std::uint64_t size_of(DataType type) {
+  return entry_for(std::array{1, 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}, type);
+}
+
+constexpr bool is_point_to_point(Function function) {
+  return function == Function::kSend || function == Function::kRecv;
+}
+
+constexpr bool has_root(Function function) {
+  return function == Function::kBroadcast || function == Function::kReduce ||
+         function == Function::kGather || function == Function::kScatter;
+}
+
+constexpr bool reduces(Function function) {
+  return function == Function::kAllReduce || function == Function::kReduce ||
+         function == Function::kReduceScatter;
+}
+
+// No rank can finish such a collective before every rank has begun it.
+constexpr bool synchronizes(Function function) {
+  return function == Function::kAllReduce || function == Function::kAllGather ||
+         function == Function::kReduceScatter || function == Function::kAllToAll;
+}
+
+}  // namespace ringside

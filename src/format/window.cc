@@ -1,0 +1,127 @@
+#include "format/window.h"
+
+#include <unordered_map>
+
+namespace ringside {
+namespace {
+
+// A rarely used communicator keeps this many calls, however busy the others are.
+constexpr std::size_t kRecentCallsPerCommunicator = 64;
+constexpr std::size_t kRecentCallsPerClosedCommunicator = 4;
+
+bool has_visible_end(const CallRecord& call, const ProcessLog& process) {
+  return call.launched != 0 &&
+         ((call.expects_kernel != 0 && process.status.kernel_seen != 0) || call.proxies_queued > 0);
+}
+
+// Calls `visit(index, wait, end)` for each call of the window whose wait is known.
+template <class Visit>
+void for_each_wait(const ProcessLog& process, Visit visit) {
+  const Table<CallRecord>& calls = process.calls;
+  Nanoseconds previous_end = 0;
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    const CallRecord& call = calls[index];
+    Nanoseconds end = end_of(call);
+    if (!has_visible_end(call, process)) {
+      // All that shows is when the host went on to its next call.
+      const bool has_next = index + 1 < calls.size() && calls[index + 1].serial == call.serial + 1;
+      end = has_next ? calls[index + 1].issued : 0;
+    }
+    if (end == 0) continue;
+    // Connecting comes before the launch, and is no precedent for later calls.
+    Nanoseconds begin = std::max(call.issued, call.launched);
+    if (previous_end <= end) begin = std::max(begin, previous_end);
+    visit(index, std::max<Nanoseconds>(end - begin, 0), end);
+    // Calls of one group wait together.
+    if (index + 1 == calls.size() || calls[index + 1].group != call.group) previous_end = end;
+  }
+}
+
+void add_to_totals(Table<TotalRecord>& totals, const CallRecord& call, Nanoseconds wait) {
+  const TotalRecord blank = TotalRecord::for_call(call);
+  TotalRecord* found = totals.find(blank.key());
+  TotalRecord& total = found != nullptr ? *found : totals.put(blank);
+  Nanoseconds& longest = total.calls == 0 ? total.first_wait : total.longest_wait;
+  longest = std::max(longest, wait);
+  total.calls += 1;
+  total.bytes += call.bytes();
+  total.total_wait = std::min(total.total_wait + wait, kNever);
+}
+
+std::vector<bool> calls_to_keep(const ProcessLog& process) {
+  struct Newer {
+    std::size_t calls = 0;
+    bool one_finished = false;
+  };
+  const Table<CallRecord>& calls = process.calls;
+  std::unordered_map<std::uint16_t, Newer> newer_by_communicator;
+  std::vector<bool> keep(calls.size());
+  for (std::size_t index = calls.size(); index-- > 0;) {
+    const CallRecord& call = calls[index];
+    Newer& newer = newer_by_communicator[call.communicator];
+    const CommunicatorRecord* communicator = process.communicators.find(call.communicator);
+    const bool open = communicator != nullptr && communicator->closed == 0;
+    const bool finished = end_of(call) != 0;
+    // A communicator runs its calls in order, so a later one's end implies this one's.
+    const bool unfinished = !finished && !newer.one_finished && call.overwritten == 0 &&
+                            (has_visible_end(call, process) || call.position == 0 ||
+                             call.group == calls[calls.size() - 1].group);
+    keep[index] =
+        unfinished || calls.size() - index <= kRecentCalls ||
+        newer.calls < (open ? kRecentCallsPerCommunicator : kRecentCallsPerClosedCommunicator);
+    newer.calls += 1;
+    newer.one_finished = newer.one_finished || finished;
+  }
+  return keep;
+}
+
+}  // namespace
+
+Nanoseconds end_of(const CallRecord& call) {
+  if (call.kernel_finished()) return call.kernel_ended;
+  const bool only_proxies_tell = call.expects_kernel == 0 && call.proxies_queued > 0;
+  return only_proxies_tell && call.proxies_finished >= call.proxies_queued ? call.proxy_moved : 0;
+}
+
+Nanoseconds last_movement_of(const CallRecord& call) {
+  return std::max(
+      {call.issued, call.launched, call.kernel_started, call.kernel_ended, call.proxy_moved});
+}
+
+std::vector<CallRecord> trim_window(ProcessLog& process) {
+  if (process.calls.size() <= kRecentCalls) return {};
+  const std::vector<bool> keep = calls_to_keep(process);
+  std::vector<Nanoseconds> waits(keep.size());
+  for_each_wait(process,
+                [&](std::size_t index, Nanoseconds wait, Nanoseconds) { waits[index] = wait; });
+
+  std::vector<CallRecord> removed;
+  std::size_t next = 0;
+  process.calls.erase_if([&](const CallRecord& call) {
+    const std::size_t index = next++;
+    if (keep[index]) return false;
+    add_to_totals(process.totals, call, waits[index]);
+    removed.push_back(call);
+    return true;
+  });
+  return removed;
+}
+
+Table<TotalRecord> totals_until(const ProcessLog& process, Nanoseconds limit) {
+  Table<TotalRecord> totals = process.totals;
+  for_each_wait(process, [&](std::size_t index, Nanoseconds wait, Nanoseconds end) {
+    if (end < limit) add_to_totals(totals, process.calls[index], wait);
+  });
+  return totals;
+}
+
+Nanoseconds usual_wait(const Table<TotalRecord>& totals, const CallRecord& call) {
+  if (const TotalRecord* alike = totals.find(TotalRecord::for_call(call).key())) {
+    return alike->calls > 1 ? alike->longest_wait : alike->first_wait;
+  }
+  Nanoseconds longest = 0;
+  for (const TotalRecord& total : totals) longest = std::max(longest, total.longest_wait);
+  return longest;
+}
+
+}  // namespace ringside

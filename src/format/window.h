@@ -1,0 +1,27 @@
+// The flight recorder's rule: recent calls in full, totals for the rest.
+#pragma once
+
+#include <vector>
+
+#include "format/log.h"
+
+namespace ringside {
+
+inline constexpr std::size_t kRecentCalls = 1024;
+
+// When the call ended, as far as the process's own events show; 0 if they do not.
+Nanoseconds end_of(const CallRecord& call);
+
+// The last sign of life of a call.
+Nanoseconds last_movement_of(const CallRecord& call);
+
+// Moves calls that are neither recent nor unfinished into the totals, and returns them.
+std::vector<CallRecord> trim_window(ProcessLog& process);
+
+// The process's totals, with the calls of its window that ended before `limit` added.
+Table<TotalRecord> totals_until(const ProcessLog& process, Nanoseconds limit);
+
+// The longest that calls like this one have waited before; 0 without any precedent.
+Nanoseconds usual_wait(const Table<TotalRecord>& totals, const CallRecord& call);
+
+}  // namespace ringside

@@ -1,0 +1,161 @@
+#include "model/attempts.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "model/clocks.h"
+#include "model/communicators.h"
+#include "model/ranks.h"
+#include "support/environment.h"
+
+namespace ringside {
+namespace {
+
+using Processes = std::vector<std::unique_ptr<Process>>;
+
+// Agents write twice a second. One that was heard from this recently is taken to be running.
+constexpr Nanoseconds kRecently = 3 * kSecond;
+
+Processes take_processes(Recording& recording) {
+  const Nanoseconds now = epoch_now();
+  Processes processes;
+  std::set<std::uint64_t> seen;
+  for (Folder& folder : recording.folders) {
+    const AgentRecord& agent = folder.log.agent;
+    for (auto& [id, log] : folder.log.processes) {
+      // The same folder may have been copied in twice.
+      if (log.identity.started == 0 || !seen.insert(id).second) continue;
+      Process& process = *processes.emplace_back(std::make_unique<Process>());
+      process.id = id;
+      process.folder = folder.path;
+      process.log = std::move(log);
+      shift_times(process.log, process.log.identity.epoch_offset);
+      process.signalled = agent.signalled != 0 ? agent.signalled + agent.epoch_offset : 0;
+      process.killed = agent.killed != 0 ? agent.killed + agent.epoch_offset : 0;
+      process.stall_after = agent.stall_after;
+      process.running_here = recording.running_here.contains(id);
+      const StatusRecord& status = process.log.status;
+      process.running = process.running_here ||
+                        (status.ended == 0 && std::abs(now - status.observed) < kRecently);
+    }
+    folder.log.processes.clear();
+  }
+  std::sort(processes.begin(), processes.end(), [](const auto& left, const auto& right) {
+    return left->log.identity.started < right->log.identity.started;
+  });
+  return processes;
+}
+
+// Processes that share communicators, directly or not. This needs no clock.
+std::vector<Processes> connected_groups(Processes processes) {
+  std::unordered_map<const Process*, std::size_t> index_of;
+  for (std::size_t index = 0; index < processes.size(); ++index)
+    index_of[processes[index].get()] = index;
+  std::vector<std::size_t> parent(processes.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](std::size_t index) {
+    while (parent[index] != index) index = parent[index] = parent[parent[index]];
+    return index;
+  };
+  for (const Communicator& communicator : match_communicators(processes)) {
+    for (const Member& member : communicator.members) {
+      const std::size_t one = root(index_of[member.process]);
+      const std::size_t other = root(index_of[communicator.members.front().process]);
+      parent[std::max(one, other)] = std::min(one, other);
+    }
+  }
+  std::map<std::size_t, Processes> by_root;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    by_root[root(index)].push_back(std::move(processes[index]));
+  }
+  std::vector<Processes> groups;
+  groups.reserve(by_root.size());
+  for (auto& [first, group] : by_root) groups.push_back(std::move(group));
+  return groups;
+}
+
+// Groups that share no communicator are still one attempt if a launcher started them together.
+struct Launch {
+  explicit Launch(Processes group) : processes(std::move(group)) {
+    for (const std::string_view name : kJobIdVariables)
+      key += processes[0]->setting(name).value_or("-");
+    for (const std::string_view name : kRestartVariables)
+      key += processes[0]->setting(name).value_or("-");
+    for (const auto& process : processes) {
+      if (const auto rank = process->launcher_rank()) ranks.insert(*rank);
+      last_observed = std::max(last_observed, process->log.status.observed);
+    }
+  }
+
+  bool can_absorb(const Launch& later) const {
+    const auto is_numbered = [](const Launch& launch) {
+      return launch.ranks.size() == launch.processes.size();
+    };
+    return key == later.key && is_numbered(*this) && is_numbered(later) &&
+           later.processes[0]->log.identity.started < last_observed &&
+           std::none_of(later.ranks.begin(), later.ranks.end(),
+                        [&](int rank) { return ranks.contains(rank); });
+  }
+
+  void absorb(Launch later) {
+    ranks.merge(later.ranks);
+    last_observed = std::max(last_observed, later.last_observed);
+    for (auto& process : later.processes) processes.push_back(std::move(process));
+  }
+
+  Processes processes;
+  std::string key;
+  std::set<int> ranks;
+  Nanoseconds last_observed = 0;
+};
+
+Job build_job(Processes processes) {
+  Job job;
+  job.processes = std::move(processes);
+  job.communicators = match_communicators(job.processes);
+  align_clocks(job);
+  identify_ranks(job);
+  job.started = kNever;
+  for (const auto& process : job.processes) {
+    job.started = std::min(job.started, process->log.identity.started);
+    job.last_observed = std::max(job.last_observed, process->log.status.observed);
+    job.running = job.running || process->running;
+  }
+  return job;
+}
+
+bool communicates(const Job& job) {
+  return std::any_of(job.communicators.begin(), job.communicators.end(),
+                     [](const Communicator& communicator) { return communicator.size > 1; }) ||
+         std::any_of(job.ranks.begin(), job.ranks.end(),
+                     [](const Rank& rank) { return !rank.calls.empty(); });
+}
+
+}  // namespace
+
+Attempts build_attempts(Recording recording) {
+  std::vector<Launch> launches;
+  for (Processes& group : connected_groups(take_processes(recording))) {
+    Launch launch(std::move(group));
+    const auto earlier = std::find_if(launches.rbegin(), launches.rend(), [&](const Launch& other) {
+      return other.can_absorb(launch);
+    });
+    if (earlier != launches.rend()) {
+      earlier->absorb(std::move(launch));
+    } else {
+      launches.push_back(std::move(launch));
+    }
+  }
+  Attempts attempts;
+  for (Launch& launch : launches) {
+    Job job = build_job(std::move(launch.processes));
+    if (communicates(job)) attempts.jobs.push_back(std::move(job));
+  }
+  attempts.folders = std::move(recording.folders);
+  return attempts;
+}
+
+}  // namespace ringside

@@ -1,0 +1,74 @@
+#include "model/communicators.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_set>
+
+namespace ringside {
+namespace {
+
+constexpr int kLargestCommunicator = 1 << 20;
+
+void complete(Communicator& communicator) {
+  std::vector<Member>& members = communicator.members;
+  std::sort(members.begin(), members.end(),
+            [](const Member& left, const Member& right) { return left.number < right.number; });
+  communicator.size = members.back().number + 1;
+  bool uncertain = false;
+  bool incomplete = false;
+  std::size_t replaying = 0;
+  for (const Member& member : members) {
+    const CommunicatorRecord& record = *member.record;
+    communicator.size = std::max(communicator.size, record.size);
+    if (communicator.name.empty()) communicator.name = text_of(record.name);
+    uncertain = uncertain || record.replays_uncertain != 0;
+    incomplete = incomplete || record.lanes_incomplete != 0;
+    replaying += record.replayed != 0 ? 1 : 0;
+  }
+  // Without kernel events, only a rank with network traffic hears of a graph's replays.
+  communicator.positions_agree = !incomplete && !(uncertain && replaying > 0);
+  communicator.counts_agree =
+      communicator.positions_agree || (!incomplete && replaying == members.size());
+}
+
+}  // namespace
+
+std::vector<Communicator> match_communicators(
+    const std::vector<std::unique_ptr<Process>>& processes) {
+  std::vector<Member> members;
+  for (const auto& process : processes) {
+    for (const CommunicatorRecord& record : process->log.communicators) {
+      if (record.rank >= 0 && record.rank < kLargestCommunicator &&
+          record.size <= kLargestCommunicator) {
+        members.push_back({.number = record.rank, .process = process.get(), .record = &record});
+      }
+    }
+  }
+  std::sort(members.begin(), members.end(), [](const Member& left, const Member& right) {
+    return std::tie(left.record->id, left.record->created) <
+           std::tie(right.record->id, right.record->created);
+  });
+
+  // An id recurs when a job fixes it (NCCL_COMM_ID). A number that is taken then starts the next
+  // one.
+  std::vector<Communicator> communicators;
+  std::unordered_set<int> taken;
+  for (const Member& member : members) {
+    if (communicators.empty() || communicators.back().id != member.record->id ||
+        taken.contains(member.number)) {
+      communicators.emplace_back().id = member.record->id;
+      taken = {};
+    }
+    taken.insert(member.number);
+    communicators.back().members.push_back(member);
+  }
+  std::stable_sort(communicators.begin(), communicators.end(),
+                   [](const Communicator& left, const Communicator& right) {
+                     return left.members.front().record->created <
+                            right.members.front().record->created;
+                   });
+  for (Communicator& communicator : communicators) complete(communicator);
+  return communicators;
+}
+
+}  // namespace ringside

@@ -1,0 +1,113 @@
+// One attempt of a job: its ranks and communicators, with every time on one clock.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/log.h"
+#include "support/files.h"
+
+namespace ringside {
+
+// Indexes into Job::ranks and Job::communicators.
+using RankIndex = int;
+using CommunicatorIndex = int;
+
+struct Process {
+  std::uint64_t id = 0;
+  Path folder;
+  // Its times, and the two below, are nanoseconds since the epoch by the job's clock.
+  ProcessLog log;
+  // From its agent; 0 if it had none, or that did not happen.
+  Nanoseconds signalled = 0;
+  Nanoseconds killed = 0;
+  Nanoseconds stall_after = 0;
+  // What was added to its own host's clock to get the job's.
+  Nanoseconds clock_correction = 0;
+  // It was running when the recording was read.
+  bool running = false;
+  bool running_here = false;
+
+  // The value of a kept environment variable.
+  std::optional<std::string_view> setting(std::string_view name) const;
+  std::optional<int> launcher_rank() const;
+};
+
+struct Member {
+  // Its rank within the communicator.
+  int number = 0;
+  RankIndex rank = -1;
+  const Process* process = nullptr;
+  const CommunicatorRecord* record = nullptr;
+
+  LaneKey lane(LaneKind kind, int peer = 0) const { return {record->index, kind, peer}; }
+};
+
+// The member's lanes: its collectives, then its sends and its receives by peer.
+std::span<const LaneRecord> lanes_of(const Member& member);
+
+struct Communicator {
+  std::uint64_t id = 0;
+  std::string name;
+  int size = 0;
+  // Those whose data is there, by number.
+  std::vector<Member> members;
+  // The members count their calls alike, so that a call that one lacks is really missing.
+  bool counts_agree = true;
+  // And a position means the same call on each.
+  bool positions_agree = true;
+
+  const Member* find(int number) const;
+};
+
+// A rank's place in a communicator.
+struct Seat {
+  CommunicatorIndex communicator = 0;
+  const Member* member = nullptr;
+};
+
+struct Call {
+  const CallRecord* record = nullptr;
+  Seat seat;
+};
+
+// A proxy operation on behalf of a rank. With PXN another process runs it.
+struct Transfer {
+  const ProxyRecord* record = nullptr;
+  Seat seat;
+  const Process* runner = nullptr;
+};
+
+struct Rank {
+  // The world rank.
+  int number = 0;
+  const Process* process = nullptr;
+  std::string bus_id;
+  std::vector<Seat> seats;
+  // Those in the window, in the order the GPU gets them.
+  std::vector<Call> calls;
+  std::vector<Transfer> transfers;
+};
+
+// Its parts point at each other, so it can be moved but not copied.
+struct Job {
+  std::vector<std::unique_ptr<Process>> processes;
+  // By number.
+  std::vector<Rank> ranks;
+  // By time of creation.
+  std::vector<Communicator> communicators;
+  // World ranks that some communicator has, but the recording does not.
+  std::vector<int> missing_ranks;
+  int world_size = 0;
+  Nanoseconds started = 0;
+  Nanoseconds last_observed = 0;
+  bool running = false;
+
+  std::vector<int> numbers_of(const std::vector<RankIndex>& indexes) const;
+};
+
+}  // namespace ringside

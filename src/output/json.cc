@@ -1,0 +1,187 @@
+#include "output/json.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "diagnosis/phrases.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Stacks are large, and those of a thousand culprits are alike.
+constexpr std::size_t kMostStacks = 16;
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json describe_call(const Job& job, const CallReference& call) {
+  const Communicator& communicator = job.communicators[call.communicator];
+  const Signature& arguments = call.arguments;
+  Json json = {{"communicator",
+                {{"id", fmt::format("{:#x}", communicator.id)},
+                 {"name", text_or_null(communicator.name)},
+                 {"size", communicator.size}}}};
+  if (call.position != 0) json["number"] = call.position;
+  if (arguments.function == Function::kUnknown) return json;
+  json["function"] = name_of(arguments.function);
+  json["count"] = arguments.count;
+  json["datatype"] = name_of(arguments.datatype);
+  json["bytes"] = arguments.count * size_of(arguments.datatype);
+  if (has_root(arguments.function)) json["root"] = arguments.root;
+  if (arguments.reduction != Reduction::kUnknown) json["reduction"] = name_of(arguments.reduction);
+  if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt)
+    json["peer"] = *peer;
+  return json;
+}
+
+Json describe_frame(const FrameRecord& frame) {
+  Json json = {{"function", text_or_null(frame.function)},
+               {"language", frame.language == Language::kPython ? "python" : "native"}};
+  if (!frame.file.empty()) json.update({{"file", frame.file}, {"line", frame.line}});
+  if (!frame.module.empty()) json.update({{"module", frame.module}, {"offset", frame.offset}});
+  return json;
+}
+
+void add_stacks(const Rank& rank, Json& json) {
+  const ProcessLog& log = rank.process->log;
+  json["stack"] = Json::array();
+  for (const FrameRecord* frame : telling_frames(rank))
+    json["stack"].push_back(describe_frame(*frame));
+  Json threads = Json::array();
+  const FrameRecord* previous = nullptr;
+  for (const FrameRecord& frame : log.frames) {
+    if (previous == nullptr || previous->thread != frame.thread ||
+        previous->language != frame.language) {
+      threads.push_back(
+          {{"tid", frame.thread}, {"name", frame.thread_name}, {"frames", Json::array()}});
+    }
+    threads.back()["frames"].push_back(describe_frame(frame));
+    previous = &frame;
+  }
+  json["threads"] = std::move(threads);
+  if (!log.snapshot.problem.empty()) json["stack_problem"] = log.snapshot.problem;
+}
+
+void add_end(Nanoseconds ended, int status, Json& json) {
+  json["ended"] = ended != 0 ? Json(to_seconds(ended)) : Json();
+  if (ended == 0 || status < 0) return;
+  if (WIFSIGNALED(status)) {
+    json["signal"] = WTERMSIG(status);
+  } else {
+    json["exit_status"] = WEXITSTATUS(status);
+  }
+}
+
+Json describe_rank(const Job& job, const Rank& rank) {
+  const ProcessLog& log = rank.process->log;
+  Json json = {{"rank", rank.number},
+               {"host", log.identity.host},
+               {"pid", log.identity.pid},
+               {"bus_id", text_or_null(rank.bus_id)},
+               {"running", rank.process->running}};
+  add_end(log.status.ended, log.status.wait_status, json);
+  if (!rank.calls.empty()) {
+    json["last_call"] =
+        describe_call(job, refer_to(rank.calls.back(), rank.calls.back().record->position));
+  }
+  return json;
+}
+
+Json describe_evidence(const Job& job, const Finding& finding) {
+  Json evidence = {{"stalled_seconds", to_seconds(finding.stalled_for)}};
+  if (finding.call) evidence["call"] = describe_call(job, *finding.call);
+  for (const Side& side : finding.sides) {
+    evidence["sides"].push_back({{"ranks", job.numbers_of(side.ranks)},
+                                 {"call", side.call ? describe_call(job, *side.call) : Json()}});
+  }
+  for (const StalledLink& link : finding.links) {
+    evidence["links"].push_back({{"sender", job.ranks[link.sender].number},
+                                 {"receiver", job.ranks[link.receiver].number},
+                                 {"channel", link.send->channel},
+                                 {"steps", link.send->steps},
+                                 {"ready", link.send->counters.filled},
+                                 {"transmitted", link.send->counters.transmitted},
+                                 {"received", link.receive->counters.filled}});
+  }
+  std::vector<RankIndex> ranks = finding.culprits;
+  for (const RankIndex rank : featured_ranks(job, finding)) {
+    if (!std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank))
+      ranks.push_back(rank);
+  }
+  Json& described = evidence["ranks"] = Json::array();
+  for (const RankIndex index : ranks) {
+    const Rank& rank = job.ranks[index];
+    described.push_back(describe_rank(job, rank));
+    if (described.size() <= kMostStacks && has_stacks_for(rank, finding))
+      add_stacks(rank, described.back());
+  }
+  return evidence;
+}
+
+void add_processes(const Verdict& verdict, Json& json) {
+  json["ranks"] = Json::array();
+  json["processes"] = Json::array();
+  for (std::size_t index = 0; verdict.job != nullptr && index < verdict.job->ranks.size();
+       ++index) {
+    const Rank& rank = verdict.job->ranks[index];
+    Json described = describe_rank(*verdict.job, rank);
+    const IdentityRecord& identity = rank.process->log.identity;
+    described["library"] = {
+        {"name", entry_for(std::array{"unknown", "NCCL", "RCCL"}, identity.vendor)},
+        {"version", identity.library_version},
+        {"profiler_abi", identity.abi}};
+    described["settings"] = Json::object();
+    for (const std::string_view entry : split(identity.environment, '\0')) {
+      const std::size_t equals = std::min(entry.find('='), entry.size() - 1);
+      described["settings"][std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
+    }
+    if (rank.process->log.snapshot.taken != 0) add_stacks(rank, described);
+    json["ranks"].push_back(std::move(described));
+  }
+  for (const Folder& folder : verdict.attempts->folders) {
+    const AgentRecord& agent = folder.log.agent;
+    for (const TreeRecord& process : folder.log.tree) {
+      Json described = {{"host", agent.host},
+                        {"pid", process.pid},
+                        {"parent", process.parent},
+                        {"name", process.name}};
+      add_end(process.ended != 0 ? process.ended + agent.epoch_offset : 0, process.wait_status,
+              described);
+      json["processes"].push_back(std::move(described));
+    }
+  }
+}
+
+}  // namespace
+
+std::string verdict_as_json(const Verdict& verdict, bool with_processes) {
+  Json json = {
+      {"findings", Json::array()}, {"advice", Json::array()}, {"notes", verdict.diagnosis.notes}};
+  for (const Advice& advice : verdict.diagnosis.advice) {
+    json["advice"].push_back({{"kind", advice.kind}, {"summary", advice.summary}});
+  }
+  json["attempt"] = verdict.attempt_number();
+  json["attempts"] = verdict.attempts->jobs.size();
+  if (const Job* job = verdict.job) {
+    for (const Finding& finding : verdict.diagnosis.findings) {
+      json["findings"].push_back({{"kind", name_of(finding.kind)},
+                                  {"culprits", job->numbers_of(finding.culprits)},
+                                  {"waiting", job->numbers_of(finding.waiting)},
+                                  {"summary", finding.summary},
+                                  {"next", finding.next},
+                                  {"evidence", describe_evidence(*job, finding)}});
+    }
+  }
+  json["running"] = verdict.job != nullptr && verdict.job->running;
+  json["world_size"] = verdict.job != nullptr ? verdict.job->world_size : 0;
+  json["missing_ranks"] = verdict.job != nullptr ? verdict.job->missing_ranks : std::vector<int>();
+  if (with_processes) add_processes(verdict, json);
+  // Names from the job need not be UTF-8.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ringside

@@ -1,0 +1,238 @@
+#include "output/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "diagnosis/phrases.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kMostFrames = 14;
+constexpr std::size_t kLongestFunction = 60;
+constexpr std::size_t kMostRows = 6;
+
+// All text passes through here, because names come from the job.
+class Lines {
+ public:
+  void add(std::string_view line) { text_ += printable(line) + "\n"; }
+  void add_row(std::string_view label, std::string_view line) {
+    add(fmt::format("  {:<9} {}", label, line));
+  }
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string text_;
+};
+
+std::string describe_fate(const Process& process) {
+  const StatusRecord& status = process.log.status;
+  if (status.ended != 0) return describe_wait_status(status.wait_status);
+  if (!process.running) return "was last seen alive";
+  return status.frozen != 0 ? "is stopped" : "is alive";
+}
+
+// The last before the stall, if there was one.
+std::string describe_last_call(const Job& job, const Rank& rank, Nanoseconds limit,
+                               bool with_communicator) {
+  const auto call = std::find_if(rank.calls.rbegin(), rank.calls.rend(),
+                                 [&](const Call& each) { return each.record->issued <= limit; });
+  if (call == rank.calls.rend()) return "";
+  const CallReference reference = refer_to(*call, call->record->position);
+  return with_communicator ? locate_call(job, reference) : name_call(job, reference);
+}
+
+std::string name_of_frame(const FrameRecord& frame) {
+  std::string name = frame.function.empty() ? "?" : frame.function;
+  if (name.size() <= kLongestFunction) return name;
+  std::size_t end = kLongestFunction - 3;
+  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0) == 0x80)
+    --end;  // Inside a UTF-8 character.
+  return name.substr(0, end) + "...";
+}
+
+std::string place_of_frame(const FrameRecord& frame) {
+  if (!frame.file.empty())
+    return fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
+  const std::string module = Path(frame.module).filename().string();
+  return frame.function.empty() ? fmt::format("{}+{:#x}", module, frame.offset) : module;
+}
+
+// A run of nameless frames in one library tells nothing more than its first.
+std::vector<const FrameRecord*> frames_to_show(const Rank& rank) {
+  std::vector<const FrameRecord*> frames = telling_frames(rank);
+  const auto repeats = [](const FrameRecord* inner, const FrameRecord* outer) {
+    return inner->function.empty() && outer->function.empty() && inner->module == outer->module;
+  };
+  frames.erase(std::unique(frames.begin(), frames.end(), repeats), frames.end());
+  return frames;
+}
+
+void add_stack(const std::vector<const FrameRecord*>& frames, Lines& lines) {
+  // Both ends matter: what it is blocked in, and where in the user's program.
+  const auto is_shown = [&](std::size_t index) {
+    return index < kMostFrames / 2 || index + kMostFrames / 2 >= frames.size();
+  };
+  std::size_t width = 0;
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    if (is_shown(index)) width = std::max(width, name_of_frame(*frames[index]).size());
+  }
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    if (is_shown(index)) {
+      lines.add_row("", fmt::format("  {:<{}}  {}", name_of_frame(*frames[index]), width,
+                                    place_of_frame(*frames[index])));
+    } else if (is_shown(index - 1)) {
+      lines.add_row("", fmt::format("  ({} more)", frames.size() - kMostFrames));
+    }
+  }
+}
+
+void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& lines) {
+  const Process& process = *rank.process;
+  const bool stalled = finding.stalled_since != 0;
+  const bool ended_later = stalled && finding.kind != FindingKind::kDead &&
+                           finding.kind != FindingKind::kLeft &&
+                           process.log.status.ended >= finding.stalled_since + finding.stalled_for;
+  std::string text = ended_later ? fmt::format("was alive (it later {})", describe_fate(process))
+                                 : describe_fate(process);
+  if (!rank.bus_id.empty()) text += fmt::format(", on GPU {}", rank.bus_id);
+  const std::string last = describe_last_call(job, rank, stalled ? finding.stalled_since : kNever,
+                                              rank.seats.size() > 1);
+  text += last.empty() ? "; it made no call" : "; its last call was " + last;
+
+  const bool has_stacks = has_stacks_for(rank, finding);
+  const std::vector<const FrameRecord*> frames =
+      has_stacks ? frames_to_show(rank) : std::vector<const FrameRecord*>();
+  if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
+  lines.add_row(fmt::format("rank {}", rank.number), text);
+  add_stack(frames, lines);
+  if (has_stacks && !process.log.snapshot.problem.empty())
+    lines.add_row("", "(" + process.log.snapshot.problem + ")");
+}
+
+void add_sides(const Job& job, const Finding& finding, Lines& lines) {
+  for (std::size_t index = 0; index < std::min(finding.sides.size(), kMostRows); ++index) {
+    const Side& side = finding.sides[index];
+    std::string what = "calls that differ from the others'";
+    if (side.call && finding.kind == FindingKind::kDeadlock) what = locate_call(job, *side.call);
+    if (side.call && finding.kind != FindingKind::kDeadlock)
+      what = describe_arguments(job, *side.call);
+    if (!side.call && index == 0) what = "the same calls";
+    lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
+                  fmt::format("{}: {}", list_ranks(job, side.ranks), what));
+  }
+  if (finding.sides.size() > kMostRows)
+    lines.add_row("", fmt::format("and {} more", finding.sides.size() - kMostRows));
+}
+
+void add_links(const Job& job, const Finding& finding, Lines& lines) {
+  for (std::size_t index = 0; index < std::min(finding.links.size(), kMostRows); ++index) {
+    const StalledLink& link = finding.links[index];
+    lines.add_row(index == 0 ? "link" : "",
+                  fmt::format("rank {} to {}, channel {}: of {} steps, {} ready, {} given to the "
+                              "network, {} received",
+                              job.ranks[link.sender].number, job.ranks[link.receiver].number,
+                              link.send->channel, link.send->steps, link.send->counters.filled,
+                              link.send->counters.transmitted, link.receive->counters.filled));
+  }
+  if (finding.links.size() > kMostRows)
+    lines.add_row("", fmt::format("and {} more", finding.links.size() - kMostRows));
+}
+
+const char* heading_of(const Finding& finding) {
+  if (finding.kind == FindingKind::kMismatch) return "MISMATCH";
+  if (finding.kind == FindingKind::kDead) return "DEAD";
+  if (finding.kind == FindingKind::kDeadlock) return "DEADLOCK";
+  return finding.stalled_for == 0 ? "MISMATCH" : "HANG";
+}
+
+void add_finding(const Job& job, const Finding& finding, Lines& lines) {
+  lines.add(fmt::format("{}  {}", heading_of(finding), finding.summary));
+  add_sides(job, finding, lines);
+  add_links(job, finding, lines);
+  if (!finding.waiting.empty()) {
+    std::string text = fmt::format("{}, for {}", list_ranks(job, finding.waiting),
+                                   describe_duration(finding.stalled_for));
+    if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {
+      text += ", in " + describe_payload(*finding.call);
+    }
+    lines.add_row("waiting", text);
+  }
+  for (const RankIndex rank : featured_ranks(job, finding))
+    add_rank(job, finding, job.ranks[rank], lines);
+  lines.add_row("next", finding.next);
+}
+
+std::string describe_healthy(const Job& job) {
+  std::uint64_t calls = 0;
+  for (const auto& process : job.processes) {
+    for (const LaneRecord& lane : process->log.lanes) calls += lane.calls;
+  }
+  const auto counted = [](std::uint64_t count, const char* noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  return fmt::format("No hang or mismatch{}: {} made {} on {}.", job.running ? " so far" : "",
+                     counted(job.ranks.size(), "rank"), counted(calls, "call"),
+                     counted(job.communicators.size(), "communicator"));
+}
+
+}  // namespace
+
+std::string verdict_as_text(const Verdict& verdict) {
+  Lines lines;
+  const Diagnosis& diagnosis = verdict.diagnosis;
+  if (verdict.job == nullptr) {
+    lines.add(
+        "No NCCL or RCCL communication was recorded. The plugin needs NCCL 2.23 or later, or an "
+        "RCCL based on it.");
+  } else {
+    if (const std::size_t count = verdict.attempts->jobs.size(); count > 1) {
+      lines.add(fmt::format("Attempt {} of {} (choose another with --attempt)",
+                            verdict.attempt_number(), count));
+      lines.add("");
+    }
+    if (diagnosis.findings.empty()) lines.add(describe_healthy(*verdict.job));
+    for (const Finding& finding : diagnosis.findings) {
+      if (&finding != diagnosis.findings.data()) lines.add("");
+      add_finding(*verdict.job, finding, lines);
+    }
+  }
+  if (!diagnosis.notes.empty() || !diagnosis.advice.empty()) lines.add("");
+  for (const std::string& note : diagnosis.notes) lines.add("note: " + note);
+  for (const Advice& advice : diagnosis.advice) lines.add("advice: " + advice.summary);
+  return lines.take();
+}
+
+std::string processes_as_text(const Verdict& verdict) {
+  Lines lines;
+  if (verdict.job != nullptr) {
+    lines.add("");
+    lines.add(
+        fmt::format("{:>5}  {:<16} {:>8}  {:<24} {}", "rank", "host", "pid", "state", "last call"));
+    for (const Rank& rank : verdict.job->ranks) {
+      const IdentityRecord& identity = rank.process->log.identity;
+      lines.add(fmt::format("{:>5}  {:<16} {:>8}  {:<24} {}", rank.number, identity.host,
+                            identity.pid, describe_fate(*rank.process),
+                            describe_last_call(*verdict.job, rank, kNever, true)));
+    }
+  }
+  lines.add("");
+  lines.add(
+      fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", "host", "pid", "parent", "process", "end"));
+  for (const Folder& folder : verdict.attempts->folders) {
+    const AgentRecord& agent = folder.log.agent;
+    for (const TreeRecord& process : folder.log.tree) {
+      const std::string end =
+          process.ended == 0 ? "-"
+                             : fmt::format("{} after {}", describe_wait_status(process.wait_status),
+                                           describe_duration(process.ended - agent.started));
+      lines.add(fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", agent.host, process.pid,
+                            process.parent, process.name, end));
+    }
+  }
+  return lines.take();
+}
+
+}  // namespace ringside

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "output/verdict.h"
+
+namespace ringside {
+
+// The verdict for a terminal.
+std::string verdict_as_text(const Verdict& verdict);
+
+// A table of every rank, and of every other process that ran under `ringside run`.
+std::string processes_as_text(const Verdict& verdict);
+
+}  // namespace ringside

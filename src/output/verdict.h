@@ -1,0 +1,38 @@
+#pragma once
+
+#include "diagnosis/finding.h"
+#include "model/attempts.h"
+
+namespace ringside {
+
+// The diagnosis of one attempt of a recording, which it points into.
+struct Verdict {
+  const Attempts* attempts = nullptr;
+  // Null if nothing in the recording communicated.
+  const Job* job = nullptr;
+  // Its notes include what could not be read or written.
+  Diagnosis diagnosis;
+
+  // From 1; 0 without a job.
+  int attempt_number() const {
+    return job != nullptr ? static_cast<int>(job - attempts->jobs.data()) + 1 : 0;
+  }
+};
+
+Verdict make_verdict(const Attempts& attempts, const Job* job);
+
+// For the attempt with this number or, given 0, the latest with a finding, or else the latest.
+// Throws if there is no such attempt.
+Verdict choose_verdict(const Attempts& attempts, int attempt_number);
+
+// The ranks whose state and stack a finding is shown with.
+std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding);
+
+// Whether the rank's stacks were taken during the finding's stall.
+bool has_stacks_for(const Rank& rank, const Finding& finding);
+
+// The frames, innermost first, that say best where a rank is: those of the thread that communicates
+// or of the main thread, in Python if it has them, and without the C library's start-up.
+std::vector<const FrameRecord*> telling_frames(const Rank& rank);
+
+}  // namespace ringside

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+
+#include "format/ring.h"
+
+namespace ringside::probe {
+
+// What the library gets in place of a pointer. It may come back late, twice, or from another
+// process, so it is a number that can be checked: a kind, the tag of the process that made it, and
+// a payload. The null handle tells the library not to report on an event again.
+class Handle {
+ public:
+  enum class Kind : std::uint8_t {
+    kNull,
+    kCommunicator,  // Its index plus one in the low 16 bits; the rest is NextPlugin's.
+    kGroup,         // Its number.
+    kCall,          // Its serial.
+    kPendingCall,   // The serial of a call that gets its position at launch.
+    kCapturedCall,  // Its data type, which the launches of a graph's replays have lost.
+    kKernel,        // The call's serial.
+    kProxy,         // Its serial.
+    kProxyStep,     // The low bits of the operation's serial and of the step's number.
+    kUnkeptProxy,   // The call's serial, for an operation that got no slot.
+    kUnkeptStep,    // The same, for its steps.
+    kShared,        // NextPlugin's serial for a pair of handles, ours and the next plugin's.
+  };
+
+  static constexpr int kPayloadBits = 40;
+
+  Handle() = default;
+  explicit Handle(const void* pointer) : bits_(reinterpret_cast<std::uintptr_t>(pointer)) {}
+  Handle(Kind kind, std::uint32_t tag, std::uint64_t payload)
+      : bits_(static_cast<std::uint64_t>(kind) << (kPayloadBits + kTagBits) |
+              std::uint64_t{tag} << kPayloadBits | (payload & kPayloadMask)) {}
+
+  void* pointer() const { return reinterpret_cast<void*>(bits_); }
+  Kind kind() const { return static_cast<Kind>(bits_ >> (kPayloadBits + kTagBits)); }
+  std::uint32_t tag() const { return (bits_ >> kPayloadBits) & ((1U << kTagBits) - 1); }
+  std::uint64_t payload() const { return bits_ & kPayloadMask; }
+  explicit operator bool() const { return bits_ != 0; }
+
+  // Of a kCommunicator. Out of range if the communicator is not recorded.
+  std::uint16_t communicator_index() const { return static_cast<std::uint16_t>(bits_ - 1); }
+
+ private:
+  static constexpr std::uint64_t kPayloadMask = (std::uint64_t{1} << kPayloadBits) - 1;
+
+  std::uint64_t bits_ = 0;
+};
+
+}  // namespace ringside::probe

@@ -1,0 +1,39 @@
+#include "probe/lanes.h"
+
+#include "format/shared_memory.h"
+
+namespace ringside::probe {
+
+LaneSlot* Lanes::find_or_add(LaneKey key) {
+  std::size_t bucket = scramble(key.packed()) % kBuckets;
+  for (; const std::uint16_t entry = shared::load(buckets_[bucket]);
+       bucket = (bucket + 1) % kBuckets) {
+    if (ring_.lanes[entry - 1].key == key) return &ring_.lanes[entry - 1];
+  }
+  if (shared::load(ring_.status.lanes) >= Ring::kLanes) return nullptr;
+  const std::uint32_t entry = shared::claim(ring_.status.lanes);
+  if (entry > Ring::kLanes) return nullptr;
+  LaneSlot& lane = ring_.lanes[entry - 1];
+  shared::copy_in(lane, {.key = key, .digest = {}});
+  // Another lane may have taken the bucket meanwhile.
+  while (!shared::replace<std::uint16_t>(buckets_[bucket], 0, entry))
+    bucket = (bucket + 1) % kBuckets;
+  return &lane;
+}
+
+std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
+  LaneSlot* lane = find_or_add(key);
+  if (lane == nullptr) {
+    shared::claim(ring_.status.losses.lanes);
+    shared::store(ring_.communicators[key.communicator].lanes_incomplete, 1);
+    return 0;
+  }
+  Digest digest = shared::copy_out(lane->digest);
+  digest.push(call);
+  shared::store(lane->revision, 2 * digest.calls - 1);
+  shared::copy_in(lane->digest, digest);
+  shared::store(lane->revision, 2 * digest.calls);
+  return digest.calls;
+}
+
+}  // namespace ringside::probe

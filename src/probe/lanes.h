@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "format/ring.h"
+
+namespace ringside::probe {
+
+// Numbers the calls of each lane and keeps the lanes' digests. Any thread may use it, but one lane
+// only from one thread at a time, as the library demands for a communicator.
+class Lanes {
+ public:
+  explicit Lanes(Ring& ring) : ring_(ring) {}
+
+  // Returns the call's position, or 0 if there is no room for its lane.
+  std::uint64_t append(LaneKey key, const Signature& call);
+
+ private:
+  static constexpr std::size_t kBuckets = 32768;
+  static_assert(kBuckets > Ring::kLanes * 3 / 2 && Ring::kLanes < UINT16_MAX);
+
+  LaneSlot* find_or_add(LaneKey key);
+
+  Ring& ring_;
+  // Open addressing; each holds a lane's index plus one.
+  std::array<std::uint16_t, kBuckets> buckets_{};
+};
+
+}  // namespace ringside::probe

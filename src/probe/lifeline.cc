@@ -1,0 +1,65 @@
+#include "probe/lifeline.h"
+
+#include <csignal>
+
+#include "format/shared_memory.h"
+#include "support/futex.h"
+
+namespace ringside::probe {
+
+void Lifeline::hold(RingStatus& status) {
+  if (status_ != nullptr) return;
+  status_ = &status;
+  started_ = 0;
+  released_ = 0;
+  // The thread inherits the mask, so none of the job's signals can ever be delivered to it.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const int error = pthread_create(&thread_, nullptr, run, this);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (error != 0) {
+    status_ = nullptr;
+    return;
+  }
+  while (shared::load(started_) == 0) futex_wait(started_, 0, kHeartbeatPeriod);
+}
+
+void Lifeline::release() {
+  if (status_ == nullptr) return;
+  shared::store(released_, 1);
+  futex_wake_all(released_);
+  pthread_join(thread_, nullptr);
+  status_ = nullptr;
+}
+
+void* Lifeline::run(void* lifeline) {
+  auto& self = *static_cast<Lifeline*>(lifeline);
+  RingStatus& status = *self.status_;
+  pthread_setname_np(pthread_self(), "ringside");
+
+  // This thread locks no mutex, so it can replace the C library's list with one of its own. That
+  // keeps the word's meaning the kernel's, whichever C library the reader has.
+  static robust_list_head head;
+  static robust_list entry;
+  head.list.next = &entry;
+  entry.next = &head.list;
+  head.futex_offset = reinterpret_cast<char*>(&status.lifeline) - reinterpret_cast<char*>(&entry);
+  syscall(SYS_set_robust_list, &head, sizeof head);
+
+  shared::store(status.heartbeat, monotonic_now());
+  // The reader's mapping is read-only, so it cannot set FUTEX_WAITERS itself.
+  shared::store(status.lifeline, static_cast<std::uint32_t>(syscall(SYS_gettid)) | FUTEX_WAITERS);
+  futex_wake_all(status.lifeline);
+  shared::store(self.started_, 1);
+  futex_wake_all(self.started_);
+  while (shared::load(self.released_) == 0) {
+    futex_wait(self.released_, 0, kHeartbeatPeriod);
+    shared::store(status.heartbeat, monotonic_now());
+  }
+  shared::store(status.lifeline, 0);
+  return nullptr;
+}
+
+}  // namespace ringside::probe

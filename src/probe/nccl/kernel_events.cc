@@ -1,0 +1,59 @@
+#include "probe/nccl/kernel_events.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "format/shared_memory.h"
+#include "support/environment.h"
+
+namespace ringside::probe::nccl {
+namespace {
+
+// Kernel events go through the proxy, so each rank of each communicator gets a pool of proxy
+// operations in /dev/shm at its first call (ncclProxyOpsPool, some 34 MiB). The library ignores a
+// failure to create it, and then crashes.
+constexpr std::uint64_t kPoolBytes = 48 * kMebibyte;
+constexpr std::uint64_t kReserve = 128 * kMebibyte;
+constexpr int kAssumedRanksPerNode = 8;
+
+bool is_one_of(std::string_view setting, std::initializer_list<const char*> words) {
+  return std::any_of(words.begin(), words.end(),
+                     [&](const char* word) { return strcasecmp(setting.data(), word) == 0; });
+}
+
+std::uint64_t shared_memory_needed(const Ring& ring) {
+  std::array<bool, Ring::kCommunicators> has_pool{};
+  const std::size_t lanes = std::min<std::size_t>(shared::load(ring.status.lanes), Ring::kLanes);
+  for (std::size_t index = 0; index < lanes; ++index) {
+    const LaneSlot lane = shared::copy_out(ring.lanes[index]);
+    // The first call may still be connecting.
+    if (lane.digest.calls > 1) has_pool[lane.key.communicator] = true;
+  }
+  std::uint64_t needed = kReserve;
+  for (std::size_t index = 0; index < shared::load(ring.status.communicators); ++index) {
+    const CommunicatorSlot& communicator = ring.communicators[index];
+    const int size = shared::load(communicator.size);
+    const int nodes = shared::load(communicator.nodes);
+    if (has_pool[index] || size == 1 || shared::load(communicator.closed) != 0) continue;
+    needed +=
+        kPoolBytes * (size > 0 && nodes > 0 ? (size + nodes - 1) / nodes : kAssumedRanksPerNode);
+  }
+  return needed;
+}
+
+}  // namespace
+
+KernelEvents choose_kernel_events(const Ring& ring) {
+  const KernelEvents current = shared::load(ring.status.kernel_events);
+  const std::string_view setting = variable(kKernelEventsVariable);
+  if (current != KernelEvents::kOn) return current;
+  if (ring.identity.abi < 3) return KernelEvents::kUnsupported;
+  if (is_one_of(setting, {"off", "0", "no", "false"})) return KernelEvents::kSwitchedOff;
+  if (is_one_of(setting, {"on", "1", "yes", "true"})) return KernelEvents::kOn;
+  return free_bytes("/dev/shm").value_or(0) >= shared_memory_needed(ring)
+             ? KernelEvents::kOn
+             : KernelEvents::kSmallSharedMemory;
+}
+
+}  // namespace ringside::probe::nccl

@@ -1,0 +1,16 @@
+// Which library has loaded the plugin, and which GPU it is setting up. Only for use in `init`.
+#pragma once
+
+#include <array>
+
+#include "probe/process.h"
+
+namespace ringside::probe::nccl {
+
+// `address` is any address inside the library.
+LibraryIdentity identify_library(const void* address, int abi);
+
+// The PCI bus id of the calling thread's GPU, or "". Loads nothing that the job has not loaded.
+std::array<char, 20> current_bus_id(const void* address, Vendor vendor);
+
+}  // namespace ringside::probe::nccl

@@ -1,0 +1,193 @@
+// The entry points that NCCL and RCCL call. Compiled twice: as Ringside's plugin, and as the
+// drop-in for RCCL's proxy trace, which differs only in always answering the dump hook.
+#include "probe/nccl/events.h"
+#include "probe/nccl/kernel_events.h"
+#include "probe/nccl/library.h"
+#include "probe/nccl/next_plugin.h"
+#include "probe/process.h"
+#include "probe/proxytrace/dump.h"
+#include "support/environment.h"
+
+namespace ringside::probe::nccl {
+namespace {
+
+constexpr bool kIsProxyTrace = RINGSIDE_IS_PROXY_TRACE != 0;
+constexpr const char* kName = kIsProxyTrace ? "ProxyTrace" : "Ringside";
+constexpr int kNextContextShift = 16;
+
+// The library has one mask for the whole process. It is only valid while a communicator is open.
+int* library_mask = nullptr;
+int own_mask = 0;
+
+void publish_mask(const NextPlugin* next) {
+  int* mask = shared::load(library_mask);
+  const int wanted = shared::load(own_mask) | (next != nullptr ? next->mask() : 0);
+  if (mask != nullptr && shared::load(*mask) != wanted) shared::store(*mask, wanted);
+}
+
+int choose_events(Ring& ring, int version, Vendor vendor) {
+  const KernelEvents kernel_events = choose_kernel_events(ring);
+  shared::store(ring.status.kernel_events, kernel_events);
+  // A library calls the newest version it knows, so an RCCL that calls v6 has not reused the bit.
+  return basic_events(version) | (kernel_events == KernelEvents::kOn ? kKernelCh : 0) |
+         (version == 6 && vendor == Vendor::kRccl ? kRcclProxyDiag : 0);
+}
+
+// Never fails: after a failure the library unloads the plugin once too often.
+int init(int version, void** context, int* mask, const InitArguments& arguments) {
+  const ProcessLock lock;
+  // Nothing says which vendor is calling, but both of these addresses are inside its library.
+  const void* in_library =
+      arguments.logger != nullptr ? reinterpret_cast<const void*>(arguments.logger) : mask;
+  const LibraryIdentity library = identify_library(in_library, version);
+  Handle ours;
+  if (Recorder* recorder = attach(lock, library)) {
+    CommunicatorSlot communicator;
+    communicator.id = arguments.id;
+    communicator.rank = arguments.rank;
+    communicator.size = arguments.size;
+    communicator.nodes = arguments.nodes;
+    communicator.thread = current_thread();
+    communicator.bus_id = current_bus_id(in_library, library.vendor);
+    assign_text(communicator.name, arguments.name != nullptr ? arguments.name : "");
+    ours = recorder->calls.open_communicator(communicator);
+    shared::store(own_mask, choose_events(recorder->writer.ring(), version, library.vendor));
+    if (arguments.logger != nullptr && *own_recording() != '\0' && ours.communicator_index() == 0) {
+      arguments.logger(kLogInfo, kLogInit, "ringside", 0, "Ringside is recording into %s",
+                       own_recording());
+    }
+  }
+  NextPlugin* next = NextPlugin::load(version, library.vendor, process_tag(lock));
+  const std::uint64_t next_context = next != nullptr ? next->open(arguments) : 0;
+  // Never null, which would suppress `finalize`.
+  *context = Handle(Handle::Kind::kCommunicator, process_tag(lock),
+                    next_context << kNextContextShift | ours.payload())
+                 .pointer();
+  shared::store(library_mask, mask);
+  publish_mask(next);
+  return kSuccess;
+}
+
+template <int Version>
+int init_until_v3(void** context, int* mask) {
+  return init(Version, context, mask, {});
+}
+
+int init_v4(void** context, int* mask, const char* name, std::uint64_t id, int nodes, int size,
+            int rank, Logger logger) {
+  return init(4, context, mask, {id, name, nodes, size, rank, logger});
+}
+
+template <int Version>
+int init_since_v5(void** context, std::uint64_t id, int* mask, const char* name, int nodes,
+                  int size, int rank, Logger logger) {
+  return init(Version, context, mask, {id, name, nodes, size, rank, logger});
+}
+
+std::uint32_t next_context_of(Handle context) {
+  return static_cast<std::uint32_t>(context.payload() >> kNextContextShift);
+}
+
+template <int Version>
+[[gnu::noinline]] void* start_for_both(NextPlugin& next, Handle context,
+                                       const Event<Version>& event) {
+  const HandlePair parent = next.unpack(event.parent);
+  const HandlePair group = next.unpack(launch_group_of(event));
+  Recorder* recorder = shared::load(current_recorder);
+  const Handle ours = recorder != nullptr ? start_event(*recorder, context, Handle(parent.ours),
+                                                        Handle(group.ours), event)
+                                          : Handle();
+  publish_mask(&next);
+  return next.start(next.owns(context) ? next_context_of(context) : 0, event, parent, group, ours);
+}
+
+template <int Version>
+int start(void* context, void** handle, void* description) {
+  const auto& event = *static_cast<const Event<Version>*>(description);
+  // Always written: the library would otherwise stop an earlier event again.
+  *handle = nullptr;
+  if (NextPlugin* next = NextPlugin::get()) {
+    *handle = start_for_both(*next, Handle(context), event);
+  } else if (Recorder* recorder = shared::load(current_recorder)) {
+    *handle = start_event(*recorder, Handle(context), Handle(event.parent),
+                          Handle(launch_group_of(event)), event)
+                  .pointer();
+  }
+  return kSuccess;
+}
+
+template <int Version>
+int record_state(void* handle, int state, void* arguments) {
+  if (NextPlugin* next = NextPlugin::get()) {
+    const HandlePair pair = next->unpack(handle);
+    next->change_state(pair.theirs, state, arguments);
+    handle = pair.ours;
+  }
+  if (Recorder* recorder = shared::load(current_recorder)) {
+    change_state<Version>(*recorder, Handle(handle), state, arguments);
+  }
+  return kSuccess;
+}
+
+int stop(void* handle) {
+  if (NextPlugin* next = NextPlugin::get()) {
+    const HandlePair pair = next->unpack(handle);
+    next->stop(handle, pair.theirs);
+    handle = pair.ours;
+  }
+  if (Recorder* recorder = shared::load(current_recorder)) stop_event(*recorder, Handle(handle));
+  return kSuccess;
+}
+
+int finalize(void* context) {
+  const ProcessLock lock;
+  const Handle communicator(context);
+  // A forked child may destroy what it inherited.
+  if (communicator.tag() != process_tag(lock)) return kSuccess;
+  if (current_recorder != nullptr) current_recorder->calls.close_communicator(communicator);
+  if (NextPlugin* next = NextPlugin::get()) next->close(next_context_of(communicator));
+  detach(lock);
+  return kSuccess;
+}
+
+void dump(void* context, Logger logger) {
+  const Handle communicator(context);
+  const NextPlugin* next = NextPlugin::get();
+  if (next != nullptr && next->owns(communicator))
+    next->dump_proxy_trace(next_context_of(communicator), logger);
+  // RCCL dumps at every teardown, which is noise unless it was asked for or something is stuck.
+  const bool asked = kIsProxyTrace || NextPlugin::stands_in_for_proxy_trace() ||
+                     variable("RCCL_ENABLE_PROXY_TRACE") == "1";
+  const Recorder* recorder = shared::load(current_recorder);
+  if (recorder != nullptr && logger != nullptr) {
+    dump_proxy_trace(recorder->writer, communicator, logger,
+                     asked ? DumpWhen::kAlways : DumpWhen::kStuck);
+  }
+}
+
+template <int Version, class Init>
+constexpr Plugin<Init> plugin_with(Init init_function) {
+  return {kName, init_function, start<Version>, stop, record_state<Version>, finalize};
+}
+
+}  // namespace
+
+// exports.map lists these, and hides all else.
+// NOLINTBEGIN(readability-identifier-naming): the libraries look for these names.
+extern "C" {
+constinit Plugin<InitV1> ncclProfiler_v1 = plugin_with<1>(init_until_v3<1>);
+constinit Plugin<InitV1> ncclProfiler_v2 = plugin_with<2>(init_until_v3<2>);
+constinit Plugin<InitV1> ncclProfiler_v3 = plugin_with<3>(init_until_v3<3>);
+constinit Plugin<InitV4> ncclProfiler_v4 = plugin_with<4>(init_v4);
+constinit Plugin<InitV5> ncclProfiler_v5 = plugin_with<5>(init_since_v5<5>);
+constinit Plugin<InitV5> ncclProfiler_v6 = plugin_with<6>(init_since_v5<6>);
+constinit Plugin<InitV5> ncclProfiler_v7 = plugin_with<7>(init_since_v5<7>);
+
+void ncclProfilerProxyTraceDump(void* context, Logger logger) { dump(context, logger); }
+
+// Lets one copy of the plugin recognise another, and not record everything twice.
+constinit bool ringside_plugin_is_proxy_trace = kIsProxyTrace;
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace ringside::probe::nccl

@@ -1,0 +1,224 @@
+#include "probe/proxy_recorder.h"
+
+#include <algorithm>
+
+namespace ringside::probe {
+namespace {
+
+using Kind = Handle::Kind;
+
+// A step's handle holds the low bits of its number. Few steps are in flight, so those suffice.
+constexpr int kStepBits = 12;
+constexpr std::uint32_t kStepMask = (1U << kStepBits) - 1;
+constexpr std::uint64_t kSerialInStepMask =
+    (std::uint64_t{1} << (Handle::kPayloadBits - kStepBits)) - 1;
+
+// A connection has NCCL_STEPS = 8 buffers. These collectives fill two per step on a ring with the
+// simple protocol (src/include/collectives.h).
+std::uint8_t steps_in_flight(const ProxySlot& operation, std::uint8_t abi) {
+  const bool sliced = operation.algorithm == Algorithm::kRing &&
+                      operation.protocol == Protocol::kSimple && synchronizes(operation.function);
+  // ABI v1 reports each buffer as a step.
+  return sliced && abi > 1 ? 4 : 8;
+}
+
+std::uint32_t& counter_for(ProxyCounters& counters, StepStage stage) {
+  switch (stage) {
+    case StepStage::kPosted: return counters.posted;
+    case StepStage::kFilled: return counters.filled;
+    case StepStage::kTransmitted: return counters.transmitted;
+    case StepStage::kDone: break;
+  }
+  return counters.done;
+}
+
+std::uint8_t rccl_counter_for(StepStage stage, bool is_send) {
+  return entry_for(std::array{kRcclPosted, is_send ? kRcclKernelCopyReady : kRcclReceived,
+                              kRcclTransmitted, kRcclDone},
+                   stage);
+}
+
+}  // namespace
+
+ProxySlot* ProxyRecorder::slot_of(Handle operation) const {
+  if (writer_.kind_of(operation) != Kind::kProxy) return nullptr;
+  ProxySlot& slot = writer_.ring().proxy_operations[operation.payload() % Ring::kProxyOperations];
+  return shared::load(slot.serial) == operation.payload() ? &slot : nullptr;
+}
+
+CallSlot* ProxyRecorder::call_of(const ProxySlot& operation) const {
+  return shared::load(operation.origin) == writer_.tag()
+             ? writer_.call(shared::load(operation.call))
+             : nullptr;
+}
+
+bool ProxyRecorder::is_reusable(const ProxySlot& operation) const {
+  const ProxyPhase phase = shared::load(operation.phase);
+  if (shared::load(operation.serial) == 0 || phase == ProxyPhase::kFinished) return true;
+  if (shared::load(operation.origin) != writer_.tag()) return false;
+  if (shared::load(writer_.ring().communicators[shared::load(operation.communicator)].closed) != 0)
+    return true;
+  // Transports other than the network queue operations, and never report on them again.
+  const CallSlot* call = call_of(operation);
+  return phase == ProxyPhase::kQueued && (call == nullptr || shared::load(call->kernels_ended) > 0);
+}
+
+// A host that runs ahead queues many operations behind the one that is stuck, which must stay.
+std::uint64_t ProxyRecorder::claim_serial() {
+  constexpr int kTries = 8;
+  Ring& ring = writer_.ring();
+  for (int tries = 0; tries < kTries; ++tries) {
+    const std::uint64_t serial = shared::claim(ring.status.proxy_operations);
+    if (is_reusable(ring.proxy_operations[serial % Ring::kProxyOperations])) return serial;
+  }
+  shared::claim(ring.status.losses.proxy_operations);
+  return 0;
+}
+
+Handle ProxyRecorder::queue(Handle communicator, Handle call, const ProxyArguments& arguments,
+                            const RcclProxySlot* rccl) {
+  if (arguments.steps == 0) return {};
+  Ring& ring = writer_.ring();
+  ProxySlot operation;
+  operation.steps = arguments.steps;
+  operation.chunk_bytes = arguments.chunk_bytes;
+  operation.rank = arguments.rank;
+  operation.peer = arguments.peer;
+  operation.channel = arguments.channel;
+  operation.is_send = static_cast<Flag>(arguments.is_send);
+  operation.last_counter = kRcclNoCounter;
+  operation.call = call.kind() == Kind::kCall ? call.payload() : 0;
+  operation.communicator = communicator.communicator_index();
+
+  // Containers can give two processes the same pid, so the handles' tags are checked as well.
+  const Handle witness = operation.call != 0 ? call : communicator;
+  const bool foreign = arguments.foreign || witness.tag() != writer_.tag();
+  CallSlot* parent = foreign ? nullptr : writer_.call(operation.call);
+  if (foreign) {
+    // Never our own tag, should two processes have drawn the same.
+    operation.origin = witness.tag() != writer_.tag() ? witness.tag() : 1U << kTagBits;
+  } else if (parent != nullptr) {
+    operation.origin = writer_.tag();
+    // Communicators that share a proxy do not always pass their own context.
+    operation.communicator = shared::load(parent->communicator);
+    operation.position = shared::load(parent->position);
+    operation.call_bytes = shared::load(parent->count) * size_of(shared::load(parent->datatype));
+    operation.function = shared::load(parent->function);
+    operation.algorithm = shared::load(parent->algorithm);
+    operation.protocol = shared::load(parent->protocol);
+    shared::increment(parent->proxies_queued);
+  } else if (writer_.communicator(communicator) != nullptr) {
+    operation.origin = writer_.tag();
+  } else {
+    return {};
+  }
+  operation.window = steps_in_flight(operation, ring.identity.abi);
+
+  operation.serial = claim_serial();
+  if (operation.serial == 0) {
+    return parent != nullptr ? writer_.make(Kind::kUnkeptProxy, operation.call) : Handle();
+  }
+  const std::size_t index = operation.serial % Ring::kProxyOperations;
+  if (rccl != nullptr && ring.identity.vendor == Vendor::kRccl) {
+    shared::store(ring.proxy_operations[index].serial, 0);
+    shared::copy_in(ring.rccl_operations[index], *rccl);
+    operation.has_rccl_counters = 1;
+  }
+  shared::publish(ring.proxy_operations[index], operation);
+  return writer_.make(Kind::kProxy, operation.serial);
+}
+
+void ProxyRecorder::begin(Handle operation) {
+  ProxySlot* slot = slot_of(operation);
+  if (slot == nullptr || shared::load(slot->phase) != ProxyPhase::kQueued) return;
+  const Nanoseconds now = writer_.now();
+  shared::store(slot->began, now);
+  shared::store(slot->moved, now);
+  shared::store(slot->phase, ProxyPhase::kActive);
+}
+
+void ProxyRecorder::update_rccl_counter(Handle operation, const RcclUpdate& update) {
+  ProxySlot* slot = slot_of(operation);
+  if (slot == nullptr || shared::load(slot->has_rccl_counters) == 0 ||
+      update.counter >= kRcclCounterCount) {
+    return;
+  }
+  RcclProxySlot& rccl =
+      writer_.ring().rccl_operations[operation.payload() % Ring::kProxyOperations];
+  if (update.sets_value) {
+    // Some are reported on every poll of a stuck operation, which is not progress.
+    if (shared::load(rccl.counters[update.counter]) != update.value) {
+      shared::store(rccl.counters[update.counter], update.value);
+      shared::store(slot->moved, writer_.now());
+    }
+    shared::store(slot->last_counter, update.counter);
+  }
+  if (update.stamps_time && update.counter == kRcclPosted)
+    shared::store(slot->last_posted, writer_.now());
+  if (update.stamps_time && update.counter == kRcclKernelCopyReady)
+    shared::store(slot->last_sent, writer_.now());
+}
+
+void ProxyRecorder::finish(Handle operation) {
+  const Nanoseconds now = writer_.now();
+  CallSlot* call = nullptr;
+  if (ProxySlot* slot = slot_of(operation)) {
+    if (shared::load(slot->phase) == ProxyPhase::kFinished) return;
+    if (shared::load(slot->began) == 0) shared::store(slot->began, now);
+    shared::store(slot->moved, now);
+    shared::store(slot->phase, ProxyPhase::kFinished);
+    call = call_of(*slot);
+  } else if (writer_.kind_of(operation) == Kind::kUnkeptProxy) {
+    call = writer_.call(operation.payload());
+  }
+  if (call == nullptr) return;
+  shared::store(call->proxy_moved, now);
+  shared::store(call->moved_data, 1);
+  shared::increment(call->proxies_finished);
+}
+
+Handle ProxyRecorder::name_step(Handle operation, std::uint32_t step) {
+  if (writer_.kind_of(operation) == Kind::kUnkeptProxy)
+    return writer_.make(Kind::kUnkeptStep, operation.payload());
+  if (slot_of(operation) == nullptr) return {};
+  // Before ABI v4 nothing else announces that an operation has begun.
+  begin(operation);
+  return writer_.make(Kind::kProxyStep, operation.payload() << kStepBits | (step & kStepMask));
+}
+
+void ProxyRecorder::reach_stage(Handle step, StepStage stage, std::uint64_t bytes) {
+  if (step.kind() == Kind::kUnkeptStep) {
+    CallSlot* call = stage == StepStage::kDone ? writer_.call(step.payload()) : nullptr;
+    if (call != nullptr) shared::store(call->proxy_moved, writer_.now());
+    return;
+  }
+  const std::uint64_t serial = step.payload() >> kStepBits;
+  ProxySlot& slot = writer_.ring().proxy_operations[serial % Ring::kProxyOperations];
+  if ((shared::load(slot.serial) & kSerialInStepMask) != serial) return;
+
+  std::uint32_t& counter = counter_for(slot.counters, stage);
+  const std::uint32_t before = shared::load(counter);
+  const std::uint32_t advance =
+      (static_cast<std::uint32_t>(step.payload()) + 1 - before) & kStepMask;
+  if (advance == 0 || advance > kStepMask / 2) return;  // A retry.
+  const std::uint32_t reached = before + advance;
+  const Nanoseconds now = writer_.now();
+  const bool is_send = shared::load(slot.is_send) != 0;
+  // Before ABI v4 a send does not report that the GPU has filled it.
+  if (stage == StepStage::kTransmitted && shared::load(slot.counters.filled) < reached) {
+    shared::store(slot.counters.filled, reached);
+  }
+  shared::store(counter, reached);
+  shared::store(slot.moved, now);
+  // At other stages the library's size may be that of an earlier step.
+  if (stage == (is_send ? StepStage::kTransmitted : StepStage::kFilled) && bytes != 0) {
+    shared::store(slot.step_bytes,
+                  static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes, UINT32_MAX)));
+  }
+  if (shared::load(slot.has_rccl_counters) != 0) return;
+  shared::store(slot.last_counter, rccl_counter_for(stage, is_send));
+  if (stage == StepStage::kPosted) shared::store(slot.last_posted, now);
+  if (stage == StepStage::kTransmitted && is_send) shared::store(slot.last_sent, now);
+}
+
+}  // namespace ringside::probe

@@ -1,0 +1,53 @@
+// Records the progress of proxy operations, as counters updated in place. Nothing here locks,
+// allocates or makes a system call. Each operation is driven by one thread.
+#pragma once
+
+#include "probe/ring_writer.h"
+
+namespace ringside::probe {
+
+struct ProxyArguments {
+  std::int32_t rank = 0;
+  std::int32_t peer = 0;
+  std::uint32_t steps = 0;
+  std::uint32_t chunk_bytes = 0;
+  std::uint8_t channel = 0;
+  bool is_send = false;
+  // The library says that the call was made in another process, as with PXN.
+  bool foreign = false;
+};
+
+enum class StepStage : std::uint8_t { kPosted, kFilled, kTransmitted, kDone };
+
+struct RcclUpdate {
+  std::uint8_t counter = 0;
+  bool stamps_time = false;
+  bool sets_value = true;
+  std::int64_t value = 0;
+};
+
+class ProxyRecorder {
+ public:
+  explicit ProxyRecorder(const RingWriter& writer) : writer_(writer) {}
+
+  // `communicator` and `call` may be another process's. `rccl` may be null.
+  Handle queue(Handle communicator, Handle call, const ProxyArguments& arguments,
+               const RcclProxySlot* rccl);
+  void begin(Handle operation);
+  void update_rccl_counter(Handle operation, const RcclUpdate& update);
+  void finish(Handle operation);
+
+  // A step may be named, and a stage reported, any number of times. `bytes` is 0 if unknown.
+  Handle name_step(Handle operation, std::uint32_t step);
+  void reach_stage(Handle step, StepStage stage, std::uint64_t bytes = 0);
+
+ private:
+  ProxySlot* slot_of(Handle operation) const;
+  CallSlot* call_of(const ProxySlot& operation) const;
+  bool is_reusable(const ProxySlot& operation) const;
+  std::uint64_t claim_serial();
+
+  const RingWriter& writer_;
+};
+
+}  // namespace ringside::probe

@@ -1,0 +1,150 @@
+#include "probe/ring_file.h"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+#include <cinttypes>
+
+#include "format/ring_names.h"
+#include "support/environment.h"
+
+namespace ringside::probe {
+namespace {
+
+// "" if it does not fit, which every file operation then refuses.
+template <class... Values>
+PathBuffer make_path(const char* format, Values... values) {
+  PathBuffer path{};
+  const int size = std::snprintf(path.data(), path.size(), format, values...);
+  return size >= 0 && static_cast<std::size_t>(size) < path.size() ? path : PathBuffer{};
+}
+
+void create_directories(PathBuffer path) {
+  for (char* slash = path.data(); (slash = std::strchr(slash + 1, '/')) != nullptr; *slash = '/') {
+    *slash = '\0';
+    mkdir(path.data(), 0700);
+  }
+  mkdir(path.data(), 0700);
+}
+
+// A write to a mapped page can block on a network file system, and fail with SIGBUS on one that is
+// remote or copies on write.
+bool is_safe_to_map(const PathBuffer& directory) {
+  constexpr long kXfsMagic = 0x58465342;
+  struct statfs status {};
+  return statfs(directory.data(), &status) == 0 &&
+         (status.f_type == TMPFS_MAGIC || status.f_type == EXT4_SUPER_MAGIC ||
+          status.f_type == kXfsMagic || status.f_type == OVERLAYFS_SUPER_MAGIC);
+}
+
+// Where Yama restricts ptrace to ancestors, the agent needs leave to take stacks.
+void permit_tracing_by_agent(const char* ring_directory) {
+  std::array<char, 64> text{};
+  if (readlink(make_path("%s/%s", ring_directory, kAgentLinkName).data(), text.data(),
+               text.size() - 1) <= 0) {
+    return;
+  }
+  char* rest = nullptr;
+  const std::uint64_t agent = std::strtoull(text.data(), &rest, 10);
+  if (std::strtoull(rest, nullptr, 10) == pid_namespace()) prctl(PR_SET_PTRACER, agent, 0, 0, 0);
+}
+
+Ring* map_new_file(const PathBuffer& path, std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+    errno = EFBIG;  // Trying would raise SIGXFSZ.
+    return nullptr;
+  }
+  const Descriptor file(open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return nullptr;
+  // With its blocks reserved, a full disk cannot turn a write to the ring into SIGBUS.
+  do {
+    errno = posix_fallocate(file.get(), 0, static_cast<off_t>(size));
+  } while (errno == EINTR);
+  void* memory = errno != 0 ? MAP_FAILED
+                            : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                                   file.get(), 0);
+  if (memory == MAP_FAILED) {
+    const int error = errno;
+    unlink(path.data());
+    errno = error;
+    return nullptr;
+  }
+  madvise(memory, size, MADV_DONTFORK);
+  return static_cast<Ring*>(memory);
+}
+
+}  // namespace
+
+Ring* RingFile::create_in(const PathBuffer& directory, const RingIdentity& identity) {
+  path_ = make_path("%s/%d-%016" PRIx64 "%s", directory.data(), identity.pid, identity.process_id,
+                    kRingSuffix.data());
+  const PathBuffer unfinished = make_path("%s.new", path_.data());
+  Ring* ring = map_new_file(unfinished, ring_file_size(identity.vendor));
+  if (ring == nullptr) return nullptr;
+  ring->identity = identity;
+  rename(unfinished.data(), path_.data());
+  return ring;
+}
+
+Ring* RingFile::create_alone(const RingIdentity& identity) {
+  const JobName job = launcher_job_name();
+  const std::string_view output = variable(kOutputVariable);
+  const PathBuffer named = output.empty()
+                               ? make_path("ringside-%s", job[0] != '\0' ? job.data() : "alone")
+                               : make_path("%s", output.data());
+  create_directories(named);
+  if (realpath(named.data(), recording_.data()) == nullptr) return nullptr;
+  const PathBuffer folder =
+      make_path("%s/%s-%016" PRIx64, recording_.data(), identity.host.data(), identity.process_id);
+  if (mkdir(folder.data(), 0700) != 0) return nullptr;
+  if (is_safe_to_map(folder)) return create_in(folder, identity);
+
+  const char* root = node_local_root();
+  PathBuffer local =
+      make_path("%s/%sXXXXXX", root != nullptr ? root : "/tmp", kRingDirectoryPrefix);
+  Ring* ring = mkdtemp(local.data()) != nullptr ? create_in(local, identity) : nullptr;
+  if (ring == nullptr) return nullptr;
+  // One link lets `why` on this node read the ring; the other lets a sweep save it after SIGKILL.
+  const PathBuffer destination = make_path("%s%s", folder.data(), std::strrchr(path_.data(), '/'));
+  if (symlink(path_.data(), destination.data()) == 0 &&
+      symlink(folder.data(), make_path("%s/%s", local.data(), kFolderLinkName).data()) == 0) {
+    temporary_directory_ = local;
+  }
+  destination_ = destination;
+  return ring;
+}
+
+Ring* RingFile::create(const RingIdentity& identity) {
+  const char* directory = variable(kRingDirectoryVariable).data();
+  if (*directory != '\0') {
+    if (Ring* ring = create_in(make_path("%s", directory), identity)) {
+      permit_tracing_by_agent(directory);
+      return ring;
+    }
+    // A launcher may have carried the variable to a node where no agent runs.
+  }
+  return create_alone(identity);
+}
+
+void RingFile::deliver(const Ring& ring) const {
+  if (destination_[0] == '\0') return;
+  const PathBuffer unfinished = make_path("%s.new", destination_.data());
+  const Descriptor file(open(unfinished.data(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const auto size = static_cast<ssize_t>(ring_file_size(ring.identity.vendor));
+  if (write(file.get(), &ring, size) != size ||
+      rename(unfinished.data(), destination_.data()) != 0) {
+    unlink(unfinished.data());
+    return;
+  }
+  unlink(path_.data());
+  if (temporary_directory_[0] == '\0') return;
+  unlink(make_path("%s/%s", temporary_directory_.data(), kFolderLinkName).data());
+  rmdir(temporary_directory_.data());
+}
+
+}  // namespace ringside::probe

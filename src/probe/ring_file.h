@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <climits>
+
+#include "format/ring.h"
+
+namespace ringside::probe {
+
+using PathBuffer = std::array<char, PATH_MAX>;
+
+// Creates this process's ring where its agent will find it or, without an agent, where
+// `ringside why` will.
+class RingFile {
+ public:
+  // Null, with errno set, if that is not possible.
+  Ring* create(const RingIdentity& identity);
+
+  // The recording that the ring belongs to, if the plugin runs alone; else "".
+  const char* own_recording() const { return recording_.data(); }
+
+  // A ring that could not be mapped inside its recording is copied there when the process exits.
+  void deliver(const Ring& ring) const;
+
+ private:
+  Ring* create_alone(const RingIdentity& identity);
+  Ring* create_in(const PathBuffer& directory, const RingIdentity& identity);
+
+  PathBuffer recording_{};
+  PathBuffer path_{};
+  // Only for a ring that is to be delivered.
+  PathBuffer destination_{};
+  PathBuffer temporary_directory_{};
+};
+
+}  // namespace ringside::probe

@@ -1,0 +1,58 @@
+// What launchers and `ringside run` tell a process through its environment. The probe uses this
+// too, so it needs only the C runtime.
+#pragma once
+
+#include <array>
+#include <cctype>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace ringside {
+
+inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
+inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";
+inline constexpr const char* kRingDirectoryVariable = "RINGSIDE_RING_DIRECTORY";
+inline constexpr const char* kNextPluginVariable = "RINGSIDE_NEXT_PLUGIN";
+inline constexpr const char* kProfilerPluginVariable = "NCCL_PROFILER_PLUGIN";
+
+// Innermost launcher first: torchrun under srun sets RANK, and inherits SLURM_PROCID.
+inline constexpr std::array<std::string_view, 5> kRankVariables = {
+    "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+inline constexpr std::array<std::string_view, 2> kRestartVariables = {"TORCHELASTIC_RESTART_COUNT",
+                                                                      "SLURM_RESTART_COUNT"};
+inline constexpr std::array<std::string_view, 7> kJobIdVariables = {"SLURM_JOB_ID",
+                                                                    "PBS_JOBID",
+                                                                    "LSB_JOBID",
+                                                                    "FLUX_JOB_ID",
+                                                                    "TORCHELASTIC_RUN_ID",
+                                                                    "PMIX_NAMESPACE",
+                                                                    "OMPI_MCA_ess_base_jobid"};
+
+// Empty when unset. Otherwise the view is followed by a NUL.
+inline std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+using JobName = std::array<char, 96>;
+
+// A name that all processes of a launched job agree on and that is safe in a path, or "".
+inline JobName launcher_job_name() {
+  JobName name{};
+  for (const std::string_view key : kJobIdVariables) {
+    const std::string_view id = variable(key.data());
+    // torchrun's id is "none" unless the user gave one.
+    if (name[0] == '\0' && id != "none") id.copy(name.data(), name.size() - 1);
+  }
+  if (name[0] == '\0' && !variable("RANK").empty() && !variable("MASTER_PORT").empty()) {
+    std::snprintf(name.data(), name.size(), "%s-%s", variable("MASTER_ADDR").data(),
+                  variable("MASTER_PORT").data());
+  }
+  for (char& letter : name) {
+    if (letter != '\0' && std::isalnum(static_cast<unsigned char>(letter)) == 0) letter = '-';
+  }
+  return name;
+}
+
+}  // namespace ringside

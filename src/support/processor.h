@@ -1,0 +1,80 @@
+// Everything that depends on the processor.
+#pragma once
+
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+namespace ringside::processor {
+
+#if defined(__x86_64__)
+
+// In DWARF's numbering.
+inline constexpr int kFramePointer = 6;
+inline constexpr int kStackPointer = 7;
+inline constexpr int kRegisterCount = 16;
+
+inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const user_regs_struct& r) {
+  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp,
+          r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
+}
+inline std::uint64_t program_counter(const user_regs_struct& registers) { return registers.rip; }
+
+inline constexpr std::array kOlderRestartableCalls = {SYS_poll, SYS_select, SYS_pause};
+
+// If a stop has made a system call fail with EINTR, changes the registers so that the kernel starts
+// it again instead, and returns true.
+inline bool restart_interrupted_call(user_regs_struct& registers) {
+  constexpr std::int64_t kRestartUnlessHandled = 514;  // The kernel's ERESTARTNOHAND.
+  if (static_cast<std::int64_t>(registers.orig_rax) < 0 ||
+      static_cast<std::int64_t>(registers.rax) != -EINTR)
+    return false;
+  registers.rax = -kRestartUnlessHandled;
+  return true;
+}
+
+// Where the instruction before a return address calls, if it is a direct call. `before` holds the
+// eight bytes that end at that address.
+inline std::optional<std::uint64_t> direct_call_target(std::uint64_t return_address,
+                                                       std::uint64_t before) {
+  if ((before >> 24 & 0xff) != 0xe8) return std::nullopt;
+  return return_address + static_cast<std::int32_t>(before >> 32);
+}
+
+#elif defined(__aarch64__)
+
+inline constexpr int kFramePointer = 29;
+inline constexpr int kStackPointer = 31;
+inline constexpr int kRegisterCount = 32;
+
+inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(
+    const user_regs_struct& registers) {
+  std::array<std::uint64_t, kRegisterCount> values{};
+  std::memcpy(values.data(), registers.regs, sizeof registers.regs);
+  values[kStackPointer] = registers.sp;
+  return values;
+}
+inline std::uint64_t program_counter(const user_regs_struct& registers) { return registers.pc; }
+
+inline constexpr std::array<int, 0> kOlderRestartableCalls = {};
+
+// The call's first argument is gone by the time of the stop.
+inline bool restart_interrupted_call(user_regs_struct& /*registers*/) { return false; }
+
+inline std::optional<std::uint64_t> direct_call_target(std::uint64_t return_address,
+                                                       std::uint64_t before) {
+  const auto instruction = static_cast<std::uint32_t>(before >> 32);
+  if (instruction >> 26 != 0b100101) return std::nullopt;
+  return return_address - 4 + (static_cast<std::int32_t>(instruction << 6) >> 4);
+}
+
+#else
+#error "Ringside runs on x86-64 and aarch64"
+#endif
+
+}  // namespace ringside::processor

@@ -1,0 +1,109 @@
+#include "support/procfs.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+
+#include "support/files.h"
+#include "support/machine.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+std::vector<pid_t> numbered_entries(const Path& directory) {
+  std::vector<pid_t> numbers;
+  for (const std::string& name : list_directory(directory)) {
+    if (const auto number = parse_integer<pid_t>(name)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+pid_t innermost_pid(pid_t pid) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with("NSpid:"))
+      return parse_integer<pid_t>(split(line, '\t').back()).value_or(0);
+  }
+  return 0;
+}
+
+// From Linux's include/uapi/linux/pidfd.h, which older systems lack.
+constexpr long kPidfdOpenCall = 434;
+constexpr std::uint64_t kPidfdInfoExit = 1 << 3;
+struct PidfdInfo {
+  std::uint64_t mask;
+  std::array<std::uint32_t, 13> identities;
+  std::int32_t wait_status;
+};
+static_assert(sizeof(PidfdInfo) == 64);
+
+}  // namespace
+
+std::optional<ProcessStatus> read_process_status(pid_t pid) {
+  const std::string line = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  // The name may hold spaces and parentheses.
+  const std::size_t name_begin = line.find('(');
+  const std::size_t name_end = line.rfind(')');
+  if (name_begin == std::string::npos || name_end == std::string::npos) return std::nullopt;
+  const auto fields =
+      split(std::string_view(line).substr(name_end + 1, line.size() - name_end - 2), ' ');
+  // Numbered as in proc(5).
+  const auto field = [&](std::size_t number) {
+    return number - 3 < fields.size() ? fields[number - 3] : std::string_view();
+  };
+  return ProcessStatus{
+      .name = line.substr(name_begin + 1, name_end - name_begin - 1),
+      .parent = parse_integer<pid_t>(field(4)).value_or(0),
+      .start_ticks = parse_integer<std::uint64_t>(field(22)).value_or(0),
+      // A main thread that has exited is a zombie while the other threads run on.
+      .zombie = (field(3) == "Z" || field(3) == "X") && parse_integer<int>(field(20)) <= 1,
+      .wait_status =
+          field(3) == "T" || field(3) == "t" ? 0 : parse_integer<int>(field(52)).value_or(0)};
+}
+
+std::vector<pid_t> list_processes() { return numbered_entries("/proc"); }
+
+std::vector<pid_t> list_threads(pid_t pid) {
+  return numbered_entries(fmt::format("/proc/{}/task", pid));
+}
+
+pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid) {
+  if (its_namespace == pid_namespace()) return own_pid;
+  for (const pid_t pid : list_processes()) {
+    if (namespace_id(fmt::format("/proc/{}/ns/pid", pid).c_str()) == its_namespace &&
+        innermost_pid(pid) == own_pid) {
+      return pid;
+    }
+  }
+  return 0;
+}
+
+ProcessHandle::ProcessHandle(pid_t pid)
+    : pid_(pid), pidfd_(static_cast<int>(syscall(kPidfdOpenCall, pid, 0))) {
+  if (const auto status = read_process_status(pid)) start_ticks_ = status->start_ticks;
+}
+
+bool ProcessHandle::has_ended() {
+  const auto status = read_process_status(pid_);
+  if (!status || status->start_ticks != start_ticks_) return true;
+  if (status->zombie || status->wait_status != 0) seen_status_ = status->wait_status;
+  return status->zombie;
+}
+
+int ProcessHandle::wait_status() const {
+  PidfdInfo info{};
+  info.mask = kPidfdInfoExit;
+  const bool known = ioctl(pidfd_.get(), _IOWR(0xFF, 11, PidfdInfo), &info) == 0 &&
+                     (info.mask & kPidfdInfoExit) != 0;
+  return known ? info.wait_status : seen_status_;
+}
+
+void ProcessHandle::send_signal(int number) {
+  if (!has_ended()) kill(pid_, number);
+}
+
+}  // namespace ringside

@@ -1,0 +1,53 @@
+// Other processes, as /proc shows them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/descriptor.h"
+
+namespace ringside {
+
+struct ProcessStatus {
+  std::string name;
+  pid_t parent = 0;
+  // Tells a process from a later one with the same pid.
+  std::uint64_t start_ticks = 0;
+  // It has ended, and its parent has not collected it yet.
+  bool zombie = false;
+  // As wait(2) will give it; 0 until the process begins to exit.
+  int wait_status = 0;
+};
+
+std::optional<ProcessStatus> read_process_status(pid_t pid);
+
+std::vector<pid_t> list_processes();
+std::vector<pid_t> list_threads(pid_t pid);
+
+// Our pid for the process that calls itself `own_pid` in the given PID namespace, or 0.
+pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid);
+
+// Follows one process, which need not be our child, to its end.
+class ProcessHandle {
+ public:
+  explicit ProcessHandle(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  bool has_ended();
+  // As wait(2) gives it, or -1. Before Linux 6.15 it is known only if has_ended() looked between
+  // the start of the exit and the parent's wait.
+  int wait_status() const;
+  void send_signal(int number);
+
+ private:
+  pid_t pid_;
+  Descriptor pidfd_;
+  std::optional<std::uint64_t> start_ticks_;
+  int seen_status_ = -1;
+};
+
+}  // namespace ringside
