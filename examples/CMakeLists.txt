@@ -1,0 +1,15 @@
+find_package(CUDAToolkit QUIET)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(NOT CUDAToolkit_FOUND OR NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+  message(STATUS "Skipping examples/faults.cc: it needs CUDA and NCCL")
+  return()
+endif()
+
+add_executable(ringside-example-faults faults.cc)
+target_include_directories(ringside-example-faults SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+# With debug information, its stacks have files and lines.
+target_compile_options(ringside-example-faults PRIVATE -g)
+target_link_libraries(ringside-example-faults PRIVATE ringside_options CUDA::cudart ${NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+# NCCL must find the program's own send().
+set_target_properties(ringside-example-faults PROPERTIES ENABLE_EXPORTS ON)

@@ -18,11 +18,11 @@ struct SortedRoots {
   Roots in_flight;
 };
 
-// A rank whose last call shows no end may be stuck in it, for a rank whose data is missing.
+// A rank whose last call shows no end may be stuck in it, for a rank that is gone or whose data is.
 bool may_wait_unseen(const Evidence& evidence, RankIndex rank) {
   const std::vector<Call>& calls = evidence.job.ranks[rank].calls;
   return evidence.scene.of(rank).last_call_unseen &&
-         evidence.scene.has_unknown_members(calls.back().seat.communicator);
+         (!evidence.endings.first_to_go().empty() || evidence.scene.has_unknown_members(calls.back().seat.communicator));
 }
 
 Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted) {
@@ -31,10 +31,8 @@ Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted
   const Wait* wait = evidence.front_wait(rank);
   const bool awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
   if (awaited && evidence.job.ranks[rank].process->log.status.frozen != 0) return sorted.absent;
-  if (wait == nullptr) {
-    if (may_wait_unseen(evidence, rank)) return sorted.in_flight;
-    return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
-  }
+  if (may_wait_unseen(evidence, rank)) return sorted.in_flight;
+  if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
   if (awaited && wait->stage == Wait::Stage::kGrouping) return sorted.absent;
   return wait->stage == Wait::Stage::kQueued ? sorted.gpu_blocked : sorted.in_flight;
 }
@@ -55,8 +53,8 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   if (!roots.unposted.empty()) add(explain_unposted(evidence, roots.unposted));
   if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(evidence, roots.gpu_blocked));
   for (const Root* cycle : roots.cycles) {
-    add(find_unposted_in_cycle(evidence, *cycle));
-    add(explain_deadlock(evidence, *cycle));
+    std::optional<Finding> cause = find_unposted_in_cycle(evidence, *cycle);
+    add(cause ? std::move(cause) : explain_deadlock(evidence, *cycle));
   }
   if (!roots.in_flight.empty()) add(find_stalled_links(evidence, roots.in_flight));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(evidence, roots.in_flight));

@@ -27,6 +27,15 @@ Nanoseconds last_fresh_start(const Rank& rank) {
   return created;
 }
 
+Nanoseconds first_failure_in(const Communicator& communicator) {
+  Nanoseconds first = kNever;
+  for (const Member& member : communicator.members) {
+    const StatusRecord& status = member.process->log.status;
+    if (status.ended != 0 && status.wait_status > 0 && member.record->closed == 0) first = std::min(first, status.ended);
+  }
+  return first;
+}
+
 }  // namespace
 
 CallReference Wait::reference() const {
@@ -137,6 +146,7 @@ void Scene::summarize_communicators() {
       replaced = replaced || (closed != 0 && fresh_starts[member.rank] > closed);
       held_open = held_open || (closed == 0 && member.process->log.status.ended == 0);
     }
+    first_failures_.push_back(first_failure_in(communicator));
     least_made_.push_back(least);
     most_made_.push_back(most);
     has_unknown_members_.push_back(known < communicator.size);

@@ -69,6 +69,9 @@ class Scene {
   // The job has closed it and gone on with newer communicators, so its loose ends hold nobody up.
   bool is_retired(CommunicatorIndex communicator) const { return retired_[communicator]; }
 
+  // When the first of its members was killed or failed without closing it; kNever if none was.
+  Nanoseconds first_failure(CommunicatorIndex communicator) const { return first_failures_[communicator]; }
+
   std::uint64_t calls_made(const Member& member, LaneKind kind, int peer = 0) const;
   // The most collectives that any member has made.
   std::uint64_t most_collectives(CommunicatorIndex communicator) const {
@@ -95,6 +98,7 @@ class Scene {
   std::vector<Standing> standings_;
   std::vector<bool> has_unknown_members_;
   std::vector<bool> retired_;
+  std::vector<Nanoseconds> first_failures_;
   std::vector<std::uint64_t> least_made_;
   std::vector<std::uint64_t> most_made_;
 };

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "diagnosis/kinds.h"
 #include "diagnosis/phrases.h"
@@ -29,14 +30,57 @@ CallReference partner_of(CallReference call, const Member& member) {
   return call;
 }
 
+// If the rank makes the same calls between any two of this lane, but once made them all twice over, it
+// left a call out there, and its later ones have been paired with the wrong partners. Returns where.
+std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& lane) {
+  // How often each other lane was used.
+  using Interval = std::map<std::uint64_t, int>;
+  std::vector<std::pair<std::uint64_t, Interval>> intervals;
+  std::optional<Interval> current;
+  for (const Call& call : rank.calls) {
+    if (call.record->lane() != lane) {
+      if (current) ++(*current)[call.record->lane().packed()];
+      continue;
+    }
+    if (current) intervals.emplace_back(call.record->position, std::move(*current));
+    current = Interval();
+  }
+  if (intervals.size() < 2) return std::nullopt;
+  const Interval& habit = std::min(intervals[0].second, intervals[1].second);
+  // With only one other lane, a call left out looks just like two calls swapped.
+  if (habit.size() < 2) return std::nullopt;
+  Interval doubled = habit;
+  for (auto& [other, count] : doubled) count *= 2;
+  std::optional<std::uint64_t> position;
+  for (const auto& [end, interval] : intervals) {
+    if (interval == habit) continue;
+    if (position || interval != doubled) return std::nullopt;
+    position = end;
+  }
+  return position;
+}
+
+// The same for the lane in which `member`'s peer makes the partners of `call`.
+std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call, const Member& member) {
+  const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
+  if (peer == nullptr) return std::nullopt;
+  const bool sends = call.arguments.function == Function::kSend;
+  const auto position = position_left_out(job.ranks[peer->rank],
+                                          peer->lane(sends ? LaneKind::kReceives : LaneKind::kSends, member.number));
+  return position <= call.position ? position : std::nullopt;
+}
+
 }  // namespace
 
 Finding report_unposted(const Job& job, Finding finding, const CallReference& call,
                         const Member& member) {
   finding.kind = FindingKind::kUnmatchedP2p;
   finding.call = call;
-  finding.summary = fmt::format("{} never posted {}", introduce(job, finding.culprits),
-                                locate_call(job, partner_of(call, member)));
+  CallReference missing = partner_of(call, member);
+  const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
+  missing.position = left_out.value_or(call.position);
+  finding.summary = fmt::format("{} {} {}", introduce(job, finding.culprits), left_out ? "left out" : "never posted",
+                                locate_call(job, missing));
   if (finding.culprits.size() > 1) finding.summary += ", among others";
   finding.next = fmt::format(
       "look for a send or receive that {} left out or {} not reached; the partners are paired by "
@@ -107,8 +151,9 @@ std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Ro
   const Wait* first = nullptr;
   for (const RankIndex rank : cycle.ranks) {
     for (const Wait& wait : evidence.scene.of(rank).waits) {
-      if (!wait.is_point_to_point() || wait.is_parked() || !evidence.scene.lacks_partner(wait))
-        continue;
+      if (!wait.is_point_to_point() || wait.is_parked()) continue;
+      // A host that runs ahead has posted the next one in its place, behind a call that cannot end.
+      if (!evidence.scene.lacks_partner(wait) && !partner_left_out(evidence.job, wait.reference(), *wait.call->seat.member)) continue;
       debtors.push_back(
           evidence.job.communicators[wait.call->seat.communicator].find(wait.peer)->rank);
       if (first == nullptr) first = &wait;

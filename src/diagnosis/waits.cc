@@ -35,7 +35,7 @@ struct ProxyEvidence {
 
 class WaitFinder {
  public:
-  WaitFinder(const Scene& scene, const Rank& rank) : scene_(scene) {
+  WaitFinder(const Scene& scene, const Rank& rank) : scene_(scene), rank_(rank) {
     for (const Transfer& transfer : rank.transfers) {
       if (transfer.record->phase == ProxyPhase::kActive)
         proxies_[transfer.record->call].add(*transfer.record);
@@ -77,7 +77,7 @@ class WaitFinder {
       // launch.
       if (wait.is_point_to_point()) return Stage::kConnecting;
     }
-    if (!partnerless && is_unseen(call)) return std::nullopt;
+    if (!partnerless && is_unseen(call) && !has_lost_partner(*wait.call)) return std::nullopt;
 
     if (call.moved_data != 0 || proxy.gpu_moved_data) return Stage::kRunning;
     if (expects_kernel(call))
@@ -105,7 +105,14 @@ class WaitFinder {
            later->second->record->group != call.record->group;
   }
 
+  // A rank that goes no further once a member of its communicator has died is waiting for that one.
+  bool has_lost_partner(const Call& call) const {
+    return &call == &rank_.calls.back() && call.seat.member->record->closed == 0 &&
+           rank_.process->log.status.observed - scene_.first_failure(call.seat.communicator) >= kShortestStall;
+  }
+
   const Scene& scene_;
+  const Rank& rank_;
   std::unordered_map<std::uint64_t, ProxyEvidence> proxies_;
   std::unordered_map<std::uint32_t, HostPhase> host_phases_;
   std::unordered_map<CommunicatorIndex, const Call*> last_ended_;

@@ -94,10 +94,13 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
   const bool stalled = finding.stalled_since != 0;
   const bool ended_later = stalled && finding.kind != FindingKind::kDead &&
                            finding.kind != FindingKind::kLeft &&
-                           process.log.status.ended >= finding.stalled_since + finding.stalled_for;
-  std::string text = ended_later ? fmt::format("was alive (it later {})", describe_fate(process))
+                           process.log.status.ended > finding.stalled_since;
+  std::string text = ended_later ? fmt::format("was alive, and later {}", describe_fate(process))
                                  : describe_fate(process);
-  if (!rank.bus_id.empty()) text += fmt::format(", on GPU {}", rank.bus_id);
+  if (finding.culprits.size() > 1) {
+    const IdentityRecord& identity = process.log.identity;
+    text = fmt::format("({}, pid {}{}{}) {}", identity.host, identity.pid, rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id, text);
+  }
   const std::string last = describe_last_call(job, rank, stalled ? finding.stalled_since : kNever,
                                               rank.seats.size() > 1);
   text += last.empty() ? "; it made no call" : "; its last call was " + last;

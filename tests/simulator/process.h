@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <memory>
+
+#include "format/ring_reader.h"
+#include "probe/recorder.h"
+
+namespace ringside::simulator {
+
+// The time that every simulated process reads. A ring's epoch offset says how wrong its host's clock is.
+inline Nanoseconds now = 0;
+
+// The probe's own recorder, on a ring in private memory and on simulated time.
+class SimulatedProcess {
+ public:
+  explicit SimulatedProcess(const RingIdentity& identity)
+      : ring_(static_cast<Ring*>(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+              [](Ring* ring) { munmap(ring, sizeof(Ring)); }) {
+    ring_->identity = identity;
+    recorder_ = std::make_unique<probe::Recorder>(*ring_, [] { return now; });
+  }
+
+  Ring& ring() const { return *ring_; }
+  probe::CallRecorder& calls() const { return recorder_->calls; }
+  probe::ProxyRecorder& proxies() const { return recorder_->proxies; }
+
+  probe::Handle join(std::uint64_t id, int rank, int size) const {
+    CommunicatorSlot communicator;
+    communicator.id = id;
+    communicator.rank = rank;
+    communicator.size = size;
+    return calls().open_communicator(communicator);
+  }
+
+  // As its agent would.
+  const ProcessLog& read() {
+    drain_ring(*ring_, log.status.ended != 0 ? kNever : now, log);
+    log.status.observed = log.status.ended != 0 ? log.status.ended : now;
+    return log;
+  }
+
+  ProcessLog log;
+
+ private:
+  std::shared_ptr<Ring> ring_;
+  std::unique_ptr<probe::Recorder> recorder_;
+};
+
+inline RingIdentity identity_of(int rank, const std::string& host = "node") {
+  RingIdentity identity;
+  identity.pid = 1000 + rank;
+  identity.process_id = scramble(rank + 1) | 1;
+  identity.started = now;
+  identity.epoch_offset = 1'700'000'000 * kSecond;
+  assign_text(identity.host, host);
+  assign_text(identity.boot, host);
+  return identity;
+}
+
+}  // namespace ringside::simulator

@@ -1,0 +1,88 @@
+// Random jobs with a planted fault, and the verdict that each deserves.
+#pragma once
+
+#include <random>
+#include <string>
+#include <vector>
+
+#include "format/vocabulary.h"
+#include "support/clock.h"
+
+namespace ringside::simulator {
+
+struct Operation {
+  int communicator = 0;
+  Function function = Function::kAllReduce;
+  DataType datatype = DataType::kFloat32;
+  std::uint64_t count = 0;
+  // Root or peer, as a member of the communicator.
+  int peer = 0;
+};
+
+struct Group {
+  std::vector<Operation> operations;
+  // The host waits for the GPU after it.
+  bool synchronizes = false;
+  Nanoseconds host_delay = 0;
+  Nanoseconds gpu_delay = 0;
+  // Nothing that this rank sends in it arrives.
+  bool link_is_down = false;
+};
+
+enum class Fault : std::uint8_t {
+  kNone,
+  kKilledAtOnce,
+  kSlowAndKilledAtOnce,
+  kAbsent,
+  kDead,
+  kLeft,
+  kGpuBlocked,
+  kLinkStalled,
+  kMismatch,
+  kDeadlock,
+  kUnmatchedP2p,
+  kCount,
+};
+
+// What becomes of a job that hangs.
+enum class Aftermath : std::uint8_t { kStillRunning, kKilled, kAbortedByWatchdog };
+
+struct Scenario {
+  Fault fault = Fault::kNone;
+  int culprit = 0;
+  int ranks_per_host = 1;
+  bool proxy_events = false;
+  bool kernel_events = true;
+  bool launcher_gives_ranks = false;
+  Aftermath aftermath = Aftermath::kStillRunning;
+  // World ranks, by member.
+  std::vector<std::vector<int>> communicators;
+  // By rank.
+  std::vector<std::vector<Group>> programs;
+  // For faults that kill: the culprit is about to issue this group.
+  std::size_t fatal_group = 0;
+
+  // "" for none.
+  std::string expected_kind;
+  std::vector<int> expected_culprits;
+
+  int rank_count() const { return static_cast<int>(programs.size()); }
+};
+
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+
+  // The standard distributions differ between libraries, and a seed should mean one job everywhere.
+  int between(int low, int high) { return low + static_cast<int>(engine_() % (high - low + 1)); }
+  bool toss() { return between(0, 1) == 1; }
+  Nanoseconds milliseconds(int low, int high) { return between(low, high) * kMillisecond; }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+// Tensor, data and pipeline parallel, on 2 to 64 ranks.
+Scenario make_scenario(Fault fault, Dice& dice);
+
+}  // namespace ringside::simulator
