@@ -77,10 +77,16 @@ def train(fault: str, device: torch.device) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    what = "\n".join(f"{name}: rank {CULPRIT} {does}" for name, does in FAULTS.items() if name != "none")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    what = "\n".join(
+        f"{name}: rank {CULPRIT} {does}" for name, does in FAULTS.items() if name != "none"
+    )
     parser.add_argument("--fault", choices=FAULTS, default="none", help=what)
-    parser.add_argument("--timeout", type=float, default=600, help="of PyTorch's watchdog, in seconds")
+    parser.add_argument(
+        "--timeout", type=float, default=600, help="of PyTorch's watchdog, in seconds"
+    )
     arguments = parser.parse_args()
     device = start(arguments.timeout)
     fault = arguments.fault if dist.get_rank() == CULPRIT else "none"

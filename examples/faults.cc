@@ -1,4 +1,5 @@
-// An NCCL job of four ranks in which rank 2 goes wrong at step 5, in the way that the argument names.
+// An NCCL job of four ranks in which rank 2 goes wrong at step 5, in the way that the argument
+// names.
 //
 //   ringside run --stall-after 3 --on-stall kill -- ringside-example-faults absent
 //
@@ -28,8 +29,8 @@ constexpr int kSteps = 10;
 constexpr int kFaultyStep = 5;
 constexpr std::size_t kCount = std::size_t{256} * 1024;
 constexpr std::array<std::string_view, 11> kFaults = {
-    "none", "absent", "dead", "left", "gpu-blocked", "link-stalled", "mismatch", "deadlock", "unmatched-p2p",
-    "graph-none", "graph-absent"};
+    "none",     "absent",   "dead",          "left",       "gpu-blocked", "link-stalled",
+    "mismatch", "deadlock", "unmatched-p2p", "graph-none", "graph-absent"};
 
 std::atomic<bool> network_is_down = false;
 
@@ -119,7 +120,8 @@ class Trainer {
     if (!goes_wrong("deadlock")) average(metrics_, kCount);
 
     check(ncclGroupStart());
-    if (!goes_wrong("unmatched-p2p")) check(ncclSend(input_, kCount, ncclFloat, (rank_ + 1) % kRanks, gradients_, stream_));
+    if (!goes_wrong("unmatched-p2p"))
+      check(ncclSend(input_, kCount, ncclFloat, (rank_ + 1) % kRanks, gradients_, stream_));
     check(ncclRecv(output_, kCount, ncclFloat, (rank_ + kRanks - 1) % kRanks, gradients_, stream_));
     check(ncclGroupEnd());
   }

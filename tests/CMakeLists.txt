@@ -6,3 +6,27 @@ add_executable(ringside-unit-tests
 target_include_directories(ringside-unit-tests PRIVATE .)
 target_link_libraries(ringside-unit-tests PRIVATE ringside_output ringside_probe GTest::gtest_main)
 add_test(NAME unit COMMAND ringside-unit-tests --gtest_brief=1)
+
+# What the system tests run in place of a job, of the vendors' libraries and of a user's own plugin.
+add_executable(standin-job standins/native_job.cc)
+target_compile_options(standin-job PRIVATE -g -O1)
+target_link_libraries(standin-job PRIVATE ringside_options ${CMAKE_DL_LIBS})
+
+function(add_standin_library name source)
+  add_library(${name} MODULE standins/${source})
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE ringside_options)
+endfunction()
+add_standin_library(standin-nccl library.cc IS_RCCL=0)
+add_standin_library(standin-rccl library.cc IS_RCCL=1)
+foreach(version 1 4 5)
+  add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
+endforeach()
+
+set(RINGSIDE_TEST_PYTHON "${PROJECT_SOURCE_DIR}/build/venv/bin/python" CACHE FILEPATH
+  "A Python with the packages of tests/requirements.txt")
+# The tests mostly wait, so several run at once.
+add_test(NAME system
+  COMMAND ${RINGSIDE_TEST_PYTHON} -B -m pytest -n 4 -ra -p no:cacheprovider
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(system PROPERTIES ENVIRONMENT "BUILD_DIRECTORY=${PROJECT_BINARY_DIR}" TIMEOUT 900)

@@ -66,9 +66,19 @@ CLI::App* declare_run(CLI::App& app, RunOptions& options) {
   also_from("RINGSIDE_TRACE",
             run->add_flag("--trace", options.trace,
                           "Keep every call and proxy operation, not only recent ones"));
-  run->add_option("command", options.command, "The job and its arguments, after --")->required();
-  run->positionals_at_end();
+  run->footer("The job follows the options:\n  ringside run [OPTIONS] -- COMMAND [ARGUMENTS...]");
   return run;
+}
+
+// Where `run`'s own words end. The job's never pass through CLI11, which would split "[x,y]".
+std::size_t end_of_options(const CLI::App& run, std::span<char*> words) {
+  std::size_t index = 2;
+  for (; index < words.size() && words[index][0] == '-' && words[index] != std::string_view("--");
+       ++index) {
+    const CLI::Option* option = run.get_option_no_throw(words[index]);
+    if (option != nullptr && option->get_items_expected() > 0) ++index;
+  }
+  return std::min(index, words.size());
 }
 
 void declare_recording(CLI::App& command, std::string& recording, int& attempt) {
@@ -104,7 +114,7 @@ void declare_export(CLI::App& app, ExportOptions& options) {
 int run_main(int count, char** arguments) {
   CLI::App app("Ringside says why a multi-GPU job is hung.", "ringside");
   app.set_version_flag("--version", "ringside " RINGSIDE_VERSION);
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);
   RunOptions run_options;
   WhyOptions why_options;
   ExportOptions export_options;
@@ -117,11 +127,18 @@ int run_main(int count, char** arguments) {
     run_stack_helper(parse_integer<pid_t>(words[2]).value_or(0));
     return 0;
   }
+  const std::string command = count > 1 ? words[1] : "";
+  const std::size_t own_words = command == "run" ? end_of_options(*run, words) : words.size();
+  std::span<char*> job = words.subspan(own_words);
+  if (!job.empty() && job[0] == std::string_view("--")) job = job.subspan(1);
+  run_options.command = {job.begin(), job.end()};
   try {
-    app.parse(count, arguments);
+    app.parse(static_cast<int>(own_words), arguments);
+    if (run->parsed() && job.empty()) throw CLI::RequiredError("the job's command");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("one of run, why and export");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    tell_user(count == 1 ? "name a command: run, why or export" : error.what());
+    tell_user(error.what());
     tell_user("see `ringside --help`, or `ringside COMMAND --help`");
     return kExitError;
   }

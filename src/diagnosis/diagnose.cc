@@ -22,7 +22,8 @@ struct SortedRoots {
 bool may_wait_unseen(const Evidence& evidence, RankIndex rank) {
   const std::vector<Call>& calls = evidence.job.ranks[rank].calls;
   return evidence.scene.of(rank).last_call_unseen &&
-         (!evidence.endings.first_to_go().empty() || evidence.scene.has_unknown_members(calls.back().seat.communicator));
+         (!evidence.endings.first_to_go().empty() ||
+          evidence.scene.has_unknown_members(calls.back().seat.communicator));
 }
 
 Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted) {

@@ -48,7 +48,9 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
 
   Finding finding = evidence.blame(FindingKind::kLinkStalled, roots);
   finding.culprits.clear();
-  const auto is_present = [&](RankIndex rank) { return evidence.scene.of(rank).known && !evidence.endings.went_first(rank); };
+  const auto is_present = [&](RankIndex rank) {
+    return evidence.scene.of(rank).known && !evidence.endings.went_first(rank);
+  };
   for (RankIndex receiver = 0; receiver < evidence.scene.rank_count(); ++receiver) {
     if (!is_present(receiver)) continue;
     for (const Transfer& receive : job.ranks[receiver].transfers) {
@@ -56,8 +58,8 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
       const bool expects_data = record.phase == ProxyPhase::kActive && record.is_send == 0 &&
                                 record.counters.posted > record.counters.filled;
       const Member* sender = job.communicators[receive.seat.communicator].find(record.peer);
-      if (!expects_data || !stuck.contains(receive.seat.communicator) ||
-          sender == nullptr || !is_present(sender->rank)) {
+      if (!expects_data || !stuck.contains(receive.seat.communicator) || sender == nullptr ||
+          !is_present(sender->rank)) {
         continue;
       }
       if (const ProxyRecord* send = send_with_data_for(job, receive, *sender)) {

@@ -32,7 +32,8 @@ std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
   const IdentityRecord& first = job.ranks[ranks.front()].process->log.identity;
   if (ranks.size() == 1) {
     const std::string& bus_id = job.ranks[ranks[0]].bus_id;
-    return fmt::format("{} ({}, pid {}{}{})", list_ranks(job, ranks), first.host, first.pid, bus_id.empty() ? "" : ", GPU ", bus_id);
+    return fmt::format("{} ({}, pid {}{}{})", list_ranks(job, ranks), first.host, first.pid,
+                       bus_id.empty() ? "" : ", GPU ", bus_id);
   }
   const bool one_host = std::all_of(ranks.begin(), ranks.end(), [&](RankIndex rank) {
     return job.ranks[rank].process->log.identity.host == first.host;

@@ -31,7 +31,8 @@ Nanoseconds first_failure_in(const Communicator& communicator) {
   Nanoseconds first = kNever;
   for (const Member& member : communicator.members) {
     const StatusRecord& status = member.process->log.status;
-    if (status.ended != 0 && status.wait_status > 0 && member.record->closed == 0) first = std::min(first, status.ended);
+    if (status.ended != 0 && status.wait_status > 0 && member.record->closed == 0)
+      first = std::min(first, status.ended);
   }
   return first;
 }

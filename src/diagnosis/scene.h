@@ -70,7 +70,9 @@ class Scene {
   bool is_retired(CommunicatorIndex communicator) const { return retired_[communicator]; }
 
   // When the first of its members was killed or failed without closing it; kNever if none was.
-  Nanoseconds first_failure(CommunicatorIndex communicator) const { return first_failures_[communicator]; }
+  Nanoseconds first_failure(CommunicatorIndex communicator) const {
+    return first_failures_[communicator];
+  }
 
   std::uint64_t calls_made(const Member& member, LaneKind kind, int peer = 0) const;
   // The most collectives that any member has made.

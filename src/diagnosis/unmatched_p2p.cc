@@ -30,8 +30,9 @@ CallReference partner_of(CallReference call, const Member& member) {
   return call;
 }
 
-// If the rank makes the same calls between any two of this lane, but once made them all twice over, it
-// left a call out there, and its later ones have been paired with the wrong partners. Returns where.
+// If the rank makes the same calls between any two of this lane, but once made them all twice over,
+// it left a call out there, and its later ones have been paired with the wrong partners. Returns
+// where.
 std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& lane) {
   // How often each other lane was used.
   using Interval = std::map<std::uint64_t, int>;
@@ -61,12 +62,14 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& 
 }
 
 // The same for the lane in which `member`'s peer makes the partners of `call`.
-std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call, const Member& member) {
+std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
+                                              const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
   if (peer == nullptr) return std::nullopt;
   const bool sends = call.arguments.function == Function::kSend;
-  const auto position = position_left_out(job.ranks[peer->rank],
-                                          peer->lane(sends ? LaneKind::kReceives : LaneKind::kSends, member.number));
+  const auto position =
+      position_left_out(job.ranks[peer->rank],
+                        peer->lane(sends ? LaneKind::kReceives : LaneKind::kSends, member.number));
   return position <= call.position ? position : std::nullopt;
 }
 
@@ -79,8 +82,8 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
   CallReference missing = partner_of(call, member);
   const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
   missing.position = left_out.value_or(call.position);
-  finding.summary = fmt::format("{} {} {}", introduce(job, finding.culprits), left_out ? "left out" : "never posted",
-                                locate_call(job, missing));
+  finding.summary = fmt::format("{} {} {}", introduce(job, finding.culprits),
+                                left_out ? "left out" : "never posted", locate_call(job, missing));
   if (finding.culprits.size() > 1) finding.summary += ", among others";
   finding.next = fmt::format(
       "look for a send or receive that {} left out or {} not reached; the partners are paired by "
@@ -153,7 +156,9 @@ std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Ro
     for (const Wait& wait : evidence.scene.of(rank).waits) {
       if (!wait.is_point_to_point() || wait.is_parked()) continue;
       // A host that runs ahead has posted the next one in its place, behind a call that cannot end.
-      if (!evidence.scene.lacks_partner(wait) && !partner_left_out(evidence.job, wait.reference(), *wait.call->seat.member)) continue;
+      if (!evidence.scene.lacks_partner(wait) &&
+          !partner_left_out(evidence.job, wait.reference(), *wait.call->seat.member))
+        continue;
       debtors.push_back(
           evidence.job.communicators[wait.call->seat.communicator].find(wait.peer)->rank);
       if (first == nullptr) first = &wait;

@@ -108,7 +108,8 @@ class WaitFinder {
   // A rank that goes no further once a member of its communicator has died is waiting for that one.
   bool has_lost_partner(const Call& call) const {
     return &call == &rank_.calls.back() && call.seat.member->record->closed == 0 &&
-           rank_.process->log.status.observed - scene_.first_failure(call.seat.communicator) >= kShortestStall;
+           rank_.process->log.status.observed - scene_.first_failure(call.seat.communicator) >=
+               kShortestStall;
   }
 
   const Scene& scene_;

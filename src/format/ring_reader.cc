@@ -74,7 +74,12 @@ CallSlot read_call(const Ring& ring, std::uint64_t serial) {
   return call;
 }
 
-void read_calls(const Ring& ring, bool writer_ended, ProcessLog& process) {
+void read_calls(const Ring& ring, bool writer_ended, ProcessLog& process, ProcessLog* history) {
+  const auto trim = [&] {
+    for (const CallRecord& call : trim_window(process)) {
+      if (history != nullptr) history->calls.put(call);
+    }
+  };
   for (CallRecord& call : process.calls) {
     if (call.overwritten != 0) continue;
     const CallSlot current = read_call(ring, call.serial);
@@ -99,8 +104,11 @@ void read_calls(const Ring& ring, bool writer_ended, ProcessLog& process) {
     } else {
       status.calls_missed += 1;
     }
-    if (!unpublished_before) status.calls_read = serial;
+    if (unpublished_before) continue;
+    status.calls_read = serial;
+    if (serial % (4 * kRecentCalls) == 0) trim();
   }
+  trim();
 }
 
 void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& process,
@@ -204,11 +212,8 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   // In this order, a closed communicator has all its calls, and a digest all the calls behind it.
   read_communicators(ring, process);
   read_lanes(ring, process);
-  read_calls(ring, now == kNever, process);
+  read_calls(ring, now == kNever, process, history);
   read_proxy_operations(ring, now, process, history);
-  for (const CallRecord& call : trim_window(process)) {
-    if (history != nullptr) history->calls.put(call);
-  }
 }
 
 bool ring_is_filling(const Ring& ring, const ProcessLog& process) {

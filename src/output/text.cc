@@ -99,7 +99,8 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
                                  : describe_fate(process);
   if (finding.culprits.size() > 1) {
     const IdentityRecord& identity = process.log.identity;
-    text = fmt::format("({}, pid {}{}{}) {}", identity.host, identity.pid, rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id, text);
+    text = fmt::format("({}, pid {}{}{}) {}", identity.host, identity.pid,
+                       rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id, text);
   }
   const std::string last = describe_last_call(job, rank, stalled ? finding.stalled_since : kNever,
                                               rank.seats.size() > 1);

@@ -37,7 +37,9 @@ std::string readable_name(const char* symbol) {
   int depth = 0;
   for (std::size_t at = name.rfind(')'); at < name.size(); --at) {
     depth += static_cast<int>(name[at] == ')') - static_cast<int>(name[at] == '(');
-    if (depth == 0) name.resize(at);
+    if (depth != 0) continue;
+    name.resize(at);
+    break;
   }
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;)

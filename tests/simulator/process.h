@@ -9,14 +9,16 @@
 
 namespace ringside::simulator {
 
-// The time that every simulated process reads. A ring's epoch offset says how wrong its host's clock is.
+// The time that every simulated process reads. A ring's epoch offset says how wrong its host's
+// clock is.
 inline Nanoseconds now = 0;
 
 // The probe's own recorder, on a ring in private memory and on simulated time.
 class SimulatedProcess {
  public:
   explicit SimulatedProcess(const RingIdentity& identity)
-      : ring_(static_cast<Ring*>(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      : ring_(static_cast<Ring*>(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
               [](Ring* ring) { munmap(ring, sizeof(Ring)); }) {
     ring_->identity = identity;
     recorder_ = std::make_unique<probe::Recorder>(*ring_, [] { return now; });

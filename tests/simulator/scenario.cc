@@ -24,7 +24,8 @@ class Builder {
  public:
   Builder(Scenario& scenario, Dice& dice) : scenario_(scenario) {
     do {
-      layout_ = {1 << dice.between(0, 2), dice.between(1, 4), dice.between(1, 4), dice.between(1, 3), dice.toss()};
+      layout_ = {1 << dice.between(0, 2), dice.between(1, 4), dice.between(1, 4),
+                 dice.between(1, 3), dice.toss()};
     } while (size() < 2);
     std::vector<int> everyone(size());
     std::iota(everyone.begin(), everyone.end(), 0);
@@ -43,7 +44,8 @@ class Builder {
   // The communicator of `count` ranks, `stride` apart, that has this rank.
   int communicator_along(int rank, int stride, int count) {
     const int first = rank - rank / stride % count * stride;
-    const auto [entry, is_new] = known_.try_emplace({first, stride, count}, scenario_.communicators.size());
+    const auto [entry, is_new] =
+        known_.try_emplace({first, stride, count}, scenario_.communicators.size());
     if (is_new) {
       std::vector<int>& members = scenario_.communicators.emplace_back();
       for (int member = 0; member < count; ++member) members.push_back(first + member * stride);
@@ -54,18 +56,22 @@ class Builder {
   void add_step(int rank, Dice& dice) {
     std::vector<Group>& program = scenario_.programs[rank];
     const auto add = [&](std::vector<Operation> operations) {
-      program.push_back({std::move(operations), layout_.synchronizes_every_call, dice.milliseconds(0, 2), dice.milliseconds(0, 3)});
+      program.push_back({std::move(operations), layout_.synchronizes_every_call,
+                         dice.milliseconds(0, 2), dice.milliseconds(0, 3)});
     };
     const int stage_size = layout_.tensor * layout_.data;
     const int stage = rank / stage_size;
     const auto exchange = [&](Function function, int peer) {
       if (peer < 0 || peer >= layout_.pipeline) return;
-      add({{communicator_along(rank, stage_size, layout_.pipeline), function, DataType::kBfloat16, 8192, peer}});
+      add({{communicator_along(rank, stage_size, layout_.pipeline), function, DataType::kBfloat16,
+            8192, peer}});
     };
     for (const int direction : {1, -1}) {
       for (int microbatch = 0; microbatch < layout_.microbatches; ++microbatch) {
         exchange(Function::kRecv, stage - direction);
-        if (layout_.tensor > 1) add({{communicator_along(rank, 1, layout_.tensor), Function::kAllReduce, DataType::kBfloat16, 4096}});
+        if (layout_.tensor > 1)
+          add({{communicator_along(rank, 1, layout_.tensor), Function::kAllReduce,
+                DataType::kBfloat16, 4096}});
         exchange(Function::kSend, stage + direction);
       }
     }
@@ -99,7 +105,8 @@ std::vector<int> plant_mismatch(const Scenario& scenario, Operation& operation, 
       if (operation.function == Function::kBroadcast) {
         operation.peer = 0;
       } else {
-        operation.function = operation.function == Function::kAllReduce ? Function::kAllGather : Function::kAllReduce;
+        operation.function = operation.function == Function::kAllReduce ? Function::kAllGather
+                                                                        : Function::kAllReduce;
       }
   }
   const std::vector<int>& members = scenario.communicators[operation.communicator];
@@ -115,7 +122,9 @@ Scenario make_scenario(Fault fault, Dice& dice) {
   scenario.culprit = dice.between(0, scenario.rank_count() - 1);
   scenario.proxy_events = dice.toss();
   // One node has no proxies, and one clock.
-  scenario.ranks_per_host = scenario.proxy_events ? dice.between(1, std::min(8, scenario.rank_count() - 1)) : scenario.rank_count();
+  scenario.ranks_per_host = scenario.proxy_events
+                                ? dice.between(1, std::min(8, scenario.rank_count() - 1))
+                                : scenario.rank_count();
   scenario.launcher_gives_ranks = dice.toss();
   scenario.aftermath = static_cast<Aftermath>(dice.between(0, 2));
   scenario.expected_culprits = {scenario.culprit};
@@ -135,7 +144,8 @@ Scenario make_scenario(Fault fault, Dice& dice) {
     case Fault::kSlowAndKilledAtOnce:
       for (int each = 0; each < kSteps; ++each) {
         Group& group = program[each * groups_per_step + any_group % groups_per_step];
-        (scenario.culprit % 2 == 0 ? group.host_delay : group.gpu_delay) = dice.milliseconds(1500, 2000);
+        (scenario.culprit % 2 == 0 ? group.host_delay : group.gpu_delay) =
+            dice.milliseconds(1500, 2000);
       }
       scenario.expected_culprits = {};
       break;
@@ -164,7 +174,8 @@ Scenario make_scenario(Fault fault, Dice& dice) {
       break;
     case Fault::kMismatch:
       maybe_without_kernel_events();
-      scenario.expected_culprits = plant_mismatch(scenario, program[any_collective].operations[0], dice);
+      scenario.expected_culprits =
+          plant_mismatch(scenario, program[any_collective].operations[0], dice);
       scenario.expected_kind = "mismatch";
       break;
     case Fault::kDeadlock:
@@ -178,9 +189,7 @@ Scenario make_scenario(Fault fault, Dice& dice) {
       scenario.expected_kind = "unmatched-p2p";
       break;
     }
-    default:
-      maybe_without_kernel_events();
-      scenario.expected_culprits = {};
+    default: maybe_without_kernel_events(); scenario.expected_culprits = {};
   }
   return scenario;
 }

@@ -63,19 +63,23 @@ class Simulation {
     now = 1000 * kSecond;
     Nanoseconds clock_error = 0;
     for (int rank = 0; rank < scenario.rank_count(); ++rank) {
-      if (rank % scenario.ranks_per_host == 0) clock_error = dice.milliseconds(-3'600'000, 3'600'000);
-      RingIdentity identity = identity_of(rank, "node" + std::to_string(rank / scenario.ranks_per_host));
+      if (rank % scenario.ranks_per_host == 0)
+        clock_error = dice.milliseconds(-3'600'000, 3'600'000);
+      RingIdentity identity =
+          identity_of(rank, "node" + std::to_string(rank / scenario.ranks_per_host));
       identity.epoch_offset += clock_error;
-      if (scenario.launcher_gives_ranks) assign_text(identity.environment, "RANK=" + std::to_string(rank));
+      if (scenario.launcher_gives_ranks)
+        assign_text(identity.environment, "RANK=" + std::to_string(rank));
       ranks_.push_back({SimulatedProcess(identity)});
       ranks_.back().host_free_since = now;
-      if (!scenario.kernel_events) ranks_.back().process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
+      if (!scenario.kernel_events)
+        ranks_.back().process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
     }
     for (int index = 0; index < static_cast<int>(scenario.communicators.size()); ++index) {
       const std::vector<int>& members = scenario.communicators[index];
       for (const int rank : members) {
-        ranks_[rank].contexts[index] =
-            ranks_[rank].process.join(scramble(index + 1), member_number(index, rank), static_cast<int>(members.size()));
+        ranks_[rank].contexts[index] = ranks_[rank].process.join(
+            scramble(index + 1), member_number(index, rank), static_cast<int>(members.size()));
       }
       now += kMillisecond;
     }
@@ -83,20 +87,24 @@ class Simulation {
 
   Recording run() {
     const Fault fault = scenario_.fault;
-    if (fault == Fault::kDead || fault == Fault::kKilledAtOnce || fault == Fault::kSlowAndKilledAtOnce) {
+    if (fault == Fault::kDead || fault == Fault::kKilledAtOnce ||
+        fault == Fault::kSlowAndKilledAtOnce) {
       while (ranks_[scenario_.culprit].next_group < scenario_.fatal_group) advance(kMillisecond);
-      advance(fault == Fault::kSlowAndKilledAtOnce ? dice_.milliseconds(0, 3000) : dice_.milliseconds(0, 5));
+      advance(fault == Fault::kSlowAndKilledAtOnce ? dice_.milliseconds(0, 3000)
+                                                   : dice_.milliseconds(0, 5));
       const bool gently = dice_.toss();
       if (fault == Fault::kDead) {
         end(ranks_[scenario_.culprit], dice_.toss() ? SIGKILL : kFailure);
         advance(gently ? dice_.milliseconds(10, 3000) : dice_.milliseconds(150, 3000));
       }
-      if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning) kill_all(gently ? SIGTERM : SIGKILL);
+      if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning)
+        kill_all(gently ? SIGTERM : SIGKILL);
       if (fault == Fault::kDead) advance(2 * kSecond);
     } else {
       while (now - last_change_ < 5 * kSecond) advance(kSecond);
       if (scenario_.aftermath == Aftermath::kAbortedByWatchdog) abort_waiting_ranks();
-      if (scenario_.aftermath != Aftermath::kStillRunning) kill_all(dice_.toss() ? SIGTERM : SIGKILL);
+      if (scenario_.aftermath != Aftermath::kStillRunning)
+        kill_all(dice_.toss() ? SIGTERM : SIGKILL);
     }
     return recording();
   }
@@ -113,7 +121,8 @@ class Simulation {
         if (!ranks_[rank].has_ended()) run_host(rank);
         if (!ranks_[rank].has_ended() && !ranks_[rank].stream.empty()) run_gpu(ranks_[rank]);
       }
-      now += std::min(until - now, now - last_change_ > 10 * kMillisecond ? 100 * kMillisecond : kMillisecond);
+      now += std::min(until - now,
+                      now - last_change_ > 10 * kMillisecond ? 100 * kMillisecond : kMillisecond);
     }
   }
 
@@ -153,12 +162,15 @@ class Simulation {
       }
       task.key = {lane[0], lane[1], lane[2], ++rank.positions[lane]};
 
-      probe::CallArguments arguments{operation.function, operation.datatype, Reduction::kUnknown, operation.peer, operation.count};
-      const int peer = std::exchange(arguments.peer, is_point_to_point(operation.function) ? -1 : operation.peer);
+      probe::CallArguments arguments{operation.function, operation.datatype, Reduction::kUnknown,
+                                     operation.peer, operation.count};
+      const int peer = std::exchange(arguments.peer,
+                                     is_point_to_point(operation.function) ? -1 : operation.peer);
       const Handle context = rank.contexts[operation.communicator];
       const Handle issued = calls.issue(context, group_handle, arguments);
       arguments.peer = peer;
-      task.call = calls.launch(context, issued, {}, arguments, {Algorithm::kRing, Protocol::kSimple, 1});
+      task.call =
+          calls.launch(context, issued, {}, arguments, {Algorithm::kRing, Protocol::kSimple, 1});
     }
     calls.advance_group(group_handle, HostPhase::kReturned);
     rank.host_waits = group.synchronizes;
@@ -179,7 +191,8 @@ class Simulation {
     const int communicator = task.operation->communicator;
     const Handle operation = rank.process.proxies().queue(
         rank.contexts[communicator], task.call,
-        {.peer = member_number(communicator, peer), .steps = kProxySteps, .is_send = is_send}, nullptr);
+        {.peer = member_number(communicator, peer), .steps = kProxySteps, .is_send = is_send},
+        nullptr);
     pass(rank, operation, kProxySteps, StepStage::kPosted);
     return operation;
   }
@@ -194,7 +207,8 @@ class Simulation {
       if (other.key != task.key || !other.receive) continue;
       task.first_step_sent = true;
       pass(rank, task.send, 1, StepStage::kDone);
-      pass(receiver, other.receive, 1, receiver.stream.front().started ? StepStage::kDone : StepStage::kTransmitted);
+      pass(receiver, other.receive, 1,
+           receiver.stream.front().started ? StepStage::kDone : StepStage::kTransmitted);
     }
   }
 
@@ -245,7 +259,8 @@ class Simulation {
   }
 
   static void close_communicators(Rank& rank) {
-    for (const auto& [index, context] : rank.contexts) rank.process.calls().close_communicator(context);
+    for (const auto& [index, context] : rank.contexts)
+      rank.process.calls().close_communicator(context);
   }
 
   static void end(Rank& rank, int wait_status) {
@@ -256,7 +271,8 @@ class Simulation {
 
   std::vector<int> random_order() {
     std::vector<int> order;
-    for (int rank = 0; rank < scenario_.rank_count(); ++rank) order.insert(order.begin() + dice_.between(0, rank), rank);
+    for (int rank = 0; rank < scenario_.rank_count(); ++rank)
+      order.insert(order.begin() + dice_.between(0, rank), rank);
     return order;
   }
 
@@ -287,7 +303,8 @@ class Simulation {
     for (int first = 0; first < scenario_.rank_count(); first += scenario_.ranks_per_host) {
       AgentLog log;
       log.agent.stall_after = 60 * kSecond;
-      for (int number = first; number < std::min(first + scenario_.ranks_per_host, scenario_.rank_count()); ++number) {
+      for (int number = first;
+           number < std::min(first + scenario_.ranks_per_host, scenario_.rank_count()); ++number) {
         const std::uint64_t id = ranks_[number].process.ring().identity.process_id;
         log.processes[id] = ranks_[number].process.read();
         if (!ranks_[number].has_ended()) recording.running_here.insert(id);
@@ -308,6 +325,8 @@ class Simulation {
 
 }  // namespace
 
-Recording simulate(const Scenario& scenario, Dice& dice) { return Simulation(scenario, dice).run(); }
+Recording simulate(const Scenario& scenario, Dice& dice) {
+  return Simulation(scenario, dice).run();
+}
 
 }  // namespace ringside::simulator

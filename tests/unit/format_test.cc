@@ -40,7 +40,8 @@ TEST(Digest, LocatesAndDescribesASoleDifferenceHoweverLate) {
     const int index = dice.between(0, static_cast<int>(calls.size()) - 1);
     changed[index] = random_signature(dice);
     const Difference difference =
-        sole_difference(digest_of(calls, earlier), digest_of(changed, earlier)).value_or(Difference());
+        sole_difference(digest_of(calls, earlier), digest_of(changed, earlier))
+            .value_or(Difference());
     EXPECT_EQ(difference.position, earlier.calls + index + 1) << seed;
     EXPECT_TRUE(difference.left == calls[index] && difference.right == changed[index]) << seed;
   }
@@ -51,8 +52,9 @@ TEST(Digest, SeesSwapsAndRepeatsButDoesNotTakeThemForOneDifference) {
     Dice dice(seed);
     const Signature one = random_signature(dice);
     const Signature other = random_signature(dice);
-    for (const auto& [left, right] : {std::pair{digest_of({one, other, other, one}), digest_of({other, one, one, other})},
-                                      std::pair{digest_of({one, one, one}), digest_of({other, other, other})}}) {
+    for (const auto& [left, right] :
+         {std::pair{digest_of({one, other, other, one}), digest_of({other, one, one, other})},
+          std::pair{digest_of({one, one, one}), digest_of({other, other, other})}}) {
       EXPECT_TRUE(left != right && !sole_difference(left, right)) << seed;
     }
   }
@@ -74,7 +76,9 @@ struct Scribbler {
   void operator()(Fields&... fields) {
     (fill(fields), ...);
   }
-  void fill(std::string& text) { text.assign(dice.between(0, 5), static_cast<char>(dice.between(0, 255))); }
+  void fill(std::string& text) {
+    text.assign(dice.between(0, 5), static_cast<char>(dice.between(0, 255)));
+  }
   template <std::size_t Size>
   void fill(std::array<char, Size>& text) {
     assign_text(text, std::string(dice.between(0, 99), 'x'));
@@ -135,7 +139,8 @@ TEST(Changes, ThatAreGarbledAreRefusedOrReadButNeverCrash) {
     AgentLog log;
     change_at_random(log, dice);
     std::string changes = encode_changes({}, log);
-    changes[dice.between(0, static_cast<int>(changes.size()) - 1)] = static_cast<char>(dice.between(0, 255));
+    changes[dice.between(0, static_cast<int>(changes.size()) - 1)] =
+        static_cast<char>(dice.between(0, 255));
     try {
       apply_changes(changes, log);
     } catch (const DamagedData&) {

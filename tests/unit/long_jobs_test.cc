@@ -22,10 +22,12 @@ class LongJobs : public testing::Test {
     }
   }
 
-  Handle launch(int rank, Handle communicator, Function function, std::uint64_t count, int peer = 0) {
+  Handle launch(int rank, Handle communicator, Function function, std::uint64_t count,
+                int peer = 0) {
     probe::CallRecorder& calls = processes_[rank].calls();
     now += 1000;
-    return calls.launch(communicator, {}, calls.begin_group(), {function, DataType::kFloat32, Reduction::kUnknown, peer, count}, {});
+    return calls.launch(communicator, {}, calls.begin_group(),
+                        {function, DataType::kFloat32, Reduction::kUnknown, peer, count}, {});
   }
 
   void complete(int rank, Handle call) {
@@ -34,14 +36,16 @@ class LongJobs : public testing::Test {
   }
 
   void all_reduce(int rank, std::uint64_t count, int times = 1) {
-    for (; times > 0; --times) complete(rank, launch(rank, world_[rank], Function::kAllReduce, count));
+    for (; times > 0; --times)
+      complete(rank, launch(rank, world_[rank], Function::kAllReduce, count));
   }
 
   std::vector<Finding> findings() {
     now += 10 * kSecond;
     Recording recording;
     AgentLog& log = recording.folders.emplace_back().log;
-    for (SimulatedProcess& process : processes_) log.processes[process.ring().identity.process_id] = process.read();
+    for (SimulatedProcess& process : processes_)
+      log.processes[process.ring().identity.process_id] = process.read();
     attempts_ = build_attempts(std::move(recording));
     return diagnose(attempts_.jobs.at(0)).findings;
   }
@@ -107,11 +111,13 @@ TEST_F(LongJobs, AStuckCallIsFoundBehindThousandsThatWereEnqueuedAfterIt) {
 
 TEST_F(LongJobs, AReceiveThatEndsAfterItsSlotWasReusedIsNoHang) {
   start(2);
-  const Handle kernel = processes_[0].calls().start_kernel(launch(0, world_[0], Function::kRecv, 8, 1), 0);
+  const Handle kernel =
+      processes_[0].calls().start_kernel(launch(0, world_[0], Function::kRecv, 8, 1), 0);
   processes_[0].read();
   for (int rank = 0; rank < 2; ++rank) {
     const Handle other = processes_[rank].join(2, rank, 2);
-    for (int call = 0; call < kMoreThanTheRing; ++call) complete(rank, launch(rank, other, Function::kAllReduce, 8));
+    for (int call = 0; call < kMoreThanTheRing; ++call)
+      complete(rank, launch(rank, other, Function::kAllReduce, 8));
   }
   complete(1, launch(1, world_[1], Function::kSend, 8, 0));
   processes_[0].calls().end_kernel(kernel);
@@ -123,8 +129,10 @@ TEST_F(LongJobs, AnActiveProxyOperationOutlivesAnyNumberQueuedBehindIt) {
   probe::ProxyRecorder& proxies = processes_[0].proxies();
   const Handle call = launch(0, world_[0], Function::kAllReduce, 8);
   const Handle stuck = proxies.queue(world_[0], call, {.peer = 7, .steps = 100000}, nullptr);
-  for (std::size_t index = 0; index < 2 * Ring::kProxyOperations; ++index) proxies.queue(world_[0], call, {.steps = 1}, nullptr);
-  for (std::uint32_t step = 0; step < 70000; ++step) proxies.reach_stage(proxies.name_step(stuck, step), probe::StepStage::kPosted);
+  for (std::size_t index = 0; index < 2 * Ring::kProxyOperations; ++index)
+    proxies.queue(world_[0], call, {.steps = 1}, nullptr);
+  for (std::uint32_t step = 0; step < 70000; ++step)
+    proxies.reach_stage(proxies.name_step(stuck, step), probe::StepStage::kPosted);
 
   const ProcessLog& log = processes_[0].read();
   ASSERT_EQ(log.proxy_operations.size(), 1U);
@@ -140,7 +148,8 @@ TEST_F(LongJobs, WhatExceedsTheTablesIsCountedAndAccusesNobody) {
   }
   all_reduce(0, 8);
   all_reduce(1, 8);
-  for (std::size_t index = 0; index < Ring::kCommunicators + 2; ++index) processes_[1].join(100 + index, 0, 1);
+  for (std::size_t index = 0; index < Ring::kCommunicators + 2; ++index)
+    processes_[1].join(100 + index, 0, 1);
   EXPECT_TRUE(findings().empty());
   EXPECT_EQ(processes_[0].log.status.losses.lanes, 6U);
   EXPECT_EQ(processes_[1].log.status.losses.communicators, 3U);

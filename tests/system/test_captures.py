@@ -1,0 +1,77 @@
+"""Real NCCL's callbacks, through the real plugin and agent."""
+
+import json
+import sys
+
+import pytest
+
+from harness import ROOT, first_finding
+
+CAPTURES = ROOT / "tests/data/captures"
+NAMES = sorted(path.parent.name for path in CAPTURES.glob("*/run.json"))
+SLOW_BUT_NOT_HUNG = {"late-host", "late-gpu", "slow-link"}
+
+
+def replay(bench, name, *flags, **keywords):
+    result = bench.run(
+        [sys.executable, ROOT / "tools/replay_capture.py", CAPTURES / name, *flags], **keywords
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def planted(name):
+    expect = json.loads((CAPTURES / name / "run.json").read_text())["expect"]
+    return (
+        (expect["kind"], expect["culprits"])
+        if expect and expect["kind"] not in SLOW_BUT_NOT_HUNG
+        else None
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_verdict(bench, name):
+    result = replay(bench, name)
+    assert first_finding(bench.why()) == planted(name)
+    # `run` gives the same verdict when the job ends, and is silent otherwise.
+    assert result.stderr.count("ringside: the job has ended") == (1 if planted(name) else 0)
+    assert planted(name) or result.stderr == ""
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if planted(name) or "healthy" in name])
+def test_verdict_on_one_node(bench, name):
+    replay(bench, name, "--without-proxy-events")
+    expected = ("unexplained", []) if name == "net-stall-4" else planted(name)
+    assert first_finding(bench.why()) == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "healthy-mix-3",
+        "graph-2",
+        "graph-missing-3",
+        "grid-missing-4",
+        "gpu-stuck-4",
+        "net-stall-4",
+        "order-4",
+    ],
+)
+def test_verdict_from_proxy_events_alone(bench, name):
+    replay(bench, name, env={"RINGSIDE_KERNEL_EVENTS": "off"})
+    assert first_finding(bench.why()) == planted(name)
+
+
+def test_evidence_names_the_receive_that_has_no_send(bench):
+    replay(bench, "p2p-unmatched-4")
+    (finding,) = bench.why()["findings"]
+    assert finding["waiting"] == [1]
+    assert finding["evidence"]["call"] | {"communicator": None} == {
+        "communicator": None,
+        "number": 12,
+        "function": "Recv",
+        "count": 262144,
+        "datatype": "float32",
+        "bytes": 1048576,
+        "peer": 0,
+    }

@@ -1,0 +1,81 @@
+"""The examples, on real NCCL."""
+
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT, first_finding
+
+FAULTS = BUILD / "bin/ringside-example-faults"
+HAS_GPU = (
+    shutil.which("nvidia-smi")
+    and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
+)
+pytestmark = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
+
+
+def functions_in_stack(verdict):
+    return [frame["function"] for frame in verdict["findings"][0]["evidence"]["ranks"][0]["stack"]]
+
+
+@pytest.mark.skipif(not FAULTS.exists(), reason="the example needs CUDA and NCCL to build")
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *("none", "graph-none", "absent", "graph-absent", "dead", "left", "gpu-blocked"),
+        *("link-stalled", "mismatch", "deadlock", "unmatched-p2p"),
+    ],
+)
+def test_nccl_example(bench, fault):
+    bench.run([FAULTS, fault], "--stall-after", "5", "--on-stall", "kill")
+    kind = fault.removeprefix("graph-")
+    verdict = bench.why()
+    assert first_finding(verdict) == (None if kind == "none" else (kind, [2]))
+    if kind not in ("none", "dead", "left", "mismatch"):
+        assert "main" in functions_in_stack(verdict)
+
+
+@pytest.mark.skipif(not shutil.which("torchrun"), reason="needs PyTorch")
+@pytest.mark.parametrize(
+    ("arguments", "stall_after", "kind"),
+    [
+        ([], 60, None),
+        (["--fault", "skip"], 10, "absent"),
+        (["--fault", "skip", "--timeout", "15"], 600, "absent"),
+        (["--fault", "killed"], 60, "dead"),
+        (["--fault", "crash"], 60, "dead"),
+        (["--fault", "short-data"], 10, "left"),
+    ],
+)
+def test_pytorch_example(bench, arguments, stall_after, kind):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    torchrun = [
+        shutil.which("torchrun"),
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        port,
+        "--nproc-per-node",
+        4,
+    ]
+    # The watchdog otherwise waits a minute for its own dump.
+    env = {
+        "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": 500,
+        "CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0"),
+    }
+    bench.run(
+        [*torchrun, ROOT / "examples/ddp.py", *arguments],
+        "--stall-after",
+        stall_after,
+        "--on-stall",
+        "kill",
+        env=env,
+    )
+    verdict = bench.why()
+    assert first_finding(verdict) == ((kind, [1]) if kind else None)
+    if kind == "absent":
+        assert "save_checkpoint" in functions_in_stack(verdict)

@@ -1,0 +1,432 @@
+"""The profiler interface, and its traps."""
+
+import re
+
+import pytest
+
+from harness import BUILD, PLUGIN, PROXY_TRACE, RINGSIDE, execute, first_finding, in_namespaces
+
+VERSIONS = range(1, 8)
+KERNEL_EVENTS = 1 << 6
+KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_version_gives_calls_and_their_arguments(bench, version):
+    job = f"""
+        rank = fork_ranks(3)
+        world = Communicator(load({version}), rank, 3)
+        world.complete(2)
+        world.complete(func="Send", root=(rank + 1) % 3)
+        world.complete(func="Recv", root=(rank - 1) % 3)
+        world.complete(func="Broadcast", count=9, datatype="ncclInt32", root=2 if rank == 1 else 0)
+        world.close()
+    """
+    bench.run(bench.script(job))
+    verdict = bench.why("--all")
+    assert first_finding(verdict) == ("mismatch", [1])
+    odd = verdict["findings"][0]["evidence"]["sides"][1]["call"]
+    assert odd == {
+        "communicator": {"id": "0xabc", "name": "dp", "size": 3},
+        "number": 3,
+        "function": "Broadcast",
+        "count": 9,
+        "datatype": "int32",
+        "bytes": 36,
+        "root": 2,
+    }
+    assert verdict["ranks"][0]["library"]["profiler_abi"] == version
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_version_gives_proxy_progress(bench, version):
+    job = f"""
+        rank = fork_ranks(2)
+        world = Communicator(load({version}), rank, 2)
+        call = world.get_stuck()
+        world.transfer(call, 1 - rank, is_send=rank, stages=[4, 2, 1, 1] if rank else [4, 1, 1, 1])
+        hang()
+    """
+    bench.run(bench.script(job), *KILL_AT_STALL)
+    verdict = bench.why()
+    assert first_finding(verdict) == ("link-stalled", [1])
+    link = {
+        "sender": 1,
+        "receiver": 0,
+        "channel": 0,
+        "steps": 4,
+        "ready": 2,
+        "transmitted": 1,
+        "received": 1,
+    }
+    assert verdict["findings"][0]["evidence"]["links"] == [link]
+
+
+def test_the_first_version_shows_a_wrong_reduction(bench):
+    bench.run(
+        bench.script(
+            "rank = fork_ranks(3); Communicator(load(1), rank, 3).complete(op=2 if rank == 2 else 0)"
+        )
+    )
+    verdict = bench.why()
+    assert first_finding(verdict) == ("mismatch", [2])
+    assert [side["call"]["reduction"] for side in verdict["findings"][0]["evidence"]["sides"]] == [
+        "sum",
+        "max",
+    ]
+
+
+@pytest.mark.parametrize("library", [PLUGIN, PROXY_TRACE])
+def test_it_needs_only_the_c_runtime_and_exports_only_its_interface(library):
+    needed = re.findall(r"NEEDED.*\[(.*)\]", execute("readelf", "-d", library).stdout)
+    assert needed
+    assert all(re.match(r"(libc|libdl|libpthread|ld-linux.*)\.so", name) for name in needed), needed
+    exported = {
+        line.split()[-1]
+        for line in execute("nm", "-D", "--defined-only", library).stdout.splitlines()
+    }
+    expected = {f"ncclProfiler_v{version}" for version in VERSIONS}
+    assert exported == expected | {"ncclProfilerProxyTraceDump", "ringside_plugin_is_proxy_trace"}
+
+
+def test_children_that_come_after_their_parents_slot_was_reused_change_nothing(bench):
+    job = """
+        rank = fork_ranks(2)
+        world = Communicator(load(), rank, 2)
+        first = world.enqueue()
+        late_kernel = world.start_kernel(first)
+        for _ in range(32767):
+            world.run_kernel(world.launch(None))
+        if rank == 0:
+            world.get_stuck()
+        else:
+            world.enqueue()
+            world.plugin.stop(late_kernel)
+            world.run_kernel(first)
+            world.transfer(first, 0, is_send=True, stages=[4] * 4)
+        hang()
+    """
+    bench.run(bench.script(job), *KILL_AT_STALL)
+    assert first_finding(bench.why()) == ("gpu-blocked", [1])
+
+
+@pytest.mark.parametrize("pids_differ", [True, False])
+def test_a_send_that_another_process_proxies_counts_for_its_own_rank(bench, pids_differ):
+    job = f"""
+        reader, writer = os.pipe()
+        rank = fork_ranks(3)
+        world = Communicator(load(), rank, 3)
+        call = world.get_stuck()
+        if rank == 0:
+            os.write(writer, f"{{os.getpid()}} {{world.context}} {{call}}".encode())
+        if rank == 1:
+            pid, context, parent = map(int, os.read(reader, 100).split())
+            pid = pid if {pids_differ} else os.getpid()
+            world.transfer(parent, 2, is_send=True, stages=[3, 3, 1, 1], context=context, pid=pid, rank=0)
+            # Pointers, as a process with another plugin would send.
+            world.transfer(0x7F0012345678, 2, True, [1], context=0x7F0087654321, pid=pid + 1, rank=9)
+        if rank == 2:
+            world.transfer(call, 0, is_send=False, stages=[1] * 4)
+        hang()
+    """
+    bench.run(bench.script(job), *KILL_AT_STALL)
+    assert first_finding(bench.why()) == ("link-stalled", [0])
+
+
+def test_replays_and_other_calls_are_matched_in_the_order_of_their_launch(bench):
+    job = """
+        rank = fork_ranks(2)
+        world = Communicator(load(), rank, 2)
+        captured, group = world.issue("AllGather", 64, captured=True)
+        world.plugin.stop(group)
+        def replay():
+            world.run_kernel(world.launch(captured, "AllGather", 256, "ncclInt8"))
+        for _ in range(3):
+            # One host makes its next call before the GPU has reached the replay, the other after.
+            if rank == 0:
+                replay()
+            issued, group = world.issue()
+            world.plugin.stop(group)
+            if rank == 1:
+                replay()
+            world.run_kernel(world.launch(issued))
+        replay()
+        world.close()
+    """
+    bench.run(bench.script(job))
+    verdict = bench.why("--all")
+    assert verdict["findings"] == []
+    last = verdict["ranks"][0]["last_call"]
+    assert (last["number"], last["count"], last["datatype"]) == (7, 64, "float32")
+
+
+def test_replays_that_only_some_ranks_hear_of_accuse_nobody(bench):
+    job = """
+        rank = fork_ranks(3)
+        world = Communicator(load(), rank, 3)
+        captured, group = world.issue("AllGather", captured=True)
+        world.plugin.stop(group)
+        if rank == 0:
+            world.launch(captured, "AllGather")
+        world.complete()
+        world.close()
+    """
+    bench.run(bench.script(job), "--kernel-events", "off")
+    verdict = bench.why()
+    assert verdict["findings"] == []
+    assert any("not checked for mismatches" in note for note in verdict["notes"])
+
+
+@pytest.mark.parametrize(("last_calls", "expected"), [(1, None), (0, ("absent", [1]))])
+def test_calls_that_are_never_reported_as_launched_count_but_do_not_hang(
+    bench, last_calls, expected
+):
+    job = f"""
+        rank = fork_ranks(2)
+        world = Communicator(load(6), rank, 2)
+        for count in (1, {last_calls} if rank else 1):
+            world.complete()
+            for _ in range(count):
+                world.plugin.stop(world.issue("Broadcast")[1])
+        time.sleep(2.5)
+        os._exit(0)
+    """
+    run = bench.start(bench.script(job), "--stall-after", "1")
+    run.wait()
+    assert ("no progress" in run.errors()) == (expected is not None)
+    assert first_finding(bench.why()) == expected
+
+
+def test_a_proxy_operation_that_never_begins_is_no_hang(bench):
+    job = """
+        world = Communicator(load(), fork_ranks(2), 2)
+        call = world.enqueue()
+        world.plugin.start(world.context, "ProxyOp", call, pid=os.getpid(), nSteps=4)
+        world.run_kernel(call)
+        time.sleep(2)
+    """
+    assert bench.run(bench.script(job), *KILL_AT_STALL).stderr == ""
+    assert bench.why()["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("size", "call", "expected", "words"),
+    [
+        (2, "issue('Recv')", ("unmatched-p2p", [1]), "never posted Send #1 to rank 0"),
+        (4, "issue('Recv')", ("unexplained", []), "where the library connects"),
+        (4, "issue()", ("absent", [1, 2, 3]), "never called AllReduce #2"),
+    ],
+)
+def test_a_call_that_is_stuck_connecting(bench, size, call, expected, words):
+    job = f"""
+        rank = fork_ranks({size})
+        world = Communicator(load(), rank, {size})
+        world.complete()
+        if rank == 0:
+            world.{call}
+        hang()
+    """
+    assert words in bench.run(bench.script(job), *KILL_AT_STALL).stderr
+    assert first_finding(bench.why()) == expected
+
+
+def test_a_group_that_is_never_ended(bench):
+    job = """
+        rank = fork_ranks(3)
+        world = Communicator(load(), rank, 3)
+        world.issue(ends_group=False) if rank == 2 else world.get_stuck()
+        hang()
+    """
+    assert "never ended the group" in bench.run(bench.script(job), *KILL_AT_STALL).stderr
+    assert first_finding(bench.why()) == ("absent", [2])
+
+
+def test_it_survives_being_unloaded_between_communicators(bench):
+    job = """
+        import _ctypes
+        rank = fork_ranks(2)
+        for identifier in (1, 2):
+            world = Communicator(load(), rank, 2, identifier)
+            world.complete(2)
+            world.close()
+            _ctypes.dlclose(world.plugin.library._handle)
+            assert len(os.listdir("/proc/self/task")) == 1
+    """
+    assert bench.run(bench.script(job)).stderr == ""
+    assert "2 ranks made 8 calls on 2 communicators" in bench.why_text().stdout
+
+
+def test_several_ranks_in_one_process_are_told_apart_across_communicators(bench):
+    job = """
+        import threading
+        plugin = load()
+        def drive(rank):
+            world = Communicator(plugin, rank, 4, 1)
+            pair = Communicator(plugin, rank % 2, 2, 2 + rank // 2)
+            world.complete()
+            if rank != 3:
+                pair.get_stuck() if rank == 2 else pair.complete()
+                world.enqueue() if rank == 2 else world.get_stuck()
+            hang()
+        for rank in (2, 0, 3, 1):
+            threading.Thread(target=drive, args=(rank,)).start()
+    """
+    bench.run(bench.script(job), *KILL_AT_STALL, env={"RANK": 0})
+    verdict = bench.why()
+    assert first_finding(verdict) == ("absent", [3])
+    assert verdict["findings"][0]["waiting"] == [0, 1, 2]
+
+
+def test_a_forked_child_neither_ends_nor_writes_for_its_parent(bench):
+    job = """
+        rank = fork_ranks(2)
+        world = Communicator(load(), rank, 2)
+        world.complete(3)
+        if os.fork() == 0:
+            world.complete(5)
+            world.close()
+            sys.exit(7)
+        assert os.wait()[1] == 7 << 8
+        os.closerange(3, 1024)
+        if rank == 0:
+            world.get_stuck()
+        hang()
+    """
+    result = bench.run(bench.script(job), *KILL_AT_STALL)
+    assert "is alive; its last call was AllReduce #3" in result.stderr
+    assert first_finding(bench.why()) == ("absent", [1])
+
+
+MASK_JOB = "world = Communicator(load(), 0, 2); world.complete(); print(world.plugin.mask.value)"
+
+
+@pytest.mark.parametrize(("setting", "wanted"), [("on", True), ("OFF", False)])
+def test_kernel_events_can_be_switched(bench, setting, wanted):
+    mask = int(bench.run(bench.script(MASK_JOB), "--kernel-events", setting).stdout)
+    assert bool(mask & KERNEL_EVENTS) == wanted
+
+
+@pytest.mark.parametrize(("size", "wanted"), [("64m", False), ("2g", True)])
+def test_kernel_events_go_off_where_shared_memory_is_small(bench, size, wanted):
+    mount = f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"'
+    command = bench.wrap(bench.script(MASK_JOB), "--kernel-events", "auto")
+    result = execute(*in_namespaces("--mount"), "sh", "-c", mount, "-", *command)
+    assert bool(int(result.stdout) & KERNEL_EVENTS) == wanted
+    assert [advice["kind"] for advice in bench.why()["advice"]] == (
+        [] if wanted else ["small-shared-memory"]
+    )
+
+
+def test_it_works_alone_live_and_after_sigkill(bench):
+    alone = {"NCCL_PROFILER_PLUGIN": PLUGIN, "RINGSIDE_OUTPUT": bench.recording}
+    job = bench.spawn(bench.script("train(fork_ranks(4), absent=2)"), env=alone)
+    verdict = bench.wait_for_finding()
+    assert first_finding(verdict) == ("absent", [2])
+    assert verdict["running"]
+    bench.kill(job)
+    assert first_finding(bench.wait_for_finding()) == ("absent", [2])
+
+
+def test_alone_it_maps_no_file_on_a_file_system_that_could_fail(bench):
+    job = bench.script("""
+        train(fork_ranks(2), 2)
+        assert "/far/" not in open("/proc/self/maps").read()
+    """)
+    (bench.directory / "far").mkdir()
+    steps = f"mount -t ramfs none far && {job[0]} {job[1]} && {RINGSIDE} why far/here && find far -type l"
+    alone = {"NCCL_PROFILER_PLUGIN": PLUGIN, "RINGSIDE_OUTPUT": "far/here"}
+    result = execute(*in_namespaces("--mount"), "sh", "-c", steps, env=alone, cwd=bench.directory)
+    assert (result.stdout, result.stderr) == (
+        "No hang or mismatch: 2 ranks made 8 calls on 1 communicator.\n",
+        "",
+    )
+
+
+@pytest.mark.parametrize("limit", ["ulimit -f 100", "export RINGSIDE_OUTPUT=/proc/nowhere"])
+def test_without_a_ring_the_job_goes_on(bench, limit):
+    job = bench.script("train(0, 1); print('done')")
+    result = execute(
+        "sh",
+        "-c",
+        f'{limit}; exec "$@"',
+        "-",
+        *job,
+        env={"NCCL_PROFILER_PLUGIN": PLUGIN},
+        cwd=bench.directory,
+    )
+    assert (result.returncode, result.stdout) == (0, "done\n")
+    assert "is not recorded" in result.stderr
+
+
+def other_plugin(version):
+    return BUILD / f"lib/libnccl-profiler-other{version}.so"
+
+
+CHAINED_JOB = """
+    world = Communicator(load({version}), 0, 1)
+    call = world.enqueue()
+    world.run_kernel(call)
+    world.transfer(call, 5, is_send=False, stages=[4], steps=1)
+    world.close()
+"""
+
+
+@pytest.mark.parametrize(("library_version", "mask"), [(5, 0xFFF), (7, 0xFFF), (5, 0x2), (5, 0x10)])
+def test_the_users_plugin_gets_just_what_it_would_have_got(bench, library_version, mask):
+    env = {"NCCL_PROFILER_PLUGIN": other_plugin(5), "OTHER_PLUGIN_MASK": mask}
+    by_itself = execute(*bench.script(CHAINED_JOB.format(version=5)), env=env)
+    beside = bench.run(bench.script(CHAINED_JOB.format(version=library_version)), env=env)
+    assert "finalize context" in by_itself.stdout
+    assert (beside.stdout, beside.stderr) == (by_itself.stdout, "")
+    assert "1 rank made 1 call" in bench.why_text().stdout
+    assert "status:DONE" in bench.proxy_lines()[1]
+
+
+@pytest.mark.parametrize(("version", "coll"), [(1, "coll:4:256"), (4, "coll:AllReduce:256")])
+def test_an_older_plugin_gets_events_in_its_own_layout(bench, version, coll):
+    env = {
+        "NCCL_PROFILER_PLUGIN": f"other{version}",
+        "LD_LIBRARY_PATH": BUILD / "lib",
+        "OTHER_PLUGIN_MASK": 0x8,
+    }
+    lines = bench.run(bench.script(CHAINED_JOB.format(version=6)), env=env).stdout.splitlines()
+    assert [line for line in lines if line.startswith("start")] == [
+        "start type1 in context under -",
+        f"start {coll} in context under type1",
+        f"start proxy:5 in context under {coll}",
+    ]
+
+
+def test_a_plugin_named_in_nccl_conf_is_kept_and_can_change_its_mask(bench):
+    (bench.directory / "nccl.conf").write_text(
+        f"# ours\r\nNCCL_PROFILER_PLUGIN={other_plugin(5)}\r\n"
+    )
+    job = f"""
+        world = Communicator(load(), 0, 1)
+        world.complete(count=1)
+        ctypes.CDLL("{other_plugin(5)}").set_other_plugin_mask(0x822)
+        world.complete(count=2)
+        print("mask", world.plugin.mask.value & 0x820)
+    """
+    output = bench.run(
+        bench.script(job), env={"NCCL_CONF_FILE": "nccl.conf", "OTHER_PLUGIN_MASK": 0}
+    ).stdout
+    assert "coll:AllReduce:1" not in output
+    assert "coll:AllReduce:2" in output
+    assert f"mask {0x820}" in output
+
+
+def test_a_plugin_that_cannot_be_loaded_is_reported_and_the_job_recorded(bench):
+    result = bench.run(bench.script("train(0, 1)"), env={"NCCL_PROFILER_PLUGIN": "/no/such.so"})
+    assert "cannot be loaded" in result.stderr
+    assert "made 4 calls" in bench.why_text().stdout
+
+
+def test_nested_runs_record_each_call_once(bench):
+    bench.run(
+        [RINGSIDE, "run", "--", *bench.script("train(fork_ranks(2), 2)")],
+        env={"NCCL_PROFILER_PLUGIN": PROXY_TRACE},
+    )
+    assert (
+        bench.why_text().stdout == "No hang or mismatch: 2 ranks made 8 calls on 1 communicator.\n"
+    )
