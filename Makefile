@@ -1,0 +1,48 @@
+# Each target installs the Debian or Ubuntu packages that it lacks. CMakePresets.json has the builds.
+PREFIX ?= $(HOME)/.local
+# Each compiler can take a gigabyte.
+JOBS ?= $(shell n=$$(nproc); echo $$((n < 8 ? n : 8)))
+VENV := build/venv
+
+.PHONY: build demo test lint format install clean
+
+build:
+	tools/install-packages build
+	cmake --preset release
+	cmake --build --preset release -j $(JOBS)
+
+demo: build
+	tools/install-packages python
+	tools/demo build/release
+
+install: build
+	cmake --install build/release --prefix "$(PREFIX)"
+
+test: $(VENV)/requirements.txt
+	tools/install-packages build test
+	cmake --preset test $(CMAKE_OPTIONS)
+	cmake --build --preset test -j $(JOBS)
+	ctest --preset test
+
+lint: $(VENV)/requirements.txt
+	tools/install-packages build test lint
+	cmake --preset test $(CMAKE_OPTIONS)
+	git ls-files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	run-clang-tidy -quiet -j $(JOBS) -p build/test > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
+
+format: $(VENV)/requirements.txt
+	tools/install-packages lint
+	git ls-files '*.cc' '*.h' | xargs clang-format -i
+	$(VENV)/bin/ruff format
+
+$(VENV)/requirements.txt: tests/requirements.txt
+	tools/install-packages python venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	cp $< $@
+
+clean:
+	rm -rf build
