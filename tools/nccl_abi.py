@@ -114,7 +114,7 @@ class Plugin:
         )
         self.mask = c_int(0)
         self.logger = c_void_p(logger)
-        table = (c_void_p * 6).in_dll(self.library, f"ncclProfiler_v{version}")
+        table: Any = (c_void_p * 6).in_dll(self.library, f"ncclProfiler_v{version}")
         self.name = ctypes.string_at(table[0]).decode()
         functions: list[Any] = [ctypes.CFUNCTYPE(c_int)(address) for address in table[1:]]
         self._init, self._start, self._stop, self._state, self._finalize = functions

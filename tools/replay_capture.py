@@ -35,7 +35,7 @@ def play(events: list[Event], shift: int, left_out: set[str]) -> None:
                 identifier, event["rank"], event["nRanks"], event["nNodes"]
             )
         elif event["call"] == "start" and event["type"] not in left_out:
-            fields = event | {
+            fields: Event = event | {
                 "pid": os.getpid(),
                 "parentGroup": handles.get(event.get("parentGroup", 0)),
             }

@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include <atomic>
@@ -33,7 +34,10 @@ class SupervisorLink {
     return changed_.wait_for(lock, std::chrono::nanoseconds(timeout), [&] { return ended_; });
   }
   bool supervisor_is_waiting() const { return job_ended_; }
-  void say_done(bool lingers) const { channel_.send({Message::Kind::kDone, lingers ? 1 : 0}); }
+  void say_done(bool lingers) const {
+    if (collector_.is_killing()) channel_.send({Message::Kind::kKilledJob});
+    channel_.send({Message::Kind::kDone, lingers ? 1 : 0});
+  }
 
  private:
   void listen(const std::stop_token& stop) {
@@ -101,6 +105,11 @@ void let_go_of_standard_error() {
 
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
                pid_t supervisor, Channel channel) {
+  // The process tree takes a descriptor for each process.
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
   Collector collector(settings, rings.path(), supervisor);
   SupervisorLink link(std::move(channel), collector);
   Saver saver(collector, folder);

@@ -116,6 +116,11 @@ void Board::keep_verdict(std::uint64_t id, std::string_view text) const {
   overwrite(recording_ / "verdicts" / hexadecimal(id), text);
 }
 
+std::optional<Path> Board::kept_verdicts() const {
+  const Path folder = recording_ / "verdicts";
+  return list_directory(folder).empty() ? std::nullopt : std::optional(folder);
+}
+
 void Board::join(std::uint64_t job, const std::string& agent) const {
   mkdir((recording_ / "board").c_str(), 0700);
   create_file(recording_ / "board" / ("running-" + hexadecimal(job)) / agent, "");

@@ -45,6 +45,9 @@ class Board {
   void unclaim_verdict(std::uint64_t id) const;
   void keep_verdict(std::uint64_t id, std::string_view text) const;
 
+  // The folder of announced verdicts, if there are any.
+  std::optional<Path> kept_verdicts() const;
+
   void join(std::uint64_t job, const std::string& agent) const;
   // True for the last to leave, and if the recording cannot be written.
   bool leave(std::uint64_t job, const std::string& agent) const;

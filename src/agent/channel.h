@@ -20,6 +20,7 @@ struct Message {
     kJobEnded,   // Answered by kDone.
     // To the supervisor.
     kWitnessed,  // `number` is 1 if the agent got the same signal.
+    kKilledJob,  // It has ended the job, for `--on-stall kill`.
     kDone,  // The recording is saved. `number` is 1 if the agent stays, for processes left running.
   };
 

@@ -11,8 +11,9 @@ namespace ringside {
 namespace {
 
 constexpr Nanoseconds kScanPeriod = 250 * kMillisecond;
+constexpr Nanoseconds kLongestOwnPause = 2 * kSecond;
 // Signals this close together are one attempt to end the job.
-constexpr Nanoseconds kOneShutdown = 120 * kSecond;
+constexpr Nanoseconds kOneShutdown = 45 * kSecond;
 
 void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_shift,
               StatusRecord& status) {
@@ -23,7 +24,6 @@ void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_sh
     status.observed = status.ended = end.time + clock_shift;
     status.end_slack = end.slack;
   }
-  status.frozen = 0;
   if (end.wait_status != kUnknownStatus) status.wait_status = end.wait_status;
 }
 
@@ -61,15 +61,23 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
       std::swap(local.communicators.front(), local.communicators.back());
     largest = std::max(largest, communicator.size);
   }
-  for (const CallRecord& call : process.calls) last = std::max(last, last_movement_of(call));
-  for (const ProxyRecord& operation : process.proxy_operations)
-    last = std::max(last, operation.moved);
+  // Enqueueing behind a call that is stuck is not progress.
+  const CallRecord* call = local.active ? earliest_unfinished_call(process) : nullptr;
+  const std::uint64_t front = call != nullptr ? call->serial : UINT64_MAX;
+  for (const CallRecord& each : process.calls) {
+    last =
+        std::max(last, each.serial <= front
+                           ? last_movement_of(each)
+                           : std::max({each.kernel_started, each.kernel_ended, each.proxy_moved}));
+  }
+  for (const ProxyRecord& operation : process.proxy_operations) {
+    if (operation.call <= front || operation.counters.filled > 0)
+      last = std::max(last, operation.moved);
+  }
   local.last_movement = last - clock_shift;
 
-  const bool quiet = local.active && monotonic_now() - local.last_movement > kSecond;
-  const CallRecord* call = quiet ? earliest_unfinished_call(process) : nullptr;
-  if (const CommunicatorRecord* communicator =
-          call != nullptr ? process.communicators.find(call->communicator) : nullptr) {
+  if (call == nullptr || monotonic_now() - local.last_movement < kSecond) return local;
+  if (const CommunicatorRecord* communicator = process.communicators.find(call->communicator)) {
     local.usual_wait = usual_wait(totals_until(process, kNever), *call);
     local.unfinished_call = hash_pair(communicator->id, call->position) | 1;
   }
@@ -98,9 +106,8 @@ Collector::Collector(const RunSettings& settings, Path ring_directory, pid_t sup
 }
 
 void Collector::find_new_rings() {
-  const std::vector<Path> rings = list_rings(ring_directory_);
-  for (const Path& path : rings) {
-    if (known_rings_.contains(path)) continue;
+  for (const Path& path : list_rings(ring_directory_)) {
+    if (!known_rings_.insert(path).second) continue;
     try {
       const MappedRing ring(path);
       const pid_t pid = translate_pid(ring->identity.pid_namespace, ring->identity.pid);
@@ -112,7 +119,6 @@ void Collector::find_new_rings() {
       tell_user(fmt::format("a process is not recorded: {}: {}", path.string(), error.what()));
     }
   }
-  known_rings_ = {rings.begin(), rings.end()};
 }
 
 void Collector::drain(Source& source) {
@@ -144,6 +150,8 @@ void Collector::drain_all() {
 
 void Collector::poll() {
   const std::lock_guard lock(mutex_);
+  if (monotonic_now() - last_poll_ > kLongestOwnPause) awake_since_ = monotonic_now();
+  last_poll_ = monotonic_now();
   find_new_rings();
   for (Source& source : sources_) {
     const Ring& ring = *source.ring;
@@ -188,6 +196,17 @@ bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {
   return log_.processes[process].snapshot.request == request;
 }
 
+bool Collector::is_killing() {
+  const std::lock_guard lock(mutex_);
+  return log_.agent.killed != 0;
+}
+
+Nanoseconds Collector::awake_since() {
+  const std::lock_guard lock(mutex_);
+  // The caller may have woken before the polling thread.
+  return monotonic_now() - last_poll_ > kLongestOwnPause ? monotonic_now() : awake_since_;
+}
+
 bool Collector::any_rank_alive() {
   const std::lock_guard lock(mutex_);
   find_new_rings();
@@ -219,6 +238,7 @@ void Collector::note_signalled(Nanoseconds time) {
   const std::lock_guard lock(mutex_);
   if (log_.agent.signalled == 0 || time - log_.agent.signalled > kOneShutdown)
     log_.agent.signalled = time;
+  log_.agent.last_signalled = time;
 }
 
 void Collector::note_killing() {

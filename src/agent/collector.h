@@ -54,6 +54,10 @@ class Collector {
 
   bool has_answered(std::uint64_t process, std::uint64_t request);
 
+  bool is_killing();
+  // When the agent last resumed after being suspended, as it is along with the whole job.
+  Nanoseconds awake_since();
+
   // These look afresh.
   bool any_rank_alive();
   bool any_process_alive();
@@ -88,6 +92,8 @@ class Collector {
   AgentLog history_;
   ProcessTree tree_;
   Nanoseconds last_scan_ = 0;
+  Nanoseconds last_poll_ = monotonic_now();
+  Nanoseconds awake_since_ = 0;
   std::list<Source> sources_;
   std::set<Path> known_rings_;
   std::vector<Path> spent_rings_;

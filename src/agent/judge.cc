@@ -173,6 +173,7 @@ void Judge::run_hook(const Verdict& verdict) const {
   std::set<std::string> hosts;
   for (const RankIndex rank : finding.culprits)
     hosts.insert(printable(job.ranks[rank].process->log.identity.host));
+  tell_user("running the --on-verdict command, for at most " + describe_duration(kHookTimeout));
   // What the job named reaches the command only as data, never as shell text.
   const std::optional<CommandResult> result =
       run_command({.arguments = {"/bin/sh", "-c", settings_.on_verdict},

@@ -20,8 +20,6 @@ constexpr Nanoseconds kAlertAfter = 10 * kSecond;
 // stacks.
 constexpr Nanoseconds kEarlyStacksAfter = 3 * kSecond;
 constexpr Nanoseconds kRequestLifetime = 10 * kSecond;
-// A longer time between two looks means that the whole job was suspended.
-constexpr Nanoseconds kLongestOwnPause = 3 * kSecond;
 constexpr Nanoseconds kGraceBeforeSigkill = 5 * kSecond;
 
 template <class Result>
@@ -82,13 +80,13 @@ void StallWatch::send(const Request& request) {
 Nanoseconds StallWatch::look() {
   const std::lock_guard looking(looking_);
   const Nanoseconds now = monotonic_now();
-  if (now - std::exchange(last_look_, now) > kLongestOwnPause) awake_since_ = now;
+  const Nanoseconds awake_since = collector_.awake_since();
   std::vector<LocalProcess> processes = collector_.processes();
   const LocalProcess* quietest = nullptr;
   for (LocalProcess& process : processes) {
     if (process.stopped) last_stopped_[process.id] = now;
     process.last_movement =
-        std::max({process.last_movement, awake_since_, last_stopped_[process.id]});
+        std::max({process.last_movement, awake_since, last_stopped_[process.id]});
     if (!process.active || process.communicators.empty()) continue;
     if (quietest == nullptr || process.last_movement < quietest->last_movement) quietest = &process;
   }
@@ -141,13 +139,12 @@ void StallWatch::judge_if_quiet(const LocalProcess* quietest) {
 
   const Nanoseconds quiet =
       quietest != nullptr && kill_began_ == 0 ? now - quietest->last_movement : -kNever;
+  const Path lease = quietest != nullptr ? board_.lease_path(quietest->communicators[0]) : Path();
   if (quiet < settings_.stall_after) {
     next_check_ = 0;
     if (!checking_.valid()) lease_.release();
-    if (quiet > settings_.stall_after - kAlertBefore)
-      lease_.watch(board_.lease_path(quietest->communicators[0]));
-  } else if (lease_.acquire_or_renew(board_.lease_path(quietest->communicators[0])) &&
-             !checking_.valid() && now >= next_check_) {
+    if (quiet > settings_.stall_after - kAlertBefore) lease_.watch(lease);
+  } else if (lease_.acquire_or_renew(lease) && !checking_.valid() && now >= next_check_) {
     checking_ = std::async(std::launch::async, [this] { return judge_.check_running_job(); });
   }
 }
@@ -205,10 +202,11 @@ void StallWatch::take_stacks_of(const std::vector<LocalProcess>& processes,
       }
       work.push_back(std::async(std::launch::async, [&] {
         const Nanoseconds taken = monotonic_now();
-        collector_.store(process.id,
-                         process.pid != 0 ? take_stacks(process.pid)
-                                          : Stacks{{}, "no stack: the agent cannot see its pid"},
-                         request.id, taken);
+        const auto save_part = [&](const Stacks& part) {
+          collector_.store(process.id, part, 0, taken);
+          saver_.save_now();
+        };
+        collector_.store(process.id, take_stacks(process.pid, save_part), request.id, taken);
       }));
     }
     if (work.empty()) continue;

@@ -48,8 +48,6 @@ class StallWatch {
   std::map<std::uint64_t, Nanoseconds> last_stopped_;
   std::deque<Request> unanswered_;
   std::uint64_t last_early_request_ = 0;
-  Nanoseconds last_look_ = 0;
-  Nanoseconds awake_since_ = 0;
   Nanoseconds next_check_ = 0;
   Nanoseconds announced_at_ = 0;
   Nanoseconds kill_began_ = 0;

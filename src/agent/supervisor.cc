@@ -148,11 +148,14 @@ class Supervisor {
     if (!done && agent_.channel.is_open()) tell_user("the recording is still being written");
   }
 
+  bool job_was_killed() const { return job_was_killed_; }
+
  private:
   std::optional<Message> await(Message::Kind kind, Nanoseconds time, Nanoseconds timeout) {
     const Nanoseconds deadline = monotonic_now() + timeout;
     while (agent_.channel.is_open() && monotonic_now() < deadline) {
       const std::optional<Message> message = agent_.channel.receive(deadline - monotonic_now());
+      job_was_killed_ = job_was_killed_ || (message && message->kind == Message::Kind::kKilledJob);
       if (message && message->kind == kind && message->time == time) return message;
     }
     return std::nullopt;
@@ -210,6 +213,7 @@ class Supervisor {
   Agent agent_;
   int stop_signal_ = 0;
   bool job_is_stopped_ = false;
+  bool job_was_killed_ = false;
 };
 
 [[noreturn]] void end_like(int status) {
@@ -243,7 +247,8 @@ void supervise(const RunSettings& settings, std::span<char> own_arguments) {
   const int status = supervisor.wait_for_job();
   supervisor.wait_for_agent(kLongestWaitForAgent +
                             (settings.on_verdict.empty() ? 0 : kHookTimeout));
-  end_like(status);
+  // A job that we had to end has not succeeded, even if it shut down in good order.
+  end_like(status == 0 && supervisor.job_was_killed() ? SIGTERM : status);
 }
 
 }  // namespace ringside

@@ -69,6 +69,11 @@ int explain_job(const WhyOptions& options) {
   }
   if (is_running()) take_missing_stacks(verdict, attempts);
 
+  if (const auto earlier = Board(options.recording).kept_verdicts();
+      earlier && verdict.diagnosis.findings.empty()) {
+    verdict.diagnosis.notes.push_back("what was reported earlier is in " + earlier->string());
+  }
+
   const std::string text =
       options.json ? verdict_as_json(verdict, options.all)
                    : verdict_as_text(verdict) + (options.all ? processes_as_text(verdict) : "");

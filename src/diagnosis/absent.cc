@@ -18,8 +18,8 @@ Finding explain_absent(const Evidence& evidence, const Roots& roots) {
   const RankIndex first = finding.culprits[0];
 
   if (job.ranks[first].process->log.status.frozen != 0) {
-    finding.summary = fmt::format("{} {} stopped while others wait in {}", who,
-                                  inflect(finding.culprits, "is", "are"), locate_call(job, call));
+    finding.summary =
+        fmt::format("{} stopped running while others wait in {}", who, locate_call(job, call));
     finding.next =
         "look for a debugger, a SIGSTOP or a frozen cgroup; SIGCONT resumes a stopped process";
   } else if (evidence.front_wait(first) != nullptr) {

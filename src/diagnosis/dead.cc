@@ -15,8 +15,10 @@ std::string next_step(const IdentityRecord& identity, int status) {
     return fmt::format("look for the out-of-memory killer in the kernel log of {}", identity.host);
   }
   if (status == 0)
-    return "look for why it ran out of work before the others, such as an uneven data set";
-  return "read the end of its own output; the other ranks' errors are consequences";
+    return "look for a loop that ends earlier on some ranks, such as over an uneven data set";
+  return fmt::format(
+      "read the last output of pid {} on {}; the other ranks' errors are consequences",
+      identity.pid, identity.host);
 }
 
 }  // namespace

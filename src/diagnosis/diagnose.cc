@@ -26,6 +26,15 @@ bool may_wait_unseen(const Evidence& evidence, RankIndex rank) {
           evidence.scene.has_unknown_members(calls.back().seat.communicator));
 }
 
+// Where graphs and other calls mix, NCCL can lose count of its kernels and never report one again.
+// So a kernel that seems not to start is believed only if another rank's has.
+bool may_be_miscounted(const Evidence& evidence, const Root& root) {
+  const Wait* wait = evidence.front_wait(root.ranks[0]);
+  return root.ranks.size() == 1 && root.awaited_collective == nullptr &&
+         root.awaited_p2p == nullptr && wait != nullptr && wait->stage == Wait::Stage::kQueued &&
+         wait->call->seat.member->record->captured != 0;
+}
+
 Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted) {
   if (root.ranks.size() > 1) return sorted.cycles;
   const RankIndex rank = root.ranks[0];
@@ -41,7 +50,8 @@ Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted
 std::vector<Finding> explain_stall(const Evidence& evidence) {
   SortedRoots roots;
   for (const Root& root : evidence.graph.roots()) {
-    if (root.stalled && !root.departed) place_for(evidence, root, roots).push_back(&root);
+    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root))
+      place_for(evidence, root, roots).push_back(&root);
   }
   std::vector<Finding> findings;
   const auto add = [&](std::optional<Finding> finding) {

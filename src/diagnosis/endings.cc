@@ -6,14 +6,13 @@
 #include <csignal>
 
 #include "diagnosis/first_to_go.h"
+#include "format/window.h"
 
 namespace ringside {
 namespace {
 
 using Manner = Ending::Manner;
 
-// How long a process may take to end once it has been told to, or has closed its communicators.
-constexpr Nanoseconds kLongestShutdown = 120 * kSecond;
 // How long before it is reported an abort may have begun.
 constexpr Nanoseconds kLongestAbort = 2 * kSecond;
 
@@ -58,19 +57,22 @@ std::optional<Ending> own_ending(const Scene& whole, RankIndex index) {
   return std::nullopt;
 }
 
-// When the rank was told to end, if it then closed a communicator or ended.
+// When the rank was told to end, if it then stopped working, and closed a communicator or ended.
 std::optional<Ending> dismissal(const Rank& rank) {
   const Process& process = *rank.process;
   const auto followed = [&](Nanoseconds told) {
     const auto soon_after = [&](Nanoseconds time) {
       return time >= told && time - told < kLongestShutdown;
     };
-    return told != 0 && (soon_after(process.log.status.ended) ||
-                         std::any_of(rank.seats.begin(), rank.seats.end(), [&](const Seat& seat) {
-                           return soon_after(seat.member->record->closed);
-                         }));
+    const auto ended_later = [&](const Call& call) {
+      return end_of(*call.record) > told + kShortestStall;
+    };
+    return told != 0 && std::none_of(rank.calls.begin(), rank.calls.end(), ended_later) &&
+           (soon_after(process.log.status.ended) ||
+            std::any_of(rank.seats.begin(), rank.seats.end(),
+                        [&](const Seat& seat) { return soon_after(seat.member->record->closed); }));
   };
-  for (const Nanoseconds told : {process.killed, process.signalled}) {
+  for (const Nanoseconds told : {process.killed, process.signalled, process.last_signalled}) {
     if (followed(told)) return Ending{told, 0, Manner::kDismissed};
   }
   return std::nullopt;
@@ -78,15 +80,16 @@ std::optional<Ending> dismissal(const Rank& rank) {
 
 }  // namespace
 
-bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual) {
-  if (quiet >= std::max(kShortestStall, kUnusualFactor * std::min(usual, kNever / kUnusualFactor)))
+bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_up) {
+  // The user, or the job's own watchdog, has said how long is too long.
+  const Nanoseconds stall_after = job.processes.front()->stall_after;
+  const bool overdue = stall_after != 0 && quiet >= stall_after;
+  const auto was_killed = [](const auto& process) { return process->killed != 0; };
+  if (overdue &&
+      (job.running || std::any_of(job.processes.begin(), job.processes.end(), was_killed)))
     return true;
-  // The user has said how long is too long.
-  const Process& process = *job.processes.front();
-  if (process.stall_after == 0 || quiet < process.stall_after) return false;
-  return job.running || quiet / 2 >= std::max(usual, kShortestStall / 2) ||
-         std::any_of(job.processes.begin(), job.processes.end(),
-                     [](const auto& other) { return other->killed != 0; });
+  return quiet >= kShortestStall &&
+         (overdue || given_up ? quiet - quiet / 5 : quiet / kUnusualFactor) >= usual;
 }
 
 Endings::Endings(const Scene& whole) : went_first_(whole.rank_count()) {
@@ -118,8 +121,8 @@ Nanoseconds Endings::start_of_teardown(const Scene& whole) const {
     return kNever;
 
   std::vector<Nanoseconds> movements;
-  for (const Rank& rank : whole.job().ranks) {
-    for_each_movement(rank, [&](Nanoseconds time) {
+  for (RankIndex rank = 0; rank < whole.rank_count(); ++rank) {
+    for_each_movement(whole.job().ranks[rank], whole.of(rank), [&](Nanoseconds time) {
       if (time >= oldest_wait) movements.push_back(time);
     });
   }

@@ -53,7 +53,11 @@ class Endings {
   Nanoseconds teardown_ = kNever;
 };
 
-// Whether a standstill of this length is a stall, where such calls usually wait `usual`.
-bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual);
+// How long a launcher gives a job between SIGTERM and SIGKILL, with some to spare.
+inline constexpr Nanoseconds kLongestShutdown = 45 * kSecond;
+
+// Whether a standstill of this length is a stall, where such calls usually wait `usual`. `given_up`
+// says that a waiting rank has aborted.
+bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_up);
 
 }  // namespace ringside

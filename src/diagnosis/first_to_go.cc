@@ -1,5 +1,7 @@
 #include "diagnosis/first_to_go.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <span>
 
@@ -192,6 +194,11 @@ class Judge {
         std::max(survivors_until_, departures_.back().ending.time) - group.back().ending.time;
     // One that exits with status 0 is nobody's teardown.
     if (group[0].ending.manner == Manner::kExited) return group;
+    // Most were asked to end, and the few that did not were killed after a grace period.
+    if (group[0].ending.manner == Manner::kTerminated && 2 * count > departures_.size() &&
+        !has_survivors_ && outlived_by < kLongestShutdown) {
+      return {};
+    }
     if (count == departures_.size()) {
       if (!is_same_moment(count) &&
           (has_survivors_ ? outlived_by > kShortestStall : outlived_by > 0))
@@ -217,21 +224,26 @@ class Judge {
     const Ending& ending = departure.ending;
     const Standing& standing = scene_.of(departure.rank);
     const Nanoseconds quiet = ending.time - last_movement_;
-    const bool stalled = anyone_waits_ && is_stall(scene_.job(), quiet, usual_);
+    const bool gave_up = ending.manner == Manner::kFailed && !standing.waits.empty();
+    const bool stalled = anyone_waits_ && is_stall(scene_.job(), quiet, usual_, gave_up);
     if (ending.manner == Manner::kCrashed) return stalled && quiet > kLongestOwnExit;
     if (!standing.waits.empty()) {
       // A watchdog's timeout is its own, whatever other groups of ranks are doing.
       return stalled || (ending.manner != Manner::kKilled &&
                          is_stall(scene_.job(), ending.time - standing.last_movement,
-                                  standing.waits[0].usual));
+                                  standing.waits[0].usual, gave_up));
     }
     if (!stalled) return false;
-    // Unless it was on its way out: but then the others did not fail along with it.
+    // Unless it was on its way out. A watchdog that aborts all ranks together may reach this one
+    // first.
+    const StatusRecord& status = process_of(departure.rank).log.status;
+    const bool aborted =
+        status.ended == 0 || (status.wait_status > 0 && WIFSIGNALED(status.wait_status));
     const bool others_failed_too =
         std::any_of(departures_.begin(), departures_.end(), [&](const Departure& other) {
-          return other.rank != departure.rank && other.ending.manner == Manner::kFailed &&
-                 !scene_.of(other.rank).waits.empty() &&
-                 other.ending.time - ending.time < kLongestTeardownGap;
+          return other.ending.manner == Manner::kFailed && !scene_.of(other.rank).waits.empty() &&
+                 other.ending.time - ending.time < kLongestTeardownGap &&
+                 (aborted || other.ending.time < status.ended);
         });
     const Nanoseconds stall_after = process_of(departure.rank).stall_after;
     return !is_own_doing(ending.manner) || others_failed_too ||

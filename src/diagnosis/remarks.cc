@@ -88,11 +88,35 @@ void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {
   }
 }
 
+void note_abandoned_communicators(const Evidence& evidence, std::vector<std::string>& notes) {
+  constexpr int kMostNotes = 3;
+  const Job& job = evidence.job;
+  int noted = 0;
+  for (auto index = static_cast<CommunicatorIndex>(job.communicators.size());
+       index-- > 0 && noted < kMostNotes;) {
+    if (!evidence.scene.is_retired(index) || !job.communicators[index].counts_agree) continue;
+    std::vector<RankIndex> behind;
+    for (const Member& member : job.communicators[index].members) {
+      if (evidence.scene.is_known(&member) &&
+          evidence.scene.calls_made(member, LaneKind::kCollectives) <
+              evidence.scene.most_collectives(index)) {
+        behind.push_back(member.rank);
+      }
+    }
+    if (behind.empty()) continue;
+    ++noted;
+    notes.push_back(
+        fmt::format("the job gave up {}, in which {} had fallen behind, and went on with a new one",
+                    name_communicator(job.communicators[index]), list_ranks(job, behind)));
+  }
+}
+
 }  // namespace
 
 void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
   note_missing_data(evidence.job, diagnosis.notes);
   note_losses(evidence.job, diagnosis.notes);
+  note_abandoned_communicators(evidence, diagnosis.notes);
   remark_on_kernel_events(evidence.job, diagnosis);
   if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {
     diagnosis.notes.push_back(

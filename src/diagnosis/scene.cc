@@ -27,6 +27,41 @@ Nanoseconds last_fresh_start(const Rank& rank) {
   return created;
 }
 
+struct Group {
+  int calls = 0;
+  int sends = 0;
+  bool launched = false;
+  bool returned = false;
+};
+
+// Of the rank's groups, those with a call that has neither a position nor a launch.
+std::unordered_map<std::uint32_t, Group> groups_with_pending_calls(const std::vector<Call>& calls) {
+  std::unordered_map<std::uint32_t, Group> groups;
+  for (const Call& call : calls) {
+    if (call.record->position == 0 && call.record->launched == 0) groups[call.record->group];
+  }
+  for (const Call& call : calls) {
+    const auto entry = groups.find(call.record->group);
+    if (entry == groups.end()) continue;
+    Group& group = entry->second;
+    group.calls += 1;
+    group.sends += call.record->function == Function::kSend ? 1 : 0;
+    group.launched = group.launched || call.record->launched != 0;
+    group.returned = group.returned || call.record->host_phase == HostPhase::kReturned;
+  }
+  return groups;
+}
+
+bool is_never_launched(const CallRecord& call, const Group& group) {
+  if (!group.returned) return false;
+  // Some collectives are never reported as launched. They cannot be counted where order is by
+  // launch.
+  if (!is_point_to_point(call.function)) return true;
+  // The library drops a send to oneself, and its receive, if they have the same buffer. A group
+  // that is not launched at all may be connecting, on a nonblocking communicator.
+  return group.launched || (group.calls == 2 && group.sends == 1);
+}
+
 Nanoseconds first_failure_in(const Communicator& communicator) {
   Nanoseconds first = kNever;
   for (const Member& member : communicator.members) {
@@ -53,14 +88,8 @@ Scene::Scene(const Job& job, Nanoseconds cutoff)
   std::vector<std::vector<Wait>> candidates(job.ranks.size());
   for (RankIndex rank = 0; rank < rank_count(); ++rank) {
     count_calls(rank, candidates[rank]);
-    Nanoseconds& last = standings_[rank].last_movement;
-    for (const Seat& seat : job.ranks[rank].seats) {
-      if (seat.member->record->created < cutoff)
-        last = std::max(last, seat.member->record->created);
-    }
-    for_each_movement(job.ranks[rank], [&](Nanoseconds time) {
-      last = time < cutoff ? std::max(last, time) : last;
-    });
+    standings_[rank].parked.resize(job.ranks[rank].calls.size());
+    find_last_movement(rank);
   }
   decide_who_is_known();
   summarize_communicators();
@@ -68,7 +97,16 @@ Scene::Scene(const Job& job, Nanoseconds cutoff)
     if (standings_[rank].known)
       find_waits(*this, job.ranks[rank], std::move(candidates[rank]), standings_[rank]);
     candidates[rank] = {};
+    if (!standings_[rank].waits.empty()) find_last_movement(rank);
   }
+}
+
+void Scene::find_last_movement(RankIndex rank) {
+  Nanoseconds last = 0;
+  const auto note = [&](Nanoseconds time) { last = time < cutoff_ ? std::max(last, time) : last; };
+  for (const Seat& seat : job_->ranks[rank].seats) note(seat.member->record->created);
+  for_each_movement(job_->ranks[rank], standings_[rank], note);
+  standings_[rank].last_movement = last;
 }
 
 void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
@@ -85,6 +123,7 @@ void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
     if (record.launched != 0 && record.replay == 0) serial = std::max(serial, record.serial);
   }
 
+  const std::unordered_map<std::uint32_t, Group> groups = groups_with_pending_calls(calls);
   for (const Call& call : calls) {
     const CallRecord& record = *call.record;
     Wait wait{.call = &call, .position = record.position, .peer = record.peer};
@@ -94,8 +133,9 @@ void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
       continue;
     }
     if (record.position == 0 && record.launched == 0) {
-      // It failed, or is of a kind whose launch is never reported.
-      if (record.serial < last_launched[call.seat.communicator]) continue;
+      if (record.serial < last_launched[call.seat.communicator] ||
+          is_never_launched(record, groups.at(record.group)))
+        continue;
       const bool has_one_peer = job_->communicators[call.seat.communicator].size == 2;
       if (wait.is_point_to_point() && has_one_peer) wait.peer = 1 - call.seat.member->number;
       LaneKey lane = record.lane();

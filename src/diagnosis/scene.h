@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "diagnosis/finding.h"
 
@@ -48,6 +49,8 @@ struct Standing {
   bool busy = false;
   // Nothing shows whether its last call has finished.
   bool last_call_unseen = false;
+  // By index in Rank::calls: it only waits its turn. Enqueueing such a call is not progress.
+  std::vector<bool> parked;
   // By LaneKey::packed().
   std::unordered_map<std::uint64_t, std::uint64_t> calls_made;
 };
@@ -91,6 +94,7 @@ class Scene {
 
  private:
   void count_calls(RankIndex rank, std::vector<Wait>& candidates);
+  void find_last_movement(RankIndex rank);
   void decide_who_is_known();
   void summarize_communicators();
 
@@ -107,15 +111,22 @@ class Scene {
 
 // Calls `visit(time)` for every sign of progress of a rank.
 template <class Visit>
-void for_each_movement(const Rank& rank, Visit visit) {
-  for (const Call& call : rank.calls) {
-    const CallRecord& record = *call.record;
-    for (const Nanoseconds time : {record.issued, record.launched, record.kernel_started,
-                                   record.kernel_ended, record.proxy_moved}) {
+void for_each_movement(const Rank& rank, const Standing& standing, Visit visit) {
+  std::unordered_set<std::uint64_t> parked;
+  for (std::size_t index = 0; index < rank.calls.size(); ++index) {
+    const CallRecord& call = *rank.calls[index].record;
+    if (standing.parked[index]) {
+      parked.insert(call.serial);
+      continue;
+    }
+    for (const Nanoseconds time :
+         {call.issued, call.launched, call.kernel_started, call.kernel_ended, call.proxy_moved}) {
       if (time != 0) visit(time);
     }
   }
-  for (const Transfer& transfer : rank.transfers) visit(transfer.record->moved);
+  for (const Transfer& transfer : rank.transfers) {
+    if (!parked.contains(transfer.record->call)) visit(transfer.record->moved);
+  }
 }
 
 }  // namespace ringside

@@ -50,7 +50,8 @@ Finding explain_nothing(const Evidence& evidence, const Roots& roots) {
     finding.summary = fmt::format(
         "{} does not finish, and the data of {} is missing or ends before the stall", where, whose);
     finding.next =
-        "check whether those ranks' nodes are up, and copy their folders into the recording";
+        "check that those ranks started (--all lists the processes), that their nodes are up, and "
+        "that their folders are in the recording";
   } else if (wait != nullptr && wait->stage <= Wait::Stage::kConnecting) {
     finding.summary = fmt::format(
         "{} {} stuck before the launch of {}, where the library connects to its peers",

@@ -82,9 +82,9 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
   CallReference missing = partner_of(call, member);
   const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
   missing.position = left_out.value_or(call.position);
-  finding.summary = fmt::format("{} {} {}", introduce(job, finding.culprits),
-                                left_out ? "left out" : "never posted", locate_call(job, missing));
-  if (finding.culprits.size() > 1) finding.summary += ", among others";
+  finding.summary = fmt::format(
+      "{} {} {}{}", introduce(job, finding.culprits), left_out ? "left out" : "never posted",
+      inflect(finding.culprits, "", "calls such as "), locate_call(job, missing));
   finding.next = fmt::format(
       "look for a send or receive that {} left out or {} not reached; the partners are paired by "
       "order",
@@ -165,8 +165,14 @@ std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Ro
     }
   }
   sort_unique(debtors);
-  // Where many owe a call, they are only waiting to make it. One that owes alone has gone past it.
-  if (first == nullptr || debtors.size() > 1) return std::nullopt;
+  // Many that owe a send or receive while inside another are only waiting to make it.
+  const auto is_in_p2p = [&](RankIndex rank) {
+    const Wait* wait = evidence.front_wait(rank);
+    return wait != nullptr && wait->is_point_to_point();
+  };
+  if (first == nullptr ||
+      (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p)))
+    return std::nullopt;
   Finding finding = evidence.blame(FindingKind::kUnmatchedP2p, {&cycle});
   finding.culprits = debtors;
   return report_unposted(evidence.job, std::move(finding), first->reference(),

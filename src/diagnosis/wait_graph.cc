@@ -13,6 +13,15 @@ bool is_frozen(const Scene& scene, RankIndex rank) {
   return status.frozen != 0;
 }
 
+bool is_held_up(const Scene& scene, const Endings& endings, RankIndex rank) {
+  const std::vector<Wait>& waits = scene.of(rank).waits;
+  if (waits.empty() || endings.went_first(rank) || is_frozen(scene, rank)) return false;
+  // One that exits with status 0 has merely not seen its last events, unless a partner is missing.
+  return endings.of(rank).value_or(Ending()).manner != Ending::Manner::kExited ||
+         std::any_of(waits.begin(), waits.end(),
+                     [&](const Wait& wait) { return scene.lacks_partner(wait); });
+}
+
 // What is known of everyone upstream of a node.
 struct Upstream {
   Nanoseconds last_movement = 0;
@@ -22,10 +31,12 @@ struct Upstream {
   Nanoseconds usual = 0;
   const Wait* collective = nullptr;
   const Wait* p2p = nullptr;
+  bool given_up = false;
 
   void add(const Upstream& other) {
     last_movement = std::max(last_movement, other.last_movement);
     waiting_until = std::max(waiting_until, other.waiting_until);
+    given_up = given_up || other.given_up;
   }
 
   void add_direct(const Wait& wait) {
@@ -131,16 +142,18 @@ void WaitGraph::find_roots() {
       joint.add(upstream[node]);
       joint.usual = std::max(joint.usual, upstream[node].usual);
       if (node >= 2 * ranks) continue;
-      const RankIndex rank = node % ranks;
+      const RankIndex rank = node < ranks ? node : node - ranks;
       root.ranks.push_back(rank);
       root.departed = node >= ranks;
       if (root.departed) continue;
       present_until = std::min(present_until, endings_.present_until(scene_, rank));
       const Standing& standing = scene_.of(rank);
-      if (!standing.busy)
+      if (!standing.busy && !standing.waits.empty())
         joint.last_movement = std::max(joint.last_movement, standing.last_movement);
-      if (!standing.waits.empty() && !endings_.went_first(rank) && !is_frozen(scene_, rank)) {
+      if (is_held_up(scene_, endings_, rank)) {
         joint.waiting_until = std::max(joint.waiting_until, endings_.present_until(scene_, rank));
+        joint.given_up = joint.given_up ||
+                         endings_.of(rank).value_or(Ending()).manner == Ending::Manner::kFailed;
       }
     }
 
@@ -158,7 +171,8 @@ void WaitGraph::find_roots() {
     if (!is_root || joint.waiting_until == 0) continue;
 
     for (const RankIndex rank : root.departed ? std::vector<RankIndex>() : root.ranks) {
-      // A root that is busy is slow, not stuck.
+      // A root that is busy is slow, not stuck, for as long as the others are willing to wait.
+      if (joint.given_up && scene_.of(rank).waits.empty()) continue;
       joint.last_movement = std::max(joint.last_movement, scene_.of(rank).last_movement);
       for (const Wait& wait : scene_.of(rank).waits) {
         if (wait.is_parked()) continue;
@@ -175,7 +189,7 @@ void WaitGraph::find_roots() {
     root.since = joint.last_movement;
     root.quiet = std::max<Nanoseconds>(
         std::min(joint.waiting_until, present_until) - joint.last_movement, 0);
-    root.stalled = is_stall(scene_.job(), root.quiet, joint.usual);
+    root.stalled = is_stall(scene_.job(), root.quiet, joint.usual, joint.given_up);
     roots_.push_back(std::move(root));
   }
 }

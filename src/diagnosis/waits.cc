@@ -73,8 +73,7 @@ class WaitFinder {
       if (phase != host_phases_.end()) {
         return phase->second == HostPhase::kGrouping ? Stage::kGrouping : Stage::kConnecting;
       }
-      // On a nonblocking communicator the host returns at once. Every send and receive gets a
-      // launch.
+      // On a nonblocking communicator the host returns at once.
       if (wait.is_point_to_point()) return Stage::kConnecting;
     }
     if (!partnerless && is_unseen(call) && !has_lost_partner(*wait.call)) return std::nullopt;
@@ -156,6 +155,7 @@ void find_waits(const Scene& scene, const Rank& rank, std::vector<Wait> candidat
           first_group_on.emplace(communicator, call.group).first->second == call.group;
       if (!is_next && wait.stage == Stage::kRunning) wait.stage = Stage::kQueued;
     }
+    standing.parked[wait.call - rank.calls.data()] = wait.is_parked();
     // The host can be stuck in a call far ahead of the GPU.
     const bool holds_host = wait.stage <= Stage::kConnecting && &wait == &candidates.back();
     if (lanes_seen.emplace(lane_of(wait).packed(), wait.stage == Stage::kDraining).second ||

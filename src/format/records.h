@@ -22,8 +22,10 @@ struct AgentRecord {
   Nanoseconds started = 0;
   Nanoseconds heartbeat = 0;
   Nanoseconds stall_after = 0;
-  // When `ringside run` last began to be told to end, by SIGTERM or the like.
+  // The first and the last time, of late, that `ringside run` was told to end by SIGTERM or the
+  // like.
   Nanoseconds signalled = 0;
+  Nanoseconds last_signalled = 0;
   // When `--on-stall kill` began to end the job.
   Nanoseconds killed = 0;
   std::uint64_t failed_writes = 0;
@@ -34,7 +36,8 @@ struct AgentRecord {
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
-         row.stall_after, row.signalled, row.killed, row.failed_writes, row.finished, row.trace);
+         row.stall_after, row.signalled, row.last_signalled, row.killed, row.failed_writes,
+         row.finished, row.trace);
   }
   bool operator==(const AgentRecord&) const = default;
 };

@@ -33,8 +33,12 @@ Processes take_processes(Recording& recording) {
       process.folder = folder.path;
       process.log = std::move(log);
       shift_times(process.log, process.log.identity.epoch_offset);
-      process.signalled = agent.signalled != 0 ? agent.signalled + agent.epoch_offset : 0;
-      process.killed = agent.killed != 0 ? agent.killed + agent.epoch_offset : 0;
+      const auto since_epoch = [&](Nanoseconds time) {
+        return time != 0 ? time + agent.epoch_offset : 0;
+      };
+      process.signalled = since_epoch(agent.signalled);
+      process.last_signalled = since_epoch(agent.last_signalled);
+      process.killed = since_epoch(agent.killed);
       process.stall_after = agent.stall_after;
       process.running_here = recording.running_here.contains(id);
       const StatusRecord& status = process.log.status;

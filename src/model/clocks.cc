@@ -123,7 +123,8 @@ void align_clocks(Job& job) {
   for (const auto& process : job.processes) {
     process->clock_correction = clock_by_process[process.get()]->correction.value_or(0);
     shift_times(process->log, process->clock_correction);
-    shift_each(process->clock_correction, process->signalled, process->killed);
+    shift_each(process->clock_correction, process->signalled, process->last_signalled,
+               process->killed);
   }
 }
 

@@ -9,13 +9,37 @@ namespace {
 
 constexpr int kLargestCommunicator = 1 << 20;
 
+// Before ABI v4 nothing marks a graph's replays, and without kernel events only ranks with network
+// traffic hear of them. Then all of those are ahead of all the others.
+bool has_unmarked_replays(const std::vector<Member>& members) {
+  std::uint64_t least_with_network = UINT64_MAX;
+  std::optional<std::uint64_t> most_without;
+  for (const Member& member : members) {
+    const ProcessLog& log = member.process->log;
+    if (log.identity.abi == 0 || log.identity.abi > 3 ||
+        log.status.kernel_events == KernelEvents::kOn)
+      return false;
+    const LaneRecord* lane = log.lanes.find(member.lane(LaneKind::kCollectives).packed());
+    const std::uint64_t calls = lane != nullptr ? lane->calls : 0;
+    const auto uses_network = [&](const CallRecord& call) {
+      return call.communicator == member.record->index && call.proxies_queued > 0;
+    };
+    if (std::any_of(log.calls.begin(), log.calls.end(), uses_network)) {
+      least_with_network = std::min(least_with_network, calls);
+    } else {
+      most_without = std::max(most_without.value_or(0), calls);
+    }
+  }
+  return least_with_network != UINT64_MAX && most_without && *most_without < least_with_network;
+}
+
 void complete(Communicator& communicator) {
   std::vector<Member>& members = communicator.members;
   std::sort(members.begin(), members.end(),
             [](const Member& left, const Member& right) { return left.number < right.number; });
   communicator.size = members.back().number + 1;
   bool uncertain = false;
-  bool incomplete = false;
+  bool incomplete = has_unmarked_replays(members);
   std::size_t replaying = 0;
   for (const Member& member : members) {
     const CommunicatorRecord& record = *member.record;

@@ -20,10 +20,11 @@ using CommunicatorIndex = int;
 struct Process {
   std::uint64_t id = 0;
   Path folder;
-  // Its times, and the two below, are nanoseconds since the epoch by the job's clock.
+  // Its times, and the three below, are nanoseconds since the epoch by the job's clock.
   ProcessLog log;
   // From its agent; 0 if it had none, or that did not happen.
   Nanoseconds signalled = 0;
+  Nanoseconds last_signalled = 0;
   Nanoseconds killed = 0;
   Nanoseconds stall_after = 0;
   // What was added to its own host's clock to get the job's.

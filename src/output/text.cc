@@ -34,7 +34,7 @@ std::string describe_fate(const Process& process) {
   return status.frozen != 0 ? "is stopped" : "is alive";
 }
 
-// The last before the stall, if there was one.
+// The last up to `limit`.
 std::string describe_last_call(const Job& job, const Rank& rank, Nanoseconds limit,
                                bool with_communicator) {
   const auto call = std::find_if(rank.calls.rbegin(), rank.calls.rend(),
@@ -102,8 +102,9 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
     text = fmt::format("({}, pid {}{}{}) {}", identity.host, identity.pid,
                        rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id, text);
   }
-  const std::string last = describe_last_call(job, rank, stalled ? finding.stalled_since : kNever,
-                                              rank.seats.size() > 1);
+  const std::string last =
+      describe_last_call(job, rank, stalled ? finding.stalled_since + finding.stalled_for : kNever,
+                         rank.seats.size() > 1);
   text += last.empty() ? "; it made no call" : "; its last call was " + last;
 
   const bool has_stacks = has_stacks_for(rank, finding);
@@ -166,6 +167,10 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
   }
   for (const RankIndex rank : featured_ranks(job, finding))
     add_rank(job, finding, job.ranks[rank], lines);
+  if (finding.culprits.size() > kMostFeaturedCulprits) {
+    lines.add_row("", fmt::format("and {} more; --json has them all",
+                                  finding.culprits.size() - kMostFeaturedCulprits));
+  }
   lines.add_row("next", finding.next);
 }
 

@@ -75,9 +75,8 @@ Verdict choose_verdict(const Attempts& attempts, int attempt_number) {
 }
 
 std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding) {
-  constexpr std::size_t kMostRanks = 3;
   std::vector<RankIndex> ranks = finding.culprits.empty() ? finding.suspects : finding.culprits;
-  ranks.resize(std::min(ranks.size(), finding.culprits.empty() ? 1 : kMostRanks));
+  ranks.resize(std::min(ranks.size(), finding.culprits.empty() ? 1 : kMostFeaturedCulprits));
   // A culprit that is gone has no stack, but a waiting rank's shows where in the program it was
   // missed.
   const auto is_gone = [&](RankIndex rank) {

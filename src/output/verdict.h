@@ -25,6 +25,8 @@ Verdict make_verdict(const Attempts& attempts, const Job* job);
 // Throws if there is no such attempt.
 Verdict choose_verdict(const Attempts& attempts, int attempt_number);
 
+inline constexpr std::size_t kMostFeaturedCulprits = 3;
+
 // The ranks whose state and stack a finding is shown with.
 std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding);
 

@@ -12,7 +12,7 @@ struct LibraryIdentity {
 };
 
 // Null until attach() has succeeded, and again in a forked child.
-extern Recorder* current_recorder;
+extern Recorder* current_recorder;  // NOLINT(bugprone-dynamic-static-initializers): it is constant.
 
 // Held while communicators are opened and closed, never on a hot path. Also preserves errno.
 class ProcessLock {

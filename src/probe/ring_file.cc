@@ -1,5 +1,6 @@
 #include "probe/ring_file.h"
 
+#include <link.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -41,6 +42,19 @@ bool is_safe_to_map(const PathBuffer& directory) {
           status.f_type == kXfsMagic || status.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
+// Yama keeps one permitted tracer per process. These libraries permit any, so that ranks can copy
+// from each other's memory, and naming one would make those copies fail.
+bool has_library_that_permits_any_tracer() {
+  const auto matches = [](dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
+    const auto has = [&](const char* name) {
+      return std::strstr(library->dlpi_name, name) != nullptr;
+    };
+    return static_cast<int>(has("/libmpi") || has("/libuct") || has("/libfabric") ||
+                            has("/libpsm"));
+  };
+  return dl_iterate_phdr(matches, nullptr) != 0;
+}
+
 // Where Yama restricts ptrace to ancestors, the agent needs leave to take stacks.
 void permit_tracing_by_agent(const char* ring_directory) {
   std::array<char, 64> text{};
@@ -50,7 +64,9 @@ void permit_tracing_by_agent(const char* ring_directory) {
   }
   char* rest = nullptr;
   const std::uint64_t agent = std::strtoull(text.data(), &rest, 10);
-  if (std::strtoull(rest, nullptr, 10) == pid_namespace()) prctl(PR_SET_PTRACER, agent, 0, 0, 0);
+  if (std::strtoull(rest, nullptr, 10) != pid_namespace()) return;
+  prctl(PR_SET_PTRACER, has_library_that_permits_any_tracer() ? PR_SET_PTRACER_ANY : agent, 0, 0,
+        0);
 }
 
 Ring* map_new_file(const PathBuffer& path, std::size_t size) {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 #include "support/files.h"
@@ -89,7 +90,9 @@ ProcessHandle::ProcessHandle(pid_t pid)
 
 bool ProcessHandle::has_ended() {
   const auto status = read_process_status(pid_);
-  if (!status || status->start_ticks != start_ticks_) return true;
+  // The read can also fail for want of descriptors or memory.
+  if (!status) return pid_ <= 0 || (kill(pid_, 0) != 0 && errno == ESRCH);
+  if (start_ticks_.value_or(status->start_ticks) != status->start_ticks) return true;
   if (status->zombie || status->wait_status != 0) seen_status_ = status->wait_status;
   return status->zombie;
 }

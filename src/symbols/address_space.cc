@@ -27,7 +27,7 @@ int find_elf(Dwfl_Module* module, void** root, const char* name, Dwarf_Addr base
 
 // Parameters make a name long without making it clearer.
 std::string readable_name(const char* symbol) {
-  const std::string plain(symbol, std::strcspn(symbol, "@"));
+  std::string plain(symbol, std::strcspn(symbol, "@"));
   const Allocated<char> demangled(
       plain.starts_with("_Z") ? abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr)
                               : nullptr,

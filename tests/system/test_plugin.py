@@ -230,6 +230,44 @@ def test_a_call_that_is_stuck_connecting(bench, size, call, expected, words):
     assert first_finding(bench.why()) == expected
 
 
+@pytest.mark.parametrize("with_launched_sibling", [True, False])
+def test_a_send_to_oneself_that_the_library_drops_is_no_hang(bench, with_launched_sibling):
+    job = f"""
+        rank = fork_ranks(2)
+        world = Communicator(load(), rank, 2)
+        world.complete()
+        plugin = world.plugin
+        if rank == 0:
+            group = plugin.start(world.context, "GroupApi", None)
+            functions = ["Send"] * (2 if {with_launched_sibling} else 1) + ["Recv"]
+            arguments = dict(count=256, datatype="ncclFloat32")
+            calls = [plugin.start(world.context, "P2pApi", group, func=func, **arguments) for func in functions]
+            if {with_launched_sibling}:
+                world.run_kernel(world.launch(calls[0], "Send", root=1))
+            plugin.stop(group)
+        elif {with_launched_sibling}:
+            world.complete(func="Recv", root=0)
+        time.sleep(2)
+        world.close()
+    """
+    result = bench.run(bench.script(job), *KILL_AT_STALL)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_an_old_library_that_tells_only_network_ranks_of_replays_accuses_nobody(bench):
+    job = """
+        rank = fork_ranks(4)
+        world = Communicator(load(2), rank, 4)
+        for _ in range(9 if rank < 2 else 2):
+            call = world.enqueue()
+            if rank < 2:
+                world.transfer(call, 1 - rank, True, [4], steps=1)
+        world.close()
+    """
+    bench.run(bench.script(job))
+    assert bench.why()["findings"] == []
+
+
 def test_a_group_that_is_never_ended(bench):
     job = """
         rank = fork_ranks(3)
@@ -304,6 +342,23 @@ MASK_JOB = "world = Communicator(load(), 0, 2); world.complete(); print(world.pl
 def test_kernel_events_can_be_switched(bench, setting, wanted):
     mask = int(bench.run(bench.script(MASK_JOB), "--kernel-events", setting).stdout)
     assert bool(mask & KERNEL_EVENTS) == wanted
+
+
+@pytest.mark.parametrize(("version", "wanted"), [(3, False), (4, True)])
+def test_kernel_events_are_not_volunteered_to_a_library_that_they_would_hang(
+    bench, version, wanted
+):
+    mount = 'mount -t tmpfs -o size=2g none /dev/shm && exec "$@"'
+    job = bench.script(MASK_JOB.replace("load()", f"load({version})"))
+    result = execute(
+        *in_namespaces("--mount"),
+        "sh",
+        "-c",
+        mount,
+        "-",
+        *bench.wrap(job, "--kernel-events", "auto"),
+    )
+    assert bool(int(result.stdout) & KERNEL_EVENTS) == wanted
 
 
 @pytest.mark.parametrize(("size", "wanted"), [("64m", False), ("2g", True)])

@@ -35,7 +35,7 @@ def record_hang_on_two_nodes(bench):
     for first in (0, 2):
         job = bench.script(f"train({first} + fork_ranks(2), absent=3)")
         runs.append(bench.start(job, "--stall-after", "3", "--on-stall", "kill"))
-        folders += eventually(lambda: set(bench.folders()) - set(folders))
+        folders += eventually(lambda known=frozenset(folders): set(bench.folders()) - known)
     for run in runs:
         run.wait(60)
     return folders

@@ -287,3 +287,50 @@ def test_without_py_spy_the_verdict_says_how_to_get_it(bench):
     culprit = culprit_of(bench.why())
     assert "pip install py-spy" in culprit["stack_problem"]
     assert {frame["language"] for frame in culprit["stack"]} == {"native"}
+
+
+def test_enqueueing_behind_a_stuck_call_is_not_progress(bench):
+    job = """
+        rank = fork_ranks(3)
+        world = Communicator(load(), rank, 3)
+        world.complete(3)
+        if rank == 2:
+            hang()
+        world.get_stuck()
+        while True:
+            time.sleep(0.2)
+            world.enqueue()
+    """
+    assert "HANG  rank 2" in bench.run(bench.script(job), *KILL_AT_STALL).stderr
+    assert first_finding(bench.why()) == ("absent", [2])
+
+
+def test_a_signal_that_the_job_survives_excuses_no_later_death(bench):
+    run = bench.start(
+        bench.script("signal.signal(signal.SIGHUP, signal.SIG_IGN)\nif True:" + STEPPING)
+    )
+    pids = dict(map(int, run.stdout.readline().split()) for _ in range(3))
+    os.killpg(run.pid, signal.SIGHUP)
+    time.sleep(2)
+    os.kill(pids[1], signal.SIGKILL)
+    time.sleep(0.5)
+    os.killpg(run.pid, signal.SIGTERM)
+    run.wait(60)
+    assert first_finding(bench.why()) == ("dead", [1])
+
+
+def test_a_job_that_was_ended_does_not_pass_for_a_success(bench):
+    job = "signal.signal(signal.SIGTERM, lambda *_: os._exit(0)); train(fork_ranks(4), absent=0)"
+    assert bench.run(bench.script(job), *KILL_AT_STALL).returncode == -signal.SIGTERM
+
+
+def test_a_slow_py_spy_does_not_cost_the_native_stack(bench):
+    slow = bench.directory / "py-spy"
+    slow.write_text("#!/bin/sh\nexec sleep 60\n")
+    slow.chmod(0o755)
+    job = bench.script("train(fork_ranks(2), 2, absent=1)")
+    run = bench.start(job, "--stall-after", "1", env={"RINGSIDE_PY_SPY": slow})
+    eventually(lambda: "the recording is in" in run.errors())
+    culprit = culprit_of(bench.why())
+    assert culprit["stack"]
+    assert "py-spy" in culprit["stack_problem"]

@@ -81,6 +81,8 @@ Stacks take_python_stacks(pid_t pid) {
       result = run_command(command);
     }
     if (!result) continue;
+    if (result->timed_out)
+      return {{}, "no Python stack: py-spy did not answer within " + describe_duration(kTimeout)};
     if (result->wait_status != 0) {
       return {
           {},

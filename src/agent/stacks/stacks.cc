@@ -67,10 +67,15 @@ Stacks take_native_stacks(pid_t pid) try {
 
 }  // namespace
 
-Stacks take_stacks(pid_t pid) {
+Stacks take_stacks(pid_t pid, const std::function<void(const Stacks&)>& if_delayed) {
+  if (pid == 0) return {{}, "no stack: the process cannot be seen from the agent's PID namespace"};
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::milliseconds(700);
   std::future<Stacks> pending =
       std::async(std::launch::async | std::launch::deferred, take_python_stacks, pid);
   Stacks stacks = take_native_stacks(pid);
+  if (if_delayed && pending.wait_until(patience) == std::future_status::timeout) {
+    if_delayed({stacks.frames, "py-spy has not answered yet"});
+  }
   const Stacks python = pending.get();
   stacks.frames.insert(stacks.frames.begin(), python.frames.begin(), python.frames.end());
   stacks.problem += (stacks.problem.empty() || python.problem.empty() ? "" : "; ") + python.problem;

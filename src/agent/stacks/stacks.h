@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+
 #include "format/log.h"
 
 namespace ringside {
@@ -14,7 +16,8 @@ struct Stacks {
 
 // The native and Python stacks of every thread of a process. The work is done by helper processes,
 // so that it can time out, and a crash in reading debug information costs nothing else.
-Stacks take_stacks(pid_t pid);
+// `if_delayed` gets the native stacks ahead, should the Python ones be slow to come.
+Stacks take_stacks(pid_t pid, const std::function<void(const Stacks&)>& if_delayed = {});
 
 // Replaces the process's stacks. `taken` is on the clock of its tables.
 void store_stacks(Stacks stacks, std::uint64_t request, Nanoseconds taken, ProcessLog& process);

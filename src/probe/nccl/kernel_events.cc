@@ -51,6 +51,9 @@ KernelEvents choose_kernel_events(const Ring& ring) {
   if (ring.identity.abi < 3) return KernelEvents::kUnsupported;
   if (is_one_of(setting, {"off", "0", "no", "false"})) return KernelEvents::kSwitchedOff;
   if (is_one_of(setting, {"on", "1", "yes", "true"})) return KernelEvents::kOn;
+  // NCCL 2.26 miscounts the kernels of graphs, and then waits for ever when a communicator is
+  // destroyed.
+  if (ring.identity.abi == 3) return KernelEvents::kUnsupported;
   return free_bytes("/dev/shm").value_or(0) >= shared_memory_needed(ring)
              ? KernelEvents::kOn
              : KernelEvents::kSmallSharedMemory;

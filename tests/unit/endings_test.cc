@@ -1,0 +1,136 @@
+// Verdicts that depend on how and when ranks ended.
+#include <csignal>
+
+#include "unit/scripted_job.h"
+
+namespace ringside::simulator {
+namespace {
+
+constexpr int kFailure = 1 << 8;
+
+class Teardown : public ScriptedJob {
+ protected:
+  void SetUp() override {
+    start(4);
+    for (int step = 0; step < 3; ++step) {
+      for (int rank = 0; rank < 4; ++rank) all_reduce(rank, 8);
+    }
+  }
+
+  Handle enter(int rank, Function function = Function::kAllReduce, int peer = 0) {
+    return processes_[rank].calls().start_kernel(launch(rank, world_[rank], function, 8, peer), 0);
+  }
+
+  void wait_for(int absent) {
+    for (int rank = 0; rank < 4; ++rank) {
+      if (rank != absent) enter(rank);
+    }
+  }
+
+  void end(std::initializer_list<int> ranks, int wait_status, Nanoseconds after) {
+    now += after;
+    for (const int rank : ranks) {
+      processes_[rank].log.status.ended = now;
+      processes_[rank].log.status.wait_status = wait_status;
+    }
+  }
+
+  // A step in which all wait this long.
+  void slow_step(Nanoseconds duration) {
+    const std::array kernels = {enter(0), enter(1), enter(2), enter(3)};
+    now += duration;
+    for (int rank = 0; rank < 4; ++rank) processes_[rank].calls().end_kernel(kernels[rank]);
+  }
+
+  std::string verdict() {
+    std::string text;
+    for (const Finding& finding : findings()) {
+      text += name_of(finding.kind);
+      for (const int rank : finding.culprits) text += " " + std::to_string(rank);
+    }
+    return text;
+  }
+};
+
+TEST_F(Teardown, AHarsherEndIsTheCauseHoweverSoonTheRestFollow) {
+  end({2}, SIGKILL, kMillisecond);
+  end({0, 1, 3}, SIGTERM, kMillisecond / 10);
+  EXPECT_EQ(verdict(), "dead 2");
+}
+
+TEST_F(Teardown, RanksThatEndOneAfterAnotherAtAnEvenPaceWereEndedTogether) {
+  for (const int rank : {1, 0, 3, 2}) end({rank}, SIGKILL, 50 * kMillisecond);
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Teardown, OneRankThatIgnoresSigtermMakesNoneOfTheOthersDead) {
+  enter(0);
+  end({1, 2, 3}, SIGTERM, kMillisecond);
+  end({0}, SIGKILL, 3 * kSecond);
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Teardown, ARankThatIsSlowToExitIsDeadEvenIfItsPeersThenFail) {
+  wait_for(1);
+  end({1}, kFailure, 1500 * kMillisecond);
+  end({0, 2, 3}, kFailure, 500 * kMillisecond);
+  EXPECT_EQ(verdict(), "dead 1");
+}
+
+TEST_F(Teardown, AWatchdogThatReachesTheAbsentRankFirstDoesNotMakeItDead) {
+  wait_for(1);
+  end({1}, SIGABRT, 10 * kSecond);
+  end({0, 2, 3}, SIGABRT, 300 * kMillisecond);
+  EXPECT_EQ(verdict(), "absent 1");
+}
+
+TEST_F(Teardown, AWaitLikeAnEarlierOneIsNoHangWhenTheJobIsKilled) {
+  slow_step(4 * kSecond);
+  wait_for(1);
+  end({0, 1, 2, 3}, SIGKILL, 7 * kSecond);
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Teardown, TheSameWaitIsAHangWhenAWatchdogGivesUpOnIt) {
+  slow_step(4 * kSecond);
+  wait_for(1);
+  end({0, 2, 3}, SIGABRT, 7 * kSecond);
+  end({1}, SIGTERM, 100 * kMillisecond);
+  EXPECT_EQ(verdict(), "absent 1");
+}
+
+TEST_F(Teardown, ARankThatIsBusyElsewhereIsAbsentOnceOthersGiveUpOnIt) {
+  enter(0);
+  enter(1);
+  const std::array pair = {processes_[2].join(2, 0, 2), processes_[3].join(2, 1, 2)};
+  for (int step = 0; step < 100; ++step) {
+    now += 100 * kMillisecond;
+    for (const int rank : {2, 3})
+      complete(rank, launch(rank, pair[rank - 2], Function::kAllReduce, 8));
+  }
+  end({0, 1}, kFailure, kMillisecond);
+  end({2, 3}, SIGTERM, 100 * kMillisecond);
+  EXPECT_EQ(verdict(), "absent 2 3");
+}
+
+TEST_F(Teardown, RanksThatExitWithoutClosingAreHealthyIfNobodyNeedsThem) {
+  for (const int rank : {0, 1, 2, 3}) enter(rank);
+  for (const int rank : {3, 1, 2, 0}) end({rank}, 0, 2 * kSecond);
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Teardown, ACycleOfReceivesHasNoMinority) {
+  for (int rank = 0; rank < 4; ++rank) enter(rank, Function::kRecv, (rank + 1) % 4);
+  EXPECT_EQ(verdict(), "deadlock 0 1 2 3");
+}
+
+TEST_F(Teardown, ASendToTheWrongPeerIsUnmatchedAndNoMatterOfOrder) {
+  enter(0, Function::kSend, 2);
+  enter(1, Function::kRecv, 0);
+  enter(2);
+  enter(3);
+  EXPECT_EQ(verdict(), "unmatched-p2p 0 2");
+}
+
+}  // namespace
+}  // namespace ringside::simulator
