@@ -1,7 +1,9 @@
 """Recordings that are restarted, partial, damaged, old, or cannot be written."""
 
+import collections
 import os
 import random
+import re
 import shutil
 import signal
 import struct
@@ -343,23 +345,29 @@ def unpack_fixture(bench, name):
                 path.write_bytes(archive.extractfile(member).read())
 
 
+def statuses(bench):
+    return collections.Counter(re.findall(r"status:(\w+)", "\n".join(bench.proxy_lines())))
+
+
 def test_format_1_as_an_agent_wrote_it(bench):
     unpack_fixture(bench, "agent.tar.xz")
     verdict = bench.why("--all")
     assert (first_finding(verdict), verdict["notes"]) == (("absent", [1]), [])
     culprit = verdict["findings"][0]["evidence"]["ranks"][0]
-    assert "save_checkpoint" in [frame["function"] for frame in culprit["stack"]]
-    assert (culprit["last_call"]["number"], culprit["signal"]) == (14, signal.SIGTERM)
-    assert verdict["ranks"][0]["library"] == {"name": "NCCL", "version": 22809, "profiler_abi": 5}
-    assert sum("status:RECEIVING" in line for line in bench.proxy_lines()) == 6
+    assert (culprit["host"], culprit["pid"], culprit["signal"]) == ("node0", 30790, signal.SIGTERM)
+    assert culprit["last_call"]["number"] == 25
+    assert [frame["line"] for frame in culprit["stack"]] == [48, 58, 102, 115]
+    assert len(verdict["processes"]) == 4
+    assert statuses(bench) == {"DONE": 238, "RECEIVING": 5, "WAITING_GPU": 6}
 
 
 def test_format_1_as_the_plugin_wrote_it_alone(bench):
     unpack_fixture(bench, "alone.tar.xz")
     verdict = bench.why()
-    assert first_finding(verdict) == ("mismatch", [2])
-    assert [side["call"]["count"] for side in verdict["findings"][0]["evidence"]["sides"]] == [
-        262144,
-        131072,
+    assert first_finding(verdict) == ("mismatch", [1])
+    sides = verdict["findings"][0]["evidence"]["sides"]
+    assert [(side["ranks"], side["call"]["number"]) for side in sides] == [
+        ([0, 2, 3], 12),
+        ([1], 12),
     ]
-    assert sum("status:DONE" in line for line in bench.proxy_lines()) == 4 * 2 * 32
+    assert statuses(bench) == {"DONE": 4 * 32}
