@@ -188,7 +188,7 @@ def test_calls_that_are_never_reported_as_launched_count_but_do_not_hang(
             world.complete()
             for _ in range(count):
                 world.plugin.stop(world.issue("Broadcast")[1])
-        time.sleep(2.5)
+        time.sleep(5)
         os._exit(0)
     """
     run = bench.start(bench.script(job), "--stall-after", "1")

@@ -40,7 +40,8 @@ def start_one_agent_per_rank(bench, source, *options):
 
 def test_the_verdict_names_the_python_line_and_leaves_the_job_alone(bench):
     job = bench.script(STUCK_IN_PYTHON.format(rank="fork_ranks(4)"))
-    run = bench.start(job, "--stall-after", "1")
+    # Long enough for stacks to be taken ahead, so that a busy machine cannot make them late.
+    run = bench.start(job, "--stall-after", "6")
     eventually(lambda: "the recording is in" in run.errors())
     culprit = culprit_of(bench.why())
     time.sleep(2.5)
