@@ -105,6 +105,7 @@ Nanoseconds Judge::check_running_job() {
 }
 
 void Judge::act_on_stall(const Verdict& first_look) {
+  const Nanoseconds began = monotonic_now();
   const bool kills = settings_.on_stall == OnStall::kKill;
   const std::vector<std::uint64_t> ids = claim(first_look);
   if (ids.empty() && !kills) return;
@@ -134,6 +135,9 @@ void Judge::act_on_stall(const Verdict& first_look) {
     claimed_.erase(id);
   }
   if (!kills) return;
+  // Once one rank ends, the launcher ends the rest, whose agents need time for their stacks.
+  if (!ids.empty())
+    sleep_for(std::max<Nanoseconds>(began + kLongestWaitForStacks - monotonic_now(), 0));
   if_still_stalled([&](const Verdict& verdict) {
     const Request request{Request::Kind::kKill,
                           id_of(*verdict.job, verdict.diagnosis.findings[0]),

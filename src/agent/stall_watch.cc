@@ -169,6 +169,9 @@ void StallWatch::answer(const std::vector<LocalProcess>& processes) {
     };
     if (std::none_of(unanswered_.begin(), unanswered_.end(), is_same) &&
         std::any_of(processes.begin(), processes.end(), is_concerned)) {
+      // The request for stacks that came before a kill may be gone with its author.
+      if (request.kind == Request::Kind::kKill)
+        unanswered_.push_back({Request::Kind::kStacks, request.id, request.communicators, {}});
       unanswered_.push_back(request);
     }
   }

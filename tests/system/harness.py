@@ -23,7 +23,11 @@ TIMEOUT = 90
 
 def environment(**added):
     # Whatever launched the tests must not look like the job's launcher.
-    kept = {name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ}
+    kept = {
+        name: os.environ[name]
+        for name in ("HOME", "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+        if name in os.environ
+    }
     return kept | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPATH": f"{ROOT}/tools:{ROOT}/tests/system",

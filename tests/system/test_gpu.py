@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, ROOT, first_finding
 
 FAULTS = BUILD / "bin/ringside-example-faults"
-HAS_GPU = (
+HAS_GPU = bool(
     shutil.which("nvidia-smi")
     and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
 )
@@ -21,7 +21,9 @@ def functions_in_stack(verdict):
     return [frame["function"] for frame in verdict["findings"][0]["evidence"]["ranks"][0]["stack"]]
 
 
-@pytest.mark.skipif(not FAULTS.exists(), reason="the example needs CUDA and NCCL to build")
+@pytest.mark.skipif(
+    HAS_GPU and not FAULTS.exists(), reason="the example needs CUDA and NCCL to build"
+)
 @pytest.mark.parametrize(
     "fault",
     [
@@ -38,7 +40,7 @@ def test_nccl_example(bench, fault):
         assert "main" in functions_in_stack(verdict)
 
 
-@pytest.mark.skipif(not shutil.which("torchrun"), reason="needs PyTorch")
+@pytest.mark.skipif(HAS_GPU and not shutil.which("torchrun"), reason="needs PyTorch")
 @pytest.mark.parametrize(
     ("arguments", "stall_after", "kind"),
     [
