@@ -156,10 +156,11 @@ class Judge {
     };
     int harshest = -1;
     for (const Departure& departure : std::span(departures_).first(count)) {
-      // What ends later may be a consequence, such as a lost connection.
+      // A failure that comes later may be a consequence, such as of a lost connection.
       const bool early =
           departure.ending.time - departures_[0].ending.time <= kSameMomentOnHost / 5;
-      if (early) harshest = std::max(harshest, known_harshness(departure));
+      if (early || departure.ending.manner == Manner::kExited)
+        harshest = std::max(harshest, known_harshness(departure));
     }
     std::vector<Departure> few;
     std::size_t gentler = 0;
@@ -177,8 +178,11 @@ class Judge {
     if (first.ending.manner == Manner::kDismissed || usual_ == 0 || departures_.size() < 2)
       return false;
     const Nanoseconds waited = departures_[1].ending.time - last_movement_;
-    const bool owes_alone = owing_[first.rank] && scene_.of(first.rank).waits.empty();
-    return (count == 1 || owes_alone) && waited >= kSameMomentAcrossHosts &&
+    const std::vector<Wait>& waits = scene_.of(first.rank).waits;
+    const auto is_draining = [](const Wait& wait) { return wait.stage == Wait::Stage::kDraining; };
+    const bool holds_others_up =
+        owing_[first.rank] && std::all_of(waits.begin(), waits.end(), is_draining);
+    return (count == 1 || holds_others_up) && waited >= kSameMomentAcrossHosts &&
            waited / kUnusualFactor >= usual_;
   }
 
