@@ -120,8 +120,9 @@ class Trainer {
     if (!goes_wrong("deadlock")) average(metrics_, kCount);
 
     check(ncclGroupStart());
-    if (!goes_wrong("unmatched-p2p"))
+    if (!goes_wrong("unmatched-p2p")) {
       check(ncclSend(input_, kCount, ncclFloat, (rank_ + 1) % kRanks, gradients_, stream_));
+    }
     check(ncclRecv(output_, kCount, ncclFloat, (rank_ + kRanks - 1) % kRanks, gradients_, stream_));
     check(ncclGroupEnd());
   }

@@ -68,21 +68,24 @@ class SupervisorLink {
     for (;; sleep_for(kLongestSkew / 10)) {
       note_own_signals();
       const auto [time, sender] = witnessed_[message.number];
-      if (sender == message.pid && time > message.time - 10 * kLongestSkew)
+      if (sender == message.pid && time > message.time - 10 * kLongestSkew) {
         return witnessed_.erase(message.number) > 0;
+      }
       if (monotonic_now() > message.time + kLongestSkew) return false;
     }
   }
 
   void handle(const Message& message) {
-    if (message.kind == Message::Kind::kCollected)
+    if (message.kind == Message::Kind::kCollected) {
       collector_.note_collected(message.pid, message.number);
+    }
     if (message.kind == Message::Kind::kJobEnded) job_ended_ = true;
     if (message.kind != Message::Kind::kSignalled) return;
     channel_.send({Message::Kind::kWitnessed, has_witnessed(message) ? 1 : 0, 0, message.time});
     const int number = message.number;
-    if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT)
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT) {
       collector_.note_signalled(message.time);
+    }
   }
 
   Channel channel_;

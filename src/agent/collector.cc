@@ -36,10 +36,12 @@ const CallRecord* earliest_unfinished_call(const ProcessLog& process) {
     const bool on_gpu =
         call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
     const bool on_network = call.proxies_finished < call.proxies_queued;
-    if (!in_library && !on_gpu && !on_network && end_of(call) != 0)
+    if (!in_library && !on_gpu && !on_network && end_of(call) != 0) {
       caught_up.insert(call.communicator);
-    if ((in_library || on_gpu || on_network) && !caught_up.contains(call.communicator))
+    }
+    if ((in_library || on_gpu || on_network) && !caught_up.contains(call.communicator)) {
       earliest = &call;
+    }
   }
   return earliest;
 }
@@ -57,8 +59,9 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     local.active = local.active || (local.alive && !local.stopped && communicator.closed == 0);
     if (communicator.rank < 0) continue;
     local.communicators.push_back(communicator.id);
-    if (communicator.size > largest)
+    if (communicator.size > largest) {
       std::swap(local.communicators.front(), local.communicators.back());
+    }
     largest = std::max(largest, communicator.size);
   }
   // Enqueueing behind a call that is stuck is not progress.
@@ -71,8 +74,9 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
                            : std::max({each.kernel_started, each.kernel_ended, each.proxy_moved}));
   }
   for (const ProxyRecord& operation : process.proxy_operations) {
-    if (operation.call <= front || operation.counters.filled > 0)
+    if (operation.call <= front || operation.counters.filled > 0) {
       last = std::max(last, operation.moved);
+    }
   }
   local.last_movement = last - clock_shift;
 
@@ -158,8 +162,9 @@ void Collector::poll() {
     const std::uint64_t unread =
         shared::load(ring.status.proxy_operations) - source.proxy_operations_read;
     const bool trace_is_behind = log_.agent.trace != 0 && unread > Ring::kProxyOperations / 8;
-    if (trace_is_behind || ring_is_filling(ring, log_.processes[ring.identity.process_id]))
+    if (trace_is_behind || ring_is_filling(ring, log_.processes[ring.identity.process_id])) {
       drain(source);
+    }
   }
   if (monotonic_now() - last_scan_ >= kScanPeriod) {
     tree_.scan(log_.tree);
@@ -236,8 +241,9 @@ void Collector::note_collected(pid_t pid, int wait_status) {
 
 void Collector::note_signalled(Nanoseconds time) {
   const std::lock_guard lock(mutex_);
-  if (log_.agent.signalled == 0 || time - log_.agent.signalled > kOneShutdown)
+  if (log_.agent.signalled == 0 || time - log_.agent.signalled > kOneShutdown) {
     log_.agent.signalled = time;
+  }
   log_.agent.last_signalled = time;
 }
 

@@ -49,8 +49,9 @@ void DeathWatch::watch(const std::stop_token& stop, pid_t pid) {
   report(end);
 
   const Nanoseconds deadline = monotonic_now() + kLongestExit;
-  while (!process.has_ended() && !stop.stop_requested() && monotonic_now() < deadline)
+  while (!process.has_ended() && !stop.stop_requested() && monotonic_now() < deadline) {
     sleep_for(kStatusPollPeriod);
+  }
   end.wait_status = process.wait_status();
   end.complete = true;
   report(end);

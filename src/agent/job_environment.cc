@@ -23,8 +23,9 @@ std::string plugin_named_by_user() {
   for (const Path& file : {own_file, Path("/etc/nccl.conf")}) {
     const std::string text = read_file(file).value_or("");
     for (const std::string_view line : split(text, '\n')) {
-      if (line.starts_with(key))
+      if (line.starts_with(key)) {
         return std::string(line.substr(key.size(), line.find('\r') - key.size()));
+      }
     }
   }
   return "";

@@ -72,8 +72,9 @@ Nanoseconds Judge::length_of_stall(const Verdict& verdict) const {
     const auto is_running = [&](RankIndex rank) {
       return verdict.job->ranks[rank].process->running;
     };
-    if (std::any_of(held_up.begin(), held_up.end(), is_running))
+    if (std::any_of(held_up.begin(), held_up.end(), is_running)) {
       longest = std::max(longest, finding.stalled_for);
+    }
   }
   return longest >= settings_.stall_after ? longest : 0;
 }
@@ -136,8 +137,9 @@ void Judge::act_on_stall(const Verdict& first_look) {
   }
   if (!kills) return;
   // Once one rank ends, the launcher ends the rest, whose agents need time for their stacks.
-  if (!ids.empty())
+  if (!ids.empty()) {
     sleep_for(std::max<Nanoseconds>(began + kLongestWaitForStacks - monotonic_now(), 0));
+  }
   if_still_stalled([&](const Verdict& verdict) {
     const Request request{Request::Kind::kKill,
                           id_of(*verdict.job, verdict.diagnosis.findings[0]),
@@ -153,11 +155,13 @@ void Judge::check_ended_job() {
   for (const Job& job : attempts.jobs) {
     const auto was_killed = [](const auto& process) { return process->killed != 0; };
     if (job.running || !takes_part_in(job) ||
-        std::any_of(job.processes.begin(), job.processes.end(), was_killed))
+        std::any_of(job.processes.begin(), job.processes.end(), was_killed)) {
       continue;
+    }
     const Verdict verdict = make_verdict(attempts, &job);
-    if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty())
+    if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty()) {
       announce("the job has ended", verdict, ids[0]);
+    }
   }
 }
 
@@ -175,8 +179,9 @@ void Judge::run_hook(const Verdict& verdict) const {
   const Job& job = *verdict.job;
   const Finding& finding = verdict.diagnosis.findings[0];
   std::set<std::string> hosts;
-  for (const RankIndex rank : finding.culprits)
+  for (const RankIndex rank : finding.culprits) {
     hosts.insert(printable(job.ranks[rank].process->log.identity.host));
+  }
   tell_user("running the --on-verdict command, for at most " + describe_duration(kHookTimeout));
   // What the job named reaches the command only as data, never as shell text.
   const std::optional<CommandResult> result =
@@ -189,9 +194,10 @@ void Judge::run_hook(const Verdict& verdict) const {
                                  "RINGSIDE_SUMMARY=" + printable(finding.summary)},
                    .input = verdict_as_json(verdict, false),
                    .timeout = kHookTimeout});
-  if (!result)
+  if (!result) {
     return tell_user(
         fmt::format("cannot start the --on-verdict command: {}", std::strerror(errno)));
+  }
   write_all(STDERR_FILENO, result->output + result->errors);
   if (result->timed_out) {
     tell_user("the --on-verdict command was ended after " + describe_duration(kHookTimeout));

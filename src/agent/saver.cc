@@ -53,8 +53,9 @@ bool Saver::save(bool full_copy) {
   } catch (const std::exception& error) {
     saved = false;
     collector_.note_failed_write();
-    if (!failing_)
+    if (!failing_) {
       tell_user(fmt::format("{}; the job goes on, but its recording is incomplete", error.what()));
+    }
   }
   failing_ = failing_ || !saved;
   while (spent_rings_.size() > (saved ? 0 : kMostSpentRingsKept)) {

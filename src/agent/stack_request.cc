@@ -23,8 +23,9 @@ void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
   std::vector<const Process*> awaited;
   for (const auto& process : job.processes) {
     const bool has_agent = process->stall_after != 0;
-    if (has_agent && std::count(request.urgent.begin(), request.urgent.end(), process->id) > 0)
+    if (has_agent && std::count(request.urgent.begin(), request.urgent.end(), process->id) > 0) {
       awaited.push_back(process.get());
+    }
   }
   const auto has_answered = [&](const Process* process) {
     if (answered_here && answered_here(*process)) return true;

@@ -57,8 +57,9 @@ void StallWatch::run(const std::stop_token& stop) {
     try {
       delay = look();
     } catch (const std::exception& error) {
-      if (std::exchange(last_error, error.what()) != error.what())
+      if (std::exchange(last_error, error.what()) != error.what()) {
         tell_user("cannot check for a stall: " + last_error);
+      }
       next_check_ = monotonic_now() + settings_.stall_after;
     }
     std::unique_lock lock(sending_);
@@ -70,8 +71,9 @@ void StallWatch::run(const std::stop_token& stop) {
 void StallWatch::send(const Request& request) {
   const bool posted = board_.post(request);
   const std::lock_guard lock(sending_);
-  if (posted && request.kind == Request::Kind::kStacks)
+  if (posted && request.kind == Request::Kind::kStacks) {
     posted_.emplace_back(monotonic_now(), request);
+  }
   // This agent hears of it at once, and even if the board cannot be written.
   sent_here_.push_back(request);
   sent_.notify_all();
@@ -170,8 +172,9 @@ void StallWatch::answer(const std::vector<LocalProcess>& processes) {
     if (std::none_of(unanswered_.begin(), unanswered_.end(), is_same) &&
         std::any_of(processes.begin(), processes.end(), is_concerned)) {
       // The request for stacks that came before a kill may be gone with its author.
-      if (request.kind == Request::Kind::kKill)
+      if (request.kind == Request::Kind::kKill) {
         unanswered_.push_back({Request::Kind::kStacks, request.id, request.communicators, {}});
+      }
       unanswered_.push_back(request);
     }
   }
@@ -186,8 +189,9 @@ void StallWatch::answer(const std::vector<LocalProcess>& processes) {
           std::async(std::launch::async, &StallWatch::take_stacks_of, this, processes, request);
     }
   }
-  if (kill_began_ != 0 && monotonic_now() - kill_began_ > kGraceBeforeSigkill)
+  if (kill_began_ != 0 && monotonic_now() - kill_began_ > kGraceBeforeSigkill) {
     collector_.signal_job(SIGKILL);
+  }
 }
 
 void StallWatch::take_stacks_of(const std::vector<LocalProcess>& processes,

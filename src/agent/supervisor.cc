@@ -66,8 +66,9 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
   const Path folder =
       settings.recording / fmt::format("{}-{:016x}", text_of(host_name()), random_id());
   std::array<int, 2> sockets{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0)
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
     throw_errno("cannot create a socket");
+  }
   Channel ours{Descriptor(sockets[0])};
   Channel theirs{Descriptor(sockets[1])};
   RingDirectory rings = RingDirectory::create(folder);
@@ -97,8 +98,9 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
 [[noreturn]] void become_job(const RunSettings& settings, const InheritedSignals& inherited) {
   std::vector<char*> arguments;
   arguments.reserve(settings.command.size() + 1);
-  for (const std::string& word : settings.command)
+  for (const std::string& word : settings.command) {
     arguments.push_back(const_cast<char*>(word.c_str()));
+  }
   arguments.push_back(nullptr);
   sigaction(SIGCHLD, &inherited.on_child, nullptr);
   sigprocmask(SIG_SETMASK, &inherited.mask, nullptr);
@@ -166,8 +168,9 @@ class Supervisor {
     const Nanoseconds now = monotonic_now();
     agent_.channel.send(
         {Message::Kind::kSignalled, signal.si_signo, from_kernel ? 0 : signal.si_pid, now});
-    if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness))
+    if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness)) {
       return answer->number != 0;
+    }
     // Without a witness, only the terminal's signals are known to reach the whole group.
     const int number = signal.si_signo;
     return from_kernel &&

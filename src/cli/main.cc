@@ -142,8 +142,9 @@ int run_main(int count, char** arguments) {
     tell_user("see `ringside --help`, or `ringside COMMAND --help`");
     return kExitError;
   }
-  if (run->parsed())
+  if (run->parsed()) {
     run_job(run_options, {words.front(), words.back() + std::strlen(words.back()) + 1});
+  }
   return why->parsed() ? explain_job(why_options) : export_job(export_options);
 }
 

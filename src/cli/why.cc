@@ -41,8 +41,10 @@ void take_missing_stacks(const Verdict& verdict, Attempts& attempts) {
   for (const Finding& finding : verdict.diagnosis.findings) {
     for (const RankIndex index : featured_ranks(job, finding)) {
       const Rank& rank = job.ranks[index];
-      if (finding.stalled_for == 0 || !rank.process->running_here || has_stacks_for(rank, finding))
+      if (finding.stalled_for == 0 || !rank.process->running_here ||
+          has_stacks_for(rank, finding)) {
         continue;
+      }
       const auto process =
           std::find_if(job.processes.begin(), job.processes.end(),
                        [&](const auto& other) { return other.get() == rank.process; });

@@ -38,8 +38,9 @@ std::vector<std::vector<int>> strong_components(const Edges& edges) {
         continue;
       }
       path.pop_back();
-      if (!path.empty())
+      if (!path.empty()) {
         lowest[path.back().first] = std::min(lowest[path.back().first], lowest[node]);
+      }
       if (lowest[node] != order[node]) continue;
       std::vector<int>& component = components.emplace_back();
       while (!assigned[node]) {

@@ -45,8 +45,9 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle) {
       shown.push_back(std::move(side));
       continue;
     }
-    for (const RankIndex rank : side.ranks)
+    for (const RankIndex rank : side.ranks) {
       shown.push_back({{rank}, evidence.front_wait(rank)->reference()});
+    }
   }
   finding.sides = std::move(shown);
   return finding;

@@ -50,8 +50,9 @@ Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted
 std::vector<Finding> explain_stall(const Evidence& evidence) {
   SortedRoots roots;
   for (const Root& root : evidence.graph.roots()) {
-    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root))
+    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root)) {
       place_for(evidence, root, roots).push_back(&root);
+    }
   }
   std::vector<Finding> findings;
   const auto add = [&](std::optional<Finding> finding) {
@@ -89,8 +90,9 @@ void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& s
                                                    mismatch.culprits.end()) != stall.culprits.end();
       const bool blames_victims =
           stall.kind == FindingKind::kUnexplained || stall.kind == FindingKind::kLinkStalled;
-      if (!same_communicator && !same_culprit && stall.kind != FindingKind::kUnexplained)
+      if (!same_communicator && !same_culprit && stall.kind != FindingKind::kUnexplained) {
         return false;
+      }
       mismatch.waiting.insert(mismatch.waiting.end(), stall.waiting.begin(), stall.waiting.end());
       note_stall(mismatch, stall.stalled_since, stall.stalled_for);
       return blames_victims || (stall.kind == mismatch.kind && same_culprit);
@@ -120,8 +122,9 @@ Finding Evidence::blame_departed(FindingKind kind, std::vector<RankIndex> ranks)
   sort_unique(ranks);
   Roots roots;
   for (const Root& root : graph.roots()) {
-    if (root.departed && std::binary_search(ranks.begin(), ranks.end(), root.ranks[0]))
+    if (root.departed && std::binary_search(ranks.begin(), ranks.end(), root.ranks[0])) {
       roots.push_back(&root);
+    }
   }
   Finding finding = blame(kind, roots);
   finding.culprits = std::move(ranks);
@@ -139,8 +142,9 @@ const Wait* Evidence::front_wait(RankIndex rank) const {
 Diagnosis diagnose(const Job& job) {
   Scene scene(job);
   Endings endings(scene);
-  if (const Nanoseconds teardown = endings.start_of_teardown(scene); teardown != kNever)
+  if (const Nanoseconds teardown = endings.start_of_teardown(scene); teardown != kNever) {
     scene = Scene(job, teardown);
+  }
   endings.judge(scene);
   const WaitGraph graph(scene, endings);
   const Evidence evidence{job, scene, endings, graph};
@@ -153,8 +157,9 @@ Diagnosis diagnose(const Job& job) {
     return left.kind < right.kind;
   });
   std::move(stalls.begin(), stalls.end(), std::back_inserter(diagnosis.findings));
-  for (const Root& root : graph.roots())
+  for (const Root& root : graph.roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
+  }
   add_remarks(evidence, diagnosis);
   return diagnosis;
 }

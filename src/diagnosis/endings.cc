@@ -52,8 +52,9 @@ std::optional<Ending> own_ending(const Scene& whole, RankIndex index) {
   }
   // Destructors close the communicators of a program that is on its way out with an error.
   const bool failed = manner == Manner::kFailed || manner == Manner::kCrashed;
-  if (failed && status.ended - last_closed < kLongestShutdown)
+  if (failed && status.ended - last_closed < kLongestShutdown) {
     return Ending{last_closed, 0, manner};
+  }
   return std::nullopt;
 }
 
@@ -86,8 +87,9 @@ bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_u
   const bool overdue = stall_after != 0 && quiet >= stall_after;
   const auto was_killed = [](const auto& process) { return process->killed != 0; };
   if (overdue &&
-      (job.running || std::any_of(job.processes.begin(), job.processes.end(), was_killed)))
+      (job.running || std::any_of(job.processes.begin(), job.processes.end(), was_killed))) {
     return true;
+  }
   return quiet >= kShortestStall &&
          (overdue || given_up ? quiet - quiet / 5 : quiet / kUnusualFactor) >= usual;
 }
@@ -112,13 +114,15 @@ Nanoseconds Endings::start_of_teardown(const Scene& whole) const {
   for (RankIndex rank = 0; rank < whole.rank_count(); ++rank) {
     const std::optional<Ending>& ending = endings_[rank];
     if (ending && ending->manner != Manner::kExited && ending->time < first.time) first = *ending;
-    for (const Wait& wait : whole.of(rank).waits)
+    for (const Wait& wait : whole.of(rank).waits) {
       oldest_wait = std::min(oldest_wait, wait.call->record->issued);
+    }
   }
   // A kill or a crash is abrupt: what the others do afterwards is the job going on without that
   // rank.
-  if (first.time == kNever || first.manner == Manner::kKilled || first.manner == Manner::kCrashed)
+  if (first.time == kNever || first.manner == Manner::kKilled || first.manner == Manner::kCrashed) {
     return kNever;
+  }
 
   std::vector<Nanoseconds> movements;
   for (RankIndex rank = 0; rank < whole.rank_count(); ++rank) {

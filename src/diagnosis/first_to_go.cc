@@ -50,8 +50,9 @@ class Judge {
   std::vector<RankIndex> verdict() const {
     std::vector<RankIndex> ranks;
     for (const Departure& departure : first_group()) {
-      if (needed_[departure.rank] && !outlived_start_of_stall(departure))
+      if (needed_[departure.rank] && !outlived_start_of_stall(departure)) {
         ranks.push_back(departure.rank);
+      }
     }
     sort_unique(ranks);
     return ranks;
@@ -159,8 +160,9 @@ class Judge {
       // A failure that comes later may be a consequence, such as of a lost connection.
       const bool early =
           departure.ending.time - departures_[0].ending.time <= kSameMomentOnHost / 5;
-      if (early || departure.ending.manner == Manner::kExited)
+      if (early || departure.ending.manner == Manner::kExited) {
         harshest = std::max(harshest, known_harshness(departure));
+      }
     }
     std::vector<Departure> few;
     std::size_t gentler = 0;
@@ -175,8 +177,9 @@ class Judge {
   // The others were already waiting for it, for far longer than usual, when the next of them ended.
   bool was_missed(std::size_t count) const {
     const Departure& first = departures_[0];
-    if (first.ending.manner == Manner::kDismissed || usual_ == 0 || departures_.size() < 2)
+    if (first.ending.manner == Manner::kDismissed || usual_ == 0 || departures_.size() < 2) {
       return false;
+    }
     const Nanoseconds waited = departures_[1].ending.time - last_movement_;
     const std::vector<Wait>& waits = scene_.of(first.rank).waits;
     const auto is_draining = [](const Wait& wait) { return wait.stage == Wait::Stage::kDraining; };
@@ -205,8 +208,9 @@ class Judge {
     }
     if (count == departures_.size()) {
       if (!is_same_moment(count) &&
-          (has_survivors_ ? outlived_by > kShortestStall : outlived_by > 0))
+          (has_survivors_ ? outlived_by > kShortestStall : outlived_by > 0)) {
         return group;
+      }
     } else if (outlived_by > kLongestTeardownGap && group[0].ending.manner != Manner::kDismissed) {
       return group;
     }
@@ -217,8 +221,9 @@ class Judge {
       const bool in_step = departures_[next].ending.manner == Manner::kDismissed &&
                            group[0].ending.manner == Manner::kDismissed &&
                            gap_before(next) < 2 * kSameMomentAcrossHosts;
-      if (gap_before(next) > kShortestStall || (few && !in_step && gap_before(next) > 2 * spread))
+      if (gap_before(next) > kShortestStall || (few && !in_step && gap_before(next) > 2 * spread)) {
         return group;
+      }
     }
     return was_missed(count) ? std::vector{group[0]} : std::vector<Departure>();
   }

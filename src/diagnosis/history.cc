@@ -110,8 +110,9 @@ Histories histories_of(const Rank& rank) {
 
 CallReference refer_to(CommunicatorIndex communicator, const History& history,
                        std::uint64_t position, Signature arguments) {
-  if (history.kind == LaneKind::kCollectives)
+  if (history.kind == LaneKind::kCollectives) {
     return {communicator, position, arguments, std::nullopt};
+  }
   arguments.function = history.kind == LaneKind::kSends ? Function::kSend : Function::kRecv;
   return {communicator, position, arguments, history.peer};
 }
@@ -127,8 +128,9 @@ std::vector<Side> compare(CommunicatorIndex communicator,
   const auto median = ends.begin() + static_cast<std::ptrdiff_t>(ends.size() / 2);
   std::nth_element(ends.begin(), median, ends.end());
   std::uint64_t start = 1;
-  for (const History* lane : lanes)
+  for (const History* lane : lanes) {
     start = lane->first <= *median ? std::max(start, lane->first) : start;
+  }
 
   std::vector<Side> sides = compare_digests(communicator, lanes, start);
   return sides.empty() ? compare_calls(communicator, lanes, start) : sides;

@@ -30,8 +30,9 @@ std::optional<Finding> find_left(const Evidence& evidence) {
     if (!job.communicators[index].counts_agree || evidence.scene.is_retired(index)) continue;
     for (const Member& member : job.communicators[index].members) {
       const std::uint64_t made = evidence.scene.calls_made(member, LaneKind::kCollectives);
-      if (!evidence.endings.has_left(member) || made == evidence.scene.most_collectives(index))
+      if (!evidence.endings.has_left(member) || made == evidence.scene.most_collectives(index)) {
         continue;
+      }
       leavers.push_back(member.rank);
       if (!missed) missed = collective_at(job, index, made + 1);
     }

@@ -42,8 +42,9 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
   const Job& job = evidence.job;
   std::set<CommunicatorIndex> stuck;
   for (const Root* root : roots) {
-    for (const Wait& wait : evidence.scene.of(root->ranks[0]).waits)
+    for (const Wait& wait : evidence.scene.of(root->ranks[0]).waits) {
       stuck.insert(wait.call->seat.communicator);
+    }
   }
 
   Finding finding = evidence.blame(FindingKind::kLinkStalled, roots);

@@ -47,8 +47,9 @@ Finding report(const Job& job, CommunicatorIndex communicator, std::vector<Side>
 
 // With one call left out, all later ones are paired with the wrong partner.
 bool lacks_one_call(const History& shorter, const History& longer, std::uint64_t position) {
-  if (shorter.end() + 1 != longer.end() || position < std::max(shorter.first, longer.first))
+  if (shorter.end() + 1 != longer.end() || position < std::max(shorter.first, longer.first)) {
     return false;
+  }
   for (; position < shorter.end(); ++position) {
     if (*shorter.at(position) != *longer.at(position + 1)) return false;
   }
@@ -112,8 +113,9 @@ std::vector<Finding> find_mismatches(const Job& job) {
     std::vector<const History*> collectives;
     std::vector<Finding> pairs;
     for (const Member& member : communicator.members) {
-      if (const History* history = history_of(member, LaneKind::kCollectives, 0))
+      if (const History* history = history_of(member, LaneKind::kCollectives, 0)) {
         collectives.push_back(history);
+      }
       for (const LaneRecord& lane : lanes_of(member)) {
         const Member* peer =
             lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;

@@ -74,8 +74,9 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   std::string text = fmt::format("{} of {} {} ({})", name_of(arguments.function), arguments.count,
                                  name_of(arguments.datatype),
                                  describe_bytes(arguments.count * size_of(arguments.datatype)));
-  if (arguments.reduction != Reduction::kUnknown)
+  if (arguments.reduction != Reduction::kUnknown) {
     text += fmt::format(", {}", name_of(arguments.reduction));
+  }
   if (has_root(arguments.function)) {
     text += fmt::format(", root {}", arguments.root);
     const std::optional<int> rank =
@@ -113,8 +114,9 @@ std::vector<RankIndex> minority_of(const std::vector<Side>& sides) {
       sides.size() > 1 && std::count_if(sides.begin(), sides.end(), is_largest) == 1;
   std::vector<RankIndex> minority;
   for (const Side& side : sides) {
-    if (!has_majority || !is_largest(side))
+    if (!has_majority || !is_largest(side)) {
       minority.insert(minority.end(), side.ranks.begin(), side.ranks.end());
+    }
   }
   sort_unique(minority);
   return minority;

@@ -22,8 +22,9 @@ LaneKey partner_lane(const Member& partner, const Wait& wait) {
 // When the rank created the newest communicator that it went on to use.
 Nanoseconds last_fresh_start(const Rank& rank) {
   Nanoseconds created = 0;
-  for (const Call& call : rank.calls)
+  for (const Call& call : rank.calls) {
     created = std::max(created, call.seat.member->record->created);
+  }
   return created;
 }
 
@@ -66,8 +67,9 @@ Nanoseconds first_failure_in(const Communicator& communicator) {
   Nanoseconds first = kNever;
   for (const Member& member : communicator.members) {
     const StatusRecord& status = member.process->log.status;
-    if (status.ended != 0 && status.wait_status > 0 && member.record->closed == 0)
+    if (status.ended != 0 && status.wait_status > 0 && member.record->closed == 0) {
       first = std::min(first, status.ended);
+    }
   }
   return first;
 }
@@ -94,8 +96,9 @@ Scene::Scene(const Job& job, Nanoseconds cutoff)
   decide_who_is_known();
   summarize_communicators();
   for (RankIndex rank = 0; rank < rank_count(); ++rank) {
-    if (standings_[rank].known)
+    if (standings_[rank].known) {
       find_waits(*this, job.ranks[rank], std::move(candidates[rank]), standings_[rank]);
+    }
     candidates[rank] = {};
     if (!standings_[rank].waits.empty()) find_last_movement(rank);
   }
@@ -134,8 +137,9 @@ void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
     }
     if (record.position == 0 && record.launched == 0) {
       if (record.serial < last_launched[call.seat.communicator] ||
-          is_never_launched(record, groups.at(record.group)))
+          is_never_launched(record, groups.at(record.group))) {
         continue;
+      }
       const bool has_one_peer = job_->communicators[call.seat.communicator].size == 2;
       if (wait.is_point_to_point() && has_one_peer) wait.peer = 1 - call.seat.member->number;
       LaneKey lane = record.lane();
@@ -152,8 +156,9 @@ void Scene::decide_who_is_known() {
     return status.ended == 0 && status.observed < job_->last_observed - kLargestLag;
   };
   Nanoseconds last_movement = 0;
-  for (const Standing& standing : standings_)
+  for (const Standing& standing : standings_) {
     last_movement = std::max(last_movement, standing.last_movement);
+  }
   // Data that was cut short still counts if it reaches well into the final standstill.
   for (RankIndex index = 0; index < rank_count(); ++index) {
     const Rank& rank = job_->ranks[index];
@@ -204,8 +209,9 @@ std::uint64_t Scene::calls_made(const Member& member, LaneKind kind, int peer) c
 bool Scene::lacks_partner(const Wait& wait) const {
   const CommunicatorIndex index = wait.call->seat.communicator;
   const Communicator& communicator = job_->communicators[index];
-  if (!wait.is_point_to_point())
+  if (!wait.is_point_to_point()) {
     return communicator.counts_agree && wait.position > least_made_[index];
+  }
   const Member* peer = communicator.find(wait.peer);
   return is_known(peer) && owes(*peer, wait);
 }

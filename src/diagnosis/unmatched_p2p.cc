@@ -13,8 +13,9 @@ namespace {
 CallReference p2p_at(const Job& job, const Seat& seat, const LaneKey& lane,
                      std::uint64_t position) {
   for (const Call& call : job.ranks[seat.member->rank].calls) {
-    if (call.record->lane() == lane && call.record->position == position)
+    if (call.record->lane() == lane && call.record->position == position) {
       return refer_to(call, position);
+    }
   }
   return {seat.communicator,
           position,
@@ -125,8 +126,9 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
             lane.kind == LaneKind::kSends ? LaneKind::kReceives : LaneKind::kSends;
         const std::uint64_t posted = scene.calls_made(*peer, opposite, seat.member->number);
         if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||
-            !only_owes_p2p(*peer, seat.communicator))
+            !only_owes_p2p(*peer, seat.communicator)) {
           continue;
+        }
         debtors.push_back(peer->rank);
         if (!first) first = {p2p_at(job, seat, lane, posted + 1), seat.member};
       }
@@ -138,8 +140,9 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
     if (!root.departed || wait == nullptr || wait->call->record->position != 0) continue;
     for (const Seat& seat : job.ranks[root.ranks[0]].seats) {
       if (seat.communicator != wait->call->seat.communicator ||
-          !only_owes_p2p(*seat.member, seat.communicator))
+          !only_owes_p2p(*seat.member, seat.communicator)) {
         continue;
+      }
       debtors.push_back(root.ranks[0]);
       if (!first) first = {wait->reference(), wait->call->seat.member};
     }
@@ -157,8 +160,9 @@ std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Ro
       if (!wait.is_point_to_point() || wait.is_parked()) continue;
       // A host that runs ahead has posted the next one in its place, behind a call that cannot end.
       if (!evidence.scene.lacks_partner(wait) &&
-          !partner_left_out(evidence.job, wait.reference(), *wait.call->seat.member))
+          !partner_left_out(evidence.job, wait.reference(), *wait.call->seat.member)) {
         continue;
+      }
       debtors.push_back(
           evidence.job.communicators[wait.call->seat.communicator].find(wait.peer)->rank);
       if (first == nullptr) first = &wait;
@@ -171,8 +175,9 @@ std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Ro
     return wait != nullptr && wait->is_point_to_point();
   };
   if (first == nullptr ||
-      (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p)))
+      (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p))) {
     return std::nullopt;
+  }
   Finding finding = evidence.blame(FindingKind::kUnmatchedP2p, {&cycle});
   finding.culprits = debtors;
   return report_unposted(evidence.job, std::move(finding), first->reference(),

@@ -67,8 +67,9 @@ std::optional<int> WaitGraph::node_awaited(const Member& partner, const Wait& wa
   if (!scene_.is_known(&partner)) return std::nullopt;
   // What it had sent may have died with it.
   if (endings_.went_first(partner.rank)) return departed_node(partner.rank);
-  if (scene_.owes(partner, wait))
+  if (scene_.owes(partner, wait)) {
     return endings_.has_left(partner) ? departed_node(partner.rank) : partner.rank;
+  }
   if (is_frozen(scene_, partner.rank) ||
       (wait.has_started() && scene_.has_not_started(partner, wait))) {
     return partner.rank;
@@ -148,8 +149,9 @@ void WaitGraph::find_roots() {
       if (root.departed) continue;
       present_until = std::min(present_until, endings_.present_until(scene_, rank));
       const Standing& standing = scene_.of(rank);
-      if (!standing.busy && !standing.waits.empty())
+      if (!standing.busy && !standing.waits.empty()) {
         joint.last_movement = std::max(joint.last_movement, standing.last_movement);
+      }
       if (is_held_up(scene_, endings_, rank)) {
         joint.waiting_until = std::max(joint.waiting_until, endings_.present_until(scene_, rank));
         joint.given_up = joint.given_up ||
@@ -163,8 +165,9 @@ void WaitGraph::find_roots() {
         is_root = is_root && component_of[edge.to] == component_index;
         upstream[edge.to].add(joint);
         upstream[edge.to].add_direct(*edge.wait);
-        if (node >= 2 * ranks)
+        if (node >= 2 * ranks) {
           upstream[edge.to].usual = std::max(upstream[edge.to].usual, upstream[node].usual);
+        }
       }
     }
     ++component_index;
@@ -197,8 +200,9 @@ void WaitGraph::find_roots() {
 std::vector<RankIndex> WaitGraph::waiting_for(const std::vector<const Root*>& roots) const {
   std::vector<bool> reached(edges_.size());
   std::vector<int> pending;
-  for (const Root* root : roots)
+  for (const Root* root : roots) {
     pending.insert(pending.end(), root->nodes.begin(), root->nodes.end());
+  }
   std::vector<RankIndex> waiting;
   while (!pending.empty()) {
     const int node = pending.back();

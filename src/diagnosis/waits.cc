@@ -37,8 +37,9 @@ class WaitFinder {
  public:
   WaitFinder(const Scene& scene, const Rank& rank) : scene_(scene), rank_(rank) {
     for (const Transfer& transfer : rank.transfers) {
-      if (transfer.record->phase == ProxyPhase::kActive)
+      if (transfer.record->phase == ProxyPhase::kActive) {
         proxies_[transfer.record->call].add(*transfer.record);
+      }
     }
     for (const Call& call : rank.calls) {
       const CallRecord& record = *call.record;
@@ -79,8 +80,9 @@ class WaitFinder {
     if (!partnerless && is_unseen(call) && !has_lost_partner(*wait.call)) return std::nullopt;
 
     if (call.moved_data != 0 || proxy.gpu_moved_data) return Stage::kRunning;
-    if (expects_kernel(call))
+    if (expects_kernel(call)) {
       return before_cutoff(call.kernel_started) ? Stage::kRunning : Stage::kQueued;
+    }
     return wait.behind || proxy.data_awaits_gpu ? Stage::kQueued : Stage::kRunning;
   }
 
@@ -129,8 +131,9 @@ LaneKey lane_of(const Wait& wait) {
 void find_waits(const Scene& scene, const Rank& rank, std::vector<Wait> candidates,
                 Standing& standing) {
   const WaitFinder finder(scene, rank);
-  if (!candidates.empty())
+  if (!candidates.empty()) {
     standing.last_call_unseen = finder.is_unseen(*candidates.back().call->record);
+  }
 
   std::optional<std::uint32_t> first_group;
   std::unordered_map<CommunicatorIndex, std::uint32_t> first_group_on;

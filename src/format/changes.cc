@@ -90,8 +90,9 @@ Block read_block(protozero::pbf_reader message) {
         block.process = message.get_fixed64();
         break;
       case tag_and_type(kRemovedKeys, pbf_wire_type::length_delimited):
-        for (const std::uint64_t key : message.get_packed_uint64())
+        for (const std::uint64_t key : message.get_packed_uint64()) {
           block.removed_keys.push_back(key);
+        }
         break;
       case tag_and_type(kColumn, pbf_wire_type::length_delimited): {
         const protozero::data_view column = message.get_view();

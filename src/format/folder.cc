@@ -105,8 +105,9 @@ void FolderWriter::write_full_copy(AgentLog log) {
     errno = error;
     throw_errno("cannot write " + path.string());
   }
-  for (std::size_t age = 1; age < older.size(); ++age)
+  for (std::size_t age = 1; age < older.size(); ++age) {
     unlink(state_path(folder_, older[age]).c_str());
+  }
   state_file_ = std::move(file);
   bytes_left_ = std::max(2 * segment.size(), kLeastRoomForChanges);
   written_ = std::move(log);
@@ -143,8 +144,9 @@ Folder read_folder_state(const Path& path) {
   const AgentRecord& agent = folder.log.agent;
   const bool being_written = agent.finished == 0 && cut_short.size() == 1 &&
                              epoch_now() - (agent.heartbeat + agent.epoch_offset) < 2 * kSecond;
-  if (!being_written)
+  if (!being_written) {
     folder.problems.insert(folder.problems.end(), cut_short.begin(), cut_short.end());
+  }
   return folder;
 }
 
@@ -153,8 +155,9 @@ void read_folder_history(Folder& folder) {
   if (access(path.c_str(), F_OK) != 0) return;
   AgentLog history;
   const Replay replay = replay_file(path, history);
-  if (replay.cut_short || !replay.damage.empty())
+  if (replay.cut_short || !replay.damage.empty()) {
     folder.problems.push_back(describe_problem(path, replay));
+  }
   for (auto& [id, process] : folder.log.processes) {
     add_rows(history.processes[id].calls, process.calls);
     add_rows(history.processes[id].proxy_operations, process.proxy_operations);

@@ -74,8 +74,9 @@ ProxyOperation read_proxy_operation(const Ring& ring, std::size_t index) {
   if (shared::load(slot.phase) == ProxyPhase::kQueued) return operation;
   static_cast<ProxySlot&>(operation) = shared::copy_out(slot);
   if (ring.identity.vendor != Vendor::kRccl) operation.has_rccl_counters = 0;
-  if (operation.has_rccl_counters != 0)
+  if (operation.has_rccl_counters != 0) {
     operation.rccl = shared::copy_out(ring.rccl_operations[index]);
+  }
   if (shared::load(slot.serial) != operation.serial || operation.phase == ProxyPhase::kQueued ||
       operation.serial % Ring::kProxyOperations != index) {
     operation.serial = 0;

@@ -56,8 +56,9 @@ Processes take_processes(Recording& recording) {
 // Processes that share communicators, directly or not. This needs no clock.
 std::vector<Processes> connected_groups(Processes processes) {
   std::unordered_map<const Process*, std::size_t> index_of;
-  for (std::size_t index = 0; index < processes.size(); ++index)
+  for (std::size_t index = 0; index < processes.size(); ++index) {
     index_of[processes[index].get()] = index;
+  }
   std::vector<std::size_t> parent(processes.size());
   std::iota(parent.begin(), parent.end(), 0);
   const auto root = [&](std::size_t index) {
@@ -84,10 +85,12 @@ std::vector<Processes> connected_groups(Processes processes) {
 // Groups that share no communicator are still one attempt if a launcher started them together.
 struct Launch {
   explicit Launch(Processes group) : processes(std::move(group)) {
-    for (const std::string_view name : kJobIdVariables)
+    for (const std::string_view name : kJobIdVariables) {
       key += processes[0]->setting(name).value_or("-");
-    for (const std::string_view name : kRestartVariables)
+    }
+    for (const std::string_view name : kRestartVariables) {
       key += processes[0]->setting(name).value_or("-");
+    }
     for (const auto& process : processes) {
       if (const auto rank = process->launcher_rank()) ranks.insert(*rank);
       last_observed = std::max(last_observed, process->log.status.observed);

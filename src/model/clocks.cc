@@ -84,8 +84,9 @@ void align_clocks(Job& job) {
   std::unordered_map<const Process*, Clock*> clock_by_process;
   // A host's agents are first tied to each other, so that they are not given different errors.
   std::unordered_map<std::string, const Process*> first_on_host;
-  for (const auto& process : job.processes)
+  for (const auto& process : job.processes) {
     clock_by_process[process.get()] = &clocks[clock_of(*process)];
+  }
   for (std::size_t index = 0; index < job.communicators.size(); ++index) {
     for (const Member& member : job.communicators[index].members) {
       clock_by_process[member.process]->seats.push_back(

@@ -17,8 +17,9 @@ bool has_unmarked_replays(const std::vector<Member>& members) {
   for (const Member& member : members) {
     const ProcessLog& log = member.process->log;
     if (log.identity.abi == 0 || log.identity.abi > 3 ||
-        log.status.kernel_events == KernelEvents::kOn)
+        log.status.kernel_events == KernelEvents::kOn) {
       return false;
+    }
     const LaneRecord* lane = log.lanes.find(member.lane(LaneKind::kCollectives).packed());
     const std::uint64_t calls = lane != nullptr ? lane->calls : 0;
     const auto uses_network = [&](const CallRecord& call) {

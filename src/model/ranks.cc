@@ -51,8 +51,9 @@ std::vector<Rank> ranks_of_process(const Process& process, const std::vector<Sea
     rank.seats.push_back(seat);
   }
   for (const Seat& seat : seats) {
-    if (seat.communicator != fullest)
+    if (seat.communicator != fullest) {
       (ranks.size() == 1 ? ranks[0] : rank_for(seat, ranks)).seats.push_back(seat);
+    }
   }
   return ranks;
 }
@@ -115,8 +116,9 @@ void attach_calls_and_transfers(
     }
     for (const CallRecord& call : process->log.calls) {
       const auto seat = own.find(call.communicator);
-      if (seat != own.end())
+      if (seat != own.end()) {
         job.ranks[seat->second.member->rank].calls.push_back({&call, seat->second});
+      }
     }
     for (const ProxyRecord& operation : process->log.proxy_operations) {
       const auto& candidates = operation.origin == tag_of(process->id)
@@ -144,8 +146,9 @@ void identify_ranks(Job& job) {
   for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
     const Communicator& communicator = job.communicators[index];
     if (communicator.size > job.communicators[largest].size) largest = index;
-    for (const Member& member : communicator.members)
+    for (const Member& member : communicator.members) {
       seats[member.process].push_back({index, &member});
+    }
   }
   for (const auto& process : job.processes) {
     const auto own = seats.find(process.get());

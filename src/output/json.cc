@@ -33,8 +33,9 @@ Json describe_call(const Job& job, const CallReference& call) {
   json["bytes"] = arguments.count * size_of(arguments.datatype);
   if (has_root(arguments.function)) json["root"] = arguments.root;
   if (arguments.reduction != Reduction::kUnknown) json["reduction"] = name_of(arguments.reduction);
-  if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt)
+  if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt) {
     json["peer"] = *peer;
+  }
   return json;
 }
 
@@ -49,8 +50,9 @@ Json describe_frame(const FrameRecord& frame) {
 void add_stacks(const Rank& rank, Json& json) {
   const ProcessLog& log = rank.process->log;
   json["stack"] = Json::array();
-  for (const FrameRecord* frame : telling_frames(rank))
+  for (const FrameRecord* frame : telling_frames(rank)) {
     json["stack"].push_back(describe_frame(*frame));
+  }
   Json threads = Json::array();
   const FrameRecord* previous = nullptr;
   for (const FrameRecord& frame : log.frames) {
@@ -109,15 +111,17 @@ Json describe_evidence(const Job& job, const Finding& finding) {
   }
   std::vector<RankIndex> ranks = finding.culprits;
   for (const RankIndex rank : featured_ranks(job, finding)) {
-    if (!std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank))
+    if (!std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank)) {
       ranks.push_back(rank);
+    }
   }
   Json& described = evidence["ranks"] = Json::array();
   for (const RankIndex index : ranks) {
     const Rank& rank = job.ranks[index];
     described.push_back(describe_rank(job, rank));
-    if (described.size() <= kMostStacks && has_stacks_for(rank, finding))
+    if (described.size() <= kMostStacks && has_stacks_for(rank, finding)) {
       add_stacks(rank, described.back());
+    }
   }
   return evidence;
 }

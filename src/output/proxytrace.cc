@@ -17,8 +17,9 @@ void write_proxytrace(const Job& job, std::ostream& out) {
       sort_proxy_lines(lines.data(), lines.size());
       out << text_of(proxy_dump_header(lines.size())) << '\n';
       // By the rank's own clock, as its other logs are.
-      for (const ProxyLine& line : lines)
+      for (const ProxyLine& line : lines) {
         out << text_of(format_proxy_line(line, -rank.process->clock_correction)) << '\n';
+      }
     }
   }
 }

@@ -48,14 +48,16 @@ std::string name_of_frame(const FrameRecord& frame) {
   std::string name = frame.function.empty() ? "?" : frame.function;
   if (name.size() <= kLongestFunction) return name;
   std::size_t end = kLongestFunction - 3;
-  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0) == 0x80)
+  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0) == 0x80) {
     --end;  // Inside a UTF-8 character.
+  }
   return name.substr(0, end) + "...";
 }
 
 std::string place_of_frame(const FrameRecord& frame) {
-  if (!frame.file.empty())
+  if (!frame.file.empty()) {
     return fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
+  }
   const std::string module = Path(frame.module).filename().string();
   return frame.function.empty() ? fmt::format("{}+{:#x}", module, frame.offset) : module;
 }
@@ -113,8 +115,9 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
   if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
   lines.add_row(fmt::format("rank {}", rank.number), text);
   add_stack(frames, lines);
-  if (has_stacks && !process.log.snapshot.problem.empty())
+  if (has_stacks && !process.log.snapshot.problem.empty()) {
     lines.add_row("", "(" + process.log.snapshot.problem + ")");
+  }
 }
 
 void add_sides(const Job& job, const Finding& finding, Lines& lines) {
@@ -122,14 +125,16 @@ void add_sides(const Job& job, const Finding& finding, Lines& lines) {
     const Side& side = finding.sides[index];
     std::string what = "calls that differ from the others'";
     if (side.call && finding.kind == FindingKind::kDeadlock) what = locate_call(job, *side.call);
-    if (side.call && finding.kind != FindingKind::kDeadlock)
+    if (side.call && finding.kind != FindingKind::kDeadlock) {
       what = describe_arguments(job, *side.call);
+    }
     if (!side.call && index == 0) what = "the same calls";
     lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
                   fmt::format("{}: {}", list_ranks(job, side.ranks), what));
   }
-  if (finding.sides.size() > kMostRows)
+  if (finding.sides.size() > kMostRows) {
     lines.add_row("", fmt::format("and {} more", finding.sides.size() - kMostRows));
+  }
 }
 
 void add_links(const Job& job, const Finding& finding, Lines& lines) {
@@ -142,8 +147,9 @@ void add_links(const Job& job, const Finding& finding, Lines& lines) {
                               link.send->channel, link.send->steps, link.send->counters.filled,
                               link.send->counters.transmitted, link.receive->counters.filled));
   }
-  if (finding.links.size() > kMostRows)
+  if (finding.links.size() > kMostRows) {
     lines.add_row("", fmt::format("and {} more", finding.links.size() - kMostRows));
+  }
 }
 
 const char* heading_of(const Finding& finding) {
@@ -165,8 +171,9 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
     }
     lines.add_row("waiting", text);
   }
-  for (const RankIndex rank : featured_ranks(job, finding))
+  for (const RankIndex rank : featured_ranks(job, finding)) {
     add_rank(job, finding, job.ranks[rank], lines);
+  }
   if (finding.culprits.size() > kMostFeaturedCulprits) {
     lines.add_row("", fmt::format("and {} more; --json has them all",
                                   finding.culprits.size() - kMostFeaturedCulprits));

@@ -26,8 +26,9 @@ Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
 }
 
 void CallRecorder::close_communicator(Handle communicator) {
-  if (CommunicatorSlot* slot = writer_.communicator(communicator))
+  if (CommunicatorSlot* slot = writer_.communicator(communicator)) {
     shared::store(slot->closed, writer_.now());
+  }
 }
 
 void CallRecorder::identify_communicator(Handle communicator, std::uint64_t id, std::int32_t rank,
@@ -59,8 +60,9 @@ Handle CallRecorder::begin_group() { return writer_.make(Kind::kGroup, shared::c
 void CallRecorder::advance_group(Handle group, HostPhase phase) {
   if (writer_.kind_of(group) != Kind::kGroup) return;
   CallSlot* call = writer_.call(shared::load(last_call_of_group_[group.payload() % kOpenGroups]));
-  if (call != nullptr && shared::load(call->group) == group.payload())
+  if (call != nullptr && shared::load(call->group) == group.payload()) {
     shared::store(call->host_phase, phase);
+  }
 }
 
 CallSlot CallRecorder::describe(Handle communicator, Handle group,

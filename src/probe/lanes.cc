@@ -16,8 +16,9 @@ LaneSlot* Lanes::find_or_add(LaneKey key) {
   LaneSlot& lane = ring_.lanes[entry - 1];
   shared::copy_in(lane, {.key = key, .digest = {}});
   // Another lane may have taken the bucket meanwhile.
-  while (!shared::replace<std::uint16_t>(buckets_[bucket], 0, entry))
+  while (!shared::replace<std::uint16_t>(buckets_[bucket], 0, entry)) {
     bucket = (bucket + 1) % kBuckets;
+  }
   return &lane;
 }
 

@@ -56,8 +56,10 @@ bool ProxyRecorder::is_reusable(const ProxySlot& operation) const {
   const ProxyPhase phase = shared::load(operation.phase);
   if (shared::load(operation.serial) == 0 || phase == ProxyPhase::kFinished) return true;
   if (shared::load(operation.origin) != writer_.tag()) return false;
-  if (shared::load(writer_.ring().communicators[shared::load(operation.communicator)].closed) != 0)
+  if (shared::load(writer_.ring().communicators[shared::load(operation.communicator)].closed) !=
+      0) {
     return true;
+  }
   // Transports other than the network queue operations, and never report on them again.
   const CallSlot* call = call_of(operation);
   return phase == ProxyPhase::kQueued && (call == nullptr || shared::load(call->kernels_ended) > 0);
@@ -153,10 +155,12 @@ void ProxyRecorder::update_rccl_counter(Handle operation, const RcclUpdate& upda
     }
     shared::store(slot->last_counter, update.counter);
   }
-  if (update.stamps_time && update.counter == kRcclPosted)
+  if (update.stamps_time && update.counter == kRcclPosted) {
     shared::store(slot->last_posted, writer_.now());
-  if (update.stamps_time && update.counter == kRcclKernelCopyReady)
+  }
+  if (update.stamps_time && update.counter == kRcclKernelCopyReady) {
     shared::store(slot->last_sent, writer_.now());
+  }
 }
 
 void ProxyRecorder::finish(Handle operation) {
@@ -178,8 +182,9 @@ void ProxyRecorder::finish(Handle operation) {
 }
 
 Handle ProxyRecorder::name_step(Handle operation, std::uint32_t step) {
-  if (writer_.kind_of(operation) == Kind::kUnkeptProxy)
+  if (writer_.kind_of(operation) == Kind::kUnkeptProxy) {
     return writer_.make(Kind::kUnkeptStep, operation.payload());
+  }
   if (slot_of(operation) == nullptr) return {};
   // Before ABI v4 nothing else announces that an operation has begun.
   begin(operation);

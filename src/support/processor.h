@@ -32,8 +32,9 @@ inline constexpr std::array kOlderRestartableCalls = {SYS_poll, SYS_select, SYS_
 inline bool restart_interrupted_call(user_regs_struct& registers) {
   constexpr std::int64_t kRestartUnlessHandled = 514;  // The kernel's ERESTARTNOHAND.
   if (static_cast<std::int64_t>(registers.orig_rax) < 0 ||
-      static_cast<std::int64_t>(registers.rax) != -EINTR)
+      static_cast<std::int64_t>(registers.rax) != -EINTR) {
     return false;
+  }
   registers.rax = -kRestartUnlessHandled;
   return true;
 }

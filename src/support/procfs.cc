@@ -26,8 +26,9 @@ std::vector<pid_t> numbered_entries(const Path& directory) {
 pid_t innermost_pid(pid_t pid) {
   const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
   for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with("NSpid:"))
+    if (line.starts_with("NSpid:")) {
       return parse_integer<pid_t>(split(line, '\t').back()).value_or(0);
+    }
   }
   return 0;
 }

@@ -42,16 +42,18 @@ std::string readable_name(const char* symbol) {
     break;
   }
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;)
+  for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;) {
     name.erase(at, kAnonymous.size());
+  }
   return name;
 }
 
 std::string name_of_scope(Dwarf_Die* scope) {
   Dwarf_Attribute attribute;
   for (const unsigned key : {DW_AT_linkage_name, DW_AT_name}) {
-    if (const char* name = dwarf_formstring(dwarf_attr_integrate(scope, key, &attribute)))
+    if (const char* name = dwarf_formstring(dwarf_attr_integrate(scope, key, &attribute))) {
       return readable_name(name);
+    }
   }
   return "";
 }

@@ -130,8 +130,9 @@ std::vector<std::uint64_t> Unwinder::unwind(ThreadState thread) {
        offset + 2 * kWord <= thread_.stack.size() && guesses < kMostGuesses; offset += kWord) {
     const std::uint64_t return_address = read_word(top + offset + kWord).value_or(0);
     if (dwfl_addrmodule(space_.dwfl(), return_address) == nullptr ||
-        !could_call(return_address - 1, certain.back()))
+        !could_call(return_address - 1, certain.back())) {
       continue;
+    }
     ++guesses;
     frame_pointer = top + offset;
     std::vector<std::uint64_t> guessed = walk();

@@ -69,9 +69,10 @@ class Builder {
     for (const int direction : {1, -1}) {
       for (int microbatch = 0; microbatch < layout_.microbatches; ++microbatch) {
         exchange(Function::kRecv, stage - direction);
-        if (layout_.tensor > 1)
+        if (layout_.tensor > 1) {
           add({{communicator_along(rank, 1, layout_.tensor), Function::kAllReduce,
                 DataType::kBfloat16, 4096}});
+        }
         exchange(Function::kSend, stage + direction);
       }
     }

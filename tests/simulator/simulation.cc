@@ -63,17 +63,20 @@ class Simulation {
     now = 1000 * kSecond;
     Nanoseconds clock_error = 0;
     for (int rank = 0; rank < scenario.rank_count(); ++rank) {
-      if (rank % scenario.ranks_per_host == 0)
+      if (rank % scenario.ranks_per_host == 0) {
         clock_error = dice.milliseconds(-3'600'000, 3'600'000);
+      }
       RingIdentity identity =
           identity_of(rank, "node" + std::to_string(rank / scenario.ranks_per_host));
       identity.epoch_offset += clock_error;
-      if (scenario.launcher_gives_ranks)
+      if (scenario.launcher_gives_ranks) {
         assign_text(identity.environment, "RANK=" + std::to_string(rank));
+      }
       ranks_.push_back({SimulatedProcess(identity)});
       ranks_.back().host_free_since = now;
-      if (!scenario.kernel_events)
+      if (!scenario.kernel_events) {
         ranks_.back().process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
+      }
     }
     for (int index = 0; index < static_cast<int>(scenario.communicators.size()); ++index) {
       const std::vector<int>& members = scenario.communicators[index];
@@ -97,14 +100,16 @@ class Simulation {
         end(ranks_[scenario_.culprit], dice_.toss() ? SIGKILL : kFailure);
         advance(gently ? dice_.milliseconds(10, 3000) : dice_.milliseconds(150, 3000));
       }
-      if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning)
+      if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning) {
         kill_all(gently ? SIGTERM : SIGKILL);
+      }
       if (fault == Fault::kDead) advance(2 * kSecond);
     } else {
       while (now - last_change_ < 5 * kSecond) advance(kSecond);
       if (scenario_.aftermath == Aftermath::kAbortedByWatchdog) abort_waiting_ranks();
-      if (scenario_.aftermath != Aftermath::kStillRunning)
+      if (scenario_.aftermath != Aftermath::kStillRunning) {
         kill_all(dice_.toss() ? SIGTERM : SIGKILL);
+      }
     }
     return recording();
   }
@@ -259,8 +264,9 @@ class Simulation {
   }
 
   static void close_communicators(Rank& rank) {
-    for (const auto& [index, context] : rank.contexts)
+    for (const auto& [index, context] : rank.contexts) {
       rank.process.calls().close_communicator(context);
+    }
   }
 
   static void end(Rank& rank, int wait_status) {
@@ -271,8 +277,9 @@ class Simulation {
 
   std::vector<int> random_order() {
     std::vector<int> order;
-    for (int rank = 0; rank < scenario_.rank_count(); ++rank)
+    for (int rank = 0; rank < scenario_.rank_count(); ++rank) {
       order.insert(order.begin() + dice_.between(0, rank), rank);
+    }
     return order;
   }
 

@@ -55,8 +55,9 @@ class Rank {
   if (how == "read" && read(ends[0], &event, 1) == 0) return;  // LINE read
   if (how == "sleep") sleep(1000);                             // LINE sleep
   // Mostly running, and often about to enter a call that a stop would interrupt.
-  while (how == "spin" && epoll_wait(poller, &event, 1, std::rand() % 4096 == 0 ? 1 : 0) == 0)
+  while (how == "spin" && epoll_wait(poller, &event, 1, std::rand() % 4096 == 0 ? 1 : 0) == 0) {
     continue;  // LINE spin
+  }
 }
 
 // Its variable-sized frame can only be unwound by its frame pointer.
@@ -81,8 +82,9 @@ void make_many_calls() {
   for (long count = 0; std::cin >> count; std::cout << made << std::endl) {
     for (; count > 0; --count) {
       ++made;
-      for (const Rank& rank : ranks)
+      for (const Rank& rank : ranks) {
         rank.all_reduce(made == 5 && &rank == &ranks[1] ? 77 : 1000 + made % 7, true);
+      }
     }
   }
   for (const Rank& rank : ranks) rank.close();

@@ -49,8 +49,9 @@ int init(void** context, std::uint64_t /*id*/, int* mask, const char* /*name*/, 
 int start(void* context, void** handle, void* description) {
   const auto& event = *static_cast<const nccl::Event<VERSION>*>(description);
   std::string name = "type" + std::to_string(event.type);
-  if (event.type == nccl::kColl)
+  if (event.type == nccl::kColl) {
     name = "coll:" + text_of(event.coll.function) + ":" + std::to_string(event.coll.count);
+  }
   if (event.type == nccl::kProxyOp) name = "proxy:" + std::to_string(event.proxy_op.peer);
   std::printf("start %s in %s under %s\n", name.c_str(), name_of(context), name_of(event.parent));
   *handle = new Named{name};

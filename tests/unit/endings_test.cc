@@ -105,8 +105,9 @@ TEST_F(Teardown, ARankThatIsBusyElsewhereIsAbsentOnceOthersGiveUpOnIt) {
   const std::array pair = {processes_[2].join(2, 0, 2), processes_[3].join(2, 1, 2)};
   for (int step = 0; step < 100; ++step) {
     now += 100 * kMillisecond;
-    for (const int rank : {2, 3})
+    for (const int rank : {2, 3}) {
       complete(rank, launch(rank, pair[rank - 2], Function::kAllReduce, 8));
+    }
   }
   end({0, 1}, kFailure, kMillisecond);
   end({2, 3}, SIGTERM, 100 * kMillisecond);

@@ -68,8 +68,9 @@ TEST_F(LongJobs, AReceiveThatEndsAfterItsSlotWasReusedIsNoHang) {
   processes_[0].read();
   for (int rank = 0; rank < 2; ++rank) {
     const Handle other = processes_[rank].join(2, rank, 2);
-    for (int call = 0; call < kMoreThanTheRing; ++call)
+    for (int call = 0; call < kMoreThanTheRing; ++call) {
       complete(rank, launch(rank, other, Function::kAllReduce, 8));
+    }
   }
   complete(1, launch(1, world_[1], Function::kSend, 8, 0));
   processes_[0].calls().end_kernel(kernel);
@@ -81,10 +82,12 @@ TEST_F(LongJobs, AnActiveProxyOperationOutlivesAnyNumberQueuedBehindIt) {
   probe::ProxyRecorder& proxies = processes_[0].proxies();
   const Handle call = launch(0, world_[0], Function::kAllReduce, 8);
   const Handle stuck = proxies.queue(world_[0], call, {.peer = 7, .steps = 100000}, nullptr);
-  for (std::size_t index = 0; index < 2 * Ring::kProxyOperations; ++index)
+  for (std::size_t index = 0; index < 2 * Ring::kProxyOperations; ++index) {
     proxies.queue(world_[0], call, {.steps = 1}, nullptr);
-  for (std::uint32_t step = 0; step < 70000; ++step)
+  }
+  for (std::uint32_t step = 0; step < 70000; ++step) {
     proxies.reach_stage(proxies.name_step(stuck, step), probe::StepStage::kPosted);
+  }
 
   const ProcessLog& log = processes_[0].read();
   ASSERT_EQ(log.proxy_operations.size(), 1U);
@@ -100,8 +103,9 @@ TEST_F(LongJobs, WhatExceedsTheTablesIsCountedAndAccusesNobody) {
   }
   all_reduce(0, 8);
   all_reduce(1, 8);
-  for (std::size_t index = 0; index < Ring::kCommunicators + 2; ++index)
+  for (std::size_t index = 0; index < Ring::kCommunicators + 2; ++index) {
     processes_[1].join(100 + index, 0, 1);
+  }
   EXPECT_TRUE(findings().empty());
   EXPECT_EQ(processes_[0].log.status.losses.lanes, 6U);
   EXPECT_EQ(processes_[1].log.status.losses.communicators, 3U);

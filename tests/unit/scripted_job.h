@@ -36,16 +36,18 @@ class ScriptedJob : public testing::Test {
   }
 
   void all_reduce(int rank, std::uint64_t count, int times = 1) {
-    for (; times > 0; --times)
+    for (; times > 0; --times) {
       complete(rank, launch(rank, world_[rank], Function::kAllReduce, count));
+    }
   }
 
   std::vector<Finding> findings() {
     now += 10 * kSecond;
     Recording recording;
     AgentLog& log = recording.folders.emplace_back().log;
-    for (SimulatedProcess& process : processes_)
+    for (SimulatedProcess& process : processes_) {
       log.processes[process.ring().identity.process_id] = process.read();
+    }
     attempts_ = build_attempts(std::move(recording));
     return diagnose(attempts_.jobs.at(0)).findings;
   }

@@ -47,8 +47,9 @@ std::string name_of_fault(const testing::TestParamInfo<Fault>& info) {
 
 std::vector<Fault> all_faults() {
   std::vector<Fault> faults(static_cast<std::size_t>(Fault::kCount));
-  for (std::size_t index = 0; index < faults.size(); ++index)
+  for (std::size_t index = 0; index < faults.size(); ++index) {
     faults[index] = static_cast<Fault>(index);
+  }
   return faults;
 }
 

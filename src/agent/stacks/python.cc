@@ -29,8 +29,9 @@ bool runs_python(pid_t pid) {
 
 // The last is beside the job's interpreter, for a virtual environment that was not activated.
 std::vector<std::string> places_of_py_spy(pid_t pid) {
-  if (const std::string_view named = variable("RINGSIDE_PY_SPY"); !named.empty())
+  if (const std::string_view named = variable("RINGSIDE_PY_SPY"); !named.empty()) {
     return {std::string(named)};
+  }
   std::error_code no_such_place;
   const Path self = std::filesystem::read_symlink("/proc/self/exe", no_such_place);
   const Path interpreter = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("").c_str();
@@ -81,8 +82,9 @@ Stacks take_python_stacks(pid_t pid) {
       result = run_command(command);
     }
     if (!result) continue;
-    if (result->timed_out)
+    if (result->timed_out) {
       return {{}, "no Python stack: py-spy did not answer within " + describe_duration(kTimeout)};
+    }
     if (result->wait_status != 0) {
       return {
           {},

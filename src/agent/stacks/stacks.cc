@@ -41,8 +41,9 @@ Stacks read_native_stacks(pid_t pid) {
       }
     }
   }
-  if (stacks.frames.empty())
+  if (stacks.frames.empty()) {
     throw std::runtime_error("its threads cannot be read; is a debugger attached?");
+  }
   return stacks;
 }
 
@@ -54,8 +55,9 @@ Stacks take_native_stacks(pid_t pid) try {
                    .timeout = kHelperTimeout});
   if (!result) throw_errno("cannot start the helper");
   if (result->timed_out) throw std::runtime_error("reading it took too long");
-  if (result->wait_status != 0)
+  if (result->wait_status != 0) {
     throw std::runtime_error("the helper " + describe_wait_status(result->wait_status));
+  }
   AgentLog log;
   apply_changes(result->output, log);
   const ProcessLog& process = log.processes[kHelperProcess];

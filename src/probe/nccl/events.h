@@ -18,8 +18,9 @@ class ReplayDetector {
  public:
   bool repeats(std::uint16_t communicator, Function function, std::uint64_t sequence) {
     const auto column = static_cast<std::size_t>(function);
-    if (column == 0 || column > kCountedFunctions || communicator >= Ring::kCommunicators)
+    if (column == 0 || column > kCountedFunctions || communicator >= Ring::kCommunicators) {
       return false;
+    }
     const auto next = static_cast<std::uint8_t>(sequence + 1);
     return std::exchange(next_[communicator][column - 1], next) == next;
   }
@@ -40,8 +41,9 @@ Handle launch_collective(CallRecorder& calls, Handle context, Handle parent, Han
                           .peer = coll.root,
                           .count = coll.count};
   if constexpr (Version == 1) arguments.reduction = decode_reduction(coll.reduction);
-  if constexpr (Version <= 3)
+  if constexpr (Version <= 3) {
     calls.identify_communicator(context, coll.communicator_id, event.rank, coll.name);
+  }
   if constexpr (Version <= 4) {
     if (replay_detector.repeats(context.communicator_index(), arguments.function, coll.sequence)) {
       calls.note_uncounted_replay(context);
@@ -57,8 +59,9 @@ Handle launch_p2p(CallRecorder& calls, Handle context, Handle parent, Handle gro
                   const Event<Version>& event) {
   const auto& p2p = event.p2p;
   CallPlan plan;
-  if constexpr (Version <= 3)
+  if constexpr (Version <= 3) {
     calls.identify_communicator(context, p2p.communicator_id, event.rank, p2p.name);
+  }
   if constexpr (Version >= 5) plan.channels = p2p.channels;
   return calls.launch(context, parent, group,
                       {.function = decode<Function>(p2p.function),
@@ -131,8 +134,9 @@ Handle start_event(Recorder& recorder, Handle context, Handle parent, Handle gro
   }
   if constexpr (Version >= 5) {
     if (event.type == kGroupApi) return calls.begin_group();
-    if (event.type == kCollApi)
+    if (event.type == kCollApi) {
       return issue_call(calls, context, parent, event.coll_api, event.coll_api.root);
+    }
     if (event.type == kP2pApi) return issue_call(calls, context, parent, event.p2p_api, -1);
   }
   return {};

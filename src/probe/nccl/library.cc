@@ -46,8 +46,9 @@ LibraryIdentity identify_library(const void* address, int abi) {
   }
   const char* slash = path != nullptr ? std::strrchr(path, '/') : nullptr;
   const bool named_rccl = slash != nullptr && std::string_view(slash + 1).starts_with("librccl.");
-  if (named_rccl || library.find<void()>("ncclAllToAllv") != nullptr)
+  if (named_rccl || library.find<void()>("ncclAllToAllv") != nullptr) {
     identity.vendor = Vendor::kRccl;
+  }
   return identity;
 }
 
@@ -64,8 +65,9 @@ std::array<char, 20> current_bus_id(const void* address, Vendor vendor) {
     return {};
   }
   // As sysfs spells it.
-  for (char& letter : bus_id)
+  for (char& letter : bus_id) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
   return bus_id;
 }
 

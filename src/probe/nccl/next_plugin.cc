@@ -51,8 +51,9 @@ NextPlugin* NextPlugin::load(int version, Vendor vendor, std::uint32_t tag) {
   // A forked child has a tag of its own.
   if (instance != nullptr && instance->tag_ != tag) instance->tag_ = tag;
   const char* names = std::getenv(kNextPluginVariable);
-  if (std::exchange(searched, true) || names == nullptr || strcasecmp(names, "none") == 0)
+  if (std::exchange(searched, true) || names == nullptr || strcasecmp(names, "none") == 0) {
     return instance;
+  }
 
   void* library = open_first_of(names, vendor);
   if (library != nullptr && dlsym(library, "ringside_plugin_is_proxy_trace") != nullptr) {

@@ -88,8 +88,9 @@ void* NextPlugin::start(std::uint32_t context, const Event<Version>& event,
                         const HandlePair& parent, const HandlePair& group, Handle ours) {
   using Lifetime = SharedHandles::Lifetime;
   // In place of another process's context it gets one of its own, which is safe to follow.
-  if (context == 0 && (event.type & (kProxyOp | kProxyStep | kNetPlugin)) != 0)
+  if (context == 0 && (event.type & (kProxyOp | kProxyStep | kNetPlugin)) != 0) {
     context = any_open_context();
+  }
   void* theirs = nullptr;
   if (context != 0 && context <= contexts_.size() && shared::load(contexts_[context - 1].open) &&
       (event.type & events_of_version(version_)) != 0 &&

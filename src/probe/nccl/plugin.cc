@@ -153,8 +153,9 @@ int finalize(void* context) {
 void dump(void* context, Logger logger) {
   const Handle communicator(context);
   const NextPlugin* next = NextPlugin::get();
-  if (next != nullptr && next->owns(communicator))
+  if (next != nullptr && next->owns(communicator)) {
     next->dump_proxy_trace(next_context_of(communicator), logger);
+  }
   // RCCL dumps at every teardown, which is noise unless it was asked for or something is stuck.
   const bool asked = kIsProxyTrace || NextPlugin::stands_in_for_proxy_trace() ||
                      variable("RCCL_ENABLE_PROXY_TRACE") == "1";

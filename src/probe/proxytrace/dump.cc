@@ -40,8 +40,9 @@ void dump_proxy_trace(const RingWriter& writer, Handle communicator, nccl::Logge
     operation = read_proxy_operation(ring, (newest - age) % Ring::kProxyOperations);
     const bool own = operation.origin == writer.tag();
     if (operation.serial == 0 ||
-        (own && operation.communicator != communicator.communicator_index()))
+        (own && operation.communicator != communicator.communicator_index())) {
       continue;
+    }
     if (operation.phase == ProxyPhase::kFinished) {
       if (finished == kFinishedProxyOperationsKept) continue;
       ++finished;
@@ -57,8 +58,9 @@ void dump_proxy_trace(const RingWriter& writer, Handle communicator, nccl::Logge
   sort_proxy_lines(lines.get(), count);
   log(proxy_dump_header(count));
   const Nanoseconds offset = epoch_offset();
-  for (std::size_t index = 0; index < count; ++index)
+  for (std::size_t index = 0; index < count; ++index) {
     log(format_proxy_line(lines.get()[index], offset));
+  }
 }
 
 }  // namespace ringside::probe
