@@ -59,6 +59,8 @@ void close_inherited_descriptors() {
 struct Agent {
   pid_t pid = 0;
   Channel channel;
+  // We share its lock, so that no sweep takes the rings from under a job whose agent was killed.
+  std::optional<RingDirectory> rings;
 };
 
 Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
@@ -79,7 +81,7 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
   if (pid > 0) {
     rings.announce_agent(pid);
     set_job_environment(settings, plugin, rings.path());
-    return {pid, std::move(ours)};
+    return {pid, std::move(ours), std::move(rings)};
   }
   try {
     ours = {};

@@ -81,7 +81,7 @@ void RingDirectory::announce_agent(pid_t pid) const {
 
 void RingDirectory::remove() {
   remove_directory(path_);
-  release();
+  lock_ = {};
 }
 
 std::vector<Path> list_rings(const Path& directory) {

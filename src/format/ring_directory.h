@@ -18,8 +18,6 @@ class RingDirectory {
   const Path& path() const { return path_; }
   // Lets the plugin name the agent as the one process that may trace it.
   void announce_agent(pid_t pid) const;
-  // Gives up this process's share of the lock. The directory stays.
-  void release() { lock_ = {}; }
   void remove();
 
  private:

@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -126,11 +127,14 @@ def test_it_stops_and_continues_with_the_job(bench):
 
 @pytest.mark.parametrize("victim", ["agent", "supervisor"])
 def test_the_job_goes_on_and_is_recorded_when_part_of_ringside_is_killed(bench, victim):
-    job = "print(os.getpid()); input(); train(fork_ranks(4), absent=1)"
+    job = "print(os.getpid(), os.environ['RINGSIDE_RING_DIRECTORY']); input(); train(fork_ranks(4), absent=1)"
     run = bench.start(bench.script(job), stdin=subprocess.PIPE)
-    launcher = int(run.stdout.readline())
+    launcher, rings = run.stdout.readline().split()
     eventually(bench.folders)
     os.kill(agent_of(run) if victim == "agent" else run.pid, signal.SIGKILL)
+    # Its rings are not stale, although there are none yet.
+    bench.why()
+    assert Path(rings).exists()
     run.stdin.write("\n")
     run.stdin.flush()
     assert first_finding(bench.wait_for_finding()) == ("absent", [1])
