@@ -126,7 +126,7 @@ def test_after_sigkill_of_everything_the_rings_are_saved_and_removed(bench, resc
     """
     run = bench.start(bench.script(job), stdin=subprocess.PIPE)
     rings = Path(run.stdout.readline().strip())
-    eventually(bench.folders)
+    eventually(lambda: bench.why_text().returncode == 0)
     # So that the hang is only in the rings.
     agent = agent_of(run)
     os.kill(agent, signal.SIGSTOP)

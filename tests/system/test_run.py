@@ -130,7 +130,7 @@ def test_the_job_goes_on_and_is_recorded_when_part_of_ringside_is_killed(bench, 
     job = "print(os.getpid(), os.environ['RINGSIDE_RING_DIRECTORY']); input(); train(fork_ranks(4), absent=1)"
     run = bench.start(bench.script(job), stdin=subprocess.PIPE)
     launcher, rings = run.stdout.readline().split()
-    eventually(bench.folders)
+    eventually(lambda: bench.why_text().returncode == 0)
     os.kill(agent_of(run) if victim == "agent" else run.pid, signal.SIGKILL)
     # Its rings are not stale, although there are none yet.
     bench.why()
