@@ -153,11 +153,7 @@ void Judge::act_on_stall(const Verdict& first_look) {
 void Judge::check_ended_job() {
   const Attempts attempts = load();
   for (const Job& job : attempts.jobs) {
-    const auto was_killed = [](const auto& process) { return process->killed != 0; };
-    if (job.running || !takes_part_in(job) ||
-        std::any_of(job.processes.begin(), job.processes.end(), was_killed)) {
-      continue;
-    }
+    if (job.running || !takes_part_in(job) || job.was_killed()) continue;
     const Verdict verdict = make_verdict(attempts, &job);
     if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty()) {
       announce("the job has ended", verdict, ids[0]);

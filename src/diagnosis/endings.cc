@@ -85,11 +85,7 @@ bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_u
   // The user, or the job's own watchdog, has said how long is too long.
   const Nanoseconds stall_after = job.processes.front()->stall_after;
   const bool overdue = stall_after != 0 && quiet >= stall_after;
-  const auto was_killed = [](const auto& process) { return process->killed != 0; };
-  if (overdue &&
-      (job.running || std::any_of(job.processes.begin(), job.processes.end(), was_killed))) {
-    return true;
-  }
+  if (overdue && (job.running || job.was_killed())) return true;
   return quiet >= kShortestStall &&
          (overdue || given_up ? quiet - quiet / 5 : quiet / kUnusualFactor) >= usual;
 }

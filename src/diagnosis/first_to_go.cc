@@ -106,8 +106,7 @@ class Judge {
       const auto ended =
           std::count_if(communicator.members.begin(), communicator.members.end(), was_ended);
       for (const Member& member : communicator.members) {
-        if (communicator.counts_agree &&
-            scene_.calls_made(member, LaneKind::kCollectives) < scene_.most_collectives(index)) {
+        if (communicator.counts_agree && scene_.has_fallen_behind(member, index)) {
           owing_[member.rank] = true;
         }
         // A launcher may end the others before they reach their next call.

@@ -29,11 +29,11 @@ std::optional<Finding> find_left(const Evidence& evidence) {
   for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
     if (!job.communicators[index].counts_agree || evidence.scene.is_retired(index)) continue;
     for (const Member& member : job.communicators[index].members) {
-      const std::uint64_t made = evidence.scene.calls_made(member, LaneKind::kCollectives);
-      if (!evidence.endings.has_left(member) || made == evidence.scene.most_collectives(index)) {
+      if (!evidence.endings.has_left(member) || !evidence.scene.has_fallen_behind(member, index)) {
         continue;
       }
       leavers.push_back(member.rank);
+      const std::uint64_t made = evidence.scene.calls_made(member, LaneKind::kCollectives);
       if (!missed) missed = collective_at(job, index, made + 1);
     }
   }

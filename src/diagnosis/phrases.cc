@@ -28,13 +28,15 @@ std::string list_ranks(const Job& job, const std::vector<RankIndex>& ranks) {
   return describe_ranks(job.numbers_of(ranks));
 }
 
+std::string whereabouts(const Rank& rank) {
+  const IdentityRecord& identity = rank.process->log.identity;
+  return fmt::format("({}, pid {}{}{})", identity.host, identity.pid,
+                     rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id);
+}
+
 std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
   const IdentityRecord& first = job.ranks[ranks.front()].process->log.identity;
-  if (ranks.size() == 1) {
-    const std::string& bus_id = job.ranks[ranks[0]].bus_id;
-    return fmt::format("{} ({}, pid {}{}{})", list_ranks(job, ranks), first.host, first.pid,
-                       bus_id.empty() ? "" : ", GPU ", bus_id);
-  }
+  if (ranks.size() == 1) return list_ranks(job, ranks) + " " + whereabouts(job.ranks[ranks[0]]);
   const bool one_host = std::all_of(ranks.begin(), ranks.end(), [&](RankIndex rank) {
     return job.ranks[rank].process->log.identity.host == first.host;
   });

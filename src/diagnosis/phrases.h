@@ -7,6 +7,8 @@ namespace ringside {
 
 CallReference refer_to(const Call& call, std::uint64_t position);
 
+// `(node3, pid 4121, GPU 0000:1b:00.0)`
+std::string whereabouts(const Rank& rank);
 // `rank 5 (node3, pid 4121)`, or `ranks 4-7 (node3)`.
 std::string introduce(const Job& job, const std::vector<RankIndex>& ranks);
 // `ranks 0-4, 6`

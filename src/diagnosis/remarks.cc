@@ -97,9 +97,7 @@ void note_abandoned_communicators(const Evidence& evidence, std::vector<std::str
     if (!evidence.scene.is_retired(index) || !job.communicators[index].counts_agree) continue;
     std::vector<RankIndex> behind;
     for (const Member& member : job.communicators[index].members) {
-      if (evidence.scene.is_known(&member) &&
-          evidence.scene.calls_made(member, LaneKind::kCollectives) <
-              evidence.scene.most_collectives(index)) {
+      if (evidence.scene.is_known(&member) && evidence.scene.has_fallen_behind(member, index)) {
         behind.push_back(member.rank);
       }
     }

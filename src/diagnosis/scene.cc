@@ -13,10 +13,7 @@ constexpr Nanoseconds kLargestLag = 2 * kSecond;
 
 // The lane in which a partner makes its part of the call.
 LaneKey partner_lane(const Member& partner, const Wait& wait) {
-  if (!wait.is_point_to_point()) return partner.lane(LaneKind::kCollectives);
-  const bool sends = wait.call->record->function == Function::kSend;
-  return partner.lane(sends ? LaneKind::kReceives : LaneKind::kSends,
-                      wait.call->seat.member->number);
+  return partner.partner_lane(wait.call->record->lane().kind, *wait.call->seat.member);
 }
 
 // When the rank created the newest communicator that it went on to use.
@@ -204,6 +201,10 @@ std::uint64_t Scene::calls_made(const Member& member, LaneKind kind, int peer) c
   const auto& made = of(member.rank).calls_made;
   const auto lane = made.find(member.lane(kind, peer).packed());
   return lane != made.end() ? lane->second : 0;
+}
+
+bool Scene::has_fallen_behind(const Member& member, CommunicatorIndex communicator) const {
+  return calls_made(member, LaneKind::kCollectives) < most_made_[communicator];
 }
 
 bool Scene::lacks_partner(const Wait& wait) const {

@@ -78,10 +78,8 @@ class Scene {
   }
 
   std::uint64_t calls_made(const Member& member, LaneKind kind, int peer = 0) const;
-  // The most collectives that any member has made.
-  std::uint64_t most_collectives(CommunicatorIndex communicator) const {
-    return most_made_[communicator];
-  }
+  // Whether another member has made more of the communicator's collectives.
+  bool has_fallen_behind(const Member& member, CommunicatorIndex communicator) const;
   // Whether some rank is known not to have made its part of the call.
   bool lacks_partner(const Wait& wait) const;
   // Whether `partner` has yet to make its part of the call.

@@ -67,10 +67,9 @@ std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReferenc
                                               const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
   if (peer == nullptr) return std::nullopt;
-  const bool sends = call.arguments.function == Function::kSend;
-  const auto position =
-      position_left_out(job.ranks[peer->rank],
-                        peer->lane(sends ? LaneKind::kReceives : LaneKind::kSends, member.number));
+  const LaneKind kind =
+      call.arguments.function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives;
+  const auto position = position_left_out(job.ranks[peer->rank], peer->partner_lane(kind, member));
   return position <= call.position ? position : std::nullopt;
 }
 
@@ -110,8 +109,7 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
     return evidence.endings.has_left(peer) && !scene.is_retired(communicator) &&
            std::none_of(seats.begin(), seats.end(), [&](const Seat& seat) {
              return evidence.endings.has_left(*seat.member) &&
-                    scene.calls_made(*seat.member, LaneKind::kCollectives) <
-                        scene.most_collectives(seat.communicator);
+                    scene.has_fallen_behind(*seat.member, seat.communicator);
            });
   };
   for (const Rank& rank : job.ranks) {
@@ -122,9 +120,8 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
         const Member* peer =
             lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
         if (peer == nullptr || !communicator.counts_agree) continue;
-        const LaneKind opposite =
-            lane.kind == LaneKind::kSends ? LaneKind::kReceives : LaneKind::kSends;
-        const std::uint64_t posted = scene.calls_made(*peer, opposite, seat.member->number);
+        const LaneKey partner = peer->partner_lane(lane.kind, *seat.member);
+        const std::uint64_t posted = scene.calls_made(*peer, partner.kind, partner.peer);
         if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||
             !only_owes_p2p(*peer, seat.communicator)) {
           continue;

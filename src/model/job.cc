@@ -25,6 +25,11 @@ std::optional<int> Process::launcher_rank() const {
   return std::nullopt;
 }
 
+LaneKey Member::partner_lane(LaneKind kind, const Member& caller) const {
+  if (kind == LaneKind::kCollectives) return lane(kind);
+  return lane(kind == LaneKind::kSends ? LaneKind::kReceives : LaneKind::kSends, caller.number);
+}
+
 std::span<const LaneRecord> lanes_of(const Member& member) {
   const Table<LaneRecord>& lanes = member.process->log.lanes;
   const auto first_beyond = [&](int communicator) {
@@ -39,6 +44,11 @@ const Member* Communicator::find(int number) const {
   const auto member = std::partition_point(
       members.begin(), members.end(), [&](const Member& other) { return other.number < number; });
   return member != members.end() && member->number == number ? &*member : nullptr;
+}
+
+bool Job::was_killed() const {
+  return std::any_of(processes.begin(), processes.end(),
+                     [](const auto& process) { return process->killed != 0; });
 }
 
 std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {

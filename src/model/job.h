@@ -46,6 +46,8 @@ struct Member {
   const CommunicatorRecord* record = nullptr;
 
   LaneKey lane(LaneKind kind, int peer = 0) const { return {record->index, kind, peer}; }
+  // Its lane for the partners of what `caller` makes in a lane of this kind.
+  LaneKey partner_lane(LaneKind kind, const Member& caller) const;
 };
 
 // The member's lanes: its collectives, then its sends and its receives by peer.
@@ -108,6 +110,8 @@ struct Job {
   Nanoseconds last_observed = 0;
   bool running = false;
 
+  // By `--on-stall kill`.
+  bool was_killed() const;
   std::vector<int> numbers_of(const std::vector<RankIndex>& indexes) const;
 };
 

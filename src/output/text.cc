@@ -99,11 +99,7 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
                            process.log.status.ended > finding.stalled_since;
   std::string text = ended_later ? fmt::format("was alive, and later {}", describe_fate(process))
                                  : describe_fate(process);
-  if (finding.culprits.size() > 1) {
-    const IdentityRecord& identity = process.log.identity;
-    text = fmt::format("({}, pid {}{}{}) {}", identity.host, identity.pid,
-                       rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id, text);
-  }
+  if (finding.culprits.size() > 1) text = whereabouts(rank) + " " + text;
   const std::string last =
       describe_last_call(job, rank, stalled ? finding.stalled_since + finding.stalled_for : kNever,
                          rank.seats.size() > 1);

@@ -19,6 +19,7 @@ PLUGIN = BUILD / "lib/libringside-nccl.so"
 PROXY_TRACE = BUILD / "lib/librccl-profiler-proxytrace.so"
 NATIVE_JOB = BUILD / "bin/standin-job"
 TIMEOUT = 90
+KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
 
 
 def environment(**added):

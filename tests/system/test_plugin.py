@@ -4,11 +4,19 @@ import re
 
 import pytest
 
-from harness import BUILD, PLUGIN, PROXY_TRACE, RINGSIDE, execute, first_finding, in_namespaces
+from harness import (
+    BUILD,
+    KILL_AT_STALL,
+    PLUGIN,
+    PROXY_TRACE,
+    RINGSIDE,
+    execute,
+    first_finding,
+    in_namespaces,
+)
 
 VERSIONS = range(1, 8)
 KERNEL_EVENTS = 1 << 6
-KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
 
 
 @pytest.mark.parametrize("version", VERSIONS)

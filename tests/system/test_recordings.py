@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    KILL_AT_STALL,
     NATIVE_JOB,
     PLUGIN,
     RINGSIDE,
@@ -26,8 +27,6 @@ from harness import (
     in_namespaces,
     is_running,
 )
-
-KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
 
 
 def record_hang_on_two_nodes(bench):

@@ -8,9 +8,8 @@ import time
 
 import pytest
 
-from harness import NATIVE_JOB, ROOT, eventually, first_finding, is_running
+from harness import KILL_AT_STALL, NATIVE_JOB, ROOT, eventually, first_finding, is_running
 
-KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
 STUCK_IN_PYTHON = """
     def save_checkpoint():
         hang()  # line 4
