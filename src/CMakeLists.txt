@@ -1,6 +1,7 @@
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
@@ -32,9 +33,22 @@ ringside_add_library(diagnosis
     left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc unexplained.cc unmatched_p2p.cc
     wait_graph.cc waits.cc
   USES ringside_model)
+ringside_add_library(topology
+  SOURCES arrange.cc cluster.cc connections.cc hardware.cc machine.cc node_plan.cc paths.cc routing.cc
+    rules.cc settings.cc view.cc
+    advice/bound.cc advice/explain.cc advice/inspect.cc advice/optimize.cc advice/remarks.cc advice/what_if.cc
+    cost/model.cc cost/nccl_figures.cc cost/rccl_figures.cc
+    input/amd_gpus.cc input/catalogue.cc input/nvidia_gpus.cc input/this_machine.cc input/topology_reader.cc
+    input/topology_writer.cc input/xml.cc
+    rccl/job_rules.cc rccl/known_machines.cc rccl/quirks.cc rccl/recognise.cc rccl/tunings.cc
+    search/balancer.cc search/capacity.cc search/graph_file.cc search/packer.cc search/preferences.cc
+    search/search.cc search/tour.cc
+  USES ringside_support pugixml::pugixml ${CMAKE_DL_LIBS})
 ringside_add_library(output
   SOURCES json.cc proxytrace.cc text.cc verdict.cc
-  USES ringside_diagnosis nlohmann_json::nlohmann_json)
+    topology/chart.cc topology/detail.cc topology/drawing.cc topology/exploration.cc topology/graphviz.cc
+    topology/json.cc topology/svg.cc topology/text.cc
+  USES ringside_diagnosis ringside_topology nlohmann_json::nlohmann_json)
 ringside_add_library(agent
   SOURCES agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
     saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
@@ -44,7 +58,7 @@ ringside_add_library(agent
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/proxytrace)
 
-add_executable(ringside cli/export.cc cli/main.cc cli/run.cc cli/why.cc)
+add_executable(ringside cli/export.cc cli/main.cc cli/run.cc cli/topo.cc cli/why.cc)
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")

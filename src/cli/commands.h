@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,9 +35,38 @@ struct ExportOptions {
   std::string output = "-";
 };
 
+struct TopoOptions {
+  std::vector<std::string> files;
+  std::string machine;
+  bool list_machines = false;
+  int nodes = 0;  // 0: one for each file.
+  std::string library;
+  bool no_p2p = false;
+  bool mnnvl = false;
+  int domain_nodes = 0;
+  std::string data_type = "float32";
+  std::vector<std::uint64_t> sizes;
+
+  std::vector<std::string> removed;
+  std::vector<std::string> slowed;
+  int on_node = -1;
+  std::string compare;
+  bool optimize = false;
+  std::string output = "ringside-graph.xml";
+
+  bool json = false;
+  bool all = false;
+  int channel = 0;
+  std::string svg;
+  std::string dot;
+  std::string dump_topology;
+  std::string dump_graphs;
+};
+
 // These throw std::exception with a message for the user.
 [[noreturn]] void run_job(const RunOptions& options, std::span<char> own_arguments);
 int explain_job(const WhyOptions& options);
 int export_job(const ExportOptions& options);
+int explore_topology(const TopoOptions& options);
 
 }  // namespace ringside

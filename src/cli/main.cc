@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "support/environment.h"
 #include "support/text.h"
+#include "topology/cost/model.h"
 
 namespace ringside {
 namespace {
@@ -111,16 +112,102 @@ void declare_export(CLI::App& app, ExportOptions& options) {
       ->type_name("FILE");
 }
 
+void declare_topo_job(CLI::App& topo, TopoOptions& options) {
+  CLI::Option* files =
+      topo.add_option(
+              "files", options.files,
+              "NCCL_TOPO_DUMP_FILE dumps, one for each node; the last stands for any further "
+              "nodes (default: this machine)")
+          ->type_name("FILE");
+  topo.add_option("--machine", options.machine, "A machine of the catalogue")
+      ->type_name("NAME")
+      ->excludes(files);
+  topo.add_flag("--list-machines", options.list_machines, "List the catalogue");
+  topo.add_option("-n,--nodes", options.nodes, "How many nodes the job has")
+      ->type_name("N")
+      ->check(CLI::Range(1, topology::kMostHosts).description(""));
+  topo.add_option("--as", options.library,
+                  "The library (default: nccl-2.28 or rccl-2.28, by the GPUs)")
+      ->transform(one_of(topology::library_flags()));
+  topo.add_flag("--no-p2p", options.no_p2p,
+                "The driver gives GPUs no peer access, as with GeForce");
+  topo.add_flag("--mnnvl", options.mnnvl, "The nodes are one NVLink domain");
+  topo.add_option("--domain-nodes", options.domain_nodes, "Each N nodes are one NVLink domain")
+      ->type_name("N")
+      ->check(CLI::Range(1, topology::kMostDevices).description(""));
+  topo.add_option("--type", options.data_type, "The data type (default: float32)")
+      ->transform(one_of(topology::data_type_names()).description(""))
+      ->type_name("TYPE");
+  topo.add_option("--size", options.sizes,
+                  "Predict this size, such as 25M, in place of all powers of two")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(std::uint64_t{1}, std::uint64_t{1} << 50).description(""))
+      ->type_name("BYTES")
+      ->allow_extra_args(false);
+}
+
+void declare_topo_changes(CLI::App& topo, TopoOptions& options) {
+  const auto add = [&](const char* flag, auto& value, const char* kind, const char* help) {
+    return topo.add_option(flag, value, help)
+        ->type_name(kind)
+        ->allow_extra_args(false)
+        ->group("What if");
+  };
+  CLI::Option* remove =
+      add("--remove", options.removed, "TARGET",
+          "Take away gpu3, nic2, a NIC's name, a bus id, gpu0-gpu1 or gpu0-switch");
+  CLI::Option* slow =
+      add("--slow", options.slowed, "TARGET=N%", "Leave a target this much of its speed");
+  add("--on-node", options.on_node, "N", "Change only this node, from 0 (default: all)")
+      ->check(CLI::Range(0, topology::kMostHosts - 1).description(""));
+  add("--compare", options.compare, "FILE",
+      "Show what changes with this file on all nodes, or on --on-node")
+      ->excludes(remove, slow);
+  CLI::Option* optimize = topo.add_flag("--optimize", options.optimize,
+                                        "Find better rings, and write them as an NCCL_GRAPH_FILE")
+                              ->group("What if");
+  add("-o,--output", options.output, "FILE",
+      "Where --optimize writes (default: ringside-graph.xml)")
+      ->needs(optimize);
+}
+
+CLI::App* declare_topo(CLI::App& app, TopoOptions& options) {
+  CLI::App* topo =
+      app.add_subcommand("topo", "Say what NCCL or RCCL will do on some hardware, and why");
+  declare_topo_job(*topo, options);
+  declare_topo_changes(*topo, options);
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    topo->add_option(flag, path, help)->type_name("FILE")->group("Output");
+  };
+  topo->add_flag("--json", options.json, "Print JSON")->group("Output");
+  topo->add_flag("--all", options.all, "Also give every path, channel, connection and cost")
+      ->group("Output");
+  topo->add_option("--channel", options.channel, "The ring and tree to show, from 0")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1000).description(""))
+      ->group("Output");
+  add_file("--svg", options.svg, "Draw the node, a ring, and bandwidth against size");
+  add_file("--dot", options.dot, "Write the node and a ring for Graphviz");
+  add_file("--dump-topology", options.dump_topology, "Write the node as a topology file");
+  add_file("--dump-graphs", options.dump_graphs, "Write the predicted graphs as a graph file");
+  topo->footer(
+      "The NCCL_* and RCCL_* variables in the environment apply; the output lists those used.");
+  return topo;
+}
+
 int run_main(int count, char** arguments) {
-  CLI::App app("Ringside says why a multi-GPU job is hung.", "ringside");
+  CLI::App app("Ringside says why a multi-GPU job is hung, and what its hardware can do.",
+               "ringside");
   app.set_version_flag("--version", "ringside " RINGSIDE_VERSION);
   app.require_subcommand(0, 1);
   RunOptions run_options;
   WhyOptions why_options;
   ExportOptions export_options;
+  TopoOptions topo_options;
   const CLI::App* run = declare_run(app, run_options);
   const CLI::App* why = declare_why(app, why_options);
   declare_export(app, export_options);
+  const CLI::App* topo = declare_topo(app, topo_options);
 
   const std::span<char*> words(arguments, count);
   if (count == 3 && std::string_view(words[1]) == kStackHelperCommand) {
@@ -135,7 +222,7 @@ int run_main(int count, char** arguments) {
   try {
     app.parse(static_cast<int>(own_words), arguments);
     if (run->parsed() && job.empty()) throw CLI::RequiredError("the job's command");
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("one of run, why and export");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("one of run, why, export and topo");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     tell_user(error.what());
@@ -145,6 +232,7 @@ int run_main(int count, char** arguments) {
   if (run->parsed()) {
     run_job(run_options, {words.front(), words.back() + std::strlen(words.back()) + 1});
   }
+  if (topo->parsed()) return explore_topology(topo_options);
   return why->parsed() ? explain_job(why_options) : export_job(export_options);
 }
 

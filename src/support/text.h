@@ -21,6 +21,15 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   return value;
 }
 
+// The whole of `text` as a decimal number, or nothing.
+std::optional<double> parse_number(std::string_view text);
+
+// ASCII only.
+std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
+// Without the white space at either end.
+std::string_view trim(std::string_view text);
+
 // Empty pieces are left out.
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -1,0 +1,182 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#include "cli/commands.h"
+#include "output/topology/exploration.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "topology/advice/what_if.h"
+#include "topology/input/catalogue.h"
+#include "topology/input/this_machine.h"
+#include "topology/input/topology_file.h"
+#include "topology/search/graph_file.h"
+
+namespace ringside {
+namespace {
+
+using namespace topology;
+
+Variables environment() {
+  Variables variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+Request read_request(const TopoOptions& options) {
+  Request request;
+  for (const std::string& file : options.files)
+    request.machines.push_back(read_topology_file(file));
+  if (request.machines.empty()) {
+    request.machines.push_back(options.machine.empty() ? read_this_machine()
+                                                       : catalogue_machine(options.machine));
+  }
+  const int kinds = request.machines.size();
+  const int hosts = options.nodes > 0 ? options.nodes : kinds;
+  if (hosts < kinds)
+    throw std::runtime_error(fmt::format("--nodes {} is fewer than the {} files", hosts, kinds));
+  for (int host = 0; host < hosts; ++host)
+    request.machine_of_host.push_back(std::min(host, kinds - 1));
+  request.hosts_per_domain = options.domain_nodes > 0 ? options.domain_nodes
+                             : options.mnnvl          ? hosts
+                                                      : 1;
+
+  const Library usual =
+      has_amd_gpus(request.machines.front()) ? Library::kRccl228 : Library::kNccl228;
+  request.context.rules = rules_of(library_named(options.library).value_or(usual));
+  request.context.settings = read_settings(environment(), request.context.rules);
+  request.context.peer_access = !options.no_p2p;
+  return request;
+}
+
+// The job after the what-if, if there is one.
+std::optional<Request> changed_request(Request request, const TopoOptions& options) {
+  const Changes changes{options.removed, options.slowed};
+  if (changes.empty() && options.compare.empty()) {
+    if (options.on_node >= 0)
+      throw std::runtime_error("--on-node needs --remove, --slow or --compare");
+    return std::nullopt;
+  }
+  const auto changed = [&](const Machine& machine) {
+    return changes.empty() ? read_topology_file(options.compare) : change(machine, changes);
+  };
+  if (options.on_node >= std::ssize(request.machine_of_host)) {
+    throw std::runtime_error(fmt::format("--on-node {}: the job's nodes are 0 to {}",
+                                         options.on_node, request.machine_of_host.size() - 1));
+  }
+  if (options.on_node >= 0) {
+    int& kind = request.machine_of_host[options.on_node];
+    request.machines.push_back(changed(request.machines[kind]));
+    kind = request.machines.size() - 1;
+  } else if (changes.empty()) {
+    request.machines = {changed({})};
+    std::ranges::fill(request.machine_of_host, 0);
+  } else {
+    std::ranges::transform(request.machines, request.machines.begin(), changed);
+  }
+  return request;
+}
+
+class Files {
+ public:
+  explicit Files(const TopoOptions& options) : inputs_(options.files) {
+    inputs_.push_back(options.compare);
+  }
+
+  void protect(const std::string& path) { inputs_.push_back(path); }
+
+  // Nothing is touched until the whole text is there.
+  template <class Write>
+  void write(const std::string& path, Write write) {
+    if (path.empty()) return;
+    for (const std::string& input : inputs_) {
+      std::error_code ignored;
+      if (std::filesystem::equivalent(path, input, ignored)) {
+        throw std::runtime_error(
+            fmt::format("{} is already in use by this command; write to another file", path));
+      }
+    }
+    std::ostringstream text;
+    write(text);
+    std::ofstream file(path);
+    if (!(file << text.str()).flush()) throw_errno("cannot write " + path);
+    protect(path);
+  }
+
+ private:
+  std::vector<std::string> inputs_;
+};
+
+// Unlike nodes each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
+std::vector<std::string> write_graphs(const Cluster& cluster, const std::string& path,
+                                      Files& files) {
+  std::vector<std::string> paths;
+  for (const NodePlan& plan : cluster.plans) {
+    std::filesystem::path own = path;
+    if (cluster.plans.size() > 1)
+      own.replace_extension(fmt::format("{}{}", paths.size(), own.extension().string()));
+    paths.push_back(own);
+    files.write(own, [&](std::ostream& out) {
+      write_graph_file(plan.view, {&plan.ring, &plan.tree, &plan.nvls}, out);
+    });
+  }
+  return paths;
+}
+
+Exploration explore(const TopoOptions& options) {
+  const Request given = read_request(options);
+  const std::optional<Request> changed = changed_request(given, options);
+  const Request& request = changed ? *changed : given;
+  Exploration found = describe_machines(request, std::max(options.on_node, 0));
+  found.type = data_type_named(options.data_type).value();
+  if (!options.sizes.empty()) found.sizes = options.sizes;
+  found.channel = options.channel;
+  // A hint file by itself is drawn; anything more needs GPUs.
+  const bool needs_gpus =
+      changed || options.optimize || given.machines.size() > 1 || !options.dump_graphs.empty();
+  if (gpus_of(found.machine).empty() && !needs_gpus) return found;
+
+  if (changed) found.before = predict(given);
+  found.cluster = predict(request);
+  std::ranges::copy(explain(*found.cluster), std::back_inserter(found.observations));
+  if (options.optimize) found.optimized = optimize(*found.cluster);
+  if (options.channel >= std::ssize(found.shown().channels)) {
+    throw std::runtime_error(fmt::format("--channel {}: the channels are 0 to {}", options.channel,
+                                         found.shown().channels.size() - 1));
+  }
+  return found;
+}
+
+}  // namespace
+
+int explore_topology(const TopoOptions& options) {
+  if (options.list_machines) {
+    for (const CatalogueEntry& entry : catalogue())
+      fmt::print("{:10}{}\n", entry.name, entry.summary);
+    return 0;
+  }
+  Exploration found = explore(options);
+  Files files(options);
+  if (found.cluster) files.protect(found.cluster->context->settings.graph_file);
+  if (found.optimized)
+    found.graph_files = write_graphs(found.optimized->cluster, options.output, files);
+  if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, files);
+  files.write(options.dump_topology,
+              [&](std::ostream& out) { write_topology_file(found.machine, out); });
+  files.write(options.svg, [&](std::ostream& out) { write_svg(found, out); });
+  files.write(options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
+  (options.json ? write_json : write_text)(found, options.all, std::cout);
+  if (!std::cout.flush()) throw_errno("cannot write the output");
+  return 0;
+}
+
+}  // namespace ringside

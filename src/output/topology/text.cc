@@ -1,0 +1,255 @@
+#include <map>
+
+#include "output/topology/columns.h"
+#include "topology/advice/bound.h"
+
+namespace ringside::topology {
+namespace {
+
+constexpr std::size_t kWidth = 100;
+constexpr std::size_t kMostGpuRows = 16;
+constexpr int kMostOfAKind = 4;
+
+std::string counted(int count, std::string_view thing) {
+  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
+}
+
+// A label, and text that wraps beside it.
+void write_entry(std::string_view label, const std::string& text, std::ostream& out) {
+  constexpr std::size_t kIndent = 17;
+  std::string line = fmt::format("  {:{}}", label, kIndent - 2);
+  const std::string safe = printable(text);
+  for (const std::string_view word : split(safe, ' ')) {
+    if (line.size() > kIndent && line.size() + 1 + word.size() > kWidth) {
+      out << line << '\n';
+      line = std::string(kIndent, ' ');
+    }
+    line += fmt::format(" {}", word);
+  }
+  out << line << '\n';
+}
+
+std::string describe_fabric(const Gpu& gpu) {
+  double links = 0;
+  int peers = 0;
+  for (const FabricLink& link : gpu.fabric) {
+    links += link.count;
+    peers += link.target == FabricLink::Target::kGpu && link.count > 0 ? 1 : 0;
+  }
+  if (links == 0) return "none";
+  const bool is_switched = gpu.fabric.front().target == FabricLink::Target::kSwitch;
+  return fmt::format("{:g} to {}", links,
+                     is_switched ? "the switch"
+                     : peers > 0 ? counted(peers, "GPU")
+                                 : "the CPU");
+}
+
+void write_gpus(const View& view, std::ostream& out) {
+  std::vector<Row> rows = {
+      {"GPU", "model", "bus id", "CPU", "link", std::string(view.rules().fabric)}};
+  if (view.uses_network()) rows[0].insert(rows[0].end(), {"NIC", "path", "GB/s", "GPUDirect"});
+  for (const int gpu : view.gpus_by_rank()) {
+    if (rows.size() > kMostGpuRows) {
+      rows.push_back({"...", fmt::format("{} more", view.size() - kMostGpuRows)});
+      break;
+    }
+    const Part& part = view.gpu_part(gpu);
+    Row row = {std::to_string(part.gpu->rank),
+               architecture_of(*part.gpu),
+               describe_bus_id(part.bus),
+               std::to_string(view.hardware->cpu(view.hardware->vertices[view.gpus[gpu]].cpu).numa),
+               part.gpu->c2c_bandwidth > 0 ? "C2C" : describe(part.link),
+               describe_fabric(*part.gpu)};
+    if (view.uses_network()) {
+      const std::vector<int> ports = view.ports_of(gpu);
+      const Path& path = view.gpu_to_port[gpu][ports.front()];
+      row.insert(row.end(),
+                 {view.port(ports.front()).name +
+                      (ports.size() > 1 ? fmt::format(" and {} more", ports.size() - 1) : ""),
+                  std::string(name_of(path.type, view.rules())), figure(path.bandwidth),
+                  view.gpu_direct(gpu, ports.front(), true) == GpuDirect::kOn ? "on" : "off"});
+    }
+    rows.push_back(row);
+  }
+  write_columns(rows, out);
+}
+
+std::string describe_source(const Graph& graph) {
+  switch (graph.source) {
+    case Graph::Source::kTable: return "RCCL's table; orders by Ringside";
+    case Graph::Source::kUser: return "your settings";
+    case Graph::Source::kFallback: return "a fallback";
+    default: return "the library's search";
+  }
+}
+
+std::string describe_speed(const Terms& terms, bool uses_network) {
+  const std::string inside = figure(terms.intra_bandwidth);
+  const bool differ = uses_network && terms.intra_bandwidth != terms.inter_bandwidth;
+  return differ ? fmt::format("{}, {} between nodes", inside, figure(terms.inter_bandwidth))
+                : inside;
+}
+
+void write_graphs(const NodePlan& plan, std::ostream& out) {
+  const View& view = plan.view;
+  std::vector<Row> rows = {{"graph", "channels", "GB/s each", "paths", "from"}};
+  for (const Graph* graph : {&plan.ring, &plan.tree, &plan.nvls}) {
+    if (graph->size() == 0) continue;
+    const Terms& terms = graph->terms;
+    std::string paths(name_of(terms.intra_type, view.rules()));
+    if (view.uses_network())
+      paths += fmt::format(", {} to NICs", name_of(terms.inter_type, view.rules()));
+    rows.push_back({std::string(name_of(terms.pattern)), std::to_string(graph->size()),
+                    describe_speed(terms, view.uses_network()), paths, describe_source(*graph)});
+  }
+  write_columns(rows, out);
+}
+
+// One row for each run of sizes that take the same method.
+void write_choice_ranges(const Exploration& found, std::ostream& out) {
+  const CostModel model(*found.cluster);
+  const bool merges = found.sizes == usual_sizes();
+  std::vector<Row> rows = {{std::string(found.type.name), merges ? "up to" : "size", "method",
+                            "channels", "time", "bus GB/s"}};
+  for (const Collective collective : kCollectives) {
+    std::string previous;
+    for (const std::uint64_t bytes : found.sizes) {
+      const Choice choice = model.choose(collective, bytes, found.type);
+      if (!merges || describe(choice) != previous)
+        rows.push_back({std::string(previous.empty() ? name_of(collective) : "")});
+      previous = describe(choice);
+      rows.back() = {rows.back().front(), describe_bytes(bytes), previous};
+      if (!choice.is_possible) continue;
+      rows.back().insert(
+          rows.back().end(),
+          {std::to_string(choice.channels), describe_microseconds(choice.microseconds),
+           fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, choice.microseconds))});
+    }
+  }
+  write_columns(rows, out);
+}
+
+void write_comparison(const Exploration& found, const Cluster& before, const Cluster& after,
+                      const Row& heading, std::ostream& out) {
+  std::vector<Row> rows = {heading};
+  const auto add = [&](const std::string& label, double old_value, double new_value) {
+    const double change = old_value > 0 ? 100 * (new_value / old_value - 1) : 0;
+    rows.push_back({label, figure(old_value), figure(new_value),
+                    std::abs(change) < 0.5 ? "" : fmt::format("{:+.0f}%", change)});
+  };
+  if (before.ranks() != after.ranks()) add("ranks", before.ranks(), after.ranks());
+  add("rings, GB/s", before.ring.bandwidth(), after.ring.bandwidth());
+  add("trees, GB/s", before.tree.bandwidth(), after.tree.bandwidth());
+  add("most that links allow, GB/s", capacity_bound(before).bandwidth,
+      capacity_bound(after).bandwidth);
+  add("channels", before.channels.size(), after.channels.size());
+  const std::vector<std::uint64_t> few = {std::uint64_t{1} << 20, std::uint64_t{1} << 30};
+  for (const std::uint64_t bytes : found.sizes == usual_sizes() ? few : found.sizes) {
+    const auto time = [&](const Cluster& cluster) {
+      return CostModel(cluster).choose(Collective::kAllReduce, bytes, found.type).microseconds;
+    };
+    add(fmt::format("AllReduce of {}, us", describe_bytes(bytes)), time(before), time(after));
+  }
+  write_columns(rows, out);
+}
+
+void write_optimized(const Exploration& found, std::ostream& out) {
+  const auto& [cluster, is_ours, keeps_rails] = *found.optimized;
+  write_comparison(found, *found.cluster, cluster,
+                   {"modelled", std::string(cluster.rules().name), "optimized"}, out);
+  out << '\n';
+  if (!is_ours)
+    write_entry("no gain",
+                "no rings were found that beat the library's, so the file holds its own graphs",
+                out);
+  if (std::ranges::any_of(found.cluster->plans,
+                          [](const NodePlan& plan) { return plan.known.has_value(); })) {
+    write_entry("measure",
+                "RCCL's figure is one it assumes, and ours fits the links, so they do not compare. "
+                "With a graph "
+                "file RCCL also drops what its table turns on, such as LL128",
+                out);
+  }
+  if (!keeps_rails)
+    write_entry("rails",
+                "some rings leave a node by one NIC and enter the next by another, so the network "
+                "must join the rails",
+                out);
+  for (std::size_t plan = 0; plan < found.graph_files.size(); ++plan) {
+    const std::string who =
+        found.graph_files.size() > 1 ? " for " + describe_ranks(ranks_of_plan(cluster, plan)) : "";
+    write_entry("use", fmt::format("NCCL_GRAPH_FILE={}{}", found.graph_files[plan], who), out);
+  }
+}
+
+void write_observations(const Exploration& found, bool with_detail, std::ostream& out) {
+  if (!found.observations.empty()) out << '\n';
+  std::map<std::string, int> seen;
+  for (const auto& [kind, summary] : found.observations) {
+    if (++seen[kind] <= kMostOfAKind || with_detail) write_entry(kind, summary, out);
+  }
+  for (const auto& [kind, count] : seen) {
+    if (count > kMostOfAKind && !with_detail)
+      write_entry(kind, fmt::format("{} more; see --all", count - kMostOfAKind), out);
+  }
+}
+
+void write_settings(const Settings& settings, std::ostream& out) {
+  std::vector<std::string> used;
+  for (const auto& [name, value] : settings.used) used.push_back(fmt::format("{}={}", name, value));
+  write_entry("settings", used.empty() ? "none used" : fmt::format("{}", fmt::join(used, " ")),
+              out);
+  for (const auto& [name, reason] : settings.ignored)
+    write_entry("ignored", fmt::format("{}: {}", name, reason), out);
+}
+
+void write_heading(const Exploration& found, std::ostream& out) {
+  const Cluster& cluster = *found.cluster;
+  out << printable(found.title)
+      << fmt::format(" with {}: {}{}, {}", cluster.rules().name, counted(cluster.ranks(), "rank"),
+                     cluster.node_count() == cluster.hosts
+                         ? ""
+                         : " as " + counted(cluster.node_count(), "node"),
+                     counted(cluster.channels.size(), "channel"));
+  if (cluster.ranks() > 1)
+    out << fmt::format(", rings of {} GB/s", figure(cluster.ring.bandwidth()));
+  out << "\nBandwidths and times are modelled, not measured.";
+  if (cluster.plans.size() > 1)
+    out << fmt::format(" The node shown is rank {}'s.", found.first_rank);
+  out << '\n';
+}
+
+}  // namespace
+
+void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
+  if (!found.cluster) {
+    out << printable(found.title) << '\n';
+    write_part_tree(found.machine, out);
+    return write_observations(found, with_detail, out);
+  }
+  const Cluster& cluster = *found.cluster;
+  const NodePlan& plan = cluster.plans[node_of(cluster, found.first_rank).plan];
+  write_heading(found, out);
+  write_gpus(plan.view, out);
+  if (cluster.ranks() > 1) {
+    write_graphs(plan, out);
+    if (found.channel < std::ssize(cluster.channels)) {
+      const Channel& ring =
+          plan.ring.channels[cluster.channels[found.channel] % cluster.ring.channels];
+      write_columns({{fmt::format("ring {}", found.channel), describe(plan.view, ring)}}, out);
+    }
+    if (with_detail) {
+      write_detail(found, out);
+    } else {
+      write_choice_ranges(found, out);
+    }
+  }
+  write_observations(found, with_detail, out);
+  if (cluster.ranks() == 1) write_entry("one rank", "nothing is exchanged; try --nodes 2", out);
+  write_settings(cluster.context->settings, out);
+  if (found.before)
+    write_comparison(found, *found.before, cluster, {"modelled", "before", "after"}, out);
+  if (found.optimized) write_optimized(found, out);
+}
+
+}  // namespace ringside::topology

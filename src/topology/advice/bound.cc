@@ -1,0 +1,126 @@
+#include "topology/advice/bound.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace ringside::topology {
+namespace {
+
+constexpr double kEndless = 1e12;
+constexpr double kNothing = 1e-6;
+
+// Maximum flow by shortest augmenting paths.
+class FlowNetwork {
+ public:
+  explicit FlowNetwork(int vertices) : arcs_from_(vertices) {}
+
+  // An arc and its way back differ in their lowest bit.
+  void add(int from, int to, double capacity) {
+    arcs_from_[from].push_back(arcs_.size());
+    arcs_.push_back({to, capacity});
+    arcs_from_[to].push_back(arcs_.size());
+    arcs_.push_back({from, 0});
+  }
+
+  // Also says which vertices are on the source's side of the narrowest cut.
+  double most_flow(int source, int sink, std::vector<bool>& is_near) const {
+    std::vector<Arc> left = arcs_;
+    for (double flow = 0;;) {
+      std::vector<int> came_by(arcs_from_.size());
+      is_near.assign(arcs_from_.size(), false);
+      is_near[source] = true;
+      std::vector<int> queue = {source};
+      for (std::size_t next = 0; next < queue.size() && !is_near[sink]; ++next) {
+        for (const int arc : arcs_from_[queue[next]]) {
+          if (left[arc].room < kNothing || is_near[left[arc].to]) continue;
+          is_near[left[arc].to] = true;
+          came_by[left[arc].to] = arc;
+          queue.push_back(left[arc].to);
+        }
+      }
+      if (!is_near[sink]) return flow;
+      std::vector<int> way;
+      for (int at = sink; at != source; at = left[came_by[at] ^ 1].to) way.push_back(came_by[at]);
+      const double more =
+          left[*std::ranges::min_element(way, {}, [&](int arc) { return left[arc].room; })].room;
+      for (const int arc : way) {
+        left[arc].room -= more;
+        left[arc ^ 1].room += more;
+      }
+      flow += more;
+    }
+  }
+
+ private:
+  struct Arc {
+    int to;
+    double room;
+  };
+  std::vector<Arc> arcs_;
+  Table<int> arcs_from_;
+};
+
+std::vector<int> links_within(const View& view, Reach reach) {
+  std::vector<bool> is_used(view.hardware->links.size());
+  const auto mark = [&](const Table<Path>& paths, PathType farthest) {
+    for (const std::vector<Path>& row : paths) {
+      for (const Path& path : row) {
+        for (const int link : path.links) is_used[link] = is_used[link] || path.type <= farthest;
+      }
+    }
+  };
+  mark(view.gpu_to_gpu, reach.intra);
+  if (view.uses_network()) {
+    mark(view.gpu_to_port, reach.inter);
+    mark(view.port_to_gpu, reach.inter);
+  }
+  std::vector<int> links;
+  for (std::size_t link = 0; link < is_used.size(); ++link) {
+    if (is_used[link]) links.push_back(link);
+  }
+  return links;
+}
+
+}  // namespace
+
+Bound capacity_bound(const View& view, Reach reach) {
+  const Hardware& hardware = *view.hardware;
+  const std::vector<int> links = links_within(view, reach);
+  const int network = hardware.vertices.size();
+  FlowNetwork flows(network + 1);
+  for (const int index : links) {
+    const Link& link = hardware.links[index];
+    flows.add(link.from, link.to, link.bandwidth);
+  }
+  std::vector<int> stops = view.gpus;
+  if (view.uses_network()) {
+    // It comes first, so that the NICs are named where they tie with another cut.
+    stops.insert(stops.begin(), network);
+    for (const int port : view.ports) {
+      flows.add(port, network, kEndless);
+      flows.add(network, port, kEndless);
+    }
+  }
+  Bound bound{stops.size() > 1 ? kEndless : 0, &view, {}};
+  // A cut that parts any two stops parts two that follow each other round the list.
+  for (std::size_t stop = 0; stop < stops.size() && stops.size() > 1; ++stop) {
+    std::vector<bool> is_near;
+    const double flow = flows.most_flow(stops[stop], stops[(stop + 1) % stops.size()], is_near);
+    if (flow > bound.bandwidth - kNothing) continue;
+    bound.bandwidth = flow;
+    bound.links = links;
+    std::erase_if(bound.links, [&](int link) {
+      return !is_near[hardware.links[link].from] || is_near[hardware.links[link].to];
+    });
+  }
+  return bound;
+}
+
+Bound capacity_bound(const Cluster& cluster) {
+  std::vector<Bound> bounds(cluster.plans.size());
+  std::ranges::transform(cluster.plans, bounds.begin(),
+                         [](const NodePlan& plan) { return capacity_bound(plan.view); });
+  return *std::ranges::min_element(bounds, {}, &Bound::bandwidth);
+}
+
+}  // namespace ringside::topology

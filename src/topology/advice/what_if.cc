@@ -1,0 +1,139 @@
+#include "topology/advice/what_if.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "support/text.h"
+
+namespace ringside::topology {
+namespace {
+
+// Scales a target to a share of itself. What is removed is first scaled to nothing.
+class Editor {
+ public:
+  explicit Editor(Machine& machine) : machine_(machine) {}
+
+  void scale(std::string_view target, double share) {
+    const std::string name = lower_case(trim(target));
+    if (!scale_port(name, share) && !scale_pci_link(name, share) &&
+        !scale_fabric_link(name, share)) {
+      throw std::runtime_error(
+          fmt::format("{} has no \"{}\"; name a GPU (gpu0), a NIC (nic0, or its name), a bus id, "
+                      "or a link that "
+                      "is there (gpu0-gpu1, gpu0-switch)",
+                      machine_.name, target));
+    }
+  }
+
+ private:
+  Part* part_named(const std::string& name) const {
+    for (Part* part : parts_of(machine_)) {
+      if ((part->gpu && name == fmt::format("gpu{}", part->gpu->rank)) ||
+          (part->bus != kNoBus && parse_bus_id(name) == part->bus)) {
+        return part;
+      }
+    }
+    return nullptr;
+  }
+
+  bool scale_port(const std::string& name, double share) const {
+    for (Part* part : parts_of(machine_)) {
+      for (Port& port : part->ports) {
+        if (name != lower_case(port.name) && name != fmt::format("nic{}", port.dev)) continue;
+        port.megabits *= share;
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool scale_pci_link(const std::string& name, double share) const {
+    Part* part = part_named(name);
+    if (part != nullptr) part->link.share *= share;
+    return part != nullptr;
+  }
+
+  bool scale_fabric_link(const std::string& name, double share) const {
+    const std::vector<std::string_view> ends = split(name, '-');
+    if (ends.size() != 2) return false;
+    Part* a = part_named(std::string(ends[0]));
+    if (ends[1] == "switch") return scale_links(a, FabricLink::Target::kSwitch, kNoBus, share);
+    Part* b = part_named(std::string(ends[1]));
+    if (a == nullptr || b == nullptr || a == b) return false;
+    const bool is_there = scale_links(a, FabricLink::Target::kGpu, b->bus, share);
+    return scale_links(b, FabricLink::Target::kGpu, a->bus, share) || is_there;
+  }
+
+  static bool scale_links(Part* from, FabricLink::Target target, BusId peer, double share) {
+    if (from == nullptr || !from->gpu) return false;
+    bool is_there = false;
+    for (FabricLink& link : from->gpu->fabric) {
+      if (link.target != target || link.peer != peer) continue;
+      link.count *= share;
+      is_there = true;
+    }
+    return is_there;
+  }
+
+  Machine& machine_;
+};
+
+double share_in(std::string_view text) {
+  const std::string_view amount = trim(text.substr(std::min(text.rfind('='), text.size() - 1) + 1));
+  const double share = parse_number(amount.substr(0, amount.size() - 1)).value_or(0) / 100;
+  if (!amount.ends_with('%') || !(share >= 0.01 && share <= 1)) {
+    throw std::runtime_error(fmt::format(
+        "--slow {}: give the speed that is left, from 1% to 100%, as in gpu0=50%", text));
+  }
+  return share;
+}
+
+std::set<int> port_devs(const Machine& machine) {
+  std::set<int> devs;
+  for (const Part* part : parts_of(machine)) {
+    for (const Port& port : part->ports) devs.insert(port.dev);
+  }
+  return devs;
+}
+
+void sweep(Machine& machine) {
+  std::set<int> lost = port_devs(machine);
+  for (Part* part : parts_of(machine)) {
+    if (std::erase_if(part->ports, [](const Port& port) { return port.megabits == 0; }) > 0 &&
+        part->ports.empty()) {
+      part->link.share = 0;
+    }
+  }
+  remove_parts(machine, [](const Part& part) { return part.link.share == 0; });
+  renumber_ranks(machine);
+  for (const int dev : port_devs(machine)) lost.erase(dev);
+  std::set<BusId> gpus;
+  for (const Part* part : gpus_of(machine)) gpus.insert(part->bus);
+  for (Part* part : parts_of(machine)) {
+    // The library numbers the NICs that it finds.
+    for (Port& port : part->ports)
+      port.dev -= std::distance(lost.begin(), lost.lower_bound(port.dev));
+    if (!part->gpu) continue;
+    std::erase_if(part->gpu->fabric, [&](const FabricLink& link) {
+      return link.count == 0 ||
+             (link.target == FabricLink::Target::kGpu && !gpus.contains(link.peer));
+    });
+  }
+}
+
+}  // namespace
+
+Machine change(Machine machine, const Changes& changes) {
+  Editor editor(machine);
+  for (const std::string& target : changes.removed) editor.scale(target, 0);
+  for (const std::string_view text : changes.slowed)
+    editor.scale(text.substr(0, text.rfind('=')), share_in(text));
+  sweep(machine);
+  machine.name += " (changed)";
+  return machine;
+}
+
+}  // namespace ringside::topology

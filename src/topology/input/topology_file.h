@@ -1,0 +1,19 @@
+// The XML of NCCL_TOPO_DUMP_FILE and NCCL_TOPO_FILE, of both vendors.
+#pragma once
+
+#include <ostream>
+#include <string>
+
+#include "topology/machine.h"
+
+namespace ringside::topology {
+
+// Throws with the line and the cause.
+Machine read_topology_file(const std::string& path);
+void write_topology_file(const Machine& machine, std::ostream& out);
+
+// "16.0 GT/s PCIe". Like the libraries, takes what it cannot read for 8.
+double parse_gigatransfers(std::string_view text);
+CpuMaker cpu_maker_named(std::string_view architecture, std::string_view vendor);
+
+}  // namespace ringside::topology

@@ -1,0 +1,22 @@
+// What the library decides for one node by itself, before it hears from the others.
+#pragma once
+
+#include <optional>
+
+#include "topology/rccl/recognise.h"
+#include "topology/search/graph.h"
+#include "topology/view.h"
+
+namespace ringside::topology {
+
+struct NodePlan {
+  View view;
+  Graph ring;
+  Graph tree;
+  Graph nvls;  // Empty without an NVSwitch that can reduce.
+  std::optional<rccl::Recognition> known;
+};
+
+NodePlan plan_node(View view);
+
+}  // namespace ringside::topology

@@ -1,0 +1,75 @@
+#include "topology/rccl/job_rules.h"
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "topology/rccl/quirks.h"
+
+namespace ringside::topology::rccl {
+namespace {
+
+constexpr int kMostAcrossNodes = 64;
+constexpr int kMostBeforeMi300 = 32;
+
+bool is_mi300a(const View& view) {
+  return is_gfx942(view) && view.gpu_part(0).identity.device == kMi300aDevice;
+}
+
+int copies_wanted(const NodePlan& plan, int ranks) {
+  const View& view = plan.view;
+  const std::string& gfx = view.gpu(0).gfx;
+  const bool is_alone = !view.uses_network();
+  if (is_gfx950(view)) return is_alone && ranks == 2 ? 16 : is_alone && ranks == 4 ? 8 : 4;
+  if (is_mi300a(view) && !is_alone) return 6;
+  if (is_gfx942(view) && (ranks == 2 || ranks == 4)) return ranks == 2 ? 16 : 4;
+  if (plan.ring.size() > view.rules().most_channels / 2) return 1;
+  const bool is_chordal = plan.known && plan.known->rule == "chordal8";
+  if (is_alone && (is_chordal || gfx.starts_with("gfx90a") ||
+                   (gfx.starts_with("gfx906") && is_one_hive(view, 1)))) {
+    return 4;
+  }
+  const bool wants_four_channels = gfx.starts_with("gfx908") || gfx.starts_with("gfx90a");
+  return wants_four_channels && plan.ring.size() == 1 ? 4 : 2;
+}
+
+}  // namespace
+
+ChannelCounts channel_counts(const Cluster& cluster) {
+  const View& view = cluster.first().view;
+  const Settings& settings = cluster.context->settings;
+  const int rings = cluster.ring.channels;
+  // A channel occupies a compute unit.
+  int room =
+      is_mi3xx(view) ? std::min(view.gpu(0).sm, cluster.rules().most_channels) : kMostBeforeMi300;
+  int fewest = settings.fewest_channels.value_or(2);
+  if (cluster.node_count() > 1) {
+    room = std::min(room, kMostAcrossNodes);
+    fewest = std::min(fewest, kMostAcrossNodes);
+  }
+  if (fewest > room || (fewest > kMostAcrossNodes && cluster.ranks() < 8)) fewest = 2;
+
+  const int most = std::min(room, settings.most_channels.value_or(room));
+  int copies = most / rings;
+  for (const NodePlan& plan : cluster.plans)
+    copies = std::min(copies, copies_wanted(plan, cluster.ranks()));
+  return {std::min(most, 2 * rings <= room ? 2 * rings : rings), std::max(fewest, copies * rings)};
+}
+
+int tuning_index(const NodePlan& plan) {
+  if (plan.known && plan.known->options.tuning) return *plan.known->options.tuning;
+  const std::string& gfx = plan.view.gpu(0).gfx;
+  if (is_mi3xx(plan.view)) return is_gfx942(plan.view) ? 5 : 6;
+  return gfx.starts_with("gfx1200") || gfx.starts_with("gfx1201") ? 7 : 0;
+}
+
+int peer_channels(const Cluster& cluster) {
+  const View& view = cluster.first().view;
+  if (view.hardware->first_cpu().maker == CpuMaker::kIntel && !is_one_hive(view)) return 8;
+  const int nodes = cluster.node_count();
+  const bool is_capped =
+      is_gfx950(view) && (nodes == 2 || nodes == 4) && cluster.ranks() == 8 * nodes;
+  return std::min<int>(std::bit_ceil(cluster.channels.size()), is_capped ? 32 : kMostAcrossNodes);
+}
+
+}  // namespace ringside::topology::rccl

@@ -1,0 +1,35 @@
+// RCCL's eight sets of cost figures. A known machine or the GPU's architecture picks one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "topology/cost/figures.h"
+
+namespace ringside::topology::rccl {
+
+// On several nodes these overrule the cost model. They are bytes per rank, or in all for AllReduce.
+struct ProtocolLimits {
+  std::uint64_t ll_up_to = 0;
+  std::uint64_t ll128_above = 0;
+  std::uint64_t ll128_up_to = 0;
+};
+
+struct Tuning {
+  HopLatencies latency;
+  // The share of a graph's bandwidth that an algorithm and protocol reach...
+  TreeAndRing efficiency_to_two_nodes;
+  TreeAndRing efficiency_beyond;
+  // ...and by protocol, a further percentage at 64 B, 128 B and so on. The last holds from there
+  // up.
+  std::array<std::string_view, 3> tree_percent;
+  std::array<std::string_view, 3> ring_percent;
+  std::array<ProtocolLimits, kCollectives.size()> protocol_limits = {};
+  // AllGather and ReduceScatter take their channel count from the size.
+  bool steps_channels = false;
+};
+
+const Tuning& tuning(int index);
+
+}  // namespace ringside::topology::rccl

@@ -1,0 +1,213 @@
+#include "topology/search/balancer.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "topology/search/tour.h"
+
+namespace ringside::topology {
+namespace {
+
+constexpr int kStepsPerGpu = 200;
+// Where links are few, any tour at all can take long to find.
+constexpr int kStepsForFirstTour = 200'000;
+constexpr int kMostRelaidAtOnce = 4;
+
+// Steep enough that the fullest link nearly decides alone.
+double strain(double fill) {
+  for (int squaring = 0; squaring < 3; ++squaring) fill *= fill;
+  return fill;
+}
+
+std::set<PathType> types_in(const Table<Path>& paths) {
+  std::set<PathType> types;
+  for (const std::vector<Path>& row : paths) {
+    for (const Path& path : row) {
+      if (path.hops > 0 && path.type < PathType::kNet) types.insert(path.type);
+    }
+  }
+  if (types.empty()) types.insert(PathType::kLoc);
+  return types;
+}
+
+}  // namespace
+
+std::vector<Reach> reaches_of(const View& view) {
+  std::vector<Reach> reaches;
+  const std::set<PathType> to_nics =
+      view.uses_network() ? types_in(view.gpu_to_port) : std::set{PathType::kPix};
+  for (const PathType intra : types_in(view.gpu_to_gpu)) {
+    for (const PathType inter : to_nics) reaches.push_back({intra, inter});
+  }
+  return reaches;
+}
+
+Balancer::Balancer(const View& view, const Demands& demands, Reach reach, Ends ends)
+    : view_(view),
+      demands_(demands),
+      reach_(reach),
+      ends_(ends),
+      weights_(view.hardware->links.size()) {
+  for (const Link& link : view.hardware->links) {
+    fill_per_weight_.push_back(1 / (std::max(link.bandwidth, 1e-3F) * double{kFullWeight}));
+  }
+}
+
+bool Balancer::add(int entry, int exit) {
+  Ring ring{{}, entry, exit};
+  if (!lay(ring, kStepsPerGpu * view_.size()) && !lay(ring, kStepsForFirstTour)) return false;
+  rings_.push_back(ring);
+  return true;
+}
+
+void Balancer::rebalance(int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    const double before = pressure();
+    const std::vector<int> weights_before = weights_;
+    std::set<std::size_t> chosen;
+    for (int count = 1 + random_() % kMostRelaidAtOnce; count > 0; --count) {
+      chosen.insert(random_() % rings_.size());
+    }
+    std::vector<Ring> relaid;
+    for (const std::size_t index : chosen) {
+      load(rings_[index].channel, -1);
+      relaid.push_back(rings_[index]);
+    }
+    const bool are_laid = std::ranges::all_of(
+        relaid, [&](Ring& ring) { return lay(ring, kStepsPerGpu * view_.size()); });
+    // An equally good layout is taken too, which walks off plateaus.
+    if (!are_laid || pressure() > before * (1 + 1e-12)) {
+      weights_ = weights_before;
+      continue;
+    }
+    auto next = relaid.begin();
+    for (const std::size_t index : chosen) rings_[index] = *next++;
+  }
+}
+
+double Balancer::bandwidth() const {
+  double fullest = 0;
+  for (std::size_t link = 0; link < weights_.size(); ++link) {
+    fullest = std::max(fullest, weights_[link] * fill_per_weight_[link]);
+  }
+  return rings_.size() * (ends_ == Ends::kMirrored ? 2 : 1) / fullest;
+}
+
+std::vector<Channel> Balancer::channels() const {
+  std::vector<Channel> channels;
+  for (const Ring& ring : rings_) {
+    const Channel& channel = ring.channel;
+    channels.push_back(channel);
+    if (ends_ != Ends::kMirrored) continue;
+    channels.push_back({{channel.gpus.rbegin(), channel.gpus.rend()}, channel.exit, channel.entry});
+  }
+  return channels;
+}
+
+bool Balancer::lay(Ring& ring, int steps) {
+  const int count = view_.size();
+  const bool is_mirrored = ends_ == Ends::kMirrored;
+  const auto cost_of = [&](const Path& path, const Path& back, const Demand& demand,
+                           const Demand& demand_back, PathType reach) {
+    const bool is_allowed = path.type <= reach && (!is_mirrored || back.type <= reach);
+    return is_allowed ? price(demand, demand_back) : kNoWay;
+  };
+  Table<double> cost(count, std::vector(count, kNoWay));
+  for (int a = 0; a < count; ++a) {
+    for (int b = 0; b < count; ++b) {
+      if (a == b) continue;
+      cost[a][b] = cost_of(view_.gpu_to_gpu[a][b], view_.gpu_to_gpu[b][a],
+                           demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a], reach_.intra);
+    }
+  }
+
+  // Across nodes, the network closes the ring: out of the last GPU, and into the first.
+  struct End {
+    int gpu;
+    int port;
+    double cost;
+  };
+  std::vector<End> entries;
+  std::vector<End> exits;
+  for (int port = 0; view_.uses_network() && port < std::ssize(view_.ports); ++port) {
+    for (int gpu = 0; gpu < count; ++gpu) {
+      const Path& in = view_.port_to_gpu[port][gpu];
+      const Path& out = view_.gpu_to_port[gpu][port];
+      const Demand& inward = demands_.port_to_gpu[port][gpu];
+      const Demand& outward = demands_.gpu_to_port[gpu][port];
+      const End entry{gpu, port, cost_of(in, out, inward, outward, reach_.inter)};
+      const End exit{gpu, port, cost_of(out, in, outward, inward, reach_.inter)};
+      if (entry.cost < kNoWay && (ring.fixed_entry < 0 || ring.fixed_entry == port)) {
+        entries.push_back(entry);
+      }
+      if (exit.cost < kNoWay && (ring.fixed_exit < 0 || ring.fixed_exit == port))
+        exits.push_back(exit);
+    }
+  }
+  Table<double> closing =
+      view_.uses_network() ? Table<double>(count, std::vector(count, kNoWay)) : cost;
+  Table<std::pair<int, int>> ports(count, std::vector(count, std::pair(-1, -1)));
+  for (const End& entry : entries) {
+    for (const End& exit : exits) {
+      if (ends_ == Ends::kSameNic && entry.port != exit.port) continue;
+      if ((entry.gpu == exit.gpu && count > 1) ||
+          entry.cost + exit.cost >= closing[exit.gpu][entry.gpu]) {
+        continue;
+      }
+      closing[exit.gpu][entry.gpu] = entry.cost + exit.cost;
+      ports[exit.gpu][entry.gpu] = {entry.port, exit.port};
+    }
+  }
+
+  std::vector<int> starts(view_.uses_network() ? count : 1);
+  std::iota(starts.begin(), starts.end(), view_.uses_network() ? 0 : random_() % count);
+  const std::vector<int> tour = cheapest_tour(cost, closing, starts, steps);
+  if (tour.empty()) return false;
+  const auto [entry, exit] = ports[tour.back()][tour.front()];
+  ring.channel = {tour, entry, exit};
+  load(ring.channel, 1);
+  return true;
+}
+
+void Balancer::load(const Channel& channel, int sign) {
+  const auto add = [&](const Demand& forward, const Demand& backward) {
+    for (const Charge& charge : forward) weights_[charge.link] += sign * charge.weight;
+    if (ends_ != Ends::kMirrored) return;
+    for (const Charge& charge : backward) weights_[charge.link] += sign * charge.weight;
+  };
+  const auto add_hop = [&](int a, int b) {
+    add(demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a]);
+  };
+  const int first = channel.gpus.front();
+  const int last = channel.gpus.back();
+  for (std::size_t next = 1; next < channel.gpus.size(); ++next) {
+    add_hop(channel.gpus[next - 1], channel.gpus[next]);
+  }
+  if (!view_.uses_network()) return add_hop(last, first);
+  add(demands_.port_to_gpu[channel.entry][first], demands_.gpu_to_port[first][channel.entry]);
+  add(demands_.gpu_to_port[last][channel.exit], demands_.port_to_gpu[channel.exit][last]);
+}
+
+// What the demand would add to the pressure. A trace of noise breaks ties differently each time.
+double Balancer::price(const Demand& forward, const Demand& backward) {
+  double sum = 0;
+  for (const Demand* demand : {&forward, &backward}) {
+    for (const auto& [link, weight] : *demand) {
+      sum += strain((weights_[link] + weight) * fill_per_weight_[link]) -
+             strain(weights_[link] * fill_per_weight_[link]);
+    }
+    if (ends_ != Ends::kMirrored) break;
+  }
+  return sum * (1 + 1e-9 * (random_() % 1024));
+}
+
+double Balancer::pressure() const {
+  double sum = 0;
+  for (std::size_t link = 0; link < weights_.size(); ++link) {
+    sum += strain(weights_[link] * fill_per_weight_[link]);
+  }
+  return sum;
+}
+
+}  // namespace ringside::topology

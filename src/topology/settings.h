@@ -1,0 +1,53 @@
+// The NCCL_* and RCCL_* variables that change a library's decisions.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "topology/rules.h"
+
+namespace ringside::topology {
+
+using Variables = std::map<std::string, std::string>;
+
+// By collective, the algorithms or protocols that a user allows.
+using Allowed = std::array<std::bitset<8>, kCollectives.size()>;
+
+struct Settings {
+  std::optional<Allowed> algorithms;
+  std::optional<Allowed> protocols;
+  std::optional<int> fewest_channels;
+  std::optional<int> most_channels;
+  std::optional<PathType> peer_level;
+  std::optional<PathType> gpu_direct_level;
+  std::optional<bool> pxn;
+  std::optional<bool> network_inside_host;
+  CrossNic cross_nic = CrossNic::kIfFaster;
+  bool shared_memory = true;
+  bool nvls = true;
+  bool merge_ports = true;
+  std::string graph_file;
+  // RCCL only.
+  std::string rings;
+  bool recognise_machines = true;
+  bool reverse_odd_nodes = true;
+
+  Variables used;
+  Variables ignored;  // By name, the reason.
+
+  bool allows(Collective collective, Algorithm algorithm) const {
+    return !algorithms || (*algorithms)[index_of(collective)][index_of(algorithm)];
+  }
+  bool allows(Collective collective, Protocol protocol) const {
+    return !protocols || (*protocols)[index_of(collective)][index_of(protocol)];
+  }
+};
+
+// Throws on a value that would stop the library. One that it would pass over goes in `ignored`.
+Settings read_settings(const Variables& variables, const Rules& rules);
+
+}  // namespace ringside::topology

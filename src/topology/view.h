@@ -1,0 +1,87 @@
+// What one group of ranks sees: its GPUs, its NICs, and the paths that the library will really use.
+// Here a GPU or port is an index into `gpus` or `ports`.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "topology/paths.h"
+#include "topology/settings.h"
+
+namespace ringside::topology {
+
+// What holds for the whole job.
+struct Context {
+  Rules rules;
+  Settings settings;
+  bool peer_access = true;  // What the driver says.
+  int ranks = 0;
+};
+
+enum class Transport { kP2p, kShm, kNet };
+
+// Why data between a GPU and a NIC is staged in host memory, if it is.
+enum class GpuDirect { kOn, kNotInNic, kNotInGpu, kTooFar, kOldGpuSending };
+
+template <class Cell>
+using Table = std::vector<std::vector<Cell>>;
+
+struct View {
+  std::shared_ptr<const Context> context;
+  std::shared_ptr<const Hardware> hardware;
+  // Vertices, in the library's order.
+  std::vector<int> gpus;
+  std::vector<int> ports;
+
+  Table<Path> gpu_to_gpu;
+  Table<Transport> transport;
+  Table<Path> gpu_to_port;
+  Table<Path> port_to_gpu;
+  std::vector<Path> gpu_to_switch;
+  std::vector<Path> switch_to_gpu;
+  std::vector<Path> gpu_to_cpu;
+  // The widest path that a channel could start on, and the most that one GPU can send.
+  float widest_path = 0;
+  float gpu_bandwidth = 0;
+
+  int size() const { return gpus.size(); }
+  const Rules& rules() const { return context->rules; }
+  const Gpu& gpu(int index) const { return hardware->gpu(gpus[index]); }
+  const Port& port(int index) const { return hardware->port(ports[index]); }
+  const Part& gpu_part(int index) const { return *hardware->vertices[gpus[index]].part; }
+  const Part& port_part(int index) const { return *hardware->vertices[ports[index]].part; }
+  bool has_switch() const { return hardware->fabric_switch >= 0; }
+
+  // Whether the job has ranks outside this group.
+  bool uses_network() const { return size() < context->ranks; }
+  // RCCL lets NICs set the search's speeds whenever it has kept any, even on one node.
+  bool weighs_network() const { return rules().is_rccl() ? !ports.empty() : uses_network(); }
+  int lowest_capability() const;
+  int highest_capability() const;
+
+  // The ports that a GPU takes in turn, channel by channel.
+  std::vector<int> ports_of(int gpu) const;
+  // The GPU that takes this port soonest, or -1.
+  int owner_of(int port) const;
+  GpuDirect gpu_direct(int gpu, int port, bool is_sending) const;
+  PathType gpu_direct_level(int gpu, int port) const;
+  bool are_one_port(int a, int b) const;
+
+  // The orders in which people, and our output, list them.
+  std::vector<int> gpus_by_rank() const;
+  std::vector<int> first_hosts_ports_by_dev() const;
+};
+
+// The widest paths, and of those the nearest.
+std::vector<int> best_paths(std::span<const Path> paths);
+
+// The nearest and farthest types in a table. The path of a GPU to itself does not count.
+struct TypeRange {
+  PathType nearest = PathType::kSys;
+  PathType farthest = PathType::kLoc;
+};
+TypeRange type_range(const Table<Path>& paths, bool skip_diagonal);
+
+}  // namespace ringside::topology
