@@ -19,3 +19,20 @@ target_include_directories(ringside_options INTERFACE "${RINGSIDE_SOURCES}")
 target_compile_options(ringside_options INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${RINGSIDE_WARNINGS_AS_ERRORS}>:-Werror>)
 target_link_libraries(ringside_options INTERFACE Threads::Threads)
+
+# Most of a file's time in the compiler and in clang-tidy goes on the standard library's headers, so the files of a
+# folder are compiled as one. Their private names must therefore differ. Turn it off for quick rebuilds.
+option(RINGSIDE_COMPILE_BY_FOLDER "Compile the files of each folder together" ON)
+function(ringside_compile_by_folder target)
+  if(NOT RINGSIDE_COMPILE_BY_FOLDER)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    # Clang's analyzer follows the files that another includes only if it has this word in its name.
+    string(MAKE_C_IDENTIFIER "UnifiedSource_${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

@@ -13,6 +13,7 @@ function(ringside_add_library folder)
   list(TRANSFORM LIBRARY_SOURCES PREPEND ${folder}/)
   add_library(ringside_${folder} STATIC ${LIBRARY_SOURCES})
   target_link_libraries(ringside_${folder} PUBLIC ${LIBRARY_USES})
+  ringside_compile_by_folder(ringside_${folder})
 endfunction()
 
 ringside_add_library(support
@@ -63,4 +64,5 @@ target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 add_dependencies(ringside ringside-nccl)
+ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

@@ -2,9 +2,11 @@ find_package(GTest REQUIRED)
 
 add_executable(ringside-unit-tests
   simulator/scenario.cc simulator/simulation.cc
-  unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/simulated_jobs_test.cc)
+  unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/random_machine.cc
+  unit/simulated_jobs_test.cc unit/topology_test.cc)
 target_include_directories(ringside-unit-tests PRIVATE .)
 target_link_libraries(ringside-unit-tests PRIVATE ringside_output ringside_probe GTest::gtest_main)
+ringside_compile_by_folder(ringside-unit-tests)
 add_test(NAME unit COMMAND ringside-unit-tests --gtest_brief=1)
 
 # What the system tests run in place of a job, of the vendors' libraries and of a user's own plugin.
@@ -19,6 +21,9 @@ function(add_standin_library name source)
 endfunction()
 add_standin_library(standin-nccl library.cc IS_RCCL=0)
 add_standin_library(standin-rccl library.cc IS_RCCL=1)
+add_standin_library(standin-nvml nvml.cc)
+set_target_properties(standin-nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/standin-nvml)
 foreach(version 1 4 5)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
 endforeach()

@@ -8,7 +8,7 @@ namespace ringside {
 namespace {
 
 // For a process without an open communicator, or a kernel without robust futexes.
-constexpr Nanoseconds kPollPeriod = 50 * kMillisecond;
+constexpr Nanoseconds kFutexPollPeriod = 50 * kMillisecond;
 // The exit status is visible only from the start of the exit until the parent collects it.
 constexpr Nanoseconds kStatusPollPeriod = 2 * kMillisecond;
 // After exec the lifeline is gone, but the pid lives on.
@@ -44,7 +44,7 @@ void DeathWatch::watch(const std::stop_token& stop, pid_t pid) {
     }
     if (stop.stop_requested()) return;
     last_alive = now;
-    futex_wait(lifeline, value, kPollPeriod);
+    futex_wait(lifeline, value, kFutexPollPeriod);
   }
   report(end);
 

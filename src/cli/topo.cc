@@ -16,10 +16,8 @@
 #include "topology/input/topology_file.h"
 #include "topology/search/graph_file.h"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
-
-using namespace topology;
 
 Variables environment() {
   Variables variables;
@@ -156,13 +154,11 @@ Exploration explore(const TopoOptions& options) {
   return found;
 }
 
-}  // namespace
-
-int explore_topology(const TopoOptions& options) {
+void run_topo(const TopoOptions& options) {
   if (options.list_machines) {
     for (const CatalogueEntry& entry : catalogue())
       fmt::print("{:10}{}\n", entry.name, entry.summary);
-    return 0;
+    return;
   }
   Exploration found = explore(options);
   Files files(options);
@@ -176,7 +172,12 @@ int explore_topology(const TopoOptions& options) {
   files.write(options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
   (options.json ? write_json : write_text)(found, options.all, std::cout);
   if (!std::cout.flush()) throw_errno("cannot write the output");
-  return 0;
 }
 
-}  // namespace ringside
+}  // namespace
+}  // namespace ringside::topology
+
+int ringside::explore_topology(const TopoOptions& options) {
+  topology::run_topo(options);
+  return 0;
+}

@@ -112,6 +112,7 @@ std::string name_of(const Part& part) {
   if (part.kind == Part::Kind::kCpu) return fmt::format("CPU {}", part.cpu.numa);
   if (part.gpu) return fmt::format("GPU {}", part.gpu->rank);
   if (part.ports.size() == 1) return part.ports.front().name;
+  if (part.ports.size() == 2) return part.ports.front().name + "/" + part.ports.back().name;
   if (!part.ports.empty()) {
     return fmt::format("{} and {} more", part.ports.front().name, part.ports.size() - 1);
   }

@@ -29,7 +29,13 @@ class Drafter {
       return end.view == &view && end.rank - view.gpu(end.gpu).rank == node.first_rank;
     };
     const auto gpu_box = [&](const Edge::End& end) { return box_of(view.gpu_part(end.gpu)); };
-    for (const Edge& edge : ring_edges(cluster, channel)) {
+    std::vector<Edge> edges = ring_edges(cluster, channel);
+    // Begin where the ring comes into the node.
+    std::ranges::rotate(
+        edges, std::ranges::find_if(edges, [&](const Edge& edge) { return !is_ours(edge.from); }));
+    for (const Edge& edge : edges) {
+      if (is_ours(edge.from) && box_of_.contains(&view.gpu_part(edge.from.gpu)))
+        drawing_.ranks.push_back(view.gpu(edge.from.gpu).rank);
       if (edge.transport != Transport::kNet || cluster.node_count() == 1) {
         if (is_ours(edge.from))
           add_hop(gpu_box(edge.from), gpu_box(edge.to),
@@ -118,10 +124,11 @@ Drawing draw(const Exploration& found) {
       .add_ring(cluster, node, found.channel);
   const Graph::Source source = plan.ring.source;
   drawing.ring_title =
-      fmt::format("Ring {} of {}{}", found.channel, cluster.channels.size(),
+      fmt::format("Ring {} of {}{}: {}", found.channel, cluster.channels.size(),
                   source == Graph::Source::kTable       ? ", in Ringside's order and not RCCL's"
                   : source == Graph::Source::kOptimizer ? ", optimized"
-                                                        : "");
+                                                        : "",
+                  fmt::join(drawing.ranks, " "));
   return drawing;
 }
 

@@ -35,10 +35,11 @@ struct Drawing {
   std::vector<Box> boxes;
   std::vector<FabricLine> fabric_lines;
   std::vector<Hop> ring;
+  std::vector<int> ranks;  // In the ring's order.
 };
 
 inline constexpr std::string_view kRingColour = "#d55e00";
-inline constexpr std::string_view kFabricColour = "#7fb8a4";
+inline constexpr std::string_view kFabricColour = "#93c7b4";
 constexpr std::string_view fill_of(Part::Kind kind) {
   constexpr std::array<std::string_view, 4> kFills = {"#e4e7ec", "#ffffff", "#d3ece1", "#d6e6f7"};
   return kFills[index_of(kind)];

@@ -36,7 +36,7 @@ class NodePicture {
     for (const auto& [a, b, count] : drawing_.fabric_lines) {
       out << fmt::format(R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:g}"/>)"
                          "\n",
-                         arc(x_[a], x_[b], 1), kFabricColour, std::min(0.5 + count, 5.0));
+                         arc(x_[a], x_[b], 1), kFabricColour, std::min(count, 4.0));
     }
     for (const Drawing::Hop& hop : drawing_.ring) write_hop(hop, out);
     for (int box = 0; box < std::ssize(x_); ++box) write_box(box, out);
@@ -69,7 +69,7 @@ class NodePicture {
                     : kHeading + depth[box] * kLevel;
       has_switch_ = has_switch_ || drawing_.boxes[box].links_to_switch > 0;
     }
-    double deepest = drawing_.ring.empty() ? 0 : 60;
+    double deepest = 0;
     for (const auto& line : drawing_.fabric_lines)
       deepest = std::max(deepest, depth_of(x_[line.a], x_[line.b]));
     for (const auto& hop : drawing_.ring) {
@@ -135,28 +135,25 @@ class NodePicture {
     write_label(width_ / 2, switch_y_ + 17, R"(text-anchor="middle")", "NVSwitch", out);
   }
 
-  // A ring comes into a box left of its middle, and leaves right of it.
+  // An arc leaves and arrives on the sides that face each other, at different distances from the
+  // middle.
   void write_hop(const Drawing::Hop& hop, std::ostream& out) const {
-    const double top = row_ + kBoxHeight;
-    const std::string style = fmt::format(
-        R"(text-anchor="middle" font-size="11" font-weight="bold" fill="{}")", kRingColour);
-    std::string way;
-    if (hop.from < 0 || hop.to < 0) {
-      const double x = hop.from < 0 ? x_[hop.to] - 28 : x_[hop.from] + 28;
-      way = fmt::format("M{:.1f} {:.1f}v{}", x, hop.from < 0 ? top + 40 : top,
-                        hop.from < 0 ? -40 : 40);
-      write_label(x, top + 53, style, hop.from < 0 ? "in" : "out", out);
-    } else {
-      const double from = x_[hop.from] + 12;
-      const double to = x_[hop.to] - 12;
-      way = arc(from, to, from < to ? 0.85 : 1.05);
-      write_label((from + to) / 2, top + depth_of(from, to) * (from < to ? 0.85 : 1.05) + 13, style,
-                  hop.label, out);
-    }
+    const auto style = [](std::string_view anchor) {
+      return fmt::format(R"(text-anchor="{}" font-size="11" font-weight="bold" fill="{}")", anchor,
+                         kRingColour);
+    };
+    if (hop.from < 0) return write_label(x_[hop.to] - 4, row_ - 17, style("end"), "in", out);
+    if (hop.to < 0) return write_label(x_[hop.from] - 4, row_ - 5, style("end"), "out", out);
+    const double side = x_[hop.from] < x_[hop.to] ? 1 : -1;
+    const double from = x_[hop.from] + 11 * side;
+    const double to = x_[hop.to] - 24 * side;
+    const double stretch = side > 0 ? 0.85 : 1.05;
     out << fmt::format(
         R"svg(<path class="ring" d="{}" fill="none" stroke="{}" stroke-width="2.5" marker-end="url(#arrow)"/>)svg"
         "\n",
-        way, kRingColour);
+        arc(from, to, stretch), kRingColour);
+    write_label((from + to) / 2, row_ + kBoxHeight + depth_of(from, to) * stretch + 13,
+                style("middle"), hop.label, out);
   }
 
   void write_box(int box, std::ostream& out) const {

@@ -135,7 +135,9 @@ void write_comparison(const Exploration& found, const Cluster& before, const Clu
   const auto add = [&](const std::string& label, double old_value, double new_value) {
     const double change = old_value > 0 ? 100 * (new_value / old_value - 1) : 0;
     rows.push_back({label, figure(old_value), figure(new_value),
-                    std::abs(change) < 0.5 ? "" : fmt::format("{:+.0f}%", change)});
+                    std::abs(change) < 0.5 ? ""
+                    : change < 100         ? fmt::format("{:+.0f}%", change)
+                                           : fmt::format("x{:.1f}", new_value / old_value)});
   };
   if (before.ranks() != after.ranks()) add("ranks", before.ranks(), after.ranks());
   add("rings, GB/s", before.ring.bandwidth(), after.ring.bandwidth());
@@ -162,7 +164,7 @@ void write_optimized(const Exploration& found, std::ostream& out) {
     write_entry("no gain",
                 "no rings were found that beat the library's, so the file holds its own graphs",
                 out);
-  if (std::ranges::any_of(found.cluster->plans,
+  if (std::ranges::all_of(found.cluster->plans,
                           [](const NodePlan& plan) { return plan.known.has_value(); })) {
     write_entry("measure",
                 "RCCL's figure is one it assumes, and ours fits the links, so they do not compare. "
@@ -240,7 +242,7 @@ void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
     }
     if (with_detail) {
       write_detail(found, out);
-    } else {
+    } else if (!found.before && !found.optimized) {
       write_choice_ranges(found, out);
     }
   }

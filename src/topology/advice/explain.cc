@@ -125,13 +125,18 @@ void explain_bandwidth(const Cluster& cluster, std::vector<Observation>& observa
                      library, 100 * rings / bound.bandwidth,
                      knows_links ? ". Their fullest link is " + fullest_link(slowest) : "")});
   }
-  if (cluster.ring.channels < slowest.ring.size()) {
-    observations.push_back({"search", fmt::format("only {} of {} rings are used, since {}",
-                                                  cluster.ring.channels, slowest.ring.size(),
-                                                  slowest.tree.size() == cluster.ring.channels
-                                                      ? "the search found no more trees"
-                                                      : "another node has no more")});
-  }
+  if (rings * 1.01 >= slowest.ring.bandwidth()) return;
+  const bool lacks_trees = std::ranges::any_of(cluster.plans, [&](const NodePlan& plan) {
+    return plan.tree.size() == cluster.ring.channels && plan.tree.size() < plan.ring.size();
+  });
+  observations.push_back(
+      {"search",
+       lacks_trees
+           ? fmt::format("only {} of {} rings are used, since the search found no more trees",
+                         cluster.ring.channels, slowest.ring.size())
+           : fmt::format("unlike nodes settle on the fewest channels that any has ({}) and the "
+                         "lowest speed ({:g} GB/s), which is less than each has alone",
+                         cluster.ring.channels, cluster.ring.terms.intra_bandwidth)});
 }
 
 std::string why_staged(const View& view, int gpu, int port) {

@@ -53,13 +53,21 @@ bool needs_pci(const Part& part) {
   return part.bus != kNoBus && (!part.ports.empty() || (part.gpu && part.gpu->c2c_bandwidth == 0));
 }
 
+// Old files give no PCI ids, so the GPU's model or the start of the NIC's name must agree too.
+bool are_twins(const Part& a, const Part& b) {
+  const auto model = [](const Part& part) {
+    return part.gpu ? architecture_of(*part.gpu) : part.ports.front().name.substr(0, 3);
+  };
+  return needs_pci(a) && needs_pci(b) && a.kind == b.kind && a.identity == b.identity &&
+         model(a) == model(b);
+}
+
 // What a device's link should carry: as much as its ports, or its best twin's link.
 void check_device_link(const Part& part, const std::vector<const Part*>& all, Remarks& remarks) {
   const PciLink& link = part.link;
   const PciLink* best = &link;
   for (const Part* other : all) {
-    if (other->kind == part.kind && other->identity == part.identity && needs_pci(*other) &&
-        other->link.bandwidth() > best->bandwidth()) {
+    if (are_twins(part, *other) && other->link.bandwidth() > best->bandwidth()) {
       best = &other->link;
     }
   }
@@ -82,27 +90,28 @@ void check_device_link(const Part& part, const std::vector<const Part*>& all, Re
   if (!remark.empty()) remark_on(part, "pcie", remark, remarks);
 }
 
-// Returns the fastest link of a device below `part`.
-double check_uplinks(const Part& part, Remarks& remarks) {
-  double fastest = part.gpu && needs_pci(part) ? part.link.bandwidth() : 0;
-  for (const Part& below : part.parts) fastest = std::max(fastest, check_uplinks(below, remarks));
-  if (part.kind != Part::Kind::kBridge || part.link.bandwidth() >= fastest) return fastest;
-  remarks.add(
-      "pcie", name_of(part),
-      fmt::format("the link towards the CPU is {} ({:g} GB/s), slower than a GPU's below it ({:g})",
-                  describe(part.link), part.link.bandwidth(), fastest));
-  return part.link.bandwidth();
+void check_uplinks(const Part& part, const PciLink* narrowest, Remarks& remarks) {
+  const bool is_narrowed = narrowest != nullptr && narrowest->bandwidth() < part.link.bandwidth();
+  if (is_narrowed && part.gpu && needs_pci(part)) {
+    remarks.add_for_gpu(
+        "pcie", part.gpu->rank,
+        fmt::format(
+            "the way to the CPU narrows to {} ({:g} GB/s) at a switch, from the GPU's own {:g}",
+            describe(*narrowest), narrowest->bandwidth(), part.link.bandwidth()));
+  }
+  if (part.kind == Part::Kind::kBridge && !is_narrowed) narrowest = &part.link;
+  for (const Part& below : part.parts) check_uplinks(below, narrowest, remarks);
 }
 
 void check_nic_speeds(const std::vector<const Part*>& all, Remarks& remarks) {
   for (const Part* part : all) {
     double fastest = 0;
     for (const Part* other : all) {
-      if (other->identity != part->identity || other->bus == kNoBus) continue;
+      if (!are_twins(*part, *other)) continue;
       for (const Port& port : other->ports) fastest = std::max(fastest, port.megabits);
     }
     for (const Port& port : part->ports) {
-      if (part->bus == kNoBus || port.megabits >= fastest) continue;
+      if (port.megabits >= fastest) continue;
       remarks.add("slow-nic", port.name,
                   fmt::format("{:g} Gb/s, where others of its kind have {:g}", port.megabits / 1000,
                               fastest / 1000));
@@ -197,7 +206,7 @@ std::optional<Observation> flattened_tree(const Machine& machine) {
   for (const Part& cpu : machine.cpus) {
     for (const Part& part : cpu.parts) {
       if (!part.parts.empty()) return std::nullopt;
-      if (part.kind != Part::Kind::kGpu) continue;
+      if (!part.gpu) continue;
       ++gpus;
       looks_virtual = looks_virtual && ((part.bus >> 12 & 0xff) == 0 || cpu.cpu.numa < 0);
     }
@@ -220,7 +229,7 @@ std::vector<Observation> inspect(const Machine& machine) {
   for (const Part* part : all) {
     if (needs_pci(*part)) check_device_link(*part, all, remarks);
   }
-  for (const Part& cpu : machine.cpus) check_uplinks(cpu, remarks);
+  for (const Part& cpu : machine.cpus) check_uplinks(cpu, nullptr, remarks);
   check_nic_speeds(all, remarks);
 
   std::vector<Observation> observations = remarks.observations();

@@ -82,7 +82,7 @@ class Editor {
 };
 
 double share_in(std::string_view text) {
-  const std::string_view amount = trim(text.substr(std::min(text.rfind('='), text.size() - 1) + 1));
+  const std::string_view amount = trim(text.substr(text.rfind('=') + 1));
   const double share = parse_number(amount.substr(0, amount.size() - 1)).value_or(0) / 100;
   if (!amount.ends_with('%') || !(share >= 0.01 && share <= 1)) {
     throw std::runtime_error(fmt::format(

@@ -176,8 +176,6 @@ Choice CostModel::choose(Collective collective, std::uint64_t bytes, const DataT
   }
   choice.is_possible = best.has_value();
   figures_->settle(collective, bytes, choice);
-  // A fixed rule may pick a method that the table has no figures for; the fastest time then stands.
-  if (const auto time = microseconds(collective, choice.method, bytes)) choice.microseconds = *time;
   return choice;
 }
 

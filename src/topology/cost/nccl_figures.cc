@@ -107,7 +107,7 @@ class NcclFigures : public Figures {
     const Method method = choice.method;
     choice.channels = cluster_.channels.size();
     if (method.algorithm == Algorithm::kNvls || method.algorithm == Algorithm::kNvlsTree) {
-      choice.channels = lowest_ < 100 ? 16 : nodes_ > 1 ? 32 : 24;
+      choice.channels = switch_channels();
     } else if (method.algorithm != Algorithm::kPat) {
       const std::uint64_t per_thread = bytes_per_thread(method, cluster_.ranks());
       choice.channels = channels_for(bytes, threads(method) * per_thread, choice.channels);
@@ -115,6 +115,24 @@ class NcclFigures : public Figures {
   }
 
  private:
+  int switch_channels() const {
+    if (lowest_ < 100) return 16;
+    if (nodes_ == 1) return 24;
+    if (!is_230_ || nodes_ == 2) return 32;
+    // On more nodes, NCCL 2.30 needs fewer if every GPU has a fast NIC.
+    float slowest_nic = kUnlimited;
+    int smallest_node = kMostDevices;
+    for (const NodePlan& plan : cluster_.plans) {
+      const View& view = plan.view;
+      smallest_node = std::min(smallest_node, view.size());
+      for (int gpu = 0; gpu < view.size(); ++gpu) {
+        slowest_nic =
+            std::min(slowest_nic, view.gpu_to_port[gpu][view.ports_of(gpu).front()].bandwidth);
+      }
+    }
+    return slowest_nic < 48 || (slowest_nic >= 96 && smallest_node > 8) ? 32 : 24;
+  }
+
   int threads(Method method) const {
     if (method.protocol == Protocol::kLl128) return 640;
     const bool is_slow = cluster_.ring.bandwidth() <= 12;

@@ -164,9 +164,11 @@ class RcclFigures : public Figures {
     const bool is_tuned = nodes_ > 1 && is_sliced(collective);
     const bool is_users = settings_.fewest_channels || settings_.most_channels;
     std::uint64_t per_thread = bytes_per_thread(method, ranks);
-    if (is_tuned && !is_users && method.protocol != Protocol::kSimple &&
-        tuning_.protocol_limits.front().ll_up_to > 0) {
-      per_thread = (method.protocol == Protocol::kLl ? 16 : 64) * ranks;
+    // Simple has no figure of its own; for ReduceScatter, RCCL reads the next row's, which is LL's.
+    const bool has_figure =
+        method.protocol != Protocol::kSimple || collective == Collective::kReduceScatter;
+    if (is_tuned && !is_users && has_figure && tuning_.protocol_limits.front().ll_up_to > 0) {
+      per_thread = (method.protocol == Protocol::kLl128 ? 64 : 16) * ranks;
     }
     int count = std::max(channels_for(bytes, kThreads * per_thread, all), std::min(fewest, all));
     if (is_tuned && tuning_.steps_channels) {

@@ -12,7 +12,8 @@
 namespace ringside::topology {
 namespace {
 
-constexpr int kLargestNumber = 1 << 24;
+constexpr int kLargestNumber = 1 << 30;
+constexpr int kLargestDev = 65535;
 // The libraries' bound on each kind of device; this is for all parts together.
 constexpr int kMostParts = 8 * kMostDevices;
 
@@ -102,7 +103,8 @@ class Reader {
                      integer_or(element, "subsystem_device", 0)};
     if (element.has("link_speed"))
       part.link.gigatransfers = parse_gigatransfers(element.text("link_speed"));
-    if (const int lanes = integer_or(element, "link_width", 0); lanes > 0) part.link.lanes = lanes;
+    const int lanes = element.has("link_width") ? element.integer("link_width", 0, 1024) : 0;
+    if (lanes > 0) part.link.lanes = lanes;
     for (const XmlElement& child : element.children()) {
       const std::string name = child.name();
       if (name == "pci") part.parts.push_back(read_pci(child));
@@ -122,7 +124,7 @@ class Reader {
     if (!element.has("sm") && !element.has("gcn")) return;
     if (part.gpu) element.fail("GPUs that are split among several ranks are not supported");
     Gpu& gpu = part.gpu.emplace();
-    gpu.dev = element.integer("dev", 0, kLargestNumber);
+    gpu.dev = element.integer("dev", 0, kLargestDev);
     gpu.rank = integer_or(element, "rank", -1, -1);
     gpu.sm = element.integer("sm", 1, 100'000);
     if (element.has("gcn")) gpu.gfx = architecture_named(lower_case(element.text("gcn")));
@@ -160,7 +162,7 @@ class Reader {
       if (element.name() != "net" || !element.has("dev") || integer_or(element, "net", 1) == 0)
         continue;
       Port port;
-      port.dev = element.integer("dev", 0, kLargestNumber);
+      port.dev = element.integer("dev", 0, kLargestDev);
       port.name = element.has("name") ? element.text("name") : fmt::format("net{}", port.dev);
       // A dump lists a socket interface once for each CPU whose ranks saw it.
       if (part.bus == kNoBus && !socket_names_.emplace(host_, port.name).second) continue;
@@ -181,7 +183,7 @@ class Reader {
     for (Part* part : parts_of(machine_)) {
       if (!part->gpu || part->gpu->rank >= 0) continue;
       if (ranks_.empty()) {
-        part->gpu->rank = part->host * kMostDevices + part->gpu->dev;
+        part->gpu->rank = part->host * (kLargestDev + 1) + part->gpu->dev;
       } else {
         part->gpu.reset();
       }

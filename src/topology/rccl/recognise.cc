@@ -225,9 +225,18 @@ bool has_a_nic_beside_each_gpu(const View& view) {
          std::ranges::all_of(view.port_to_gpu, has_one_beside);
 }
 
+// Eight GPUs with six peers each. This goes by the links, so it holds even with P2P off.
+bool is_chordal(const View& view) {
+  const Hardware& hardware = *view.hardware;
+  const auto is_xgmi = [&](int link) { return hardware.links[link].kind == Link::Kind::kFabric; };
+  return view.size() == 8 && std::ranges::all_of(view.gpus, [&](int gpu) {
+           return std::ranges::count_if(hardware.vertices[gpu].links, is_xgmi) == 6;
+         });
+}
+
 std::optional<Recognition> recognise_up_to_eight(const View& view, const Outline& real,
                                                  bool is_rome) {
-  if (real.size() == 8 && real.all_have_peers(6)) {
+  if (is_chordal(view)) {
     // Across nodes there is one ring per NIC, each still rated as one of six.
     const int channels = view.uses_network() ? view.ports.size() : 6;
     return Recognition{"chordal8", "chordal8", channels, 6};
