@@ -74,6 +74,11 @@ void Hardware::add_below(int above, const Part& parent, bool may_absorb) {
       add_below(above, part, false);
       continue;
     }
+    if (const int twin = switch_beside(part); twin >= 0) {
+      connect_both_ways(twin, above, Link::Kind::kPci, part.link.bandwidth());
+      add_below(twin, part, false);
+      continue;
+    }
     const Vertex::Kind kind = part.gpu             ? Vertex::Kind::kGpu
                               : part.ports.empty() ? Vertex::Kind::kBridge
                                                    : Vertex::Kind::kNic;
@@ -88,6 +93,19 @@ void Hardware::add_below(int above, const Part& parent, bool may_absorb) {
     }
     add_below(vertex, part, true);
   }
+}
+
+// The libraries also take a switch that an earlier one links to sideways for its inner level, if
+// the two look alike. They then leave its real inner level alone.
+int Hardware::switch_beside(const Part& part) const {
+  for (int vertex = 0; vertex < std::ssize(vertices); ++vertex) {
+    const Part& other = *vertices[vertex].part;
+    if (other.host == part.host && std::ranges::count(other.sideways, part.bus) > 0 &&
+        are_one_switch(other.identity, part.identity)) {
+      return vertex;
+    }
+  }
+  return -1;
 }
 
 void Hardware::add_gpu_links(int gpu_vertex) {

@@ -58,6 +58,7 @@ class Hardware {
  private:
   int add_vertex(Vertex::Kind kind, const Part* part, const Port* port = nullptr);
   void add_below(int above, const Part& parent, bool may_absorb);
+  int switch_beside(const Part& part) const;
   void add_gpu_links(int gpu_vertex);
   void connect(int from, int to, Link::Kind kind, float bandwidth);
   void connect_both_ways(int a, int b, Link::Kind kind, float bandwidth);

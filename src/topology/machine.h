@@ -28,8 +28,6 @@ struct PciIdentity {
   bool operator==(const PciIdentity&) const = default;
 };
 
-inline constexpr int kMi300aDevice = 0x74a0;
-
 // A part's link towards its CPU.
 struct PciLink {
   double gigatransfers = 8;

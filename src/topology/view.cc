@@ -90,6 +90,11 @@ GpuDirect View::gpu_direct(int gpu, int port, bool is_sending) const {
   return distance <= gpu_direct_level(gpu, port) ? GpuDirect::kOn : GpuDirect::kTooFar;
 }
 
+PathType View::entry_type(int port, int gpu) const {
+  const PathType out = gpu_to_port[gpu][port].type;
+  return out == PathType::kPxb ? out : port_to_gpu[port][gpu].type;
+}
+
 bool View::are_one_port(int a, int b) const {
   return port(a).guid == port(b).guid && port(a).number == port(b).number &&
          port_part(a).host == port_part(b).host;

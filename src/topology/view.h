@@ -67,6 +67,8 @@ struct View {
   int owner_of(int port) const;
   GpuDirect gpu_direct(int gpu, int port, bool is_sending) const;
   PathType gpu_direct_level(int gpu, int port) const;
+  // Of a port's path to a GPU. RCCL may shorten a path in the other direction only.
+  PathType entry_type(int port, int gpu) const;
   bool are_one_port(int a, int b) const;
 
   // The orders in which people, and our output, list them.

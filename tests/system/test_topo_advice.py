@@ -18,7 +18,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 def test_it_names_what_limits_bandwidth():
     assert "384 GB/s, since all cross PCIe out of mlx5_0" in said(predict(*H100), "limit")
-    assert "the wire of mlx5_0" in said(predict("--machine", "mi300a", "--nodes", 2), "limit")
+    assert "the wire of cxi0" in said(predict("--machine", "mi300a", "--nodes", 2), "limit")
     limit = said(predict("--machine", "h100", "--slow", "gpu3-switch=50%"), "limit")
     assert "185.4 GB/s, since all cross NVLink from the NVSwitch to GPU 3" in limit
 
@@ -64,7 +64,11 @@ def test_it_says_what_is_wrong(job, change, kind, words):
 def test_it_says_why_gpu_direct_is_off(tmp_path):
     file = dump(tmp_path, "h100")
     file.write_text(re.sub(r'(name="mlx5_2".*)gdr="1"', r'\1gdr="0"', file.read_text()))
-    assert "GPU 2 with mlx5_2: GPUDirect is off, since the NIC does not offer it" in said(
+    assert "mlx5_2: the NIC does not offer GPUDirect" in said(
+        predict(file, "--nodes", 2), "no-gpu-direct"
+    )
+    file.write_text(file.read_text().replace('gdr="1" />', 'gdr="0" />'))
+    assert "GPUDirect is off, since the NIC does not offer it" in said(
         predict(file, "--nodes", 2), "no-gpu-direct"
     )
     too_far = predict(*H100, env={"NCCL_NET_GDR_LEVEL": "LOC"})

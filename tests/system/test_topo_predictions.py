@@ -58,7 +58,7 @@ def test_the_switch_reduces_only_types_that_it_knows():
 def test_one_gpu_to_a_node_gathers_with_pat():
     others = [word for gpu in range(1, 8) for word in ("--remove", f"gpu{gpu}")]
     prediction = predict("--machine", "h100", "--nodes", 16, *others)
-    assert method(prediction, "AllGather", 64 * MIB) == ("PAT", "Simple")
+    assert method(prediction, "AllGather", 4 * MIB) == ("PAT", "Simple")
 
 
 def test_rccl_gathers_small_buffers_directly_and_says_whose_rings_these_are():

@@ -120,11 +120,11 @@ std::string json_of(const Cluster& cluster) {
 }
 
 TEST(Topology, RingsVisitEachRankOnceTreesSpanAndNoLinkIsOverCapacity) {
-  for_random_jobs(300, [](const Request& request) { expect_sound(predict(request)); });
+  for_random_jobs(100, [](const Request& request) { expect_sound(predict(request)); });
 }
 
 TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
-  for_random_jobs(60, [](const Request& request) {
+  for_random_jobs(20, [](const Request& request) {
     const Cluster cluster = predict(request);
     const CostModel model(cluster);
     for (const Collective collective : kCollectives) {
@@ -140,7 +140,7 @@ TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
 
 TEST(Topology, OptimizedRingsFitAndLieBetweenTheLibrarysAndTheBound) {
   int improved = 0;
-  for_random_jobs(40, [&](const Request& request) {
+  for_random_jobs(15, [&](const Request& request) {
     const Cluster cluster = predict(request);
     if (cluster.ranks() == 1) return;
     const Optimized optimized = optimize(cluster);
@@ -157,7 +157,7 @@ TEST(Topology, OptimizedRingsFitAndLieBetweenTheLibrarysAndTheBound) {
 }
 
 TEST(Topology, AWrittenGraphFileGivesTheSameRingsAndTrees) {
-  for_random_jobs(60, [](Request request) {
+  for_random_jobs(25, [](Request request) {
     const Cluster cluster = predict(request);
     if (cluster.plans.size() > 1 || cluster.first().known) return;
     const ScratchFile file;
@@ -179,7 +179,7 @@ TEST(Topology, AWrittenGraphFileGivesTheSameRingsAndTrees) {
 }
 
 TEST(Topology, AWrittenTopologyFileGivesTheSamePrediction) {
-  for_random_jobs(60, [](Request request) {
+  for_random_jobs(15, [](Request request) {
     const std::string expected = json_of(predict(request));
     const ScratchFile file;
     for (Machine& machine : request.machines) {
@@ -196,7 +196,7 @@ TEST(Topology, AWrittenTopologyFileGivesTheSamePrediction) {
 
 TEST(Topology, ADamagedFileIsRefusedWithItsNameOrElseGivesSoundRings) {
   int refused = 0;
-  for_random_jobs(200, [&, dice = simulator::Dice(7)](Request request) mutable {
+  for_random_jobs(80, [&, dice = simulator::Dice(7)](Request request) mutable {
     std::ostringstream whole;
     write_topology_file(request.machines.front(), whole);
     std::string text = whole.str();

@@ -5,11 +5,14 @@
 namespace ringside::topology {
 namespace {
 
-// HTML-like labels give no meaning to backslashes, as quoted ones do.
 std::string label(std::string_view first, std::string_view second = "") {
   if (first.empty()) return "\"\"";
-  return fmt::format("<{}{}{}>", escape_xml(first), second.empty() ? "" : "<br/>",
-                     escape_xml(second));
+  std::string text;
+  for (const char letter :
+       escape_xml(first) + (second.empty() ? "" : "<br/>") + escape_xml(second)) {
+    text.append(letter == '\\' ? 2 : 1, letter);
+  }
+  return "<" + text + ">";
 }
 
 std::string id_of(int box) { return box < 0 ? "elsewhere" : fmt::format("n{}", box); }

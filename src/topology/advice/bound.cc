@@ -62,17 +62,15 @@ class FlowNetwork {
 
 std::vector<int> links_within(const View& view, Reach reach) {
   std::vector<bool> is_used(view.hardware->links.size());
-  const auto mark = [&](const Table<Path>& paths, PathType farthest) {
-    for (const std::vector<Path>& row : paths) {
-      for (const Path& path : row) {
-        for (const int link : path.links) is_used[link] = is_used[link] || path.type <= farthest;
-      }
-    }
+  const auto mark = [&](const Path& path, bool is_allowed) {
+    for (const int link : path.links) is_used[link] = is_used[link] || is_allowed;
   };
-  mark(view.gpu_to_gpu, reach.intra);
-  if (view.uses_network()) {
-    mark(view.gpu_to_port, reach.inter);
-    mark(view.port_to_gpu, reach.inter);
+  for (int gpu = 0; gpu < view.size(); ++gpu) {
+    for (const Path& path : view.gpu_to_gpu[gpu]) mark(path, path.type <= reach.intra);
+    for (int port = 0; view.uses_network() && port < std::ssize(view.ports); ++port) {
+      mark(view.gpu_to_port[gpu][port], view.gpu_to_port[gpu][port].type <= reach.inter);
+      mark(view.port_to_gpu[port][gpu], view.entry_type(port, gpu) <= reach.inter);
+    }
   }
   std::vector<int> links;
   for (std::size_t link = 0; link < is_used.size(); ++link) {

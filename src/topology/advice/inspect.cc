@@ -103,14 +103,22 @@ void check_uplinks(const Part& part, const PciLink* narrowest, Remarks& remarks)
   for (const Part& below : part.parts) check_uplinks(below, narrowest, remarks);
 }
 
-void check_nic_speeds(const std::vector<const Part*>& all, Remarks& remarks) {
+void check_ports(const std::vector<const Part*>& all, Remarks& remarks) {
   for (const Part* part : all) {
     double fastest = 0;
+    bool has_gpu_direct = false;
     for (const Part* other : all) {
       if (!are_twins(*part, *other)) continue;
-      for (const Port& port : other->ports) fastest = std::max(fastest, port.megabits);
+      for (const Port& port : other->ports) {
+        fastest = std::max(fastest, port.megabits);
+        has_gpu_direct = has_gpu_direct || port.gpu_direct;
+      }
     }
     for (const Port& port : part->ports) {
+      if (has_gpu_direct && !port.gpu_direct) {
+        remarks.add("no-gpu-direct", port.name,
+                    "the NIC does not offer GPUDirect, where others of its kind do");
+      }
       if (port.megabits >= fastest) continue;
       remarks.add("slow-nic", port.name,
                   fmt::format("{:g} Gb/s, where others of its kind have {:g}", port.megabits / 1000,
@@ -123,7 +131,8 @@ class FabricCheck {
  public:
   FabricCheck(const Machine& machine, Remarks& remarks)
       : gpus_(gpus_of(machine)),
-        word_(has_amd_gpus(machine) ? "xGMI link" : "NVLink"),
+        has_amd_gpus_(has_amd_gpus(machine)),
+        word_(has_amd_gpus_ ? "xGMI link" : "NVLink"),
         remarks_(remarks),
         between_(gpus_.size(), std::vector<double>(gpus_.size())),
         totals_(gpus_.size()) {
@@ -184,7 +193,8 @@ class FabricCheck {
   // The two dies of an MI250X differ by one link, so half of the GPUs may have fewer.
   void check_totals() {
     const double most = *std::ranges::max_element(totals_);
-    const bool are_few = 2 * std::ranges::count(totals_, most) > std::ssize(totals_);
+    const bool are_few =
+        !has_amd_gpus_ || 2 * std::ranges::count(totals_, most) > std::ssize(totals_);
     for (int rank = 0; rank < std::ssize(gpus_); ++rank) {
       if (totals_[rank] < most && (are_few || most - totals_[rank] > 1 || totals_[rank] == 0)) {
         say(rank, fmt::format("{:g} {}s, where other GPUs have {:g}", totals_[rank], word_, most));
@@ -193,6 +203,7 @@ class FabricCheck {
   }
 
   std::vector<const Part*> gpus_;
+  bool has_amd_gpus_;
   std::string_view word_;
   Remarks& remarks_;
   Table<double> between_;
@@ -230,7 +241,7 @@ std::vector<Observation> inspect(const Machine& machine) {
     if (needs_pci(*part)) check_device_link(*part, all, remarks);
   }
   for (const Part& cpu : machine.cpus) check_uplinks(cpu, nullptr, remarks);
-  check_nic_speeds(all, remarks);
+  check_ports(all, remarks);
 
   std::vector<Observation> observations = remarks.observations();
   if (const auto flat = flattened_tree(machine)) observations.push_back(*flat);

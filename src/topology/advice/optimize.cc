@@ -170,9 +170,8 @@ Graph rated(const View& view, Pattern pattern, const std::vector<Channel>& chann
     terms.same_channels = terms.same_channels && gpus == channels.front().gpus;
     if (!view.uses_network()) continue;
     const int sender = pattern == Pattern::kRing ? gpus.back() : gpus.front();
-    terms.inter_type =
-        std::max({terms.inter_type, view.port_to_gpu[channel.entry][gpus.front()].type,
-                  view.gpu_to_port[sender][channel.exit].type});
+    terms.inter_type = std::max({terms.inter_type, view.entry_type(channel.entry, gpus.front()),
+                                 view.gpu_to_port[sender][channel.exit].type});
     graph.nic_latency = std::max<float>(graph.nic_latency, view.port(channel.entry).latency);
   }
   // Rounded down to what a file's few digits keep.

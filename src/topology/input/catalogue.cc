@@ -134,12 +134,9 @@ Machine mi250x() {
 }
 
 Machine mi300a() {
-  Machine machine =
-      Builder({kMi300aCores, 4, 1, false, 1, 1, kPcie5, "cxi", 200}, amd("gfx942", 228)).build();
-  for (Part* part : parts_of(machine)) {
-    if (part->gpu) part->identity = {.vendor = 0x1002, .device = kMi300aDevice};
-  }
-  return with_links(machine, [](int, int) { return 2; });
+  return with_links(
+      Builder({kMi300aCores, 4, 1, false, 1, 1, kPcie5, "cxi", 200}, amd("gfx942", 228)).build(),
+      [](int, int) { return 2; });
 }
 
 Machine gb200() {

@@ -12,9 +12,8 @@ namespace {
 constexpr int kMostAcrossNodes = 64;
 constexpr int kMostBeforeMi300 = 32;
 
-bool is_mi300a(const View& view) {
-  return is_gfx942(view) && view.gpu_part(0).identity.device == kMi300aDevice;
-}
+// RCCL asks the driver; of the MI300s only this one has 228 compute units.
+bool is_mi300a(const View& view) { return is_gfx942(view) && view.gpu(0).sm == 228; }
 
 int copies_wanted(const NodePlan& plan, int ranks) {
   const View& view = plan.view;
@@ -58,9 +57,8 @@ ChannelCounts channel_counts(const Cluster& cluster) {
 
 int tuning_index(const NodePlan& plan) {
   if (plan.known && plan.known->options.tuning) return *plan.known->options.tuning;
-  const std::string& gfx = plan.view.gpu(0).gfx;
   if (is_mi3xx(plan.view)) return is_gfx942(plan.view) ? 5 : 6;
-  return gfx.starts_with("gfx1200") || gfx.starts_with("gfx1201") ? 7 : 0;
+  return is_gfx120x(plan.view) ? 7 : 0;
 }
 
 int peer_channels(const Cluster& cluster) {

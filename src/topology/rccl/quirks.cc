@@ -40,6 +40,8 @@ bool is_gfx942(const View& view) { return view.gpu(0).gfx.starts_with("gfx942");
 
 bool is_gfx950(const View& view) { return view.gpu(0).gfx.starts_with("gfx950"); }
 
+bool is_gfx120x(const View& view) { return view.gpu(0).gfx.starts_with("gfx120"); }
+
 bool is_rome_or_milan(const Cpu& cpu) {
   return cpu.maker == CpuMaker::kAmd &&
          ((cpu.family == 143 && cpu.model >= 49) || cpu.family == 175);

@@ -12,9 +12,12 @@ bool is_gfx942(const View& view);
 bool is_gfx950(const View& view);
 inline bool is_mi3xx(const View& view) { return is_gfx942(view) || is_gfx950(view); }
 
-// topo_expl starts up differently from the library. For older GPUs we follow topo_expl, whose
-// answers are the only ones there are to check against.
-inline bool follows_topo_expl(const View& view) { return !is_mi3xx(view); }
+// Radeon's RDNA 4.
+bool is_gfx120x(const View& view);
+
+// topo_expl starts up differently from the library. For GPUs that have no cost figures of their own
+// we follow topo_expl, whose answers are the only ones there are to check against.
+inline bool follows_topo_expl(const View& view) { return !is_mi3xx(view) && !is_gfx120x(view); }
 
 bool is_rome_or_milan(const Cpu& cpu);
 

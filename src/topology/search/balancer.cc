@@ -108,16 +108,16 @@ std::vector<Channel> Balancer::channels() const {
 bool Balancer::lay(Ring& ring, int steps) {
   const int count = view_.size();
   const bool is_mirrored = ends_ == Ends::kMirrored;
-  const auto cost_of = [&](const Path& path, const Path& back, const Demand& demand,
+  const auto cost_of = [&](PathType type, PathType back, const Demand& demand,
                            const Demand& demand_back, PathType reach) {
-    const bool is_allowed = path.type <= reach && (!is_mirrored || back.type <= reach);
+    const bool is_allowed = type <= reach && (!is_mirrored || back <= reach);
     return is_allowed ? price(demand, demand_back) : kNoWay;
   };
   Table<double> cost(count, std::vector(count, kNoWay));
   for (int a = 0; a < count; ++a) {
     for (int b = 0; b < count; ++b) {
       if (a == b) continue;
-      cost[a][b] = cost_of(view_.gpu_to_gpu[a][b], view_.gpu_to_gpu[b][a],
+      cost[a][b] = cost_of(view_.gpu_to_gpu[a][b].type, view_.gpu_to_gpu[b][a].type,
                            demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a], reach_.intra);
     }
   }
@@ -132,8 +132,8 @@ bool Balancer::lay(Ring& ring, int steps) {
   std::vector<End> exits;
   for (int port = 0; view_.uses_network() && port < std::ssize(view_.ports); ++port) {
     for (int gpu = 0; gpu < count; ++gpu) {
-      const Path& in = view_.port_to_gpu[port][gpu];
-      const Path& out = view_.gpu_to_port[gpu][port];
+      const PathType in = view_.entry_type(port, gpu);
+      const PathType out = view_.gpu_to_port[gpu][port].type;
       const Demand& inward = demands_.port_to_gpu[port][gpu];
       const Demand& outward = demands_.gpu_to_port[gpu][port];
       const End entry{gpu, port, cost_of(in, out, inward, outward, reach_.inter)};
