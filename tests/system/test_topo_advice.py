@@ -197,6 +197,15 @@ def test_the_svg_shows_the_node_the_chosen_ring_and_a_chart(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
+@pytest.mark.parametrize("machine", ["mi250x", "mi300x", "dgx-a100", "gb200"])
+def test_graphviz_draws_the_node_without_complaint(tmp_path, machine):
+    output_of("--machine", machine, "--nodes", 2, "--dot", tmp_path / "node.dot")
+    drawn = execute("dot", "-Tsvg", tmp_path / "node.dot")
+    assert (drawn.returncode, drawn.stderr) == (0, "")
+    assert {"GPU 3", "other hosts"} <= set(ElementTree.fromstring(drawn.stdout).itertext())
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_names_from_a_file_stay_text_in_every_output(tmp_path):
     node = dump(tmp_path, "pcie")
     name = "&lt;b&gt;&quot;\\N&#27;[2J"

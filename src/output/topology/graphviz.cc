@@ -21,29 +21,26 @@ std::string id_of(int box) { return box < 0 ? "elsewhere" : fmt::format("n{}", b
 
 void write_graphviz(const Exploration& found, std::ostream& out) {
   const Drawing drawing = draw(found);
-  out << fmt::format("digraph topology {{\n  label={}; labelloc=t; fontname=Helvetica;\n",
-                     label(drawing.title, drawing.ring_title))
+  out << fmt::format(
+             "digraph topology {{\n  label={}; labelloc=t; ranksep=1.2; fontname=Helvetica;\n",
+             label(drawing.title, drawing.ring_title))
       << "  node [shape=box, style=\"rounded,filled\", fontname=Helvetica];\n"
       << "  edge [dir=none, color=gray50, fontname=Helvetica, fontsize=10];\n";
   bool has_switch = false;
-  std::string devices;
   for (int index = 0; index < std::ssize(drawing.boxes); ++index) {
     const Drawing::Box& box = drawing.boxes[index];
     out << fmt::format("  n{} [label={}, fillcolor=\"{}\"];\n", index, label(box.name, box.note),
                        fill_of(box.kind));
     if (box.parent >= 0)
       out << fmt::format("  n{} -> n{} [label={}];\n", box.parent, index, label(box.uplink));
-    if (box.kind == Part::Kind::kGpu || box.kind == Part::Kind::kNic)
-      devices += fmt::format("; n{}", index);
     if (box.links_to_switch == 0) continue;
     has_switch = true;
     out << fmt::format("  n{} -> nvswitch [label=\"{:g}x\", color=\"{}\"];\n", index,
                        box.links_to_switch, kFabricColour);
   }
-  out << "  {rank=same" << devices << "}\n";
   if (has_switch) out << "  nvswitch [label=NVSwitch, fillcolor=white];\n";
   for (const auto& [a, b, count] : drawing.fabric_lines) {
-    out << fmt::format("  n{}:s -> n{}:s [color=\"{}\", penwidth={:g}, constraint=false];\n", a, b,
+    out << fmt::format("  n{} -> n{} [color=\"{}\", penwidth={:g}, constraint=false];\n", a, b,
                        kFabricColour, std::min(count, 4.0));
   }
   bool leaves_host = false;

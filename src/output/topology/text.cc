@@ -161,9 +161,9 @@ void write_optimized(const Exploration& found, std::ostream& out) {
                    {"modelled", std::string(cluster.rules().name), "optimized"}, out);
   out << '\n';
   if (!is_ours)
-    write_entry("no gain",
-                "no rings were found that beat the library's, so the file holds its own graphs",
-                out);
+    write_entry(
+        "no gain",
+        "no rings were found that beat the library's by 5%, so the file holds its own graphs", out);
   if (std::ranges::all_of(found.cluster->plans,
                           [](const NodePlan& plan) { return plan.known.has_value(); })) {
     write_entry("measure",

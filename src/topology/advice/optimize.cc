@@ -21,6 +21,9 @@ constexpr double kMargin = 1.005;
 // bound, and taken only for this gain.
 constexpr double kEnoughOfBound = 0.85;
 constexpr double kWorthFartherPaths = 1.05;
+// Nor is a smaller gain over the library worth leaving its tested graphs.
+constexpr double kWorthAFile = 1.05;
+// For eight GPUs. A round takes longer with more, so there are fewer.
 constexpr int kRoundsPerNewRing = 8;
 constexpr int kRoundsToPolish = 300;
 constexpr std::size_t kCountsPolished = 8;
@@ -106,9 +109,12 @@ class NodeOptimizer {
     return best;
   }
 
-  static Rings polished(Balancer balancer, Ends ends, double enough) {
+  int scaled(int rounds) const { return rounds / std::max(1, view_.size() * view_.size() / 128); }
+
+  Rings polished(Balancer balancer, Ends ends, double enough) const {
     Rings best{balancer.channels(), balancer.bandwidth(), ends};
-    for (int round = 0; round < kRoundsToPolish && best.bandwidth * kMargin < enough; ++round) {
+    for (int round = 0; round < scaled(kRoundsToPolish) && best.bandwidth * kMargin < enough;
+         ++round) {
       balancer.rebalance(1);
       if (balancer.bandwidth() > best.bandwidth)
         best = {balancer.channels(), balancer.bandwidth(), ends};
@@ -122,7 +128,7 @@ class NodeOptimizer {
     std::list<Balancer> layouts;
     Balancer growing(view_, demands_, reach, ends);
     while (growing.add() && std::ssize(growing.channels()) <= most_channels(view_)) {
-      growing.rebalance(kRoundsPerNewRing);
+      growing.rebalance(scaled(kRoundsPerNewRing));
       layouts.push_back(growing);
     }
     const double per_channel = most_per_channel(view_);
@@ -250,7 +256,8 @@ Optimized optimize(const Cluster& cluster) {
   }
   Optimized result{with_our_rings(cluster), true};
   const bool is_library_sound = std::ranges::all_of(cluster.plans, respects_capacity);
-  if (is_library_sound && result.cluster.ring.bandwidth() <= cluster.ring.bandwidth() * kMargin) {
+  if (is_library_sound &&
+      result.cluster.ring.bandwidth() <= cluster.ring.bandwidth() * kWorthAFile) {
     result = {cluster, false};
   }
   if (result.cluster.plans.empty())

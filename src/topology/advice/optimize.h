@@ -8,7 +8,7 @@ namespace ringside::topology {
 inline constexpr int kMostGpusToOptimize = 128;
 
 struct Optimized {
-  // The job as it would run with the graphs in a file. If ours are no better, they are the
+  // The job as it would run with the graphs in a file. If ours are not clearly better, they are the
   // library's.
   Cluster cluster;
   bool is_ours = false;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "support/text.h"
@@ -129,8 +130,17 @@ Machine mi250x() {
            : is_among("02 13 15 37 46 57") ? 1
                                            : 0;
   };
-  return with_links(
-      Builder({kTrento, 4, 1, true, 2, 1, kPcie4, "cxi", 200}, amd("gfx90a", 110)).build(), links);
+  // RCCL knows the node by its NUMA nodes and bus ids, so these are as Frontier has them.
+  constexpr std::array kNuma = {3, 1, 0, 2};
+  constexpr std::array<BusId, 3> kFirstBuses = {0xc1000, 0xc6000, 0xc5000};
+  Machine machine =
+      Builder({kTrento, 4, 1, false, 2, 1, kPcie4, "cxi", 200}, amd("gfx90a", 110)).build();
+  for (int package = 0; package < 4; ++package) {
+    Part& cpu = machine.cpus[package];
+    cpu.cpu.numa = kNuma[package];
+    for (int part = 0; part < 3; ++part) cpu.parts[part].bus = kFirstBuses[part] + package * 0x8000;
+  }
+  return with_links(machine, links);
 }
 
 Machine mi300a() {

@@ -1,4 +1,4 @@
-// Typical nodes, described from their makers' published specifications. Bus ids are made up.
+// Typical nodes, described from their makers' published specifications. Most bus ids are made up.
 #pragma once
 
 #include <string_view>
