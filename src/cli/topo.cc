@@ -24,26 +24,30 @@ Variables environment() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
+    if (equals != std::string_view::npos) {
       variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
   }
   return variables;
 }
 
 Request read_request(const TopoOptions& options) {
   Request request;
-  for (const std::string& file : options.files)
+  for (const std::string& file : options.files) {
     request.machines.push_back(read_topology_file(file));
+  }
   if (request.machines.empty()) {
     request.machines.push_back(options.machine.empty() ? read_this_machine()
                                                        : catalogue_machine(options.machine));
   }
   const int kinds = request.machines.size();
   const int hosts = options.nodes > 0 ? options.nodes : kinds;
-  if (hosts < kinds)
+  if (hosts < kinds) {
     throw std::runtime_error(fmt::format("--nodes {} is fewer than the {} files", hosts, kinds));
-  for (int host = 0; host < hosts; ++host)
+  }
+  for (int host = 0; host < hosts; ++host) {
     request.machine_of_host.push_back(std::min(host, kinds - 1));
+  }
   request.hosts_per_domain = options.domain_nodes > 0 ? options.domain_nodes
                              : options.mnnvl          ? hosts
                                                       : 1;
@@ -60,8 +64,9 @@ Request read_request(const TopoOptions& options) {
 std::optional<Request> changed_request(Request request, const TopoOptions& options) {
   const Changes changes{options.removed, options.slowed};
   if (changes.empty() && options.compare.empty()) {
-    if (options.on_node >= 0)
+    if (options.on_node >= 0) {
       throw std::runtime_error("--on-node needs --remove, --slow or --compare");
+    }
     return std::nullopt;
   }
   const auto changed = [&](const Machine& machine) {
@@ -120,8 +125,9 @@ std::vector<std::string> write_graphs(const Cluster& cluster, const std::string&
   std::vector<std::string> paths;
   for (const NodePlan& plan : cluster.plans) {
     std::filesystem::path own = path;
-    if (cluster.plans.size() > 1)
+    if (cluster.plans.size() > 1) {
       own.replace_extension(fmt::format("{}{}", paths.size(), own.extension().string()));
+    }
     paths.push_back(own);
     files.write(own, [&](std::ostream& out) {
       write_graph_file(plan.view, {&plan.ring, &plan.tree, &plan.nvls}, out);
@@ -156,15 +162,17 @@ Exploration explore(const TopoOptions& options) {
 
 void run_topo(const TopoOptions& options) {
   if (options.list_machines) {
-    for (const CatalogueEntry& entry : catalogue())
+    for (const CatalogueEntry& entry : catalogue()) {
       fmt::print("{:10}{}\n", entry.name, entry.summary);
+    }
     return;
   }
   Exploration found = explore(options);
   Files files(options);
   if (found.cluster) files.protect(found.cluster->context->settings.graph_file);
-  if (found.optimized)
+  if (found.optimized) {
     found.graph_files = write_graphs(found.optimized->cluster, options.output, files);
+  }
   if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, files);
   files.write(options.dump_topology,
               [&](std::ostream& out) { write_topology_file(found.machine, out); });

@@ -41,15 +41,17 @@ std::optional<double> parse_number(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   std::string result(text);
-  for (char& letter : result)
+  for (char& letter : result) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
   return result;
 }
 
 std::string upper_case(std::string_view text) {
   std::string result(text);
-  for (char& letter : result)
+  for (char& letter : result) {
     letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  }
   return result;
 }
 

@@ -69,8 +69,9 @@ Parent parent_in_second_tree(int node, int count) {
   const bool is_shifted = count % 2 == 1;
   Parent parent =
       parent_in_first_tree(is_shifted ? (node + count - 1) % count : count - 1 - node, count);
-  if (parent.node >= 0)
+  if (parent.node >= 0) {
     parent.node = is_shifted ? (parent.node + 1) % count : count - 1 - parent.node;
+  }
   return parent;
 }
 
@@ -105,8 +106,8 @@ std::vector<Edge> ring_edges(const Cluster& cluster, int channel) {
     const Edge::End next = Stretch(cluster, (node + 1) % count, &NodePlan::ring, index).at(0);
     edges.push_back(count == 1 ? inside_node(last, next) : Edge{last, next, Transport::kNet});
   }
-  std::ranges::rotate(
-      edges, std::ranges::find_if(edges, [](const Edge& edge) { return edge.from.rank == 0; }));
+  const auto is_first = [](const Edge& edge) { return edge.from.rank == 0; };
+  std::rotate(edges.begin(), std::ranges::find_if(edges, is_first), edges.end());
   return edges;
 }
 

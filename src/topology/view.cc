@@ -14,8 +14,9 @@ namespace {
 int spread(unsigned number, unsigned count) {
   if (!std::has_single_bit(count)) return number % count;
   unsigned reversed = 0;
-  for (unsigned left = count; left > 1; left /= 2, number /= 2)
+  for (unsigned left = count; left > 1; left /= 2, number /= 2) {
     reversed = reversed * 2 + number % 2;
+  }
   return reversed;
 }
 

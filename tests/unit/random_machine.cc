@@ -70,9 +70,10 @@ class MachineMaker {
     const bool has_switch = gpu_.gfx.empty() && dice_.between(0, 2) == 0;
     const int percent_linked = has_switch ? 0 : pick(dice_, {0, 40, 90, 100});
     for (Part* a : gpus) {
-      if (has_switch)
+      if (has_switch) {
         a->gpu->fabric.push_back(
             {FabricLink::Target::kSwitch, kNoBus, pick(dice_, {12.0, 18.0, 18.0})});
+      }
       for (Part* b : gpus) {
         if (a->bus >= b->bus || dice_.between(0, 99) >= percent_linked) continue;
         const double count = percent_linked > 50 ? 1 : dice_.between(1, 4);

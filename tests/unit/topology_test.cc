@@ -80,12 +80,14 @@ void expect_within_capacity(const View& view, const Graph& graph) {
          terms.inter_bandwidth);
     const int last = terms.pattern == Pattern::kRing ? gpus.back() : gpus.front();
     const int other = terms.pattern == Pattern::kBalancedTree ? gpus[1] : last;
-    for (const int gpu : {last, other})
+    for (const int gpu : {last, other}) {
       send(view.gpu_to_port[gpu][exit], view.gpus[gpu], view.ports[exit],
            terms.inter_bandwidth / 2);
+    }
   }
-  for (std::size_t link = 0; link < links.size(); ++link)
+  for (std::size_t link = 0; link < links.size(); ++link) {
     EXPECT_LE(loads[link], links[link].bandwidth * 1.0001);
+  }
 }
 
 void expect_sound(const Cluster& cluster) {
@@ -97,8 +99,9 @@ void expect_sound(const Cluster& cluster) {
   for (const NodePlan& plan : cluster.plans) {
     for (const Graph* graph : {&plan.ring, &plan.tree}) {
       // RCCL's tables and the fallback assume their figures.
-      if (graph->source == Graph::Source::kTable || graph->source == Graph::Source::kFallback)
+      if (graph->source == Graph::Source::kTable || graph->source == Graph::Source::kFallback) {
         continue;
+      }
       expect_within_capacity(plan.view, *graph);
     }
   }

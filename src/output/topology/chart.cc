@@ -34,12 +34,14 @@ std::vector<Series> all_series(const Exploration& found) {
   const Cluster& cluster = *found.cluster;
   std::vector<Series> all = {
       series_of(found, cluster, Collective::kAllReduce, "AllReduce", "#0072b2")};
-  if (found.before)
+  if (found.before) {
     all.push_back(series_of(found, *found.before, Collective::kAllReduce, "AllReduce, before",
                             "#555c66", true));
-  if (found.optimized)
+  }
+  if (found.optimized) {
     all.push_back(series_of(found, found.shown(), Collective::kAllReduce, "AllReduce, optimized",
                             kRingColour));
+  }
   if (all.size() > 1) return all;
   // The second of each pair is often the same as the first, and is dashed to show both.
   all.push_back(series_of(found, cluster, Collective::kAllGather, "AllGather", "#009e73"));
@@ -99,8 +101,9 @@ void write_chart(const Exploration& found, double width, double height, std::ost
         fmt::format(R"(fill="none" stroke="{}" stroke-width="2"{})", series.colour,
                     series.is_dashed ? R"( stroke-dasharray="4 4")" : "");
     out << "<polyline points=\"";
-    for (std::size_t size = 0; size < sizes.size(); ++size)
+    for (std::size_t size = 0; size < sizes.size(); ++size) {
       out << fmt::format("{:.1f},{:.1f} ", x_of(size), y_of(series.bandwidths[size]));
+    }
     out << fmt::format(
         R"(" {0}/><path d="M{1:.1f} {2:.1f}h24" {0}/><text x="{3:.1f}" y="{4:.1f}">{5}</text>)"
         "\n",

@@ -28,8 +28,9 @@ inline void write_columns(std::vector<Row> rows, std::ostream& out) {
   out << '\n';
   for (const Row& row : rows) {
     std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column)
+    for (std::size_t column = 0; column < row.size(); ++column) {
       line += fmt::format("  {:{}}", row[column], widths[column]);
+    }
     out << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
   }
 }

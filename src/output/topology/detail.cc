@@ -6,10 +6,12 @@ namespace {
 
 void add_part_rows(const Part& part, int depth, std::vector<Row>& rows) {
   Row row = {std::string(2 * depth, ' ') + name_of(part)};
-  if (part.bus != kNoBus)
+  if (part.bus != kNoBus) {
     row.push_back(fmt::format("{}, {} GB/s", describe(part.link), figure(part.link.bandwidth())));
-  if (part.gpu)
+  }
+  if (part.gpu) {
     row.push_back(fmt::format("{}, {}", describe_bus_id(part.bus), architecture_of(*part.gpu)));
+  }
   if (!part.ports.empty()) {
     row.resize(2);
     row.push_back(fmt::format("{}{:g} Gb/s",
@@ -49,9 +51,10 @@ void write_channels(const NodePlan& plan, std::ostream& out) {
   for (int index = 0; index < std::max({plan.ring.size(), plan.tree.size(), plan.nvls.size()});
        ++index) {
     rows.push_back({std::to_string(index)});
-    for (const Graph* graph : graphs)
+    for (const Graph* graph : graphs) {
       rows.back().push_back(index < graph->size() ? describe(plan.view, graph->channels[index])
                                                   : "");
+    }
   }
   write_columns(rows, out);
 }
@@ -59,8 +62,9 @@ void write_channels(const NodePlan& plan, std::ostream& out) {
 void write_connections(const Cluster& cluster, int channel, std::ostream& out) {
   std::vector<Row> rows = {{"rank", fmt::format("next in ring {}", channel), "by",
                             fmt::format("parent in tree {}", channel), "by"}};
-  for (int rank = 0; rank < cluster.ranks(); ++rank)
+  for (int rank = 0; rank < cluster.ranks(); ++rank) {
     rows.push_back({std::to_string(rank), "", "", "root", ""});
+  }
   const auto fill = [&](const std::vector<Edge>& edges, int column) {
     for (const Edge& edge : edges) {
       rows[edge.from.rank + 1][column] = std::to_string(edge.to.rank);
@@ -115,7 +119,7 @@ void write_choices(const Exploration& found, const CostModel& model, std::ostrea
 std::string describe(const View& view, const Channel& channel) {
   std::vector<int> ranks(channel.gpus.size());
   std::ranges::transform(channel.gpus, ranks.begin(), [&](int gpu) { return view.gpu(gpu).rank; });
-  const std::string order = fmt::format("{}", fmt::join(ranks, " "));
+  std::string order = fmt::format("{}", fmt::join(ranks, " "));
   if (channel.entry < 0) return order;
   return fmt::format("{} > {} > {}", view.port(channel.entry).name, order,
                      view.port(channel.exit).name);

@@ -12,14 +12,16 @@ namespace {
 
 class Drafter {
  public:
-  Drafter(const Machine& machine, int host, Drawing& drawing) : drawing_(drawing) {
+  explicit Drafter(Drawing& drawing) : drawing_(drawing) {}
+
+  void add_host(const Machine& machine, int host) {
     for (const Part& cpu : machine.cpus) {
       if (cpu.host == host) add(cpu, -1, kUnlimited);
     }
     for (const auto& [part, box] : box_of_) {
       if (part->gpu) add_fabric(*part->gpu, box);
     }
-    std::ranges::sort(drawing.fabric_lines, {},
+    std::ranges::sort(drawing_.fabric_lines, {},
                       [](const Drawing::FabricLine& line) { return std::pair(line.a, line.b); });
   }
 
@@ -31,15 +33,17 @@ class Drafter {
     const auto gpu_box = [&](const Edge::End& end) { return box_of(view.gpu_part(end.gpu)); };
     std::vector<Edge> edges = ring_edges(cluster, channel);
     // Begin where the ring comes into the node.
-    std::ranges::rotate(
-        edges, std::ranges::find_if(edges, [&](const Edge& edge) { return !is_ours(edge.from); }));
+    const auto is_elsewhere = [&](const Edge& edge) { return !is_ours(edge.from); };
+    std::rotate(edges.begin(), std::ranges::find_if(edges, is_elsewhere), edges.end());
     for (const Edge& edge : edges) {
-      if (is_ours(edge.from) && box_of_.contains(&view.gpu_part(edge.from.gpu)))
+      if (is_ours(edge.from) && box_of_.contains(&view.gpu_part(edge.from.gpu))) {
         drawing_.ranks.push_back(view.gpu(edge.from.gpu).rank);
+      }
       if (edge.transport != Transport::kNet || cluster.node_count() == 1) {
-        if (is_ours(edge.from))
+        if (is_ours(edge.from)) {
           add_hop(gpu_box(edge.from), gpu_box(edge.to),
                   edge.transport == Transport::kP2p ? "" : describe(edge));
+        }
         continue;
       }
       if (is_ours(edge.to)) {
@@ -65,8 +69,9 @@ class Drafter {
   // A bridge with one device below it adds nothing to the picture but its link's speed.
   void add(const Part& part, int parent, double narrowest) {
     if (part.bus != kNoBus) narrowest = std::min(narrowest, part.link.bandwidth());
-    if (part.kind == Part::Kind::kBridge && part.parts.size() == 1)
+    if (part.kind == Part::Kind::kBridge && part.parts.size() == 1) {
       return add(part.parts.front(), parent, narrowest);
+    }
     Drawing::Box box{part.kind, name_of(part), "", parent,
                      narrowest < kUnlimited ? figure(narrowest) : ""};
     if (part.gpu) {
@@ -89,12 +94,14 @@ class Drafter {
 
   void add_fabric(const Gpu& gpu, int box) {
     for (const FabricLink& link : gpu.fabric) {
-      if (link.target == FabricLink::Target::kSwitch)
+      if (link.target == FabricLink::Target::kSwitch) {
         drawing_.boxes[box].links_to_switch += link.count;
+      }
       if (link.target == FabricLink::Target::kCpu) drawing_.boxes[box].uplink += " + NVLink";
       const auto peer = gpu_at_.find(link.peer);
-      if (peer != gpu_at_.end() && peer->second > box && link.count > 0)
+      if (peer != gpu_at_.end() && peer->second > box && link.count > 0) {
         drawing_.fabric_lines.push_back({box, peer->second, link.count});
+      }
     }
   }
 
@@ -108,8 +115,9 @@ class Drafter {
 Drawing draw(const Exploration& found) {
   Drawing drawing;
   drawing.title = found.title;
+  Drafter drafter(drawing);
   if (!found.cluster) {
-    Drafter(found.machine, 0, drawing);
+    drafter.add_host(found.machine, 0);
     drawing.ring_title =
         "A partial file: it places devices and does not describe them, so there is no ring.";
     return drawing;
@@ -120,8 +128,8 @@ Drawing draw(const Exploration& found) {
   const Machine& machine = plan.view.hardware->machine;
   drawing.title += fmt::format(" with {}", cluster.rules().name);
   drawing.fabric = cluster.rules().fabric;
-  Drafter(machine, gpus_of(machine)[found.first_rank - node.first_rank]->host, drawing)
-      .add_ring(cluster, node, found.channel);
+  drafter.add_host(machine, gpus_of(machine)[found.first_rank - node.first_rank]->host);
+  drafter.add_ring(cluster, node, found.channel);
   const Graph::Source source = plan.ring.source;
   drawing.ring_title =
       fmt::format("Ring {} of {}{}: {}", found.channel, cluster.channels.size(),

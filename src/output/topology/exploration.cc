@@ -29,8 +29,9 @@ Exploration describe_machines(const Request& request, int shown_host) {
     kinds.push_back(hosts[kind] > 1 ? fmt::format("{} x {}", hosts[kind], machine.name)
                                     : machine.name);
     for (Observation observation : inspect(machine)) {
-      if (is_mixed)
+      if (is_mixed) {
         observation.summary = fmt::format("on {}, {}", machine.name, observation.summary);
+      }
       found.observations.push_back(observation);
     }
   }
@@ -50,8 +51,9 @@ std::vector<int> ranks_of_plan(const Cluster& cluster, int plan) {
   const View& view = cluster.plans[plan].view;
   std::vector<int> ranks;
   for (const Node& node : cluster.nodes) {
-    for (int gpu = 0; node.plan == plan && gpu < view.size(); ++gpu)
+    for (int gpu = 0; node.plan == plan && gpu < view.size(); ++gpu) {
       ranks.push_back(node.first_rank + view.gpu(gpu).rank);
+    }
   }
   std::ranges::sort(ranks);
   return ranks;

@@ -31,8 +31,9 @@ void write_graphviz(const Exploration& found, std::ostream& out) {
     const Drawing::Box& box = drawing.boxes[index];
     out << fmt::format("  n{} [label={}, fillcolor=\"{}\"];\n", index, label(box.name, box.note),
                        fill_of(box.kind));
-    if (box.parent >= 0)
+    if (box.parent >= 0) {
       out << fmt::format("  n{} -> n{} [label={}];\n", box.parent, index, label(box.uplink));
+    }
     if (box.links_to_switch == 0) continue;
     has_switch = true;
     out << fmt::format("  n{} -> nvswitch [label=\"{:g}x\", color=\"{}\"];\n", index,
@@ -50,8 +51,9 @@ void write_graphviz(const Exploration& found, std::ostream& out) {
         "  {} -> {} [dir=forward, color=\"{}\", penwidth=2.5, constraint=false, xlabel={}];\n",
         id_of(from), id_of(to), kRingColour, label(text));
   }
-  if (leaves_host)
+  if (leaves_host) {
     out << "  elsewhere [label=\"other hosts\", style=dashed];\n  {rank=sink; elsewhere}\n";
+  }
   out << "}\n";
 }
 

@@ -64,8 +64,9 @@ Json describe_graph(const View& view, const Graph& graph) {
   for (const Channel& channel : graph.channels) {
     Json& order = orders.emplace_back();
     for (const int gpu : channel.gpus) order["gpus"].push_back(view.gpu(gpu).rank);
-    if (channel.entry >= 0)
+    if (channel.entry >= 0) {
       order["nics"] = {view.port(channel.entry).dev, view.port(channel.exit).dev};
+    }
   }
   return {{"channels", graph.size()},
           {"intra_bandwidth", rounded(terms.intra_bandwidth)},
@@ -159,8 +160,9 @@ Json describe_exploration(const Exploration& found) {
   Json json = {
       {"machine", found.title}, {"hardware", Json::array()}, {"observations", Json::array()}};
   for (const Part& cpu : found.machine.cpus) json["hardware"].push_back(describe_part(cpu));
-  for (const auto& [kind, summary] : found.observations)
+  for (const auto& [kind, summary] : found.observations) {
     json["observations"].push_back({{"kind", kind}, {"summary", summary}});
+  }
   if (!found.cluster) return json;
   const Cluster& cluster = *found.cluster;
   json.update({{"library", cluster.rules().flag},

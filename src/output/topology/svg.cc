@@ -70,11 +70,13 @@ class NodePicture {
       has_switch_ = has_switch_ || drawing_.boxes[box].links_to_switch > 0;
     }
     double deepest = 0;
-    for (const auto& line : drawing_.fabric_lines)
+    for (const auto& line : drawing_.fabric_lines) {
       deepest = std::max(deepest, depth_of(x_[line.a], x_[line.b]));
+    }
     for (const auto& hop : drawing_.ring) {
-      if (hop.from >= 0 && hop.to >= 0)
+      if (hop.from >= 0 && hop.to >= 0) {
         deepest = std::max(deepest, 1.1 * depth_of(x_[hop.from], x_[hop.to]));
+      }
     }
     switch_y_ = row_ + kBoxHeight + deepest + 24;
     bottom_ = switch_y_ + (has_switch_ ? kSwitchDepth + 16 : 0);
@@ -92,10 +94,11 @@ class NodePicture {
 
   static void write_label(double x, double y, std::string_view style, std::string_view text,
                           std::ostream& out) {
-    if (!text.empty())
+    if (!text.empty()) {
       out << fmt::format(R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)"
                          "\n",
                          x, y, style, escape_xml(text));
+    }
   }
 
   void write_links(int box, std::ostream& out) const {

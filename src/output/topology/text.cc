@@ -97,8 +97,9 @@ void write_graphs(const NodePlan& plan, std::ostream& out) {
     if (graph->size() == 0) continue;
     const Terms& terms = graph->terms;
     std::string paths(name_of(terms.intra_type, view.rules()));
-    if (view.uses_network())
+    if (view.uses_network()) {
       paths += fmt::format(", {} to NICs", name_of(terms.inter_type, view.rules()));
+    }
     rows.push_back({std::string(name_of(terms.pattern)), std::to_string(graph->size()),
                     describe_speed(terms, view.uses_network()), paths, describe_source(*graph)});
   }
@@ -115,8 +116,9 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
     std::string previous;
     for (const std::uint64_t bytes : found.sizes) {
       const Choice choice = model.choose(collective, bytes, found.type);
-      if (!merges || describe(choice) != previous)
+      if (!merges || describe(choice) != previous) {
         rows.push_back({std::string(previous.empty() ? name_of(collective) : "")});
+      }
       previous = describe(choice);
       rows.back() = {rows.back().front(), describe_bytes(bytes), previous};
       if (!choice.is_possible) continue;
@@ -160,10 +162,11 @@ void write_optimized(const Exploration& found, std::ostream& out) {
   write_comparison(found, *found.cluster, cluster,
                    {"modelled", std::string(cluster.rules().name), "optimized"}, out);
   out << '\n';
-  if (!is_ours)
+  if (!is_ours) {
     write_entry(
         "no gain",
         "no rings were found that beat the library's by 5%, so the file holds its own graphs", out);
+  }
   if (std::ranges::all_of(found.cluster->plans,
                           [](const NodePlan& plan) { return plan.known.has_value(); })) {
     write_entry("measure",
@@ -172,11 +175,12 @@ void write_optimized(const Exploration& found, std::ostream& out) {
                 "file RCCL also drops what its table turns on, such as LL128",
                 out);
   }
-  if (!keeps_rails)
+  if (!keeps_rails) {
     write_entry("rails",
                 "some rings leave a node by one NIC and enter the next by another, so the network "
                 "must join the rails",
                 out);
+  }
   for (std::size_t plan = 0; plan < found.graph_files.size(); ++plan) {
     const std::string who =
         found.graph_files.size() > 1 ? " for " + describe_ranks(ranks_of_plan(cluster, plan)) : "";
@@ -191,8 +195,9 @@ void write_observations(const Exploration& found, bool with_detail, std::ostream
     if (++seen[kind] <= kMostOfAKind || with_detail) write_entry(kind, summary, out);
   }
   for (const auto& [kind, count] : seen) {
-    if (count > kMostOfAKind && !with_detail)
+    if (count > kMostOfAKind && !with_detail) {
       write_entry(kind, fmt::format("{} more; see --all", count - kMostOfAKind), out);
+    }
   }
 }
 
@@ -201,8 +206,9 @@ void write_settings(const Settings& settings, std::ostream& out) {
   for (const auto& [name, value] : settings.used) used.push_back(fmt::format("{}={}", name, value));
   write_entry("settings", used.empty() ? "none used" : fmt::format("{}", fmt::join(used, " ")),
               out);
-  for (const auto& [name, reason] : settings.ignored)
+  for (const auto& [name, reason] : settings.ignored) {
     write_entry("ignored", fmt::format("{}: {}", name, reason), out);
+  }
 }
 
 void write_heading(const Exploration& found, std::ostream& out) {
@@ -213,11 +219,13 @@ void write_heading(const Exploration& found, std::ostream& out) {
                          ? ""
                          : " as " + counted(cluster.node_count(), "node"),
                      counted(cluster.channels.size(), "channel"));
-  if (cluster.ranks() > 1)
+  if (cluster.ranks() > 1) {
     out << fmt::format(", rings of {} GB/s", figure(cluster.ring.bandwidth()));
+  }
   out << "\nBandwidths and times are modelled, not measured.";
-  if (cluster.plans.size() > 1)
+  if (cluster.plans.size() > 1) {
     out << fmt::format(" The node shown is rank {}'s.", found.first_rank);
+  }
   out << '\n';
 }
 
@@ -249,8 +257,9 @@ void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
   write_observations(found, with_detail, out);
   if (cluster.ranks() == 1) write_entry("one rank", "nothing is exchanged; try --nodes 2", out);
   write_settings(cluster.context->settings, out);
-  if (found.before)
+  if (found.before) {
     write_comparison(found, *found.before, cluster, {"modelled", "before", "after"}, out);
+  }
   if (found.optimized) write_optimized(found, out);
 }
 

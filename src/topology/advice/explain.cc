@@ -29,9 +29,10 @@ std::string_view word_for(Link::Kind kind, const Rules& rules) {
 std::string describe_links(const View& view, const std::vector<int>& links) {
   const Hardware& hardware = *view.hardware;
   std::map<std::pair<Link::Kind, float>, std::vector<const Link*>> alike;
-  for (const int index : links)
+  for (const int index : links) {
     alike[{hardware.links[index].kind, hardware.links[index].bandwidth}].push_back(
         &hardware.links[index]);
+  }
   std::vector<std::string> phrases;
   for (const auto& [key, members] : alike) {
     std::set<int> sources;
@@ -91,8 +92,9 @@ std::string fullest_link(const NodePlan& plan) {
     return loads[link] > 0 ? loads[link] / links[link].bandwidth : 0;
   };
   int fullest = 0;
-  for (int link = 0; link < std::ssize(links); ++link)
+  for (int link = 0; link < std::ssize(links); ++link) {
     fullest = fill(link) > fill(fullest) ? link : fullest;
+  }
   return fmt::format("{}, at {:.0f}%", describe_links(plan.view, {fullest}), 100 * fill(fullest));
 }
 
@@ -240,8 +242,9 @@ std::vector<Observation> explain(const Cluster& cluster) {
     if (plan.view.uses_network()) explain_nics(plan.view, remarks);
   }
   for (const auto& [where, remarks] : by_machine) {
-    for (const Observation& it : remarks.observations())
+    for (const Observation& it : remarks.observations()) {
       observations.push_back({it.kind, where + it.summary});
+    }
   }
   return observations;
 }

@@ -30,12 +30,14 @@ std::optional<Observation> what_it_lacks(const Machine& machine) {
     bare_nics += part->kind == Part::Kind::kNic && part->ports.empty() ? 1 : 0;
   }
   std::vector<std::string> lacks;
-  if (bare_gpus > 0)
+  if (bare_gpus > 0) {
     lacks.push_back(fmt::format("the model, rank and NVLink or xGMI links of {} (no <gpu>)",
                                 counted(bare_gpus, "GPU")));
-  if (bare_nics > 0)
+  }
+  if (bare_nics > 0) {
     lacks.push_back(fmt::format("the name, speed and GPUDirect support of {} (no <net>)",
                                 counted(bare_nics, "NIC")));
+  }
   if (!gpus_of(machine).empty()) {
     if (lacks.empty()) return std::nullopt;
     return {
@@ -150,8 +152,9 @@ class FabricCheck {
 
   void check() {
     for (int a = 0; a < std::ssize(gpus_); ++a) {
-      if (between_[a][a] > 0)
+      if (between_[a][a] > 0) {
         say(a, fmt::format("{}s lead back to the same GPU, and carry nothing", word_));
+      }
       for (int b = 0; b < std::ssize(gpus_); ++b) {
         if (between_[a][b] > 0 && between_[b][a] == 0) {
           say(a,

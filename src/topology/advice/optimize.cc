@@ -116,8 +116,9 @@ class NodeOptimizer {
     for (int round = 0; round < scaled(kRoundsToPolish) && best.bandwidth * kMargin < enough;
          ++round) {
       balancer.rebalance(1);
-      if (balancer.bandwidth() > best.bandwidth)
+      if (balancer.bandwidth() > best.bandwidth) {
         best = {balancer.channels(), balancer.bandwidth(), ends};
+      }
     }
     return best;
   }
@@ -260,8 +261,9 @@ Optimized optimize(const Cluster& cluster) {
       result.cluster.ring.bandwidth() <= cluster.ring.bandwidth() * kWorthAFile) {
     result = {cluster, false};
   }
-  if (result.cluster.plans.empty())
+  if (result.cluster.plans.empty()) {
     throw std::runtime_error("no ring through all GPUs of a node was found");
+  }
   result.keeps_rails = keeps_rails(result.cluster);
   return result;
 }

@@ -114,8 +114,9 @@ void sweep(Machine& machine) {
   for (const Part* part : gpus_of(machine)) gpus.insert(part->bus);
   for (Part* part : parts_of(machine)) {
     // The library numbers the NICs that it finds.
-    for (Port& port : part->ports)
+    for (Port& port : part->ports) {
       port.dev -= std::distance(lost.begin(), lost.lower_bound(port.dev));
+    }
     if (!part->gpu) continue;
     std::erase_if(part->gpu->fabric, [&](const FabricLink& link) {
       return link.count == 0 ||
@@ -129,8 +130,9 @@ void sweep(Machine& machine) {
 Machine change(Machine machine, const Changes& changes) {
   Editor editor(machine);
   for (const std::string& target : changes.removed) editor.scale(target, 0);
-  for (const std::string_view text : changes.slowed)
+  for (const std::string_view text : changes.slowed) {
     editor.scale(text.substr(0, text.rfind('=')), share_in(text));
+  }
   sweep(machine);
   machine.name += " (changed)";
   return machine;

@@ -140,8 +140,9 @@ float CostModel::ring_latency(Collective collective, Protocol protocol, float in
                               float between) const {
   const int nodes = cluster_.node_count();
   // Across nodes every step posts a message, so none is faster than that.
-  if (nodes > 1)
+  if (nodes > 1) {
     inside = std::max(inside, figures_->posting_time() * (protocol == Protocol::kSimple ? 3 : 1));
+  }
   const int crossings = (nodes - 1) * (collective == Collective::kAllReduce ? 2 : 1);
   return (steps(collective) - crossings) * inside + crossings * between;
 }
@@ -162,8 +163,9 @@ Choice CostModel::choose(Collective collective, std::uint64_t bytes, const DataT
   std::optional<float> best;
   for (const Method method : methods_for(collective)) {
     if (uses_switch(method.algorithm) && !type.switch_can_add &&
-        collective != Collective::kAllGather)
+        collective != Collective::kAllGather) {
       continue;
+    }
     const std::optional<float> time = microseconds(collective, method, bytes);
     if (!time) continue;
     const bool is_last_resort = type.loses_precision_in_rings &&

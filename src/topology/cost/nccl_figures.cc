@@ -90,8 +90,9 @@ class NcclFigures : public Figures {
     // For NVLSTree the last row also covers 512 MiB.
     if (is_like_tree && row == std::ssize(tenths)) --row;
     if ((method.algorithm != Algorithm::kTree && !is_like_tree) || row < 0 ||
-        row >= std::ssize(tenths))
+        row >= std::ssize(tenths)) {
       return 1;
+    }
     return tenths[row] == 'A' ? 1 : (tenths[row] - '0') / 10.F;
   }
 

@@ -15,8 +15,9 @@ Properties read_properties(const std::filesystem::path& folder) {
   Properties properties;
   for (const std::string_view line : split(text, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
-    if (words.size() == 2)
+    if (words.size() == 2) {
       properties.emplace(words[0], parse_integer<std::int64_t>(words[1]).value_or(0));
+    }
   }
   return properties;
 }

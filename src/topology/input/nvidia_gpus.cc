@@ -84,8 +84,9 @@ void add_links(const Nvml& nvml, Device device, const std::vector<BusId>& gpus,
       nvml.call("nvmlDeviceGetNvLinkState", device, index, &is_up);
     }
     PciInfo far_end{};
-    if (is_up != 1 || !nvml.call("nvmlDeviceGetNvLinkRemotePciInfo", device, index, &far_end))
+    if (is_up != 1 || !nvml.call("nvmlDeviceGetNvLinkRemotePciInfo", device, index, &far_end)) {
       continue;
+    }
     const std::string_view text(far_end.bus_id.data(),
                                 strnlen(far_end.bus_id.data(), far_end.bus_id.size()));
     const FabricLink link = link_to(parse_bus_id(text).value_or(kNoBus), gpus, root);

@@ -75,8 +75,9 @@ class Surveyor {
     std::map<std::string_view, std::string_view> first;
     for (const std::string_view line : split(text, '\n')) {
       const std::size_t colon = line.find(':');
-      if (colon != std::string_view::npos)
+      if (colon != std::string_view::npos) {
         first.emplace(trim(line.substr(0, colon)), trim(line.substr(colon + 1)));
+      }
     }
     cpu_.maker =
         cpu_maker_named(first.contains("CPU implementer") ? "arm64" : "", first["vendor_id"]);

@@ -24,8 +24,9 @@ int integer_or(const XmlElement& element, const char* attribute, int otherwise, 
 BusId bus_id(const XmlElement& element, const char* attribute) {
   const std::string text = element.text(attribute);
   const std::optional<BusId> bus = parse_bus_id(text);
-  if (!bus)
+  if (!bus) {
     element.fail(fmt::format("{}=\"{:.40}\" is not a bus id like 0000:3b:00.0", attribute, text));
+  }
   return *bus;
 }
 
@@ -101,8 +102,9 @@ class Reader {
     part.identity = {integer_or(element, "vendor", 0), integer_or(element, "device", 0),
                      integer_or(element, "subsystem_vendor", 0),
                      integer_or(element, "subsystem_device", 0)};
-    if (element.has("link_speed"))
+    if (element.has("link_speed")) {
       part.link.gigatransfers = parse_gigatransfers(element.text("link_speed"));
+    }
     const int lanes = element.has("link_width") ? element.integer("link_width", 0, 1024) : 0;
     if (lanes > 0) part.link.lanes = lanes;
     for (const XmlElement& child : element.children()) {
@@ -136,21 +138,25 @@ class Reader {
         gpu.c2c_bandwidth +=
             child.integer("bw", 0, kLargestNumber) * child.integer("count", 0, 1000) / 1000.0;
       }
-      if (gpu.fabric.size() > kMostDevices)
+      if (gpu.fabric.size() > kMostDevices) {
         child.fail(fmt::format("the limit is {} links", kMostDevices));
+      }
     }
     check_gpu(element, part);
   }
 
   void check_gpu(const XmlElement& element, const Part& part) {
     const Gpu& gpu = *part.gpu;
-    if (!gpu_buses_.emplace(host_, part.bus).second)
+    if (!gpu_buses_.emplace(host_, part.bus).second) {
       element.fail("another GPU has the same bus id");
+    }
     if (!gpu_devs_.emplace(host_, gpu.dev).second) element.fail("another GPU has the same dev");
-    if (gpu.rank >= 0 && !ranks_.insert(gpu.rank).second)
+    if (gpu.rank >= 0 && !ranks_.insert(gpu.rank).second) {
       element.fail("another GPU has the same rank");
-    if (gpu_buses_.size() > kMostDevices)
+    }
+    if (gpu_buses_.size() > kMostDevices) {
       element.fail(fmt::format("the limit is {} GPUs", kMostDevices));
+    }
     if (gpu_buses_.size() == 1) is_amd_ = !gpu.gfx.empty();
     if (is_amd_ == gpu.gfx.empty()) element.fail("the file has both AMD and NVIDIA GPUs");
   }
@@ -159,8 +165,9 @@ class Reader {
     part.kind = Part::Kind::kNic;
     for (const XmlElement& element : nic.children()) {
       // NCCL 2.30 also lists ports that only its other plugins use.
-      if (element.name() != "net" || !element.has("dev") || integer_or(element, "net", 1) == 0)
+      if (element.name() != "net" || !element.has("dev") || integer_or(element, "net", 1) == 0) {
         continue;
+      }
       Port port;
       port.dev = element.integer("dev", 0, kLargestDev);
       port.name = element.has("name") ? element.text("name") : fmt::format("net{}", port.dev);
@@ -237,8 +244,9 @@ CpuMaker cpu_maker_named(std::string_view architecture, std::string_view vendor)
                                                   {"centaurhauls", CpuMaker::kZhaoxin},
                                                   {"shanghai", CpuMaker::kZhaoxin}};
   for (const std::string_view word : {architecture, vendor}) {
-    if (const auto found = makers.find(lower_case(word)); found != makers.end())
+    if (const auto found = makers.find(lower_case(word)); found != makers.end()) {
       return found->second;
+    }
   }
   return CpuMaker::kUnknown;
 }

@@ -44,8 +44,9 @@ void write_pci(const Part& part, pugi::xml_node node) {
   set(node, "subsystem_device", fmt::format("{:#06x}", part.identity.subsystem_device));
   set(node, "link_speed", fmt::format("{:.1f} GT/s PCIe", part.link.gigatransfers));
   set(node, "link_width", std::max(1L, std::lround(part.link.lanes * part.link.share)));
-  for (const BusId bus : part.sideways)
+  for (const BusId bus : part.sideways) {
     set(node.append_child("pcilink"), "target", describe_bus_id(bus));
+  }
 }
 
 void write_gpu(const Gpu& gpu, pugi::xml_node node) {

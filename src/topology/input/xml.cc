@@ -50,8 +50,9 @@ XmlFile::XmlFile(std::string path, const std::string& root_name)
     fail_at(result.offset,
             lower_case(result.description()) + (is_at_end ? "; is the file cut short?" : ""));
   }
-  if (root().name() != root_name)
+  if (root().name() != root_name) {
     root().fail(fmt::format("the file should begin with <{}>", root_name));
+  }
   if (const pugi::xml_node second = document_->document_element().next_sibling();
       second.type() == pugi::node_element) {
     fail_at(second.offset_debug(), "a second document begins here; give each as a file of its own");

@@ -50,8 +50,9 @@ ChannelCounts channel_counts(const Cluster& cluster) {
 
   const int most = std::min(room, settings.most_channels.value_or(room));
   int copies = most / rings;
-  for (const NodePlan& plan : cluster.plans)
+  for (const NodePlan& plan : cluster.plans) {
     copies = std::min(copies, copies_wanted(plan, cluster.ranks()));
+  }
   return {std::min(most, 2 * rings <= room ? 2 * rings : rings), std::max(fewest, copies * rings)};
 }
 

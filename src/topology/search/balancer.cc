@@ -4,8 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "topology/search/tour.h"
-
 namespace ringside::topology {
 namespace {
 
@@ -106,68 +104,79 @@ std::vector<Channel> Balancer::channels() const {
 }
 
 bool Balancer::lay(Ring& ring, int steps) {
-  const int count = view_.size();
-  const bool is_mirrored = ends_ == Ends::kMirrored;
-  const auto cost_of = [&](PathType type, PathType back, const Demand& demand,
-                           const Demand& demand_back, PathType reach) {
-    const bool is_allowed = type <= reach && (!is_mirrored || back <= reach);
-    return is_allowed ? price(demand, demand_back) : kNoWay;
-  };
-  Table<double> cost(count, std::vector(count, kNoWay));
-  for (int a = 0; a < count; ++a) {
-    for (int b = 0; b < count; ++b) {
-      if (a == b) continue;
-      cost[a][b] = cost_of(view_.gpu_to_gpu[a][b].type, view_.gpu_to_gpu[b][a].type,
-                           demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a], reach_.intra);
+  const Table<double> hops = hop_prices();
+  Table<Passage> passages;
+  Table<double> closing = hops;
+  // A loop may begin anywhere, so one start is enough.
+  std::vector<int> starts = {0};
+  if (view_.uses_network()) {
+    passages = network_passages(ring);
+    for (int last = 0; last < view_.size(); ++last) {
+      std::ranges::transform(passages[last], closing[last].begin(), &Passage::price);
+    }
+    starts.resize(view_.size());
+    std::iota(starts.begin(), starts.end(), 0);
+  }
+  const std::vector<int> tour = cheapest_tour(hops, closing, starts, steps);
+  if (tour.empty()) return false;
+  const Passage passage = passages.empty() ? Passage{} : passages[tour.back()][tour.front()];
+  ring.channel = {tour, passage.entry, passage.exit};
+  load(ring.channel, 1);
+  return true;
+}
+
+Table<double> Balancer::hop_prices() {
+  Table<double> prices(view_.size(), std::vector(view_.size(), kNoWay));
+  for (int a = 0; a < view_.size(); ++a) {
+    for (int b = 0; b < view_.size(); ++b) {
+      if (a == b ||
+          !allows(view_.gpu_to_gpu[a][b].type, view_.gpu_to_gpu[b][a].type, reach_.intra)) {
+        continue;
+      }
+      prices[a][b] = price(demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a]);
     }
   }
+  return prices;
+}
 
-  // Across nodes, the network closes the ring: out of the last GPU, and into the first.
+Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
   struct End {
     int gpu;
     int port;
-    double cost;
+    double price;
   };
   std::vector<End> entries;
   std::vector<End> exits;
-  for (int port = 0; view_.uses_network() && port < std::ssize(view_.ports); ++port) {
-    for (int gpu = 0; gpu < count; ++gpu) {
+  for (int port = 0; port < std::ssize(view_.ports); ++port) {
+    for (int gpu = 0; gpu < view_.size(); ++gpu) {
       const PathType in = view_.entry_type(port, gpu);
       const PathType out = view_.gpu_to_port[gpu][port].type;
       const Demand& inward = demands_.port_to_gpu[port][gpu];
       const Demand& outward = demands_.gpu_to_port[gpu][port];
-      const End entry{gpu, port, cost_of(in, out, inward, outward, reach_.inter)};
-      const End exit{gpu, port, cost_of(out, in, outward, inward, reach_.inter)};
-      if (entry.cost < kNoWay && (ring.fixed_entry < 0 || ring.fixed_entry == port)) {
-        entries.push_back(entry);
+      if ((ring.fixed_entry < 0 || ring.fixed_entry == port) && allows(in, out, reach_.inter)) {
+        entries.push_back({gpu, port, price(inward, outward)});
       }
-      if (exit.cost < kNoWay && (ring.fixed_exit < 0 || ring.fixed_exit == port))
-        exits.push_back(exit);
+      if ((ring.fixed_exit < 0 || ring.fixed_exit == port) && allows(out, in, reach_.inter)) {
+        exits.push_back({gpu, port, price(outward, inward)});
+      }
     }
   }
-  Table<double> closing =
-      view_.uses_network() ? Table<double>(count, std::vector(count, kNoWay)) : cost;
-  Table<std::pair<int, int>> ports(count, std::vector(count, std::pair(-1, -1)));
+  Table<Passage> passages(view_.size(), std::vector<Passage>(view_.size()));
   for (const End& entry : entries) {
     for (const End& exit : exits) {
-      if (ends_ == Ends::kSameNic && entry.port != exit.port) continue;
-      if ((entry.gpu == exit.gpu && count > 1) ||
-          entry.cost + exit.cost >= closing[exit.gpu][entry.gpu]) {
-        continue;
+      const bool fits = (ends_ != Ends::kSameNic || entry.port == exit.port) &&
+                        (entry.gpu != exit.gpu || view_.size() == 1);
+      Passage& best = passages[exit.gpu][entry.gpu];
+      if (fits && entry.price + exit.price < best.price) {
+        best = {entry.port, exit.port, entry.price + exit.price};
       }
-      closing[exit.gpu][entry.gpu] = entry.cost + exit.cost;
-      ports[exit.gpu][entry.gpu] = {entry.port, exit.port};
     }
   }
+  return passages;
+}
 
-  std::vector<int> starts(view_.uses_network() ? count : 1);
-  std::iota(starts.begin(), starts.end(), view_.uses_network() ? 0 : random_() % count);
-  const std::vector<int> tour = cheapest_tour(cost, closing, starts, steps);
-  if (tour.empty()) return false;
-  const auto [entry, exit] = ports[tour.back()][tour.front()];
-  ring.channel = {tour, entry, exit};
-  load(ring.channel, 1);
-  return true;
+bool Balancer::allows(PathType forward, PathType backward, PathType reach) const {
+  return forward <= reach && (ends_ != Ends::kMirrored || backward <= reach);
 }
 
 void Balancer::load(const Channel& channel, int sign) {

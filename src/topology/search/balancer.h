@@ -5,11 +5,11 @@
 // rings out and laying them again, over and over, evens the loads.
 #pragma once
 
-#include <optional>
 #include <random>
 #include <vector>
 
 #include "topology/search/capacity.h"
+#include "topology/search/tour.h"
 
 namespace ringside::topology {
 
@@ -49,7 +49,17 @@ class Balancer {
     int fixed_exit;
   };
 
+  // Across nodes the network closes a ring: out of its last GPU, and into its first.
+  struct Passage {
+    int entry = -1;
+    int exit = -1;
+    double price = kNoWay;
+  };
+
   bool lay(Ring& ring, int steps);
+  Table<double> hop_prices();
+  Table<Passage> network_passages(const Ring& ring);  // By last GPU, and then first.
+  bool allows(PathType forward, PathType backward, PathType reach) const;
   void load(const Channel& channel, int sign);
   double price(const Demand& forward, const Demand& backward);
   double pressure() const;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kUnitsPerGigabyte = 1000.0 * kFullWeight;
 
-std::int64_t megabytes(float bandwidth) { return static_cast<std::int64_t>(bandwidth * 1e3 + 0.5); }
+std::int64_t megabytes(float bandwidth) { return std::llround(bandwidth * 1e3); }
 
 Demand demand_of(const Hardware& hardware, const Path& path) {
   if (path.links.empty()) return {};
@@ -65,8 +65,9 @@ Demands::Demands(const View& view)
   if (!view.has_switch()) return;
   Demand everyone;
   for (int gpu = 0; gpu < view.size(); ++gpu) add_exchange(everyone, gpu);
-  for (int head = 0; head < view.size(); ++head)
+  for (int head = 0; head < view.size(); ++head) {
     add_exchange(multicast.emplace_back(everyone), head);
+  }
 }
 
 Ledger::Ledger(const Hardware& hardware) {

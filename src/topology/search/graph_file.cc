@@ -53,16 +53,18 @@ Channel read_channel(const XmlElement& element, const View& view, Pattern patter
     if (!is_gpu && !view.uses_network()) continue;
     const std::int64_t id = device.hexadecimal("dev");
     const int index = is_gpu ? gpu_with_id(view, id) : port_with_id(view, id);
-    if (index < 0)
+    if (index < 0) {
       device.fail(fmt::format("this node has no {} with dev {:#x}", device.name(), id));
+    }
     (is_gpu ? channel.gpus : ports).push_back(index);
   }
   if (pattern == Pattern::kNvls ? channel.gpus.empty() : !has_each_gpu_once(channel, view.size())) {
     element.fail(fmt::format("a channel must list each of the node's {} GPUs once", view.size()));
   }
   if (!view.uses_network()) return channel;
-  if (ports.size() != 2)
+  if (ports.size() != 2) {
     element.fail("across nodes, a channel needs a net to enter by and one to leave by");
+  }
   channel.entry = ports.front();
   channel.exit = ports.back();
   return channel;
@@ -86,8 +88,9 @@ Graph read_graph(const XmlElement& element, const View& view, Pattern wanted) {
                  .inter_type = read_type(element, "typeinter"),
                  .same_channels = element.integer("samechannels", 0, 1) == 1,
                  .cross_nic = CrossNic{static_cast<int>(element.integer("crossnic", 0, 2))}};
-  if (graph_id(graph.terms.pattern) != graph_id(wanted))
+  if (graph_id(graph.terms.pattern) != graph_id(wanted)) {
     element.fail("the pattern does not fit the id");
+  }
   if (element.has("latencyinter")) graph.nic_latency = element.number("latencyinter", 0, 1e6);
   const std::vector<XmlElement> channels = element.children();
   const auto count = element.integer("nchannels", 1, view.rules().most_channels);
@@ -172,8 +175,9 @@ std::vector<Channel> parse_rings(std::string_view text, const View& view) {
       channel.exit = ports.empty() ? (rings.size() + 1) % view.ports.size() : ports.back();
     }
     const bool names_missing_nic = std::ranges::count(ports, -1) > 0;
-    if (!names_missing_nic && std::ssize(rings) < view.rules().most_channels)
+    if (!names_missing_nic && std::ssize(rings) < view.rules().most_channels) {
       rings.push_back(channel);
+    }
   }
   return rings;
 }

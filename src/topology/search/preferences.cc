@@ -92,8 +92,9 @@ std::vector<int> next_gpus_to_try(const View& view, const Ledger& ledger, Patter
   std::sort(merits.begin(), merits.end());
   // Where all peers are alike, those near the NIC are saved for the end.
   const auto is_alike = [&](const Merit& merit) { return merit.to_peer == merits.front().to_peer; };
-  if (need == NicNeed::kLater && std::ranges::all_of(merits, is_alike))
+  if (need == NicNeed::kLater && std::ranges::all_of(merits, is_alike)) {
     std::ranges::reverse(merits);
+  }
   std::vector<int> gpus(merits.size());
   std::ranges::transform(merits, gpus.begin(), &Merit::gpu);
   return gpus;

@@ -27,8 +27,9 @@ bool has_two_islands(const View& view) {
     }
   }
   int islands = 0;
-  for (int gpu = 0; gpu < view.size(); ++gpu)
+  for (int gpu = 0; gpu < view.size(); ++gpu) {
     islands += std::ranges::count(island, gpu) > 1 ? 1 : 0;
+  }
   return islands == 2;
 }
 
