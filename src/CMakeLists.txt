@@ -41,7 +41,8 @@ ringside_add_library(topology
     cost/model.cc cost/nccl_figures.cc cost/rccl_figures.cc
     input/amd_gpus.cc input/catalogue.cc input/nvidia_gpus.cc input/this_machine.cc input/topology_reader.cc
     input/topology_writer.cc input/xml.cc
-    rccl/job_rules.cc rccl/known_machines.cc rccl/quirks.cc rccl/recognise.cc rccl/tunings.cc
+    rccl/job_rules.cc rccl/known_machines.cc rccl/listed_rings.cc rccl/quirks.cc rccl/recognise.cc
+    rccl/tunings.cc
     search/balancer.cc search/capacity.cc search/graph_file.cc search/packer.cc search/preferences.cc
     search/search.cc search/tour.cc
   USES ringside_support pugixml::pugixml ${CMAKE_DL_LIBS})

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <sstream>
 
 #include "cli/commands.h"
@@ -33,21 +34,23 @@ Variables environment() {
 
 Request read_request(const TopoOptions& options) {
   Request request;
+  std::map<std::string, int> machine_of_file;
   for (const std::string& file : options.files) {
-    request.machines.push_back(read_topology_file(file));
+    const auto [known, is_new] = machine_of_file.emplace(file, request.machines.size());
+    if (is_new) request.machines.push_back(read_topology_file(file));
+    request.machine_of_host.push_back(known->second);
   }
   if (request.machines.empty()) {
+    request.machine_of_host = {0};
     request.machines.push_back(options.machine.empty() ? read_this_machine()
                                                        : catalogue_machine(options.machine));
   }
-  const int kinds = request.machines.size();
-  const int hosts = options.nodes > 0 ? options.nodes : kinds;
-  if (hosts < kinds) {
-    throw std::runtime_error(fmt::format("--nodes {} is fewer than the {} files", hosts, kinds));
+  const int listed = request.machine_of_host.size();
+  const int hosts = options.nodes > 0 ? options.nodes : listed;
+  if (hosts < listed) {
+    throw std::runtime_error(fmt::format("--nodes {} is fewer than the {} files", hosts, listed));
   }
-  for (int host = 0; host < hosts; ++host) {
-    request.machine_of_host.push_back(std::min(host, kinds - 1));
-  }
+  request.machine_of_host.resize(hosts, int{request.machine_of_host.back()});
   request.hosts_per_domain = options.domain_nodes > 0 ? options.domain_nodes
                              : options.mnnvl          ? hosts
                                                       : 1;

@@ -136,7 +136,7 @@ void agree(Cluster& cluster) {
   cluster.tree = worst_of(cluster, &NodePlan::tree);
   cluster.nvls = worst_of(cluster, &NodePlan::nvls);
   // Rings and trees share their channels.
-  if (!cluster.rules().is_rccl() || cluster.node_count() > 1) {
+  if (!cluster.rules().lone_node_keeps_rings_without_trees || cluster.node_count() > 1) {
     cluster.ring.channels = std::min(cluster.ring.channels, cluster.tree.channels);
   }
   cluster.tree.channels = cluster.ring.channels;

@@ -81,12 +81,11 @@ int position_serving_child(Pattern pattern, bool is_first_child) {
              : 0;
 }
 
-// RCCL does not run a graph twice if it has over a quarter of the most channels; half of them then
-// take the second tree.
+// Where a graph is run only once, half of its channels take the second tree.
 bool takes_second_tree(const Cluster& cluster, int place) {
   const int rings = cluster.ring.channels;
   const bool is_run_once =
-      cluster.rules().is_rccl() && std::ssize(cluster.channels) <= rings && rings > 16;
+      cluster.rules().runs_large_graphs_once && std::ssize(cluster.channels) <= rings && rings > 16;
   return place >= (is_run_once ? rings / 2 : rings);
 }
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "topology/rccl/listed_rings.h"
 #include "topology/rccl/quirks.h"
 #include "topology/search/balancer.h"
 #include "topology/search/graph_file.h"
@@ -76,12 +77,18 @@ class Planner {
   }
 
   void consult_lists() {
-    listed_ = parse_rings(settings_.rings, view_);
+    const rccl::ListedRings rings = rccl::parse_rings(settings_.rings, view_);
+    listed_ = rings.usable;
+    plan_.dropped_rings = rings.faults;
     if (recognises_machines()) plan_.known = rccl::recognise(view_);
     if (plan_.known) listed_ = spread_rings(view_, plan_.known->channels);
   }
 
   Graph make(Pattern pattern, ChannelRange range) const {
+    // With no usable ring, RCCL divides by zero, and no search can beat the speed that results.
+    if (listed_.empty() && !settings_.rings.empty()) {
+      return fallback(view_, strictest_terms(view_, pattern));
+    }
     if (listed_.empty()) return search(view_, pattern, range);
     return plan_.known
                ? listed_graph(view_, pattern, listed_, plan_.known->shares, Graph::Source::kTable)
@@ -96,7 +103,7 @@ class Planner {
 
   ChannelRange tree_range() const {
     const bool may_have_fewer =
-        view_.rules().is_rccl() && rccl::follows_topo_expl(view_) && !view_.ports.empty();
+        view_.rules().is_rccl() && !rccl::has_own_cost_figures(view_) && !view_.ports.empty();
     return {may_have_fewer ? 1 : plan_.ring.size(), plan_.ring.size()};
   }
 

@@ -15,6 +15,7 @@ struct NodePlan {
   Graph tree;
   Graph nvls;  // Empty without an NVSwitch that can reduce.
   std::optional<rccl::Recognition> known;
+  std::vector<std::string> dropped_rings;  // Why, for those of NCCL_RINGS.
 };
 
 NodePlan plan_node(View view);

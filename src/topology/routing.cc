@@ -123,15 +123,20 @@ class Router {
 
   // PXN: to send, a GPU may hand its data over the fabric to the GPU that owns the NIC.
   void relay_if_better(int gpu, int port) {
-    const int relay = view_.owner_of(port);
-    if (relay < 0 || relay == gpu) return;
     Path& own = view_.gpu_to_port[gpu][port];
+    const auto would_help = [&](const std::vector<Path>& others) {
+      return others[port].type <= rules_.farthest_pxn_relay &&
+             (others[port].bandwidth > own.bandwidth || own.type > PathType::kPxn);
+    };
+    // Finding the owner is dear, and each relay can change it.
+    if (std::ranges::none_of(view_.gpu_to_port, would_help)) return;
+    const int relay = view_.owner_of(port);
+    if (relay < 0 || relay == gpu || !would_help(view_.gpu_to_port[relay])) return;
     const Path& relays = view_.gpu_to_port[relay][port];
-    const bool is_possible = relays.type <= rules_.farthest_pxn_relay &&
-                             view_.gpu_to_gpu[relay][gpu].type <= PathType::kNvl &&
+    const bool is_possible = view_.gpu_to_gpu[relay][gpu].type <= PathType::kNvl &&
                              (!rules_.pxn_relay_needs_gpu_direct ||
                               view_.gpu_direct(relay, port, true) == GpuDirect::kOn);
-    if (!is_possible || (relays.bandwidth <= own.bandwidth && own.type <= PathType::kPxn)) return;
+    if (!is_possible) return;
     own = join(view_.gpu_to_gpu[gpu][relay], relays);
     own.type = PathType::kPxn;
     own.relay = relay;

@@ -19,7 +19,10 @@ constexpr std::array<Rules, 3> kRules = {
           .pxn_relay_needs_gpu_direct = true,
           .numbers_gpus_among_neighbours = true,
           .knows_rails_and_planes = true,
-          .tries_all_nic_paths_before_hopper = true},
+          .tries_all_nic_paths_before_hopper = true,
+          .falls_back_to_own_nics = true,
+          .has_retuned_blackwell = true,
+          .mixes_generations_in_ll128 = true},
     Rules{.library = Library::kRccl228,
           .flag = "rccl-2.28",
           .name = "RCCL 2.28",
@@ -31,7 +34,9 @@ constexpr std::array<Rules, 3> kRules = {
           .old_gpus_send_directly = true,
           .farthest_pxn_relay = PathType::kPxb,
           .most_channels = 128,
-          .breaks_ties_by_fabric_hops = true},
+          .breaks_ties_by_fabric_hops = true,
+          .lone_node_keeps_rings_without_trees = true,
+          .runs_large_graphs_once = true},
 };
 
 struct Speeds {
@@ -114,7 +119,7 @@ std::span<const float> search_speeds(const Rules& rules, int capability, bool wi
       {90, 80, 70, 60, 50, 45, 40, 30, 24, 20, 19, 18},
       {96, 86, 80, 48, 45.1, 42, 40, 30, 24, 22, 20, 17.5, 15, 12, 6, 3, 2.4, 1.2, 0.24, 0.12}};
   if (rules.is_rccl()) return amd;
-  const Speeds& blackwell = rules.library == Library::kNccl230 ? blackwell_230 : blackwell_228;
+  const Speeds& blackwell = rules.has_retuned_blackwell ? blackwell_230 : blackwell_228;
   const Speeds& speeds = capability >= 100 ? blackwell : capability >= 90 ? hopper : ampere;
   return with_network ? speeds.with_network : speeds.inside;
 }

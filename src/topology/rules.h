@@ -50,6 +50,15 @@ struct Rules {
   bool breaks_ties_by_fabric_hops = false;
   bool knows_rails_and_planes = false;
   bool tries_all_nic_paths_before_hopper = false;
+  bool falls_back_to_own_nics = false;  // The end GPUs' own. Otherwise the first NIC.
+
+  // The whole job.
+  bool lone_node_keeps_rings_without_trees = false;
+  bool runs_large_graphs_once = false;  // Those of over 16 channels. Otherwise each runs twice.
+
+  // Choosing.
+  bool has_retuned_blackwell = false;       // Other speeds, ceilings and NVLS channels.
+  bool mixes_generations_in_ll128 = false;  // From Hopper on.
 
   bool is_rccl() const { return library == Library::kRccl228; }
 };

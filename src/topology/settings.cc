@@ -70,13 +70,11 @@ class Reader {
   }
 
   // "ring,tree", "^LL128", or by collective: "ring;allreduce:tree".
-  std::optional<Allowed> list(const std::string& name, std::span<const std::string_view> words) {
-    const std::optional<std::string> value = text(name);
-    if (!value) return std::nullopt;
+  Allowed list(const std::string& name, std::span<const std::string_view> words) {
+    const std::string value = text(name).value_or("");
     Allowed allowed;
-    allowed.fill(std::bitset<8>().set());
     bool is_first = true;
-    for (std::string_view clause : split(*value, ';')) {
+    for (std::string_view clause : split(value, ';')) {
       const std::size_t colon = clause.find(':');
       if (colon != std::string_view::npos) {
         allowed[find(name, clause.substr(0, colon), kCollectiveNames)] =
@@ -124,9 +122,14 @@ class Reader {
 };
 
 void read_channel_limits(Reader& read, const Rules& rules, Settings& settings) {
-  const auto either = [&](const char* name, const char* old_name) {
+  const auto limit = [&](const char* name) {
+    constexpr int kUnset = -2;
     const std::optional<int> value = read.number(name);
-    return value ? value : read.number(old_name);
+    return value == kUnset ? std::nullopt : value;
+  };
+  const auto either = [&](const char* name, const char* old_name) {
+    const std::optional<int> value = limit(name);
+    return value ? value : limit(old_name);
   };
   if (const auto fewest = either("NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS")) {
     settings.fewest_channels = std::clamp(*fewest, 0, rules.most_channels);

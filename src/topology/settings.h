@@ -14,12 +14,14 @@ namespace ringside::topology {
 
 using Variables = std::map<std::string, std::string>;
 
-// By collective, the algorithms or protocols that a user allows.
-using Allowed = std::array<std::bitset<8>, kCollectives.size()>;
+// By collective, the algorithms or protocols that a user allows, if they said.
+using Allowed = std::array<std::optional<std::bitset<8>>, kCollectives.size()>;
+
+inline bool is_set(const Allowed& allowed) { return allowed != Allowed{}; }
 
 struct Settings {
-  std::optional<Allowed> algorithms;
-  std::optional<Allowed> protocols;
+  Allowed algorithms;
+  Allowed protocols;
   std::optional<int> fewest_channels;
   std::optional<int> most_channels;
   std::optional<PathType> peer_level;
@@ -40,10 +42,12 @@ struct Settings {
   Variables ignored;  // By name, the reason.
 
   bool allows(Collective collective, Algorithm algorithm) const {
-    return !algorithms || (*algorithms)[index_of(collective)][index_of(algorithm)];
+    const auto& list = algorithms[index_of(collective)];
+    return !list || (*list)[index_of(algorithm)];
   }
   bool allows(Collective collective, Protocol protocol) const {
-    return !protocols || (*protocols)[index_of(collective)][index_of(protocol)];
+    const auto& list = protocols[index_of(collective)];
+    return !list || (*list)[index_of(protocol)];
   }
 };
 

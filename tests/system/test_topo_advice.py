@@ -219,3 +219,32 @@ def test_names_from_a_file_stay_text_in_every_output(tmp_path):
     assert (drawn.returncode, drawn.stderr) == (0, "")
     for picture in (drawn.stdout, (tmp_path / "a.svg").read_text()):
         assert '<b>"\\N\\x1b[2J?' in ElementTree.fromstring(picture).itertext()
+
+
+def test_rings_for_a_very_slow_network_can_be_read_back(tmp_path):
+    node, graph = dump(tmp_path, "dgx-a100"), tmp_path / "graph.xml"
+    node.write_text(re.sub(r' speed="\d+"', ' speed="10"', node.read_text()))
+    rings = predict(node, "-n", 2, "--optimize", "-o", graph)["optimized"]["bandwidth"]["ring"]
+    assert 0.005 < rings <= 0.01
+    assert predict(node, "-n", 2, env={"NCCL_GRAPH_FILE": graph})["bandwidth"]["ring"] == rings
+
+
+def test_a_what_if_reaches_every_host_of_a_domains_dump(tmp_path):
+    domain = ElementTree.parse(dump(tmp_path, "gb200"))
+    for cpu in ElementTree.parse(tmp_path / "node.xml").getroot():
+        cpu.set("host_hash", "0x1")
+        for gpu in cpu.iter("gpu"):
+            gpu.set("rank", str(int(gpu.get("rank")) + 4))
+        domain.getroot().append(cpu)
+    domain.write(tmp_path / "domain.xml")
+    changed = tmp_path / "changed.xml"
+    output_of(tmp_path / "domain.xml", "-n", 2, "--remove", "nic0", "--dump-topology", changed)
+    devs = Counter(net.get("dev") for net in ElementTree.parse(changed).iter("net"))
+    assert devs == {"0": 2, "1": 2, "2": 2}
+
+
+def test_unlike_cost_figures_are_pointed_out(tmp_path):
+    old, new = dump(tmp_path, "mi300x"), dump(tmp_path, "mi350x", name="new.xml")
+    assert "rank 0's" in said(predict(old, new), "unlike-costs")
+    assert predict(old, old) == predict(old, "--nodes", 2)
+    assert said(predict(old, old), "unlike-costs") == ""

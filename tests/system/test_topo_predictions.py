@@ -1,5 +1,7 @@
 """What the libraries do on the catalogue's machines, and how settings change it."""
 
+import re
+
 import pytest
 
 from topo import dump, figures, method, output_of, predict, refusal, said
@@ -200,6 +202,35 @@ def test_rccls_own_settings():
     given = predict(*MI300X, env={"NCCL_RINGS": "0 1|N0 0 2 4 6 1 3 5 7 N7|7 6 5 4 3 2 1 0"})
     assert figures(given["graphs"]["ring"]) == (2, 168, 168)
     assert given["rings"][0] == [0, 2, 4, 6, 1, 3, 5, 7, 15, 13, 11, 9, 14, 12, 10, 8]
+
+
+def test_rings_that_rccl_drops_are_named():
+    prediction = predict(*MI300X, env={"NCCL_RINGS": "0 1 2 3|N9 0 1 2 3 4 5 6 7 N9"})
+    assert figures(prediction["graphs"]["ring"]) == (1, 0.1, 0.1)
+    assert '"0 1 2 3" does not list each' in said(prediction, "dropped-ring")
+    assert "names a NIC" in said(prediction, "dropped-ring")
+    assert said(prediction, "not-recognised") == ""
+
+
+def test_a_list_for_one_collective_leaves_the_others_alone():
+    def broadcasts(**settings):
+        rows = predict("--machine", "pcie", env=settings)["choices"]
+        return [row for row in rows if row["collective"] == "Broadcast"]
+
+    assert broadcasts(NCCL_PROTO="allreduce:Simple") == broadcasts()
+    assert broadcasts(NCCL_PROTO="broadcast:^LL") != broadcasts()
+
+
+def test_minus_two_leaves_a_channel_limit_unset():
+    assert predict(*H100, env={"NCCL_MAX_NCHANNELS": -2})["channels"] == predict(*H100)["channels"]
+
+
+def test_a_time_that_is_not_known_is_not_zero():
+    trees = {"NCCL_ALGO": "Tree"}
+    assert re.search(r"Broadcast .* unknown", output_of(*MI300X, "--size", "1G", env=trees))
+    assert predict(*MI300X, env=trees)["choices"][-1]["microseconds"] is None
+    broken = output_of(*H100[:2], "--remove", "gpu0-switch", env={"NCCL_ALGO": "NVLS"})
+    assert re.search(r"AllReduce of 1 GiB, us +\d+ +fails\n", broken)
 
 
 def test_settings_are_listed_as_used_or_ignored():

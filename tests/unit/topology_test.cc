@@ -134,7 +134,7 @@ TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
       for (const std::uint64_t bytes : usual_sizes()) {
         const Choice choice = model.choose(collective, bytes, data_type_named("bfloat16").value());
         EXPECT_TRUE(choice.is_possible && choice.channels >= 1 &&
-                    std::isfinite(choice.microseconds));
+                    std::isfinite(choice.microseconds.value()));
         EXPECT_EQ(choice.microseconds > 6, cluster.ranks() > 1);
       }
     }

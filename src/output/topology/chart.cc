@@ -24,7 +24,7 @@ Series series_of(const Exploration& found, const Cluster& cluster, Collective co
   Series series{std::move(name), colour, is_dashed, {}};
   for (const std::uint64_t bytes : usual_sizes()) {
     series.bandwidths.push_back(model.bus_bandwidth(
-        collective, bytes, model.choose(collective, bytes, found.type).microseconds));
+        collective, bytes, model.choose(collective, bytes, found.type).microseconds.value_or(0)));
   }
   return series;
 }

@@ -51,6 +51,18 @@ inline std::string describe(const Choice& choice) {
   return fmt::format("{}/{}", name_of(choice.method.algorithm), name_of(choice.method.protocol));
 }
 
+// The method, channels, time and bus bandwidth, as far as they are known.
+inline Row describe_choice(const CostModel& model, Collective collective, std::uint64_t bytes,
+                           const Choice& choice) {
+  if (!choice.is_possible) return {describe(choice)};
+  if (!choice.microseconds) {
+    return {describe(choice), std::to_string(choice.channels), "unknown", ""};
+  }
+  return {describe(choice), std::to_string(choice.channels),
+          describe_microseconds(*choice.microseconds),
+          fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *choice.microseconds))};
+}
+
 // "mlx5_0 > 0 1 2 3 > mlx5_3"
 std::string describe(const View& view, const Channel& channel);
 void write_part_tree(const Machine& machine, std::ostream& out);

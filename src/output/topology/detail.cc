@@ -102,13 +102,10 @@ void write_choices(const Exploration& found, const CostModel& model, std::ostrea
   for (const Collective collective : kCollectives) {
     for (const std::uint64_t bytes : found.sizes) {
       const Choice choice = model.choose(collective, bytes, found.type);
-      rows.push_back({std::string(name_of(collective)), describe_bytes(bytes), describe(choice)});
-      if (!choice.is_possible) continue;
-      rows.back().insert(
-          rows.back().end(),
-          {std::to_string(choice.channels), describe_microseconds(choice.microseconds),
-           fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, choice.microseconds)),
-           std::string(choice.rule)});
+      rows.push_back({std::string(name_of(collective)), describe_bytes(bytes)});
+      std::ranges::copy(describe_choice(model, collective, bytes, choice),
+                        std::back_inserter(rows.back()));
+      rows.back().emplace_back(choice.rule);
     }
   }
   write_columns(rows, out);

@@ -131,12 +131,13 @@ Json describe_choices(const Exploration& found, const Cluster& cluster) {
       const auto if_possible = [&](const Json& value) {
         return choice.is_possible ? value : Json();
       };
-      rows.push_back({{"collective", name_of(collective)},
-                      {"bytes", bytes},
-                      {"algorithm", if_possible(name_of(choice.method.algorithm))},
-                      {"protocol", if_possible(name_of(choice.method.protocol))},
-                      {"channels", if_possible(choice.channels)},
-                      {"microseconds", if_possible(rounded(choice.microseconds))}});
+      rows.push_back(
+          {{"collective", name_of(collective)},
+           {"bytes", bytes},
+           {"algorithm", if_possible(name_of(choice.method.algorithm))},
+           {"protocol", if_possible(name_of(choice.method.protocol))},
+           {"channels", if_possible(choice.channels)},
+           {"microseconds", choice.microseconds ? Json(rounded(*choice.microseconds)) : Json()}});
       if (!choice.rule.empty()) rows.back()["rule"] = choice.rule;
     }
   }

@@ -120,15 +120,17 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
         rows.push_back({std::string(previous.empty() ? name_of(collective) : "")});
       }
       previous = describe(choice);
-      rows.back() = {rows.back().front(), describe_bytes(bytes), previous};
-      if (!choice.is_possible) continue;
-      rows.back().insert(
-          rows.back().end(),
-          {std::to_string(choice.channels), describe_microseconds(choice.microseconds),
-           fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, choice.microseconds))});
+      rows.back() = {rows.back().front(), describe_bytes(bytes)};
+      std::ranges::copy(describe_choice(model, collective, bytes, choice),
+                        std::back_inserter(rows.back()));
     }
   }
   write_columns(rows, out);
+}
+
+std::string describe_time(const Choice& choice) {
+  if (choice.microseconds) return figure(*choice.microseconds);
+  return choice.is_possible ? "unknown" : "fails";
 }
 
 void write_comparison(const Exploration& found, const Cluster& before, const Cluster& after,
@@ -149,10 +151,14 @@ void write_comparison(const Exploration& found, const Cluster& before, const Clu
   add("channels", before.channels.size(), after.channels.size());
   const std::vector<std::uint64_t> few = {std::uint64_t{1} << 20, std::uint64_t{1} << 30};
   for (const std::uint64_t bytes : found.sizes == usual_sizes() ? few : found.sizes) {
-    const auto time = [&](const Cluster& cluster) {
-      return CostModel(cluster).choose(Collective::kAllReduce, bytes, found.type).microseconds;
-    };
-    add(fmt::format("AllReduce of {}, us", describe_bytes(bytes)), time(before), time(after));
+    const Choice was = CostModel(before).choose(Collective::kAllReduce, bytes, found.type);
+    const Choice is = CostModel(after).choose(Collective::kAllReduce, bytes, found.type);
+    const std::string label = fmt::format("AllReduce of {}, us", describe_bytes(bytes));
+    if (was.microseconds && is.microseconds) {
+      add(label, *was.microseconds, *is.microseconds);
+    } else {
+      rows.push_back({label, describe_time(was), describe_time(is)});
+    }
   }
   write_columns(rows, out);
 }

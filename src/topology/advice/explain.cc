@@ -6,6 +6,7 @@
 
 #include "topology/advice/bound.h"
 #include "topology/advice/observations.h"
+#include "topology/rccl/job_rules.h"
 #include "topology/rccl/quirks.h"
 
 namespace ringside::topology {
@@ -108,7 +109,10 @@ void explain_bandwidth(const Cluster& cluster, std::vector<Observation>& observa
   const NodePlan& slowest = slowest_plan(cluster);
   const std::string where = on_machine(cluster, slowest.view);
   const std::string_view library = cluster.rules().name;
-  if (slowest.ring.source == Graph::Source::kFallback) {
+  if (slowest.ring.source == Graph::Source::kFallback && !slowest.dropped_rings.empty()) {
+    observations.push_back({"search", where + "NCCL_RINGS leaves no ring, so RCCL falls back to "
+                                              "the GPUs in order at a nominal 0.1 GB/s"});
+  } else if (slowest.ring.source == Graph::Source::kFallback) {
     observations.push_back(
         {"search",
          fmt::format("{}{}'s search finds no ring, and falls back to the GPUs in order at a "
@@ -228,16 +232,35 @@ std::optional<Observation> explain_table(const Cluster& cluster, const NodePlan&
                            : "RCCL_MODEL_MATCHING_DISABLE is set")}};
 }
 
+// RCCL's nodes agree on their graphs, but each takes its cost figures from its own hardware.
+bool has_unlike_cost_figures(const Cluster& cluster) {
+  const auto figures_of = [](const NodePlan& plan) {
+    return std::pair(rccl::tuning_index(plan), architecture_of(plan.view.gpu(0)));
+  };
+  return cluster.rules().is_rccl() && std::ranges::any_of(cluster.plans, [&](const NodePlan& plan) {
+           return figures_of(plan) != figures_of(cluster.first());
+         });
+}
+
 }  // namespace
 
 std::vector<Observation> explain(const Cluster& cluster) {
   std::vector<Observation> observations;
   if (cluster.ranks() == 1) return observations;
   explain_bandwidth(cluster, observations);
+  if (has_unlike_cost_figures(cluster)) {
+    observations.push_back({"unlike-costs",
+                            "RCCL gives these nodes different cost figures, so they may pick "
+                            "different methods for one call; the choices shown are rank 0's"});
+  }
   std::map<std::string, Remarks> by_machine;
   for (const NodePlan& plan : cluster.plans) {
     if (const auto table = explain_table(cluster, plan)) observations.push_back(*table);
     Remarks& remarks = by_machine[on_machine(cluster, plan.view)];
+    for (const std::string& fault : plan.dropped_rings) {
+      observations.push_back({"dropped-ring", fmt::format("{}in NCCL_RINGS, {}",
+                                                          on_machine(cluster, plan.view), fault)});
+    }
     explain_peers(plan.view, remarks);
     if (plan.view.uses_network()) explain_nics(plan.view, remarks);
   }

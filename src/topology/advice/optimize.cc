@@ -181,9 +181,10 @@ Graph rated(const View& view, Pattern pattern, const std::vector<Channel>& chann
                                  view.gpu_to_port[sender][channel.exit].type});
     graph.nic_latency = std::max<float>(graph.nic_latency, view.port(channel.entry).latency);
   }
-  // Rounded down to what a file's few digits keep.
-  terms.intra_bandwidth = terms.inter_bandwidth =
-      std::floor(100 / peak_utilisation(view, graph) + 1e-6) / 100;
+  // Rounded down to four digits, which a file keeps.
+  const double speed = 1 / peak_utilisation(view, graph);
+  const double unit = std::pow(10, std::floor(std::log10(speed)) - 3);
+  terms.intra_bandwidth = terms.inter_bandwidth = std::floor(speed / unit + 1e-6) * unit;
   return graph;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <stdexcept>
 
@@ -11,26 +12,18 @@
 namespace ringside::topology {
 namespace {
 
-// Scales a target to a share of itself. What is removed is first scaled to nothing.
+// Scales a target on one host to a share of itself. What is removed is first scaled to nothing.
 class Editor {
  public:
-  explicit Editor(Machine& machine) : machine_(machine) {}
+  explicit Editor(std::vector<Part*> parts) : parts_(std::move(parts)) {}
 
-  void scale(std::string_view target, double share) {
-    const std::string name = lower_case(trim(target));
-    if (!scale_port(name, share) && !scale_pci_link(name, share) &&
-        !scale_fabric_link(name, share)) {
-      throw std::runtime_error(
-          fmt::format("{} has no \"{}\"; name a GPU (gpu0), a NIC (nic0, or its name), a bus id, "
-                      "or a link that "
-                      "is there (gpu0-gpu1, gpu0-switch)",
-                      machine_.name, target));
-    }
+  bool scale(const std::string& name, double share) const {
+    return scale_port(name, share) || scale_pci_link(name, share) || scale_fabric_link(name, share);
   }
 
  private:
   Part* part_named(const std::string& name) const {
-    for (Part* part : parts_of(machine_)) {
+    for (Part* part : parts_) {
       if ((part->gpu && name == fmt::format("gpu{}", part->gpu->rank)) ||
           (part->bus != kNoBus && parse_bus_id(name) == part->bus)) {
         return part;
@@ -40,7 +33,7 @@ class Editor {
   }
 
   bool scale_port(const std::string& name, double share) const {
-    for (Part* part : parts_of(machine_)) {
+    for (Part* part : parts_) {
       for (Port& port : part->ports) {
         if (name != lower_case(port.name) && name != fmt::format("nic{}", port.dev)) continue;
         port.megabits *= share;
@@ -78,8 +71,27 @@ class Editor {
     return is_there;
   }
 
-  Machine& machine_;
+  std::vector<Part*> parts_;
 };
+
+// A dump of an NVLink domain has several hosts, which repeat their NICs' names and bus ids.
+std::map<int, std::vector<Part*>> parts_by_host(Machine& machine) {
+  std::map<int, std::vector<Part*>> hosts;
+  for (Part* part : parts_of(machine)) hosts[part->host].push_back(part);
+  return hosts;
+}
+
+void scale_on_all_hosts(Machine& machine, std::string_view target, double share) {
+  bool is_there = false;
+  for (const auto& [host, parts] : parts_by_host(machine)) {
+    is_there = Editor(parts).scale(lower_case(trim(target)), share) || is_there;
+  }
+  if (is_there) return;
+  throw std::runtime_error(
+      fmt::format("{} has no \"{}\"; name a GPU (gpu0), a NIC (nic0, or its name), a bus id, or a "
+                  "link that is there (gpu0-gpu1, gpu0-switch)",
+                  machine.name, target));
+}
 
 double share_in(std::string_view text) {
   const std::string_view amount = trim(text.substr(text.rfind('=') + 1));
@@ -91,16 +103,18 @@ double share_in(std::string_view text) {
   return share;
 }
 
-std::set<int> port_devs(const Machine& machine) {
-  std::set<int> devs;
+using DevsByHost = std::map<int, std::set<int>>;
+
+DevsByHost port_devs(const Machine& machine) {
+  DevsByHost devs;
   for (const Part* part : parts_of(machine)) {
-    for (const Port& port : part->ports) devs.insert(port.dev);
+    for (const Port& port : part->ports) devs[part->host].insert(port.dev);
   }
   return devs;
 }
 
 void sweep(Machine& machine) {
-  std::set<int> lost = port_devs(machine);
+  DevsByHost lost = port_devs(machine);
   for (Part* part : parts_of(machine)) {
     if (std::erase_if(part->ports, [](const Port& port) { return port.megabits == 0; }) > 0 &&
         part->ports.empty()) {
@@ -109,18 +123,21 @@ void sweep(Machine& machine) {
   }
   remove_parts(machine, [](const Part& part) { return part.link.share == 0; });
   renumber_ranks(machine);
-  for (const int dev : port_devs(machine)) lost.erase(dev);
-  std::set<BusId> gpus;
-  for (const Part* part : gpus_of(machine)) gpus.insert(part->bus);
+  for (const auto& [host, devs] : port_devs(machine)) {
+    for (const int dev : devs) lost[host].erase(dev);
+  }
+  std::map<int, std::set<BusId>> gpus;
+  for (const Part* part : gpus_of(machine)) gpus[part->host].insert(part->bus);
   for (Part* part : parts_of(machine)) {
     // The library numbers the NICs that it finds.
+    const std::set<int>& gone = lost[part->host];
     for (Port& port : part->ports) {
-      port.dev -= std::distance(lost.begin(), lost.lower_bound(port.dev));
+      port.dev -= std::distance(gone.begin(), gone.lower_bound(port.dev));
     }
     if (!part->gpu) continue;
     std::erase_if(part->gpu->fabric, [&](const FabricLink& link) {
       return link.count == 0 ||
-             (link.target == FabricLink::Target::kGpu && !gpus.contains(link.peer));
+             (link.target == FabricLink::Target::kGpu && !gpus[part->host].contains(link.peer));
     });
   }
 }
@@ -128,10 +145,9 @@ void sweep(Machine& machine) {
 }  // namespace
 
 Machine change(Machine machine, const Changes& changes) {
-  Editor editor(machine);
-  for (const std::string& target : changes.removed) editor.scale(target, 0);
+  for (const std::string& target : changes.removed) scale_on_all_hosts(machine, target, 0);
   for (const std::string_view text : changes.slowed) {
-    editor.scale(text.substr(0, text.rfind('=')), share_in(text));
+    scale_on_all_hosts(machine, text.substr(0, text.rfind('=')), share_in(text));
   }
   sweep(machine);
   machine.name += " (changed)";

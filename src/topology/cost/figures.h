@@ -42,8 +42,9 @@ struct Choice {
   bool is_possible = true;  // NCCL fails a call for which the settings leave no method.
   Method method;
   int channels = 0;
-  // The library's own estimate: the fastest method's time, even if a rule then picks another.
-  double microseconds = 0;
+  // The library's own estimate: the fastest method's time, even if a rule then picks another. RCCL
+  // has none for the plain ring that it runs where the settings leave no method.
+  std::optional<double> microseconds;
   std::string_view rule;  // The fixed rule that overrode the cost model, if one did.
 };
 

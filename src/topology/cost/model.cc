@@ -159,7 +159,10 @@ std::optional<float> CostModel::microseconds(Collective collective, Method metho
 Choice CostModel::choose(Collective collective, std::uint64_t bytes, const DataType& type) const {
   Choice choice;
   choice.channels = 1;
-  if (cluster_.ranks() == 1) return choice;
+  if (cluster_.ranks() == 1) {
+    choice.microseconds = 0;
+    return choice;
+  }
   std::optional<float> best;
   for (const Method method : methods_for(collective)) {
     if (uses_switch(method.algorithm) && !type.switch_can_add &&

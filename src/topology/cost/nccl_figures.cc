@@ -42,7 +42,7 @@ class NcclFigures : public Figures {
  public:
   explicit NcclFigures(const Cluster& cluster)
       : cluster_(cluster),
-        is_230_(cluster.rules().library == Library::kNccl230),
+        is_retuned_(cluster.rules().has_retuned_blackwell),
         nodes_(cluster.node_count()),
         scale_(std::min(nodes_, 3) - 1),
         cpu_(cluster.first().view.hardware->first_cpu().maker) {
@@ -51,7 +51,7 @@ class NcclFigures : public Figures {
       highest_ = std::max(highest_, plan.view.highest_capability());
       has_mixed_cpus_ = has_mixed_cpus_ || plan.view.hardware->first_cpu().maker != cpu_;
     }
-    ceilings_ = lowest_ >= 100  ? (is_230_ ? kBlackwell230 : kBlackwell228)
+    ceilings_ = lowest_ >= 100  ? (is_retuned_ ? kBlackwell230 : kBlackwell228)
                 : lowest_ >= 90 ? kHopper
                 : lowest_ >= 80 ? kAmpere
                                 : kVolta;
@@ -68,7 +68,7 @@ class NcclFigures : public Figures {
   float posting_time() const override { return cpu_ == CpuMaker::kAmd && !has_mixed_cpus_ ? 2 : 1; }
 
   double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const override {
-    if (method.protocol == Protocol::kLl128 && !is_ll128_safe(graph.terms)) return 0;
+    if (method.protocol == Protocol::kLl128 && !is_ll128_safe(collective, graph.terms)) return 0;
     // Two nodes exchange only one flow, so the links inside them are the limit.
     const double all =
         graph.channels * (nodes_ <= 2 ? graph.terms.intra_bandwidth : graph.terms.inter_bandwidth);
@@ -84,7 +84,7 @@ class NcclFigures : public Figures {
                              std::uint64_t bytes) const override {
     const bool is_x86 = cpu_ != CpuMaker::kArm && cpu_ != CpuMaker::kPower;
     const bool is_like_tree =
-        method.algorithm == Algorithm::kNvlsTree && is_230_ && lowest_ >= 100 && is_x86;
+        method.algorithm == Algorithm::kNvlsTree && is_retuned_ && lowest_ >= 100 && is_x86;
     const std::string_view tenths = kTreeTenths[index_of(method.protocol)];
     int row = size_class(bytes);
     // For NVLSTree the last row also covers 512 MiB.
@@ -119,7 +119,7 @@ class NcclFigures : public Figures {
   int switch_channels() const {
     if (lowest_ < 100) return 16;
     if (nodes_ == 1) return 24;
-    if (!is_230_ || nodes_ == 2) return 32;
+    if (!is_retuned_ || nodes_ == 2) return 32;
     // On more nodes, NCCL 2.30 needs fewer if every GPU has a fast NIC.
     float slowest_nic = kUnlimited;
     int smallest_node = kMostDevices;
@@ -140,10 +140,11 @@ class NcclFigures : public Figures {
     return is_slow && method == Method{Algorithm::kRing, Protocol::kSimple} ? 256 : 512;
   }
 
-  // LL128 needs 128-byte stores to arrive whole. Naming it in NCCL_PROTO forces it.
-  bool is_ll128_safe(const Terms& terms) const {
-    if (cluster_.context->settings.protocols) return true;
-    const bool are_compatible = lowest_ == highest_ || (is_230_ && lowest_ >= 90);
+  // LL128 needs 128-byte stores to arrive whole. A list in NCCL_PROTO that allows it forces it.
+  bool is_ll128_safe(Collective collective, const Terms& terms) const {
+    if (cluster_.context->settings.protocols[index_of(collective)]) return true;
+    const bool are_compatible =
+        lowest_ == highest_ || (cluster_.rules().mixes_generations_in_ll128 && lowest_ >= 90);
     return are_compatible && lowest_ >= 70 && terms.intra_type <= PathType::kNvb &&
            terms.inter_type <= (lowest_ >= 90 ? PathType::kPxn : PathType::kPxb);
   }
@@ -183,7 +184,7 @@ class NcclFigures : public Figures {
   }
 
   const Cluster& cluster_;
-  const bool is_230_;
+  const bool is_retuned_;
   const int nodes_;
   const int scale_;
   const CpuMaker cpu_;

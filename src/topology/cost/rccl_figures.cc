@@ -62,7 +62,7 @@ class RcclFigures : public Figures {
   HopLatencies hop_latency() const override { return tuning_.latency; }
 
   float posting_time() const override {
-    return view_.hardware->first_cpu().maker == CpuMaker::kAmd && !rccl::follows_topo_expl(view_)
+    return view_.hardware->first_cpu().maker == CpuMaker::kAmd && rccl::has_own_cost_figures(view_)
                ? 2
                : 1;
   }
@@ -109,7 +109,7 @@ class RcclFigures : public Figures {
       choice.rule = "small AllGathers go direct";
       return;
     }
-    if (!settings_.protocols) fix_protocol(collective, bytes, choice.method.protocol);
+    if (!is_set(settings_.protocols)) fix_protocol(collective, bytes, choice.method.protocol);
     if (choice.method != fastest) choice.rule = "the size sets the protocol";
     choice.channels = channels(collective, bytes, choice.method);
     if (collective == Collective::kAllReduce) fix_all_reduce(bytes, choice);
@@ -189,14 +189,14 @@ class RcclFigures : public Figures {
   void fix_all_reduce(std::uint64_t bytes, Choice& choice) const {
     const Method before = choice.method;
     if (options_.pivot_rings == 3) {
-      if (settings_.algorithms || settings_.protocols) return;
+      if (is_set(settings_.algorithms) || is_set(settings_.protocols)) return;
       const bool is_small = bytes <= 2200008;
       choice.method = is_small ? Method{Algorithm::kTree, Protocol::kLl} : Method{};
       if (is_small) choice.channels = std::min<int>(24, cluster_.channels.size());
     } else if (options_.own_trees) {
       choice.method.algorithm = Algorithm::kTree;
     }
-    if (rccl::is_gfx950(view_) && nodes_ == 1 && !settings_.algorithms && bytes >= 64 &&
+    if (rccl::is_gfx950(view_) && nodes_ == 1 && !is_set(settings_.algorithms) && bytes >= 64 &&
         bytes <= 256 * kKiB) {
       choice.method = {Algorithm::kTree, Protocol::kLl};
     }

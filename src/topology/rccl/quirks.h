@@ -17,7 +17,7 @@ bool is_gfx120x(const View& view);
 
 // topo_expl starts up differently from the library. For GPUs that have no cost figures of their own
 // we follow topo_expl, whose answers are the only ones there are to check against.
-inline bool follows_topo_expl(const View& view) { return !is_mi3xx(view) && !is_gfx120x(view); }
+inline bool has_own_cost_figures(const View& view) { return is_mi3xx(view) || is_gfx120x(view); }
 
 bool is_rome_or_milan(const Cpu& cpu);
 

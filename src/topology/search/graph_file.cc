@@ -17,7 +17,6 @@ int graph_id(Pattern pattern) {
   return pattern == Pattern::kRing ? 0 : pattern == Pattern::kNvls ? 3 : 1;
 }
 
-// Graph files name a device by its host and its dev number.
 std::int64_t id_of_gpu(const View& view, int gpu) {
   return (std::int64_t{view.gpu_part(gpu).host} << kHostShift) + view.gpu(gpu).dev;
 }
@@ -26,23 +25,11 @@ std::int64_t id_of_port(const View& view, int port) {
   return (std::int64_t{view.port_part(port).host} << kHostShift) + view.port(port).dev;
 }
 
-int gpu_with_id(const View& view, std::int64_t id) {
-  for (int gpu = 0; gpu < view.size(); ++gpu) {
-    if (id_of_gpu(view, gpu) == id) return gpu;
-  }
-  return -1;
-}
-
-int port_with_id(const View& view, std::int64_t id) {
-  for (int port = 0; port < std::ssize(view.ports); ++port) {
-    if (id_of_port(view, port) == id) return port;
-  }
-  return -1;
-}
-
-bool has_each_gpu_once(const Channel& channel, int count) {
-  const std::set<int> gpus(channel.gpus.begin(), channel.gpus.end());
-  return std::ssize(channel.gpus) == count && std::ssize(gpus) == count && !gpus.contains(-1);
+std::string describe_node(const View& view) {
+  if (view.gpus.size() == view.hardware->gpus.size()) return "this node";
+  return fmt::format(
+      "the library splits this host, each part needs its own file, and the part with rank {}",
+      view.gpu(view.gpus_by_rank().front()).rank);
 }
 
 Channel read_channel(const XmlElement& element, const View& view, Pattern pattern) {
@@ -54,11 +41,12 @@ Channel read_channel(const XmlElement& element, const View& view, Pattern patter
     const std::int64_t id = device.hexadecimal("dev");
     const int index = is_gpu ? gpu_with_id(view, id) : port_with_id(view, id);
     if (index < 0) {
-      device.fail(fmt::format("this node has no {} with dev {:#x}", device.name(), id));
+      device.fail(
+          fmt::format("{} has no {} with dev {:#x}", describe_node(view), device.name(), id));
     }
     (is_gpu ? channel.gpus : ports).push_back(index);
   }
-  if (pattern == Pattern::kNvls ? channel.gpus.empty() : !has_each_gpu_once(channel, view.size())) {
+  if (pattern == Pattern::kNvls ? channel.gpus.empty() : !has_each_gpu_once(channel.gpus, view)) {
     element.fail(fmt::format("a channel must list each of the node's {} GPUs once", view.size()));
   }
   if (!view.uses_network()) return channel;
@@ -82,8 +70,8 @@ Graph read_graph(const XmlElement& element, const View& view, Pattern wanted) {
   Graph graph;
   graph.source = Graph::Source::kUser;
   graph.terms = {.pattern = Pattern{static_cast<int>(element.integer("pattern", 1, 5))},
-                 .intra_bandwidth = static_cast<float>(element.number("speedintra", 0.01, 1e6)),
-                 .inter_bandwidth = static_cast<float>(element.number("speedinter", 0.01, 1e6)),
+                 .intra_bandwidth = static_cast<float>(element.number("speedintra", 1e-9, 1e6)),
+                 .inter_bandwidth = static_cast<float>(element.number("speedinter", 1e-9, 1e6)),
                  .intra_type = read_type(element, "typeintra"),
                  .inter_type = read_type(element, "typeinter"),
                  .same_channels = element.integer("samechannels", 0, 1) == 1,
@@ -109,6 +97,26 @@ std::string_view word_for(PathType type) {
 }
 
 }  // namespace
+
+int gpu_with_id(const View& view, std::int64_t id) {
+  for (int gpu = 0; gpu < view.size(); ++gpu) {
+    if (id_of_gpu(view, gpu) == id) return gpu;
+  }
+  return -1;
+}
+
+int port_with_id(const View& view, std::int64_t id) {
+  for (int port = 0; port < std::ssize(view.ports); ++port) {
+    if (id_of_port(view, port) == id) return port;
+  }
+  return -1;
+}
+
+bool has_each_gpu_once(const std::vector<int>& gpus, const View& view) {
+  const std::set<int> distinct(gpus.begin(), gpus.end());
+  return std::ssize(gpus) == view.size() && distinct.size() == gpus.size() &&
+         !distinct.contains(-1);
+}
 
 std::optional<Graph> read_graph_file(const std::string& path, const View& view, Pattern pattern) {
   const XmlFile file(path, "graphs");
@@ -152,34 +160,6 @@ void write_graph_file(const View& view, const std::vector<const Graph*>& graphs,
     out << "\n  </graph>\n";
   }
   out << "</graphs>\n";
-}
-
-std::vector<Channel> parse_rings(std::string_view text, const View& view) {
-  std::vector<Channel> rings;
-  for (const std::string_view ring : split(text, '|')) {
-    std::string spaced(ring);
-    std::ranges::replace_if(
-        spaced, [](char c) { return c != 'N' && (c < '0' || c > '9'); }, ' ');
-    Channel channel;
-    std::vector<int> ports;
-    for (const std::string_view word : split(spaced, ' ')) {
-      const bool is_nic = word.starts_with('N');
-      const int dev = parse_integer<int>(word.substr(is_nic ? 1 : 0)).value_or(-1);
-      is_nic ? ports.push_back(port_with_id(view, dev))
-             : channel.gpus.push_back(gpu_with_id(view, dev));
-    }
-    if (!has_each_gpu_once(channel, view.size()) || ports.size() % 2 == 1) continue;
-    if (view.uses_network()) {
-      // Without NICs of its own, ring c enters by NIC c and leaves by the next.
-      channel.entry = ports.empty() ? rings.size() % view.ports.size() : ports.front();
-      channel.exit = ports.empty() ? (rings.size() + 1) % view.ports.size() : ports.back();
-    }
-    const bool names_missing_nic = std::ranges::count(ports, -1) > 0;
-    if (!names_missing_nic && std::ssize(rings) < view.rules().most_channels) {
-      rings.push_back(channel);
-    }
-  }
-  return rings;
 }
 
 }  // namespace ringside::topology

@@ -1,4 +1,4 @@
-// Graphs that a user gives the library: NCCL_GRAPH_FILE, and RCCL's NCCL_RINGS.
+// The format of NCCL_GRAPH_FILE.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,10 @@ std::optional<Graph> read_graph_file(const std::string& path, const View& view, 
 // Empty graphs are left out.
 void write_graph_file(const View& view, const std::vector<const Graph*>& graphs, std::ostream& out);
 
-// "0 1 2 3|N0 3 2 1 0 N1". Like RCCL, passes over rings that do not fit the node.
-std::vector<Channel> parse_rings(std::string_view text, const View& view);
+// A device's id is its dev number, with its host in the top byte. -1 if the view has none such.
+int gpu_with_id(const View& view, std::int64_t id);
+int port_with_id(const View& view, std::int64_t id);
+
+bool has_each_gpu_once(const std::vector<int>& gpus, const View& view);
 
 }  // namespace ringside::topology

@@ -58,7 +58,7 @@ std::vector<Packer::Move> Packer::list_moves() const {
     moves.insert(moves.begin(), Move::kLeaveHalf);
   }
   const bool is_loop = !has_network && terms_.pattern == Pattern::kRing;
-  moves.push_back(is_loop ? Move::kCloseLoop : Move::kPause);
+  moves.push_back(is_loop ? Move::kCloseLoop : Move::kEndChain);
   moves.push_back(Move::kFinish);
   return moves;
 }
@@ -164,7 +164,7 @@ void Packer::make_move(std::size_t move, Order order) {
         if (path.type > terms_.intra_type) return;
       }
       return cross({}, demands_.multicast[first], terms_.intra_bandwidth, go_on);
-    case Move::kPause: return go_on();
+    case Move::kEndChain: return go_on();
     case Move::kFinish: return finish_channel();
   }
 }

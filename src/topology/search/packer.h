@@ -38,7 +38,7 @@ class Packer {
     kLeaveRest,  // ...and its second the rest, by the same NIC.
     kCloseLoop,  // Back to the first GPU.
     kMulticast,  // Through the NVSwitch.
-    kPause,      // Does nothing but cost a step.
+    kEndChain,   // Crosses no link, but counts against the library's limit on steps.
     kFinish,
   };
   enum class Order { kFree, kAsListed, kAsBefore };

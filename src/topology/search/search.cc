@@ -33,22 +33,6 @@ bool has_two_islands(const View& view) {
   return islands == 2;
 }
 
-Graph fallback(const View& view, Terms terms) {
-  Channel channel;
-  channel.gpus.resize(view.size());
-  std::iota(channel.gpus.begin(), channel.gpus.end(), 0);
-  if (view.uses_network()) {
-    // NCCL 2.30 takes the end GPUs' own NICs, and the others the first NIC.
-    const bool takes_own = view.rules().library == Library::kNccl230;
-    const int first = view.first_hosts_ports_by_dev().front();
-    channel.entry = takes_own ? view.ports_of(0).front() : first;
-    channel.exit = takes_own ? view.ports_of(view.size() - 1).front() : first;
-  }
-  terms.intra_bandwidth = terms.inter_bandwidth = 0.1F;
-  terms.intra_type = terms.inter_type = PathType::kSys;
-  return {.terms = terms, .channels = {channel}, .source = Graph::Source::kFallback};
-}
-
 class Search {
  public:
   Search(const View& view, Pattern pattern, ChannelRange range)
@@ -236,6 +220,21 @@ Terms strictest_terms(const View& view, Pattern pattern) {
   if (view.size() > 1) terms.intra_type = type_range(view.gpu_to_gpu, true).nearest;
   if (view.weighs_network()) terms.inter_type = type_range(view.gpu_to_port, false).nearest;
   return terms;
+}
+
+Graph fallback(const View& view, Terms terms) {
+  Channel channel;
+  channel.gpus.resize(view.size());
+  std::iota(channel.gpus.begin(), channel.gpus.end(), 0);
+  if (view.uses_network()) {
+    const bool takes_own = view.rules().falls_back_to_own_nics;
+    const int first = view.first_hosts_ports_by_dev().front();
+    channel.entry = takes_own ? view.ports_of(0).front() : first;
+    channel.exit = takes_own ? view.ports_of(view.size() - 1).front() : first;
+  }
+  terms.intra_bandwidth = terms.inter_bandwidth = 0.1F;
+  terms.intra_type = terms.inter_type = PathType::kSys;
+  return {.terms = terms, .channels = {channel}, .source = Graph::Source::kFallback};
 }
 
 Graph search(const View& view, Pattern pattern, ChannelRange range) {
