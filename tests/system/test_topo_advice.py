@@ -248,3 +248,10 @@ def test_unlike_cost_figures_are_pointed_out(tmp_path):
     assert "rank 0's" in said(predict(old, new), "unlike-costs")
     assert predict(old, old) == predict(old, "--nodes", 2)
     assert said(predict(old, old), "unlike-costs") == ""
+
+
+def test_a_graph_file_that_overloads_a_link_is_pointed_out(tmp_path):
+    graph = {"NCCL_GRAPH_FILE": tmp_path / "graph.xml"}
+    output_of(*MI300X, "--remove", "nic3", "--optimize", "-o", graph["NCCL_GRAPH_FILE"])
+    assert said(predict(*MI300X, "--remove", "nic3", env=graph), "assumed") == ""
+    assert "overload" in said(predict(*MI300X, env=graph), "assumed")

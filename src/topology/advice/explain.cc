@@ -118,6 +118,13 @@ void explain_bandwidth(const Cluster& cluster, std::vector<Observation>& observa
          fmt::format("{}{}'s search finds no ring, and falls back to the GPUs in order at a "
                      "nominal 0.1 GB/s; try --optimize",
                      where, library)});
+  } else if (slowest.ring.source == Graph::Source::kUser &&
+             peak_utilisation(slowest.view, slowest.ring) > 1.01) {
+    observations.push_back(
+        {"assumed",
+         fmt::format(
+             "{}the rings of your settings do not fit, so the times are too good. They overload {}",
+             where, fullest_link(slowest))});
   } else if (rings > bound.bandwidth * 1.01) {
     observations.push_back(
         {"assumed", fmt::format("{} assumes {:.4g} GB/s without looking at the links, so its "
