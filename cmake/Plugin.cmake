@@ -21,16 +21,20 @@ foreach(library ringside_proxy_line ringside_probe)
 endforeach()
 target_link_libraries(ringside_probe PUBLIC ringside_proxy_line ${CMAKE_DL_LIBS})
 
+# A shared object that exports only what `exports` lists.
+function(ringside_runs_in_job target exports)
+  target_compile_options(${target} PRIVATE ${RINGSIDE_PROBE_FLAGS})
+  # nodelete: it may be unloaded, as NCCL does with its last communicator, but its handlers remain.
+  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:--version-script=${exports},--as-needed,-z,nodelete,-z,now)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+  install(TARGETS ${target} LIBRARY DESTINATION lib)
+endfunction()
+
 function(ringside_add_plugin name)
   cmake_parse_arguments(PLUGIN "" IS_PROXY_TRACE "" ${ARGN})
-  set(exports "${RINGSIDE_SOURCES}/probe/exports.map")
   add_library(${name} MODULE ${RINGSIDE_SOURCES}/probe/nccl/plugin.cc)
   target_compile_definitions(${name} PRIVATE RINGSIDE_IS_PROXY_TRACE=${PLUGIN_IS_PROXY_TRACE})
-  target_compile_options(${name} PRIVATE ${RINGSIDE_PROBE_FLAGS})
   target_link_libraries(${name} PRIVATE ringside_probe)
-  # nodelete: the library unloads the plugin with its last communicator, but the exit handler remains.
-  target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
-    LINKER:--version-script=${exports},--as-needed,-z,nodelete,-z,now)
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
-  install(TARGETS ${name} LIBRARY DESTINATION lib)
+  ringside_runs_in_job(${name} "${RINGSIDE_SOURCES}/probe/exports.map")
 endfunction()

@@ -59,11 +59,13 @@ ringside_add_library(agent
 
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/proxytrace)
+add_subdirectory(probe/host)
+add_subdirectory(user)
 
 add_executable(ringside cli/export.cc cli/main.cc cli/run.cc cli/topo.cc cli/why.cc)
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-add_dependencies(ringside ringside-nccl)
+add_dependencies(ringside ringside-nccl ringside-host)
 ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

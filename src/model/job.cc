@@ -17,7 +17,6 @@ std::optional<std::string_view> Process::setting(std::string_view name) const {
 }
 
 std::optional<int> Process::launcher_rank() const {
-  constexpr int kMostRanks = 1 << 24;
   for (const std::string_view name : kRankVariables) {
     const auto rank = parse_integer<int>(setting(name).value_or(""));
     if (rank && *rank >= 0 && *rank < kMostRanks) return rank;

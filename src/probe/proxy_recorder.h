@@ -1,8 +1,9 @@
 // Records the progress of proxy operations, as counters updated in place. Nothing here locks,
-// allocates or makes a system call. Each operation is driven by one thread.
+// allocates or makes a system call, unless steps are traced. Each operation is driven by one thread.
 #pragma once
 
 #include "probe/ring_writer.h"
+#include "probe/step_tracing.h"
 
 namespace ringside::probe {
 
@@ -48,6 +49,7 @@ class ProxyRecorder {
   std::uint64_t claim_serial();
 
   const RingWriter& writer_;
+  StepTracer tracer_ = ringside_internal_step_tracer != nullptr ? ringside_internal_step_tracer() : nullptr;
 };
 
 }  // namespace ringside::probe

@@ -1,9 +1,7 @@
 #include "probe/ring_file.h"
 
-#include <link.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 
@@ -11,18 +9,11 @@
 #include <cinttypes>
 
 #include "format/ring_names.h"
+#include "probe/tracing_leave.h"
 #include "support/environment.h"
 
 namespace ringside::probe {
 namespace {
-
-// "" if it does not fit, which every file operation then refuses.
-template <class... Values>
-PathBuffer make_path(const char* format, Values... values) {
-  PathBuffer path{};
-  const int size = std::snprintf(path.data(), path.size(), format, values...);
-  return size >= 0 && static_cast<std::size_t>(size) < path.size() ? path : PathBuffer{};
-}
 
 void create_directories(PathBuffer path) {
   for (char* slash = path.data(); (slash = std::strchr(slash + 1, '/')) != nullptr; *slash = '/') {
@@ -40,33 +31,6 @@ bool is_safe_to_map(const PathBuffer& directory) {
   return statfs(directory.data(), &status) == 0 &&
          (status.f_type == TMPFS_MAGIC || status.f_type == EXT4_SUPER_MAGIC ||
           status.f_type == kXfsMagic || status.f_type == OVERLAYFS_SUPER_MAGIC);
-}
-
-// Yama keeps one permitted tracer per process. These libraries permit any, so that ranks can copy
-// from each other's memory, and naming one would make those copies fail.
-bool has_library_that_permits_any_tracer() {
-  const auto matches = [](dl_phdr_info* library, std::size_t /*size*/, void* /*data*/) {
-    const auto has = [&](const char* name) {
-      return std::strstr(library->dlpi_name, name) != nullptr;
-    };
-    return static_cast<int>(has("/libmpi") || has("/libuct") || has("/libfabric") ||
-                            has("/libpsm"));
-  };
-  return dl_iterate_phdr(matches, nullptr) != 0;
-}
-
-// Where Yama restricts ptrace to ancestors, the agent needs leave to take stacks.
-void permit_tracing_by_agent(const char* ring_directory) {
-  std::array<char, 64> text{};
-  if (readlink(make_path("%s/%s", ring_directory, kAgentLinkName).data(), text.data(),
-               text.size() - 1) <= 0) {
-    return;
-  }
-  char* rest = nullptr;
-  const std::uint64_t agent = std::strtoull(text.data(), &rest, 10);
-  if (std::strtoull(rest, nullptr, 10) != pid_namespace()) return;
-  prctl(PR_SET_PTRACER, has_library_that_permits_any_tracer() ? PR_SET_PTRACER_ANY : agent, 0, 0,
-        0);
 }
 
 Ring* map_new_file(const PathBuffer& path, std::size_t size) {
@@ -139,7 +103,7 @@ Ring* RingFile::create(const RingIdentity& identity) {
   const char* directory = variable(kRingDirectoryVariable).data();
   if (*directory != '\0') {
     if (Ring* ring = create_in(make_path("%s", directory), identity)) {
-      permit_tracing_by_agent(directory);
+      permit_tracing_by_agent(directory, has_library_that_permits_any_tracer());
       return ring;
     }
     // A launcher may have carried the variable to a node where no agent runs.

@@ -1,13 +1,9 @@
 #pragma once
 
-#include <array>
-#include <climits>
-
 #include "format/ring.h"
+#include "probe/paths.h"
 
 namespace ringside::probe {
-
-using PathBuffer = std::array<char, PATH_MAX>;
 
 // Creates this process's ring where its agent will find it or, without an agent, where
 // `ringside why` will.

@@ -10,12 +10,17 @@
 
 namespace ringside {
 
+inline constexpr const char* kHostProbeName = "libringside-host.so";
+
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
 inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";
 inline constexpr const char* kRingDirectoryVariable = "RINGSIDE_RING_DIRECTORY";
 inline constexpr const char* kNextPluginVariable = "RINGSIDE_NEXT_PLUGIN";
+inline constexpr const char* kHostProbeVariable = "RINGSIDE_HOST_PROBE";
+inline constexpr const char* kHostProbeSettingsVariable = "RINGSIDE_HOST_PROBE_SETTINGS";
 inline constexpr const char* kProfilerPluginVariable = "NCCL_PROFILER_PLUGIN";
 
+inline constexpr int kMostRanks = 1 << 24;
 // Innermost launcher first: torchrun under srun sets RANK, and inherits SLURM_PROCID.
 inline constexpr std::array<std::string_view, 5> kRankVariables = {
     "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
@@ -33,6 +38,17 @@ inline constexpr std::array<std::string_view, 7> kJobIdVariables = {"SLURM_JOB_I
 inline std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+// The rank that a launcher gave this process, or -1.
+inline int launcher_rank() {
+  for (const std::string_view key : kRankVariables) {
+    const char* text = variable(key.data()).data();
+    char* end = nullptr;
+    const long rank = std::strtol(text, &end, 10);
+    if (end != text && *end == '\0' && rank >= 0 && rank < kMostRanks) return static_cast<int>(rank);
+  }
+  return -1;
 }
 
 using JobName = std::array<char, 96>;

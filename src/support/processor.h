@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/syscall.h>
+#include <sys/ucontext.h>
 #include <sys/user.h>
 
 #include <array>
@@ -24,6 +25,30 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const user_regs
           r.r8,  r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15};
 }
 inline std::uint64_t program_counter(const user_regs_struct& registers) { return registers.rip; }
+
+inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_t& context) {
+  constexpr std::array kOrder = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+                                 REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+  std::array<std::uint64_t, kRegisterCount> values{};
+  for (int number = 0; number < kRegisterCount; ++number) {
+    values[number] = context.uc_mcontext.gregs[kOrder[number]];
+  }
+  return values;
+}
+inline std::uint64_t program_counter(const ucontext_t& context) {
+  return context.uc_mcontext.gregs[REG_RIP];
+}
+
+// The registers that a function keeps for its caller.
+inline constexpr std::array kPreservedRegisters = {3, 6, 12, 13, 14, 15};
+inline std::uint64_t plain_return_address(std::uint64_t address) { return address; }
+
+// A counter that runs at a steady rate, and is the same on all cores.
+inline std::uint64_t ticks() { return __builtin_ia32_rdtsc(); }
+
+// Since this Linux, a CPU timer's signal is raised on the way back to user code, where it can
+// interrupt no system call (HAVE_POSIX_CPU_TIMERS_TASK_WORK).
+inline constexpr std::array kFirstLinuxToDeferTimers = {5, 9};
 
 inline constexpr std::array kOlderRestartableCalls = {SYS_poll, SYS_select, SYS_pause};
 
@@ -61,6 +86,28 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(
   return values;
 }
 inline std::uint64_t program_counter(const user_regs_struct& registers) { return registers.pc; }
+
+inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_t& context) {
+  std::array<std::uint64_t, kRegisterCount> values{};
+  std::memcpy(values.data(), context.uc_mcontext.regs, sizeof context.uc_mcontext.regs);
+  values[kStackPointer] = context.uc_mcontext.sp;
+  return values;
+}
+inline std::uint64_t program_counter(const ucontext_t& context) { return context.uc_mcontext.pc; }
+
+inline constexpr std::array kPreservedRegisters = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29};
+// Without its pointer authentication code.
+inline std::uint64_t plain_return_address(std::uint64_t address) {
+  return address & ((std::uint64_t{1} << 48) - 1);
+}
+
+inline std::uint64_t ticks() {
+  std::uint64_t value = 0;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(value));
+  return value;
+}
+
+inline constexpr std::array kFirstLinuxToDeferTimers = {5, 16};
 
 inline constexpr std::array<int, 0> kOlderRestartableCalls = {};
 

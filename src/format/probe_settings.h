@@ -1,0 +1,92 @@
+// What `ringside run` tells the host probe, through one variable. It needs only the C runtime.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "support/clock.h"
+#include "support/perf_event.h"
+
+namespace ringside {
+
+// What can be switched on and off. The first three are the sources of regions, and recordings store
+// their numbers, as they do that of kCollectives.
+enum class Category : std::uint8_t {
+  kRegions,
+  kRoctx,
+  kNvtx,
+  kCollectives,
+  kRunning,
+  kBlocked,
+  kPython,
+  kProcesses,
+  kCpuFrequency,
+  kNetwork,
+  kInfiniband,
+};
+
+inline constexpr std::array<const char*, 11> kCategoryNames = {
+    "regions", "roctx",     "nvtx",          "collectives", "running",   "blocked",
+    "python",  "processes", "cpu-frequency", "network",     "infiniband"};
+
+struct Categories {
+  std::uint32_t bits = 0;
+
+  static constexpr Categories all() { return {(1U << kCategoryNames.size()) - 1}; }
+  bool has(Category category) const { return (bits >> static_cast<int>(category) & 1) != 0; }
+  void remove(Category category) { bits &= ~(1U << static_cast<int>(category)); }
+};
+
+// What interrupts a running thread for a sample. Recordings store these numbers.
+enum class SampleClock : std::uint8_t {
+  kNone,
+  // Any rate, in user code. A CPU timer adds the time in the kernel, where that is harmless.
+  kPerf,
+  // At most the rate of the kernel's tick.
+  kCpuTimer,
+};
+
+struct ProbeSettings {
+  static constexpr std::size_t kMostCounters = 8;
+
+  Categories categories;
+  std::uint32_t buffer_blocks = 0;
+  bool traces = false;
+  SampleClock sample_clock = SampleClock::kNone;
+  // 0 without `--sample`.
+  Nanoseconds sample_period = 0;
+  // A timer may count time in the kernel without its signal interrupting a system call.
+  bool timers_are_deferred = false;
+  // process_vm_readv is permitted.
+  bool can_read_memory = false;
+  std::uint8_t counter_count = 0;
+  std::array<PerfEvent, kMostCounters> counters{};
+
+  // The variable holds these as decimal numbers, with spaces between.
+  static void fields(auto& settings, auto&& each) {
+    each(settings.categories.bits);
+    each(settings.buffer_blocks);
+    each(settings.traces);
+    each(settings.sample_clock);
+    each(settings.sample_period);
+    each(settings.timers_are_deferred);
+    each(settings.can_read_memory);
+    each(settings.counter_count);
+    for (std::size_t index = 0; index < settings.counter_count && index < kMostCounters; ++index) {
+      each(settings.counters[index].type);
+      each(settings.counters[index].config);
+    }
+  }
+
+  static ProbeSettings parse(const char* text) {
+    ProbeSettings settings;
+    fields(settings, [&]<class Field>(Field& field) {
+      field = static_cast<Field>(std::strtoull(text, const_cast<char**>(&text), 10));
+    });
+    return settings.counter_count <= kMostCounters ? settings : ProbeSettings();
+  }
+};
+
+}  // namespace ringside

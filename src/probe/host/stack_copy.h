@@ -1,0 +1,24 @@
+#pragma once
+
+#include "probe/host/stream.h"
+
+namespace ringside::host {
+
+// Gives the agent a copy of the calling thread's stack to unwind. Only what has changed is sent, so
+// a deep stack costs little more than a shallow one. All zeros is a valid one.
+class StackCopy {
+ public:
+  // Not in a signal handler. `outermost` is an address in the thread's first frames.
+  static void find_bounds(const void* outermost);
+
+  // Sets the sample's range of stack. False if there was no room.
+  bool write(buffer::Sample& sample, Stream& stream, std::uint64_t ticks);
+
+ private:
+  bool write_piece(std::uint64_t address, const char* bytes, Stream& stream, std::uint64_t ticks);
+
+  std::array<char, buffer::kStackPieceSize> scratch_;
+  std::array<std::uint64_t, buffer::kStackSlots> hashes_;
+};
+
+}  // namespace ringside::host

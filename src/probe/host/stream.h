@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string_view>
+
+#include "format/event_buffer.h"
+#include "format/shared_memory.h"
+
+namespace ringside::host {
+
+template <class Value>
+std::string_view bytes_of(const Value& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// Writes one stream of the event buffer. All zeros is one that has not begun. It takes no lock,
+// leaves errno alone, and makes a system call only when it changes blocks. Each write says whether
+// there was room.
+class Stream {
+ public:
+  // For a record without a payload.
+  [[gnu::always_inline]] bool write(buffer::Head head) {
+    if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]] return false;
+    std::uint64_t* record = next_;
+    next_ = record + 1;
+    shared::store(*record, head.packed());
+    return true;
+  }
+
+  // The payload is the parts together, of at most kLargestPayload bytes.
+  bool write(buffer::Kind kind, std::uint8_t detail, std::uint64_t ticks, std::string_view first,
+             std::string_view second = {}, std::string_view third = {});
+
+  bool has_begun() const { return next_ != nullptr; }
+  void holds_samples() { holds_samples_ = true; }
+  // Nothing may be written after this.
+  void end(std::string_view thread_name);
+
+ private:
+  // The comparison is unsigned, so it also fails if `next_` has somehow left the block.
+  bool has_room(std::size_t words) const {
+    return static_cast<std::size_t>(limit_ - next_) - words < buffer::kBlockWords;
+  }
+  bool is_ready(std::size_t words, std::uint64_t ticks) const {
+    return has_room(words) && (ticks ^ clock_) <= buffer::Head::kTickMask;
+  }
+  bool make_ready(std::size_t words, std::uint64_t ticks);
+  bool change_block();
+  void append(buffer::Head head, std::string_view first, std::string_view second = {}, std::string_view third = {});
+
+  std::uint64_t* next_;
+  // Beyond it there is always room to go on to another block, or to end.
+  std::uint64_t* limit_;
+  std::uint64_t clock_;
+  bool holds_samples_;
+};
+
+}  // namespace ringside::host

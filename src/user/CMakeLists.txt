@@ -1,0 +1,7 @@
+add_library(ringside_user SHARED library.cc)
+add_library(ringside::user ALIAS ringside_user)
+target_link_libraries(ringside_user PRIVATE ringside_options ${CMAKE_DL_LIBS})
+target_include_directories(ringside_user PUBLIC ${PROJECT_SOURCE_DIR}/include)
+ringside_runs_in_job(ringside_user ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(ringside_user PROPERTIES OUTPUT_NAME ringside SOVERSION 1)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ringside DESTINATION include)

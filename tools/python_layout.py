@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Prints the row of src/support/python_layouts.h for each Python named, from its own headers."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PROGRAM = r"""
+#define Py_BUILD_CORE
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+#include <internal/pycore_pystate.h>
+#define AT(type, member) (int)offsetof(type, member)
+#if PY_MINOR_VERSION >= 9
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#endif
+#if PY_MINOR_VERSION >= 11
+#include <internal/pycore_frame.h>
+#endif
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#endif
+
+int main(void) {
+  const int row[] = {
+      PY_MINOR_VERSION,
+#if PY_MINOR_VERSION < 11
+      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, tstate_head),
+#elif PY_MINOR_VERSION < 13
+      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, threads.head),
+#else
+      AT(_PyRuntimeState, debug_offsets.runtime_state.interpreters_head),
+      AT(_PyRuntimeState, debug_offsets.interpreter_state.threads_head),
+#endif
+      AT(PyThreadState, next), AT(PyThreadState, thread_id),
+#if PY_MINOR_VERSION < 11
+      AT(PyThreadState, frame), -1, AT(PyFrameObject, f_back), AT(PyFrameObject, f_code),
+      AT(PyFrameObject, f_lasti), -1,
+#elif PY_MINOR_VERSION < 13
+      AT(PyThreadState, cframe), AT(_PyCFrame, current_frame), AT(_PyInterpreterFrame, previous),
+      AT(_PyInterpreterFrame, f_code), AT(_PyInterpreterFrame, prev_instr),
+#if PY_MINOR_VERSION == 11
+      AT(_PyInterpreterFrame, is_entry),
+#else
+      AT(_PyInterpreterFrame, owner),
+#endif
+#else
+      AT(PyThreadState, current_frame), -1, AT(_PyInterpreterFrame, previous),
+      AT(_PyInterpreterFrame, f_executable), AT(_PyInterpreterFrame, instr_ptr),
+      AT(_PyInterpreterFrame, owner),
+#endif
+      AT(PyCodeObject, co_filename),
+#if PY_MINOR_VERSION < 11
+      AT(PyCodeObject, co_name),
+#else
+      AT(PyCodeObject, co_qualname),
+#endif
+      AT(PyCodeObject, co_firstlineno),
+#if PY_MINOR_VERSION < 10
+      AT(PyCodeObject, co_lnotab), -1,
+#elif PY_MINOR_VERSION == 10
+      AT(PyCodeObject, co_linetable), -1,
+#else
+      AT(PyCodeObject, co_linetable), AT(PyCodeObject, co_code_adaptive),
+#endif
+      sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject)};
+  for (size_t index = 0; index < sizeof row / sizeof *row; ++index) {
+    printf(index == 0 ? "{%d" : ", %d", row[index]);
+  }
+  puts("},");
+}
+"""
+
+
+def layout_row(python: str) -> str:
+    ask = "import sysconfig; print(sysconfig.get_path('include'))"
+    headers = subprocess.check_output([python, "-c", ask], text=True).strip()
+    with tempfile.TemporaryDirectory() as directory:
+        program = Path(directory) / "layout"
+        compiler = ["cc", "-x", "c", "-", f"-I{headers}", f"-I{headers}/internal", "-o", program]
+        subprocess.run([str(word) for word in compiler], input=PROGRAM, text=True, check=True)
+        return subprocess.check_output([program], text=True).strip()
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        print(layout_row(name))
