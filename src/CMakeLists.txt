@@ -20,11 +20,12 @@ ringside_add_library(support
   SOURCES files.cc procfs.cc subprocess.cc text.cc
   USES ringside_options fmt::fmt)
 ringside_add_library(format
-  SOURCES changes.cc digest.cc folder.cc recording.cc ring_directory.cc ring_reader.cc segment.cc window.cc
+  SOURCES buffer_reader.cc changes.cc digest.cc folder.cc recording.cc ring_directory.cc ring_reader.cc
+    segment.cc segment_file.cc window.cc
   USES ringside_support ringside_proxy_line PkgConfig::zstd)
 target_include_directories(ringside_format SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 ringside_add_library(symbols
-  SOURCES address_space.cc unwinder.cc
+  SOURCES address_space.cc module.cc sources.cc unwind_rule.cc unwinder.cc
   USES ringside_support PkgConfig::libdw)
 ringside_add_library(model
   SOURCES attempts.cc clocks.cc communicators.cc job.cc ranks.cc

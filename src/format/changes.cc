@@ -50,6 +50,11 @@ void compare(const Table<Row>& before, const Table<Row>& after, BlockChanges& ch
   for (; old != before.end(); ++old) changes.remove(old->key());
 }
 
+template <class Row>
+void compare(const std::vector<Row>& /*none*/, const std::vector<Row>& rows, BlockChanges& changes) {
+  for (const Row& row : rows) changes.put(row);
+}
+
 void write_block(protozero::pbf_writer& out, std::uint32_t table, std::uint64_t process,
                  const BlockChanges& changes) {
   protozero::pbf_writer block(out, kBlock);
@@ -110,6 +115,21 @@ void apply_block(Block& block, Row& row) {
   Row::columns(row, block.rows);
 }
 
+template <class Row, class Add>
+void read_rows(Block& block, Add add) {
+  for (std::size_t rows = 0; block.rows.has_rows(); ++rows) {
+    if (rows == kMostRowsInBlock) throw DamagedData("a table has too many rows");
+    Row row{};
+    Row::columns(row, block.rows);
+    add(std::move(row));
+  }
+}
+
+template <class Row>
+void apply_block(Block& block, std::vector<Row>& rows) {
+  read_rows<Row>(block, [&](Row row) { rows.push_back(std::move(row)); });
+}
+
 template <class Row>
 void apply_block(Block& block, Table<Row>& table) {
   if (const auto& removed = block.removed_keys; !removed.empty()) {
@@ -117,12 +137,7 @@ void apply_block(Block& block, Table<Row>& table) {
       return std::binary_search(removed.begin(), removed.end(), row.key());
     });
   }
-  for (std::size_t rows = 0; block.rows.has_rows(); ++rows) {
-    if (rows == kMostRowsInBlock) throw DamagedData("a table has too many rows");
-    Row row{};
-    Row::columns(row, block.rows);
-    table.put(std::move(row));
-  }
+  read_rows<Row>(block, [&](Row row) { table.put(std::move(row)); });
 }
 
 template <class Log>
@@ -132,6 +147,17 @@ void apply_to_log(Block& block, Log& log) {
         if (table == block.table) apply_block(block, rows);
       },
       log);
+}
+
+template <class Visit>
+void for_each_block(std::string_view content, Visit visit) try {
+  protozero::pbf_reader message(content.data(), content.size());
+  while (message.next(kBlock, protozero::pbf_wire_type::length_delimited)) {
+    Block block = read_block(message.get_message());
+    visit(block);
+  }
+} catch (const protozero::exception& error) {
+  throw DamagedData(error.what());
 }
 
 }  // namespace
@@ -151,10 +177,8 @@ std::string encode_changes(const AgentLog& before, const AgentLog& after) {
   return bytes;
 }
 
-void apply_changes(std::string_view changes, AgentLog& log) try {
-  protozero::pbf_reader message(changes.data(), changes.size());
-  while (message.next(kBlock, protozero::pbf_wire_type::length_delimited)) {
-    Block block = read_block(message.get_message());
+void apply_changes(std::string_view changes, AgentLog& log) {
+  for_each_block(changes, [&](Block& block) {
     if (block.process == 0) {
       apply_to_log(block, log);
     } else if (block.table == kProcessRemoved) {
@@ -162,9 +186,20 @@ void apply_changes(std::string_view changes, AgentLog& log) try {
     } else {
       apply_to_log(block, log.processes[block.process]);
     }
-  }
-} catch (const protozero::exception& error) {
-  throw DamagedData(error.what());
+  });
+}
+
+std::string encode_batch(const ProfileBatch& batch) {
+  std::string bytes;
+  protozero::pbf_writer out(bytes);
+  write_tables(out, 0, ProfileBatch(), batch);
+  return bytes;
+}
+
+ProfileBatch decode_batch(std::string_view content) {
+  ProfileBatch batch;
+  for_each_block(content, [&](Block& block) { apply_to_log(block, batch); });
+  return batch;
 }
 
 }  // namespace ringside

@@ -14,4 +14,7 @@ std::string encode_changes(const AgentLog& before, const AgentLog& after);
 // Skips tables and columns that it does not know. Throws DamagedData.
 void apply_changes(std::string_view changes, AgentLog& log);
 
+std::string encode_batch(const ProfileBatch& batch);
+ProfileBatch decode_batch(std::string_view content);
+
 }  // namespace ringside

@@ -1,71 +1,27 @@
 #include "format/folder.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <cerrno>
 
 #include "format/changes.h"
-#include "format/errors.h"
 #include "format/segment.h"
-#include "support/text.h"
+#include "format/segment_file.h"
 
 namespace ringside {
 namespace {
 
 constexpr std::string_view kStatePrefix = "state-";
-constexpr const char* kHistoryName = "history";
 constexpr std::size_t kLeastRoomForChanges = std::size_t{64} * 1024;
-
-Path state_path(const Path& folder, std::uint64_t generation) {
-  return folder / fmt::format("{}{}", kStatePrefix, generation);
-}
 
 // Newest first.
 std::vector<std::uint64_t> state_generations(const Path& folder) {
-  std::vector<std::uint64_t> generations;
-  for (const std::string_view name : list_directory(folder)) {
-    if (!name.starts_with(kStatePrefix)) continue;
-    if (const auto generation = parse_integer<std::uint64_t>(name.substr(kStatePrefix.size()))) {
-      generations.push_back(*generation);
-    }
-  }
-  std::sort(generations.rbegin(), generations.rend());
-  return generations;
+  const std::vector<std::uint64_t> generations = numbered_files(folder, kStatePrefix);
+  return {generations.rbegin(), generations.rend()};
 }
 
-struct Replay {
-  std::size_t segments = 0;
-  // The file ends inside a segment, as it also does while that is being written.
-  bool cut_short = false;
-  std::string damage;
-};
-
-Replay replay_file(const Path& path, AgentLog& log) {
-  Replay replay;
-  const std::optional<std::string> content = read_file(path);
-  if (!content) {
-    replay.damage = std::strerror(errno);
-    return replay;
-  }
-  std::string_view bytes = *content;
-  try {
-    while (const std::optional<std::string> changes = take_segment(bytes)) {
-      apply_changes(*changes, log);
-      ++replay.segments;
-    }
-    replay.cut_short = !bytes.empty() || replay.segments == 0;
-  } catch (const DamagedData& error) {
-    replay.damage = error.what();
-  }
-  return replay;
-}
-
-std::string describe_problem(const Path& file, const Replay& replay) {
-  const std::string name = (file.parent_path().filename() / file.filename()).string();
-  if (replay.damage.empty()) return name + " is cut short";
-  return fmt::format("{} cannot be read{}: {}", name, replay.segments > 0 ? " to its end" : "",
-                     replay.damage);
+Replay replay_changes(const Path& path, AgentLog& log) {
+  return replay_file(path, [&](std::string_view changes, std::size_t /*size*/) { apply_changes(changes, log); });
 }
 
 template <class Row>
@@ -95,7 +51,7 @@ void FolderWriter::write_full_copy(AgentLog log) {
   create_private_directory(folder_.parent_path());
   create_private_directory(folder_);
   const std::vector<std::uint64_t> older = state_generations(folder_);
-  const Path path = state_path(folder_, older.empty() ? 1 : older.front() + 1);
+  const Path path = numbered_file(folder_, kStatePrefix, older.empty() ? 1 : older.front() + 1);
   const std::string segment = make_segment(encode_changes({}, log));
   Descriptor file = create_private_file(path);
   if (!file) throw_errno("cannot create " + path.string());
@@ -106,7 +62,7 @@ void FolderWriter::write_full_copy(AgentLog log) {
     throw_errno("cannot write " + path.string());
   }
   for (std::size_t age = 1; age < older.size(); ++age) {
-    unlink(state_path(folder_, older[age]).c_str());
+    unlink(numbered_file(folder_, kStatePrefix, older[age]).c_str());
   }
   state_file_ = std::move(file);
   bytes_left_ = std::max(2 * segment.size(), kLeastRoomForChanges);
@@ -115,28 +71,18 @@ void FolderWriter::write_full_copy(AgentLog log) {
 
 void FolderWriter::append_history(const AgentLog& history) {
   const std::string changes = encode_changes({}, history);
-  if (changes.empty()) return;
-  const Path path = folder_ / kHistoryName;
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  if (!file) throw_errno("cannot create " + path.string());
-  const off_t intact_size = lseek(file.get(), 0, SEEK_END);
-  if (!write_all(file.get(), make_segment(changes))) {
-    // Half a segment would hide all that follow it.
-    const int error = errno;
-    if (ftruncate(file.get(), intact_size) == 0) errno = error;
-    throw_errno("cannot write " + path.string());
-  }
+  if (!changes.empty()) append_segment(folder_ / kHistoryName, changes);
 }
 
 Folder read_folder_state(const Path& path) {
   Folder folder{path, {}, {}};
   std::vector<std::string> cut_short;
   for (const std::uint64_t generation : state_generations(path)) {
-    const Path file = state_path(path, generation);
+    const Path file = numbered_file(path, kStatePrefix, generation);
     folder.log = {};
-    const Replay replay = replay_file(file, folder.log);
-    if (!replay.damage.empty()) folder.problems.push_back(describe_problem(file, replay));
-    if (replay.cut_short) cut_short.push_back(describe_problem(file, replay));
+    const Replay replay = replay_changes(file, folder.log);
+    if (!replay.damage.empty()) folder.problems.push_back(replay.describe_problem(file));
+    if (replay.cut_short) cut_short.push_back(replay.describe_problem(file));
     if (replay.segments > 0) break;
     folder.log = {};
   }
@@ -154,10 +100,8 @@ void read_folder_history(Folder& folder) {
   const Path path = folder.path / kHistoryName;
   if (access(path.c_str(), F_OK) != 0) return;
   AgentLog history;
-  const Replay replay = replay_file(path, history);
-  if (replay.cut_short || !replay.damage.empty()) {
-    folder.problems.push_back(describe_problem(path, replay));
-  }
+  const Replay replay = replay_changes(path, history);
+  if (!replay.is_whole()) folder.problems.push_back(replay.describe_problem(path));
   for (auto& [id, process] : folder.log.processes) {
     add_rows(history.processes[id].calls, process.calls);
     add_rows(history.processes[id].proxy_operations, process.proxy_operations);

@@ -3,6 +3,7 @@
 //   state-N   a full copy of the agent's tables, then their changes. When the changes outgrow the
 //             copy, state-N+1 begins; the one before is kept in case the last is damaged.
 //   history   with --trace, every row that has left the window
+//   profile-N regions, samples and metrics. Each file can be read without the others.
 //   *.ring    where the plugin ran without an agent
 #pragma once
 
@@ -13,6 +14,9 @@
 #include "support/files.h"
 
 namespace ringside {
+
+inline constexpr const char* kHistoryName = "history";
+inline constexpr std::string_view kProfilePrefix = "profile-";
 
 class FolderWriter {
  public:

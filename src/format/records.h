@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 
+#include "format/profile.h"
 #include "format/proxy_line.h"
 #include "format/ring.h"
 
@@ -32,12 +33,14 @@ struct AgentRecord {
   // Its rings have been read for the last time.
   Flag finished = 0;
   Flag trace = 0;
+  // Of `ringside run` itself, where it is started once per rank.
+  std::int32_t launcher_rank = -1;
 
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
          row.stall_after, row.signalled, row.last_signalled, row.killed, row.failed_writes,
-         row.finished, row.trace);
+         row.finished, row.trace, row.launcher_rank);
   }
   bool operator==(const AgentRecord&) const = default;
 };
@@ -210,8 +213,6 @@ struct SnapshotRecord {
   static void columns(auto& row, auto&& each) { each(row.request, row.taken, row.problem); }
   bool operator==(const SnapshotRecord&) const = default;
 };
-
-enum class Language : std::uint8_t { kNative, kPython };
 
 // Frames of one thread and language are adjacent, innermost first.
 struct FrameRecord {

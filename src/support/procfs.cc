@@ -1,6 +1,7 @@
 #include "support/procfs.h"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -21,16 +22,6 @@ std::vector<pid_t> numbered_entries(const Path& directory) {
     if (const auto number = parse_integer<pid_t>(name)) numbers.push_back(*number);
   }
   return numbers;
-}
-
-pid_t innermost_pid(pid_t pid) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with("NSpid:")) {
-      return parse_integer<pid_t>(split(line, '\t').back()).value_or(0);
-    }
-  }
-  return 0;
 }
 
 // From Linux's include/uapi/linux/pidfd.h, which older systems lack.
@@ -57,20 +48,44 @@ std::optional<ProcessStatus> read_process_status(pid_t pid) {
   const auto field = [&](std::size_t number) {
     return number - 3 < fields.size() ? fields[number - 3] : std::string_view();
   };
+  const auto amount = [&](std::size_t number) { return parse_integer<std::uint64_t>(field(number)).value_or(0); };
+  const auto seconds = [&](std::size_t number) { return static_cast<double>(amount(number)) / static_cast<double>(sysconf(_SC_CLK_TCK)); };
   return ProcessStatus{
       .name = line.substr(name_begin + 1, name_end - name_begin - 1),
       .parent = parse_integer<pid_t>(field(4)).value_or(0),
-      .start_ticks = parse_integer<std::uint64_t>(field(22)).value_or(0),
+      .start_ticks = amount(22),
       // A main thread that has exited is a zombie while the other threads run on.
       .zombie = (field(3) == "Z" || field(3) == "X") && parse_integer<int>(field(20)) <= 1,
       .wait_status =
-          field(3) == "T" || field(3) == "t" ? 0 : parse_integer<int>(field(52)).value_or(0)};
+          field(3) == "T" || field(3) == "t" ? 0 : parse_integer<int>(field(52)).value_or(0),
+      .minor_faults = amount(10),
+      .major_faults = amount(12),
+      .user_seconds = seconds(14),
+      .kernel_seconds = seconds(15),
+      .resident_bytes = amount(24) * getpagesize(),
+      .virtual_bytes = amount(23)};
 }
 
 std::vector<pid_t> list_processes() { return numbered_entries("/proc"); }
 
 std::vector<pid_t> list_threads(pid_t pid) {
   return numbered_entries(fmt::format("/proc/{}/task", pid));
+}
+
+std::string name_of_thread(pid_t pid, pid_t thread) {
+  std::string name = read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread)).value_or("");
+  if (name.ends_with('\n')) name.pop_back();
+  return name;
+}
+
+pid_t innermost_pid(pid_t pid) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with("NSpid:")) {
+      return parse_integer<pid_t>(split(line, '\t').back()).value_or(0);
+    }
+  }
+  return 0;
 }
 
 pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid) {
@@ -96,6 +111,11 @@ bool ProcessHandle::has_ended() {
   if (start_ticks_.value_or(status->start_ticks) != status->start_ticks) return true;
   if (status->zombie || status->wait_status != 0) seen_status_ = status->wait_status;
   return status->zombie;
+}
+
+bool ProcessHandle::may_have_ended() const {
+  pollfd ended{pidfd_.get(), POLLIN, 0};
+  return !pidfd_ || poll(&ended, 1, 0) != 0;
 }
 
 int ProcessHandle::wait_status() const {

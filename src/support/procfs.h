@@ -21,12 +21,25 @@ struct ProcessStatus {
   bool zombie = false;
   // As wait(2) will give it; 0 until the process begins to exit.
   int wait_status = 0;
+  // Of all its threads, ended ones too.
+  std::uint64_t minor_faults = 0;
+  std::uint64_t major_faults = 0;
+  double user_seconds = 0;
+  double kernel_seconds = 0;
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t virtual_bytes = 0;
 };
 
 std::optional<ProcessStatus> read_process_status(pid_t pid);
 
 std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t pid);
+
+// Empty if the thread has ended.
+std::string name_of_thread(pid_t pid, pid_t thread);
+
+// What a process or thread calls itself, in its own PID namespace; 0 if it has ended.
+pid_t innermost_pid(pid_t pid);
 
 // Our pid for the process that calls itself `own_pid` in the given PID namespace, or 0.
 pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid);
@@ -38,6 +51,8 @@ class ProcessHandle {
 
   pid_t pid() const { return pid_; }
   bool has_ended();
+  // Far cheaper, where Linux has pidfds.
+  bool may_have_ended() const;
   // As wait(2) gives it, or -1. Before Linux 6.15 it is known only if has_ended() looked between
   // the start of the exit and the parent's wait.
   int wait_status() const;

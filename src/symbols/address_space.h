@@ -2,54 +2,53 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
-#include <memory>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include <map>
 
-struct Dwfl;
-struct Dwfl_Module;
+#include "symbols/module.h"
 
 namespace ringside {
 
-struct SourceLocation {
-  // Each may be empty.
-  std::string function;
-  std::string file;
-  int line = 0;
-  std::string module;
-  std::uint64_t offset = 0;
-};
-
-// The program and libraries that a live process has mapped.
-class AddressSpace {
+// Modules, shared by all processes that map the same file.
+class ModuleCache {
  public:
-  // Throws std::runtime_error.
-  explicit AddressSpace(pid_t pid);
-
-  // Innermost first: more than one where functions were inlined.
-  const std::vector<SourceLocation>& describe(std::uint64_t address);
-
-  // Where the function that holds `address` begins, or 0 if it has no symbol.
-  std::uint64_t function_start(std::uint64_t address);
-
-  Dwfl* dwfl() const { return dwfl_.get(); }
+  Module& open(pid_t pid, const std::string& path, const std::string& inode);
 
  private:
-  struct Symbol {
-    std::uint64_t start = 0;
-    std::uint64_t size = 0;
-    const char* name = nullptr;
+  std::map<std::pair<std::string, std::string>, Module> modules_;
+};
+
+// A place in a process's code.
+struct CodeAddress {
+  // Null for code that was made at run time; the address is then the process's.
+  Module* module = nullptr;
+  std::uint64_t address = 0;
+
+  const Module::Symbol* symbol() const { return module != nullptr ? module->find_symbol(address) : nullptr; }
+};
+
+// The code that a process had mapped at one moment.
+class AddressSpace {
+ public:
+  // `map` is the text of /proc/PID/maps. The process need not live any more.
+  AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules);
+
+  // Nothing unless it is in code.
+  std::optional<CodeAddress> find(std::uint64_t address);
+
+ private:
+  struct Mapping {
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+    std::uint64_t file_offset = 0;
+    std::string inode;
+    std::string path;
+    // Opened at first use.
+    Module* module = nullptr;
   };
 
-  const Symbol* find_symbol(std::uint64_t address);
-
-  std::string root_;
-  std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
-  // libdw searches a symbol table linearly, and PyTorch's have hundreds of thousands of entries.
-  std::unordered_map<Dwfl_Module*, std::vector<Symbol>> symbols_;
-  std::unordered_map<std::uint64_t, std::vector<SourceLocation>> described_;
+  pid_t pid_;
+  ModuleCache* modules_;
+  std::vector<Mapping> mappings_;
 };
 
 }  // namespace ringside

@@ -19,23 +19,39 @@ constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
 // The helper answers with the tables of one process, under this id.
 constexpr std::uint64_t kHelperProcess = 1;
 
-std::string name_of_thread(pid_t pid, pid_t thread) {
-  std::string name = read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread)).value_or("\n");
-  if (name.ends_with('\n')) name.pop_back();
-  return name;
+std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSpace& space, const ProcessMemory& memory) {
+  constexpr std::size_t kMostFrames = 256;
+  const std::uint64_t top = thread.state.registers[processor::kStackPointer].value_or(0);
+  const auto read = [&](std::uint64_t address) -> std::optional<std::uint64_t> {
+    std::uint64_t word = 0;
+    const bool was_copied = address - top < thread.stack.size() &&
+                            thread.stack.copy(reinterpret_cast<char*>(&word), sizeof word, address - top) == sizeof word;
+    if (!was_copied && memory.read(address, &word, sizeof word) != sizeof word) return std::nullopt;
+    return word;
+  };
+  std::vector<CodeAddress> frames = unwind(thread.state, space, read).frames;
+  frames.resize(std::min(frames.size(), kMostFrames));
+  return frames;
 }
 
 Stacks read_native_stacks(pid_t pid) {
   const ProcessMemory memory(pid);
-  AddressSpace space(pid);
-  Unwinder unwinder(space, memory, pid);
+  const std::optional<std::string> map = read_file(fmt::format("/proc/{}/maps", pid));
+  if (!map) throw_errno("cannot read its memory map");
+  ModuleCache modules;
+  AddressSpace space(pid, *map, modules);
+  // Most threads of a process wait in the same few places.
+  std::map<std::pair<Module*, std::uint64_t>, std::vector<SourceLocation>> described;
   Stacks stacks;
   for (const pid_t thread : list_threads(pid)) {
-    std::optional<ThreadState> state = capture_thread(pid, thread, memory);
-    if (!state) continue;
+    const std::optional<CapturedThread> captured = capture_thread(pid, thread, memory);
+    if (!captured) continue;
     const std::string name = name_of_thread(pid, thread);
-    for (const std::uint64_t address : unwinder.unwind(std::move(*state))) {
-      for (const SourceLocation& place : space.describe(address)) {
+    for (const CodeAddress& code : unwind_captured(*captured, space, memory)) {
+      std::vector<SourceLocation>& places = described[{code.module, code.address}];
+      if (places.empty() && code.module != nullptr) places = code.module->describe(code.address);
+      if (places.empty()) places.emplace_back().offset = code.address;
+      for (const SourceLocation& place : places) {
         stacks.frames.push_back({0, thread, name, Language::kNative, place.function, place.file,
                                  place.line, place.module, place.offset});
       }

@@ -29,24 +29,6 @@ bool restarts_after_stop(long call) {
          std::find(older.begin(), older.end(), call) != older.end();
 }
 
-struct Blocked {
-  long call = 0;
-  std::uint64_t stack_pointer = 0;
-  std::uint64_t program_counter = 0;
-};
-
-// The file holds "running", or the call's number (-1 outside any), its arguments, and the two
-// pointers.
-std::optional<Blocked> where_blocked(std::string_view line) {
-  const std::vector<std::string_view> fields = split(line.substr(0, line.find('\n')), ' ');
-  if (fields.size() < 3) return std::nullopt;
-  const auto address = [](std::string_view text) {
-    return parse_integer<std::uint64_t>(text.substr(2), 16).value_or(0);
-  };
-  return Blocked{parse_integer<long>(fields[0]).value_or(-1), address(fields[fields.size() - 2]),
-                 address(fields.back())};
-}
-
 // The status of its next stop, or nothing.
 std::optional<int> wait_for_stop(pid_t thread) {
   const Nanoseconds deadline = monotonic_now() + kLongestWaitForStop;
@@ -59,7 +41,7 @@ std::optional<int> wait_for_stop(pid_t thread) {
 }
 
 // One that does not stop in time is let go when this process exits.
-std::optional<ThreadState> capture_stopped(pid_t thread, const ProcessMemory& memory) {
+std::optional<CapturedThread> capture_stopped(pid_t thread, const ProcessMemory& memory) {
   if (ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) return std::nullopt;
   ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
   const std::optional<int> status = wait_for_stop(thread);
@@ -67,37 +49,50 @@ std::optional<ThreadState> capture_stopped(pid_t thread, const ProcessMemory& me
   // It may have stopped on its way to a signal of its own, which it must still get.
   const long own_signal = *status >> 16 == 0 ? WSTOPSIG(*status) : 0;
 
-  std::optional<ThreadState> state;
+  std::optional<CapturedThread> captured;
   user_regs_struct registers{};
   iovec vector{&registers, sizeof registers};
   if (ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &vector) == 0) {
     const auto values = processor::dwarf_registers(registers);
-    state = {processor::program_counter(registers),
-             {},
+    captured = {{processor::program_counter(registers), {}},
              memory.read(values[processor::kStackPointer], kStackCopyBytes)};
-    std::copy(values.begin(), values.end(), state->registers.begin());
+    std::copy(values.begin(), values.end(), captured->state.registers.begin());
     // It was running when we looked, and has entered such a call since.
     if (own_signal == 0 && processor::restart_interrupted_call(registers)) {
       ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &vector);
     }
   }
   ptrace(PTRACE_DETACH, thread, nullptr, own_signal);
-  return state;
+  return captured;
 }
 
 }  // namespace
 
-std::optional<ThreadState> capture_thread(pid_t pid, pid_t thread, const ProcessMemory& memory) {
-  const std::optional<Blocked> blocked =
-      where_blocked(read_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)).value_or(""));
-  if (!blocked || restarts_after_stop(blocked->call)) {
-    if (std::optional<ThreadState> state = capture_stopped(thread, memory)) return state;
-  }
-  if (!blocked || blocked->stack_pointer == 0) return std::nullopt;
-  ThreadState state{
-      blocked->program_counter, {}, memory.read(blocked->stack_pointer, kStackCopyBytes)};
-  state.registers[processor::kStackPointer] = blocked->stack_pointer;
+ThreadState BlockedThread::state() const {
+  ThreadState state{program_counter, {}};
+  state.registers[processor::kStackPointer] = stack_pointer;
   return state;
+}
+
+std::optional<BlockedThread> where_blocked(pid_t pid, pid_t thread) {
+  // The file holds "running", or the call's number, its arguments, and the two pointers.
+  const std::string line = read_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)).value_or("");
+  const std::vector<std::string_view> fields = split(trim(line), ' ');
+  if (fields.size() < 3) return std::nullopt;
+  const auto address = [](std::string_view text) {
+    return parse_integer<std::uint64_t>(text.substr(2), 16).value_or(0);
+  };
+  const BlockedThread blocked{parse_integer<long>(fields[0]).value_or(-1), address(fields[fields.size() - 2]), address(fields.back())};
+  return blocked.stack_pointer != 0 ? std::optional(blocked) : std::nullopt;
+}
+
+std::optional<CapturedThread> capture_thread(pid_t pid, pid_t thread, const ProcessMemory& memory) {
+  const std::optional<BlockedThread> blocked = where_blocked(pid, thread);
+  if (!blocked || restarts_after_stop(blocked->call)) {
+    if (std::optional<CapturedThread> captured = capture_stopped(thread, memory)) return captured;
+  }
+  if (!blocked) return std::nullopt;
+  return CapturedThread{blocked->state(), memory.read(blocked->stack_pointer, kStackCopyBytes)};
 }
 
 }  // namespace ringside

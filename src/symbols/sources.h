@@ -1,0 +1,27 @@
+// Names, files and lines, from symbols and debug information.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+struct Dwfl_Module;
+
+namespace ringside {
+
+struct SourceLocation {
+  // Each may be empty.
+  std::string function;
+  std::string file;
+  int line = 0;
+  std::string module;
+  std::uint64_t offset = 0;
+};
+
+// Demangled, and without parameters.
+std::string readable_name(const char* symbol);
+
+// Innermost first: more than one where functions were inlined into `outer`, which was really called.
+std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address, const SourceLocation& outer);
+
+}  // namespace ringside
