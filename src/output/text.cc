@@ -182,9 +182,6 @@ std::string describe_healthy(const Job& job) {
   for (const auto& process : job.processes) {
     for (const LaneRecord& lane : process->log.lanes) calls += lane.calls;
   }
-  const auto counted = [](std::uint64_t count, const char* noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   return fmt::format("No hang or mismatch{}: {} made {} on {}.", job.running ? " so far" : "",
                      counted(job.ranks.size(), "rank"), counted(calls, "call"),
                      counted(job.communicators.size(), "communicator"));

@@ -92,6 +92,10 @@ void tell_user(std::string_view message) {
   write_all(STDERR_FILENO, "ringside: " + printable(message) + "\n");
 }
 
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string describe_ranks(const std::vector<int>& ranks) {
   constexpr int kMostPieces = 16;
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";

@@ -39,6 +39,8 @@ std::string printable(std::string_view text);
 // Writes "ringside: MESSAGE" as one line on standard error.
 void tell_user(std::string_view message);
 
+// "1 rank" or "8 ranks"
+std::string counted(std::uint64_t count, std::string_view noun);
 // "rank 5" or "ranks 0-4, 6, 7", for sorted ranks. Long lists are cut short.
 std::string describe_ranks(const std::vector<int>& ranks);
 // "25 MiB"

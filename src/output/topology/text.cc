@@ -10,10 +10,6 @@ constexpr std::size_t kWidth = 100;
 constexpr std::size_t kMostGpuRows = 16;
 constexpr int kMostOfAKind = 4;
 
-std::string counted(int count, std::string_view thing) {
-  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
-}
-
 // A label, and text that wraps beside it.
 void write_entry(std::string_view label, const std::string& text, std::ostream& out) {
   constexpr std::size_t kIndent = 17;

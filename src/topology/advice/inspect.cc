@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "support/text.h"
 #include "topology/advice/observations.h"
 
 namespace ringside::topology {
@@ -16,10 +17,6 @@ void remark_on(const Part& part, const std::string& kind, const std::string& rem
   } else {
     remarks.add(kind, name_of(part), remark);
   }
-}
-
-std::string counted(int count, std::string_view thing) {
-  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
 }
 
 std::optional<Observation> what_it_lacks(const Machine& machine) {
