@@ -53,9 +53,12 @@ ringside_add_library(output
     topology/json.cc topology/svg.cc topology/text.cc
   USES ringside_diagnosis ringside_topology nlohmann_json::nlohmann_json)
 ringside_add_library(agent
-  SOURCES agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
+  SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
     saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
     supervisor.cc
+    profile/blocked.cc profile/builder.cc profile/code_history.cc profile/counters.cc profile/followed.cc
+    profile/markers.cc profile/metrics.cc profile/profiler.cc profile/program.cc profile/running.cc
+    profile/stack_maker.cc profile/writer.cc
   USES ringside_output ringside_symbols)
 
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <csignal>
 
+#include "agent/profile/profiler.h"
 #include "agent/stall_watch.h"
+#include "support/environment.h"
 
 namespace ringside {
 namespace {
@@ -107,15 +109,20 @@ void let_go_of_standard_error() {
 }  // namespace
 
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
-               pid_t supervisor, Channel channel) {
+               pid_t supervisor, Channel channel, Descriptor counter_listener) {
   // The process tree takes a descriptor for each process.
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
   }
+  // Before any thread reads the environment. libdw would fetch debug information over the network.
+  unsetenv("DEBUGINFOD_URLS");
+  setenv(kDebugPathVariable, settings.debug_path.c_str(), 1);
+  setenv(kPySpyVariable, settings.py_spy.c_str(), 1);
   Collector collector(settings, rings.path(), supervisor);
   SupervisorLink link(std::move(channel), collector);
   Saver saver(collector, folder);
+  Profiler profiler(settings, rings.path(), folder, std::move(counter_listener), collector);
   StallWatch watch(settings, folder, collector, saver);
   std::future<void> sweeping = std::async(std::launch::async, sweep_stale_rings);
 
@@ -128,6 +135,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   const bool lingers = collector.any_process_alive();
   if (lingers) {
     saver.save_now();
+    profiler.save_now();
     if (!collector.any_rank_alive()) watch.conclude();
     if (link.supervisor_is_waiting()) let_go_of_standard_error();
     link.say_done(true);
@@ -142,6 +150,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
     }
   }
 
+  profiler.save_last();
   collector.note_finished();
   const bool saved = saver.save_last();
   // Otherwise `ringside why` on this node can still read them.

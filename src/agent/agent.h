@@ -9,6 +9,6 @@ namespace ringside {
 // The agent's process: records the descendants of its parent, the supervisor, until the last has
 // ended. All signals must be blocked.
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
-               pid_t supervisor, Channel channel);
+               pid_t supervisor, Channel channel, Descriptor counter_listener);
 
 }  // namespace ringside

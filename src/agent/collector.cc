@@ -5,6 +5,7 @@
 #include "format/ring_directory.h"
 #include "format/shared_memory.h"
 #include "format/window.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -98,7 +99,7 @@ Collector::Source::Source(Path file, const MappedRing& mapped, pid_t visible_pid
       watch(mapped, visible_pid) {}
 
 Collector::Collector(const RunSettings& settings, Path ring_directory, pid_t supervisor)
-    : ring_directory_(std::move(ring_directory)), tree_(supervisor) {
+    : windows_(settings.windows), ring_directory_(std::move(ring_directory)), tree_(supervisor) {
   AgentRecord& agent = log_.agent;
   agent.host = text_of(host_name());
   agent.boot = text_of(boot_id());
@@ -107,6 +108,7 @@ Collector::Collector(const RunSettings& settings, Path ring_directory, pid_t sup
   agent.started = monotonic_now();
   agent.stall_after = settings.stall_after;
   agent.trace = static_cast<Flag>(settings.trace);
+  agent.launcher_rank = launcher_rank();
 }
 
 void Collector::find_new_rings() {
@@ -181,6 +183,11 @@ AgentLog Collector::current_log() {
 Collector::Harvest Collector::harvest() {
   const std::lock_guard lock(mutex_);
   drain_all();
+  for (auto& [id, process] : history_.processes) {
+    const Nanoseconds shift = clock_shifts_[id];
+    process.calls.erase_if([&](const CallRecord& call) { return !windows_.contain(call.issued - shift); });
+    process.proxy_operations.erase_if([&](const ProxyRecord& operation) { return !windows_.contain(operation.moved - shift); });
+  }
   return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
 }
 
@@ -194,6 +201,14 @@ std::vector<LocalProcess> Collector::processes() {
     }
   }
   return processes;
+}
+
+std::vector<TreeRecord> Collector::living_processes_after(std::uint64_t serial) {
+  const std::lock_guard lock(mutex_);
+  std::vector<TreeRecord> living;
+  std::copy_if(log_.tree.begin(), log_.tree.end(), std::back_inserter(living),
+               [&](const TreeRecord& record) { return record.serial > serial && record.ended == 0; });
+  return living;
 }
 
 bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {

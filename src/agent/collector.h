@@ -52,6 +52,9 @@ class Collector {
   // As of the last reading.
   std::vector<LocalProcess> processes();
 
+  // Of the whole tree, in the order of their serials.
+  std::vector<TreeRecord> living_processes_after(std::uint64_t serial);
+
   bool has_answered(std::uint64_t process, std::uint64_t request);
 
   bool is_killing();
@@ -87,6 +90,7 @@ class Collector {
   void drain_all();
 
   std::mutex mutex_;
+  TimeWindows windows_;
   Path ring_directory_;
   AgentLog log_;
   AgentLog history_;

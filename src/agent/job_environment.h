@@ -4,11 +4,16 @@
 
 namespace ringside {
 
-// The plugin that was installed or built with this program. Throws if it is missing.
-Path find_plugin();
+struct ProbeLibraries {
+  Path plugin;
+  Path host;
+};
 
-// Sets this process's environment so that the libraries of a job started from it load the plugin.
-void set_job_environment(const RunSettings& settings, const Path& plugin,
+// Those that were installed or built with this program. Throws if one is missing.
+ProbeLibraries find_probe_libraries();
+
+// Sets this process's environment so that a job started from it loads the probe.
+void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
                          const Path& ring_directory);
 
 }  // namespace ringside

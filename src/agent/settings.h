@@ -3,12 +3,29 @@
 #include <string>
 #include <vector>
 
-#include "support/clock.h"
+#include "format/probe_settings.h"
 #include "support/files.h"
 
 namespace ringside {
 
 enum class OnStall : std::uint8_t { kReport, kKill };
+
+// Wait for `delay`, record for `duration`, and do both `repeat` times.
+struct TimeWindows {
+  Nanoseconds delay = 0;
+  // 0 means until the end.
+  Nanoseconds duration = 0;
+  // 0 means for ever.
+  std::int64_t repeat = 1;
+  Nanoseconds start = monotonic_now();
+
+  bool contain(Nanoseconds time) const {
+    const Nanoseconds passed = std::max<Nanoseconds>(time - start, 0);
+    if (duration == 0) return passed >= delay;
+    const Nanoseconds cycle = delay + duration;
+    return passed % cycle >= delay && (repeat == 0 || passed / cycle < repeat);
+  }
+};
 
 struct RunSettings {
   std::vector<std::string> command;
@@ -21,6 +38,18 @@ struct RunSettings {
   std::string on_verdict;
   // "auto", "on" or "off".
   std::string kernel_events;
+
+  ProbeSettings probe;
+  // Of the probe's counters.
+  std::vector<std::string> counter_names;
+  Nanoseconds metrics_period = 0;
+  TimeWindows windows;
+  // Either may be empty.
+  std::string debug_path;
+  std::string py_spy;
+
+  // Otherwise only recent events are kept.
+  bool keeps_whole_profile() const { return trace || probe.sample_period != 0 || probe.counter_count != 0; }
 };
 
 }  // namespace ringside

@@ -9,6 +9,7 @@
 #include "agent/agent.h"
 #include "agent/job_environment.h"
 #include "agent/judge.h"
+#include "agent/profile/counters.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -64,7 +65,7 @@ struct Agent {
 };
 
 Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
-  const Path plugin = find_plugin();
+  const ProbeLibraries libraries = find_probe_libraries();
   const Path folder =
       settings.recording / fmt::format("{}-{:016x}", text_of(host_name()), random_id());
   std::array<int, 2> sockets{};
@@ -74,13 +75,14 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
   Channel ours{Descriptor(sockets[0])};
   Channel theirs{Descriptor(sockets[1])};
   RingDirectory rings = RingDirectory::create(folder);
+  Descriptor counter_listener = settings.probe.counter_count > 0 ? listen_for_counters(rings.path()) : Descriptor();
 
   const pid_t supervisor = getpid();
   const pid_t pid = fork();
   if (pid < 0) throw_errno("cannot start the agent");
   if (pid > 0) {
     rings.announce_agent(pid);
-    set_job_environment(settings, plugin, rings.path());
+    set_job_environment(settings, libraries, rings.path());
     return {pid, std::move(ours), std::move(rings)};
   }
   try {
@@ -89,7 +91,7 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
     prctl(PR_SET_NAME, kAgentName.data());
     std::fill(own_arguments.begin(), own_arguments.end(), '\0');
     kAgentName.copy(own_arguments.data(), own_arguments.size() - 1);
-    run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs));
+    run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs), std::move(counter_listener));
   } catch (const std::exception& error) {
     tell_user(
         fmt::format("the agent has failed, and the job goes on without it: {}", error.what()));

@@ -36,7 +36,7 @@ std::optional<BufferRecord> StreamReader::next(std::uint64_t latest_ticks) {
   return std::nullopt;
 }
 
-std::optional<BufferReader> BufferReader::take_over(const Path& path) {
+std::optional<BufferReader> BufferReader::take_over(const Path& path, std::uint64_t latest_ticks) {
   const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   const off_t size = lseek(file.get(), 0, SEEK_END);
   if (size < static_cast<off_t>(buffer::kBlockSize)) return std::nullopt;
@@ -44,7 +44,7 @@ std::optional<BufferReader> BufferReader::take_over(const Path& path) {
   if (memory == MAP_FAILED) return std::nullopt;
   std::shared_ptr<void> mapping(memory, [size](void* mapped) { munmap(mapped, size); });
   auto* header = static_cast<buffer::Header*>(memory);
-  if (shared::load(header->magic) != buffer::kMagic) return std::nullopt;
+  if (shared::load(header->magic) != buffer::kMagic || header->started_ticks > latest_ticks) return std::nullopt;
   const buffer::View view{header, header->blocks};
   if (buffer::file_size(view.blocks) != static_cast<std::size_t>(size)) return std::nullopt;
   unlink(path.c_str());

@@ -53,9 +53,9 @@ class StreamReader {
 
 class BufferReader {
  public:
-  // Nothing while the file is still being made. Once it is mapped, its name is removed, so that it
+  // Nothing while the file is still being made, or if it is later than `latest_ticks`. Once it is mapped, its name is removed, so that it
   // goes with the last of its users.
-  static std::optional<BufferReader> take_over(const Path& path);
+  static std::optional<BufferReader> take_over(const Path& path, std::uint64_t latest_ticks);
 
   const buffer::Header& header() const { return *view_.header; }
   std::vector<StreamReader> new_streams();

@@ -16,14 +16,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "format/probe_settings.h"
 #include "support/processor.h"
 
 namespace ringside::buffer {
 
 inline constexpr std::uint64_t kMagic = 0x3153544e'45564552;  // "REVENTS1"
 inline constexpr std::string_view kSuffix = ".events";
-// In the ring directory: where threads hand their perf counters to the agent.
-inline constexpr const char* kCounterSocketName = "counters";
 
 inline constexpr std::size_t kBlockSize = 4096;
 inline constexpr std::size_t kBlockWords = kBlockSize / 8;
@@ -50,6 +49,7 @@ struct Header {
 
   std::uint32_t blocks_used = 0;
   std::uint32_t streams_started = 0;
+  std::uint32_t libraries_closed = 0;
   std::uint64_t lost_events = 0;
   std::uint64_t lost_samples = 0;
   std::uint8_t paused = 0;
@@ -76,6 +76,12 @@ struct View {
 // Each API, and each NVTX domain, nests its regions by itself.
 enum Nesting : std::uint8_t { kUserNesting, kRoctxNesting, kFirstNvtxNesting, kNestings = 16 };
 
+constexpr Category category_of(std::uint8_t nesting) {
+  return static_cast<Category>(nesting < kFirstNvtxNesting ? nesting : +kFirstNvtxNesting);
+}
+
+inline constexpr std::uint8_t kFirstPiece = 1;
+
 // With each: what its `detail` is, and its payload.
 enum class Kind : std::uint8_t {
   // These have no payload, and their `size` is a depth.
@@ -97,12 +103,12 @@ enum class Kind : std::uint8_t {
   kCounter,       // A double, then the name.
   kAnnotation,    // An AnnotationType. Annotation, then the key, then any text.
   kProxyStage,    // ProxyStage.
-  kMaps,          // 1 for the last piece. A piece of /proc/self/maps.
+  kMaps,          // kFirstPiece or 0. A piece of /proc/self/maps; the last is empty.
 
   // A sample is its changed pieces of stack, its Python frames, and then kSample.
   kStackPiece,    // Its address, then kStackPieceSize bytes.
   kPythonPlace,   // PythonPlace, then the function, then the file.
-  kPythonFrames,  // 1 for the first such. Their keys, innermost first; the low bit marks an entry.
+  kPythonFrames,  // kFirstPiece or 0. Their keys, innermost first.
   kSample,        // 1 if it has Python frames. Sample.
 };
 
@@ -132,6 +138,7 @@ struct Head {
 struct ThreadIdentity {
   std::uint64_t pthread = 0;
   std::int64_t tid = 0;
+  std::uint64_t ticks = 0;
 };
 
 enum class AnnotationType : std::uint8_t { kText, kInteger, kDouble };
@@ -159,10 +166,6 @@ inline constexpr std::size_t kStackPieceSize = 512;
 inline constexpr std::size_t kStackSlots = 4096;
 constexpr std::size_t stack_slot(std::uint64_t address) { return address / kStackPieceSize % kStackSlots; }
 
-// A place is described once, and again whenever another has had its slot meanwhile.
-inline constexpr std::size_t kPythonSlots = 2048;
-constexpr std::size_t python_slot(std::uint64_t key) { return (key >> 1) % kPythonSlots; }
-
 struct PythonPlace {
   std::uint64_t key = 0;
   std::int32_t line = 0;
@@ -178,13 +181,6 @@ struct Sample {
   // The time that it stands for, and the CPU time that the thread has used since the one before.
   std::int64_t weight = 0;
   std::int64_t cpu_time = 0;
-};
-
-// Sent with a thread's counters, in the order of the settings.
-struct CounterOwner {
-  std::uint64_t pid_namespace = 0;
-  std::int32_t pid = 0;
-  std::int32_t tid = 0;
 };
 
 }  // namespace ringside::buffer

@@ -13,9 +13,7 @@ namespace ringside {
 template <class Fetch, std::size_t LineSize>
 class MemoryCache {
  public:
-  explicit MemoryCache(Fetch fetch = {}) : fetch_(fetch) {}
-
-  void forget() { addresses_ = {}; }
+  explicit MemoryCache(Fetch fetch) : fetch_(fetch) {}
 
   bool read(std::uint64_t address, void* destination, std::size_t size) {
     auto* out = static_cast<char*>(destination);

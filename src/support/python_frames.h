@@ -17,7 +17,8 @@
 
 namespace ringside::python {
 
-inline constexpr int kDeepestStack = 1024;
+inline constexpr int kDeepestStack = 2048;
+inline constexpr std::size_t kLongestName = 256;
 
 struct Frame {
   // Addresses of objects.
@@ -30,10 +31,10 @@ struct Frame {
   // It was called from C, so it is the outermost of one call of the interpreter's loop.
   bool is_entry = false;
 
-  // Equal for frames at the same place. Addresses are reused, but hardly all of these at once.
+  // Equal for frames at the same place, apart from the low bit, which marks an entry. Addresses are reused, but hardly all of these at once.
   std::uint64_t key() const {
     const std::uint64_t place = static_cast<std::uint64_t>(first_line) << 32 | static_cast<std::uint32_t>(instruction);
-    return hash_pair(hash_pair(name, file), hash_pair(line_table, place));
+    return hash_pair(hash_pair(name, file), hash_pair(line_table, place)) << 1 | (is_entry ? 1 : 0);
   }
 };
 

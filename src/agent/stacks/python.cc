@@ -29,7 +29,7 @@ bool runs_python(pid_t pid) {
 
 // The last is beside the job's interpreter, for a virtual environment that was not activated.
 std::vector<std::string> places_of_py_spy(pid_t pid) {
-  if (const std::string_view named = variable("RINGSIDE_PY_SPY"); !named.empty()) {
+  if (const std::string_view named = variable(kPySpyVariable); !named.empty()) {
     return {std::string(named)};
   }
   std::error_code no_such_place;

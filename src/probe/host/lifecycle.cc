@@ -29,12 +29,11 @@ void send_memory_map() {
   MarkerStream* out = marker_stream();
   const Descriptor file(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
   std::array<char, buffer::kLargestPayload> piece;
-  for (ssize_t size = 1; out != nullptr && size > 0;) {
-    size = read(file.get(), piece.data(), piece.size());
-    if (size < 0 || !out->stream.write(buffer::Kind::kMaps, size == 0 ? 1 : 0, processor::ticks(),
-                                       {piece.data(), static_cast<std::size_t>(size)})) {
-      return;
-    }
+  for (std::uint8_t mark = buffer::kFirstPiece; out != nullptr; mark = 0) {
+    const ssize_t size = read(file.get(), piece.data(), piece.size());
+    if (size < 0) return;
+    const std::string_view text(piece.data(), size);
+    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0) return;
   }
 }
 
@@ -161,8 +160,11 @@ int thrd_create(thrd_t* thread, thrd_start_t function, void* argument) {
 }
 
 int dlclose(void* library) noexcept {
-  ringside::host::keep_memory_map();
-  return ringside::host::next<dlclose>("dlclose")(library);
+  namespace host = ringside::host;
+  host::keep_memory_map();
+  const int result = host::next<dlclose>("dlclose")(library);
+  if (ringside::buffer::Header* header = host::own_buffer()) ringside::shared::claim(header->libraries_closed);
+  return result;
 }
 }
 #pragma GCC visibility pop

@@ -27,7 +27,7 @@ bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first
   return false;
 }
 
-bool records(std::uint8_t nesting) { return !is_paused() && settings().categories.has(category_of(nesting)); }
+bool records(std::uint8_t nesting) { return !is_paused() && settings().categories.has(buffer::category_of(nesting)); }
 
 void drop_marker_stream() {
   if (thread_markers.out != nullptr) munmap(thread_markers.out, sizeof(MarkerStream));

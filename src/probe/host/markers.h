@@ -1,7 +1,7 @@
 // Regions, ranges, marks and counters, from whichever API.
 #pragma once
 
-#include <algorithm>
+#include <cstring>
 
 #include "probe/host/host.h"
 #include "probe/host/stream.h"
@@ -39,10 +39,6 @@ struct ThreadMarkers {
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadMarkers thread_markers;
 
 inline bool is_paused() { return thread_markers.paused || shared::load(process_is_paused); }
-
-constexpr Category category_of(std::uint8_t nesting) {
-  return static_cast<Category>(std::min<std::uint8_t>(nesting, buffer::kFirstNvtxNesting));
-}
 
 // The thread's stream, begun if need be; null if it can have none.
 MarkerStream* marker_stream();

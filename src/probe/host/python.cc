@@ -3,7 +3,6 @@
 #include <new>
 
 #include "probe/host/host.h"
-#include "support/python_frames.h"
 
 // Null unless the program is, or is linked with, CPython.
 // NOLINTBEGIN(readability-identifier-naming, bugprone-reserved-identifier)
@@ -34,19 +33,19 @@ PythonSampler::Result PythonSampler::write_frames(const buffer::Header& header, 
   std::size_t count = 0;
   const auto flush = [&] {
     const std::size_t pending = (count - 1) % keys_.size() + 1;
-    fits = fits && stream.write(buffer::Kind::kPythonFrames, pending == count ? 1 : 0, ticks,
+    fits = fits && stream.write(buffer::Kind::kPythonFrames, pending == count ? buffer::kFirstPiece : 0, ticks,
                                 {reinterpret_cast<const char*>(keys_.data()), pending * 8});
   };
   reader.for_each_frame(header.python_runtime, pthread_self(), [&](const python::Frame& frame) {
-    const std::uint64_t key = frame.key() & ~std::uint64_t{1};
-    std::uint64_t& described = described_[buffer::python_slot(key)];
+    const std::uint64_t key = frame.key() | 1;
+    std::uint64_t& described = described_[key / 2 % described_.size()];
     if (described != key) {
       const std::string_view function = reader.text(frame.name, function_);
       const buffer::PythonPlace place{key, reader.line(frame), static_cast<std::uint32_t>(function.size())};
       fits = fits && stream.write(buffer::Kind::kPythonPlace, 0, ticks, bytes_of(place), function, reader.text(frame.file, file_));
       if (fits) described = key;
     }
-    keys_[count++ % keys_.size()] = key | (frame.is_entry ? 1 : 0);
+    keys_[count++ % keys_.size()] = frame.key();
     if (count % keys_.size() == 0) flush();
   });
   if (count % keys_.size() != 0) flush();

@@ -6,6 +6,7 @@
 
 #include "probe/host/stream.h"
 #include "support/memory_cache.h"
+#include "support/python_frames.h"
 
 namespace ringside::host {
 
@@ -34,9 +35,10 @@ class PythonSampler {
 
   alignas(Memory) std::array<std::byte, sizeof(Memory)> memory_;
   std::array<std::uint64_t, buffer::kLargestPayload / 8> keys_;
-  std::array<char, 256> function_;
+  std::array<char, python::kLongestName> function_;
   std::array<char, buffer::kLongestText> file_;
-  std::array<std::uint64_t, buffer::kPythonSlots> described_;
+  // A place is described once, and again whenever another has had its slot meanwhile.
+  std::array<std::uint64_t, 2048> described_;
 };
 
 }  // namespace ringside::host

@@ -37,7 +37,7 @@ bool Stream::change_block() {
     shared::store(*link, Head{.kind = Kind::kNextBlock, .ticks = index}.packed());
     return true;
   }
-  append({Kind::kThread, holds_samples_}, bytes_of(buffer::ThreadIdentity{pthread_self(), syscall(SYS_gettid)}));
+  append({Kind::kThread, holds_samples_}, bytes_of(buffer::ThreadIdentity{pthread_self(), syscall(SYS_gettid), processor::ticks()}));
   announce_stream(index);
   return true;
 }

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "agent/profile/code_history.h"
+#include "agent/profile/followed.h"
+#include "agent/profile/stack_maker.h"
+#include "format/event_buffer.h"
+#include "symbols/process_memory.h"
+
+namespace ringside {
+
+// Samples the threads of one program that are not running. They are read through /proc, and never
+// stopped or woken.
+class BlockedSampler {
+ public:
+  BlockedSampler(ProfileContext& context, FollowedProcess& process, const buffer::Header& header, CodeHistory& code, StackMaker& stacks);
+
+  // Each thread that is blocked now counts as blocked since the last call.
+  void sample(Nanoseconds now);
+
+ private:
+  struct Watched {
+    // What it calls itself.
+    pid_t own_tid = 0;
+    Descriptor schedule_file;
+    // While this is the same, the thread has not run.
+    std::string schedule;
+    CachedId stack;
+    bool is_whole = false;
+  };
+
+  void find_threads();
+  bool has_not_run(Watched& watched);
+  bool take_stack(pid_t tid, Watched& watched);
+
+  ProfileContext& context_;
+  FollowedProcess& process_;
+  const buffer::Header& header_;
+  CodeHistory& code_;
+  StackMaker& stacks_;
+  std::optional<ProcessMemory> memory_;
+  std::map<pid_t, Watched> threads_;
+  Nanoseconds last_time_;
+  int refusals_ = 0;
+};
+
+}  // namespace ringside

@@ -1,0 +1,34 @@
+// The perf counters that threads open for themselves and hand to the agent.
+#pragma once
+
+#include <list>
+
+#include "agent/profile/followed.h"
+#include "format/counter_message.h"
+
+namespace ringside {
+
+struct HandedCounters {
+  CounterOwner owner;
+  std::vector<Descriptor> events;
+};
+
+// Listens before the job starts, so that its first thread finds it. Throws std::system_error.
+Descriptor listen_for_counters(const Path& ring_directory);
+
+class CounterReceiver {
+ public:
+  // It may be closed.
+  explicit CounterReceiver(Descriptor listener) : listener_(std::move(listener)) {}
+
+  std::vector<HandedCounters> receive();
+
+ private:
+  Descriptor listener_;
+  std::list<Descriptor> connections_;
+};
+
+// They can still be read once the thread has ended.
+void read_counters(ProfileContext& context, FollowedThread& thread, Nanoseconds now);
+
+}  // namespace ringside

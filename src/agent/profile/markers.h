@@ -1,0 +1,36 @@
+#pragma once
+
+#include "agent/profile/followed.h"
+#include "format/buffer_reader.h"
+
+namespace ringside {
+
+// Turns what one thread has marked into events. The probe numbers its regions by depth, so they
+// come out balanced whatever was paused, lost or outside the time windows.
+class MarkerDecoder {
+ public:
+  MarkerDecoder(ProfileContext& context, std::shared_ptr<FollowedThread> thread)
+      : context_(context), thread_(std::move(thread)) {}
+
+  void decode(BufferRecord& record);
+
+ private:
+  void begin_region(const buffer::Head& head);
+  void end_region(std::uint8_t nesting, std::uint32_t depth, EventKind kind);
+  void annotate(BufferRecord& record);
+  void trace_step(const buffer::ProxyStage& stage);
+  void add(EventKind kind, Category category, std::string_view text, std::uint64_t value = 0);
+
+  ProfileContext& context_;
+  std::shared_ptr<FollowedThread> thread_;
+  std::array<std::shared_ptr<RegionName>, 256> names_;
+  // The range that each proxy step is in.
+  std::unordered_map<std::uint64_t, std::uint64_t> open_steps_;
+};
+
+// For a thread that has ended, or called exec.
+void abandon_regions(ProfileContext& context, FollowedThread& thread, Nanoseconds time);
+// For a new file.
+void repeat_open_regions(ProfileContext& context, const FollowedThread& thread);
+
+}  // namespace ringside

@@ -1,0 +1,49 @@
+// What the kernel counts, for a process and for the node.
+#pragma once
+
+#include "agent/profile/followed.h"
+
+namespace ringside {
+
+class ProcessMetrics {
+ public:
+  void poll(ProfileContext& context, const FollowedProcess& process, const ProcessStatus& status, Nanoseconds now);
+
+ private:
+  // The kernel has these only per thread, and forgets them when the thread ends.
+  struct Scheduling {
+    std::uint64_t timeslices = 0;
+    std::uint64_t waited = 0;
+    std::uint64_t voluntary = 0;
+    std::uint64_t forced = 0;
+  };
+
+  void add_up_threads(pid_t pid);
+
+  std::map<pid_t, Scheduling> threads_;
+  Scheduling total_;
+  std::map<std::string_view, Series> series_;
+};
+
+class NodeMetrics {
+ public:
+  void poll(ProfileContext& context, Nanoseconds now);
+
+ private:
+  struct Total {
+    Series series;
+    // It counts from our first look.
+    double first = 0;
+    Nanoseconds since = 0;
+  };
+
+  void poll_frequencies(ProfileContext& context, Nanoseconds now);
+  void poll_network(ProfileContext& context, Nanoseconds now);
+  void poll_infiniband(ProfileContext& context, Nanoseconds now);
+  void record_total(ProfileContext& context, const std::string& name, Unit unit, double value, Nanoseconds now);
+
+  std::map<int, Series> frequencies_;
+  std::map<std::string, Total> totals_;
+};
+
+}  // namespace ringside

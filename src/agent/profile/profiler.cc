@@ -1,0 +1,228 @@
+#include "agent/profile/profiler.h"
+
+#include "support/environment.h"
+#include "support/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr Nanoseconds kRoundPeriod = 20 * kMillisecond;
+constexpr Nanoseconds kSampledRoundPeriod = 10 * kMillisecond;
+constexpr Nanoseconds kSealPeriod = 500 * kMillisecond;
+// A process that has had no event buffer for this long is not about to make one.
+constexpr Nanoseconds kLongestStartUp = kSecond;
+
+}  // namespace
+
+template <class Work>
+void Profiler::Chore::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
+  constexpr int kRestPerWork = 10;
+  if (now < due) return;
+  const Nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  work();
+  // One dear turn, as when tables are first read, is no reason for a long gap.
+  const Nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+  due = now + std::max(period, kRestPerWork * std::min(cost, std::exchange(last_cost, cost)));
+}
+
+Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path& folder, Descriptor counter_listener, Collector& collector)
+    : ring_directory_(std::move(ring_directory)),
+      collector_(collector),
+      context_{settings, ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}), {}, {}},
+      writer_(folder, settings.keeps_whole_profile(), [&collector] { collector.note_failed_write(); }),
+      counters_(std::move(counter_listener)),
+      idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf ? open_perf_event(kTaskClock) : Descriptor()),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Profiler::run(const std::stop_token& stop) try {
+  const Nanoseconds period = context_.settings.probe.sample_period != 0 ? kSampledRoundPeriod : kRoundPeriod;
+  std::condition_variable_any sleeper;
+  std::unique_lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const Nanoseconds began = monotonic_now();
+    if (!writer_.is_behind()) do_round(false);
+    // At uneven times, so as not to fall in step with the job.
+    const Nanoseconds next = began + period / 2 + static_cast<Nanoseconds>(scramble(began) % period);
+    sleeper.wait_for(lock, stop, std::chrono::nanoseconds(std::max(next - monotonic_now(), kMillisecond)), [] { return false; });
+  }
+} catch (const std::exception& error) {
+  tell_user(fmt::format("profiling has failed, and the job goes on without it: {}", error.what()));
+}
+
+void Profiler::save_now() {
+  {
+    const std::lock_guard lock(mutex_);
+    do_round(true);
+  }
+  writer_.wait_until_written();
+}
+
+void Profiler::save_last() {
+  thread_ = {};
+  save_now();
+}
+
+Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name, Nanoseconds started) {
+  if (const auto known = followed_.find(pid); pid != 0 && known != followed_.end()) return known->second;
+  const auto above = parent != 0 ? followed_.find(parent) : followed_.end();
+  Followed& followed = followed_.emplace(pid, pid)->second;
+  ProcessRow& row = followed.process.row;
+  row.id = ++last_process_id_;
+  row.pid = pid;
+  row.parent = above != followed_.end() ? above->second.process.row.id : 0;
+  row.name = std::move(name);
+  row.launcher_rank = above != followed_.end() ? above->second.process.row.launcher_rank : launcher_rank();
+  row.started = started;
+  return followed;
+}
+
+void Profiler::start_program(BufferReader buffer, const std::string& buffer_name) {
+  const buffer::Header header = buffer.header();
+  const Nanoseconds started = context_.clock.time_at(header.started_ticks);
+  const pid_t pid = translate_pid(header.pid_namespace, header.pid);
+  const pid_t parent = translate_pid(header.pid_namespace, header.parent);
+  Followed& followed = follow(pid, parent, "", started);
+  FollowedProcess& process = followed.process;
+  if (pid == 0) process.row.pid = header.pid;
+  process.row.name = text_of(header.name);
+  process.row.launcher_rank = header.launcher_rank;
+  process.row.started = std::min(process.row.started, started);
+  context_.out.add(process.row);
+  if (followed.program != nullptr) {
+    // It has called exec, which leaves only the main thread.
+    followed.program->drain(UINT64_MAX);
+    for (auto& [tid, thread] : process.threads) {
+      abandon_regions(context_, *thread, started);
+      if (tid != header.pid && thread->row.ended == 0) thread->row.ended = started;
+      if (tid == header.pid) thread->row.name = process.row.name;
+      context_.out.add(thread->row);
+    }
+  }
+  const auto above = followed_.find(parent);
+  followed.program = std::make_unique<Program>(context_, process, std::move(buffer), buffer_name,
+                                               above != followed_.end() ? above->second.program.get() : nullptr);
+}
+
+void Profiler::find_programs() {
+  // In the order of their starts: a parent before its child, and a program before the one it execs.
+  std::multimap<std::uint64_t, std::pair<BufferReader, std::string>> found;
+  // A listing can miss a file that is made meanwhile, though it has a later one.
+  const std::uint64_t listed = processor::ticks();
+  for (const std::string& name : list_directory(ring_directory_)) {
+    if (!name.ends_with(buffer::kSuffix)) continue;
+    if (std::optional<BufferReader> buffer = BufferReader::take_over(ring_directory_ / name, listed)) {
+      const std::uint64_t started = buffer->header().started_ticks;
+      found.emplace(started, std::pair(std::move(*buffer), name));
+    }
+  }
+  for (auto& [started, each] : found) start_program(std::move(each.first), each.second);
+}
+
+void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
+  for (auto& [pid, followed] : followed_) {
+    const buffer::Header* header = followed.program != nullptr ? &followed.program->header() : nullptr;
+    if (header == nullptr || header->pid != handed.owner.pid || header->pid_namespace != handed.owner.pid_namespace) continue;
+    FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
+    // Those from before an exec count on.
+    if (!thread.counters.empty()) return;
+    for (Descriptor& event : handed.events) thread.counters.emplace_back(std::move(event), Series());
+    return;
+  }
+}
+
+void Profiler::poll_process(Followed& followed, Nanoseconds now) {
+  FollowedProcess& process = followed.process;
+  const std::optional<ProcessStatus> status = read_process_status(process.handle.pid());
+  if (!status) return;
+  if (std::exchange(process.row.name, status->name) != status->name) context_.out.add(process.row);
+  if (context_.settings.probe.categories.has(Category::kProcesses)) followed.metrics.poll(context_, process, *status, now);
+  for (auto& [tid, thread] : process.threads) {
+    if (thread->row.ended != 0) continue;
+    read_counters(context_, *thread, now);
+    const std::string name = thread->named_by_program ? "" : name_of_thread(process.handle.pid(), tid);
+    if (!name.empty() && std::exchange(thread->row.name, name) != name) context_.out.add(thread->row);
+  }
+  if (context_.settings.probe.sample_period != 0 && followed.program == nullptr && now - process.row.started > kLongestStartUp) {
+    process.note_problem(context_, "it is not sampled: it is static or setuid, or LD_PRELOAD did not reach it");
+  }
+}
+
+void Profiler::retire_ended(Nanoseconds now) {
+  for (auto entry = followed_.begin(); entry != followed_.end();) {
+    FollowedProcess& process = entry->second.process;
+    const bool has_ended = entry->second.has_ended;
+    std::erase_if(process.threads, [&](const auto& each) {
+      FollowedThread& thread = *each.second;
+      if (has_ended && thread.row.ended == 0) thread.row.ended = now;
+      if (thread.row.ended == 0) return false;
+      abandon_regions(context_, thread, thread.row.ended);
+      read_counters(context_, thread, thread.row.ended);
+      context_.out.add(thread.row);
+      return true;
+    });
+    if (has_ended) process.row.ended = now;
+    if (has_ended) context_.out.add(process.row);
+    entry = has_ended ? followed_.erase(entry) : std::next(entry);
+  }
+}
+
+void Profiler::start_file() {
+  context_.out.start_file();
+  // By id, so that parents come first.
+  std::map<std::uint32_t, const FollowedProcess*> processes;
+  for (const auto& [pid, followed] : followed_) processes[followed.process.row.id] = &followed.process;
+  for (const auto& [id, process] : processes) {
+    context_.out.add(process->row);
+    for (const auto& [tid, thread] : process->threads) {
+      context_.out.add(thread->row);
+      repeat_open_regions(context_, *thread);
+    }
+  }
+}
+
+void Profiler::do_round(bool is_for_saving) {
+  const RunSettings& settings = context_.settings;
+  if (context_.out.file_is_full() || writer_.needs_new_file(context_.out.file())) start_file();
+  for (const TreeRecord& record : collector_.living_processes_after(last_tree_serial_)) {
+    last_tree_serial_ = record.serial;
+    // The tree may be older than our own sight of its end.
+    const std::optional<ProcessStatus> status = read_process_status(record.pid);
+    if (status && !status->zombie) context_.out.add(follow(record.pid, record.parent, record.name, record.first_seen).process.row);
+  }
+  if (is_for_saving) find_programs();
+  // The order matters: what has ended by now has written all it ever will, and a thread has its
+  // buffer before it hands over counters.
+  for (auto& [pid, followed] : followed_) {
+    followed.has_ended = followed.process.handle.may_have_ended() && followed.process.handle.has_ended();
+  }
+  const TickClock::Reading now = context_.clock.read();
+  std::vector<HandedCounters> handed = counters_.receive();
+  find_programs();
+  for (auto& [pid, followed] : followed_) {
+    if (followed.program != nullptr) followed.program->drain(now.ticks);
+    writer_.write(context_.out.take_full_batches());
+  }
+  for (HandedCounters& each : handed) take_counters(std::move(each), now.time);
+
+  if (settings.probe.sample_period != 0 && settings.probe.categories.has(Category::kBlocked)) {
+    blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2, [&] {
+      for (auto& [pid, followed] : followed_) {
+        if (followed.program != nullptr && !followed.has_ended) followed.program->sample_blocked_threads(now.time);
+      }
+    });
+  }
+  if (is_for_saving) process_metrics_.due = node_metrics_.due = 0;
+  process_metrics_.run_if_due(now.time, settings.metrics_period, [&] {
+    for (auto& [pid, followed] : followed_) poll_process(followed, monotonic_now());
+  });
+  node_metrics_.run_if_due(now.time, settings.metrics_period, [&] { node_.poll(context_, monotonic_now()); });
+  retire_ended(now.time);
+
+  if (is_for_saving || now.time - last_sealed_ >= kSealPeriod) {
+    context_.out.seal(now.time);
+    last_sealed_ = now.time;
+  }
+  writer_.write(context_.out.take_full_batches());
+}
+
+}  // namespace ringside

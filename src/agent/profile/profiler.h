@@ -1,0 +1,72 @@
+#pragma once
+
+#include "agent/collector.h"
+#include "agent/profile/counters.h"
+#include "agent/profile/metrics.h"
+#include "agent/profile/program.h"
+#include "agent/profile/writer.h"
+
+namespace ringside {
+
+// Records what the job does on the host: it reads the processes' event buffers, samples blocked
+// threads and polls metrics, on a thread of its own.
+class Profiler {
+ public:
+  Profiler(const RunSettings& settings, Path ring_directory, const Path& folder, Descriptor counter_listener, Collector& collector);
+
+  // Returns once all that has happened is in the recording.
+  void save_now();
+  // The same, having stopped the thread.
+  void save_last();
+
+ private:
+  struct Followed {
+    explicit Followed(pid_t pid) : process(pid) {}
+
+    FollowedProcess process;
+    ProcessMetrics metrics;
+    // Null until it has an event buffer.
+    std::unique_ptr<Program> program;
+    bool has_ended = false;
+  };
+
+  // Work that is put off for longer when it is dear, so that it takes a bounded share of a core.
+  struct Chore {
+    Nanoseconds due = 0;
+    Nanoseconds last_cost = 0;
+
+    template <class Work>
+    void run_if_due(Nanoseconds now, Nanoseconds period, Work work);
+  };
+
+  void run(const std::stop_token& stop);
+  void do_round(bool is_for_saving);
+  Followed& follow(pid_t pid, pid_t parent, std::string name, Nanoseconds started);
+  void find_programs();
+  void start_program(BufferReader buffer, const std::string& buffer_name);
+  void take_counters(HandedCounters handed, Nanoseconds now);
+  void poll_process(Followed& followed, Nanoseconds now);
+  void retire_ended(Nanoseconds now);
+  void start_file();
+
+  Path ring_directory_;
+  Collector& collector_;
+  std::mutex mutex_;
+  ProfileContext context_;
+  ProfileWriter writer_;
+  CounterReceiver counters_;
+  NodeMetrics node_;
+  // By our pid for them; those that we never saw alive are all at 0.
+  std::multimap<pid_t, Followed> followed_;
+  std::uint32_t last_process_id_ = 0;
+  std::uint64_t last_tree_serial_ = 0;
+  Chore blocked_samples_;
+  Chore process_metrics_;
+  Chore node_metrics_;
+  Nanoseconds last_sealed_ = 0;
+  // While one exists, opening another does not wait for the kernel to patch its scheduler.
+  Descriptor idle_perf_event_;
+  std::jthread thread_;
+};
+
+}  // namespace ringside

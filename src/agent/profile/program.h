@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+
+#include "agent/profile/blocked.h"
+#include "agent/profile/markers.h"
+#include "agent/profile/running.h"
+
+namespace ringside {
+
+// A process from its start, fork or exec until its next exec or its end: one event buffer.
+class Program {
+ public:
+  Program(ProfileContext& context, FollowedProcess& process, BufferReader buffer, const std::string& buffer_name, const Program* parent);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  const buffer::Header& header() const { return buffer_.header(); }
+  // Reads what happened until then.
+  void drain(std::uint64_t ticks);
+  void sample_blocked_threads(Nanoseconds now) { blocked_.sample(now); }
+
+ private:
+  struct MarkerSource {
+    StreamReader reader;
+    MarkerDecoder decoder;
+    std::string memory_map;
+  };
+  struct SampleSource {
+    StreamReader reader;
+    SampleDecoder decoder;
+  };
+
+  void find_streams();
+  void note_losses();
+
+  ProfileContext& context_;
+  FollowedProcess& process_;
+  BufferReader buffer_;
+  CodeHistory code_;
+  StackMaker stacks_;
+  BlockedSampler blocked_;
+  std::list<MarkerSource> markers_;
+  std::list<SampleSource> samples_;
+  // As last seen in the header.
+  std::uint64_t lost_events_ = 0;
+  std::uint64_t lost_samples_ = 0;
+  std::uint32_t libraries_closed_ = 0;
+};
+
+}  // namespace ringside

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+
+#include "support/clock.h"
+#include "support/processor.h"
+
+namespace ringside {
+
+// Turns the processor's ticks into monotonic time, by interpolating between readings of both.
+class TickClock {
+ public:
+  struct Reading {
+    std::uint64_t ticks = 0;
+    Nanoseconds time = 0;
+  };
+
+  TickClock() { read(); }
+
+  Reading read() {
+    constexpr int kTries = 3;
+    constexpr std::size_t kReadingsKept = 4096;
+    // One of a few is not interrupted halfway.
+    Reading best;
+    std::uint64_t least_doubt = UINT64_MAX;
+    for (int tries = 0; tries < kTries; ++tries) {
+      const std::uint64_t before = processor::ticks();
+      const Nanoseconds time = monotonic_now();
+      const std::uint64_t doubt = processor::ticks() - before;
+      if (doubt < least_doubt) best = {before + doubt / 2, time};
+      least_doubt = std::min(least_doubt, doubt);
+    }
+    if (readings_.size() == kReadingsKept) readings_.pop_front();
+    readings_.push_back(best);
+    return best;
+  }
+
+  Nanoseconds time_at(std::uint64_t ticks) {
+    if (ticks - from_.ticks > span_) choose_span(ticks);
+    const auto passed = static_cast<double>(static_cast<std::int64_t>(ticks - from_.ticks));
+    // The job could have written anything.
+    return from_.time + static_cast<Nanoseconds>(std::clamp(passed * tick_length_, -1e15, 1e15));
+  }
+
+ private:
+  // Outside the readings, all of them together give the rate.
+  void choose_span(std::uint64_t ticks) {
+    auto to = std::partition_point(readings_.begin(), readings_.end(), [&](const Reading& each) { return each.ticks < ticks; });
+    const bool is_between = to != readings_.begin() && to != readings_.end();
+    from_ = is_between ? *(to - 1) : readings_.front();
+    if (!is_between) to = readings_.end() - 1;
+    tick_length_ = static_cast<double>(to->time - from_.time) / static_cast<double>(std::max<std::uint64_t>(to->ticks - from_.ticks, 1));
+    span_ = is_between ? to->ticks - from_.ticks : 0;
+  }
+
+  std::deque<Reading> readings_;
+  Reading from_;
+  std::uint64_t span_ = 0;
+  double tick_length_ = 0;
+};
+
+}  // namespace ringside
