@@ -28,6 +28,21 @@ std::vector<int> indexes_by(int count, Key key) {
   return order;
 }
 
+template <class ShareOf>
+int soonest_taker(const View& view, int port, ShareOf share_of) {
+  int owner = -1;
+  std::ptrdiff_t soonest = INT_MAX;
+  for (const int gpu : best_paths(view.port_to_gpu[port])) {
+    const std::vector<int>& share = share_of(gpu);
+    const auto turn = std::ranges::find(share, port);
+    if (turn != share.end() && turn - share.begin() < soonest) {
+      soonest = turn - share.begin();
+      owner = gpu;
+    }
+  }
+  return owner;
+}
+
 }  // namespace
 
 int View::lowest_capability() const {
@@ -57,17 +72,18 @@ std::vector<int> View::ports_of(int gpu) const {
 }
 
 int View::owner_of(int port) const {
-  int owner = -1;
-  std::ptrdiff_t soonest = INT_MAX;
-  for (const int gpu : best_paths(port_to_gpu[port])) {
-    const std::vector<int> share = ports_of(gpu);
-    const auto turn = std::ranges::find(share, port);
-    if (turn != share.end() && turn - share.begin() < soonest) {
-      soonest = turn - share.begin();
-      owner = gpu;
-    }
+  return soonest_taker(*this, port, [&](int gpu) { return ports_of(gpu); });
+}
+
+std::vector<int> View::owners() const {
+  Table<int> shares(size());
+  for (int gpu = 0; gpu < size(); ++gpu) shares[gpu] = ports_of(gpu);
+  const auto share_of = [&](int gpu) -> const std::vector<int>& { return shares[gpu]; };
+  std::vector<int> all(ports.size());
+  for (int port = 0; port < std::ssize(ports); ++port) {
+    all[port] = soonest_taker(*this, port, share_of);
   }
-  return owner;
+  return all;
 }
 
 PathType View::gpu_direct_level(int gpu, int port) const {

@@ -65,6 +65,8 @@ struct View {
   std::vector<int> ports_of(int gpu) const;
   // The GPU that takes this port soonest, or -1.
   int owner_of(int port) const;
+  // That of every port, for far less than asking for each.
+  std::vector<int> owners() const;
   GpuDirect gpu_direct(int gpu, int port, bool is_sending) const;
   PathType gpu_direct_level(int gpu, int port) const;
   // Of a port's path to a GPU. RCCL may shorten a path in the other direction only.

@@ -15,9 +15,9 @@ constexpr int kStepsForListedOrder = 1024;
 
 Packer::Packer(const View& view) : view_(view), demands_(view), ledger_(*view.hardware) {
   if (!view.uses_network()) return;
+  owners_ = view.owners();
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
-    first_gpus_.push_back(first_gpus_to_try(view, port));
-    owners_.push_back(view.owner_of(port));
+    first_gpus_.push_back(first_gpus_to_try(view, port, owners_[port]));
   }
 }
 

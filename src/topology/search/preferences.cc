@@ -58,9 +58,9 @@ std::vector<int> ports_to_try(const View& view, const std::vector<int>& gpus, Pa
   return ports;
 }
 
-std::vector<int> first_gpus_to_try(const View& view, int port) {
+std::vector<int> first_gpus_to_try(const View& view, int port, int owner) {
   std::vector<int> gpus;
-  if (const int owner = view.owner_of(port); owner >= 0) gpus.push_back(owner);
+  if (owner >= 0) gpus.push_back(owner);
   for (const int gpu : best_paths(view.port_to_gpu[port])) add_once(gpus, gpu);
   return gpus;
 }

@@ -12,7 +12,7 @@ namespace ringside::topology {
 std::vector<int> ports_to_try(const View& view, const std::vector<int>& gpus, PathType reach);
 
 // The GPUs that a channel may enter from a port, its owner first.
-std::vector<int> first_gpus_to_try(const View& view, int port);
+std::vector<int> first_gpus_to_try(const View& view, int port, int owner);
 
 // When the channel will next need a NIC.
 enum class NicNeed { kNever, kAtNextGpu, kLater };
