@@ -132,9 +132,9 @@ TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
     const CostModel model(cluster);
     for (const Collective collective : kCollectives) {
       for (const std::uint64_t bytes : usual_sizes()) {
-        const Choice choice = model.choose(collective, bytes, data_type_named("bfloat16").value());
-        EXPECT_TRUE(choice.is_possible && choice.channels >= 1 &&
-                    std::isfinite(choice.microseconds.value()));
+        const Choice choice =
+            model.choose(collective, bytes, data_type_named("bfloat16").value()).value();
+        EXPECT_TRUE(choice.channels >= 1 && std::isfinite(choice.microseconds.value()));
         EXPECT_EQ(choice.microseconds > 6, cluster.ranks() > 1);
       }
     }

@@ -23,8 +23,9 @@ Series series_of(const Exploration& found, const Cluster& cluster, Collective co
   const CostModel model(cluster);
   Series series{std::move(name), colour, is_dashed, {}};
   for (const std::uint64_t bytes : usual_sizes()) {
-    series.bandwidths.push_back(model.bus_bandwidth(
-        collective, bytes, model.choose(collective, bytes, found.type).microseconds.value_or(0)));
+    const Choice choice = model.choose(collective, bytes, found.type).value_or(Choice{});
+    series.bandwidths.push_back(
+        model.bus_bandwidth(collective, bytes, choice.microseconds.value_or(0)));
   }
   return series;
 }

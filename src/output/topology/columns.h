@@ -46,21 +46,21 @@ inline std::string describe_microseconds(double time) {
                       : figure(time / 1e6) + " s";
 }
 
-inline std::string describe(const Choice& choice) {
-  if (!choice.is_possible) return "none allowed";
-  return fmt::format("{}/{}", name_of(choice.method.algorithm), name_of(choice.method.protocol));
+inline std::string describe(const std::optional<Choice>& choice) {
+  if (!choice) return "none allowed";
+  return fmt::format("{}/{}", name_of(choice->method.algorithm), name_of(choice->method.protocol));
 }
 
 // The method, channels, time and bus bandwidth, as far as they are known.
 inline Row describe_choice(const CostModel& model, Collective collective, std::uint64_t bytes,
-                           const Choice& choice) {
-  if (!choice.is_possible) return {describe(choice)};
-  if (!choice.microseconds) {
-    return {describe(choice), std::to_string(choice.channels), "unknown", ""};
+                           const std::optional<Choice>& choice) {
+  if (!choice) return {describe(choice)};
+  if (!choice->microseconds) {
+    return {describe(choice), std::to_string(choice->channels), "unknown", ""};
   }
-  return {describe(choice), std::to_string(choice.channels),
-          describe_microseconds(*choice.microseconds),
-          fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *choice.microseconds))};
+  return {describe(choice), std::to_string(choice->channels),
+          describe_microseconds(*choice->microseconds),
+          fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *choice->microseconds))};
 }
 
 // "mlx5_0 > 0 1 2 3 > mlx5_3"

@@ -101,11 +101,11 @@ void write_choices(const Exploration& found, const CostModel& model, std::ostrea
       {"collective", "size", "method", "channels", "time", "bus GB/s", "fixed rule"}};
   for (const Collective collective : kCollectives) {
     for (const std::uint64_t bytes : found.sizes) {
-      const Choice choice = model.choose(collective, bytes, found.type);
+      const std::optional<Choice> choice = model.choose(collective, bytes, found.type);
       rows.push_back({std::string(name_of(collective)), describe_bytes(bytes)});
       std::ranges::copy(describe_choice(model, collective, bytes, choice),
                         std::back_inserter(rows.back()));
-      rows.back().emplace_back(choice.rule);
+      if (choice) rows.back().emplace_back(choice->rule);
     }
   }
   write_columns(rows, out);

@@ -127,18 +127,15 @@ Json describe_choices(const Exploration& found, const Cluster& cluster) {
   Json rows = Json::array();
   for (const Collective collective : kCollectives) {
     for (const std::uint64_t bytes : found.sizes) {
-      const Choice choice = model.choose(collective, bytes, found.type);
-      const auto if_possible = [&](const Json& value) {
-        return choice.is_possible ? value : Json();
-      };
-      rows.push_back(
-          {{"collective", name_of(collective)},
-           {"bytes", bytes},
-           {"algorithm", if_possible(name_of(choice.method.algorithm))},
-           {"protocol", if_possible(name_of(choice.method.protocol))},
-           {"channels", if_possible(choice.channels)},
-           {"microseconds", choice.microseconds ? Json(rounded(*choice.microseconds)) : Json()}});
-      if (!choice.rule.empty()) rows.back()["rule"] = choice.rule;
+      const std::optional<Choice> choice = model.choose(collective, bytes, found.type);
+      const bool is_timed = choice && choice->microseconds;
+      rows.push_back({{"collective", name_of(collective)},
+                      {"bytes", bytes},
+                      {"algorithm", choice ? Json(name_of(choice->method.algorithm)) : Json()},
+                      {"protocol", choice ? Json(name_of(choice->method.protocol)) : Json()},
+                      {"channels", choice ? Json(choice->channels) : Json()},
+                      {"microseconds", is_timed ? Json(rounded(*choice->microseconds)) : Json()}});
+      if (choice && !choice->rule.empty()) rows.back()["rule"] = choice->rule;
     }
   }
   return rows;

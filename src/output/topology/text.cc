@@ -111,7 +111,7 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
   for (const Collective collective : kCollectives) {
     std::string previous;
     for (const std::uint64_t bytes : found.sizes) {
-      const Choice choice = model.choose(collective, bytes, found.type);
+      const std::optional<Choice> choice = model.choose(collective, bytes, found.type);
       if (!merges || describe(choice) != previous) {
         rows.push_back({std::string(previous.empty() ? name_of(collective) : "")});
       }
@@ -124,9 +124,9 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
   write_columns(rows, out);
 }
 
-std::string describe_time(const Choice& choice) {
-  if (choice.microseconds) return figure(*choice.microseconds);
-  return choice.is_possible ? "unknown" : "fails";
+std::string describe_time(const std::optional<Choice>& choice) {
+  if (!choice) return "fails";
+  return choice->microseconds ? figure(*choice->microseconds) : "unknown";
 }
 
 void write_comparison(const Exploration& found, const Cluster& before, const Cluster& after,
@@ -145,13 +145,15 @@ void write_comparison(const Exploration& found, const Cluster& before, const Clu
   add("most that links allow, GB/s", capacity_bound(before).bandwidth,
       capacity_bound(after).bandwidth);
   add("channels", before.channels.size(), after.channels.size());
+  const CostModel old_model(before);
+  const CostModel new_model(after);
   const std::vector<std::uint64_t> few = {std::uint64_t{1} << 20, std::uint64_t{1} << 30};
   for (const std::uint64_t bytes : found.sizes == usual_sizes() ? few : found.sizes) {
-    const Choice was = CostModel(before).choose(Collective::kAllReduce, bytes, found.type);
-    const Choice is = CostModel(after).choose(Collective::kAllReduce, bytes, found.type);
+    const std::optional<Choice> was = old_model.choose(Collective::kAllReduce, bytes, found.type);
+    const std::optional<Choice> is = new_model.choose(Collective::kAllReduce, bytes, found.type);
     const std::string label = fmt::format("AllReduce of {}, us", describe_bytes(bytes));
-    if (was.microseconds && is.microseconds) {
-      add(label, *was.microseconds, *is.microseconds);
+    if (was && is && was->microseconds && is->microseconds) {
+      add(label, *was->microseconds, *is->microseconds);
     } else {
       rows.push_back({label, describe_time(was), describe_time(is)});
     }

@@ -39,7 +39,6 @@ struct Method {
 };
 
 struct Choice {
-  bool is_possible = true;  // NCCL fails a call for which the settings leave no method.
   Method method;
   int channels = 0;
   // The library's own estimate: the fastest method's time, even if a rule then picks another. RCCL

@@ -156,7 +156,8 @@ std::optional<float> CostModel::microseconds(Collective collective, Method metho
          bytes / (1000 * corrected);
 }
 
-Choice CostModel::choose(Collective collective, std::uint64_t bytes, const DataType& type) const {
+std::optional<Choice> CostModel::choose(Collective collective, std::uint64_t bytes,
+                                        const DataType& type) const {
   Choice choice;
   choice.channels = 1;
   if (cluster_.ranks() == 1) {
@@ -179,7 +180,8 @@ Choice CostModel::choose(Collective collective, std::uint64_t bytes, const DataT
     choice.method = method;
     choice.microseconds = *time;
   }
-  choice.is_possible = best.has_value();
+  // Where the settings leave nothing, RCCL runs a plain ring.
+  if (!best && !cluster_.rules().is_rccl()) return std::nullopt;
   figures_->settle(collective, bytes, choice);
   return choice;
 }

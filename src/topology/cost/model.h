@@ -33,7 +33,9 @@ class CostModel {
   // `bytes` is the whole buffer: for AllGather and ReduceScatter, all ranks' slices together.
   std::optional<float> microseconds(Collective collective, Method method,
                                     std::uint64_t bytes) const;
-  Choice choose(Collective collective, std::uint64_t bytes, const DataType& type) const;
+  // Nothing if the call fails, as it does in NCCL where the settings leave no method.
+  std::optional<Choice> choose(Collective collective, std::uint64_t bytes,
+                               const DataType& type) const;
   // What nccl-tests calls bus bandwidth, in GB/s.
   double bus_bandwidth(Collective collective, std::uint64_t bytes, double microseconds) const;
 

@@ -100,8 +100,6 @@ class RcclFigures : public Figures {
   }
 
   void settle(Collective collective, std::uint64_t bytes, Choice& choice) const override {
-    // Where the settings leave nothing, RCCL runs a plain ring.
-    choice.is_possible = true;
     const Method fastest = choice.method;
     if (collective == Collective::kAllGather && bytes <= direct_limit()) {
       choice.method = {Algorithm::kDirect, Protocol::kSimple};
