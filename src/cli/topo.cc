@@ -143,18 +143,19 @@ Exploration explore(const TopoOptions& options) {
   const Request given = read_request(options);
   const std::optional<Request> changed = changed_request(given, options);
   const Request& request = changed ? *changed : given;
-  Exploration found = describe_machines(request, std::max(options.on_node, 0));
+  const auto changed_host = options.on_node >= 0 ? std::optional(options.on_node) : std::nullopt;
+  Exploration found = describe_machines(request, changed_host);
   found.type = data_type_named(options.data_type).value();
   if (!options.sizes.empty()) found.sizes = options.sizes;
   found.channel = options.channel;
   // A hint file by itself is drawn; anything more needs GPUs.
   const bool needs_gpus =
       changed || options.optimize || given.machines.size() > 1 || !options.dump_graphs.empty();
-  if (gpus_of(found.machine).empty() && !needs_gpus) return found;
-
-  if (changed) found.before = predict(given);
-  found.cluster = predict(request);
-  std::ranges::copy(explain(*found.cluster), std::back_inserter(found.observations));
+  if (gpus_of(found.machine).empty() && !needs_gpus) {
+    found.observations = inspect(found.machine);
+    return found;
+  }
+  add_predictions(request, changed ? &given : nullptr, changed_host, found);
   if (options.optimize) found.optimized = optimize(*found.cluster);
   if (options.channel >= std::ssize(found.shown().channels)) {
     throw std::runtime_error(fmt::format("--channel {}: the channels are 0 to {}", options.channel,

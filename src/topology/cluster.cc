@@ -59,13 +59,15 @@ void check_network(const View& view) {
 std::vector<int> plan_domain(Cluster& cluster, const std::vector<const Machine*>& hosts) {
   if (hosts.size() > 1) check_domain(hosts);
   const Context& context = *cluster.context;
+  const auto machine = std::make_shared<const Machine>(join_hosts(hosts));
   const auto hardware =
-      std::make_shared<Hardware>(arrange(join_hosts(hosts), context.rules, context.settings));
+      std::make_shared<Hardware>(arrange(*machine, context.rules, context.settings));
   std::vector<int> plans;
   for (View& view : route(hardware, cluster.context)) {
     check_network(view);
     plans.push_back(cluster.plans.size());
     cluster.plans.push_back(plan_node(std::move(view)));
+    cluster.plans.back().machine = machine;
   }
   return plans;
 }
@@ -77,6 +79,7 @@ Agreed worst_of(const Cluster& cluster, Graph NodePlan::*member) {
   for (const NodePlan& plan : cluster.plans) {
     const Terms& terms = (plan.*member).terms;
     agreed.channels = std::min(agreed.channels, (plan.*member).size());
+    agreed.is_nominal = agreed.is_nominal || (plan.*member).source == Graph::Source::kFallback;
     worst.pattern = std::max(worst.pattern, terms.pattern);
     worst.intra_bandwidth = std::min(worst.intra_bandwidth, terms.intra_bandwidth);
     worst.inter_bandwidth = std::min(worst.inter_bandwidth, terms.inter_bandwidth);

@@ -30,6 +30,7 @@ struct Agreed {
   Terms terms;
   int channels = 0;
   float nic_latency = 0;
+  bool is_nominal = false;  // Some node found no graph, so the speed is a placeholder.
 
   // In all. Between nodes a tree may be slower than inside them.
   float bandwidth() const {

@@ -58,7 +58,7 @@ int Hardware::link_from(int vertex, Link::Kind kind) const {
 std::string Hardware::name_of_vertex(int vertex) const {
   const Vertex& it = vertices[vertex];
   if (it.part == nullptr) return "the NVSwitch";
-  return it.port != nullptr ? it.port->name : name_of(*it.part);
+  return (it.port != nullptr ? it.port->name : name_of(*it.part)) + host_suffix(machine, *it.part);
 }
 
 int Hardware::add_vertex(Vertex::Kind kind, const Part* part, const Port* port) {

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 
 #include "support/text.h"
 
@@ -89,6 +91,8 @@ void renumber_ranks(Machine& machine) {
 Machine join_hosts(const std::vector<const Machine*>& hosts) {
   Machine domain = *hosts.front();
   domain.cpus.clear();
+  domain.caveats.clear();
+  std::map<std::string, int> hosts_named;
   int next_host = 0;
   int next_rank = 0;
   for (const Machine* original : hosts) {
@@ -104,6 +108,12 @@ Machine join_hosts(const std::vector<const Machine*>& hosts) {
       }
     }
     domain.cpus.insert(domain.cpus.end(), copy.cpus.begin(), copy.cpus.end());
+    if (++hosts_named[copy.name] > 1) continue;
+    domain.caveats.insert(domain.caveats.end(), copy.caveats.begin(), copy.caveats.end());
+  }
+  if (hosts_named.size() > 1) {
+    const auto count = [](const auto& entry) { return entry.second; };
+    domain.name = "the domain with " + std::ranges::min_element(hosts_named, {}, count)->first;
   }
   return domain;
 }
@@ -116,10 +126,16 @@ std::string name_of(const Part& part) {
   if (!part.ports.empty()) {
     return fmt::format("{} and {} more", part.ports.front().name, part.ports.size() - 1);
   }
-  const char* kind = part.kind == Part::Kind::kGpu   ? "GPU"
-                     : part.kind == Part::Kind::kNic ? "NIC"
-                                                     : "switch";
+  constexpr std::array kKinds = {"CPU", "switch", "GPU", "NIC", "device"};
+  const char* kind = kKinds[static_cast<int>(part.kind)];
   return part.bus == kNoBus ? kind : fmt::format("{} {}", kind, describe_bus_id(part.bus));
+}
+
+std::string host_suffix(const Machine& machine, const Part& part) {
+  const auto is_elsewhere = [&](const Part& cpu) { return cpu.host != part.host; };
+  return !part.gpu && std::ranges::any_of(machine.cpus, is_elsewhere)
+             ? fmt::format(" of host {}", part.host)
+             : "";
 }
 
 std::string architecture_of(const Gpu& gpu) {

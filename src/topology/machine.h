@@ -84,7 +84,8 @@ struct Port {
 };
 
 struct Part {
-  enum class Kind { kCpu, kBridge, kGpu, kNic };
+  // A hint file need not say what a device is.
+  enum class Kind { kCpu, kBridge, kGpu, kNic, kOther };
   Kind kind = Kind::kBridge;
   int host = 0;  // A multi-node NVLink domain is one machine of several hosts.
   BusId bus = kNoBus;
@@ -118,11 +119,14 @@ bool has_amd_gpus(const Machine& machine);
 void remove_parts(Machine& machine, bool (*unwanted)(const Part&));
 // Closes the gaps in ranks, keeping their order.
 void renumber_ranks(Machine& machine);
-// The machines as hosts of one NVLink domain, with ranks in that order.
+// The machines as hosts of one NVLink domain, with ranks in that order. If they differ, it is named
+// after the rarest.
 Machine join_hosts(const std::vector<const Machine*>& hosts);
 
 // "GPU 3", "mlx5_0", "CPU 1" or "switch 0000:05:00.0"
 std::string name_of(const Part& part);
+// " of host 3" for a part whose name other hosts of the machine may repeat, or else nothing.
+std::string host_suffix(const Machine& machine, const Part& part);
 // "sm_90" or "gfx942"
 std::string architecture_of(const Gpu& gpu);
 

@@ -1,6 +1,7 @@
 #include "topology/node_plan.h"
 
 #include <numeric>
+#include <stdexcept>
 
 #include "topology/rccl/listed_rings.h"
 #include "topology/rccl/quirks.h"
@@ -69,7 +70,12 @@ class Planner {
  private:
   std::optional<Graph> from_file(Pattern pattern) const {
     if (settings_.graph_file.empty()) return std::nullopt;
-    return read_graph_file(settings_.graph_file, view_, pattern);
+    try {
+      return read_graph_file(settings_.graph_file, view_, pattern);
+    } catch (const std::runtime_error& error) {
+      // The user may have forgotten that it is set.
+      throw std::runtime_error(std::string("NCCL_GRAPH_FILE: ") + error.what());
+    }
   }
 
   bool recognises_machines() const {

@@ -10,6 +10,8 @@
 namespace ringside::topology {
 
 struct NodePlan {
+  // The host or NVLink domain, before the library merges and drops any of its parts.
+  std::shared_ptr<const Machine> machine;
   View view;
   Graph ring;
   Graph tree;

@@ -25,13 +25,7 @@ class Router {
     }
     for (int gpu = 0; gpu < view_.size(); ++gpu) promote_c2c_paths(gpu);
     if (rules_.is_rccl()) rccl::pair_by_bus_id(view_);
-    for (std::size_t port = 0; port < view_.ports.size(); ++port) {
-      for (int gpu = 0; gpu < view_.size(); ++gpu) {
-        if (view_.gpu_to_port[gpu][port].type == PathType::kDis) continue;
-        if (uses_pxn()) relay_if_better(gpu, port);
-        stage_without_gpu_direct(gpu, port);
-      }
-    }
+    for (std::size_t port = 0; port < view_.ports.size(); ++port) settle_paths_to(port);
     find_bounds();
   }
 
@@ -121,6 +115,20 @@ class Router {
     return settings_.pxn.value_or(!rules_.is_rccl() || rccl::uses_pxn(view_));
   }
 
+  void settle_paths_to(int port) {
+    const auto may_relay = [&](const std::vector<Path>& paths) {
+      return paths[port].type <= rules_.farthest_pxn_relay;
+    };
+    // Finding the owner is dear, and each relay can change it. Mostly no GPU is near enough anyway.
+    bool has_relays = uses_pxn() && std::ranges::any_of(view_.gpu_to_port, may_relay);
+    for (int gpu = 0; gpu < view_.size(); ++gpu) {
+      if (view_.gpu_to_port[gpu][port].type == PathType::kDis) continue;
+      if (has_relays) relay_if_better(gpu, port);
+      stage_without_gpu_direct(gpu, port);
+      has_relays = has_relays || (may_relay(view_.gpu_to_port[gpu]) && uses_pxn());
+    }
+  }
+
   // PXN: to send, a GPU may hand its data over the fabric to the GPU that owns the NIC.
   void relay_if_better(int gpu, int port) {
     Path& own = view_.gpu_to_port[gpu][port];
@@ -128,7 +136,6 @@ class Router {
       return others[port].type <= rules_.farthest_pxn_relay &&
              (others[port].bandwidth > own.bandwidth || own.type > PathType::kPxn);
     };
-    // Finding the owner is dear, and each relay can change it.
     if (std::ranges::none_of(view_.gpu_to_port, would_help)) return;
     const int relay = view_.owner_of(port);
     if (relay < 0 || relay == gpu || !would_help(view_.gpu_to_port[relay])) return;

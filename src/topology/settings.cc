@@ -55,7 +55,13 @@ class Reader {
   // The libraries take only 1 as "disable".
   std::optional<bool> is_not_disabled(const std::string& name) {
     const std::optional<int> value = number(name);
+    if (value && *value != 0 && *value != 1) take_as(name, 0, "only 1 disables");
     return value ? std::optional(*value != 1) : std::nullopt;
+  }
+
+  void take_as(const std::string& name, int value, const std::string& reason) {
+    settings_.misreadings.push_back(fmt::format("{} takes {}={} as {}, since {}", rules_.name, name,
+                                                settings_.used[name], value, reason));
   }
 
   std::optional<PathType> level(const std::string& name) {
@@ -122,21 +128,22 @@ class Reader {
 };
 
 void read_channel_limits(Reader& read, const Rules& rules, Settings& settings) {
-  const auto limit = [&](const char* name) {
+  const auto limit = [&](const char* name, int least) -> std::optional<int> {
     constexpr int kUnset = -2;
-    const std::optional<int> value = read.number(name);
-    return value == kUnset ? std::nullopt : value;
+    const int value = read.number(name).value_or(kUnset);
+    if (value == kUnset) return std::nullopt;
+    const int taken = std::clamp(value, least, rules.most_channels);
+    if (taken != value) {
+      read.take_as(name, taken, fmt::format("it is not from {} to {}", least, rules.most_channels));
+    }
+    return taken;
   };
-  const auto either = [&](const char* name, const char* old_name) {
-    const std::optional<int> value = limit(name);
-    return value ? value : limit(old_name);
+  const auto either = [&](const char* name, const char* old_name, int least) {
+    const std::optional<int> value = limit(name, least);
+    return value ? value : limit(old_name, least);
   };
-  if (const auto fewest = either("NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS")) {
-    settings.fewest_channels = std::clamp(*fewest, 0, rules.most_channels);
-  }
-  if (const auto most = either("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS")) {
-    settings.most_channels = std::clamp(*most, 1, rules.most_channels);
-  }
+  settings.fewest_channels = either("NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", 0);
+  settings.most_channels = either("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", 1);
 }
 
 }  // namespace
@@ -158,6 +165,7 @@ Settings read_settings(const Variables& variables, const Rules& rules) {
   settings.graph_file = read.text("NCCL_GRAPH_FILE").value_or("");
   if (const int cross = read.number("NCCL_CROSS_NIC").value_or(2); cross != 2) {
     settings.cross_nic = cross == 1 ? CrossNic::kFreely : CrossNic::kNever;
+    if (cross != 0 && cross != 1) read.take_as("NCCL_CROSS_NIC", 0, "it is not 0, 1 or 2");
   }
   if (rules.is_rccl()) {
     settings.rings = read.text("NCCL_RINGS").value_or("");

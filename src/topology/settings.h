@@ -39,7 +39,8 @@ struct Settings {
   bool reverse_odd_nodes = true;
 
   Variables used;
-  Variables ignored;  // By name, the reason.
+  Variables ignored;                     // By name, the reason.
+  std::vector<std::string> misreadings;  // Of values that the library takes for others.
 
   bool allows(Collective collective, Algorithm algorithm) const {
     const auto& list = algorithms[index_of(collective)];

@@ -149,7 +149,7 @@ TEST(Topology, OptimizedRingsFitAndLieBetweenTheLibrarysAndTheBound) {
     const Optimized optimized = optimize(cluster);
     expect_sound(optimized.cluster);
     const double bandwidth = optimized.cluster.ring.bandwidth();
-    EXPECT_LE(bandwidth, capacity_bound(cluster).bandwidth * 1.0001);
+    EXPECT_LE(bandwidth, capacity_bounds(cluster).bandwidth * 1.0001);
     if (std::ranges::none_of(cluster.plans,
                              [](const NodePlan& plan) { return plan.known.has_value(); })) {
       EXPECT_GE(bandwidth, cluster.ring.bandwidth());
@@ -214,7 +214,8 @@ TEST(Topology, ADamagedFileIsRefusedWithItsNameOrElseGivesSoundRings) {
       EXPECT_NO_THROW(inspect(request.machines.front()));
       const Cluster cluster = predict(request);
       expect_sound(cluster);
-      EXPECT_EQ(explain(cluster).empty(), cluster.ranks() == 1);
+      EXPECT_NO_THROW(inspect(cluster, capacity_bounds(cluster)));
+      EXPECT_EQ(explain(cluster, capacity_bounds(cluster)).empty(), cluster.ranks() == 1);
     } catch (const std::runtime_error& error) {
       EXPECT_TRUE(std::string_view(error.what()).starts_with(file.path)) << error.what();
       ++refused;

@@ -41,7 +41,8 @@ struct Drawing {
 inline constexpr std::string_view kRingColour = "#d55e00";
 inline constexpr std::string_view kFabricColour = "#93c7b4";
 constexpr std::string_view fill_of(Part::Kind kind) {
-  constexpr std::array<std::string_view, 4> kFills = {"#e4e7ec", "#ffffff", "#d3ece1", "#d6e6f7"};
+  constexpr std::array<std::string_view, 5> kFills = {"#e4e7ec", "#ffffff", "#d3ece1", "#d6e6f7",
+                                                      "#f4f0e6"};
   return kFills[index_of(kind)];
 }
 

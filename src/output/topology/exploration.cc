@@ -3,8 +3,38 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 namespace ringside::topology {
+namespace {
+
+// The machines that the job has, and how many hosts are of each.
+std::vector<std::pair<const Machine*, int>> kinds_of(const Request& request) {
+  std::vector<std::pair<const Machine*, int>> kinds;
+  kinds.reserve(request.machines.size());
+  for (const Machine& machine : request.machines) kinds.emplace_back(&machine, 0);
+  for (const int kind : request.machine_of_host) ++kinds[kind].second;
+  std::erase_if(kinds, [](const auto& kind) { return kind.second == 0; });
+  return kinds;
+}
+
+// By host.
+std::vector<int> first_ranks_of(const Request& request) {
+  std::vector<int> gpus(request.machines.size());
+  std::ranges::transform(request.machines, gpus.begin(),
+                         [](const Machine& machine) { return gpus_of(machine).size(); });
+  std::vector<int> firsts = {0};
+  for (const int kind : request.machine_of_host) firsts.push_back(firsts.back() + gpus[kind]);
+  firsts.pop_back();
+  return firsts;
+}
+
+auto figures_of(const Cluster& cluster, double bound) {
+  return std::tuple(cluster.ranks(), cluster.channels.size(), cluster.ring.bandwidth(),
+                    cluster.tree.bandwidth(), cluster.nvls.bandwidth(), bound);
+}
+
+}  // namespace
 
 std::vector<std::uint64_t> usual_sizes() {
   std::vector<std::uint64_t> sizes;
@@ -12,31 +42,48 @@ std::vector<std::uint64_t> usual_sizes() {
   return sizes;
 }
 
-Exploration describe_machines(const Request& request, int shown_host) {
+Exploration describe_machines(const Request& request, std::optional<int> changed_host) {
   Exploration found;
-  std::vector<int> hosts(request.machines.size());
-  for (int host = 0; host < std::ssize(request.machine_of_host); ++host) {
-    const int kind = request.machine_of_host[host];
-    ++hosts[kind];
-    if (host < shown_host) found.first_rank += gpus_of(request.machines[kind]).size();
+  found.machine = request.machines[request.machine_of_host[changed_host.value_or(0)]];
+  std::vector<std::string> names;
+  for (const auto& [machine, hosts] : kinds_of(request)) {
+    names.push_back(hosts > 1 ? fmt::format("{} x {}", hosts, machine->name) : machine->name);
   }
-  found.machine = request.machines[request.machine_of_host[shown_host]];
-  const bool is_mixed = std::ssize(hosts) - std::ranges::count(hosts, 0) > 1;
-  std::vector<std::string> kinds;
-  for (std::size_t kind = 0; kind < hosts.size(); ++kind) {
-    const Machine& machine = request.machines[kind];
-    if (hosts[kind] == 0) continue;
-    kinds.push_back(hosts[kind] > 1 ? fmt::format("{} x {}", hosts[kind], machine.name)
-                                    : machine.name);
-    for (Observation observation : inspect(machine)) {
-      if (is_mixed) {
-        observation.summary = fmt::format("on {}, {}", machine.name, observation.summary);
-      }
-      found.observations.push_back(observation);
-    }
-  }
-  found.title = describe_names(kinds);
+  found.title = describe_names(names);
   return found;
+}
+
+void add_predictions(const Request& request, const Request* unchanged,
+                     std::optional<int> changed_host, Exploration& found) {
+  if (unchanged != nullptr) found.before = predict(*unchanged);
+  const Cluster& cluster = found.cluster.emplace(predict(request));
+  found.bounds = capacity_bounds(cluster);
+
+  const std::vector<int> first_ranks = first_ranks_of(request);
+  found.shows_slowest = !changed_host && cluster.plans.size() > 1;
+  if (changed_host) found.first_rank = first_ranks[*changed_host];
+  if (found.shows_slowest) {
+    found.first_rank = ranks_of_plan(cluster, slowest_plan(cluster, found.bounds)).front();
+  }
+
+  std::vector<const Machine*> machines;
+  for (const auto& kind : kinds_of(request)) machines.push_back(kind.first);
+  for (const std::vector<Observation>& some :
+       {compare_hosts(machines), inspect(cluster, found.bounds), explain(cluster, found.bounds)}) {
+    found.observations.insert(found.observations.end(), some.begin(), some.end());
+  }
+  if (unchanged == nullptr) return;
+  const auto host =
+      std::ranges::upper_bound(first_ranks, found.first_rank) - first_ranks.begin() - 1;
+  found.unchanged = unchanged->machines[unchanged->machine_of_host[host]];
+  found.bound_before = capacity_bounds(*found.before).bandwidth;
+  if (figures_of(*found.before, found.bound_before) ==
+      figures_of(cluster, found.bounds.bandwidth)) {
+    found.observations.push_back(
+        {"no-change",
+         fmt::format("the rings, trees and bound are as fast as before{}",
+                     cluster.node_count() > 1 ? "" : ". NICs count only from --nodes 2 on")});
+  }
 }
 
 const Node& node_of(const Cluster& cluster, int rank) {

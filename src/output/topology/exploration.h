@@ -17,12 +17,16 @@ std::vector<std::uint64_t> usual_sizes();
 
 struct Exploration {
   std::string title;  // "2 x mi300x"
-  // The node that is listed and drawn: the first, or the one that a what-if changes.
-  Machine machine;
+  Machine machine;    // The first host, or the one that a what-if changes.
+  // Of the host that is listed and drawn: the one that a what-if changes, or else the slowest.
   int first_rank = 0;
+  bool shows_slowest = false;
+  std::optional<Machine> unchanged;  // That host without the what-if.
   std::vector<Observation> observations;
   std::optional<Cluster> cluster;  // None for a hint file.
   std::optional<Cluster> before;   // The job without the what-if.
+  Bounds bounds;                   // Optimizing does not change them.
+  double bound_before = 0;
   std::optional<Optimized> optimized;
   std::vector<std::string> graph_files;  // By plan.
   DataType type{};
@@ -34,7 +38,11 @@ struct Exploration {
 };
 
 // Fills in what needs no prediction.
-Exploration describe_machines(const Request& request, int shown_host);
+Exploration describe_machines(const Request& request, std::optional<int> changed_host);
+// Predicts the job and, given a what-if, the job without it. The remarks then take them into
+// account.
+void add_predictions(const Request& request, const Request* unchanged,
+                     std::optional<int> changed_host, Exploration& found);
 
 // The node of `cluster` that holds a rank.
 const Node& node_of(const Cluster& cluster, int rank);

@@ -4,7 +4,6 @@
 
 #include "output/topology/exploration.h"
 #include "support/text.h"
-#include "topology/advice/bound.h"
 #include "topology/connections.h"
 #include "topology/rccl/job_rules.h"
 
@@ -17,7 +16,7 @@ using Json = nlohmann::ordered_json;
 double rounded(double value) { return parse_number(fmt::format("{:.7g}", value)).value_or(0); }
 
 Json describe_part(const Part& part) {
-  constexpr std::array kKinds = {"cpu", "switch", "gpu", "nic"};
+  constexpr std::array kKinds = {"cpu", "switch", "gpu", "nic", "device"};
   Json json = {{"kind", kKinds[index_of(part.kind)]}, {"name", name_of(part)}};
   if (part.bus != kNoBus) {
     json["bus_id"] = describe_bus_id(part.bus);
@@ -141,16 +140,16 @@ Json describe_choices(const Exploration& found, const Cluster& cluster) {
   return rows;
 }
 
-Json describe_bandwidths(const Cluster& cluster) {
+Json describe_bandwidths(const Cluster& cluster, double bound) {
   return {{"ring", rounded(cluster.ring.bandwidth())},
           {"tree", rounded(cluster.tree.bandwidth())},
-          {"bound", rounded(capacity_bound(cluster).bandwidth)}};
+          {"bound", rounded(bound)}};
 }
 
-Json describe_outcome(const Exploration& found, const Cluster& cluster) {
+Json describe_outcome(const Exploration& found, const Cluster& cluster, double bound) {
   return {{"graphs", describe_graphs(cluster.first())},
           {"channels", cluster.channels.size()},
-          {"bandwidth", describe_bandwidths(cluster)},
+          {"bandwidth", describe_bandwidths(cluster, bound)},
           {"choices", describe_choices(found, cluster)}};
 }
 
@@ -175,11 +174,11 @@ Json describe_exploration(const Exploration& found) {
     json["tuning"] = rccl::tuning_index(cluster.first());
   }
   add_devices(cluster.first().view, json);
-  json.update(describe_outcome(found, cluster));
+  json.update(describe_outcome(found, cluster, found.bounds.bandwidth));
   json["costs"] = describe_costs(CostModel(cluster));
-  if (found.before) json["before"] = describe_outcome(found, *found.before);
+  if (found.before) json["before"] = describe_outcome(found, *found.before, found.bound_before);
   if (found.optimized) {
-    json["optimized"] = describe_outcome(found, found.optimized->cluster);
+    json["optimized"] = describe_outcome(found, found.optimized->cluster, found.bounds.bandwidth);
     json["optimized"].update({{"improved", found.optimized->is_ours},
                               {"keeps_rails", found.optimized->keeps_rails},
                               {"files", found.graph_files}});

@@ -1,13 +1,13 @@
+#include <cmath>
 #include <map>
 
 #include "output/topology/columns.h"
-#include "topology/advice/bound.h"
 
 namespace ringside::topology {
 namespace {
 
 constexpr std::size_t kWidth = 100;
-constexpr std::size_t kMostGpuRows = 16;
+constexpr int kMostGpuRows = 16;
 constexpr int kMostOfAKind = 4;
 
 // A label, and text that wraps beside it.
@@ -27,28 +27,37 @@ void write_entry(std::string_view label, const std::string& text, std::ostream& 
 
 std::string describe_fabric(const Gpu& gpu) {
   double links = 0;
+  double speed = 0;  // In whole links. It is less only in a what-if.
   int peers = 0;
   for (const FabricLink& link : gpu.fabric) {
-    links += link.count;
+    links += std::ceil(link.count);
+    speed += link.count;
     peers += link.target == FabricLink::Target::kGpu && link.count > 0 ? 1 : 0;
   }
   if (links == 0) return "none";
   const bool is_switched = gpu.fabric.front().target == FabricLink::Target::kSwitch;
-  return fmt::format("{:g} to {}", links,
+  return fmt::format("{:g} to {}{}", links,
                      is_switched ? "the switch"
                      : peers > 0 ? counted(peers, "GPU")
-                                 : "the CPU");
+                                 : "the CPU",
+                     speed < links ? ", slowed" : "");
 }
 
-void write_gpus(const View& view, std::ostream& out) {
+// Of too many GPUs, it lists those from `first` on.
+void write_gpus(const View& view, int first, std::ostream& out) {
   std::vector<Row> rows = {
       {"GPU", "model", "bus id", "CPU", "link", std::string(view.rules().fabric)}};
   if (view.uses_network()) rows[0].insert(rows[0].end(), {"NIC", "path", "GB/s", "GPUDirect"});
-  for (const int gpu : view.gpus_by_rank()) {
-    if (rows.size() > kMostGpuRows) {
-      rows.push_back({"...", fmt::format("{} more", view.size() - kMostGpuRows)});
-      break;
-    }
+  const std::vector<int> gpus = view.gpus_by_rank();
+  const int listed = std::min(view.size(), kMostGpuRows);
+  const int skipped = std::min<int>(view.size() - listed, std::ranges::count_if(gpus, [&](int gpu) {
+                                      return view.gpu(gpu).rank < first;
+                                    }));
+  const auto leave_out = [&](int count) {
+    if (count > 0) rows.push_back({"...", fmt::format("{} more", count)});
+  };
+  leave_out(skipped);
+  for (const int gpu : std::span(gpus).subspan(skipped, listed)) {
     const Part& part = view.gpu_part(gpu);
     Row row = {std::to_string(part.gpu->rank),
                architecture_of(*part.gpu),
@@ -67,6 +76,7 @@ void write_gpus(const View& view, std::ostream& out) {
     }
     rows.push_back(row);
   }
+  leave_out(view.size() - listed - skipped);
   write_columns(rows, out);
 }
 
@@ -124,46 +134,67 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
   write_columns(rows, out);
 }
 
-std::string describe_time(const std::optional<Choice>& choice) {
-  if (!choice) return "fails";
-  return choice->microseconds ? figure(*choice->microseconds) : "unknown";
+// A figure of a comparison. One that rests on a fallback graph is a placeholder, and has no ratio.
+struct Figure {
+  double value = 0;
+  bool is_nominal = false;
+  std::string_view instead = {};  // A word, where there is no value.
+};
+
+Figure bandwidth_of(const Agreed& graph) { return {graph.bandwidth(), graph.is_nominal}; }
+
+Figure time_of(const Cluster& cluster, const std::optional<Choice>& choice) {
+  if (!choice || !choice->microseconds) return {.instead = choice ? "unknown" : "fails"};
+  const Algorithm algorithm = choice->method.algorithm;
+  return {*choice->microseconds, (algorithm == Algorithm::kRing && cluster.ring.is_nominal) ||
+                                     (algorithm == Algorithm::kTree && cluster.tree.is_nominal)};
 }
 
-void write_comparison(const Exploration& found, const Cluster& before, const Cluster& after,
-                      const Row& heading, std::ostream& out) {
+Row compare_figures(const std::string& label, const Figure& was, const Figure& is) {
+  Row row = {label};
+  for (const Figure& it : {was, is}) {
+    row.push_back(it.instead.empty() ? figure(it.value) + (it.is_nominal ? ", nominal" : "")
+                                     : std::string(it.instead));
+  }
+  if (was.is_nominal || is.is_nominal || was.value == 0 || !is.instead.empty()) return row;
+  const double change = 100 * (is.value / was.value - 1);
+  if (std::abs(change) < 0.5) return row;
+  row.push_back(change < 100 ? fmt::format("{:+.0f}%", change)
+                             : fmt::format("x{:.1f}", is.value / was.value));
+  return row;
+}
+
+void write_comparison(const Exploration& found, const Cluster& before, double bound_before,
+                      const Cluster& after, const Row& heading, std::ostream& out) {
   std::vector<Row> rows = {heading};
-  const auto add = [&](const std::string& label, double old_value, double new_value) {
-    const double change = old_value > 0 ? 100 * (new_value / old_value - 1) : 0;
-    rows.push_back({label, figure(old_value), figure(new_value),
-                    std::abs(change) < 0.5 ? ""
-                    : change < 100         ? fmt::format("{:+.0f}%", change)
-                                           : fmt::format("x{:.1f}", new_value / old_value)});
+  const auto add = [&](const std::string& label, double was, double is) {
+    rows.push_back(compare_figures(label, {was}, {is}));
   };
   if (before.ranks() != after.ranks()) add("ranks", before.ranks(), after.ranks());
-  add("rings, GB/s", before.ring.bandwidth(), after.ring.bandwidth());
-  add("trees, GB/s", before.tree.bandwidth(), after.tree.bandwidth());
-  add("most that links allow, GB/s", capacity_bound(before).bandwidth,
-      capacity_bound(after).bandwidth);
+  rows.push_back(
+      compare_figures("rings, GB/s", bandwidth_of(before.ring), bandwidth_of(after.ring)));
+  rows.push_back(
+      compare_figures("trees, GB/s", bandwidth_of(before.tree), bandwidth_of(after.tree)));
+  if (before.nvls.channels > 0 || after.nvls.channels > 0) {
+    add("NVLS, GB/s", before.nvls.bandwidth(), after.nvls.bandwidth());
+  }
+  add("most that rings can carry, GB/s", bound_before, found.bounds.bandwidth);
   add("channels", before.channels.size(), after.channels.size());
   const CostModel old_model(before);
   const CostModel new_model(after);
   const std::vector<std::uint64_t> few = {std::uint64_t{1} << 20, std::uint64_t{1} << 30};
   for (const std::uint64_t bytes : found.sizes == usual_sizes() ? few : found.sizes) {
-    const std::optional<Choice> was = old_model.choose(Collective::kAllReduce, bytes, found.type);
-    const std::optional<Choice> is = new_model.choose(Collective::kAllReduce, bytes, found.type);
-    const std::string label = fmt::format("AllReduce of {}, us", describe_bytes(bytes));
-    if (was && is && was->microseconds && is->microseconds) {
-      add(label, *was->microseconds, *is->microseconds);
-    } else {
-      rows.push_back({label, describe_time(was), describe_time(is)});
-    }
+    rows.push_back(compare_figures(
+        fmt::format("AllReduce of {}, us", describe_bytes(bytes)),
+        time_of(before, old_model.choose(Collective::kAllReduce, bytes, found.type)),
+        time_of(after, new_model.choose(Collective::kAllReduce, bytes, found.type))));
   }
   write_columns(rows, out);
 }
 
 void write_optimized(const Exploration& found, std::ostream& out) {
   const auto& [cluster, is_ours, keeps_rails] = *found.optimized;
-  write_comparison(found, *found.cluster, cluster,
+  write_comparison(found, *found.cluster, found.bounds.bandwidth, cluster,
                    {"modelled", std::string(cluster.rules().name), "optimized"}, out);
   out << '\n';
   if (!is_ours) {
@@ -177,6 +208,11 @@ void write_optimized(const Exploration& found, std::ostream& out) {
                 "RCCL's figure is one it assumes, and ours fits the links, so they do not compare. "
                 "With a graph "
                 "file RCCL also drops what its table turns on, such as LL128",
+                out);
+  }
+  if (is_ours && std::ranges::count(found.observations, "virtual-nic", &Observation::kind) > 0) {
+    write_entry("doubtful",
+                "these figures count bridges and tunnels as wires; set NCCL_SOCKET_IFNAME first",
                 out);
   }
   if (!keeps_rails) {
@@ -224,11 +260,13 @@ void write_heading(const Exploration& found, std::ostream& out) {
                          : " as " + counted(cluster.node_count(), "node"),
                      counted(cluster.channels.size(), "channel"));
   if (cluster.ranks() > 1) {
-    out << fmt::format(", rings of {} GB/s", figure(cluster.ring.bandwidth()));
+    out << fmt::format(", rings of {}{} GB/s", cluster.ring.is_nominal ? "a nominal " : "",
+                       figure(cluster.ring.bandwidth()));
   }
   out << "\nBandwidths and times are modelled, not measured.";
   if (cluster.plans.size() > 1) {
-    out << fmt::format(" The node shown is rank {}'s.", found.first_rank);
+    out << fmt::format(" The node shown is rank {}'s{}.", found.first_rank,
+                       found.shows_slowest ? ", the slowest" : "");
   }
   out << '\n';
 }
@@ -242,9 +280,10 @@ void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
     return write_observations(found, with_detail, out);
   }
   const Cluster& cluster = *found.cluster;
-  const NodePlan& plan = cluster.plans[node_of(cluster, found.first_rank).plan];
+  const Node& node = node_of(cluster, found.first_rank);
+  const NodePlan& plan = cluster.plans[node.plan];
   write_heading(found, out);
-  write_gpus(plan.view, out);
+  write_gpus(plan.view, found.first_rank - node.first_rank, out);
   if (cluster.ranks() > 1) {
     write_graphs(plan, out);
     if (found.channel < std::ssize(cluster.channels)) {
@@ -262,7 +301,8 @@ void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
   if (cluster.ranks() == 1) write_entry("one rank", "nothing is exchanged; try --nodes 2", out);
   write_settings(cluster.context->settings, out);
   if (found.before) {
-    write_comparison(found, *found.before, cluster, {"modelled", "before", "after"}, out);
+    write_comparison(found, *found.before, found.bound_before, cluster,
+                     {"modelled", "before", "after"}, out);
   }
   if (found.optimized) write_optimized(found, out);
 }

@@ -99,7 +99,7 @@ Bound capacity_bound(const View& view, Reach reach) {
       flows.add(network, port, kEndless);
     }
   }
-  Bound bound{stops.size() > 1 ? kEndless : 0, &view, {}};
+  Bound bound{stops.size() > 1 ? kEndless : 0, {}};
   // A cut that parts any two stops parts two that follow each other round the list.
   for (std::size_t stop = 0; stop < stops.size() && stops.size() > 1; ++stop) {
     std::vector<bool> is_near;
@@ -114,11 +114,13 @@ Bound capacity_bound(const View& view, Reach reach) {
   return bound;
 }
 
-Bound capacity_bound(const Cluster& cluster) {
-  std::vector<Bound> bounds(cluster.plans.size());
-  std::ranges::transform(cluster.plans, bounds.begin(),
-                         [](const NodePlan& plan) { return capacity_bound(plan.view); });
-  return *std::ranges::min_element(bounds, {}, &Bound::bandwidth);
+Bounds capacity_bounds(const Cluster& cluster) {
+  Bounds bounds;
+  std::vector<Bound>& all = bounds.by_plan;
+  for (const NodePlan& plan : cluster.plans) all.push_back(capacity_bound(plan.view));
+  bounds.narrowest = std::ranges::min_element(all, {}, &Bound::bandwidth) - all.begin();
+  bounds.bandwidth = all[bounds.narrowest].bandwidth;
+  return bounds;
 }
 
 }  // namespace ringside::topology

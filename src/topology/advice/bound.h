@@ -12,13 +12,17 @@ namespace ringside::topology {
 
 struct Bound {
   double bandwidth = 0;
-  const View* view = nullptr;
   std::vector<int> links;  // Of the cut. Empty for a job of one rank.
 };
 
 // Only links on paths within `reach` count, since the library uses no others.
 Bound capacity_bound(const View& view, Reach reach = {PathType::kSys, PathType::kSys});
-// That of the narrowest node.
-Bound capacity_bound(const Cluster& cluster);
+
+struct Bounds {
+  std::vector<Bound> by_plan;
+  int narrowest = 0;
+  double bandwidth = 0;  // The job's, which is the narrowest plan's.
+};
+Bounds capacity_bounds(const Cluster& cluster);
 
 }  // namespace ringside::topology

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "topology/advice/bound.h"
+#include "support/text.h"
 #include "topology/advice/observations.h"
 #include "topology/rccl/job_rules.h"
 #include "topology/rccl/quirks.h"
@@ -14,6 +14,8 @@ namespace {
 
 // Within this share of the bound, the hardware is the limit and not the library.
 constexpr double kNearlyAll = 0.85;
+// Figures that differ by less than this are the same.
+constexpr double kSame = 1.01;
 
 std::string_view word_for(Link::Kind kind, const Rules& rules) {
   switch (kind) {
@@ -72,20 +74,6 @@ std::string describe_links(const View& view, const std::vector<int>& links) {
   return fmt::format("{}", fmt::join(phrases, ", and "));
 }
 
-const NodePlan& slowest_plan(const Cluster& cluster) {
-  return *std::ranges::min_element(cluster.plans, {},
-                                   [](const NodePlan& plan) { return plan.ring.bandwidth(); });
-}
-
-// Where the nodes differ, a sentence has to say which it is about.
-std::string on_machine(const Cluster& cluster, const View& view) {
-  const std::string& name = view.hardware->machine.name;
-  const auto is_same = [&](const NodePlan& plan) {
-    return plan.view.hardware->machine.name == name;
-  };
-  return std::ranges::all_of(cluster.plans, is_same) ? "" : fmt::format("on {}, ", name);
-}
-
 std::string fullest_link(const NodePlan& plan) {
   const std::vector<Link>& links = plan.view.hardware->links;
   const std::vector<double> loads = link_loads(plan.view, plan.ring);
@@ -99,57 +87,162 @@ std::string fullest_link(const NodePlan& plan) {
   return fmt::format("{}, at {:.0f}%", describe_links(plan.view, {fullest}), 100 * fill(fullest));
 }
 
-void explain_bandwidth(const Cluster& cluster, std::vector<Observation>& observations) {
-  const Bound bound = capacity_bound(cluster);
+// RCCL's ring orders are not ours to check, but those that name NICs deal the rings evenly among
+// them, whatever their speed. Each NIC's share then has to reach one of its nearest GPUs.
+std::optional<std::string> overload_by_table(const NodePlan& plan, double rings) {
+  const View& view = plan.view;
+  const int ports = view.ports.size();
+  constexpr int kFewestThatNameNics = 3;
+  if (!plan.known || !view.uses_network() ||
+      plan.ring.size() < std::max(ports, kFewestThatNameNics)) {
+    return std::nullopt;
+  }
+  const auto distance = [](const Path& path) { return std::pair(path.type, -path.bandwidth); };
+  const auto width = [&](int link) { return view.hardware->links[link].bandwidth; };
+  std::vector<int> ways_in;
+  for (const std::vector<Path>& paths : view.port_to_gpu) {
+    const std::vector<int>& links = std::ranges::min_element(paths, {}, distance)->links;
+    ways_in.insert(ways_in.end(), links.begin(), links.end());
+  }
+  if (ways_in.empty()) return std::nullopt;
+  const int narrowest = std::ranges::min(ways_in, {}, width);
+  if (rings / ports <= width(narrowest) * kSame) return std::nullopt;
+  return fmt::format("Its rings overload {} with {:.4g}, which holds them to {:.4g} GB/s in all",
+                     describe_links(view, {narrowest}), rings / ports, ports * width(narrowest));
+}
+
+// Rings that nobody checked against the links.
+void explain_overloads(const Cluster& cluster, const Bounds& bounds,
+                       std::vector<Observation>& observations) {
   const double rings = cluster.ring.bandwidth();
-  observations.push_back(
-      {"limit", fmt::format("{}no rings can carry more than {:.4g} GB/s, since all cross {}",
-                            on_machine(cluster, *bound.view), bound.bandwidth,
-                            describe_links(*bound.view, bound.links))});
-  const NodePlan& slowest = slowest_plan(cluster);
-  const std::string where = on_machine(cluster, slowest.view);
-  const std::string_view library = cluster.rules().name;
-  if (slowest.ring.source == Graph::Source::kFallback && !slowest.dropped_rings.empty()) {
-    observations.push_back({"search", where + "NCCL_RINGS leaves no ring, so RCCL falls back to "
-                                              "the GPUs in order at a nominal 0.1 GB/s"});
-  } else if (slowest.ring.source == Graph::Source::kFallback) {
-    observations.push_back(
-        {"search",
-         fmt::format("{}{}'s search finds no ring, and falls back to the GPUs in order at a "
-                     "nominal 0.1 GB/s; try --optimize",
-                     where, library)});
-  } else if (slowest.ring.source == Graph::Source::kUser &&
-             peak_utilisation(slowest.view, slowest.ring) > 1.01) {
-    observations.push_back(
-        {"assumed",
-         fmt::format(
-             "{}the rings of your settings do not fit, so the times are too good. They overload {}",
-             where, fullest_link(slowest))});
-  } else if (rings > bound.bandwidth * 1.01) {
+  const std::size_t before = observations.size();
+  for (const NodePlan& plan : cluster.plans) {
+    const std::string where = on_machine(cluster, plan);
+    if (plan.ring.source == Graph::Source::kUser &&
+        peak_utilisation(plan.view, plan.ring) > kSame) {
+      observations.push_back(
+          {"assumed", fmt::format("{}the rings of your settings do not fit, so the times are too "
+                                  "good. They overload {}",
+                                  where, fullest_link(plan))});
+    } else if (const auto overload = overload_by_table(plan, rings)) {
+      observations.push_back(
+          {"assumed", fmt::format("{}RCCL assumes {:.4g} GB/s without looking at the links, so its "
+                                  "times are too good. {}",
+                                  where, rings, *overload)});
+    }
+  }
+  if (observations.size() == before && !cluster.ring.is_nominal &&
+      rings > bounds.bandwidth * kSame) {
     observations.push_back(
         {"assumed", fmt::format("{} assumes {:.4g} GB/s without looking at the links, so its "
                                 "times are too good",
-                                library, rings)});
-  } else if (rings < bound.bandwidth * kNearlyAll) {
-    const bool knows_links = slowest.ring.source != Graph::Source::kTable;
-    observations.push_back(
-        {"search",
-         fmt::format("{}{}'s rings reach {:.0f}% of that{}; --optimize may find more", where,
-                     library, 100 * rings / bound.bandwidth,
-                     knows_links ? ". Their fullest link is " + fullest_link(slowest) : "")});
+                                cluster.rules().name, rings)});
   }
-  if (rings * 1.01 >= slowest.ring.bandwidth()) return;
-  const bool lacks_trees = std::ranges::any_of(cluster.plans, [&](const NodePlan& plan) {
-    return plan.tree.size() == cluster.ring.channels && plan.tree.size() < plan.ring.size();
-  });
+}
+
+// Why a node's own rings fall short of the job's bound, if they do.
+std::optional<std::string> shortfall(const NodePlan& plan, double bound) {
+  const std::string_view library = plan.view.rules().name;
+  if (plan.ring.source == Graph::Source::kFallback) {
+    return plan.dropped_rings.empty()
+               ? fmt::format(
+                     "{}'s search finds no ring, and falls back to the GPUs in order at a "
+                     "nominal 0.1 GB/s; try --optimize",
+                     library)
+               : "NCCL_RINGS leaves no ring, so RCCL falls back to the GPUs in order at a nominal "
+                 "0.1 GB/s";
+  }
+  if (plan.ring.bandwidth() >= bound * kNearlyAll) return std::nullopt;
+  const bool knows_links = plan.ring.source != Graph::Source::kTable;
+  return fmt::format("{}'s rings reach {:.0f}% of that{}; --optimize may find more", library,
+                     100 * plan.ring.bandwidth() / bound,
+                     knows_links ? ". Their fullest link is " + fullest_link(plan) : "");
+}
+
+// Rings and trees share their channels.
+int usable_rings(const NodePlan& plan) { return std::min(plan.ring.size(), plan.tree.size()); }
+
+// Why the job's rings carry less than any node's would.
+void explain_agreement(const Cluster& cluster, std::vector<Observation>& observations) {
+  const Agreed& ring = cluster.ring;
+  const NodePlan& fewest = *std::ranges::min_element(cluster.plans, {}, usable_rings);
+  if (ring.channels < fewest.ring.size()) {
+    observations.push_back(
+        {"search", fmt::format("{}the job keeps only {} of {} rings, since the search found {}; "
+                               "try --optimize",
+                               on_machine(cluster, fewest), ring.channels, fewest.ring.size(),
+                               fewest.tree.source == Graph::Source::kFallback
+                                   ? "no tree and falls back to one"
+                                   : "no more trees")});
+  }
+  const auto speed = [](const NodePlan& plan) { return plan.ring.terms.intra_bandwidth; };
+  const NodePlan& slowest = *std::ranges::min_element(cluster.plans, {}, speed);
+  if (speed(fewest) <= speed(slowest) || usable_rings(slowest) <= ring.channels) return;
   observations.push_back(
-      {"search",
-       lacks_trees
-           ? fmt::format("only {} of {} rings are used, since the search found no more trees",
-                         cluster.ring.channels, slowest.ring.size())
-           : fmt::format("unlike nodes settle on the fewest channels that any has ({}) and the "
-                         "lowest speed ({:g} GB/s), which is less than each has alone",
-                         cluster.ring.channels, cluster.ring.terms.intra_bandwidth)});
+      {"search", fmt::format("all nodes take the fewest channels that any has ({}, on {}) and the "
+                             "lowest speed ({:g} GB/s each, on {}). That makes {:.4g} GB/s, less "
+                             "than either kind has alone",
+                             ring.channels, fewest.machine->name, speed(slowest),
+                             slowest.machine->name, ring.bandwidth())});
+}
+
+// A chain has one link fewer than a ring, so trees may pass the bound by that much. Beyond it, they
+// gain by crossing the narrowest cut one way only, which is all that the search charges.
+void explain_trees(const Cluster& cluster, const Bounds& bounds,
+                   std::vector<Observation>& observations) {
+  const double trees = cluster.tree.bandwidth();
+  const NodePlan& plan = cluster.plans[bounds.narrowest];
+  const int gpus = plan.view.size();
+  if (plan.tree.source != Graph::Source::kSearch ||
+      trees * (gpus - 1) <= bounds.bandwidth * gpus * kSame) {
+    return;
+  }
+  observations.push_back(
+      {"assumed",
+       fmt::format("{} rates its trees at {:.4g} GB/s, since its search charges each hop "
+                   "of a chain in one direction only. An AllReduce goes up and down, so "
+                   "the times of Tree are too good",
+                   cluster.rules().name, trees)});
+}
+
+// The cost model reads the graphs, which are made before these settings apply.
+void explain_channels(const Cluster& cluster, std::vector<Observation>& observations) {
+  const Settings& settings = cluster.context->settings;
+  std::set<int> running;
+  for (const int channel : cluster.channels) running.insert(channel % cluster.ring.channels);
+  const int rings = running.size();
+  const int channels = cluster.channels.size();
+  const bool drops_rings = settings.most_channels && rings < cluster.ring.channels;
+  if (!drops_rings && channels != settings.most_channels && channels != settings.fewest_channels)
+    return;
+  std::string summary = fmt::format(
+      "your settings make it {}, but {} rates a method by its graph's {}, so the bandwidths and "
+      "times here do not follow",
+      counted(channels, "channel"), cluster.rules().name, cluster.ring.channels);
+  if (drops_rings) {
+    summary += fmt::format(". Only {} will run, rated at {:.4g} GB/s", counted(rings, "ring"),
+                           cluster.ring.bandwidth() * rings / cluster.ring.channels);
+  }
+  observations.push_back({"channels", summary});
+}
+
+void explain_bandwidth(const Cluster& cluster, const Bounds& bounds,
+                       std::vector<Observation>& observations) {
+  const NodePlan& narrowest = cluster.plans[bounds.narrowest];
+  observations.push_back(
+      {"limit",
+       fmt::format("{}no rings can carry more than {:.4g} GB/s, since all cross {}",
+                   on_machine(cluster, narrowest), bounds.bandwidth,
+                   describe_links(narrowest.view, bounds.by_plan[bounds.narrowest].links))});
+  const NodePlan& slowest = *std::ranges::min_element(
+      cluster.plans, {}, [](const NodePlan& plan) { return plan.ring.bandwidth(); });
+  if (const auto reason = shortfall(slowest, bounds.bandwidth)) {
+    observations.push_back({"search", on_machine(cluster, slowest) + *reason});
+  }
+  explain_agreement(cluster, observations);
+  explain_overloads(cluster, bounds, observations);
+  explain_trees(cluster, bounds, observations);
+  explain_channels(cluster, observations);
 }
 
 std::string why_staged(const View& view, int gpu, int port) {
@@ -180,7 +273,7 @@ void explain_nics(const View& view, Remarks& remarks) {
     users[port].push_back(view.gpu(gpu).rank);
     if (const std::string reason = why_staged(view, gpu, port); !reason.empty()) {
       staged[reason].first.push_back(view.gpu(gpu).rank);
-      staged[reason].second.insert(view.port(port).name);
+      staged[reason].second.insert(view.hardware->name_of_vertex(view.ports[port]));
     }
   }
   for (const auto& [reason, who] : staged) {
@@ -192,7 +285,9 @@ void explain_nics(const View& view, Remarks& remarks) {
   for (const auto& [port, ranks] : users) {
     if (ranks.size() < 2) continue;
     remarks.add(
-        "shared-nic", fmt::format("{} ({})", view.port(port).name, describe_gpus(ranks)),
+        "shared-nic",
+        fmt::format("{} ({})", view.hardware->name_of_vertex(view.ports[port]),
+                    describe_gpus(ranks)),
         fmt::format("{} GPUs share a NIC of {:g} GB/s", ranks.size(), view.port(port).bandwidth()));
   }
 }
@@ -219,24 +314,34 @@ void explain_peers(const View& view, Remarks& remarks) {
                               : "the library uses no peer access through this CPU"));
 }
 
+std::string_view why_not_recognised(const View& view) {
+  if (!view.context->settings.recognise_machines) return "RCCL_MODEL_MATCHING_DISABLE is set";
+  for (const std::vector<Path>& paths : view.gpu_to_gpu) {
+    for (const Path& path : paths) {
+      if (path.hops > 0 &&
+          (path.type != PathType::kNvl || path.bandwidth < fabric_bandwidth(view.gpu(0)))) {
+        return "they need a full-speed xGMI link between every two GPUs";
+      }
+    }
+  }
+  return "they need 4, 8 or 16 NICs, in set places among the CPUs and GPUs";
+}
+
 std::optional<Observation> explain_table(const Cluster& cluster, const NodePlan& plan) {
   const View& view = plan.view;
   if (plan.known) {
     return {{"recognised", fmt::format("{}RCCL knows this machine (model {}) and takes its graphs "
                                        "from a table. The figures are "
                                        "RCCL's; the orders shown are Ringside's own, not RCCL's",
-                                       on_machine(cluster, view), plan.known->id)}};
+                                       on_machine(cluster, plan), plan.known->id)}};
   }
   if (!view.rules().is_rccl() || !rccl::is_mi3xx(view) || view.size() != 8 ||
       plan.ring.source != Graph::Source::kSearch) {
     return std::nullopt;
   }
   return {{"not-recognised",
-           fmt::format("{}RCCL has tables for such nodes, but {}, so it searches, and LL128 is off",
-                       on_machine(cluster, view),
-                       view.context->settings.recognise_machines
-                           ? "only with every xGMI link up and 4, 8 or 16 NICs placed as it expects"
-                           : "RCCL_MODEL_MATCHING_DISABLE is set")}};
+           fmt::format("{}RCCL has tables for such nodes, but {}. So it searches, and LL128 is off",
+                       on_machine(cluster, plan), why_not_recognised(view))}};
 }
 
 // RCCL's nodes agree on their graphs, but each takes its cost figures from its own hardware.
@@ -251,10 +356,26 @@ bool has_unlike_cost_figures(const Cluster& cluster) {
 
 }  // namespace
 
-std::vector<Observation> explain(const Cluster& cluster) {
+int slowest_plan(const Cluster& cluster, const Bounds& bounds) {
+  const auto pace = [&](int index) {
+    const NodePlan& plan = cluster.plans[index];
+    return std::pair(usable_rings(plan) * plan.ring.terms.intra_bandwidth,
+                     bounds.by_plan[index].bandwidth);
+  };
+  int slowest = 0;
+  for (int index = 1; index < std::ssize(cluster.plans); ++index) {
+    if (pace(index) < pace(slowest)) slowest = index;
+  }
+  return slowest;
+}
+
+std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds) {
   std::vector<Observation> observations;
   if (cluster.ranks() == 1) return observations;
-  explain_bandwidth(cluster, observations);
+  explain_bandwidth(cluster, bounds, observations);
+  for (const std::string& misreading : cluster.context->settings.misreadings) {
+    observations.push_back({"setting", misreading});
+  }
   if (has_unlike_cost_figures(cluster)) {
     observations.push_back({"unlike-costs",
                             "RCCL gives these nodes different cost figures, so they may pick "
@@ -263,10 +384,10 @@ std::vector<Observation> explain(const Cluster& cluster) {
   std::map<std::string, Remarks> by_machine;
   for (const NodePlan& plan : cluster.plans) {
     if (const auto table = explain_table(cluster, plan)) observations.push_back(*table);
-    Remarks& remarks = by_machine[on_machine(cluster, plan.view)];
+    Remarks& remarks = by_machine[on_machine(cluster, plan)];
     for (const std::string& fault : plan.dropped_rings) {
-      observations.push_back({"dropped-ring", fmt::format("{}in NCCL_RINGS, {}",
-                                                          on_machine(cluster, plan.view), fault)});
+      observations.push_back(
+          {"dropped-ring", fmt::format("{}in NCCL_RINGS, {}", on_machine(cluster, plan), fault)});
     }
     explain_peers(plan.view, remarks);
     if (plan.view.uses_network()) explain_nics(plan.view, remarks);

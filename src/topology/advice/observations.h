@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "topology/cluster.h"
+#include "topology/advice/bound.h"
 
 namespace ringside::topology {
 
@@ -17,9 +17,15 @@ struct Observation {
 
 // What can be said of the hardware alone, even from a hint file.
 std::vector<Observation> inspect(const Machine& machine);
+// The same for each kind of node in a job, and with a word on the flaws that limit no ring.
+std::vector<Observation> inspect(const Cluster& cluster, const Bounds& bounds);
+// Which kinds of host have fewer GPUs or NICs than others.
+std::vector<Observation> compare_hosts(const std::vector<const Machine*>& kinds);
 
 // What follows from the library's decisions. The limit on bandwidth comes first.
-std::vector<Observation> explain(const Cluster& cluster);
+std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds);
+// The plan that would be slowest in a job of its like.
+int slowest_plan(const Cluster& cluster, const Bounds& bounds);
 
 // Says a thing once for all that it is true of, in the order first said.
 class Remarks {
@@ -41,6 +47,8 @@ class Remarks {
   std::vector<Remark> remarks_;
 };
 
+// "on bad.xml, " where the nodes differ, since a sentence then has to say which it is about.
+std::string on_machine(const Cluster& cluster, const NodePlan& plan);
 // "GPU 3" or "GPUs 0-3, 6"
 std::string describe_gpus(std::vector<int> ranks);
 // "a, b, c and 4 more"

@@ -7,6 +7,12 @@
 
 namespace ringside::topology {
 
+std::string on_machine(const Cluster& cluster, const NodePlan& plan) {
+  const std::string& name = plan.machine->name;
+  const auto is_same = [&](const NodePlan& other) { return other.machine->name == name; };
+  return std::ranges::all_of(cluster.plans, is_same) ? "" : fmt::format("on {}, ", name);
+}
+
 std::string describe_gpus(std::vector<int> ranks) {
   std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());

@@ -12,13 +12,18 @@
 namespace ringside::topology {
 namespace {
 
+// The libraries ask a port for its present speed, and a link only for its rated one.
+enum class Target { kNone, kPort, kLink };
+
 // Scales a target on one host to a share of itself. What is removed is first scaled to nothing.
 class Editor {
  public:
   explicit Editor(std::vector<Part*> parts) : parts_(std::move(parts)) {}
 
-  bool scale(const std::string& name, double share) const {
-    return scale_port(name, share) || scale_pci_link(name, share) || scale_fabric_link(name, share);
+  Target scale(const std::string& name, double share) const {
+    if (scale_port(name, share)) return Target::kPort;
+    return scale_pci_link(name, share) || scale_fabric_link(name, share) ? Target::kLink
+                                                                         : Target::kNone;
   }
 
  private:
@@ -45,8 +50,10 @@ class Editor {
 
   bool scale_pci_link(const std::string& name, double share) const {
     Part* part = part_named(name);
-    if (part != nullptr) part->link.share *= share;
-    return part != nullptr;
+    if (part == nullptr) return false;
+    part->link.share *= share;
+    if (part->gpu) part->gpu->c2c_bandwidth *= share;
+    return true;
   }
 
   bool scale_fabric_link(const std::string& name, double share) const {
@@ -81,12 +88,12 @@ std::map<int, std::vector<Part*>> parts_by_host(Machine& machine) {
   return hosts;
 }
 
-void scale_on_all_hosts(Machine& machine, std::string_view target, double share) {
-  bool is_there = false;
+Target scale_on_all_hosts(Machine& machine, std::string_view target, double share) {
+  Target found = Target::kNone;
   for (const auto& [host, parts] : parts_by_host(machine)) {
-    is_there = Editor(parts).scale(lower_case(trim(target)), share) || is_there;
+    found = std::max(found, Editor(parts).scale(lower_case(trim(target)), share));
   }
-  if (is_there) return;
+  if (found != Target::kNone) return found;
   throw std::runtime_error(
       fmt::format("{} has no \"{}\"; name a GPU (gpu0), a NIC (nic0, or its name), a bus id, or a "
                   "link that is there (gpu0-gpu1, gpu0-switch)",
@@ -146,8 +153,16 @@ void sweep(Machine& machine) {
 
 Machine change(Machine machine, const Changes& changes) {
   for (const std::string& target : changes.removed) scale_on_all_hosts(machine, target, 0);
+  bool slows_link = false;
   for (const std::string_view text : changes.slowed) {
-    scale_on_all_hosts(machine, text.substr(0, text.rfind('=')), share_in(text));
+    const std::string_view target = text.substr(0, text.rfind('='));
+    const double share = share_in(text);
+    slows_link = scale_on_all_hosts(machine, target, share) == Target::kLink || slows_link;
+  }
+  if (slows_link) {
+    machine.caveats.emplace_back(
+        "the library is taken to know of the slower link. A real one does not notice a link that "
+        "is up but slow: it keeps its graphs, and they run at that link's pace");
   }
   sweep(machine);
   machine.name += " (changed)";

@@ -11,7 +11,7 @@ namespace ringside::topology {
 // "gpu0-switch". All are named as in the machine before any change.
 struct Changes {
   std::vector<std::string> removed;
-  std::vector<std::string> slowed;  // "TARGET=50%". For a GPU or a bus id, its PCIe link is slowed.
+  std::vector<std::string> slowed;  // "TARGET=50%". For a GPU or a bus id, its PCIe and C2C links.
 
   bool empty() const { return removed.empty() && slowed.empty(); }
 };

@@ -114,6 +114,9 @@ class Reader {
       if (name == "gpu") read_gpu(child, part);
       if (name == "nic") read_ports(child, part);
     }
+    if (part.kind == Part::Kind::kBridge && part.parts.empty() && !code.starts_with("0x0604")) {
+      part.kind = Part::Kind::kOther;
+    }
     if (part.gpu && !part.ports.empty()) element.fail("one device cannot be both a GPU and a NIC");
     if ((part.gpu || !part.ports.empty()) && !part.parts.empty()) {
       element.fail("a GPU or NIC cannot have devices below it");

@@ -34,10 +34,12 @@ void write_cpu(const Part& part, pugi::xml_node node) {
 // The format has only whole lanes and links, so a what-if's shares are rounded.
 void write_pci(const Part& part, pugi::xml_node node) {
   set(node, "busid", describe_bus_id(part.bus));
-  set(node, "class",
-      part.kind == Part::Kind::kGpu   ? "0x030200"
-      : part.kind == Part::Kind::kNic ? "0x020700"
-                                      : "0x060400");
+  if (part.kind != Part::Kind::kOther) {
+    set(node, "class",
+        part.kind == Part::Kind::kGpu   ? "0x030200"
+        : part.kind == Part::Kind::kNic ? "0x020700"
+                                        : "0x060400");
+  }
   set(node, "vendor", fmt::format("{:#06x}", part.identity.vendor));
   set(node, "device", fmt::format("{:#06x}", part.identity.device));
   set(node, "subsystem_vendor", fmt::format("{:#06x}", part.identity.subsystem_vendor));
