@@ -25,38 +25,66 @@ class Drafter {
                       [](const Drawing::FabricLine& line) { return std::pair(line.a, line.b); });
   }
 
-  void add_ring(const Cluster& cluster, const Node& node, int channel) {
-    const View& view = cluster.plans[node.plan].view;
-    const auto is_ours = [&](const Edge::End& end) {
-      return end.view == &view && end.rank - view.gpu(end.gpu).rank == node.first_rank;
-    };
-    const auto gpu_box = [&](const Edge::End& end) { return box_of(view.gpu_part(end.gpu)); };
-    std::vector<Edge> edges = ring_edges(cluster, channel);
-    // Begin where the ring comes into the node.
-    const auto is_elsewhere = [&](const Edge& edge) { return !is_ours(edge.from); };
-    std::rotate(edges.begin(), std::ranges::find_if(edges, is_elsewhere), edges.end());
-    for (const Edge& edge : edges) {
-      if (is_ours(edge.from) && box_of_.contains(&view.gpu_part(edge.from.gpu))) {
-        drawing_.ranks.push_back(view.gpu(edge.from.gpu).rank);
+  // Devices are matched by bus id, since a what-if numbers them afresh.
+  void add_losses(const Machine& before, const Machine& now, int host) {
+    std::map<std::string, double> megabits;
+    for (const Part* part : parts_of(now)) {
+      if (part->host != host) continue;
+      for (const Port& port : part->ports) megabits[port.name] += port.megabits;
+      if (part->link.share < 1) drawing_.changes.push_back("the link of " + name_of(*part));
+    }
+    const int old_host = gpus_of(before).front()->host;
+    for (const Part* part : parts_of(before)) {
+      if (part->host != old_host) continue;
+      for (const Port& port : part->ports) {
+        if (megabits[port.name] < port.megabits) drawing_.changes.push_back(port.name);
       }
-      if (edge.transport != Transport::kNet || cluster.node_count() == 1) {
-        if (is_ours(edge.from)) {
-          add_hop(gpu_box(edge.from), gpu_box(edge.to),
-                  edge.transport == Transport::kP2p ? "" : describe(edge));
-        }
-        continue;
-      }
-      if (is_ours(edge.to)) {
-        add_hop(-1, box_of(view.port_part(edge.to.port)), "in");
-        add_hop(box_of(view.port_part(edge.to.port)), gpu_box(edge.to), "");
-      }
-      if (is_ours(edge.from)) {
-        const int relay = view.gpu_to_port[edge.from.gpu][edge.from.port].relay;
-        add_hop(gpu_box(edge.from), box_of(view.port_part(edge.from.port)),
-                relay >= 0 ? "PXN" : "");
-        add_hop(box_of(view.port_part(edge.from.port)), -1, "out");
+      if (!part->gpu) continue;
+      if (gpu_at_.contains(part->bus)) {
+        add_lost_links(*part->gpu, gpu_at_.at(part->bus));
+      } else {
+        drawing_.changes.push_back("the GPU at " + describe_bus_id(part->bus));
       }
     }
+  }
+
+  // Returns the ranks in the ring's order, with their neighbours elsewhere in an NVLink domain.
+  std::vector<std::string> add_ring(const Cluster& cluster, const Node& node, int channel) {
+    const View& view = cluster.plans[node.plan].view;
+    const auto gpu_box = [&](const Edge::End& end) {
+      const bool is_in_node =
+          end.view == &view && end.rank - view.gpu(end.gpu).rank == node.first_rank;
+      return is_in_node ? box_of(view.gpu_part(end.gpu)) : -1;
+    };
+    const auto rank_of = [&](const Edge::End& end) {
+      return std::to_string(view.gpu(end.gpu).rank);
+    };
+    std::vector<Edge> edges = ring_edges(cluster, channel);
+    // Begin where the ring comes into the host.
+    const auto is_elsewhere = [&](const Edge& edge) { return gpu_box(edge.from) < 0; };
+    std::rotate(edges.begin(), std::ranges::find_if(edges, is_elsewhere), edges.end());
+    std::vector<std::string> order;
+    for (const Edge& edge : edges) {
+      const int from = gpu_box(edge.from);
+      const int to = gpu_box(edge.to);
+      if (from < 0 && to < 0) continue;
+      if (from >= 0) order.push_back(rank_of(edge.from));
+      if (edge.transport == Transport::kNet && cluster.node_count() > 1) {
+        if (to >= 0) add_way_in(box_of(view.port_part(edge.to.port)), to);
+        if (from < 0) continue;
+        const bool is_relayed = view.gpu_to_port[edge.from.gpu][edge.from.port].relay >= 0;
+        add_way_out(from, box_of(view.port_part(edge.from.port)), is_relayed);
+      } else if (from < 0) {
+        order.push_back(fmt::format("({} >)", rank_of(edge.from)));
+        drawing_.ring.push_back({from, to, "from " + rank_of(edge.from), true});
+      } else if (to < 0) {
+        order.push_back(fmt::format("(> {})", rank_of(edge.to)));
+        drawing_.ring.push_back({from, to, "to " + rank_of(edge.to), true});
+      } else {
+        add_hop(from, to, edge.transport == Transport::kP2p ? "" : describe(edge));
+      }
+    }
+    return order;
   }
 
  private:
@@ -64,6 +92,40 @@ class Drafter {
 
   void add_hop(int from, int to, const std::string& label) {
     if (from != to) drawing_.ring.push_back({from, to, label});
+  }
+
+  // In an NVLink domain, the NIC may be another host's.
+  void add_way_in(int nic, int gpu) {
+    if (nic < 0) return drawing_.ring.push_back({-1, gpu, "in", true});
+    add_hop(-1, nic, "in");
+    add_hop(nic, gpu, "");
+  }
+
+  void add_way_out(int gpu, int nic, bool is_relayed) {
+    if (nic < 0) return drawing_.ring.push_back({gpu, -1, "out", true});
+    add_hop(gpu, nic, is_relayed ? "PXN" : "");
+    add_hop(nic, -1, "out");
+  }
+
+  void add_lost_links(const Gpu& before, int box) {
+    Drawing::Box& it = drawing_.boxes[box];
+    std::map<int, double> had;
+    for (const FabricLink& link : before.fabric) {
+      if (link.target == FabricLink::Target::kSwitch) it.links_to_switch_before += link.count;
+      const auto peer = gpu_at_.find(link.peer);
+      if (peer != gpu_at_.end() && peer->second > box) had[peer->second] += link.count;
+    }
+    if (it.has_lost_links()) drawing_.changes.push_back(it.name + " to the switch");
+    for (const auto& [peer, count] : had) {
+      double left = 0;
+      for (const Drawing::FabricLine& line : drawing_.fabric_lines) {
+        left += line.a == box && line.b == peer ? line.count : 0;
+      }
+      if (left >= count) continue;
+      drawing_.losses.push_back(
+          {box, peer, left == 0 ? "removed" : fmt::format("at {:.0f}%", 100 * left / count)});
+      drawing_.changes.push_back(fmt::format("{} to {}", it.name, drawing_.boxes[peer].name));
+    }
   }
 
   // A bridge with one device below it adds nothing to the picture but its link's speed.
@@ -112,6 +174,11 @@ class Drafter {
 
 }  // namespace
 
+std::string Drawing::Box::describe_links_to_switch() const {
+  return has_lost_links() ? fmt::format("{:.3g} of {:g}", links_to_switch, links_to_switch_before)
+                          : fmt::format("{:g}x", links_to_switch);
+}
+
 Drawing draw(const Exploration& found) {
   Drawing drawing;
   drawing.title = found.title;
@@ -128,16 +195,28 @@ Drawing draw(const Exploration& found) {
   const Machine& machine = plan.view.hardware->machine;
   drawing.title += fmt::format(" with {}", cluster.rules().name);
   drawing.fabric = cluster.rules().fabric;
-  drafter.add_host(machine, gpus_of(machine)[found.first_rank - node.first_rank]->host);
-  drafter.add_ring(cluster, node, found.channel);
+  const Part& first_gpu = *gpus_of(machine)[found.first_rank - node.first_rank];
+  const auto is_elsewhere = [&](const Part& cpu) { return cpu.host != first_gpu.host; };
+  if (std::ranges::any_of(machine.cpus, is_elsewhere)) {
+    drawing.title += fmt::format(": host {} of an NVLink domain", first_gpu.host);
+  } else if (cluster.plans.size() > 1) {
+    drawing.title += fmt::format(": the node of rank {}", found.first_rank);
+  }
+  drafter.add_host(machine, first_gpu.host);
+  if (found.unchanged) drafter.add_losses(*found.unchanged, *plan.machine, first_gpu.host);
+  const std::vector<std::string> order = drafter.add_ring(cluster, node, found.channel);
   const Graph::Source source = plan.ring.source;
   drawing.ring_title =
       fmt::format("Ring {} of {}{}: {}", found.channel, cluster.channels.size(),
                   source == Graph::Source::kTable       ? ", in Ringside's order and not RCCL's"
                   : source == Graph::Source::kOptimizer ? ", optimized"
                                                         : "",
-                  fmt::join(drawing.ranks, " "));
+                  fmt::join(order, " "));
   return drawing;
+}
+
+std::string describe_changes(const Drawing& drawing) {
+  return drawing.changes.empty() ? "" : "Removed or slowed: " + describe_names(drawing.changes);
 }
 
 std::string escape_xml(std::string_view text) {

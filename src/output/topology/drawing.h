@@ -16,17 +16,30 @@ struct Drawing {
     int parent = -1;  // Boxes come after their parents.
     std::string uplink;
     double links_to_switch = 0;
+    double links_to_switch_before = 0;
+
+    bool is_switched() const { return links_to_switch > 0 || links_to_switch_before > 0; }
+    bool has_lost_links() const { return links_to_switch < links_to_switch_before; }
+    // "18x" or "9 of 18"
+    std::string describe_links_to_switch() const;
   };
   struct FabricLine {
     int a;
     int b;
     double count;
   };
+  // A link between GPUs that a what-if removed or slowed.
+  struct Loss {
+    int a;
+    int b;
+    std::string label;
+  };
   struct Hop {
     // Boxes. -1 is a place outside this host.
     int from;
     int to;
     std::string label;
+    bool is_by_switch = false;  // To or from another host of the NVLink domain.
   };
 
   std::string title;
@@ -35,10 +48,12 @@ struct Drawing {
   std::vector<Box> boxes;
   std::vector<FabricLine> fabric_lines;
   std::vector<Hop> ring;
-  std::vector<int> ranks;  // In the ring's order.
+  std::vector<Loss> losses;
+  std::vector<std::string> changes;  // All that a what-if took away, in words.
 };
 
 inline constexpr std::string_view kRingColour = "#d55e00";
+inline constexpr std::string_view kLossColour = "#9b1fa8";
 inline constexpr std::string_view kFabricColour = "#93c7b4";
 constexpr std::string_view fill_of(Part::Kind kind) {
   constexpr std::array<std::string_view, 5> kFills = {"#e4e7ec", "#ffffff", "#d3ece1", "#d6e6f7",
@@ -47,6 +62,9 @@ constexpr std::string_view fill_of(Part::Kind kind) {
 }
 
 Drawing draw(const Exploration& found);
+
+// "Removed or slowed: GPU 0 to GPU 1, mlx5_3", or nothing.
+std::string describe_changes(const Drawing& drawing);
 
 // As text in XML. Bytes that need not be UTF-8 become "?".
 std::string escape_xml(std::string_view text);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kMargin = 30;
 constexpr double kHeading = 70;
+constexpr double kLine = 18;
 constexpr double kSlot = 80;
 constexpr double kBoxWidth = 72;
 constexpr double kBoxHeight = 36;
@@ -19,6 +20,8 @@ constexpr double kLevel = 80;
 constexpr double kLeastWidth = 860;
 constexpr double kChartHeight = 340;
 constexpr double kSwitchDepth = 26;
+// A lost link hangs below any ring or link between the same GPUs.
+constexpr double kLossStretch = 1.3;
 
 class NodePicture {
  public:
@@ -33,11 +36,13 @@ class NodePicture {
   void write(std::ostream& out) const {
     for (int box = 0; box < std::ssize(x_); ++box) write_links(box, out);
     write_switch(out);
+    write_label(kMargin, kHeading - 4, loss_style("start"), describe_changes(drawing_), out);
     for (const auto& [a, b, count] : drawing_.fabric_lines) {
       out << fmt::format(R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:g}"/>)"
                          "\n",
                          arc(x_[a], x_[b], 1), kFabricColour, std::min(count, 4.0));
     }
+    for (const Drawing::Loss& loss : drawing_.losses) write_loss(loss, out);
     for (const Drawing::Hop& hop : drawing_.ring) write_hop(hop, out);
     for (int box = 0; box < std::ssize(x_); ++box) write_box(box, out);
   }
@@ -57,21 +62,24 @@ class NodePicture {
         children, [](const std::vector<int>& below) { return below.empty(); });
     width_ = std::max(kLeastWidth, leaves * kSlot + 2 * kMargin);
     const double slot = (width_ - 2 * kMargin) / leaves;
-    row_ = kHeading + std::ranges::max(depth) * kLevel;
+    const double top = kHeading + (drawing_.changes.empty() ? 0 : kLine);
+    row_ = top + std::ranges::max(depth) * kLevel;
     int placed = leaves;
     for (int box = count - 1; box >= 0; --box) {
       const std::vector<int>& below = children[box];
       x_[box] = below.empty() ? kMargin + (--placed + 0.5) * slot
                               : (x_[below.front()] + x_[below.back()]) / 2;
       const Part::Kind kind = drawing_.boxes[box].kind;
-      y_[box] = kind == Part::Kind::kGpu || kind == Part::Kind::kNic
-                    ? row_
-                    : kHeading + depth[box] * kLevel;
-      has_switch_ = has_switch_ || drawing_.boxes[box].links_to_switch > 0;
+      y_[box] =
+          kind == Part::Kind::kGpu || kind == Part::Kind::kNic ? row_ : top + depth[box] * kLevel;
+      has_switch_ = has_switch_ || drawing_.boxes[box].is_switched();
     }
     double deepest = 0;
     for (const auto& line : drawing_.fabric_lines) {
       deepest = std::max(deepest, depth_of(x_[line.a], x_[line.b]));
+    }
+    for (const auto& loss : drawing_.losses) {
+      deepest = std::max(deepest, kLossStretch * depth_of(x_[loss.a], x_[loss.b]));
     }
     for (const auto& hop : drawing_.ring) {
       if (hop.from >= 0 && hop.to >= 0) {
@@ -120,12 +128,18 @@ class NodePicture {
         "\n",
         x_[it.parent], y_[it.parent] + kBoxHeight, fork, x_[box], y_[box]);
     write_label(x_[box] + 4, y_[box] - 8, R"(font-size="11" fill="#555c66")", it.uplink, out);
-    if (it.links_to_switch == 0) return;
-    out << fmt::format(R"(<path d="M{:.1f} {:.1f}V{:.1f}" stroke="{}" stroke-width="3"/>)"
-                       "\n",
-                       x_[box], row_ + kBoxHeight, switch_y_, kFabricColour);
-    write_label(x_[box] + 5, switch_y_ - 5, R"(font-size="11" fill="#555c66")",
-                fmt::format("{:g}x", it.links_to_switch), out);
+    if (!it.is_switched()) return;
+    const std::string line =
+        fmt::format("M{:.1f} {:.1f}V{:.1f}", x_[box], row_ + kBoxHeight, switch_y_);
+    if (it.links_to_switch > 0) {
+      out << fmt::format(R"(<path d="{}" stroke="{}" stroke-width="3"/>)"
+                         "\n",
+                         line, kFabricColour);
+    }
+    if (it.has_lost_links()) write_lost_line(line, out);
+    write_label(x_[box] + 5, switch_y_ - 5,
+                it.has_lost_links() ? loss_style("start") : R"(font-size="11" fill="#555c66")",
+                it.describe_links_to_switch(), out);
   }
 
   void write_switch(std::ostream& out) const {
@@ -138,6 +152,33 @@ class NodePicture {
     write_label(width_ / 2, switch_y_ + 17, R"(text-anchor="middle")", "NVSwitch", out);
   }
 
+  static std::string loss_style(std::string_view anchor) {
+    return fmt::format(R"(text-anchor="{}" font-size="11" font-weight="bold" fill="{}")", anchor,
+                       kLossColour);
+  }
+
+  static void write_lost_line(const std::string& path, std::ostream& out) {
+    out << fmt::format(
+        R"(<path class="lost" d="{}" fill="none" stroke="{}" stroke-width="2" stroke-dasharray="6 4"/>)"
+        "\n",
+        path, kLossColour);
+  }
+
+  void write_loss(const Drawing::Loss& loss, std::ostream& out) const {
+    const double a = x_[loss.a];
+    const double b = x_[loss.b];
+    write_lost_line(arc(a, b, kLossStretch), out);
+    write_label((a + b) / 2, row_ + kBoxHeight + depth_of(a, b) * kLossStretch + 13,
+                loss_style("middle"), loss.label, out);
+  }
+
+  static void write_arrow(const std::string& path, std::ostream& out) {
+    out << fmt::format(
+        R"svg(<path class="ring" d="{}" fill="none" stroke="{}" stroke-width="2.5" marker-end="url(#arrow)"/>)svg"
+        "\n",
+        path, kRingColour);
+  }
+
   // An arc leaves and arrives on the sides that face each other, at different distances from the
   // middle.
   void write_hop(const Drawing::Hop& hop, std::ostream& out) const {
@@ -145,16 +186,23 @@ class NodePicture {
       return fmt::format(R"(text-anchor="{}" font-size="11" font-weight="bold" fill="{}")", anchor,
                          kRingColour);
     };
+    if (hop.is_by_switch) {
+      // On the side of the link to the switch that the arcs inside the host leave free.
+      const bool is_in = hop.from < 0;
+      const double x = x_[is_in ? hop.to : hop.from] - (is_in ? 31 : 6);
+      const double box = row_ + kBoxHeight;
+      write_arrow(
+          fmt::format("M{:.1f} {:.1f}V{:.1f}", x, is_in ? switch_y_ : box, is_in ? box : switch_y_),
+          out);
+      return write_label(x, switch_y_ + kSwitchDepth + 13, style("middle"), hop.label, out);
+    }
     if (hop.from < 0) return write_label(x_[hop.to] - 4, row_ - 17, style("end"), "in", out);
     if (hop.to < 0) return write_label(x_[hop.from] - 4, row_ - 5, style("end"), "out", out);
     const double side = x_[hop.from] < x_[hop.to] ? 1 : -1;
     const double from = x_[hop.from] + 11 * side;
     const double to = x_[hop.to] - 24 * side;
     const double stretch = side > 0 ? 0.85 : 1.05;
-    out << fmt::format(
-        R"svg(<path class="ring" d="{}" fill="none" stroke="{}" stroke-width="2.5" marker-end="url(#arrow)"/>)svg"
-        "\n",
-        arc(from, to, stretch), kRingColour);
+    write_arrow(arc(from, to, stretch), out);
     write_label((from + to) / 2, row_ + kBoxHeight + depth_of(from, to) * stretch + 13,
                 style("middle"), hop.label, out);
   }
