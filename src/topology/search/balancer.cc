@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 namespace ringside::topology {
 namespace {
@@ -141,12 +142,28 @@ Table<double> Balancer::hop_prices() {
 
 Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
   struct End {
-    int gpu;
-    int port;
-    double price;
+    int port = -1;
+    double price = kNoWay;
   };
-  std::vector<End> entries;
-  std::vector<End> exits;
+  // By GPU, the cheapest of the ports that may be paired.
+  std::vector<End> entries(view_.size());
+  std::vector<End> exits(view_.size());
+  const auto offer = [](End& best, const End& end) { best = end.price < best.price ? end : best; };
+  Table<Passage> passages(view_.size(), std::vector<Passage>(view_.size()));
+  const auto pair_up = [&] {
+    for (int first = 0; first < view_.size(); ++first) {
+      const End entry = std::exchange(entries[first], {});
+      for (int last = 0; entry.port >= 0 && last < view_.size(); ++last) {
+        const End& exit = exits[last];
+        const bool fits = exit.port >= 0 && (first != last || view_.size() == 1);
+        Passage& best = passages[last][first];
+        if (fits && entry.price + exit.price < best.price) {
+          best = {entry.port, exit.port, entry.price + exit.price};
+        }
+      }
+    }
+    std::ranges::fill(exits, End{});
+  };
   for (int port = 0; port < std::ssize(view_.ports); ++port) {
     for (int gpu = 0; gpu < view_.size(); ++gpu) {
       const PathType in = view_.entry_type(port, gpu);
@@ -154,24 +171,15 @@ Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
       const Demand& inward = demands_.port_to_gpu[port][gpu];
       const Demand& outward = demands_.gpu_to_port[gpu][port];
       if ((ring.fixed_entry < 0 || ring.fixed_entry == port) && allows(in, out, reach_.inter)) {
-        entries.push_back({gpu, port, price(inward, outward)});
+        offer(entries[gpu], {port, price(inward, outward)});
       }
       if ((ring.fixed_exit < 0 || ring.fixed_exit == port) && allows(out, in, reach_.inter)) {
-        exits.push_back({gpu, port, price(outward, inward)});
+        offer(exits[gpu], {port, price(outward, inward)});
       }
     }
+    if (ends_ == Ends::kSameNic) pair_up();
   }
-  Table<Passage> passages(view_.size(), std::vector<Passage>(view_.size()));
-  for (const End& entry : entries) {
-    for (const End& exit : exits) {
-      const bool fits = (ends_ != Ends::kSameNic || entry.port == exit.port) &&
-                        (entry.gpu != exit.gpu || view_.size() == 1);
-      Passage& best = passages[exit.gpu][entry.gpu];
-      if (fits && entry.price + exit.price < best.price) {
-        best = {entry.port, exit.port, entry.price + exit.price};
-      }
-    }
-  }
+  pair_up();
   return passages;
 }
 
