@@ -32,6 +32,12 @@ Variables environment() {
   return variables;
 }
 
+Context context_for(const Machine& machine, const TopoOptions& options) {
+  const Library usual = has_amd_gpus(machine) ? Library::kRccl228 : Library::kNccl228;
+  const Rules rules = rules_of(library_named(options.library).value_or(usual));
+  return {rules, read_settings(environment(), rules), !options.no_p2p};
+}
+
 Request read_request(const TopoOptions& options) {
   Request request;
   std::map<std::string, int> machine_of_file;
@@ -54,12 +60,7 @@ Request read_request(const TopoOptions& options) {
   request.hosts_per_domain = options.domain_nodes > 0 ? options.domain_nodes
                              : options.mnnvl          ? hosts
                                                       : 1;
-
-  const Library usual =
-      has_amd_gpus(request.machines.front()) ? Library::kRccl228 : Library::kNccl228;
-  request.context.rules = rules_of(library_named(options.library).value_or(usual));
-  request.context.settings = read_settings(environment(), request.context.rules);
-  request.context.peer_access = !options.no_p2p;
+  request.context = context_for(request.machines.front(), options);
   return request;
 }
 
@@ -86,6 +87,7 @@ std::optional<Request> changed_request(Request request, const TopoOptions& optio
   } else if (changes.empty()) {
     request.machines = {changed({})};
     std::ranges::fill(request.machine_of_host, 0);
+    request.context = context_for(request.machines.front(), options);
   } else {
     std::ranges::transform(request.machines, request.machines.begin(), changed);
   }
