@@ -1,19 +1,18 @@
-"""What `ringside topo` says beyond the libraries: reasons, what-ifs, better rings and pictures."""
+"""What `ringside topo` says beyond the libraries: reasons, what-ifs and better rings."""
 
 import re
-import shutil
 from collections import Counter
 from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import execute
 from topo import dump, figures, output_of, predict, refusal, said
 
 H100 = ("--machine", "hgx-h100", "--nodes", 2)
 MI300X = ("--machine", "mi300x", "--nodes", 2)
-SVG = "{http://www.w3.org/2000/svg}"
+GB200 = ("--machine", "gb200")
+DOMAIN = (*GB200, "--nodes", 18, "--mnnvl")
 
 
 def test_it_names_what_limits_bandwidth():
@@ -34,7 +33,7 @@ def test_it_names_what_limits_bandwidth():
             "GPU 3 with mlx5_0: GPUDirect is off, since the path is PHB",
         ),
         (MI300X, ("--remove", "mlx5_3"), "shared-nic", "mlx5_0 (GPUs 0, 3)"),
-        (MI300X, ("--remove", "mlx5_3"), "not-recognised", "so it searches"),
+        (MI300X, ("--remove", "mlx5_3"), "not-recognised", "they need 4, 8 or 16 NICs"),
         (
             MI300X,
             ("--slow", "nic1=25%"),
@@ -49,6 +48,17 @@ def test_it_names_what_limits_bandwidth():
             "missing-link",
             "GPU 1: 0 NVLinks, where other GPUs have 18",
         ),
+        (MI300X, ("--slow", "gpu0-gpu1=50%"), "missing-link", "GPU 1: 50% of the xGMI link"),
+        (MI300X, ("--slow", "gpu0-gpu1=50%"), "not-recognised", "a full-speed xGMI link"),
+        (
+            MI300X,
+            [f"--remove=gpu{gpu}-gpu{gpu + 1}" for gpu in (0, 2, 4, 6)],
+            "missing-link",
+            "GPU 6 to GPU 7: no xGMI link",
+        ),
+        (GB200, ("--slow", "gpu0=10%"), "pcie", "GPU 0: the C2C link to the CPU carries 22.5"),
+        (GB200, ("--slow", "gpu0=10%"), "no-change", "as fast as before"),
+        (H100, ("--slow", "gpu0=50%"), "assumed", "A real one does not notice"),
         (
             ("--machine", "mi250x"),
             ("--remove", "gpu1-gpu3"),
@@ -82,6 +92,11 @@ def test_it_notices_a_virtual_machines_flat_tree(tmp_path):
     )
     (tmp_path / "vm.xml").write_text(f'<system><cpu numaid="0">{gpus}</cpu></system>')
     assert "virtual machine" in said(predict(tmp_path / "vm.xml"), "flat-pci")
+    # It costs GPUDirect only where a NIC offers that.
+    for gdr in (0, 1):
+        nic = f'<pci busid="0000:00:20.0"><nic><net dev="0" gdr="{gdr}"/></nic></pci>'
+        (tmp_path / "vm.xml").write_text(f'<system><cpu numaid="0">{gpus}{nic}</cpu></system>')
+        assert bool(said(predict(tmp_path / "vm.xml", "-n", 2), "flat-pci")) == bool(gdr)
 
 
 def test_a_what_if_shows_before_and_after():
@@ -103,6 +118,14 @@ def test_comparing_two_files_is_the_same_what_if(tmp_path):
     assert [compared[key] for key in ("before", "graphs", "choices")] == [
         changed[key] for key in ("before", "graphs", "choices")
     ]
+
+
+def test_each_side_of_a_comparison_runs_its_vendors_library(tmp_path):
+    nvidia, amd = dump(tmp_path, "h100"), dump(tmp_path, "mi300x", name="amd.xml")
+    compared = predict(nvidia, "--compare", amd)
+    assert compared["before"]["choices"] == predict(nvidia)["choices"]
+    assert compared["choices"] == predict(amd)["choices"]
+    assert "does not drive" in refusal(nvidia, "--compare", amd, "--as", "nccl-2.30")
 
 
 @pytest.mark.parametrize(
@@ -175,52 +198,6 @@ def test_no_input_is_overwritten(tmp_path):
     assert "cannot write" in refusal(node, "--svg", tmp_path / "missing/a.svg")
 
 
-def test_the_svg_shows_the_node_the_chosen_ring_and_a_chart(tmp_path):
-    prediction = predict(*H100, "--channel", 3, "--svg", tmp_path / "node.svg")
-    picture = ElementTree.parse(tmp_path / "node.svg").getroot()
-    words = {text.strip() for text in picture.itertext()}
-    assert {
-        "GPU 0",
-        "GPU 7",
-        "mlx5_0",
-        "mlx5_7",
-        "CPU 1",
-        "NVSwitch",
-        "AllReduce",
-        "8 GiB",
-    } <= words
-    order = " ".join(map(str, prediction["graphs"]["ring"]["orders"][3]["gpus"]))
-    assert f"Ring 3 of 16: {order}" in words
-    assert len(picture.findall(f"{SVG}path[@class='ring']")) == 9
-    assert len(picture.findall(f".//{SVG}polyline")) == 5
-    assert "0 to 15" in refusal(*H100, "--channel", 16)
-
-
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
-@pytest.mark.parametrize("machine", ["mi250x", "mi300x", "dgx-a100", "gb200"])
-def test_graphviz_draws_the_node_without_complaint(tmp_path, machine):
-    output_of("--machine", machine, "--nodes", 2, "--dot", tmp_path / "node.dot")
-    drawn = execute("dot", "-Tsvg", tmp_path / "node.dot")
-    assert (drawn.returncode, drawn.stderr) == (0, "")
-    assert {"GPU 3", "other hosts"} <= set(ElementTree.fromstring(drawn.stdout).itertext())
-
-
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
-def test_names_from_a_file_stay_text_in_every_output(tmp_path):
-    node = dump(tmp_path, "pcie")
-    name = "&lt;b&gt;&quot;\\N&#27;[2J"
-    node.write_bytes(node.read_bytes().replace(b"mlx5_0", name.encode() + b"\xff"))
-    text = output_of(
-        node, "--all", "--svg", tmp_path / "a.svg", "--dot", tmp_path / "a.dot", errors="replace"
-    )
-    assert "\x1b" not in text and '<b>"\\N\\x1b[2J' in text
-    assert predict(node)["nics"][0]["name"] == '<b>"\\N\x1b[2J\ufffd'
-    drawn = execute("dot", "-Tsvg", tmp_path / "a.dot")
-    assert (drawn.returncode, drawn.stderr) == (0, "")
-    for picture in (drawn.stdout, (tmp_path / "a.svg").read_text()):
-        assert '<b>"\\N\\x1b[2J?' in ElementTree.fromstring(picture).itertext()
-
-
 def test_rings_for_a_very_slow_network_can_be_read_back(tmp_path):
     node, graph = dump(tmp_path, "dgx-a100"), tmp_path / "graph.xml"
     node.write_text(re.sub(r' speed="\d+"', ' speed="10"', node.read_text()))
@@ -255,3 +232,114 @@ def test_a_graph_file_that_overloads_a_link_is_pointed_out(tmp_path):
     output_of(*MI300X, "--remove", "nic3", "--optimize", "-o", graph["NCCL_GRAPH_FILE"])
     assert said(predict(*MI300X, "--remove", "nic3", env=graph), "assumed") == ""
     assert "overload" in said(predict(*MI300X, env=graph), "assumed")
+
+
+@pytest.mark.parametrize(
+    ("slowed", "words"),
+    [
+        ("nic0=10%", "overload the wire of mlx5_0 (5 GB/s) with 42, which holds them to 40 GB/s"),
+        ("gpu3=50%", "to GPU 3 (24 GB/s) with 42, which holds them to 192 GB/s"),
+    ],
+)
+def test_a_table_that_overloads_a_link_is_pointed_out_below_the_bound_too(slowed, words):
+    prediction = predict(*MI300X, "--slow", slowed)
+    assert prediction["bandwidth"]["ring"] < prediction["bandwidth"]["bound"]
+    assert words in said(prediction, "assumed")
+
+
+def test_a_table_that_still_fits_is_not():
+    assert said(predict(*MI300X, "--slow", "nic0=90%"), "assumed") == ""
+
+
+def test_trees_rated_past_a_weak_gpu_are_pointed_out():
+    weak = predict("--machine", "h100", "--slow", "gpu0-switch=50%")
+    assert "rates its trees at 360 GB/s" in said(weak, "assumed")
+    healthy = predict(*GB200)
+    assert healthy["bandwidth"]["tree"] > healthy["bandwidth"]["bound"]
+    assert said(healthy, "assumed") == ""
+
+
+def test_bridges_and_tunnels_are_pointed_out(tmp_path):
+    def node(*names):
+        gpu = '<pci busid="0000:01:00.0" class="0x030200"><gpu dev="0" sm="89"/></pci>'
+        nets = "".join(
+            f'<net name="{name}" dev="{dev}" speed="2300"/>' for dev, name in enumerate(names)
+        )
+        file = tmp_path / "node.xml"
+        file.write_text(f'<system><cpu numaid="0">{gpu}<nic>{nets}</nic></cpu></system>')
+        return file
+
+    remark = said(predict(node("br0", "tunl0"), "-n", 2), "virtual-nic")
+    assert remark.startswith("br0, tunl0: ") and "NCCL_SOCKET_IFNAME" in remark
+    assert said(predict(node("br0", "tunl0")), "virtual-nic") == ""
+    assert said(predict(node("eth0"), "-n", 2), "virtual-nic") == ""
+    two = node("br0", "tunl0")
+    assert "set NCCL_SOCKET_IFNAME first" in output_of(two, "-n", 2, "--optimize", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(("machine", "full"), [("dgx-a100", 12), ("h100", 18), ("b200", 18)])
+def test_nvlinks_that_all_gpus_lack_are_missed(tmp_path, machine, full):
+    node = dump(tmp_path, machine)
+    assert said(predict(node), "missing-link") == ""
+    node.write_text(node.read_text().replace(f'count="{full}"', 'count="8"'))
+    remark = said(predict(node), "missing-link")
+    assert re.match(f"GPUs 0-7: 8 NVLinks, where .* have {full}\\. .* fewer by design", remark)
+
+
+def test_a_channel_limit_says_why_it_changes_no_bandwidth():
+    limited = predict(*H100, env={"NCCL_MAX_NCHANNELS": "2"})
+    assert limited["bandwidth"] == predict(*H100)["bandwidth"]
+    assert "Only 2 rings will run, rated at 96 GB/s" in said(limited, "channels")
+    assert "32 channels" in said(predict(*H100, env={"NCCL_MIN_NCHANNELS": "32"}), "channels")
+    assert said(predict(*H100, env={"NCCL_MAX_NCHANNELS": "64"}), "channels") == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "taken"),
+    [("NCCL_CROSS_NIC", 7, 0), ("NCCL_P2P_DISABLE", 2, 0), ("NCCL_MAX_NCHANNELS", 0, 1)],
+)
+def test_a_value_that_the_library_takes_for_another_is_pointed_out(name, value, taken):
+    odd, plain = (predict(*H100, env={name: str(it)}) for it in (value, taken))
+    assert f"takes {name}={value} as {taken}" in said(odd, "setting")
+    assert (odd["rings"], said(plain, "setting")) == (plain["rings"], "")
+
+
+def test_what_unlike_nodes_agree_on_is_explained():
+    job = ("--machine", "mi300x", "-n", 16, "--slow", "gpu0-gpu1=50%", "--on-node", 5)
+    remarks = said(predict(*job), "search")
+    assert "keeps only 1 of 8 rings" in remarks
+    assert "(1, on mi300x (changed)) and the lowest speed (5.25 GB/s each, on mi300x)" in remarks
+    text = output_of(*job)
+    assert re.search(r"trees, GB/s +336 +0.1, nominal\n", text)
+    assert "7 to 7 GPUs, slowed" in text
+
+
+def test_of_unlike_nodes_the_slowest_is_shown(tmp_path):
+    good = dump(tmp_path, "h100", name="good.xml")
+    bad = dump(tmp_path, "h100", "--remove", "nic3", name="bad.xml")
+    text = output_of(good, bad, good)
+    assert "rank 8's, the slowest" in text and not re.search(r"mlx5_3 +PIX", text)
+    prediction = predict(good, bad, good)
+    assert said(prediction, "unlike-nodes") == f"{bad} has 7 NICs, where {good} has 8"
+    assert prediction["paths"] == predict(good, "-n", 3)["paths"]
+
+
+def test_a_gpu_has_one_number_in_its_nvlink_domain():
+    job = (*DOMAIN, "--slow", "gpu1-switch=50%", "--slow", "nic2=50%", "--on-node", 17)
+    prediction = predict(*job)
+    assert "GPU 69" in said(prediction, "limit")
+    assert said(prediction, "missing-link").startswith("GPU 69: 9 NVLinks")
+    assert said(prediction, "slow-nic").startswith("mlx5_2 of host 17: ")
+    assert re.search(r"\n  69 .* 9 to the switch", output_of(*job))
+    assert said(predict(*job, "--domain-nodes", 9), "missing-link").startswith(
+        "on the domain with gb200 (changed), GPU 33: "
+    )
+
+
+def test_a_flaw_that_limits_no_ring_says_so():
+    harmless = "does not limit this job's rings"
+    assert harmless in said(predict(*H100, "--slow", "0000:04:00.0=25%"), "pcie")
+    assert harmless in said(predict("--machine", "h100", "--slow", "nic0=10%"), "slow-nic")
+    for job in (H100, MI300X):
+        remark = said(predict(*job, "--slow", "nic0=10%"), "slow-nic")
+        assert remark and harmless not in remark

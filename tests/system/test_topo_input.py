@@ -93,6 +93,19 @@ def test_a_broken_graph_file_gets_its_line_and_cause(tmp_path):
     assert f"{graphs}:3: <channel>: a channel must list each of the node's 8 GPUs once" in message
 
 
+def test_an_unreadable_graph_file_names_its_setting(tmp_path):
+    message = refusal("--machine", "h100", env={"NCCL_GRAPH_FILE": tmp_path / "gone.xml"})
+    assert message.startswith(f"ringside: NCCL_GRAPH_FILE: cannot read {tmp_path}/gone.xml")
+
+
+def test_a_hint_files_classless_leaves_are_no_switches(tmp_path):
+    hint = tmp_path / "hint.xml"
+    hint.write_text(re.sub(r' class="\w+"', "", HINT))
+    text = output_of(hint, "--dump-topology", tmp_path / "again.xml")
+    assert "switch ffff:ff:01.0" in text and "device 0000:10:1c.0" in text
+    assert "the kind of 3 devices" in said(predict(tmp_path / "again.xml"), "incomplete")
+
+
 def test_a_hint_file_is_drawn_with_what_it_lacks(tmp_path):
     hint = tmp_path / "hint.xml"
     hint.write_text(HINT)

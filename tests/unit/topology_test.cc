@@ -126,6 +126,16 @@ TEST(Topology, RingsVisitEachRankOnceTreesSpanAndNoLinkIsOverCapacity) {
   for_random_jobs(100, [](const Request& request) { expect_sound(predict(request)); });
 }
 
+TEST(Topology, AllOwnersAtOnceAreThoseOfEachPort) {
+  for_random_jobs(20, [](const Request& request) {
+    const Cluster cluster = predict(request);
+    const View& view = cluster.first().view;
+    std::vector<int> each(view.ports.size());
+    for (int port = 0; port < std::ssize(each); ++port) each[port] = view.owner_of(port);
+    EXPECT_EQ(view.owners(), each);
+  });
+}
+
 TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
   for_random_jobs(20, [](const Request& request) {
     const Cluster cluster = predict(request);
