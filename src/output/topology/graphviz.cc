@@ -64,8 +64,9 @@ class DotWriter {
                             label({box.uplink}));
       }
       places_.push_back(row.size());
-      if (box.kind == Part::Kind::kGpu || box.kind == Part::Kind::kNic)
+      if (box.kind == Part::Kind::kGpu || box.kind == Part::Kind::kNic) {
         row.push_back(fmt::format("n{}", index));
+      }
     }
     if (row.size() < 2) return;
     out_ << fmt::format("  {{rank=same; {} [style=invis]}}\n", fmt::join(row, " -> "));
@@ -86,8 +87,9 @@ class DotWriter {
       out_ << "  {rank=sink; nvswitch [label=NVSwitch, fillcolor=white]}\n";
     }
     for (const auto& [a, b, count] : drawing_.fabric_lines) {
-      if (!is_mesh_)
+      if (!is_mesh_) {
         write_arc(a, b, fmt::format("{}, penwidth={:g}", sound, std::min(count, 4.0)), "", false);
+      }
     }
     for (const auto& [a, b, text] : drawing_.losses) write_arc(a, b, lost, text, false);
   }

@@ -213,8 +213,9 @@ void explain_channels(const Cluster& cluster, std::vector<Observation>& observat
   const int rings = running.size();
   const int channels = cluster.channels.size();
   const bool drops_rings = settings.most_channels && rings < cluster.ring.channels;
-  if (!drops_rings && channels != settings.most_channels && channels != settings.fewest_channels)
+  if (!drops_rings && channels != settings.most_channels && channels != settings.fewest_channels) {
     return;
+  }
   std::string summary = fmt::format(
       "your settings make it {}, but {} rates a method by its graph's {}, so the bandwidths and "
       "times here do not follow",

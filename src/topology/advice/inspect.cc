@@ -274,8 +274,9 @@ class FabricCheck {
       const Gpu& gpu = *part->gpu;
       const int full = most_switch_links(gpu);
       if (most == 0 || most >= full || totals_[gpu.rank] < most ||
-          std::ranges::none_of(gpu.fabric, is_switched))
+          std::ranges::none_of(gpu.fabric, is_switched)) {
         continue;
+      }
       say(gpu.rank, describe_fewer(most, full,
                                    fmt::format("most {} GPUs on a switch", architecture_of(gpu))) +
                         ". Links are down or slow, unless the model has fewer by design, as the "
