@@ -1,8 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(ringside VERSION 0.1.0 LANGUAGES CXX)
 
-option(RINGSIDE_TESTS "Build the tests" OFF)
-option(RINGSIDE_EXAMPLES "Build the examples, if CUDA and NCCL are found" ${PROJECT_IS_TOP_LEVEL})
+option(RINGSIDE_TESTS "Build the tests and benchmarks" OFF)
+option(RINGSIDE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Compiler.cmake)
 include(cmake/Plugin.cmake)
@@ -13,4 +13,5 @@ endif()
 if(RINGSIDE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()

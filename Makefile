@@ -27,7 +27,7 @@ test: $(VENV)/requirements.txt
 lint: $(VENV)/requirements.txt
 	tools/install-packages build test lint
 	cmake --preset test $(CMAKE_OPTIONS)
-	git ls-files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
+	git ls-files '*.c' '*.cc' '*.h' | xargs clang-format --dry-run --Werror
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
@@ -35,7 +35,7 @@ lint: $(VENV)/requirements.txt
 
 format: $(VENV)/requirements.txt
 	tools/install-packages lint
-	git ls-files '*.cc' '*.h' | xargs clang-format -i
+	git ls-files '*.c' '*.cc' '*.h' | xargs clang-format -i
 	$(VENV)/bin/ruff format
 
 $(VENV)/requirements.txt: tests/requirements.txt

@@ -1,3 +1,8 @@
+enable_language(C)
+add_executable(ringside-example-fork fork.c)
+target_compile_options(ringside-example-fork PRIVATE -g)
+target_link_libraries(ringside-example-fork PRIVATE ringside_options ringside::user)
+
 find_package(CUDAToolkit QUIET)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})

@@ -2,6 +2,7 @@ find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(SQLite3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
@@ -17,8 +18,8 @@ function(ringside_add_library folder)
 endfunction()
 
 ringside_add_library(support
-  SOURCES files.cc procfs.cc subprocess.cc text.cc
-  USES ringside_options fmt::fmt)
+  SOURCES files.cc procfs.cc progress.cc subprocess.cc text.cc
+  USES ringside_options fmt::fmt nlohmann_json::nlohmann_json)
 ringside_add_library(format
   SOURCES buffer_reader.cc changes.cc digest.cc folder.cc recording.cc ring_directory.cc ring_reader.cc
     segment.cc segment_file.cc window.cc
@@ -29,6 +30,8 @@ ringside_add_library(symbols
   USES ringside_support PkgConfig::libdw)
 ringside_add_library(model
   SOURCES attempts.cc clocks.cc communicators.cc job.cc ranks.cc
+    profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/folder_replay.cc
+    profile/region_replay.cc profile/replay.cc profile/selection.cc profile/summary.cc
   USES ringside_format)
 ringside_add_library(diagnosis
   SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc first_to_go.cc gpu_blocked.cc history.cc
@@ -49,9 +52,11 @@ ringside_add_library(topology
   USES ringside_support pugixml::pugixml ${CMAKE_DL_LIBS})
 ringside_add_library(output
   SOURCES json.cc proxytrace.cc text.cc verdict.cc
+    profile/folded.cc profile/perfetto.cc profile/perfetto_packets.cc profile/report.cc profile/report_json.cc
+    profile/report_text.cc profile/sqlite.cc
     topology/chart.cc topology/detail.cc topology/drawing.cc topology/exploration.cc topology/graphviz.cc
     topology/json.cc topology/svg.cc topology/text.cc
-  USES ringside_diagnosis ringside_topology nlohmann_json::nlohmann_json)
+  USES ringside_diagnosis ringside_topology SQLite::SQLite3)
 ringside_add_library(agent
   SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
     saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
@@ -66,7 +71,8 @@ add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
 add_subdirectory(user)
 
-add_executable(ringside cli/export.cc cli/main.cc cli/run.cc cli/topo.cc cli/why.cc)
+add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cli/run.cc cli/selection.cc
+  cli/settings.cc cli/topo.cc cli/why.cc)
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")

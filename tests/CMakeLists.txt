@@ -28,6 +28,34 @@ foreach(version 1 4 5)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
 endforeach()
 
+# Jobs for the system profiler.
+add_executable(standin-container standins/container.cc)
+add_executable(standin-forking-job standins/forking_job.cc)
+add_executable(standin-sampled-job standins/sampled_job.cc)
+foreach(name first second)
+  add_standin_library(standin-${name} late_library.cc HIDDEN_FUNCTION=hidden_in_${name})
+  target_link_options(standin-${name} PRIVATE LINKER:--build-id)
+endforeach()
+foreach(name container forking-job sampled-job first second)
+  target_include_directories(standin-${name} PRIVATE .)
+  target_compile_options(standin-${name} PRIVATE -g -O2 -fomit-frame-pointer)
+  target_link_libraries(standin-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(standin-forking-job PRIVATE ringside::user)
+
+# The legacy ROCTx library gives its symbols a version, and the SDK's does not.
+file(CONFIGURE OUTPUT roctx64.map CONTENT "ROCTX_4.1 { global: roctx*; };")
+foreach(name roctx64 rocprofiler-sdk-roctx)
+  add_library(standin-${name} SHARED standins/roctx.cc)
+  target_compile_definitions(standin-${name} PRIVATE IS_LIBRARY=1)
+  target_link_libraries(standin-${name} PRIVATE ringside_options)
+  add_standin_library(standin-uses-${name} roctx.cc IS_LIBRARY=0)
+  target_link_libraries(standin-uses-${name} PRIVATE standin-${name})
+endforeach()
+set_target_properties(standin-roctx64 PROPERTIES OUTPUT_NAME roctx64 SOVERSION 4
+  LINK_OPTIONS LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/roctx64.map)
+set_target_properties(standin-rocprofiler-sdk-roctx PROPERTIES OUTPUT_NAME rocprofiler-sdk-roctx SOVERSION 1)
+
 set(RINGSIDE_TEST_PYTHON "${PROJECT_SOURCE_DIR}/build/venv/bin/python" CACHE FILEPATH
   "A Python with the packages of tests/requirements.txt")
 # The tests mostly wait, so several run at once.

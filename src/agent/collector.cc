@@ -33,14 +33,9 @@ const CallRecord* earliest_unfinished_call(const ProcessLog& process) {
   std::set<std::uint16_t> caught_up;
   for (std::size_t index = process.calls.size(); index-- > 0;) {
     const CallRecord& call = process.calls[index];
-    const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
-    const bool on_gpu =
-        call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
-    const bool on_network = call.proxies_finished < call.proxies_queued;
-    if (!in_library && !on_gpu && !on_network && end_of(call) != 0) {
-      caught_up.insert(call.communicator);
-    }
-    if ((in_library || on_gpu || on_network) && !caught_up.contains(call.communicator)) {
+    if (!is_unfinished(call, process)) {
+      if (end_of(call) != 0) caught_up.insert(call.communicator);
+    } else if (!caught_up.contains(call.communicator)) {
       earliest = &call;
     }
   }
@@ -105,7 +100,7 @@ Collector::Collector(const RunSettings& settings, Path ring_directory, pid_t sup
   agent.boot = text_of(boot_id());
   agent.ring_directory = ring_directory_;
   agent.epoch_offset = epoch_offset();
-  agent.started = monotonic_now();
+  agent.started = settings.windows.start;
   agent.stall_after = settings.stall_after;
   agent.trace = static_cast<Flag>(settings.trace);
   agent.launcher_rank = launcher_rank();

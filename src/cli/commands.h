@@ -19,6 +19,22 @@ struct RunOptions {
   std::string on_stall = "report";
   std::string on_verdict;
   std::string kernel_events = "auto";
+  std::string config;
+  std::string py_spy;
+
+  std::vector<std::string> only;
+  std::vector<std::string> without;
+  bool sample = false;
+  double sample_rate = 250;
+  std::string sample_clock = "auto";
+  std::vector<std::string> counters;
+  std::string debug_path;
+  // 0 where the other options decide.
+  double metrics_period_seconds = 0;
+  double buffer_mebibytes = 64;
+  double delay_seconds = 0;
+  double duration_seconds = 0;
+  int repeat = 1;
 };
 
 struct WhyOptions {
@@ -28,9 +44,24 @@ struct WhyOptions {
   bool all = false;
 };
 
-struct ExportOptions {
+struct SelectionOptions {
   std::string recording;
   int attempt = 0;
+  std::string ranks;
+  double from_seconds = 0;
+  double to_seconds = 1e9;
+};
+
+struct ReportOptions {
+  SelectionOptions selection;
+  std::string by;
+  bool json = false;
+  bool all = false;
+};
+
+struct ExportOptions {
+  SelectionOptions selection;
+  std::string by;
   std::string format;
   std::string output = "-";
 };
@@ -66,6 +97,8 @@ struct TopoOptions {
 // These throw std::exception with a message for the user.
 [[noreturn]] void run_job(const RunOptions& options, std::span<char> own_arguments);
 int explain_job(const WhyOptions& options);
+int report_job(const ReportOptions& options);
+int examine_machine(bool as_json);
 int export_job(const ExportOptions& options);
 int explore_topology(const TopoOptions& options);
 

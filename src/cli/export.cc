@@ -2,29 +2,78 @@
 #include <fstream>
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/selection.h"
+#include "output/profile/exports.h"
 #include "output/proxytrace.h"
 #include "output/verdict.h"
 #include "support/text.h"
 
 namespace ringside {
+namespace {
 
-int export_job(const ExportOptions& options) {
-  const Attempts attempts =
-      build_attempts(read_recording(options.recording, {.with_history = true}));
-  const Verdict verdict = choose_verdict(attempts, options.attempt);
-  for (const std::string& note : verdict.diagnosis.notes) tell_user("note: " + note);
-
+template <class Write>
+Notes write_stream(const std::string& output, Write write) {
   std::ofstream file;
-  if (options.output != "-") file.open(options.output);
-  std::ostream& out = options.output != "-" ? file : std::cout;
-  const Job* job = verdict.job;
-  if (out && job != nullptr) write_proxytrace(*job, out);
-  if (!out.flush()) throw_errno("cannot write " + options.output);
+  if (output != "-") file.open(output, std::ios::binary);
+  std::ostream& out = output != "-" ? file : std::cout;
+  Notes notes = out ? write(out) : Notes();
+  if (!out.flush()) throw_errno("cannot write " + output);
+  return notes;
+}
 
+Notes export_proxytrace(const ExportOptions& options) {
+  const SelectionOptions& chosen = options.selection;
+  if (!chosen.ranks.empty() || chosen.from_seconds > 0 || chosen.to_seconds < SelectionOptions().to_seconds) {
+    throw std::runtime_error("a proxy trace is always whole, so it takes no --ranks, --from or --to");
+  }
+  const Attempts attempts = build_attempts(read_recording(chosen.recording, {.with_history = true}));
+  const Verdict verdict = choose_verdict(attempts, chosen.attempt);
+  const Job* job = verdict.job;
+  Notes notes = write_stream(options.output, [&](std::ostream& out) {
+    if (job != nullptr) write_proxytrace(*job, out);
+    return verdict.diagnosis.notes;
+  });
   const auto has_transfers = [](const Rank& rank) { return !rank.transfers.empty(); };
   if (job == nullptr || std::none_of(job->ranks.begin(), job->ranks.end(), has_transfers)) {
     tell_user("the recording has no proxy operations; only traffic over a network makes them");
+  }
+  return notes;
+}
+
+// An earlier database stays until the new one is whole.
+Notes export_sqlite(const Selection& selection, const Path& output) {
+  std::error_code is_missing;
+  if (output == "-" || (exists(output, is_missing) && !is_regular_file(output))) {
+    throw std::runtime_error("a database must be a file: name it with -o");
+  }
+  const Path unfinished = std::filesystem::absolute(output).concat("." + std::to_string(getpid()));
+  try {
+    Notes notes = write_sqlite(selection, unfinished);
+    std::filesystem::rename(unfinished, output);
+    return notes;
+  } catch (const std::exception& error) {
+    unlink(unfinished.c_str());
+    throw std::runtime_error(output.string() + ": " + error.what());
+  }
+}
+
+Notes export_timeline(const ExportOptions& options) {
+  if (options.format == "perfetto" && options.output == "-" && isatty(STDOUT_FILENO) != 0) {
+    throw std::runtime_error("a Perfetto trace is not text: name a file with -o");
+  }
+  const Attempts attempts = build_attempts(read_recording(options.selection.recording));
+  const Selection selection = choose_selection(attempts, options.selection);
+  if (options.format == "sqlite") return export_sqlite(selection, options.output);
+  return write_stream(options.output, [&](std::ostream& out) {
+    return options.format == "perfetto" ? write_perfetto(selection, out) : write_folded(selection, grouping_named(options.by), out);
+  });
+}
+
+}  // namespace
+
+int export_job(const ExportOptions& options) {
+  for (const std::string& note : options.format == "proxytrace" ? export_proxytrace(options) : export_timeline(options)) {
+    tell_user("note: " + note);
   }
   return 0;
 }

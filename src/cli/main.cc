@@ -1,73 +1,24 @@
-// Every setting is declared here, once: its flag, its variable and its help.
+// The command line.
 #include <CLI/CLI.hpp>
 
 #include <cstring>
 
 #include "agent/stacks/stacks.h"
 #include "cli/commands.h"
-#include "support/environment.h"
+#include "cli/settings.h"
 #include "support/text.h"
 #include "topology/cost/model.h"
 
 namespace ringside {
 namespace {
 
-// CLI11 silently ignores a variable whose value is invalid, so a variable is given as the default,
-// and checked like one.
-void also_from(const char* name, CLI::Option* option) {
-  option->description(option->get_description() + " [" + name + "]");
-  if (const std::string_view value = variable(name); !value.empty()) {
-    option->default_str(std::string(value))->force_callback();
-  }
-}
-
-CLI::Validator one_of(const std::vector<std::string>& words) {
-  return CLI::IsMember(words, CLI::ignore_case);
-}
-
-CLI::Validator seconds() {
-  const auto check = [](const std::string& text) {
-    char* end = nullptr;
-    const double value = std::strtod(text.c_str(), &end);
-    return *end == '\0' && value >= 0.1 && value <= 1e8
-               ? ""
-               : text + " is not a number of seconds from 0.1 to 1e8";
-  };
-  return {check, ""};
-}
-
 CLI::App* declare_run(CLI::App& app, RunOptions& options) {
   CLI::App* run = app.add_subcommand("run", "Record a job, and say why if it hangs");
-  also_from(kOutputVariable, run->add_option("-o,--output", options.output,
-                                             "Where to record; a job's agents must share it "
-                                             "(default: ringside-JOBID or ringside-TIME)")
-                                 ->type_name("DIR"));
-  also_from("RINGSIDE_STALL_AFTER",
-            run->add_option("--stall-after", options.stall_after_seconds,
-                            "Give a verdict when nothing has moved for this long")
-                ->type_name("SECONDS")
-                ->check(seconds())
-                ->capture_default_str());
-  also_from("RINGSIDE_ON_STALL", run->add_option("--on-stall", options.on_stall,
-                                                 "Whether to end the job after the verdict")
-                                     ->transform(one_of({"report", "kill"}))
-                                     ->capture_default_str());
-  also_from("RINGSIDE_ON_VERDICT",
-            run->add_option(
-                   "--on-verdict", options.on_verdict,
-                   "A shell command to run on a verdict, which it gets as JSON on standard input")
-                ->type_name("COMMAND"));
-  also_from(
-      kKernelEventsVariable,
-      run->add_option(
-             "--kernel-events", options.kernel_events,
-             "Record when calls start and end on the GPU; auto does so unless /dev/shm is small")
-          ->transform(one_of({"auto", "on", "off"}))
-          ->capture_default_str());
-  also_from("RINGSIDE_TRACE",
-            run->add_flag("--trace", options.trace,
-                          "Keep every call and proxy operation, not only recent ones"));
-  run->footer("The job follows the options:\n  ringside run [OPTIONS] -- COMMAND [ARGUMENTS...]");
+  declare_settings(*run, options);
+  run->footer(
+      "The job follows the options:\n  ringside run [OPTIONS] -- COMMAND [ARGUMENTS...]\n\n"
+      "Each option is also a variable, such as RINGSIDE_STALL_AFTER=30, and a line of the settings\n"
+      "file, such as stall-after = 30. A flag wins over a variable, and that over the file.");
   return run;
 }
 
@@ -102,14 +53,31 @@ CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
   return why;
 }
 
-void declare_export(CLI::App& app, ExportOptions& options) {
+void declare_selection(CLI::App& command, SelectionOptions& options, std::string& by) {
+  declare_recording(command, options.recording, options.attempt);
+  command.add_option("--ranks", options.ranks, "Only these ranks and their children, such as 0,4-7")->type_name("LIST");
+  command.add_option("--from", options.from_seconds, "Begin this long after the recording's start")->type_name("SECONDS")->check(seconds_from(0));
+  command.add_option("--to", options.to_seconds, "End this long after the recording's start")->type_name("SECONDS")->check(seconds_from(0));
+  command.add_option("--by", by, "Keep each one's call tree or folded stacks apart")->transform(one_of({"process", "thread"}));
+}
+
+CLI::App* declare_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* report = app.add_subcommand("report", "Say where a job's time went");
+  declare_selection(*report, options.selection, options.by);
+  report->add_flag("--json", options.json, "Print JSON, with everything");
+  report->add_flag("--all", options.all, "Leave out nothing, however little time it has");
+  return report;
+}
+
+CLI::App* declare_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command = app.add_subcommand("export", "Write a recording for other tools");
-  declare_recording(*command, options.recording, options.attempt);
-  command->add_option("--format", options.format, "proxytrace: the lines of RCCL's proxy trace")
-      ->transform(one_of({"proxytrace"}))
+  declare_selection(*command, options.selection, options.by);
+  command->add_option("--format", options.format, "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, or the lines of RCCL's proxy trace")
+      ->transform(one_of({"perfetto", "folded", "sqlite", "proxytrace"}))
       ->required();
   command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
       ->type_name("FILE");
+  return command;
 }
 
 void declare_topo_job(CLI::App& topo, TopoOptions& options) {
@@ -195,19 +163,37 @@ CLI::App* declare_topo(CLI::App& app, TopoOptions& options) {
   return topo;
 }
 
+// For the first word that was not understood.
+std::string suggest_word(const CLI::App& app) {
+  const std::vector<std::string> unknown = app.remaining(true);
+  if (unknown.empty()) return "";
+  std::vector<std::string> known;
+  if (app.get_subcommands().empty()) {
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  } else {
+    for (const CLI::Option* option : app.get_subcommands()[0]->get_options()) known.push_back(option->get_name());
+  }
+  return suggestion_for(unknown[0].substr(0, unknown[0].find('=')), known);
+}
+
 int run_main(int count, char** arguments) {
-  CLI::App app("Ringside says why a multi-GPU job is hung, and what its hardware can do.",
-               "ringside");
+  CLI::App app("Ringside says why a multi-GPU job is hung, where its time goes, and what its hardware can do.", "ringside");
   app.set_version_flag("--version", "ringside " RINGSIDE_VERSION);
   app.require_subcommand(0, 1);
   RunOptions run_options;
   WhyOptions why_options;
+  ReportOptions report_options;
   ExportOptions export_options;
   TopoOptions topo_options;
-  const CLI::App* run = declare_run(app, run_options);
+  bool doctor_json = false;
+  CLI::App* run = declare_run(app, run_options);
   const CLI::App* why = declare_why(app, why_options);
-  declare_export(app, export_options);
+  const CLI::App* report = declare_report(app, report_options);
+  const CLI::App* exporter = declare_export(app, export_options);
   const CLI::App* topo = declare_topo(app, topo_options);
+  CLI::App* doctor = app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
+  doctor->add_flag("--json", doctor_json, "Print JSON");
+  app.add_subcommand("settings", "List the settings of `run`, as a Markdown table");
 
   const std::span<char*> words(arguments, count);
   if (count == 3 && std::string_view(words[1]) == kStackHelperCommand) {
@@ -222,18 +208,24 @@ int run_main(int count, char** arguments) {
   try {
     app.parse(static_cast<int>(own_words), arguments);
     if (run->parsed() && job.empty()) throw CLI::RequiredError("the job's command");
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("one of run, why, export and topo");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("a command");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    tell_user(error.what());
+    tell_user(error.what() + suggest_word(app));
     tell_user("see `ringside --help`, or `ringside COMMAND --help`");
     return kExitError;
   }
   if (run->parsed()) {
+    complete_settings(*run, run_options);
     run_job(run_options, {words.front(), words.back() + std::strlen(words.back()) + 1});
   }
   if (topo->parsed()) return explore_topology(topo_options);
-  return why->parsed() ? explain_job(why_options) : export_job(export_options);
+  if (why->parsed()) return explain_job(why_options);
+  if (report->parsed()) return report_job(report_options);
+  if (exporter->parsed()) return export_job(export_options);
+  if (doctor->parsed()) return examine_machine(doctor_json);
+  if (!write_all(STDOUT_FILENO, settings_reference(*run))) throw_errno("cannot write to standard output");
+  return 0;
 }
 
 }  // namespace

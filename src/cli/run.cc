@@ -2,38 +2,101 @@
 
 #include <ctime>
 
+#include "agent/abilities.h"
 #include "agent/supervisor.h"
 #include "cli/commands.h"
+#include "format/event_buffer.h"
 #include "support/environment.h"
 #include "support/machine.h"
+#include "support/text.h"
 
 namespace ringside {
 namespace {
 
 // The agents of one job must choose the same name without talking to each other.
-std::string default_output() {
+std::string job_name() {
   const JobName job = launcher_job_name();
-  if (job[0] != '\0') return fmt::format("ringside-{}", text_of(job));
+  if (job[0] != '\0') return std::string(text_of(job));
   const std::time_t now = std::time(nullptr);
   std::array<char, 32> time{};
   std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
-  return fmt::format("ringside-{}-{}", text_of(time), getpid());
+  return fmt::format("{}-{}", text_of(time), getpid());
+}
+
+Path recording_path(std::string path) {
+  if (path.empty()) path = "ringside-%job%";
+  const std::array<std::pair<std::string_view, std::string>, 4> placeholders = {{{"%job%", job_name()},
+      {"%host%", std::string(text_of(host_name()))},
+      {"%rank%", std::to_string(std::max(launcher_rank(), 0))},
+      {"%pid%", std::to_string(getpid())}}};
+  for (const auto& [placeholder, value] : placeholders) {
+    for (std::size_t at = 0; (at = path.find(placeholder, at)) != std::string::npos; at += value.size()) {
+      path.replace(at, placeholder.size(), value);
+    }
+  }
+  // "DIR/" and "DIR" are the same recording.
+  const Path absolute = std::filesystem::absolute(path);
+  return absolute.has_filename() ? absolute : absolute.parent_path();
+}
+
+Categories chosen_categories(const RunOptions& options) {
+  const auto names = [](const std::vector<std::string>& list, const char* name) { return std::count(list.begin(), list.end(), name) > 0; };
+  Categories categories = Categories::all();
+  for (std::size_t index = 0; index < kCategoryNames.size(); ++index) {
+    const char* name = kCategoryNames[index];
+    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name))) categories.remove(static_cast<Category>(index));
+  }
+  return categories;
+}
+
+void choose_sampling(const RunOptions& options, ProbeSettings& probe) {
+  probe.sample_period = from_seconds(1 / options.sample_rate);
+  probe.timers_are_deferred = kernel_defers_cpu_timers();
+  probe.can_read_memory = process_can_read_itself();
+  if (!probe.categories.has(Category::kRunning)) return;
+  const bool uses_perf = options.sample_clock == "auto" && perf_problem(kTaskClock).empty();
+  probe.sample_clock = uses_perf ? SampleClock::kPerf : SampleClock::kCpuTimer;
+}
+
+// One that this node lacks is no reason to hold up a job.
+void choose_counters(const RunOptions& options, RunSettings& settings) {
+  const std::set<std::string> names(options.counters.begin(), options.counters.end());
+  if (names.size() > ProbeSettings::kMostCounters) {
+    throw std::runtime_error(fmt::format("--counters: there can be at most {}", ProbeSettings::kMostCounters));
+  }
+  for (const std::string& name : names) {
+    const PerfEvent event = find_counter(name).value();
+    if (const std::string problem = perf_problem(event); !problem.empty()) {
+      tell_user(fmt::format("{} is not counted: {}", name, problem));
+      continue;
+    }
+    settings.probe.counters[settings.probe.counter_count++] = event;
+    settings.counter_names.push_back(name);
+  }
 }
 
 }  // namespace
 
 void run_job(const RunOptions& options, std::span<char> own_arguments) {
-  // "DIR/" and "DIR" are the same recording.
-  const Path output = options.output.empty() ? default_output() : options.output;
-  const Path absolute = std::filesystem::absolute(output);
-  supervise({.command = options.command,
-             .recording = absolute.has_filename() ? absolute : absolute.parent_path(),
-             .trace = options.trace,
-             .stall_after = static_cast<Nanoseconds>(options.stall_after_seconds * kSecond),
-             .on_stall = options.on_stall == "kill" ? OnStall::kKill : OnStall::kReport,
-             .on_verdict = options.on_verdict,
-             .kernel_events = options.kernel_events},
-            own_arguments);
+  if (options.repeat != 1 && options.duration_seconds == 0) throw std::runtime_error("--repeat needs --duration");
+  RunSettings settings;
+  settings.command = options.command;
+  settings.recording = recording_path(options.output);
+  settings.trace = settings.probe.traces = options.trace;
+  settings.stall_after = from_seconds(options.stall_after_seconds);
+  settings.on_stall = options.on_stall == "kill" ? OnStall::kKill : OnStall::kReport;
+  settings.on_verdict = options.on_verdict;
+  settings.kernel_events = options.kernel_events;
+  settings.debug_path = options.debug_path;
+  settings.py_spy = options.py_spy;
+  settings.probe.categories = chosen_categories(options);
+  settings.probe.buffer_blocks = static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
+  if (options.sample) choose_sampling(options, settings.probe);
+  choose_counters(options, settings);
+  const double usual_period = settings.keeps_whole_profile() ? 0.1 : 1;
+  settings.metrics_period = from_seconds(options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);
+  settings.windows = {from_seconds(options.delay_seconds), from_seconds(options.duration_seconds), options.repeat};
+  supervise(settings, own_arguments);
 }
 
 }  // namespace ringside

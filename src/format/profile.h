@@ -144,6 +144,16 @@ struct SampleRow {
 
 enum class Unit : std::uint8_t { kNone, kBytes, kSeconds, kHertz };
 
+// The names of those series of a process that outputs pick out.
+namespace metric {
+inline constexpr std::string_view kUserTime = "CPU time in user code";
+inline constexpr std::string_view kKernelTime = "CPU time in the kernel";
+inline constexpr std::string_view kRunQueueWait = "run-queue wait";
+inline constexpr std::string_view kResidentMemory = "resident memory";
+inline constexpr std::string_view kRead = "read";
+inline constexpr std::string_view kWritten = "written";
+}  // namespace metric
+
 struct PointRow {
   // Both are 0 for the node, and `thread` is 0 for a whole process.
   std::uint32_t process = 0;
@@ -155,9 +165,10 @@ struct PointRow {
   Nanoseconds time = 0;
   // The bits of a double.
   std::uint64_t value = 0;
+  Flag is_programs = 0;
 
   static void columns(auto& row, auto&& each) {
-    each(row.process, row.thread, row.name, row.unit, row.is_total, row.time, row.value);
+    each(row.process, row.thread, row.name, row.unit, row.is_total, row.time, row.value, row.is_programs);
   }
 };
 

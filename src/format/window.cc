@@ -83,6 +83,12 @@ Nanoseconds end_of(const CallRecord& call) {
   return only_proxies_tell && call.proxies_finished >= call.proxies_queued ? call.proxy_moved : 0;
 }
 
+bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
+  const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
+  const bool on_gpu = call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
+  return in_library || on_gpu || call.proxies_finished < call.proxies_queued;
+}
+
 Nanoseconds last_movement_of(const CallRecord& call) {
   return std::max(
       {call.issued, call.launched, call.kernel_started, call.kernel_ended, call.proxy_moved});

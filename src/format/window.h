@@ -12,6 +12,9 @@ inline constexpr std::size_t kRecentCalls = 1024;
 // When the call ended, as far as the process's own events show; 0 if they do not.
 Nanoseconds end_of(const CallRecord& call);
 
+// Whether its own events show that the call is still in the library, on the GPU or on the network.
+bool is_unfinished(const CallRecord& call, const ProcessLog& process);
+
 // The last sign of life of a call.
 Nanoseconds last_movement_of(const CallRecord& call);
 

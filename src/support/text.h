@@ -36,6 +36,12 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Escapes control characters, so that a name from the job cannot steer a terminal.
 std::string printable(std::string_view text);
 
+// With U+FFFD in place of whatever is not UTF-8.
+std::string valid_utf8(std::string text);
+
+// "; did you mean X?" if one of the words is nearly `text`; else "".
+std::string suggestion_for(std::string_view text, const std::vector<std::string>& words);
+
 // Writes "ringside: MESSAGE" as one line on standard error.
 void tell_user(std::string_view message);
 

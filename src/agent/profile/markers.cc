@@ -93,7 +93,7 @@ void MarkerDecoder::decode(BufferRecord& record) {
     case Kind::kCounter: {
       const auto value = record.take<std::uint64_t>();
       if (!context_.settings.windows.contain(thread.last_event)) return;
-      return context_.out.add(PointRow{.process = thread.row.process, .name = context_.out.text(record.payload), .time = thread.last_event, .value = value});
+      return context_.out.add(PointRow{.process = thread.row.process, .name = context_.out.text(record.payload), .time = thread.last_event, .value = value, .is_programs = 1});
     }
     case Kind::kAnnotation: return annotate(record);
     case Kind::kProxyStage: return trace_step(record.take<buffer::ProxyStage>());

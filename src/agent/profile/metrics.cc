@@ -90,21 +90,21 @@ void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& proces
     series_[name].record(context, {.process = process.row.id, .unit = unit, .is_total = static_cast<Flag>(is_total), .time = now}, name,
                          static_cast<double>(value), process.row.started);
   };
-  record("CPU time in user code", Unit::kSeconds, true, status.user_seconds);
-  record("CPU time in the kernel", Unit::kSeconds, true, status.kernel_seconds);
+  record(metric::kUserTime, Unit::kSeconds, true, status.user_seconds);
+  record(metric::kKernelTime, Unit::kSeconds, true, status.kernel_seconds);
   record("minor faults", Unit::kNone, true, status.minor_faults);
   record("major faults", Unit::kNone, true, status.major_faults);
   if (status.zombie) return;
-  record("resident memory", Unit::kBytes, false, status.resident_bytes);
+  record(metric::kResidentMemory, Unit::kBytes, false, status.resident_bytes);
   record("virtual memory", Unit::kBytes, false, status.virtual_bytes);
   add_up_threads(process.handle.pid());
-  record("run-queue wait", Unit::kSeconds, true, to_seconds(static_cast<Nanoseconds>(total_.waited)));
+  record(metric::kRunQueueWait, Unit::kSeconds, true, to_seconds(static_cast<Nanoseconds>(total_.waited)));
   record("voluntary context switches", Unit::kNone, true, total_.voluntary);
   record("forced context switches", Unit::kNone, true, total_.forced);
   const std::string io = text_in(fmt::format("/proc/{}/io", process.handle.pid()));
   if (io.empty()) return;
-  record("read", Unit::kBytes, true, number_after(io, "rchar:"));
-  record("written", Unit::kBytes, true, number_after(io, "wchar:"));
+  record(metric::kRead, Unit::kBytes, true, number_after(io, "rchar:"));
+  record(metric::kWritten, Unit::kBytes, true, number_after(io, "wchar:"));
   record("read from storage", Unit::kBytes, true, number_after(io, "read_bytes:"));
   record("written to storage", Unit::kBytes, true, number_after(io, "write_bytes:"));
 }

@@ -27,21 +27,6 @@ bool runs_python(pid_t pid) {
   return false;
 }
 
-// The last is beside the job's interpreter, for a virtual environment that was not activated.
-std::vector<std::string> places_of_py_spy(pid_t pid) {
-  if (const std::string_view named = variable(kPySpyVariable); !named.empty()) {
-    return {std::string(named)};
-  }
-  std::error_code no_such_place;
-  const Path self = std::filesystem::read_symlink("/proc/self/exe", no_such_place);
-  const Path interpreter = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("").c_str();
-  std::vector<std::string> places = {"py-spy", self.parent_path() / "py-spy"};
-  if (interpreter.has_parent_path()) {
-    places.push_back(Path(fmt::format("/proc/{}/cwd", pid)) / interpreter.parent_path() / "py-spy");
-  }
-  return places;
-}
-
 template <class Value>
 Value member_or(const Json& object, const char* key, Value fallback) {
   return object.contains(key) && !object[key].is_null() ? object[key].get<Value>() : fallback;
@@ -69,6 +54,21 @@ std::vector<FrameRecord> parse_dump(const std::string& dump, pid_t pid) {
 }
 
 }  // namespace
+
+// The last is beside the job's interpreter, for a virtual environment that was not activated.
+std::vector<std::string> places_of_py_spy(pid_t pid) {
+  if (const std::string_view named = variable(kPySpyVariable); !named.empty()) {
+    return {std::string(named)};
+  }
+  std::error_code no_such_place;
+  const Path self = std::filesystem::read_symlink("/proc/self/exe", no_such_place);
+  const Path interpreter = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("").c_str();
+  std::vector<std::string> places = {"py-spy", self.parent_path() / "py-spy"};
+  if (interpreter.has_parent_path()) {
+    places.push_back(Path(fmt::format("/proc/{}/cwd", pid)) / interpreter.parent_path() / "py-spy");
+  }
+  return places;
+}
 
 Stacks take_python_stacks(pid_t pid) {
   if (!runs_python(pid)) return {};

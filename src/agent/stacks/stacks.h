@@ -28,5 +28,7 @@ inline constexpr const char* kStackHelperCommand = "internal-stacks";
 void run_stack_helper(pid_t pid);
 
 Stacks take_python_stacks(pid_t pid);
+// Where to try, for a process or, given 0, for any.
+std::vector<std::string> places_of_py_spy(pid_t pid);
 
 }  // namespace ringside

@@ -6,17 +6,13 @@
 
 #include "format/shared_memory.h"
 #include "support/environment.h"
+#include "support/proxy_pool.h"
 
 namespace ringside::probe::nccl {
 namespace {
 
-// Kernel events go through the proxy, so each rank of each communicator gets a pool of proxy
-// operations in /dev/shm at its first call (ncclProxyOpsPool, some 34 MiB). The library ignores a
-// failure to create it, and then crashes.
-constexpr std::uint64_t kPoolBytes = 48 * kMebibyte;
-constexpr std::uint64_t kReserve = 128 * kMebibyte;
-constexpr int kAssumedRanksPerNode = 8;
-
+constexpr std::uint64_t kProxyPoolBytes = 48 * kMebibyte;
+constexpr std::uint64_t kSharedMemoryReserve = 128 * kMebibyte;
 bool is_one_of(std::string_view setting, std::initializer_list<const char*> words) {
   return std::any_of(words.begin(), words.end(),
                      [&](const char* word) { return strcasecmp(setting.data(), word) == 0; });
@@ -30,14 +26,14 @@ std::uint64_t shared_memory_needed(const Ring& ring) {
     // The first call may still be connecting.
     if (lane.digest.calls > 1) has_pool[lane.key.communicator] = true;
   }
-  std::uint64_t needed = kReserve;
+  std::uint64_t needed = kSharedMemoryReserve;
   for (std::size_t index = 0; index < shared::load(ring.status.communicators); ++index) {
     const CommunicatorSlot& communicator = ring.communicators[index];
     const int size = shared::load(communicator.size);
     const int nodes = shared::load(communicator.nodes);
     if (has_pool[index] || size == 1 || shared::load(communicator.closed) != 0) continue;
     needed +=
-        kPoolBytes * (size > 0 && nodes > 0 ? (size + nodes - 1) / nodes : kAssumedRanksPerNode);
+        kProxyPoolBytes * (size > 0 && nodes > 0 ? (size + nodes - 1) / nodes : kAssumedRanksPerNode);
   }
   return needed;
 }

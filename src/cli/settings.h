@@ -1,0 +1,24 @@
+// The settings of `ringside run`. Each is declared once, in settings.cc, which gives its flag, its
+// variable, its entry in a file, its help and its row of the reference page.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace ringside {
+
+// Takes one of the words in any letter case, and suggests the nearest for another.
+CLI::Validator one_of(const std::vector<std::string>& words);
+CLI::Validator seconds_from(double least);
+
+void declare_settings(CLI::App& run, RunOptions& options);
+
+// Gives each setting that had no flag the value of its variable, or else that in the file. Throws
+// std::runtime_error, naming where a wrong one stands.
+void complete_settings(CLI::App& run, const RunOptions& options);
+
+// As a Markdown table.
+std::string settings_reference(CLI::App& run);
+
+}  // namespace ringside

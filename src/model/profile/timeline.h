@@ -1,0 +1,152 @@
+// A recording as a stream of events on one clock, for outputs that cannot hold it all.
+// Times are nanoseconds since the timeline's start. Text is valid UTF-8. Ids count from 1.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "model/job.h"
+
+namespace ringside {
+
+struct TimelineProcess {
+  std::uint32_t id = 0;
+  const TimelineProcess* parent = nullptr;
+  std::string host;
+  std::int32_t pid = 0;
+  std::string name;
+  // Its own, or else its nearest ancestor's.
+  std::optional<int> rank;
+  Nanoseconds started = 0;
+  std::optional<Nanoseconds> ended;
+  std::uint64_t lost_events = 0;
+  std::uint64_t lost_samples = 0;
+  std::string problem;
+
+  // "python (rank 3, node1)"
+  std::string label() const;
+};
+
+struct TimelineThread {
+  std::uint32_t id = 0;
+  const TimelineProcess* process = nullptr;
+  std::int32_t tid = 0;
+  std::string name;
+};
+
+struct CodeFrame {
+  std::uint32_t id = 0;
+  // The same for all places in one function.
+  std::uint32_t function_id = 0;
+  PlaceRow place;
+  // "step (train.py)", "main", or "[libfoo.so]" for code without a name.
+  std::string label;
+};
+
+struct CallStack {
+  std::uint32_t id = 0;
+  const CallStack* caller = nullptr;
+  const CodeFrame* frame = nullptr;
+};
+
+struct StackSample {
+  Nanoseconds begin = 0;
+  Nanoseconds end = 0;
+  const CallStack* stack = nullptr;
+  std::uint32_t count = 0;
+  bool is_blocked = false;
+  bool is_whole = false;
+  Nanoseconds cpu_time = 0;
+};
+
+struct Annotation {
+  std::string key;
+  std::variant<std::string, std::int64_t, double> value;
+};
+
+struct TimelineRegion {
+  std::uint64_t id = 0;
+  std::string name;
+  Category category = Category::kRegions;
+  Nanoseconds begin = 0;
+  std::vector<Annotation> annotations;
+};
+
+enum class Ending : std::uint8_t {
+  kEnded,
+  // When its thread or the recording ended.
+  kStillOpen,
+  kEndLost,
+  // It goes on beyond the chosen time.
+  kCutOff,
+};
+
+constexpr const char* name_of(Ending ending) {
+  return entry_for(std::array{"ended", "still open", "end lost", "cut off"}, ending);
+}
+constexpr const char* name_of(Category category) { return entry_for(kCategoryNames, category); }
+constexpr const char* name_of(Unit unit) { return entry_for(std::array{"", "bytes", "seconds", "hertz"}, unit); }
+constexpr const char* name_of(Language language) { return entry_for(std::array{"native", "python"}, language); }
+
+struct TimelineMark {
+  Nanoseconds time = 0;
+  std::string_view name;
+  Category category = Category::kRegions;
+  // It stands for the end of a region that was not open.
+  bool is_stray_end = false;
+};
+
+struct TimelineSeries {
+  std::uint32_t id = 0;
+  std::string host;
+  // Null for a node's, and for a whole process's.
+  const TimelineProcess* process = nullptr;
+  const TimelineThread* thread = nullptr;
+  std::string name;
+  Unit unit = Unit::kNone;
+  bool is_total = false;
+  // Else it is the program's own counter.
+  bool is_polled = false;
+};
+
+// A call or a proxy operation. One whose end cannot be seen lasts no time.
+template <class Record>
+struct Communication {
+  const Record& record;
+  const TimelineProcess& process;
+  const Communicator& communicator;
+  const Member& member;
+  int rank = 0;
+  Nanoseconds begin = 0;
+  Nanoseconds end = 0;
+  Ending ending = Ending::kEnded;
+  // Of a call: when the host made it.
+  Nanoseconds issued = 0;
+};
+
+// What it is given stays valid until the replay is over, apart from regions, marks, samples and
+// records. A thread's regions come in the order of time, as do its samples, and a series' points
+// unless several threads set them.
+class TimelineSink {
+ public:
+  virtual ~TimelineSink() = default;
+
+  virtual void begin_region(const TimelineThread& thread, const TimelineRegion& region) = 0;
+  // `open` is outermost first. Regions of different APIs need not end in order.
+  virtual void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index,
+                          Nanoseconds time, Ending ending) = 0;
+  virtual void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) = 0;
+  virtual void add_mark(const TimelineThread& thread, const TimelineMark& mark) = 0;
+  virtual void add_sample(const TimelineThread& thread, const StackSample& sample) = 0;
+  virtual void add_point(const TimelineSeries& series, Nanoseconds time, double value) = 0;
+
+  virtual bool wants_communication() const { return false; }
+  virtual void add_call(const Communication<CallRecord>& /*call*/) {}
+  virtual void add_proxy_operation(const Communication<ProxyRecord>& /*operation*/) {}
+
+  // After all their events, and with their last names.
+  virtual void finish_thread(const TimelineThread& thread) = 0;
+  virtual void finish_process(const TimelineProcess& process) = 0;
+};
+
+}  // namespace ringside
