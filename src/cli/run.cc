@@ -87,7 +87,10 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   settings.on_stall = options.on_stall == "kill" ? OnStall::kKill : OnStall::kReport;
   settings.on_verdict = options.on_verdict;
   settings.kernel_events = options.kernel_events;
-  settings.debug_path = options.debug_path;
+  // libdw looks for build ids only under absolute paths.
+  for (const std::string_view directory : split(options.debug_path, ':')) {
+    settings.debug_path += std::filesystem::absolute(directory).string() + ":";
+  }
   settings.py_spy = options.py_spy;
   settings.probe.categories = chosen_categories(options);
   settings.probe.buffer_blocks = static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);

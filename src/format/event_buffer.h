@@ -41,7 +41,7 @@ struct Header {
   std::int32_t parent = 0;
   std::int32_t launcher_rank = -1;
   std::uint32_t blocks = 0;
-  std::array<char, 16> name{};
+  std::array<char, 64> name{};
   // 0 unless it is CPython 3. The runtime's address is 0 if its frames cannot be read.
   std::int32_t python_minor_version = 0;
   std::uint64_t python_runtime = 0;

@@ -58,7 +58,7 @@ struct Solver {
   static std::array<char, 1 << 20> buffer;
   const int zeros = open("/dev/zero", O_RDONLY);
   for (const Nanoseconds end = cpu_time() + time; cpu_time() < end;) {
-    if (read(zeros, buffer.data(), buffer.size()) != buffer.size()) std::puts("short read");
+    if (read(zeros, buffer.data(), buffer.size()) != std::ssize(buffer)) std::puts("short read");
   }
 }
 
@@ -138,7 +138,7 @@ void system_calls() {
     disturbed += nanosleep(&moment, nullptr) != 0 ? 1 : 0;
     disturbed += ppoll(nullptr, 0, &moment, &none) != 0 ? 1 : 0;
     disturbed += epoll_wait(nothing, &event, 1, round % 50 == 0 ? 1 : 0) != 0 ? 1 : 0;
-    disturbed += write(ends[1], bytes.data(), bytes.size()) != bytes.size() ? 1 : 0;
+    disturbed += write(ends[1], bytes.data(), bytes.size()) != std::ssize(bytes) ? 1 : 0;
     disturbed += sigtimedwait(&all, nullptr, &moment) >= 0 || errno != EAGAIN ? 1 : 0;
   }
   close(ends[1]);

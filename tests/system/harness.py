@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -32,6 +33,8 @@ def environment(**added):
     return kept | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPATH": f"{ROOT}/tools:{ROOT}/tests/system",
+        # Away from the settings of whoever runs the tests.
+        "XDG_CONFIG_HOME": str(BUILD),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUNBUFFERED": "1",
         "BUILD_DIRECTORY": str(BUILD),
@@ -136,6 +139,12 @@ class Bench:
         self.started.append(process)
         return process
 
+    def record(self, job, *options, **keywords):
+        """What the job printed. It must succeed, and Ringside have nothing to say."""
+        result = self.run(job, *options, **keywords)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
     def start(self, job, *options, **keywords):
         return self.spawn(self.wrap(job, *options), **keywords)
 
@@ -153,10 +162,25 @@ class Bench:
         eventually(lambda: self.why_text().returncode == 1)
         return self.why()
 
-    def proxy_lines(self):
-        result = execute(RINGSIDE, "export", self.recording, "--format", "proxytrace")
+    def output(self, command, *options):
+        result = execute(RINGSIDE, command, self.recording, *options)
         assert result.returncode == 0, result.stderr
-        return result.stdout.splitlines()
+        return result.stdout
+
+    def report(self, *options):
+        return json.loads(self.output("report", "--json", *options))
+
+    def export(self, format_name, *options):
+        path = self.directory / f"exported.{format_name}"
+        self.output("export", "--format", format_name, "-o", path, *options)
+        return path
+
+    def query(self, statement, *options):
+        with contextlib.closing(sqlite3.connect(self.export("sqlite", *options))) as database:
+            return database.execute(statement).fetchall()
+
+    def proxy_lines(self):
+        return self.output("export", "--format", "proxytrace").splitlines()
 
     def folders(self):
         return sorted({path.parent for path in self.recording.glob("*/state-*")})

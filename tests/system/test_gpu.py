@@ -4,10 +4,12 @@ import os
 import shutil
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import BUILD, ROOT, first_finding
+from profiles import Trace, by_name, counts
 
 FAULTS = BUILD / "bin/ringside-example-faults"
 HAS_GPU = bool(
@@ -81,3 +83,30 @@ def test_pytorch_example(bench, arguments, stall_after, kind):
     assert first_finding(verdict) == ((kind, [1]) if kind else None)
     if kind == "absent":
         assert "save_checkpoint" in functions_in_stack(verdict)
+
+
+@pytest.mark.skipif(HAS_GPU and not shutil.which("torchrun"), reason="needs PyTorch")
+def test_pytorch_with_data_loader_workers_is_profiled(bench):
+    python = Path(shutil.which("torchrun")).read_text().splitlines()[0].removeprefix("#!").split()
+    assert bench.run([*python, ROOT / "examples/data_loader.py"], "--sample").returncode == 0
+    report = bench.report("--by", "process")
+    regions = counts(report["regions"])
+    assert (regions["forward"], regions["backward"], regions["aten::addmm"]) == (60, 60, 480)
+    for kind, function in (("running", "decode"), ("blocked", "read_record")):
+        workers = [entry for entry in report[kind]["tree"] if entry["name"] == f"{function} (data_loader.py)"]
+        assert len(workers) == 2
+    assert by_name(report["blocked"]["flat"])["read_record (data_loader.py)"]["total"] > 1.5
+    assert report["running"]["whole"] > 0.95 * report["running"]["samples"]
+    assert len(Trace(bench.export("perfetto")).named("update")) == 60
+
+
+@pytest.mark.skipif(HAS_GPU and not FAULTS.exists(), reason="the example needs CUDA and NCCL to build")
+def test_nccl_is_traced_with_its_own_ranges_and_proxy_steps(bench):
+    assert bench.run([FAULTS, "none"], "--trace", "--sample").returncode == 0
+    report = bench.report()
+    [calls] = [entry["calls"] for entry in report["calls"] if entry["function"] == "AllReduce"]
+    assert counts(report["regions"])["ncclAllReduce"] == calls
+    assert not any(entry["unfinished"] for entry in report["regions"]["flat"] + report["ranges"]["flat"])
+    trace = Trace(bench.export("perfetto"))
+    assert len({piece.flows[0] for piece in trace.named("AllReduce")}) == calls / 4
+    assert any(piece.name.endswith("on the network") for piece in trace.slices)

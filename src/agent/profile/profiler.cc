@@ -11,6 +11,7 @@ constexpr Nanoseconds kSampledRoundPeriod = 10 * kMillisecond;
 constexpr Nanoseconds kSealPeriod = 500 * kMillisecond;
 // A process that has had no event buffer for this long is not about to make one.
 constexpr Nanoseconds kLongestStartUp = kSecond;
+constexpr std::size_t kLongestKernelName = 15;
 
 }  // namespace
 
@@ -134,7 +135,11 @@ void Profiler::poll_process(Followed& followed, Nanoseconds now) {
   FollowedProcess& process = followed.process;
   const std::optional<ProcessStatus> status = read_process_status(process.handle.pid());
   if (!status) return;
-  if (std::exchange(process.row.name, status->name) != status->name) context_.out.add(process.row);
+  // The kernel's name is cut short.
+  if (process.row.name.substr(0, kLongestKernelName) != status->name) {
+    process.row.name = status->name;
+    context_.out.add(process.row);
+  }
   if (context_.settings.probe.categories.has(Category::kProcesses)) followed.metrics.poll(context_, process, *status, now);
   for (auto& [tid, thread] : process.threads) {
     if (thread->row.ended != 0) continue;
