@@ -41,7 +41,8 @@ ringside_add_library(diagnosis
 ringside_add_library(topology
   SOURCES arrange.cc cluster.cc connections.cc hardware.cc machine.cc node_plan.cc paths.cc routing.cc
     rules.cc settings.cc view.cc
-    advice/bound.cc advice/explain.cc advice/inspect.cc advice/optimize.cc advice/remarks.cc advice/what_if.cc
+    advice/bound.cc advice/check_fabric.cc advice/check_speeds.cc advice/explain.cc advice/explain_bandwidth.cc
+    advice/explain_paths.cc advice/inspect.cc advice/optimize.cc advice/remarks.cc advice/what_if.cc
     cost/model.cc cost/nccl_figures.cc cost/rccl_figures.cc
     input/amd_gpus.cc input/catalogue.cc input/nvidia_gpus.cc input/this_machine.cc input/topology_reader.cc
     input/topology_writer.cc input/xml.cc

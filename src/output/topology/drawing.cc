@@ -5,6 +5,7 @@
 #include <map>
 
 #include "output/topology/columns.h"
+#include "topology/advice/remarks.h"
 #include "topology/connections.h"
 
 namespace ringside::topology {

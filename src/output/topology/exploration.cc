@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "topology/advice/remarks.h"
+
 namespace ringside::topology {
 namespace {
 

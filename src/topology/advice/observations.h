@@ -27,31 +27,4 @@ std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds);
 // The plan that would be slowest in a job of its like.
 int slowest_plan(const Cluster& cluster, const Bounds& bounds);
 
-// Says a thing once for all that it is true of, in the order first said.
-class Remarks {
- public:
-  void add(const std::string& kind, const std::string& subject, const std::string& remark);
-  void add_for_gpu(const std::string& kind, int rank, const std::string& remark);
-  // As "GPUs 0-3: remark".
-  std::vector<Observation> observations() const;
-
- private:
-  struct Remark {
-    std::string kind;
-    std::string text;
-    std::vector<int> ranks;
-    std::vector<std::string> names;
-  };
-  Remark& find(const std::string& kind, const std::string& text);
-
-  std::vector<Remark> remarks_;
-};
-
-// "on bad.xml, " where the nodes differ, since a sentence then has to say which it is about.
-std::string on_machine(const Cluster& cluster, const NodePlan& plan);
-// "GPU 3" or "GPUs 0-3, 6"
-std::string describe_gpus(std::vector<int> ranks);
-// "a, b, c and 4 more"
-std::string describe_names(const std::vector<std::string>& names);
-
 }  // namespace ringside::topology

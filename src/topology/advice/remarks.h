@@ -1,0 +1,40 @@
+// How observations are worded.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "topology/advice/observations.h"
+
+namespace ringside::topology {
+
+// Says a thing once for all that it is true of, in the order first said.
+class Remarks {
+ public:
+  void add(const std::string& kind, const std::string& subject, const std::string& remark);
+  void add_for_gpu(const std::string& kind, int rank, const std::string& remark);
+  // As "GPUs 0-3: remark".
+  std::vector<Observation> observations() const;
+
+ private:
+  struct Remark {
+    std::string kind;
+    std::string text;
+    std::vector<int> ranks;
+    std::vector<std::string> names;
+  };
+  Remark& find(const std::string& kind, const std::string& text);
+
+  std::vector<Remark> remarks_;
+};
+
+// "on bad.xml, " where the nodes differ, since a sentence then has to say which it is about.
+std::string on_machine(const Cluster& cluster, const NodePlan& plan);
+// "GPU 3" or "GPUs 0-3, 6"
+std::string describe_gpus(std::vector<int> ranks);
+// "a, b, c and 4 more"
+std::string describe_names(const std::vector<std::string>& names);
+// "PCIe out of mlx5_0, mlx5_1 (2 x 48 GB/s)"
+std::string describe_links(const View& view, const std::vector<int>& links);
+
+}  // namespace ringside::topology
