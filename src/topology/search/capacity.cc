@@ -74,6 +74,10 @@ Ledger::Ledger(const Hardware& hardware) {
   for (const Link& link : hardware.links) left_.push_back(megabytes(link.bandwidth) * kFullWeight);
 }
 
+bool Ledger::has_room(int link, float bandwidth) const {
+  return left_[link] >= megabytes(bandwidth) * kFullWeight;
+}
+
 bool Ledger::take(const Demand& demand, float bandwidth) {
   const std::int64_t rate = megabytes(bandwidth);
   bool fits = true;

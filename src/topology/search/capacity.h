@@ -34,6 +34,7 @@ class Ledger {
  public:
   explicit Ledger(const Hardware& hardware);
 
+  bool has_room(int link, float bandwidth) const;
   // Takes all of the demand, or none of it.
   bool take(const Demand& demand, float bandwidth);
   void give_back(const Demand& demand, float bandwidth);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace ringside::topology {
@@ -19,6 +20,12 @@ Packer::Packer(const View& view) : view_(view), demands_(view), ledger_(*view.ha
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
     first_gpus_.push_back(first_gpus_to_try(view, port, owners_[port]));
   }
+  std::set<int> links;
+  for (const std::vector<Path>& paths : view.port_to_gpu) {
+    for (const Path& path : paths) links.insert(path.links.begin(), path.links.end());
+  }
+  ways_in_.resize(view.hardware->vertices.size());
+  for (const int link : links) ways_in_[view.hardware->links[link].from].push_back(link);
 }
 
 Packer::Outcome Packer::attempt(const Terms& terms, ChannelRange range, int steps, Graph& best) {
@@ -82,6 +89,7 @@ bool Packer::allows(const Path& path, const Path& back, PathType reach) const {
 void Packer::open_channel() {
   if (!view_.uses_network()) return open_inside_node();
   if (terms_.pattern == Pattern::kNvls) return open_at_head();
+  if (!has_way_in()) return;
   // Each channel starts one further down the list, which spreads them over the NICs.
   for (std::size_t turn = 0; turn < entries_.size() && (steps_ > 0 || laid_ == 0); ++turn) {
     const int port = entries_[(laid_ + turn) % entries_.size()];
@@ -227,6 +235,25 @@ void Packer::finish_channel() {
 bool Packer::is_second_of_pair() const {
   return terms_.pattern == Pattern::kRing && terms_.cross_nic == CrossNic::kIfFaster &&
          laid_ % 2 == 1;
+}
+
+// Whether links with room still lead from any port to any GPU. A start that does not fit costs no
+// step, so the budget would not limit trying every port with every GPU.
+bool Packer::has_way_in() const {
+  const Hardware& hardware = *view_.hardware;
+  std::vector<bool> is_reached(hardware.vertices.size());
+  for (std::vector<int> waiting = view_.ports; !waiting.empty();) {
+    const int vertex = waiting.back();
+    waiting.pop_back();
+    if (hardware.vertices[vertex].kind == Vertex::Kind::kGpu) return true;
+    for (const int link : ways_in_[vertex]) {
+      const int next = hardware.links[link].to;
+      if (is_reached[next] || !ledger_.has_room(link, terms_.inter_bandwidth)) continue;
+      is_reached[next] = true;
+      waiting.push_back(next);
+    }
+  }
+  return false;
 }
 
 // Two nets can be one physical port, so entries are also counted by port, in whole GB/s.

@@ -55,6 +55,7 @@ class Packer {
   void leave(std::size_t move, Order order);
   void finish_channel();
 
+  bool has_way_in() const;
   bool may_enter_by(int port) const;
   bool may_leave_by(int port) const;
   bool is_on_same_rail(int a, int b) const;
@@ -74,6 +75,7 @@ class Packer {
   Ledger ledger_;
   Table<int> first_gpus_;  // By port.
   std::vector<int> owners_;
+  Table<int> ways_in_;  // By vertex, its links that are on a path from a port to a GPU.
 
   Terms terms_;
   ChannelRange range_{};
