@@ -227,6 +227,19 @@ def test_this_machine_with_nvidia_gpus(tmp_path):
     }
 
 
+def test_this_machine_with_more_socket_interfaces_than_the_library_takes(tmp_path):
+    machine = FakeMachine(tmp_path, "0x10de", "0x030200")
+    for adapter in ("mlx5_0", "mlx5_1"):
+        machine.write(f"sys/class/infiniband/{adapter}/ports/1/state", "1: DOWN")
+    for name in ("eth0", *(f"cali{index}" for index in range(300))):
+        machine.write(f"sys/class/net/{name}/operstate", "up")
+    (tmp_path / "sys/class/net/eth0/device").symlink_to("/sys/bus/pci/devices/0000:13:00.0")
+    text, file = machine.dump(env={"LD_LIBRARY_PATH": BUILD / "lib/standin-nvml"})
+    assert "only 16 of the 301 socket interfaces" in text
+    names = [net.get("name") for net in ElementTree.parse(file).iter("net")]
+    assert len(names) == 16 and "eth0" in names
+
+
 def test_this_machine_without_a_driver_or_a_gpu(tmp_path):
     result = FakeMachine(tmp_path / "no-driver", "0x1002", "0x038000").topo()
     assert (

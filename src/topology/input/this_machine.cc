@@ -1,5 +1,7 @@
 #include "topology/input/this_machine.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <stdexcept>
@@ -205,7 +207,19 @@ class Surveyor {
       by_preference[name.starts_with("ib") ? 0 : is_local ? 2 : 1].push_back(name);
     }
     if (by_preference.empty()) return;
-    for (const std::string& name : by_preference.begin()->second) {
+    std::vector<std::string>& names = by_preference.begin()->second;
+    constexpr std::size_t kMostInterfaces = 16;
+    if (names.size() > kMostInterfaces) {
+      machine_.caveats.push_back(fmt::format(
+          "the library takes only {} of the {} socket interfaces; the physical ones are "
+          "assumed to be among them",
+          kMostInterfaces, names.size()));
+      std::ranges::stable_partition(names, [&](const std::string& name) {
+        return !resolve(interfaces / name / "device").empty();
+      });
+      names.resize(kMostInterfaces);
+    }
+    for (const std::string& name : names) {
       const double megabits = leading_number(interfaces / name / "speed");
       add_port(resolve(interfaces / name / "device"),
                {.name = name,
