@@ -7,6 +7,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "support/text.h"
 #include "topology/arrange.h"
 #include "topology/rccl/job_rules.h"
 #include "topology/routing.h"
@@ -19,6 +20,36 @@ void check_vendor(const Machine& machine, const Rules& rules) {
   if (has_amd_gpus(machine) != rules.is_rccl()) {
     throw std::runtime_error(fmt::format("{} has {} GPUs, which {} does not drive", machine.name,
                                          rules.is_rccl() ? "NVIDIA" : "AMD", rules.name));
+  }
+}
+
+// The library could not start on more, and the search's time grows steeply with both counts.
+void check_size(const Machine& machine, const Rules& rules) {
+  struct Devices {
+    int gpus = 0;
+    int nics = 0;
+  };
+  Devices all;
+  std::map<int, Devices> by_host;
+  for (const Part* part : parts_of(machine)) {
+    for (Devices* count : {&all, &by_host[part->host]}) {
+      count->gpus += part->gpu ? 1 : 0;
+      count->nics += part->ports.size();
+    }
+  }
+  const auto describe_count = [](const Devices& count) {
+    return fmt::format("{} and {}", counted(count.gpus, "GPU"), counted(count.nics, "NIC"));
+  };
+  if (std::max(all.gpus, all.nics) > rules.most_devices) {
+    throw std::runtime_error(fmt::format("{} has {}, and {} takes at most {} of each", machine.name,
+                                         describe_count(all), rules.name, rules.most_devices));
+  }
+  for (const auto& [host, count] : by_host) {
+    if (2 * count.gpus + count.nics <= rules.most_host_elements) continue;
+    throw std::runtime_error(fmt::format(
+        "{} has {} on one host, and {} describes a host in at most {} XML elements: a GPU takes "
+        "two, and a NIC at least one",
+        machine.name, describe_count(count), rules.name, rules.most_host_elements));
   }
 }
 
@@ -109,6 +140,7 @@ Cluster predict(Request request) {
   std::vector<int> gpus;
   for (const Machine& machine : request.machines) {
     check_vendor(machine, request.context.rules);
+    check_size(machine, request.context.rules);
     gpus.push_back(gpus_of(machine).size());
   }
   request.context.ranks = 0;

@@ -26,6 +26,8 @@ struct Rules {
   // NCCL rebuilds a file from each rank's view of it, and merges the ports of a card again.
   bool rebuilds_files = true;
   int most_merged_ports = 4;
+  int most_devices = kMostDevices;  // GPUs, and as many NICs, in one file.
+  int most_host_elements = 256;     // Of the XML that describes one host.
   // A GPU is a device plus a rank behind it. Each end of a path costs a hop more, and devices
   // outside a rank's group still count towards the search's bounds.
   bool separates_rank_from_device = false;

@@ -85,6 +85,38 @@ def test_what_is_no_topology_file_is_refused(tmp_path):
     assert "there are mi250x" in refusal("--machine", "mi9000")
 
 
+def crowded_host(directory, gpus, nics, model):
+    """A file with every device on one CPU, where any NIC suits any GPU."""
+    devices = [f'<gpu dev="{dev}" rank="{dev}" gdr="1" {model}/>' for dev in range(gpus)]
+    devices += [
+        f'<nic><net name="ib{dev}" dev="{dev}" speed="400000" guid="{dev + 1:#x}" gdr="1"/></nic>'
+        for dev in range(nics)
+    ]
+    cards = "".join(
+        f'<pci busid="{index:04x}:01:00.0" class="{"0x030200" if index < gpus else "0x020700"}" '
+        f'link_speed="32 GT/s" link_width="16">{device}</pci>'
+        for index, device in enumerate(devices)
+    )
+    cpu = 'numaid="0" arch="x86_64" vendor="AuthenticAMD" familyid="175" modelid="1"'
+    file = directory / "crowded.xml"
+    file.write_text(f'<system version="1"><cpu {cpu}>{cards}</cpu></system>')
+    return file
+
+
+@pytest.mark.parametrize(
+    ("model", "gpus", "nics", "words"),
+    [
+        ('sm="304" gcn="gfx942"', 64, 64, "RCCL 2.28 takes at most 64 of each"),
+        ('sm="70"', 64, 128, "NCCL 2.28 describes a host in at most 256 XML elements"),
+    ],
+)
+def test_a_host_may_have_as_many_devices_as_the_library_takes(tmp_path, model, gpus, nics, words):
+    assert predict(crowded_host(tmp_path, gpus, nics, model), "--nodes", 2)["ranks"] == 2 * gpus
+    for counts in ((gpus + 1, nics), (gpus, nics + 1), (576, 576)):
+        message = refusal(crowded_host(tmp_path, *counts, model), "--nodes", 2)
+        assert words in message and "has {} GPUs and {} NICs".format(*counts) in message
+
+
 def test_a_broken_graph_file_gets_its_line_and_cause(tmp_path):
     graphs = tmp_path / "graphs.xml"
     output_of("--machine", "h100", "--dump-graphs", graphs)
