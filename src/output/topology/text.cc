@@ -289,7 +289,8 @@ void write_text(const Exploration& found, bool with_detail, std::ostream& out) {
     if (found.channel < std::ssize(cluster.channels)) {
       const Channel& ring =
           plan.ring.channels[cluster.channels[found.channel] % cluster.ring.channels];
-      write_columns({{fmt::format("ring {}", found.channel), describe(plan.view, ring)}}, out);
+      out << '\n';
+      write_entry(fmt::format("ring {}", found.channel), describe(plan.view, ring), out);
     }
     if (with_detail) {
       write_detail(found, out);
