@@ -122,8 +122,7 @@ Agreed worst_of(const Cluster& cluster, Graph NodePlan::*member) {
   return agreed;
 }
 
-ChannelCounts nccl_channel_counts(const Cluster& cluster) {
-  const Settings& settings = cluster.context->settings;
+ChannelCounts nccl_channel_counts(const Cluster& cluster, const Settings& settings) {
   int count = std::min(2 * cluster.ring.channels, cluster.rules().most_channels);
   // A few fast channels need twice the blocks to fill their NICs.
   if (cluster.first().view.lowest_capability() >= 90 && cluster.node_count() > 1 &&
@@ -132,6 +131,11 @@ ChannelCounts nccl_channel_counts(const Cluster& cluster) {
   }
   return {std::min(count, settings.most_channels.value_or(count)),
           settings.fewest_channels.value_or(0)};
+}
+
+ChannelCounts final_counts(const Cluster& cluster, const Settings& settings) {
+  return cluster.rules().is_rccl() ? rccl::channel_counts(cluster, settings)
+                                   : nccl_channel_counts(cluster, settings);
 }
 
 }  // namespace
@@ -176,12 +180,16 @@ void agree(Cluster& cluster) {
   }
   cluster.tree.channels = cluster.ring.channels;
 
-  const ChannelCounts counts =
-      cluster.rules().is_rccl() ? rccl::channel_counts(cluster) : nccl_channel_counts(cluster);
+  const ChannelCounts counts = final_counts(cluster, cluster.context->settings);
   cluster.channels.clear();
   for (int channel = 0; channel < std::max(counts.kept, counts.wanted); ++channel) {
     cluster.channels.push_back(channel % counts.kept % (2 * cluster.ring.channels));
   }
+}
+
+int channels_without_settings(const Cluster& cluster) {
+  const ChannelCounts counts = final_counts(cluster, Settings{});
+  return std::max(counts.kept, counts.wanted);
 }
 
 }  // namespace ringside::topology

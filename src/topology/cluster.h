@@ -68,4 +68,7 @@ Cluster predict(Request request);
 // Fills in what the nodes agree on. Call it again after changing a plan's graphs.
 void agree(Cluster& cluster);
 
+// How many final channels the same graphs would give if no setting limited them.
+int channels_without_settings(const Cluster& cluster);
+
 }  // namespace ringside::topology

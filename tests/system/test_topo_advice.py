@@ -32,6 +32,9 @@ def test_it_names_what_limits_bandwidth():
             "no-gpu-direct",
             "GPU 3 with mlx5_0: GPUDirect is off, since the path is PHB",
         ),
+        (MI300X, ("--remove", "gpu2-gpu5"), "no-p2p", "GPUs 2, 5: data between them goes"),
+        (H100, ("--remove", "gpu0-switch"), "no-p2p", "GPUs 0-3: data between some of them"),
+        (H100, ("--remove", "gpu0-switch"), "search", "at 100% with the library's surcharge"),
         (MI300X, ("--remove", "mlx5_3"), "shared-nic", "mlx5_0 (GPUs 0, 3)"),
         (MI300X, ("--remove", "mlx5_3"), "not-recognised", "they need 4, 8 or 16 NICs"),
         (
@@ -292,6 +295,24 @@ def test_a_channel_limit_says_why_it_changes_no_bandwidth():
     assert "Only 2 rings will run, rated at 96 GB/s" in said(limited, "channels")
     assert "32 channels" in said(predict(*H100, env={"NCCL_MIN_NCHANNELS": "32"}), "channels")
     assert said(predict(*H100, env={"NCCL_MAX_NCHANNELS": "64"}), "channels") == ""
+    usual = str(predict(*H100)["channels"])
+    assert said(predict(*H100, env={"NCCL_MAX_NCHANNELS": usual}), "channels") == ""
+
+
+def test_a_setting_that_keeps_rccl_from_its_table_is_not_blamed_on_the_hardware():
+    assert "need peer access" in said(predict(*MI300X, "--no-p2p"), "not-recognised")
+    staged = predict(*MI300X, env={"NCCL_NET_GDR_LEVEL": "LOC"})
+    assert "without GPUDirect" in said(staged, "not-recognised")
+
+
+def test_of_like_nodes_none_is_called_the_slowest():
+    assert "The node shown is rank 0's.\n" in output_of("--machine", "pcie")
+
+
+def test_a_long_ring_wraps():
+    ring = re.search(r"\n  ring 0 (.*?)\n\n", output_of(*DOMAIN), re.DOTALL)
+    assert ring[1].split() == [str(rank) for rank in range(72)]
+    assert max(map(len, ring[0].splitlines())) <= 100
 
 
 @pytest.mark.parametrize(

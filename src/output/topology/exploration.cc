@@ -62,10 +62,11 @@ void add_predictions(const Request& request, const Request* unchanged,
   found.bounds = capacity_bounds(cluster);
 
   const std::vector<int> first_ranks = first_ranks_of(request);
-  found.shows_slowest = !changed_host && cluster.plans.size() > 1;
-  if (changed_host) found.first_rank = first_ranks[*changed_host];
-  if (found.shows_slowest) {
-    found.first_rank = ranks_of_plan(cluster, slowest_plan(cluster, found.bounds)).front();
+  if (changed_host) {
+    found.first_rank = first_ranks[*changed_host];
+  } else if (const auto slowest = slowest_plan(cluster, found.bounds)) {
+    found.shows_slowest = true;
+    found.first_rank = ranks_of_plan(cluster, *slowest).front();
   }
 
   std::vector<const Machine*> machines;

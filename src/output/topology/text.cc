@@ -200,7 +200,8 @@ void write_optimized(const Exploration& found, std::ostream& out) {
   if (!is_ours) {
     write_entry(
         "no gain",
-        "no rings were found that beat the library's by 5%, so the file holds its own graphs", out);
+        "no rings were found that beat the library's by 5%, so the file holds the library's graphs",
+        out);
   }
   if (std::ranges::all_of(found.cluster->plans,
                           [](const NodePlan& plan) { return plan.known.has_value(); })) {

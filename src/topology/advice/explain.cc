@@ -15,12 +15,28 @@ namespace {
 
 std::string_view why_not_recognised(const View& view) {
   if (!view.context->settings.recognise_machines) return "RCCL_MODEL_MATCHING_DISABLE is set";
+  // A GPU always counts as its own peer.
+  const auto has_peers = [](const std::vector<Transport>& transports) {
+    return std::ranges::count(transports, Transport::kP2p) > 1;
+  };
+  if (std::ranges::none_of(view.transport, has_peers))
+    return "they need peer access between the GPUs";
   for (const std::vector<Path>& paths : view.gpu_to_gpu) {
     for (const Path& path : paths) {
       if (path.hops > 0 &&
           (path.type != PathType::kNvl || path.bandwidth < fabric_bandwidth(view.gpu(0)))) {
         return "they need a full-speed xGMI link between every two GPUs";
       }
+    }
+  }
+  for (int gpu = 0; gpu < view.size() && view.uses_network(); ++gpu) {
+    const GpuDirect state = view.gpu_direct(gpu, view.ports_of(gpu).front(), true);
+    // By default it is too far only where the NIC is out of place anyway.
+    const bool is_by_distance =
+        state == GpuDirect::kTooFar && !view.context->settings.gpu_direct_level;
+    if (state != GpuDirect::kOn && !is_by_distance) {
+      return "they need 4, 8 or 16 NICs in set places, and without GPUDirect a NIC counts as far "
+             "from its GPU";
     }
   }
   return "they need 4, 8 or 16 NICs, in set places among the CPUs and GPUs";

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "support/text.h"
@@ -27,7 +28,10 @@ std::string fullest_link(const NodePlan& plan) {
   for (int link = 0; link < std::ssize(links); ++link) {
     fullest = fill(link) > fill(fullest) ? link : fullest;
   }
-  return fmt::format("{}, at {:.0f}%", describe_links(plan.view, {fullest}), 100 * fill(fullest));
+  const double flows = loads[fullest] / plan.ring.terms.intra_bandwidth;
+  const bool is_surcharged = std::abs(flows - std::round(flows)) > 0.01;
+  return fmt::format("{}, at {:.0f}%{}", describe_links(plan.view, {fullest}), 100 * fill(fullest),
+                     is_surcharged ? " with the library's surcharge" : "");
 }
 
 // RCCL's ring orders are not ours to check, but those that name NICs deal the rings evenly among
@@ -156,9 +160,7 @@ void explain_channels(const Cluster& cluster, std::vector<Observation>& observat
   const int rings = running.size();
   const int channels = cluster.channels.size();
   const bool drops_rings = settings.most_channels && rings < cluster.ring.channels;
-  if (!drops_rings && channels != settings.most_channels && channels != settings.fewest_channels) {
-    return;
-  }
+  if (channels == channels_without_settings(cluster)) return;
   std::string summary = fmt::format(
       "your settings make it {}, but {} rates a method by its graph's {}, so the bandwidths and "
       "times here do not follow",
@@ -192,17 +194,19 @@ std::vector<Observation> explain_bandwidth(const Cluster& cluster, const Bounds&
   return observations;
 }
 
-int slowest_plan(const Cluster& cluster, const Bounds& bounds) {
+std::optional<int> slowest_plan(const Cluster& cluster, const Bounds& bounds) {
   const auto pace = [&](int index) {
     const NodePlan& plan = cluster.plans[index];
     return std::pair(usable_rings(plan) * plan.ring.terms.intra_bandwidth,
                      bounds.by_plan[index].bandwidth);
   };
   int slowest = 0;
+  bool differ = false;
   for (int index = 1; index < std::ssize(cluster.plans); ++index) {
+    differ = differ || pace(index) != pace(slowest);
     if (pace(index) < pace(slowest)) slowest = index;
   }
-  return slowest;
+  return differ ? std::optional(slowest) : std::nullopt;
 }
 
 }  // namespace ringside::topology

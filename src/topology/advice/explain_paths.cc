@@ -66,27 +66,34 @@ std::string_view why_no_peer_access(const Context& context) {
   return "the library uses no peer access through this CPU";
 }
 
+void explain_split(const View& view, Remarks& remarks) {
+  if (view.gpus.size() == view.hardware->gpus.size()) return;
+  std::vector<int> ranks;
+  for (const int gpu : view.gpus_by_rank()) ranks.push_back(view.gpu(gpu).rank);
+  remarks.add("split", describe_gpus(ranks),
+              "each such group counts as a node, since the library reaches the rest of the host "
+              "through the NICs");
+}
+
 void explain_peers(const View& view, Remarks& remarks) {
   std::vector<int> ranks;
-  bool stages = false;
+  std::size_t pairs = 0;
   for (int gpu = 0; gpu < view.size(); ++gpu) {
-    ranks.push_back(view.gpu(gpu).rank);
-    stages = stages || std::ranges::count(view.transport[gpu], Transport::kShm) > 0;
+    const auto peers = std::ranges::count(view.transport[gpu], Transport::kShm);
+    if (peers > 0) ranks.push_back(view.gpu(gpu).rank);
+    pairs += peers;
   }
-  if (view.gpus.size() < view.hardware->gpus.size()) {
-    remarks.add("split", describe_gpus(ranks),
-                "each such group counts as a node, since the library takes the NICs to the rest of "
-                "the host");
-  }
-  if (!stages) return;
+  if (ranks.empty()) return;
   remarks.add("no-p2p", describe_gpus(ranks),
-              fmt::format("some or all pairs go through host memory, since {}",
+              fmt::format("data between {} goes through host memory, since {}",
+                          pairs == ranks.size() * (ranks.size() - 1) ? "them" : "some of them",
                           why_no_peer_access(*view.context)));
 }
 
 }  // namespace
 
 void explain_paths(const View& view, Remarks& remarks) {
+  explain_split(view, remarks);
   explain_peers(view, remarks);
   if (view.uses_network()) explain_nics(view, remarks);
 }

@@ -1,6 +1,7 @@
 // Why the figures are what they are, and what looks wrong.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,7 @@ std::vector<Observation> compare_hosts(const std::vector<const Machine*>& kinds)
 
 // What follows from the library's decisions. The limit on bandwidth comes first.
 std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds);
-// The plan that would be slowest in a job of its like.
-int slowest_plan(const Cluster& cluster, const Bounds& bounds);
+// The plan that would be slowest in a job of its like, unless all are as fast.
+std::optional<int> slowest_plan(const Cluster& cluster, const Bounds& bounds);
 
 }  // namespace ringside::topology

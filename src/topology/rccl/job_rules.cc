@@ -34,9 +34,8 @@ int copies_wanted(const NodePlan& plan, int ranks) {
 
 }  // namespace
 
-ChannelCounts channel_counts(const Cluster& cluster) {
+ChannelCounts channel_counts(const Cluster& cluster, const Settings& settings) {
   const View& view = cluster.first().view;
-  const Settings& settings = cluster.context->settings;
   const int rings = cluster.ring.channels;
   // A channel occupies a compute unit.
   int room =

@@ -6,7 +6,7 @@
 namespace ringside::topology::rccl {
 
 // RCCL runs each ring several times over, by architecture and size of job.
-ChannelCounts channel_counts(const Cluster& cluster);
+ChannelCounts channel_counts(const Cluster& cluster, const Settings& settings);
 
 // Which of its sets of cost figures it uses.
 int tuning_index(const NodePlan& plan);
