@@ -24,13 +24,17 @@ class Bench:
     def run(self, options: list[str] | None, name: str, *arguments: str) -> list[list[float]]:
         """The numbers that a program prints. Without options it is not recorded."""
         self.recording = Path(tempfile.mkdtemp(dir=self.scratch))
-        prefix = [] if options is None else [self.ringside, "run", "-o", self.recording, *options, "--"]
+        prefix = (
+            [] if options is None else [self.ringside, "run", "-o", self.recording, *options, "--"]
+        )
         command = [*prefix, self.programs / f"ringside-benchmark-{name}", *arguments]
         output = subprocess.check_output([str(word) for word in command], text=True)
         return [[float(word) for word in line.split()] for line in output.splitlines()]
 
     def report(self) -> Any:
-        return json.loads(subprocess.check_output([self.ringside, "report", self.recording, "--json"]))
+        return json.loads(
+            subprocess.check_output([self.ringside, "report", self.recording, "--json"])
+        )
 
 
 def regions(bench: Bench, rounds: int) -> None:
@@ -65,9 +69,25 @@ def sampling(bench: Bench, rounds: int) -> None:
 def exit_delay(bench: Bench) -> None:
     print("From the program's end to that of `ringside run --trace`")
     for rounds in (5, 50):
-        command = [bench.ringside, "run", "--trace", "-o", tempfile.mkdtemp(dir=bench.scratch), "--", "sh", "-c", '"$0" "$1" > /dev/null; date +%s%N']
-        ended = int(subprocess.check_output([*map(str, command), bench.programs / "ringside-benchmark-regions", str(rounds)]))
-        print(f"  {rounds * REGIONS_PER_ROUND:>10,} regions {(time.time_ns() - ended) / 1e6:5.0f} ms")
+        command = [
+            bench.ringside,
+            "run",
+            "--trace",
+            "-o",
+            tempfile.mkdtemp(dir=bench.scratch),
+            "--",
+            "sh",
+            "-c",
+            '"$0" "$1" > /dev/null; date +%s%N',
+        ]
+        ended = int(
+            subprocess.check_output(
+                [*map(str, command), bench.programs / "ringside-benchmark-regions", str(rounds)]
+            )
+        )
+        print(
+            f"  {rounds * REGIONS_PER_ROUND:>10,} regions {(time.time_ns() - ended) / 1e6:5.0f} ms"
+        )
 
 
 def exports(bench: Bench) -> None:
@@ -79,11 +99,31 @@ def exports(bench: Bench) -> None:
     for name in ("perfetto", "sqlite", "folded"):
         costs = []
         for recording in recordings:
-            command = [bench.ringside, "export", recording, "--format", name, "-o", bench.scratch / name]
-            usages = [os.wait4(subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL).pid, 0)[2] for _ in range(3)]
-            costs.append((min(usage.ru_utime + usage.ru_stime for usage in usages), usages[0].ru_maxrss / 1024))
+            command = [
+                bench.ringside,
+                "export",
+                recording,
+                "--format",
+                name,
+                "-o",
+                bench.scratch / name,
+            ]
+            usages = [
+                os.wait4(
+                    subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL).pid, 0
+                )[2]
+                for _ in range(3)
+            ]
+            costs.append(
+                (
+                    min(usage.ru_utime + usage.ru_stime for usage in usages),
+                    usages[0].ru_maxrss / 1024,
+                )
+            )
         (few, few_memory), (many, many_memory) = costs
-        print(f"  {name:9}{few:6.2f} s {few_memory:5.1f} MiB, and {many:6.2f} s {many_memory:5.1f} MiB: {many / few:.1f}x")
+        print(
+            f"  {name:9}{few:6.2f} s {few_memory:5.1f} MiB, and {many:6.2f} s {many_memory:5.1f} MiB: {many / few:.1f}x"
+        )
 
 
 def main() -> None:

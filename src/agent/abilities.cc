@@ -38,7 +38,8 @@ std::optional<PerfEvent> find_counter(std::string_view name) {
   for (const auto& [known, event] : kCounters) {
     if (known == name) return event;
   }
-  const auto raw = name.starts_with('r') ? parse_integer<std::uint64_t>(name.substr(1), 16) : std::nullopt;
+  const auto raw =
+      name.starts_with('r') ? parse_integer<std::uint64_t>(name.substr(1), 16) : std::nullopt;
   return raw ? std::optional(PerfEvent{PERF_TYPE_RAW, *raw}) : std::nullopt;
 }
 
@@ -52,7 +53,9 @@ std::string perf_problem(const PerfEvent& event) {
   if (error == EACCES && parse_integer<int>(level) > 2) {
     return fmt::format("kernel.perf_event_paranoid is {}; an administrator can set it to 2", level);
   }
-  return fmt::format("perf_event_open fails with \"{}\"; in a container, allow it in the seccomp profile", std::strerror(error));
+  return fmt::format(
+      "perf_event_open fails with \"{}\"; in a container, allow it in the seccomp profile",
+      std::strerror(error));
 }
 
 bool kernel_defers_cpu_timers() {

@@ -180,8 +180,10 @@ Collector::Harvest Collector::harvest() {
   drain_all();
   for (auto& [id, process] : history_.processes) {
     const Nanoseconds shift = clock_shifts_[id];
-    process.calls.erase_if([&](const CallRecord& call) { return !windows_.contain(call.issued - shift); });
-    process.proxy_operations.erase_if([&](const ProxyRecord& operation) { return !windows_.contain(operation.moved - shift); });
+    process.calls.erase_if(
+        [&](const CallRecord& call) { return !windows_.contain(call.issued - shift); });
+    process.proxy_operations.erase_if(
+        [&](const ProxyRecord& operation) { return !windows_.contain(operation.moved - shift); });
   }
   return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
 }
@@ -201,8 +203,9 @@ std::vector<LocalProcess> Collector::processes() {
 std::vector<TreeRecord> Collector::living_processes_after(std::uint64_t serial) {
   const std::lock_guard lock(mutex_);
   std::vector<TreeRecord> living;
-  std::copy_if(log_.tree.begin(), log_.tree.end(), std::back_inserter(living),
-               [&](const TreeRecord& record) { return record.serial > serial && record.ended == 0; });
+  std::copy_if(
+      log_.tree.begin(), log_.tree.end(), std::back_inserter(living),
+      [&](const TreeRecord& record) { return record.serial > serial && record.ended == 0; });
   return living;
 }
 

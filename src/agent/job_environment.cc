@@ -32,7 +32,8 @@ std::string plugin_named_by_user() {
 }
 
 Path find_library(const char* name) {
-  Path library = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / name;
+  Path library =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / name;
   if (access(library.c_str(), R_OK) != 0) throw_errno("cannot read " + library.string());
   return library;
 }
@@ -48,7 +49,8 @@ void use_plugin(const Path& plugin) {
 // it. So it is preloaded only for what needs that.
 bool needs_preload(const RunSettings& settings) {
   const bool has_amd_gpu = access("/dev/kfd", F_OK) == 0;
-  return settings.keeps_whole_profile() || (has_amd_gpu && settings.probe.categories.has(Category::kRoctx));
+  return settings.keeps_whole_profile() ||
+         (has_amd_gpu && settings.probe.categories.has(Category::kRoctx));
 }
 
 void preload(Path library, const Path& ring_directory) {
@@ -60,18 +62,23 @@ void preload(Path library, const Path& ring_directory) {
     std::filesystem::create_symlink(library, ring_directory / kHostProbeName, the_loader_will_say);
     library = ring_directory / kHostProbeName;
   }
-  setenv("LD_PRELOAD", fmt::format("{}{}{}", others, others.empty() ? "" : ":", library.string()).c_str(), 1);
+  setenv("LD_PRELOAD",
+         fmt::format("{}{}{}", others, others.empty() ? "" : ":", library.string()).c_str(), 1);
   // AddressSanitizer otherwise ends a program in which it is not the first library.
-  setenv("ASAN_OPTIONS", fmt::format("verify_asan_link_order=0:{}", variable("ASAN_OPTIONS")).c_str(), 1);
+  setenv("ASAN_OPTIONS",
+         fmt::format("verify_asan_link_order=0:{}", variable("ASAN_OPTIONS")).c_str(), 1);
 }
 
 void use_host_probe(const RunSettings& settings, const Path& library, const Path& ring_directory) {
   std::string numbers;
-  ProbeSettings::fields(settings.probe, [&](auto field) { numbers += fmt::format("{} ", static_cast<std::uint64_t>(field)); });
+  ProbeSettings::fields(settings.probe, [&](auto field) {
+    numbers += fmt::format("{} ", static_cast<std::uint64_t>(field));
+  });
   setenv(kHostProbeSettingsVariable, numbers.c_str(), 1);
   setenv(kHostProbeVariable, library.c_str(), 1);
   // NVTX has room for one tool, and one that the user has named keeps it.
-  if (settings.probe.categories.has(Category::kNvtx)) setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
+  if (settings.probe.categories.has(Category::kNvtx))
+    setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
   if (needs_preload(settings)) preload(library, ring_directory);
 }
 
@@ -87,7 +94,8 @@ ProbeLibraries find_probe_libraries() {
   return {plugin, find_library(kHostProbeName)};
 }
 
-void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries, const Path& ring_directory) {
+void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
+                         const Path& ring_directory) {
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_host_probe(settings, libraries.host, ring_directory);
   setenv(kOutputVariable, settings.recording.c_str(), 1);

@@ -49,7 +49,9 @@ struct RunSettings {
   std::string py_spy;
 
   // Otherwise only recent events are kept.
-  bool keeps_whole_profile() const { return trace || probe.sample_period != 0 || probe.counter_count != 0; }
+  bool keeps_whole_profile() const {
+    return trace || probe.sample_period != 0 || probe.counter_count != 0;
+  }
 };
 
 }  // namespace ringside

@@ -75,7 +75,8 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
   Channel ours{Descriptor(sockets[0])};
   Channel theirs{Descriptor(sockets[1])};
   RingDirectory rings = RingDirectory::create(folder);
-  Descriptor counter_listener = settings.probe.counter_count > 0 ? listen_for_counters(rings.path()) : Descriptor();
+  Descriptor counter_listener =
+      settings.probe.counter_count > 0 ? listen_for_counters(rings.path()) : Descriptor();
 
   const pid_t supervisor = getpid();
   const pid_t pid = fork();
@@ -91,7 +92,8 @@ Agent start_agent(const RunSettings& settings, std::span<char> own_arguments) {
     prctl(PR_SET_NAME, kAgentName.data());
     std::fill(own_arguments.begin(), own_arguments.end(), '\0');
     kAgentName.copy(own_arguments.data(), own_arguments.size() - 1);
-    run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs), std::move(counter_listener));
+    run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs),
+              std::move(counter_listener));
   } catch (const std::exception& error) {
     tell_user(
         fmt::format("the agent has failed, and the job goes on without it: {}", error.what()));

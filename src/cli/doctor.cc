@@ -23,49 +23,66 @@ struct Check {
   std::string remedy = {};
 };
 
-const char* word_for(Health health) { return std::array{"yes", "partly", "no"}[static_cast<int>(health)]; }
+const char* word_for(Health health) {
+  return std::array{"yes", "partly", "no"}[static_cast<int>(health)];
+}
 
 bool is_there(const char* path) { return access(path, F_OK) == 0; }
 
 Check check_recording() try {
   const ProbeLibraries libraries = find_probe_libraries();
   for (const Path& library : {libraries.plugin, libraries.host}) {
-    if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) throw std::runtime_error(dlerror());
+    if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+      throw std::runtime_error(dlerror());
   }
   const char* root = node_local_root();
-  if (root == nullptr) return {"recording", Health::kNo, "/dev/shm, /tmp and /var/tmp are full or read-only", "free 16 MiB per rank in /tmp"};
-  return {"recording", Health::kYes, fmt::format("the probe loads, and its buffers go to {}", root)};
+  if (root == nullptr)
+    return {"recording", Health::kNo, "/dev/shm, /tmp and /var/tmp are full or read-only",
+            "free 16 MiB per rank in /tmp"};
+  return {"recording", Health::kYes,
+          fmt::format("the probe loads, and its buffers go to {}", root)};
 } catch (const std::runtime_error& error) {
-  return {"recording", Health::kNo, error.what(), "install Ringside again, with its lib folder beside bin"};
+  return {"recording", Health::kNo, error.what(),
+          "install Ringside again, with its lib folder beside bin"};
 }
 
 Check check_collectives() {
   constexpr int kFirstWithProfiler = 22300;
   for (const char* name : {"libnccl.so.2", "librccl.so.1"}) {
     void* library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
-    const auto get_version = reinterpret_cast<int (*)(int*)>(library != nullptr ? dlsym(library, "ncclGetVersion") : nullptr);
+    const auto get_version = reinterpret_cast<int (*)(int*)>(
+        library != nullptr ? dlsym(library, "ncclGetVersion") : nullptr);
     int version = 0;
     if (get_version == nullptr || get_version(&version) != 0) continue;
-    const std::string found = fmt::format("{} is version {}.{}.{}", name, version / 10000, version / 100 % 100, version % 100);
-    if (version < kFirstWithProfiler) return {"collectives", Health::kNo, found, "use version 2.23 or later; a job that brings its own may have it"};
+    const std::string found = fmt::format("{} is version {}.{}.{}", name, version / 10000,
+                                          version / 100 % 100, version % 100);
+    if (version < kFirstWithProfiler)
+      return {"collectives", Health::kNo, found,
+              "use version 2.23 or later; a job that brings its own may have it"};
     return {"collectives", Health::kYes, found};
   }
-  return {"collectives", Health::kPartly, "neither NCCL nor RCCL is on the library path", "none if the job brings version 2.23 or later, as PyTorch does"};
+  return {"collectives", Health::kPartly, "neither NCCL nor RCCL is on the library path",
+          "none if the job brings version 2.23 or later, as PyTorch does"};
 }
 
 Check check_gpu() {
   if (is_there("/dev/kfd")) return {"GPU", Health::kYes, "AMD's driver is there"};
   if (is_there("/dev/nvidiactl")) return {"GPU", Health::kYes, "NVIDIA's driver is there"};
-  return {"GPU", Health::kNo, "there is no GPU driver", "none is needed to profile the host; give a container the node's GPUs"};
+  return {"GPU", Health::kNo, "there is no GPU driver",
+          "none is needed to profile the host; give a container the node's GPUs"};
 }
 
 Check check_kernel_events() {
   const std::uint64_t room = free_bytes("/dev/shm").value_or(0);
   const std::uint64_t needed = kSharedMemoryReserve + kAssumedRanksPerNode * kProxyPoolBytes;
-  const std::string detail = room == UINT64_MAX ? "/dev/shm has no limit" : fmt::format("/dev/shm has {} free", describe_bytes(room));
+  const std::string detail = room == UINT64_MAX
+                                 ? "/dev/shm has no limit"
+                                 : fmt::format("/dev/shm has {} free", describe_bytes(room));
   if (room >= needed) return {"kernel events", Health::kYes, detail};
-  return {"kernel events", room >= kSharedMemoryReserve + kProxyPoolBytes ? Health::kPartly : Health::kNo, detail,
-          fmt::format("{} ranks need {}: start a container with --shm-size=1g or more", kAssumedRanksPerNode, describe_bytes(needed))};
+  return {"kernel events",
+          room >= kSharedMemoryReserve + kProxyPoolBytes ? Health::kPartly : Health::kNo, detail,
+          fmt::format("{} ranks need {}: start a container with --shm-size=1g or more",
+                      kAssumedRanksPerNode, describe_bytes(needed))};
 }
 
 Check check_running_samples() {
@@ -73,30 +90,44 @@ Check check_running_samples() {
   if (!problem.empty()) {
     timespec tick{};
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    return {"running samples", Health::kPartly, fmt::format("by CPU timers, at up to {:.0f} Hz", 1e9 / static_cast<double>(tick.tv_nsec)), problem};
+    return {
+        "running samples", Health::kPartly,
+        fmt::format("by CPU timers, at up to {:.0f} Hz", 1e9 / static_cast<double>(tick.tv_nsec)),
+        problem};
   }
-  if (kernel_defers_cpu_timers()) return {"running samples", Health::kYes, "by perf events, at any rate"};
-  return {"running samples", Health::kPartly, "by perf events, but only of user code", "a newer Linux lets time in the kernel be sampled without harm"};
+  if (kernel_defers_cpu_timers())
+    return {"running samples", Health::kYes, "by perf events, at any rate"};
+  return {"running samples", Health::kPartly, "by perf events, but only of user code",
+          "a newer Linux lets time in the kernel be sampled without harm"};
 }
 
 Check check_other_stacks() {
-  const auto scope = parse_integer<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
+  const auto scope =
+      parse_integer<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
   if (scope >= 2 && (scope > 2 || geteuid() != 0)) {
-    return {"blocked samples", Health::kNo, fmt::format("kernel.yama.ptrace_scope is {}, so hangs have no stacks either", *scope), "an administrator can set it to 1"};
+    return {"blocked samples", Health::kNo,
+            fmt::format("kernel.yama.ptrace_scope is {}, so hangs have no stacks either", *scope),
+            "an administrator can set it to 1"};
   }
-  if (!is_there("/proc/self/syscall")) return {"blocked samples", Health::kNo, "/proc does not say where threads wait", "run outside a sandbox such as gVisor"};
+  if (!is_there("/proc/self/syscall"))
+    return {"blocked samples", Health::kNo, "/proc does not say where threads wait",
+            "run outside a sandbox such as gVisor"};
   return {"blocked samples", Health::kYes, "the agent may read the job's threads"};
 }
 
 Check check_python_samples() {
-  if (process_can_read_itself()) return {"Python samples", Health::kYes, "for CPython 3.8 to 3.15, with the GIL"};
-  return {"Python samples", Health::kPartly, "only of blocked threads", "allow process_vm_readv in the container's seccomp profile"};
+  if (process_can_read_itself())
+    return {"Python samples", Health::kYes, "for CPython 3.8 to 3.15, with the GIL"};
+  return {"Python samples", Health::kPartly, "only of blocked threads",
+          "allow process_vm_readv in the container's seccomp profile"};
 }
 
 Check check_py_spy() {
   for (const std::string& program : places_of_py_spy(0)) {
-    const std::optional<CommandResult> result = run_command({.arguments = {program, "--version"}, .timeout = 5 * kSecond});
-    if (result && result->wait_status == 0) return {"Python in hangs", Health::kYes, std::string(trim(result->output))};
+    const std::optional<CommandResult> result =
+        run_command({.arguments = {program, "--version"}, .timeout = 5 * kSecond});
+    if (result && result->wait_status == 0)
+      return {"Python in hangs", Health::kYes, std::string(trim(result->output))};
   }
   return {"Python in hangs", Health::kNo, "py-spy is not found", "pip install py-spy"};
 }
@@ -109,35 +140,48 @@ Check check_counters() {
     if (own.empty()) working.push_back(name);
     if (problem.empty() && !own.empty()) problem = fmt::format("{}: {}", name, own);
   }
-  if (working.empty()) return {"counters", Health::kNo, "perf events cannot be opened", perf_problem(kTaskClock)};
-  return {"counters", problem.empty() ? Health::kYes : Health::kPartly, fmt::format("{}", fmt::join(working, ", ")), problem};
+  if (working.empty())
+    return {"counters", Health::kNo, "perf events cannot be opened", perf_problem(kTaskClock)};
+  return {"counters", problem.empty() ? Health::kYes : Health::kPartly,
+          fmt::format("{}", fmt::join(working, ", ")), problem};
 }
 
 Check check_metrics() {
   std::vector<const char*> lacking;
   if (!is_there("/proc/self/schedstat")) lacking.push_back("run-queue wait");
   if (!is_there("/proc/self/io")) lacking.push_back("I/O");
-  if (!is_there("/sys/devices/system/cpu/cpu0/cpufreq") && read_file("/proc/cpuinfo").value_or("").find("cpu MHz") == std::string::npos) {
+  if (!is_there("/sys/devices/system/cpu/cpu0/cpufreq") &&
+      read_file("/proc/cpuinfo").value_or("").find("cpu MHz") == std::string::npos) {
     lacking.push_back("CPU frequency");
   }
-  const std::string adapters = counted(list_directory("/sys/class/infiniband").size(), "RDMA adapter");
-  if (lacking.empty()) return {"metrics", Health::kYes, "processes, CPU frequency, network and " + adapters};
-  return {"metrics", Health::kPartly, fmt::format("with {}, but without {}", adapters, fmt::join(lacking, ", ")), "this kernel does not keep them"};
+  const std::string adapters =
+      counted(list_directory("/sys/class/infiniband").size(), "RDMA adapter");
+  if (lacking.empty())
+    return {"metrics", Health::kYes, "processes, CPU frequency, network and " + adapters};
+  return {"metrics", Health::kPartly,
+          fmt::format("with {}, but without {}", adapters, fmt::join(lacking, ", ")),
+          "this kernel does not keep them"};
 }
 
 }  // namespace
 
 int examine_machine(bool as_json) {
-  const std::vector<Check> checks = {check_recording(), check_gpu(), check_collectives(), check_kernel_events(), check_running_samples(),
-                                     check_other_stacks(), check_python_samples(), check_py_spy(), check_counters(), check_metrics()};
+  const std::vector<Check> checks = {
+      check_recording(),       check_gpu(),          check_collectives(),    check_kernel_events(),
+      check_running_samples(), check_other_stacks(), check_python_samples(), check_py_spy(),
+      check_counters(),        check_metrics()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {
     text += fmt::format("{:<8}{:<17}{}\n", word_for(health), subject, printable(detail));
     if (!remedy.empty()) text += fmt::format("{:25}remedy: {}\n", "", remedy);
-    json["checks"].push_back({{"subject", subject}, {"works", word_for(health)}, {"detail", valid_utf8(detail)}, {"remedy", remedy}});
+    json["checks"].push_back({{"subject", subject},
+                              {"works", word_for(health)},
+                              {"detail", valid_utf8(detail)},
+                              {"remedy", remedy}});
   }
-  if (!write_all(STDOUT_FILENO, as_json ? json.dump(2) + "\n" : text)) throw_errno("cannot write to standard output");
+  if (!write_all(STDOUT_FILENO, as_json ? json.dump(2) + "\n" : text))
+    throw_errno("cannot write to standard output");
   return checks.front().health == Health::kYes ? 0 : 1;
 }
 

@@ -23,10 +23,13 @@ Notes write_stream(const std::string& output, Write write) {
 
 Notes export_proxytrace(const ExportOptions& options) {
   const SelectionOptions& chosen = options.selection;
-  if (!chosen.ranks.empty() || chosen.from_seconds > 0 || chosen.to_seconds < SelectionOptions().to_seconds) {
-    throw std::runtime_error("a proxy trace is always whole, so it takes no --ranks, --from or --to");
+  if (!chosen.ranks.empty() || chosen.from_seconds > 0 ||
+      chosen.to_seconds < SelectionOptions().to_seconds) {
+    throw std::runtime_error(
+        "a proxy trace is always whole, so it takes no --ranks, --from or --to");
   }
-  const Attempts attempts = build_attempts(read_recording(chosen.recording, {.with_history = true}));
+  const Attempts attempts =
+      build_attempts(read_recording(chosen.recording, {.with_history = true}));
   const Verdict verdict = choose_verdict(attempts, chosen.attempt);
   const Job* job = verdict.job;
   Notes notes = write_stream(options.output, [&](std::ostream& out) {
@@ -65,14 +68,16 @@ Notes export_timeline(const ExportOptions& options) {
   const Selection selection = choose_selection(attempts, options.selection);
   if (options.format == "sqlite") return export_sqlite(selection, options.output);
   return write_stream(options.output, [&](std::ostream& out) {
-    return options.format == "perfetto" ? write_perfetto(selection, out) : write_folded(selection, grouping_named(options.by), out);
+    return options.format == "perfetto" ? write_perfetto(selection, out)
+                                        : write_folded(selection, grouping_named(options.by), out);
   });
 }
 
 }  // namespace
 
 int export_job(const ExportOptions& options) {
-  for (const std::string& note : options.format == "proxytrace" ? export_proxytrace(options) : export_timeline(options)) {
+  for (const std::string& note :
+       options.format == "proxytrace" ? export_proxytrace(options) : export_timeline(options)) {
     tell_user("note: " + note);
   }
   return 0;

@@ -17,7 +17,8 @@ CLI::App* declare_run(CLI::App& app, RunOptions& options) {
   declare_settings(*run, options);
   run->footer(
       "The job follows the options:\n  ringside run [OPTIONS] -- COMMAND [ARGUMENTS...]\n\n"
-      "Each option is also a variable, such as RINGSIDE_STALL_AFTER=30, and a line of the settings\n"
+      "Each option is also a variable, such as RINGSIDE_STALL_AFTER=30, and a line of the "
+      "settings\n"
       "file, such as stall-after = 30. A flag wins over a variable, and that over the file.");
   return run;
 }
@@ -55,10 +56,17 @@ CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
 
 void declare_selection(CLI::App& command, SelectionOptions& options, std::string& by) {
   declare_recording(command, options.recording, options.attempt);
-  command.add_option("--ranks", options.ranks, "Only these ranks and their children, such as 0,4-7")->type_name("LIST");
-  command.add_option("--from", options.from_seconds, "Begin this long after the recording's start")->type_name("SECONDS")->check(seconds_from(0));
-  command.add_option("--to", options.to_seconds, "End this long after the recording's start")->type_name("SECONDS")->check(seconds_from(0));
-  command.add_option("--by", by, "Keep each one's call tree or folded stacks apart")->transform(one_of({"process", "thread"}));
+  command
+      .add_option("--ranks", options.ranks, "Only these ranks and their children, such as 0,4-7")
+      ->type_name("LIST");
+  command.add_option("--from", options.from_seconds, "Begin this long after the recording's start")
+      ->type_name("SECONDS")
+      ->check(seconds_from(0));
+  command.add_option("--to", options.to_seconds, "End this long after the recording's start")
+      ->type_name("SECONDS")
+      ->check(seconds_from(0));
+  command.add_option("--by", by, "Keep each one's call tree or folded stacks apart")
+      ->transform(one_of({"process", "thread"}));
 }
 
 CLI::App* declare_report(CLI::App& app, ReportOptions& options) {
@@ -72,7 +80,10 @@ CLI::App* declare_report(CLI::App& app, ReportOptions& options) {
 CLI::App* declare_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command = app.add_subcommand("export", "Write a recording for other tools");
   declare_selection(*command, options.selection, options.by);
-  command->add_option("--format", options.format, "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, or the lines of RCCL's proxy trace")
+  command
+      ->add_option("--format", options.format,
+                   "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, or the "
+                   "lines of RCCL's proxy trace")
       ->transform(one_of({"perfetto", "folded", "sqlite", "proxytrace"}))
       ->required();
   command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
@@ -171,13 +182,17 @@ std::string suggest_word(const CLI::App& app) {
   if (app.get_subcommands().empty()) {
     for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   } else {
-    for (const CLI::Option* option : app.get_subcommands()[0]->get_options()) known.push_back(option->get_name());
+    for (const CLI::Option* option : app.get_subcommands()[0]->get_options())
+      known.push_back(option->get_name());
   }
   return suggestion_for(unknown[0].substr(0, unknown[0].find('=')), known);
 }
 
 int run_main(int count, char** arguments) {
-  CLI::App app("Ringside says why a multi-GPU job is hung, where its time goes, and what its hardware can do.", "ringside");
+  CLI::App app(
+      "Ringside says why a multi-GPU job is hung, where its time goes, and what its hardware can "
+      "do.",
+      "ringside");
   app.set_version_flag("--version", "ringside " RINGSIDE_VERSION);
   app.require_subcommand(0, 1);
   RunOptions run_options;
@@ -191,7 +206,8 @@ int run_main(int count, char** arguments) {
   const CLI::App* report = declare_report(app, report_options);
   const CLI::App* exporter = declare_export(app, export_options);
   const CLI::App* topo = declare_topo(app, topo_options);
-  CLI::App* doctor = app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
   doctor->add_flag("--json", doctor_json, "Print JSON");
   app.add_subcommand("settings", "List the settings of `run`, as a Markdown table");
 
@@ -224,7 +240,8 @@ int run_main(int count, char** arguments) {
   if (report->parsed()) return report_job(report_options);
   if (exporter->parsed()) return export_job(export_options);
   if (doctor->parsed()) return examine_machine(doctor_json);
-  if (!write_all(STDOUT_FILENO, settings_reference(*run))) throw_errno("cannot write to standard output");
+  if (!write_all(STDOUT_FILENO, settings_reference(*run)))
+    throw_errno("cannot write to standard output");
   return 0;
 }
 

@@ -25,12 +25,14 @@ std::string job_name() {
 
 Path recording_path(std::string path) {
   if (path.empty()) path = "ringside-%job%";
-  const std::array<std::pair<std::string_view, std::string>, 4> placeholders = {{{"%job%", job_name()},
-      {"%host%", std::string(text_of(host_name()))},
-      {"%rank%", std::to_string(std::max(launcher_rank(), 0))},
-      {"%pid%", std::to_string(getpid())}}};
+  const std::array<std::pair<std::string_view, std::string>, 4> placeholders = {
+      {{"%job%", job_name()},
+       {"%host%", std::string(text_of(host_name()))},
+       {"%rank%", std::to_string(std::max(launcher_rank(), 0))},
+       {"%pid%", std::to_string(getpid())}}};
   for (const auto& [placeholder, value] : placeholders) {
-    for (std::size_t at = 0; (at = path.find(placeholder, at)) != std::string::npos; at += value.size()) {
+    for (std::size_t at = 0; (at = path.find(placeholder, at)) != std::string::npos;
+         at += value.size()) {
       path.replace(at, placeholder.size(), value);
     }
   }
@@ -40,11 +42,14 @@ Path recording_path(std::string path) {
 }
 
 Categories chosen_categories(const RunOptions& options) {
-  const auto names = [](const std::vector<std::string>& list, const char* name) { return std::count(list.begin(), list.end(), name) > 0; };
+  const auto names = [](const std::vector<std::string>& list, const char* name) {
+    return std::count(list.begin(), list.end(), name) > 0;
+  };
   Categories categories = Categories::all();
   for (std::size_t index = 0; index < kCategoryNames.size(); ++index) {
     const char* name = kCategoryNames[index];
-    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name))) categories.remove(static_cast<Category>(index));
+    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name)))
+      categories.remove(static_cast<Category>(index));
   }
   return categories;
 }
@@ -62,7 +67,8 @@ void choose_sampling(const RunOptions& options, ProbeSettings& probe) {
 void choose_counters(const RunOptions& options, RunSettings& settings) {
   const std::set<std::string> names(options.counters.begin(), options.counters.end());
   if (names.size() > ProbeSettings::kMostCounters) {
-    throw std::runtime_error(fmt::format("--counters: there can be at most {}", ProbeSettings::kMostCounters));
+    throw std::runtime_error(
+        fmt::format("--counters: there can be at most {}", ProbeSettings::kMostCounters));
   }
   for (const std::string& name : names) {
     const PerfEvent event = find_counter(name).value();
@@ -78,7 +84,8 @@ void choose_counters(const RunOptions& options, RunSettings& settings) {
 }  // namespace
 
 void run_job(const RunOptions& options, std::span<char> own_arguments) {
-  if (options.repeat != 1 && options.duration_seconds == 0) throw std::runtime_error("--repeat needs --duration");
+  if (options.repeat != 1 && options.duration_seconds == 0)
+    throw std::runtime_error("--repeat needs --duration");
   RunSettings settings;
   settings.command = options.command;
   settings.recording = recording_path(options.output);
@@ -93,12 +100,15 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   }
   settings.py_spy = options.py_spy;
   settings.probe.categories = chosen_categories(options);
-  settings.probe.buffer_blocks = static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
+  settings.probe.buffer_blocks =
+      static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
   if (options.sample) choose_sampling(options, settings.probe);
   choose_counters(options, settings);
   const double usual_period = settings.keeps_whole_profile() ? 0.1 : 1;
-  settings.metrics_period = from_seconds(options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);
-  settings.windows = {from_seconds(options.delay_seconds), from_seconds(options.duration_seconds), options.repeat};
+  settings.metrics_period = from_seconds(
+      options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);
+  settings.windows = {from_seconds(options.delay_seconds), from_seconds(options.duration_seconds),
+                      options.repeat};
   supervise(settings, own_arguments);
 }
 

@@ -13,8 +13,11 @@ std::vector<std::pair<int, int>> parse_ranks(const std::string& list) {
   for (const std::string_view part : split(list, ',')) {
     const std::size_t dash = part.find('-');
     const auto first = parse_integer<int>(trim(part.substr(0, dash)));
-    const auto last = dash == std::string_view::npos ? first : parse_integer<int>(trim(part.substr(dash + 1)));
-    if (!first || !last || *last < *first) throw std::runtime_error(fmt::format("--ranks: {} is not a rank, or a range such as 4-7", part));
+    const auto last =
+        dash == std::string_view::npos ? first : parse_integer<int>(trim(part.substr(dash + 1)));
+    if (!first || !last || *last < *first)
+      throw std::runtime_error(
+          fmt::format("--ranks: {} is not a rank, or a range such as 4-7", part));
     intervals.emplace_back(*first, *last);
   }
   return intervals;
@@ -23,11 +26,14 @@ std::vector<std::pair<int, int>> parse_ranks(const std::string& list) {
 }  // namespace
 
 Selection choose_selection(const Attempts& attempts, const SelectionOptions& options) {
-  if (options.to_seconds <= options.from_seconds) throw std::runtime_error("--to must be later than --from");
+  if (options.to_seconds <= options.from_seconds)
+    throw std::runtime_error("--to must be later than --from");
   const Job* job = attempts.jobs.empty() ? nullptr : attempts.jobs.data();
   // Choosing takes a diagnosis, which is not worth making for a single attempt.
-  if (job != nullptr && (attempts.jobs.size() > 1 || options.attempt > 1)) job = choose_verdict(attempts, options.attempt).job;
-  Selection selection = job != nullptr ? select_job(attempts, *job) : select_run(attempts, options.attempt);
+  if (job != nullptr && (attempts.jobs.size() > 1 || options.attempt > 1))
+    job = choose_verdict(attempts, options.attempt).job;
+  Selection selection =
+      job != nullptr ? select_job(attempts, *job) : select_run(attempts, options.attempt);
   selection.from = std::max(selection.from, from_seconds(options.from_seconds));
   selection.to = std::max(selection.from, std::min(selection.to, from_seconds(options.to_seconds)));
   selection.ranks = parse_ranks(options.ranks);
@@ -35,7 +41,9 @@ Selection choose_selection(const Attempts& attempts, const SelectionOptions& opt
 }
 
 Grouping grouping_named(std::string_view name) {
-  return name == "process" ? Grouping::kProcess : name == "thread" ? Grouping::kThread : Grouping::kNone;
+  return name == "process"  ? Grouping::kProcess
+         : name == "thread" ? Grouping::kThread
+                            : Grouping::kNone;
 }
 
 }  // namespace ringside

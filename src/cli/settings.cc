@@ -26,7 +26,9 @@ CLI::Validator number_between(double least, double most, const char* unit) {
   const auto check = [=](const std::string& text) {
     char* end = nullptr;
     const double value = std::strtod(text.c_str(), &end);
-    return !text.empty() && *end == '\0' && value >= least && value <= most ? "" : fmt::format("{} is not a number of {} from {} to {:g}", text, unit, least, most);
+    return !text.empty() && *end == '\0' && value >= least && value <= most
+               ? ""
+               : fmt::format("{} is not a number of {} from {} to {:g}", text, unit, least, most);
   };
   return {check, ""};
 }
@@ -57,14 +59,16 @@ std::string setting_meant_by(std::string_view key) {
 // Quotes keep a # that would begin a comment.
 std::string_view value_in(std::string_view text) {
   const std::string_view value = trim(text);
-  const std::size_t closing = value.starts_with('"') || value.starts_with('\'') ? value.rfind(value[0]) : 0;
+  const std::size_t closing =
+      value.starts_with('"') || value.starts_with('\'') ? value.rfind(value[0]) : 0;
   const std::string_view after = trim(value.substr(closing + (closing > 0 ? 1 : 0)));
   if (closing > 0 && (after.empty() || after.starts_with('#'))) return value.substr(1, closing - 1);
   return trim(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
 }
 
 // CLI11's own reader splits a value at spaces, and cuts it at a # within quotes.
-std::map<std::string, FileEntry> read_settings_file(const Path& path, const std::vector<std::string>& names) {
+std::map<std::string, FileEntry> read_settings_file(const Path& path,
+                                                    const std::vector<std::string>& names) {
   constexpr std::uintmax_t kLargestFile = 1 << 20;
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   std::error_code read_file_will_say;
@@ -73,8 +77,10 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path, const std:
   }
   const std::optional<std::string> text = read_file(path);
   if (!text) throw_errno("cannot read the settings in " + path.string());
-  if (text->find('\0') != std::string::npos) throw std::runtime_error(path.string() + " is not UTF-8 text");
-  std::istringstream lines(text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  if (text->find('\0') != std::string::npos)
+    throw std::runtime_error(path.string() + " is not UTF-8 text");
+  std::istringstream lines(
+      text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   std::map<std::string, FileEntry> entries;
   int number = 0;
   for (std::string whole; std::getline(lines, whole);) {
@@ -82,10 +88,12 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path, const std:
     const std::string_view line = trim(whole);
     if (line.empty() || line.starts_with('#')) continue;
     const std::size_t equals = line.find('=');
-    if (equals == std::string_view::npos) throw std::runtime_error(place + ": expected NAME = VALUE");
+    if (equals == std::string_view::npos)
+      throw std::runtime_error(place + ": expected NAME = VALUE");
     const std::string name = setting_meant_by(line.substr(0, equals));
     if (std::count(names.begin(), names.end(), name) == 0) {
-      throw std::runtime_error(fmt::format("{}: no setting is called {}{}", place, name, suggestion_for(name, names)));
+      throw std::runtime_error(
+          fmt::format("{}: no setting is called {}{}", place, name, suggestion_for(name, names)));
     }
     entries[name] = {std::string(value_in(line.substr(equals + 1))), place};
   }
@@ -96,7 +104,8 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path, const std:
 Path settings_file(const RunOptions& options) {
   if (!options.config.empty()) return options.config;
   const std::string_view base = variable("XDG_CONFIG_HOME");
-  const Path own = (base.empty() ? Path(variable("HOME")) / ".config" : Path(base)) / "ringside/config";
+  const Path own =
+      (base.empty() ? Path(variable("HOME")) / ".config" : Path(base)) / "ringside/config";
   return own.is_absolute() && access(own.c_str(), F_OK) == 0 ? own : Path();
 }
 
@@ -113,9 +122,12 @@ void give_value(CLI::Option& option, const std::string& value, const std::string
 void warn_of_misspelt_variables(const std::vector<std::string>& known) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
-    if (!upper_case(name).starts_with(kVariablePrefix) || std::count(known.begin(), known.end(), name) > 0) continue;
+    if (!upper_case(name).starts_with(kVariablePrefix) ||
+        std::count(known.begin(), known.end(), name) > 0)
+      continue;
     const std::string suggestion = suggestion_for(name, known);
-    if (!suggestion.empty()) tell_user(fmt::format("{} is no setting, and is ignored{}", name, suggestion));
+    if (!suggestion.empty())
+      tell_user(fmt::format("{} is no setting, and is ignored{}", name, suggestion));
   }
 }
 
@@ -138,47 +150,78 @@ CLI::Validator seconds_from(double least) { return number_between(least, 1e8, "s
 
 void declare_settings(CLI::App& run, RunOptions& options) {
   const char* group = "Recording";
-  const auto flag = [&](const char* name, bool& value, const char* help) { run.add_flag(name, value, help)->group(group); };
-  const auto option = [&](const char* name, auto& value, const char* kind, const std::string& help) {
+  const auto flag = [&](const char* name, bool& value, const char* help) {
+    run.add_flag(name, value, help)->group(group);
+  };
+  const auto option = [&](const char* name, auto& value, const char* kind,
+                          const std::string& help) {
     return run.add_option(name, value, help)->type_name(kind)->group(group);
   };
-  const auto valued = [&](const char* name, auto& value, const char* kind, const CLI::Validator& check, const char* help) {
-    option(name, value, kind, help)->transform(CLI::Validator(check).description(""))->capture_default_str();
+  const auto valued = [&](const char* name, auto& value, const char* kind,
+                          const CLI::Validator& check, const char* help) {
+    option(name, value, kind, help)
+        ->transform(CLI::Validator(check).description(""))
+        ->capture_default_str();
   };
-  const auto list = [&](const char* name, std::vector<std::string>& value, const CLI::Validator& check, const std::string& help) {
-    option(name, value, "LIST", help)->delimiter(',')->allow_extra_args(false)->transform(CLI::Validator(check).description(""));
+  const auto list = [&](const char* name, std::vector<std::string>& value,
+                        const CLI::Validator& check, const std::string& help) {
+    option(name, value, "LIST", help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(CLI::Validator(check).description(""));
   };
   const std::vector<std::string> categories(kCategoryNames.begin(), kCategoryNames.end());
 
   option("-o,--output", options.output, "DIR",
-         "Where to record; a job's agents must share it. %job%, %host%, %rank% and %pid% are filled in. "
+         "Where to record; a job's agents must share it. %job%, %host%, %rank% and %pid% are "
+         "filled in. "
          "Without it: ringside-JOBID, or else ringside-TIME-PID");
-  option("--config", options.config, "FILE", "A file of settings. Without it: ~/.config/ringside/config, if that exists");
+  option("--config", options.config, "FILE",
+         "A file of settings. Without it: ~/.config/ringside/config, if that exists");
   flag("--trace", options.trace, "Keep every call, proxy step and region, not only recent ones");
-  list("--only", options.only, one_of(categories), fmt::format("Record only these categories, of {}", fmt::join(categories, ", ")));
+  list("--only", options.only, one_of(categories),
+       fmt::format("Record only these categories, of {}", fmt::join(categories, ", ")));
   list("--without", options.without, one_of(categories), "Leave out these categories");
   valued("--kernel-events", options.kernel_events, "auto|on|off", one_of({"auto", "on", "off"}),
          "Record when calls start and end on the GPU; auto does so unless /dev/shm is small");
 
   group = "Hangs";
-  valued("--stall-after", options.stall_after_seconds, "SECONDS", seconds_from(0.1), "Give a verdict when calls are outstanding and nothing has moved for this long");
-  valued("--on-stall", options.on_stall, "report|kill", one_of({"report", "kill"}), "Whether to end the job after that verdict");
-  option("--on-verdict", options.on_verdict, "COMMAND", "A shell command to run on a verdict, which it gets as JSON on standard input");
-  option("--py-spy", options.py_spy, "FILE", "The py-spy for a verdict's Python stacks. Without it: the one in PATH, beside ringside, or beside the job's interpreter");
+  valued("--stall-after", options.stall_after_seconds, "SECONDS", seconds_from(0.1),
+         "Give a verdict when calls are outstanding and nothing has moved for this long");
+  valued("--on-stall", options.on_stall, "report|kill", one_of({"report", "kill"}),
+         "Whether to end the job after that verdict");
+  option("--on-verdict", options.on_verdict, "COMMAND",
+         "A shell command to run on a verdict, which it gets as JSON on standard input");
+  option("--py-spy", options.py_spy, "FILE",
+         "The py-spy for a verdict's Python stacks. Without it: the one in PATH, beside ringside, "
+         "or beside the job's interpreter");
 
   group = "Profiling";
   flag("--sample", options.sample, "Sample the stacks of all threads");
-  valued("--sample-rate", options.sample_rate, "HZ", number_between(1, 10'000, "hertz"), "Samples per second of a thread's CPU time");
-  valued("--sample-clock", options.sample_clock, "auto|timer", one_of({"auto", "timer"}), "auto uses perf events where they are permitted; timer never does");
-  list("--counters", options.counters, counter_name(), fmt::format("Count these per thread, of {}, and raw events such as r01c4", fmt::join(counter_names(), ", ")));
-  option("--debug-path", options.debug_path, "DIRS", "Where else to look for debug files, by build id or debug link; colons separate");
-  option("--metrics-period", options.metrics_period_seconds, "SECONDS", "How often to read metrics and counters. Without it: 1, or 0.1 with --trace, --sample or --counters")->check(seconds_from(0.01));
-  valued("--buffer-size", options.buffer_mebibytes, "MIB", number_between(1, 4096, "MiB"), "The most that a process's events may take until the agent has read them");
+  valued("--sample-rate", options.sample_rate, "HZ", number_between(1, 10'000, "hertz"),
+         "Samples per second of a thread's CPU time");
+  valued("--sample-clock", options.sample_clock, "auto|timer", one_of({"auto", "timer"}),
+         "auto uses perf events where they are permitted; timer never does");
+  list("--counters", options.counters, counter_name(),
+       fmt::format("Count these per thread, of {}, and raw events such as r01c4",
+                   fmt::join(counter_names(), ", ")));
+  option("--debug-path", options.debug_path, "DIRS",
+         "Where else to look for debug files, by build id or debug link; colons separate");
+  option("--metrics-period", options.metrics_period_seconds, "SECONDS",
+         "How often to read metrics and counters. Without it: 1, or 0.1 with --trace, --sample or "
+         "--counters")
+      ->check(seconds_from(0.01));
+  valued("--buffer-size", options.buffer_mebibytes, "MIB", number_between(1, 4096, "MiB"),
+         "The most that a process's events may take until the agent has read them");
 
   group = "Time windows";
-  valued("--delay", options.delay_seconds, "SECONDS", seconds_from(0), "Wait this long before each window");
-  option("--duration", options.duration_seconds, "SECONDS", "How long a window lasts. Without it: to the end")->check(seconds_from(0.001));
-  valued("--repeat", options.repeat, "N", number_between(0, 1e9, "windows"), "How many windows there are; 0 for no end");
+  valued("--delay", options.delay_seconds, "SECONDS", seconds_from(0),
+         "Wait this long before each window");
+  option("--duration", options.duration_seconds, "SECONDS",
+         "How long a window lasts. Without it: to the end")
+      ->check(seconds_from(0.001));
+  valued("--repeat", options.repeat, "N", number_between(0, 1e9, "windows"),
+         "How many windows there are; 0 for no end");
 }
 
 void complete_settings(CLI::App& run, const RunOptions& options) {
@@ -192,15 +235,18 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
   warn_of_misspelt_variables(variables);
   const Path file = settings_file(options);
   if (file.empty()) return;
-  for (const auto& [name, entry] : read_settings_file(file, names)) give_value(*run.get_option("--" + name), entry.value, entry.place);
+  for (const auto& [name, entry] : read_settings_file(file, names))
+    give_value(*run.get_option("--" + name), entry.value, entry.place);
 }
 
 std::string settings_reference(CLI::App& run) {
   std::string table = "| Flag | Variable | Default | Meaning |\n|---|---|---|---|\n";
   for (const CLI::Option* option : settings_of(run)) {
     const bool is_flag = option->get_items_expected() == 0;
-    const std::string flag = fmt::format("--{}{}{}", option->get_single_name(), is_flag ? "" : " ", option->get_type_name());
-    table += fmt::format("| `{}` | `{}` | {} | {} |\n", CLI::detail::find_and_replace(flag, "|", "\\|"), variable_for(*option),
+    const std::string flag = fmt::format("--{}{}{}", option->get_single_name(), is_flag ? "" : " ",
+                                         option->get_type_name());
+    table += fmt::format("| `{}` | `{}` | {} | {} |\n",
+                         CLI::detail::find_and_replace(flag, "|", "\\|"), variable_for(*option),
                          is_flag ? "off" : option->get_default_str(), option->get_description());
   }
   return table;

@@ -25,7 +25,8 @@ std::optional<BufferRecord> StreamReader::next(std::uint64_t latest_ticks) {
       word_ = 0;
       continue;
     }
-    BufferRecord record{head, (clock_ & ~buffer::Head::kTickMask) | head.ticks,
+    BufferRecord record{head,
+                        (clock_ & ~buffer::Head::kTickMask) | head.ticks,
                         {reinterpret_cast<const char*>(words + 1), head.payload_size()}};
     if (head.kind != Kind::kClock && record.ticks > latest_ticks) break;
     word_ += head.words();
@@ -44,7 +45,8 @@ std::optional<BufferReader> BufferReader::take_over(const Path& path, std::uint6
   if (memory == MAP_FAILED) return std::nullopt;
   std::shared_ptr<void> mapping(memory, [size](void* mapped) { munmap(mapped, size); });
   auto* header = static_cast<buffer::Header*>(memory);
-  if (shared::load(header->magic) != buffer::kMagic || header->started_ticks > latest_ticks) return std::nullopt;
+  if (shared::load(header->magic) != buffer::kMagic || header->started_ticks > latest_ticks)
+    return std::nullopt;
   const buffer::View view{header, header->blocks};
   if (buffer::file_size(view.blocks) != static_cast<std::size_t>(size)) return std::nullopt;
   unlink(path.c_str());

@@ -53,15 +53,16 @@ class StreamReader {
 
 class BufferReader {
  public:
-  // Nothing while the file is still being made, or if it is later than `latest_ticks`. Once it is mapped, its name is removed, so that it
-  // goes with the last of its users.
+  // Nothing while the file is still being made, or if it is later than `latest_ticks`. Once it is
+  // mapped, its name is removed, so that it goes with the last of its users.
   static std::optional<BufferReader> take_over(const Path& path, std::uint64_t latest_ticks);
 
   const buffer::Header& header() const { return *view_.header; }
   std::vector<StreamReader> new_streams();
 
  private:
-  BufferReader(std::shared_ptr<void> mapping, buffer::View view) : mapping_(std::move(mapping)), view_(view) {}
+  BufferReader(std::shared_ptr<void> mapping, buffer::View view)
+      : mapping_(std::move(mapping)), view_(view) {}
 
   std::shared_ptr<void> mapping_;
   buffer::View view_;

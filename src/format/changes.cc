@@ -51,7 +51,8 @@ void compare(const Table<Row>& before, const Table<Row>& after, BlockChanges& ch
 }
 
 template <class Row>
-void compare(const std::vector<Row>& /*none*/, const std::vector<Row>& rows, BlockChanges& changes) {
+void compare(const std::vector<Row>& /*none*/, const std::vector<Row>& rows,
+             BlockChanges& changes) {
   for (const Row& row : rows) changes.put(row);
 }
 

@@ -1,5 +1,6 @@
-// How a thread hands its perf counters to the agent: one message on a connection of its own, with the
-// descriptors in the order of the settings. The probe uses this, so it needs only the C runtime.
+// How a thread hands its perf counters to the agent: one message on a connection of its own, with
+// the descriptors in the order of the settings. The probe uses this, so it needs only the C
+// runtime.
 #pragma once
 
 #include <sys/socket.h>
@@ -40,12 +41,14 @@ struct CounterMessage {
 
   cmsghdr* rights() const { return static_cast<cmsghdr*>(header.msg_control); }
   std::span<int> descriptors() const {
-    return {reinterpret_cast<int*>(CMSG_DATA(rights())), (rights()->cmsg_len - CMSG_LEN(0)) / sizeof(int)};
+    return {reinterpret_cast<int*>(CMSG_DATA(rights())),
+            (rights()->cmsg_len - CMSG_LEN(0)) / sizeof(int)};
   }
 
   CounterOwner owner;
   iovec data{&owner, sizeof owner};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(ProbeSettings::kMostCounters * sizeof(int))> control{};
+  alignas(
+      cmsghdr) std::array<char, CMSG_SPACE(ProbeSettings::kMostCounters * sizeof(int))> control{};
   msghdr header{};
 };
 

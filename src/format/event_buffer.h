@@ -69,7 +69,8 @@ struct View {
 
   BlockState* states() const { return reinterpret_cast<BlockState*>(header + 1); }
   std::uint64_t* block(std::uint32_t index) const {
-    return reinterpret_cast<std::uint64_t*>(header) + offset_of_blocks(blocks) / 8 + index * kBlockWords;
+    return reinterpret_cast<std::uint64_t*>(header) + offset_of_blocks(blocks) / 8 +
+           index * kBlockWords;
   }
 };
 
@@ -125,7 +126,8 @@ struct Head {
   std::uint64_t ticks = 0;
 
   constexpr std::uint64_t packed() const {
-    return static_cast<std::uint64_t>(kind) | std::uint64_t{detail} << 5 | std::uint64_t{size} << 13 | ticks << 25;
+    return static_cast<std::uint64_t>(kind) | std::uint64_t{detail} << 5 |
+           std::uint64_t{size} << 13 | ticks << 25;
   }
   static constexpr Head unpack(std::uint64_t word) {
     return {static_cast<Kind>(word & 31), static_cast<std::uint8_t>(word >> 5),
@@ -164,7 +166,9 @@ struct ProxyStage {
 // A sample carries only the pieces of stack that differ from what was last sent for their slot.
 inline constexpr std::size_t kStackPieceSize = 512;
 inline constexpr std::size_t kStackSlots = 4096;
-constexpr std::size_t stack_slot(std::uint64_t address) { return address / kStackPieceSize % kStackSlots; }
+constexpr std::size_t stack_slot(std::uint64_t address) {
+  return address / kStackPieceSize % kStackSlots;
+}
 
 struct PythonPlace {
   std::uint64_t key = 0;

@@ -21,7 +21,8 @@ std::vector<std::uint64_t> state_generations(const Path& folder) {
 }
 
 Replay replay_changes(const Path& path, AgentLog& log) {
-  return replay_file(path, [&](std::string_view changes, std::size_t /*size*/) { apply_changes(changes, log); });
+  return replay_file(
+      path, [&](std::string_view changes, std::size_t /*size*/) { apply_changes(changes, log); });
 }
 
 template <class Row>

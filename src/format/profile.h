@@ -22,7 +22,9 @@ struct ProfileStatus {
   Nanoseconds sample_period = 0;
   SampleClock sample_clock = SampleClock::kNone;
 
-  static void columns(auto& row, auto&& each) { each(row.until, row.sample_period, row.sample_clock); }
+  static void columns(auto& row, auto&& each) {
+    each(row.until, row.sample_period, row.sample_clock);
+  }
   bool operator==(const ProfileStatus&) const = default;
 };
 
@@ -41,8 +43,8 @@ struct ProcessRow {
   std::string problem;
 
   static void columns(auto& row, auto&& each) {
-    each(row.id, row.pid, row.parent, row.name, row.launcher_rank, row.started, row.ended, row.lost_events,
-         row.lost_samples, row.problem);
+    each(row.id, row.pid, row.parent, row.name, row.launcher_rank, row.started, row.ended,
+         row.lost_events, row.lost_samples, row.problem);
   }
 };
 
@@ -54,7 +56,9 @@ struct ThreadRow {
   std::string name;
   Nanoseconds ended = 0;
 
-  static void columns(auto& row, auto&& each) { each(row.id, row.process, row.tid, row.name, row.ended); }
+  static void columns(auto& row, auto&& each) {
+    each(row.id, row.process, row.tid, row.name, row.ended);
+  }
 };
 
 // Its id is its place among the file's texts.
@@ -76,7 +80,8 @@ struct PlaceRow {
   std::uint64_t offset = 0;
 
   static void columns(auto& row, auto&& each) {
-    each(row.id, row.language, row.function, row.file, row.line, row.module, row.build_id, row.offset);
+    each(row.id, row.language, row.function, row.file, row.line, row.module, row.build_id,
+         row.offset);
   }
 };
 
@@ -138,7 +143,8 @@ struct SampleRow {
   Nanoseconds cpu_time = 0;
 
   static void columns(auto& row, auto&& each) {
-    each(row.thread, row.time, row.weight, row.stack, row.count, row.is_blocked, row.is_whole, row.cpu_time);
+    each(row.thread, row.time, row.weight, row.stack, row.count, row.is_blocked, row.is_whole,
+         row.cpu_time);
   }
 };
 
@@ -168,7 +174,8 @@ struct PointRow {
   Flag is_programs = 0;
 
   static void columns(auto& row, auto&& each) {
-    each(row.process, row.thread, row.name, row.unit, row.is_total, row.time, row.value, row.is_programs);
+    each(row.process, row.thread, row.name, row.unit, row.is_total, row.time, row.value,
+         row.is_programs);
   }
 };
 

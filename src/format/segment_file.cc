@@ -17,7 +17,8 @@ std::string Replay::describe_problem(const Path& file) const {
   return fmt::format("{} cannot be read{}: {}", name, segments > 0 ? " to its end" : "", damage);
 }
 
-Replay replay_file(const Path& path, const std::function<void(std::string_view, std::size_t)>& visit) {
+Replay replay_file(const Path& path,
+                   const std::function<void(std::string_view, std::size_t)>& visit) {
   constexpr std::size_t kReadSize = std::size_t{256} * 1024;
   Replay replay;
   try {
@@ -35,7 +36,8 @@ Replay replay_file(const Path& path, const std::function<void(std::string_view, 
       bytes.resize(kept + size);
       left = size > 0 ? left - size : 0;
       std::string_view rest = bytes;
-      for (std::size_t before = rest.size(); const std::optional<std::string> content = take_segment(rest); before = rest.size()) {
+      for (std::size_t before = rest.size();
+           const std::optional<std::string> content = take_segment(rest); before = rest.size()) {
         visit(*content, before - rest.size());
         ++replay.segments;
       }
@@ -64,7 +66,8 @@ std::vector<std::uint64_t> numbered_files(const Path& folder, std::string_view p
   std::vector<std::uint64_t> numbers;
   for (const std::string_view name : list_directory(folder)) {
     if (!name.starts_with(prefix)) continue;
-    if (const auto number = parse_integer<std::uint64_t>(name.substr(prefix.size()))) numbers.push_back(*number);
+    if (const auto number = parse_integer<std::uint64_t>(name.substr(prefix.size())))
+      numbers.push_back(*number);
   }
   std::sort(numbers.begin(), numbers.end());
   return numbers;

@@ -18,9 +18,10 @@ struct Replay {
   std::string describe_problem(const Path& file) const;
 };
 
-// Calls `visit(content, size in the file)` for each segment up to the first damaged one, holding one
-// at a time. `visit` may throw DamagedData too. Throws NewerFormat.
-Replay replay_file(const Path& path, const std::function<void(std::string_view, std::size_t)>& visit);
+// Calls `visit(content, size in the file)` for each segment up to the first damaged one, holding
+// one at a time. `visit` may throw DamagedData too. Throws NewerFormat.
+Replay replay_file(const Path& path,
+                   const std::function<void(std::string_view, std::size_t)>& visit);
 
 // Creates the file if need be. Throws std::system_error, having left the file as it was.
 void append_segment(const Path& path, std::string_view content);

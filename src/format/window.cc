@@ -85,7 +85,8 @@ Nanoseconds end_of(const CallRecord& call) {
 
 bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
   const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
-  const bool on_gpu = call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
+  const bool on_gpu =
+      call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
   return in_library || on_gpu || call.proxies_finished < call.proxies_queued;
 }
 

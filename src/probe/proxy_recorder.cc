@@ -214,7 +214,8 @@ void ProxyRecorder::reach_stage(Handle step, StepStage stage, std::uint64_t byte
     shared::store(slot.counters.filled, reached);
   }
   if (tracer_ != nullptr) {
-    tracer_({hash_pair(serial, reached), shared::load(slot.peer), shared::load(slot.channel), is_send, static_cast<std::uint16_t>(stage)});
+    tracer_({hash_pair(serial, reached), shared::load(slot.peer), shared::load(slot.channel),
+             is_send, static_cast<std::uint16_t>(stage)});
   }
   shared::store(counter, reached);
   shared::store(slot.moved, now);

@@ -1,5 +1,6 @@
 // Records the progress of proxy operations, as counters updated in place. Nothing here locks,
-// allocates or makes a system call, unless steps are traced. Each operation is driven by one thread.
+// allocates or makes a system call, unless steps are traced. Each operation is driven by one
+// thread.
 #pragma once
 
 #include "probe/ring_writer.h"
@@ -49,7 +50,8 @@ class ProxyRecorder {
   std::uint64_t claim_serial();
 
   const RingWriter& writer_;
-  StepTracer tracer_ = ringside_internal_step_tracer != nullptr ? ringside_internal_step_tracer() : nullptr;
+  StepTracer tracer_ =
+      ringside_internal_step_tracer != nullptr ? ringside_internal_step_tracer() : nullptr;
 };
 
 }  // namespace ringside::probe

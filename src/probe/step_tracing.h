@@ -10,4 +10,5 @@ using StepTracer = void (*)(const buffer::ProxyStage& stage);
 }  // namespace ringside::probe
 
 // The host probe defines it. It returns null unless steps are wanted.
-extern "C" [[gnu::weak, gnu::visibility("default")]] ringside::probe::StepTracer ringside_internal_step_tracer();
+extern "C" [[gnu::weak, gnu::visibility("default")]] ringside::probe::StepTracer
+ringside_internal_step_tracer();

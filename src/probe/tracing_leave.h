@@ -34,8 +34,7 @@ inline void permit_tracing_by_agent(const char* ring_directory, bool and_all_oth
   char* rest = nullptr;
   const std::uint64_t agent = std::strtoull(text.data(), &rest, 10);
   if (std::strtoull(rest, nullptr, 10) != pid_namespace()) return;
-  prctl(PR_SET_PTRACER, and_all_others ? PR_SET_PTRACER_ANY : agent, 0, 0,
-        0);
+  prctl(PR_SET_PTRACER, and_all_others ? PR_SET_PTRACER_ANY : agent, 0, 0, 0);
 }
 
 }  // namespace ringside::probe

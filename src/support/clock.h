@@ -35,7 +35,9 @@ inline void sleep_for(Nanoseconds duration) {
   nanosleep(&time, nullptr);
 }
 
-inline Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
+inline Nanoseconds from_seconds(double seconds) {
+  return static_cast<Nanoseconds>(seconds * kSecond);
+}
 inline double to_seconds(Nanoseconds duration) { return static_cast<double>(duration) / kSecond; }
 
 }  // namespace ringside

@@ -48,7 +48,8 @@ inline int launcher_rank() {
     const char* text = variable(key.data()).data();
     char* end = nullptr;
     const long rank = std::strtol(text, &end, 10);
-    if (end != text && *end == '\0' && rank >= 0 && rank < kMostRanks) return static_cast<int>(rank);
+    if (end != text && *end == '\0' && rank >= 0 && rank < kMostRanks)
+      return static_cast<int>(rank);
   }
   return -1;
 }

@@ -34,7 +34,8 @@ class TextInterner {
 class PairInterner {
  public:
   Interned intern(std::uint64_t first, std::uint64_t second) {
-    const auto [entry, is_new] = ids_.try_emplace({first, second}, static_cast<std::uint32_t>(ids_.size() + 1));
+    const auto [entry, is_new] =
+        ids_.try_emplace({first, second}, static_cast<std::uint32_t>(ids_.size() + 1));
     return {entry->second, is_new};
   }
 
@@ -43,7 +44,9 @@ class PairInterner {
  private:
   using Pair = std::pair<std::uint64_t, std::uint64_t>;
   struct Hash {
-    std::size_t operator()(const Pair& pair) const noexcept { return hash_pair(pair.first, pair.second); }
+    std::size_t operator()(const Pair& pair) const noexcept {
+      return hash_pair(pair.first, pair.second);
+    }
   };
 
   std::unordered_map<Pair, std::uint32_t, Hash> ids_;

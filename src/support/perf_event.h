@@ -34,7 +34,8 @@ inline Descriptor open_perf_event(const PerfEvent& event, std::uint64_t period =
   attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
   attributes.exclude_kernel = 1;
   attributes.exclude_hv = 1;
-  return Descriptor(static_cast<int>(syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  return Descriptor(
+      static_cast<int>(syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC)));
 }
 
 }  // namespace ringside

@@ -27,8 +27,9 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const user_regs
 inline std::uint64_t program_counter(const user_regs_struct& registers) { return registers.rip; }
 
 inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_t& context) {
-  constexpr std::array kOrder = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
-                                 REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+  constexpr std::array kOrder = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                 REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                 REG_R12, REG_R13, REG_R14, REG_R15};
   std::array<std::uint64_t, kRegisterCount> values{};
   for (int number = 0; number < kRegisterCount; ++number) {
     values[number] = context.uc_mcontext.gregs[kOrder[number]];

@@ -48,8 +48,12 @@ std::optional<ProcessStatus> read_process_status(pid_t pid) {
   const auto field = [&](std::size_t number) {
     return number - 3 < fields.size() ? fields[number - 3] : std::string_view();
   };
-  const auto amount = [&](std::size_t number) { return parse_integer<std::uint64_t>(field(number)).value_or(0); };
-  const auto seconds = [&](std::size_t number) { return static_cast<double>(amount(number)) / static_cast<double>(sysconf(_SC_CLK_TCK)); };
+  const auto amount = [&](std::size_t number) {
+    return parse_integer<std::uint64_t>(field(number)).value_or(0);
+  };
+  const auto seconds = [&](std::size_t number) {
+    return static_cast<double>(amount(number)) / static_cast<double>(sysconf(_SC_CLK_TCK));
+  };
   return ProcessStatus{
       .name = line.substr(name_begin + 1, name_end - name_begin - 1),
       .parent = parse_integer<pid_t>(field(4)).value_or(0),

@@ -31,9 +31,11 @@ struct Frame {
   // It was called from C, so it is the outermost of one call of the interpreter's loop.
   bool is_entry = false;
 
-  // Equal for frames at the same place, apart from the low bit, which marks an entry. Addresses are reused, but hardly all of these at once.
+  // Equal for frames at the same place, apart from the low bit, which marks an entry. Addresses are
+  // reused, but hardly all of these at once.
   std::uint64_t key() const {
-    const std::uint64_t place = static_cast<std::uint64_t>(first_line) << 32 | static_cast<std::uint32_t>(instruction);
+    const std::uint64_t place =
+        static_cast<std::uint64_t>(first_line) << 32 | static_cast<std::uint32_t>(instruction);
     return hash_pair(hash_pair(name, file), hash_pair(line_table, place)) << 1 | (is_entry ? 1 : 0);
   }
 };
@@ -51,7 +53,8 @@ class Reader {
     Frame pending;
     for (int depth = 0; address != 0 && depth < kDeepestStack; ++depth) {
       constexpr std::uint8_t kFirstMarkerOwner = 3;
-      if (layout_.minor_version >= 12 && get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
+      if (layout_.minor_version >= 12 &&
+          get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
         pending.is_entry = true;
       } else {
         if (pending.name != 0) visit(pending);
@@ -97,7 +100,8 @@ class Reader {
       covered += next_byte();
       const auto change = static_cast<std::int8_t>(next_byte());
       // In 3.10 an entry describes the bytes that it covers, and before that those which follow.
-      const bool applies = layout_.minor_version == 10 ? change != -128 : covered <= frame.instruction;
+      const bool applies =
+          layout_.minor_version == 10 ? change != -128 : covered <= frame.instruction;
       if (applies) line += change;
     }
     return static_cast<int>(line);
@@ -122,8 +126,10 @@ class Reader {
     const std::uint64_t interpreter = word(runtime + offset(layout_.interpreters) + 8);
     std::uint64_t state = interpreter != 0 ? word(interpreter + offset(layout_.threads)) : 0;
     for (int seen = 0; state != 0 && seen < kMostThreads; ++seen) {
-      std::uint64_t frame = word(state + layout_.thread_id) == thread ? word(state + layout_.frame) : 0;
-      if (frame != 0 && layout_.frame_in_c_frame >= 0) frame = word(frame + layout_.frame_in_c_frame);
+      std::uint64_t frame =
+          word(state + layout_.thread_id) == thread ? word(state + layout_.frame) : 0;
+      if (frame != 0 && layout_.frame_in_c_frame >= 0)
+        frame = word(frame + layout_.frame_in_c_frame);
       // A state that is being made for a new thread still has its creator's id, and no frame.
       if (frame != 0) return frame;
       state = word(state + layout_.next_thread);
@@ -137,13 +143,15 @@ class Reader {
     const int version = layout_.minor_version;
     const std::uint64_t instruction =
         version >= 11 ? word(address + layout_.instruction) - (code + layout_.bytecode)
-                      : get<std::int32_t>(address + layout_.instruction) * std::int64_t{version == 10 ? 2 : 1};
+                      : get<std::int32_t>(address + layout_.instruction) *
+                            std::int64_t{version == 10 ? 2 : 1};
     return {.name = word(code + layout_.name),
             .file = word(code + layout_.file),
             .line_table = word(code + layout_.line_table),
             .first_line = get<std::int32_t>(code + layout_.first_line),
             .instruction = static_cast<std::int32_t>(instruction),
-            .is_entry = version < 11 || (version == 11 && get<std::uint8_t>(address + layout_.entry) != 0)};
+            .is_entry =
+                version < 11 || (version == 11 && get<std::uint8_t>(address + layout_.entry) != 0)};
   }
 
   std::uint8_t next_byte() { return get<std::uint8_t>(next_++); }

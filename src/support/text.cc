@@ -1,8 +1,8 @@
 #include "support/text.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 #include <sys/wait.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -33,13 +33,17 @@ std::string signal_name(int number) {
 
 // Levenshtein's, in which swapping two neighbours also counts as one.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::vector<std::size_t>> cost(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
+  std::vector<std::vector<std::size_t>> cost(from.size() + 1,
+                                             std::vector<std::size_t>(to.size() + 1));
   for (std::size_t row = 0; row <= from.size(); ++row) {
     for (std::size_t column = 0; column <= to.size(); ++column) {
       std::size_t& here = cost[row][column] = row + column;
       if (row == 0 || column == 0) continue;
-      here = std::min({cost[row - 1][column] + 1, cost[row][column - 1] + 1, cost[row - 1][column - 1] + (from[row - 1] != to[column - 1] ? 1 : 0)});
-      if (row > 1 && column > 1 && from[row - 1] == to[column - 2] && from[row - 2] == to[column - 1]) here = std::min(here, cost[row - 2][column - 2] + 1);
+      here = std::min({cost[row - 1][column] + 1, cost[row][column - 1] + 1,
+                       cost[row - 1][column - 1] + (from[row - 1] != to[column - 1] ? 1 : 0)});
+      if (row > 1 && column > 1 && from[row - 1] == to[column - 2] &&
+          from[row - 2] == to[column - 1])
+        here = std::min(here, cost[row - 2][column - 2] + 1);
     }
   }
   return cost.back().back();
@@ -104,7 +108,8 @@ std::string printable(std::string_view text) {
 }
 
 std::string valid_utf8(std::string text) {
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) return text;
+  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; }))
+    return text;
   using Json = nlohmann::json;
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }

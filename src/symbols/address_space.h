@@ -23,7 +23,9 @@ struct CodeAddress {
   Module* module = nullptr;
   std::uint64_t address = 0;
 
-  const Module::Symbol* symbol() const { return module != nullptr ? module->find_symbol(address) : nullptr; }
+  const Module::Symbol* symbol() const {
+    return module != nullptr ? module->find_symbol(address) : nullptr;
+  }
 };
 
 // The code that a process had mapped at one moment.

@@ -14,9 +14,11 @@ namespace {
 
 // libdw looks in each of these directories by build id, and by the name in a debug link.
 const Dwfl_Callbacks* search_for_debug_files() {
-  static std::string directories = fmt::format(":.debug:/usr/lib/debug:{}", variable(kDebugPathVariable));
+  static std::string directories =
+      fmt::format(":.debug:/usr/lib/debug:{}", variable(kDebugPathVariable));
   static char* list = directories.data();
-  static const Dwfl_Callbacks callbacks = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo, nullptr, &list};
+  static const Dwfl_Callbacks callbacks = {dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
+                                           nullptr, &list};
   return &callbacks;
 }
 
@@ -26,7 +28,8 @@ Module::Module(std::shared_ptr<const ModuleFile> file)
     : file_(std::move(file)), dwfl_(dwfl_begin(search_for_debug_files()), dwfl_end) {
   const int descriptor = dwfl_ ? fcntl(file_->descriptor.get(), F_DUPFD_CLOEXEC, 0) : -1;
   if (descriptor < 0) return;
-  module_ = dwfl_report_elf(dwfl_.get(), file_->path.c_str(), file_->path.c_str(), descriptor, 0, true);
+  module_ =
+      dwfl_report_elf(dwfl_.get(), file_->path.c_str(), file_->path.c_str(), descriptor, 0, true);
   dwfl_report_end(dwfl_.get(), nullptr, nullptr);
   if (module_ == nullptr) {
     close(descriptor);
@@ -36,7 +39,8 @@ Module::Module(std::shared_ptr<const ModuleFile> file)
   Elf* elf = dwfl_module_getelf(module_, &bias);
   GElf_Phdr header;
   for (int index = 0; gelf_getphdr(elf, index, &header) != nullptr; ++index) {
-    if (header.p_type == PT_LOAD) segments_.push_back({header.p_offset, header.p_filesz, header.p_vaddr + bias});
+    if (header.p_type == PT_LOAD)
+      segments_.push_back({header.p_offset, header.p_filesz, header.p_vaddr + bias});
   }
 }
 
@@ -49,7 +53,8 @@ std::string Module::build_id() const {
 
 std::uint64_t Module::address_at(std::uint64_t file_offset) const {
   for (const Segment& segment : segments_) {
-    if (file_offset - segment.file_offset < segment.size) return segment.address + file_offset - segment.file_offset;
+    if (file_offset - segment.file_offset < segment.size)
+      return segment.address + file_offset - segment.file_offset;
   }
   return file_offset;
 }
@@ -59,7 +64,8 @@ void Module::load_symbols() {
   for (int index = 0, count = dwfl_module_getsymtab(module_); index < count; ++index) {
     GElf_Sym symbol;
     GElf_Addr start = 0;
-    const char* name = dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
+    const char* name =
+        dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
     if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0) {
       symbols.push_back({start, symbol.st_size, name});
     }
@@ -73,8 +79,9 @@ void Module::load_symbols() {
 
 const Module::Symbol* Module::find_symbol(std::uint64_t address) {
   if (!symbols_) load_symbols();
-  const auto after = std::partition_point(symbols_->begin(), symbols_->end(),
-                                          [&](const Symbol& symbol) { return symbol.start <= address; });
+  const auto after =
+      std::partition_point(symbols_->begin(), symbols_->end(),
+                           [&](const Symbol& symbol) { return symbol.start <= address; });
   if (after == symbols_->begin()) return nullptr;
   const Symbol& symbol = *(after - 1);
   return address - symbol.start < symbol.size ? &symbol : nullptr;
@@ -95,7 +102,8 @@ const UnwindRule* Module::find_rule(std::uint64_t address) {
 std::vector<SourceLocation> Module::describe(std::uint64_t address) {
   SourceLocation location;
   location.module = file_->path;
-  location.offset = address - (segments_.empty() ? 0 : segments_[0].address - segments_[0].file_offset);
+  location.offset =
+      address - (segments_.empty() ? 0 : segments_[0].address - segments_[0].file_offset);
   if (module_ == nullptr) return {location};
   if (const Symbol* symbol = find_symbol(address)) location.function = readable_name(symbol->name);
   return add_sources(module_, address, location);

@@ -11,7 +11,8 @@ namespace ringside {
 class ProcessMemory {
  public:
   // Throws std::system_error if we may not read it.
-  explicit ProcessMemory(pid_t pid) : file_(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)) {
+  explicit ProcessMemory(pid_t pid)
+      : file_(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)) {
     if (!file_) throw_errno("cannot read its memory");
   }
 

@@ -21,7 +21,9 @@ struct SourceLocation {
 // Demangled, and without parameters.
 std::string readable_name(const char* symbol);
 
-// Innermost first: more than one where functions were inlined into `outer`, which was really called.
-std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address, const SourceLocation& outer);
+// Innermost first: more than one where functions were inlined into `outer`, which was really
+// called.
+std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,
+                                        const SourceLocation& outer);
 
 }  // namespace ringside

@@ -16,7 +16,8 @@ Expression copy_expression(const Dwarf_Op* operations, std::size_t count) {
   Expression expression;
   for (const Dwarf_Op* each = operations; each != operations + count; ++each) {
     if (each->atom >= DW_OP_breg0 && each->atom <= DW_OP_breg31) {
-      expression.push_back({DW_OP_bregx, static_cast<std::uint64_t>(each->atom - DW_OP_breg0), each->number});
+      expression.push_back(
+          {DW_OP_bregx, static_cast<std::uint64_t>(each->atom - DW_OP_breg0), each->number});
     } else if (each->atom >= DW_OP_lit0 && each->atom <= DW_OP_lit31) {
       expression.push_back({DW_OP_constu, static_cast<std::uint64_t>(each->atom - DW_OP_lit0)});
     } else if (each->atom >= DW_OP_const1u && each->atom <= DW_OP_consts) {
@@ -60,7 +61,8 @@ std::optional<std::uint64_t> combine(std::uint8_t code, std::uint64_t left, std:
 
 // It knows the operations that compilers and the C library use in unwind tables.
 std::optional<std::uint64_t> evaluate(const Expression& expression, const Registers& registers,
-                                      std::uint64_t program_counter, std::uint64_t frame_address, const ReadWord& read) {
+                                      std::uint64_t program_counter, std::uint64_t frame_address,
+                                      const ReadWord& read) {
   std::array<std::uint64_t, 8> stack{};
   std::size_t size = 0;
   for (const auto& [code, first, second] : expression) {
@@ -103,12 +105,15 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
   rule.return_address_ = value_in_caller(found, return_register);
   const auto& preserved = processor::kPreservedRegisters;
   for (int number = 0; number < processor::kRegisterCount; ++number) {
-    if (!rule.is_signal_frame_ && std::count(preserved.begin(), preserved.end(), number) == 0) continue;
+    if (!rule.is_signal_frame_ && std::count(preserved.begin(), preserved.end(), number) == 0)
+      continue;
     // libdw's defaults call some preserved registers undefined, so those too are left as they are.
     Expression saved = value_in_caller(found, number);
-    const bool is_unchanged = saved.size() == 1 && saved[0].code == DW_OP_bregx && saved[0].second == 0 &&
+    const bool is_unchanged = saved.size() == 1 && saved[0].code == DW_OP_bregx &&
+                              saved[0].second == 0 &&
                               saved[0].first == static_cast<std::uint64_t>(number);
-    if (!saved.empty() && !is_unchanged) rule.saved_registers_.emplace_back(number, std::move(saved));
+    if (!saved.empty() && !is_unchanged)
+      rule.saved_registers_.emplace_back(number, std::move(saved));
   }
   return rule;
 }
@@ -118,13 +123,15 @@ const UnwindRule& UnwindRule::by_frame_pointer() {
     UnwindRule made;
     made.frame_address_ = {{DW_OP_bregx, processor::kFramePointer, 16}};
     made.return_address_ = {{DW_OP_bregx, processor::kFramePointer, 8}, {DW_OP_deref}};
-    made.saved_registers_ = {{processor::kFramePointer, {{DW_OP_bregx, processor::kFramePointer}, {DW_OP_deref}}}};
+    made.saved_registers_ = {
+        {processor::kFramePointer, {{DW_OP_bregx, processor::kFramePointer}, {DW_OP_deref}}}};
     return made;
   }();
   return rule;
 }
 
-std::optional<std::uint64_t> UnwindRule::apply(Registers& registers, std::uint64_t program_counter, const ReadWord& read) const {
+std::optional<std::uint64_t> UnwindRule::apply(Registers& registers, std::uint64_t program_counter,
+                                               const ReadWord& read) const {
   const auto frame_address = evaluate(frame_address_, registers, program_counter, 0, read);
   if (!frame_address) return std::nullopt;
   const Registers callee = registers;

@@ -30,7 +30,8 @@ class UnwindRule {
   bool is_signal_frame() const { return is_signal_frame_; }
 
   // Makes the registers the caller's, and returns the return address.
-  std::optional<std::uint64_t> apply(Registers& registers, std::uint64_t program_counter, const ReadWord& read) const;
+  std::optional<std::uint64_t> apply(Registers& registers, std::uint64_t program_counter,
+                                     const ReadWord& read) const;
 
   struct Operation {
     std::uint8_t code = 0;

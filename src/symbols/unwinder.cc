@@ -15,44 +15,54 @@ struct Walk {
 
   void go_on(AddressSpace& space, const ReadWord& read) {
     while (stack.frames.size() < kMostFrames) {
-      const std::optional<CodeAddress> code = space.find(frame.program_counter - (is_running ? 0 : 1));
+      const std::optional<CodeAddress> code =
+          space.find(frame.program_counter - (is_running ? 0 : 1));
       stack.left_known_code = !code;
       if (!code) return;
       stack.frames.push_back(*code);
-      const UnwindRule* listed = code->module != nullptr ? code->module->find_rule(code->address) : nullptr;
+      const UnwindRule* listed =
+          code->module != nullptr ? code->module->find_rule(code->address) : nullptr;
       const UnwindRule& rule = listed != nullptr ? *listed : UnwindRule::by_frame_pointer();
       const std::optional<std::uint64_t> below = frame.registers[processor::kStackPointer];
       Registers caller = frame.registers;
       const std::optional<std::uint64_t> address = rule.apply(caller, frame.program_counter, read);
       stack.is_whole = rule.is_outermost() || (listed != nullptr && address == 0);
       // Only a signal's frame leads to another stack.
-      if (stack.is_whole || !address || (caller[processor::kStackPointer] < below && !rule.is_signal_frame())) return;
+      if (stack.is_whole || !address ||
+          (caller[processor::kStackPointer] < below && !rule.is_signal_frame()))
+        return;
       frame = {processor::plain_return_address(*address), caller};
       is_running = rule.is_signal_frame();
     }
   }
 };
 
-bool could_call(std::uint64_t return_address, const CodeAddress& callee, AddressSpace& space, const ReadWord& read) {
-  const auto target = processor::direct_call_target(return_address, read(return_address - kWord).value_or(0));
+bool could_call(std::uint64_t return_address, const CodeAddress& callee, AddressSpace& space,
+                const ReadWord& read) {
+  const auto target =
+      processor::direct_call_target(return_address, read(return_address - kWord).value_or(0));
   const std::optional<CodeAddress> called = target ? space.find(*target) : std::nullopt;
   const Module::Symbol* function = called ? called->symbol() : nullptr;
   // A call through a pointer or a linkage stub could go anywhere.
   return function == nullptr || function->start != called->address || function == callee.symbol();
 }
 
-// A function needs its frame pointer, which points at a saved one followed by a return address. Take
-// the nearest such pair from which the walk is consistent and reaches the thread's start.
-std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace& space, const ReadWord& read) {
+// A function needs its frame pointer, which points at a saved one followed by a return address.
+// Take the nearest such pair from which the walk is consistent and reaches the thread's start.
+std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace& space,
+                                               const ReadWord& read) {
   constexpr int kMostGuesses = 64;
   constexpr std::uint64_t kLargestFrame = std::uint64_t{128} * 1024;
   const std::uint64_t top = stopped.frame.registers[processor::kStackPointer].value_or(0);
   int guesses = 0;
-  for (std::uint64_t pointer = top; pointer - top < kLargestFrame && guesses < kMostGuesses; pointer += kWord) {
+  for (std::uint64_t pointer = top; pointer - top < kLargestFrame && guesses < kMostGuesses;
+       pointer += kWord) {
     const std::optional<std::uint64_t> word = read(pointer + kWord);
     if (!word) break;
     const std::uint64_t return_address = processor::plain_return_address(*word);
-    if (!space.find(return_address) || !could_call(return_address, stopped.stack.frames.back(), space, read)) continue;
+    if (!space.find(return_address) ||
+        !could_call(return_address, stopped.stack.frames.back(), space, read))
+      continue;
     ++guesses;
     Walk guess = stopped;
     guess.stack.frames.pop_back();
@@ -68,7 +78,9 @@ std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace
 NativeStack unwind(const ThreadState& thread, AddressSpace& space, const ReadWord& read) {
   Walk walk{thread, true, {}};
   walk.go_on(space, read);
-  if (walk.stack.is_whole || walk.stack.left_known_code || walk.frame.registers[processor::kFramePointer]) return std::move(walk.stack);
+  if (walk.stack.is_whole || walk.stack.left_known_code ||
+      walk.frame.registers[processor::kFramePointer])
+    return std::move(walk.stack);
   return guess_frame_pointer(walk, space, read).value_or(walk.stack);
 }
 

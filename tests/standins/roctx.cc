@@ -1,5 +1,5 @@
-// Stands in for a ROCTx library, with IS_LIBRARY, or else for a Python extension that is linked with
-// one. Levels and ids are as AMD's libraries give them.
+// Stands in for a ROCTx library, with IS_LIBRARY, or else for a Python extension that is linked
+// with one. Levels and ids are as AMD's libraries give them.
 #include <cstdint>
 #include <cstdio>
 #include <thread>
@@ -25,7 +25,9 @@ void roctxMarkA(const char* message) { std::printf("the library saw %s\n", messa
 int roctxRangePushA(const char* /*message*/) { return level++; }
 int roctxRangePop() { return level > 0 ? --level : -1; }
 std::uint64_t roctxRangeStartA(const char* /*message*/) { return ++last_id; }
-void roctxRangeStop(std::uint64_t id) { std::printf("the library stopped %d\n", static_cast<int>(id)); }
+void roctxRangeStop(std::uint64_t id) {
+  std::printf("the library stopped %d\n", static_cast<int>(id));
+}
 
 #else
 

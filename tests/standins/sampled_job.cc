@@ -87,7 +87,8 @@ void shares() {
     work::wait_for_nothing(300);
   });
   thrd_t other{};
-  thrd_create(&other, [](void* /*none*/) { return work::Solver<100>::run(), 0; }, nullptr);
+  thrd_create(
+      &other, [](void* /*none*/) { return work::Solver<100>::run(), 0; }, nullptr);
   work::Solver<400>::run();
   work::nap(400 * kMillisecond);
   work::copy_in_kernel(400 * kMillisecond);
@@ -95,7 +96,8 @@ void shares() {
 }
 
 void libraries() {
-  for (std::size_t index = 1; index < arguments.size(); ++index) call_library(arguments[index], 200 * kMillisecond);
+  for (std::size_t index = 1; index < arguments.size(); ++index)
+    call_library(arguments[index], 200 * kMillisecond);
 }
 
 void odd_stacks() {
@@ -104,7 +106,8 @@ void odd_stacks() {
   std::raise(SIGUSR1);
   // Right above the fiber's stack there is nothing to read.
   constexpr std::size_t kSize = 1 << 16;
-  char* memory = static_cast<char*>(mmap(nullptr, 2 * kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* memory =
+      static_cast<char*>(mmap(nullptr, 2 * kSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(memory, kSize, PROT_READ | PROT_WRITE);
   ucontext_t outside;
   ucontext_t fiber;
@@ -156,8 +159,7 @@ void loader() {
       repeat([] { call_library(arguments[1], 1000); }),
       repeat([] { call_library(arguments[2], 1000); }),
       repeat([] { std::vector<std::string>(100, std::string(1000, 'x')).clear(); }),
-      repeat([] { std::jthread([] { burn(100'000); }).join(); }),
-      repeat([] {
+      repeat([] { std::jthread([] { burn(100'000); }).join(); }), repeat([] {
         try {
           throw std::bad_alloc();
         } catch (const std::bad_alloc&) {
@@ -183,7 +185,8 @@ void signals() {
   burn(100 * kMillisecond);
   std::raise(SIGURG);
   sigaction(SIGURG, nullptr, &action);
-  std::printf("profiling %d, urgent %d, own %d\n", received[SIGPROF].load(), received[SIGURG].load(), static_cast<int>(action.sa_handler == count));
+  std::printf("profiling %d, urgent %d, own %d\n", received[SIGPROF].load(),
+              received[SIGURG].load(), static_cast<int>(action.sa_handler == count));
 
   sigset_t urgent;
   sigset_t seen;
@@ -204,7 +207,8 @@ void touch_pages() {
   const auto touch = [](const char* name, std::size_t pages) {
     pthread_setname_np(pthread_self(), name);
     const std::size_t size = pages * getpagesize();
-    auto* memory = static_cast<volatile char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    auto* memory = static_cast<volatile char*>(
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     madvise(const_cast<char*>(memory), size, MADV_NOHUGEPAGE);
     for (std::size_t at = 0; at < size; at += getpagesize()) memory[at] = 1;
     burn(static_cast<Nanoseconds>(pages) * 50'000);
@@ -217,7 +221,10 @@ void touch_pages() {
 
 int main(int count, char** words) {
   arguments = {words + 1, words + count};
-  const std::map<std::string, void (*)()> modes = {{"shares", shares}, {"libraries", libraries}, {"odd-stacks", odd_stacks},
-      {"system-calls", system_calls}, {"loader", loader}, {"signals", signals}, {"touch-pages", touch_pages}};
+  const std::map<std::string, void (*)()> modes = {
+      {"shares", shares},          {"libraries", libraries},
+      {"odd-stacks", odd_stacks},  {"system-calls", system_calls},
+      {"loader", loader},          {"signals", signals},
+      {"touch-pages", touch_pages}};
   modes.at(arguments.at(0))();
 }

@@ -21,7 +21,9 @@ LIBRARIES = [BUILD / f"lib/libstandin-{name}.so" for name in ("first", "second")
 def marking_job(bench, source, python=sys.executable):
     """A command that runs Python with the names of `marking` at hand, from the file's line 2."""
     path = bench.directory / f"marking{len(list(bench.directory.glob('marking*.py')))}.py"
-    path.write_text("import os, sys, threading, time; from marking import *" + textwrap.dedent(source))
+    path.write_text(
+        "import os, sys, threading, time; from marking import *" + textwrap.dedent(source)
+    )
     return [python, path]
 
 
@@ -93,13 +95,25 @@ class Trace:
                 self.add_event(packet.timestamp, packet.track_event)
         assert not any(self.open.values()), "some slices never end"
         for kind, key in (("process", "pid"), ("thread", "tid")):
-            ids = [getattr(getattr(each, kind), key) for each in self.tracks.values() if each.HasField(kind)]
+            ids = [
+                getattr(getattr(each, kind), key)
+                for each in self.tracks.values()
+                if each.HasField(kind)
+            ]
             assert len(ids) == len(set(ids))
 
     def add_sample(self, sample):
-        frames = [self.interned["frames"][id] for id in self.interned["callstacks"][sample.callstack_iid].frame_ids]
+        frames = [
+            self.interned["frames"][id]
+            for id in self.interned["callstacks"][sample.callstack_iid].frame_ids
+        ]
         assert all(frame.mapping_id in self.interned["mappings"] for frame in frames)
-        self.samples.append([self.interned["function_names"][frame.function_name_id].str.decode() for frame in frames])
+        self.samples.append(
+            [
+                self.interned["function_names"][frame.function_name_id].str.decode()
+                for frame in frames
+            ]
+        )
 
     def add_event(self, time, event):
         track = self.tracks[event.track_uuid]
@@ -127,7 +141,9 @@ class Trace:
         return [piece for piece in self.slices if piece.name == name]
 
     def process_names(self):
-        return sorted(each.process.process_name for each in self.tracks.values() if each.HasField("process"))
+        return sorted(
+            each.process.process_name for each in self.tracks.values() if each.HasField("process")
+        )
 
 
 def ask_trace_processor(path, statement):

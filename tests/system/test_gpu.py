@@ -93,20 +93,28 @@ def test_pytorch_with_data_loader_workers_is_profiled(bench):
     regions = counts(report["regions"])
     assert (regions["forward"], regions["backward"], regions["aten::addmm"]) == (60, 60, 480)
     for kind, function in (("running", "decode"), ("blocked", "read_record")):
-        workers = [entry for entry in report[kind]["tree"] if entry["name"] == f"{function} (data_loader.py)"]
+        workers = [
+            entry
+            for entry in report[kind]["tree"]
+            if entry["name"] == f"{function} (data_loader.py)"
+        ]
         assert len(workers) == 2
     assert by_name(report["blocked"]["flat"])["read_record (data_loader.py)"]["total"] > 1.5
     assert report["running"]["whole"] > 0.95 * report["running"]["samples"]
     assert len(Trace(bench.export("perfetto")).named("update")) == 60
 
 
-@pytest.mark.skipif(HAS_GPU and not FAULTS.exists(), reason="the example needs CUDA and NCCL to build")
+@pytest.mark.skipif(
+    HAS_GPU and not FAULTS.exists(), reason="the example needs CUDA and NCCL to build"
+)
 def test_nccl_is_traced_with_its_own_ranges_and_proxy_steps(bench):
     assert bench.run([FAULTS, "none"], "--trace", "--sample").returncode == 0
     report = bench.report()
     [calls] = [entry["calls"] for entry in report["calls"] if entry["function"] == "AllReduce"]
     assert counts(report["regions"])["ncclAllReduce"] == calls
-    assert not any(entry["unfinished"] for entry in report["regions"]["flat"] + report["ranges"]["flat"])
+    assert not any(
+        entry["unfinished"] for entry in report["regions"]["flat"] + report["ranges"]["flat"]
+    )
     trace = Trace(bench.export("perfetto"))
     assert len({piece.flows[0] for piece in trace.named("AllReduce")}) == calls / 4
     assert any(piece.name.endswith("on the network") for piece in trace.slices)

@@ -12,7 +12,9 @@ MEBIBYTE = 1 << 20
 
 
 def test_a_process_is_measured_as_the_kernel_counts_it(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         import json, resource
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         if os.fork() == 0:
@@ -30,7 +32,8 @@ def test_a_process_is_measured_as_the_kernel_counts_it(bench):
         print(json.dumps([os.getpid(), used.ru_utime, used.ru_minflt, used.ru_nvcsw, waited]))
         time.sleep(0.5)
         os._exit(0)
-        """)
+        """,
+    )
     pid, user, faults, switches, waited = json.loads(bench.record(job, "--metrics-period", "0.05"))
     metrics = by_name(entry for entry in bench.report()["metrics"] if entry["pid"] == pid)
     assert metrics["CPU time in user code"]["total"] == pytest.approx(user, abs=0.05)
@@ -41,7 +44,10 @@ def test_a_process_is_measured_as_the_kernel_counts_it(bench):
     assert metrics["written"]["total"] == pytest.approx(200 * MEBIBYTE, rel=0.001)
     # Perfetto has the rate, which adds up to the same.
     points = Trace(bench.export("perfetto")).counters["written"]
-    assert sum(rate * (until - time) / 1e9 for (time, rate), (until, _) in zip(points, points[1:], strict=False)) == pytest.approx(200 * MEBIBYTE, rel=0.001)
+    assert sum(
+        rate * (until - time) / 1e9
+        for (time, rate), (until, _) in zip(points, points[1:], strict=False)
+    ) == pytest.approx(200 * MEBIBYTE, rel=0.001)
 
 
 def test_a_nodes_network_infiniband_and_frequency_are_measured(bench):
@@ -53,7 +59,9 @@ def test_a_nodes_network_infiniband_and_frequency_are_measured(bench):
     (port / "port_xmit_data").write_text("5000\n")
     (port / "port_rcv_data").write_text("77\n")
     (frequency / "scaling_cur_freq").write_text("3000000\n")
-    job = marking_job(bench, f"""
+    job = marking_job(
+        bench,
+        f"""
         import fcntl, socket, struct
         def replace(path, text):
             open(path + ".new", "w").write(text)
@@ -66,14 +74,27 @@ def test_a_nodes_network_infiniband_and_frequency_are_measured(bench):
         fcntl.ioctl(own, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
         own.bind(("127.0.0.1", 0))
         own.sendto(bytes(50_000), own.getsockname())
-        """)
-    node = [*in_namespaces("--mount", "--net"), "sh", "-c", 'mount --bind sys /sys && exec "$@"', "-"]
-    assert execute(*node, *bench.wrap(job, "--without", "processes"), cwd=bench.directory).returncode == 0
+        """,
+    )
+    node = [
+        *in_namespaces("--mount", "--net"),
+        "sh",
+        "-c",
+        'mount --bind sys /sys && exec "$@"',
+        "-",
+    ]
+    assert (
+        execute(*node, *bench.wrap(job, "--without", "processes"), cwd=bench.directory).returncode
+        == 0
+    )
     metrics = by_name(bench.report()["metrics"])
     assert set(metrics) == {"mlx5_0:1 sent", "lo sent", "lo received", f"CPU {cpu} frequency"}
     assert metrics["mlx5_0:1 sent"]["total"] == 4000
     assert metrics["lo sent"]["total"] == pytest.approx(50_000, abs=200)
-    assert (metrics[f"CPU {cpu} frequency"]["maximum"], metrics[f"CPU {cpu} frequency"]["last"]) == (3e9, 1.2e9)
+    assert (
+        metrics[f"CPU {cpu} frequency"]["maximum"],
+        metrics[f"CPU {cpu} frequency"]["last"],
+    ) == (3e9, 1.2e9)
 
 
 def test_counters_cover_each_threads_whole_life(bench):
@@ -93,7 +114,9 @@ def test_hardware_counters_count_where_there_are_any(bench):
     assert result.returncode == 0
     if "instructions is not counted" in result.stderr:
         pytest.skip(result.stderr.strip())
-    assert bench.query("SELECT MAX(value) > 1e7 FROM points JOIN series ON id = series_id WHERE name = 'instructions'") == [(1,)]
+    assert bench.query(
+        "SELECT MAX(value) > 1e7 FROM points JOIN series ON id = series_id WHERE name = 'instructions'"
+    ) == [(1,)]
 
 
 def test_a_counter_that_is_forbidden_does_not_hold_up_the_job(bench):
@@ -105,6 +128,10 @@ def test_a_counter_that_is_forbidden_does_not_hold_up_the_job(bench):
 def test_doctor_gives_a_remedy_for_what_a_container_forbids():
     result = execute(CONTAINER, RINGSIDE, "doctor", "--json")
     checks = {check["subject"]: check for check in json.loads(result.stdout)["checks"]}
-    assert (result.returncode, checks["recording"]["works"], checks["Python in hangs"]["works"]) == (0, "yes", "yes")
+    assert (
+        result.returncode,
+        checks["recording"]["works"],
+        checks["Python in hangs"]["works"],
+    ) == (0, "yes", "yes")
     assert (checks["running samples"]["works"], checks["counters"]["works"]) == ("partly", "no")
     assert all(check["remedy"] for check in checks.values() if check["works"] != "yes")

@@ -18,7 +18,9 @@ ANNOTATIONS = "SELECT name, key, value FROM regions JOIN annotations ON region_i
 
 @pytest.mark.parametrize("options", [[], ["--trace"]], ids=["loaded", "preloaded"])
 def test_regions_have_their_nesting_times_and_annotations(bench, options):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         with region("step"):
             api.ringside_annotate_int(b"number", -7)
             for seconds in (0.05, 0.15):
@@ -31,19 +33,32 @@ def test_regions_have_their_nesting_times_and_annotations(bench, options):
             api.ringside_mark(b"loaded")
         for value in (3, 9, 5):
             api.ringside_counter(b"queue", value)
-        """)
+        """,
+    )
     short, long = map(float, bench.record(job, *options).split())
     report = bench.report()
     step, load = report["regions"]["tree"]
-    assert (step["name"], step["depth"], load["name"], load["depth"], load["count"]) == ("step", 0, "load", 1, 2)
-    assert 0.05 <= load["minimum"] <= min(short, long) and 0.15 <= load["maximum"] <= max(short, long)
+    assert (step["name"], step["depth"], load["name"], load["depth"], load["count"]) == (
+        "step",
+        0,
+        "load",
+        1,
+        2,
+    )
+    assert 0.05 <= load["minimum"] <= min(short, long) and 0.15 <= load["maximum"] <= max(
+        short, long
+    )
     assert load["mean"] == pytest.approx(load["total"] / 2)
     assert load["deviation"] == pytest.approx((load["maximum"] - load["minimum"]) / 2)
     assert step["self"] == pytest.approx(step["total"] - load["total"])
     assert report["marks"] == {"loaded": 1}
     queue = by_name(report["metrics"])["queue"]
     assert (queue["minimum"], queue["maximum"], queue["last"]) == (3, 9, 5)
-    assert set(bench.query(ANNOTATIONS)) == {("step", "number", -7), ("step", "file", "déjà"), ("step", "loss", 0.25)}
+    assert set(bench.query(ANNOTATIONS)) == {
+        ("step", "number", -7),
+        ("step", "file", "déjà"),
+        ("step", "loss", 0.25),
+    }
 
 
 def test_the_api_does_nothing_outside_a_run(bench):
@@ -55,32 +70,53 @@ def test_the_api_does_nothing_outside_a_run(bench):
 def test_the_fork_example_has_a_track_per_worker(bench):
     bench.record([BUILD / "bin/ringside-example-fork"], "--sample")
     trace = Trace(bench.export("perfetto"))
-    assert sorted(collections.Counter(piece.track for piece in trace.named("batch")).values()) == [5] * 4
-    assert (len(trace.named("search")), len(trace.instants), len(trace.counters["primes"])) == (1, 4, 20)
+    assert (
+        sorted(collections.Counter(piece.track for piece in trace.named("batch")).values())
+        == [5] * 4
+    )
+    assert (len(trace.named("search")), len(trace.instants), len(trace.counters["primes"])) == (
+        1,
+        4,
+        20,
+    )
 
 
 def test_a_name_is_what_its_buffer_holds_at_the_time(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         import ctypes
         buffer = ctypes.create_string_buffer(3000)
         for name in [b"a", b"b", b"a", b"", b"x" * 70, b"x" * 70 + b"y", b"z" * 2000]:
             buffer.value = name
             api.ringside_region_begin(buffer)
             end()
-        """)
+        """,
+    )
     bench.record(job)
-    assert [row[0] for row in bench.query(REGIONS)] == ["a", "b", "a", "", "x" * 70, "x" * 70 + "y", "z" * 1000]
+    assert [row[0] for row in bench.query(REGIONS)] == [
+        "a",
+        "b",
+        "a",
+        "",
+        "x" * 70,
+        "x" * 70 + "y",
+        "z" * 1000,
+    ]
 
 
 def test_unbalanced_regions_are_shown_as_such(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         end()
         thread = threading.Thread(target=begin, args=["left by its thread"])
         thread.start()
         thread.join()
         time.sleep(0.3)
         begin("left by its process")
-        """)
+        """,
+    )
     bench.record(job)
     report = bench.report()
     assert report["stray_ends"] == 1
@@ -92,18 +128,28 @@ def test_unbalanced_regions_are_shown_as_such(bench):
 
 
 def test_a_job_killed_with_its_agent_keeps_its_regions(bench):
-    run = bench.start(marking_job(bench, """
+    run = bench.start(
+        marking_job(
+            bench,
+            """
         blip("done", 1000)
         begin("stuck")
         time.sleep(100)
-        """))
+        """,
+        )
+    )
     eventually(lambda: bench.folders() and "stuck" in counts(bench.report()["regions"]))
     os.killpg(run.pid, signal.SIGKILL)
-    assert collections.Counter(bench.query(REGIONS)) == {("done", 0, "ended"): 1000, ("stuck", 0, "still open"): 1}
+    assert collections.Counter(bench.query(REGIONS)) == {
+        ("done", 0, "ended"): 1000,
+        ("stuck", 0, "still open"): 1,
+    }
 
 
 def test_pauses_keep_regions_balanced(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         def other(name):
             thread = threading.Thread(target=blip, args=[name])
             thread.start()
@@ -120,14 +166,21 @@ def test_pauses_keep_regions_balanced(bench):
         blip("paused")
         other("another thread")
         end()
-        """)
+        """,
+    )
     bench.record(job)
-    assert bench.query(REGIONS) == [("before", 0, "ended"), ("resumed", 1, "ended"), ("another thread", 0, "ended")]
+    assert bench.query(REGIONS) == [
+        ("before", 0, "ended"),
+        ("resumed", 1, "ended"),
+        ("another thread", 0, "ended"),
+    ]
     assert bench.query("SELECT * FROM marks") == []
 
 
 def test_a_full_buffer_loses_counted_events_and_nothing_else(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         import signal
         agent = int(os.readlink(os.environ["RINGSIDE_RING_DIRECTORY"] + "/agent").split()[0])
         begin("outer")
@@ -137,35 +190,56 @@ def test_a_full_buffer_loses_counted_events_and_nothing_else(bench):
         os.kill(agent, signal.SIGCONT)
         time.sleep(1)
         blip("after")
-        """)
+        """,
+    )
     bench.record(job, "--buffer-size", "1")
     report = bench.report()
     kept = counts(report["regions"])["flood"]
     # An end is lost with its begin, apart from those of "outer" and perhaps of the last "flood".
     assert kept < 100_000 and report["processes"][0]["lost_events"] - (100_000 - kept) in (1, 2)
     assert "were lost" in report["notes"][0]
-    assert [row for row in bench.query(REGIONS) if row[0] != "flood"] == [("outer", 0, "end lost"), ("after", 0, "ended")]
+    assert [row for row in bench.query(REGIONS) if row[0] != "flood"] == [
+        ("outer", 0, "end lost"),
+        ("after", 0, "ended"),
+    ]
 
 
-@pytest.mark.parametrize("options", [[], ["--sample", "--sample-rate", "1000"]], ids=["plain", "sampled"])
+@pytest.mark.parametrize(
+    "options", [[], ["--sample", "--sample-rate", "1000"]], ids=["plain", "sampled"]
+)
 def test_no_event_is_lost_or_doubled_however_a_process_starts(bench, options):
     bench.record([FORKING_JOB], *options)
-    rows = bench.query("SELECT name, COUNT(*), COUNT(DISTINCT process_id), MAX(state) FROM regions GROUP BY name")
-    once = ["exits", "killed", "before exec", "after exec", "daemon", "vforked", "spawned", "cloned"]
+    rows = bench.query(
+        "SELECT name, COUNT(*), COUNT(DISTINCT process_id), MAX(state) FROM regions GROUP BY name"
+    )
+    once = [
+        "exits",
+        "killed",
+        "before exec",
+        "after exec",
+        "daemon",
+        "vforked",
+        "spawned",
+        "cloned",
+    ]
     assert {name: tuple(rest) for name, *rest in rows} == dict.fromkeys(once, (100, 1, "ended")) | {
         "main": (1, 1, "ended"),
         "open at exec": (1, 1, "still open"),
         "parent": (4000, 1, "ended"),
         "forked": (4000, 40, "ended"),
     }
-    assert bench.query("SELECT COUNT(DISTINCT process_id) FROM regions WHERE name LIKE '% exec'") == [(1,)]
+    assert bench.query(
+        "SELECT COUNT(DISTINCT process_id) FROM regions WHERE name LIKE '% exec'"
+    ) == [(1,)]
     assert bench.report()["stray_ends"] == 0
     assert len({piece.track for piece in Trace(bench.export("perfetto")).named("forked")}) == 40
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_each_worker_of_multiprocessing_has_its_own_regions_and_samples(bench, method):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         import multiprocessing
         def work(number):
             with region(f"worker {number}"):
@@ -177,20 +251,34 @@ def test_each_worker_of_multiprocessing_has_its_own_regions_and_samples(bench, m
                 worker.start()
             for worker in workers:
                 worker.join()
-        """)
+        """,
+    )
     bench.record([*job, method], "--sample")
     assert bench.query("SELECT COUNT(*), COUNT(DISTINCT process_id) FROM regions") == [(3, 3)]
     tree = bench.report("--by", "process")["running"]["tree"]
-    assert sum(entry["name"] == "work (marking0.py)" and entry["total"] > 0.05 for entry in tree) == 3
+    assert (
+        sum(entry["name"] == "work (marking0.py)" and entry["total"] > 0.05 for entry in tree) == 3
+    )
 
 
 @pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
 def test_roctx_is_recorded_and_still_reaches_its_library(bench, library):
-    job = [sys.executable, "-c", f"import ctypes; ctypes.CDLL('{BUILD}/lib/libstandin-uses-{library}.so').use_roctx()"]
+    job = [
+        sys.executable,
+        "-c",
+        f"import ctypes; ctypes.CDLL('{BUILD}/lib/libstandin-uses-{library}.so').use_roctx()",
+    ]
     assert bench.record(job, "--trace") == execute(*job).stdout != ""
-    assert bench.query(REGIONS) == [("outer", 0, "ended"), ("aten::mm", 1, "ended"), ("handed over", 0, "ended")]
+    assert bench.query(REGIONS) == [
+        ("outer", 0, "ended"),
+        ("aten::mm", 1, "ended"),
+        ("handed over", 0, "ended"),
+    ]
     assert bench.query(ANNOTATIONS) == [("aten::mm", "details", "seq = 7, op_id = 12")]
-    assert bench.query("SELECT name, category, is_stray_end FROM marks") == [("a mark", "roctx", 0), ("end without a begin", "roctx", 1)]
+    assert bench.query("SELECT name, category, is_stray_end FROM marks") == [
+        ("a mark", "roctx", 0),
+        ("end without a begin", "roctx", 1),
+    ]
 
 
 NVTX_JOB = r"""
@@ -229,15 +317,41 @@ def test_nvtx_is_recorded_by_nvidias_own_headers(bench):
 
     headers = next(Path(nvidia.__path__[0]).glob("*/include/nvtx3")).parent
     program = bench.directory / "nvtx"
-    built = execute("c++", "-x", "c++", "-", "-include", "unistd.h", f"-I{headers}", f"-I{ROOT}/include", f"-L{BUILD}/lib",
-                    f"-Wl,-rpath,{BUILD}/lib", "-lringside", "-ldl", "-o", program, input=NVTX_JOB)
+    built = execute(
+        "c++",
+        "-x",
+        "c++",
+        "-",
+        "-include",
+        "unistd.h",
+        f"-I{headers}",
+        f"-I{ROOT}/include",
+        f"-L{BUILD}/lib",
+        f"-Wl,-rpath,{BUILD}/lib",
+        "-lringside",
+        "-ldl",
+        "-o",
+        program,
+        input=NVTX_JOB,
+    )
     assert built.returncode == 0, built.stderr
     bench.record([program])
-    assert bench.query(REGIONS) == [("wide é", 0, "ended"), ("registered", 0, "ended"), ("ours", 1, "ended"), ("range", 0, "ended"), ("open range", 0, "still open")]
+    assert bench.query(REGIONS) == [
+        ("wide é", 0, "ended"),
+        ("registered", 0, "ended"),
+        ("ours", 1, "ended"),
+        ("range", 0, "ended"),
+        ("open range", 0, "still open"),
+    ]
     assert bench.query(ANNOTATIONS) == [("registered", "payload", -5)]
-    assert bench.query("SELECT threads.name, marks.name FROM marks JOIN threads ON id = thread_id") == [("trainer", "a mark")]
+    assert bench.query(
+        "SELECT threads.name, marks.name FROM marks JOIN threads ON id = thread_id"
+    ) == [("trainer", "a mark")]
     # The first ends before those inside it, which Perfetto can only show by splitting them.
-    assert [piece.arguments for piece in Trace(bench.export("perfetto")).named("ours")] == [{"state": "continues"}, {}]
+    assert [piece.arguments for piece in Trace(bench.export("perfetto")).named("ours")] == [
+        {"state": "continues"},
+        {},
+    ]
 
     shutil.rmtree(bench.recording)
     bench.record([program], "--without", "nvtx")
@@ -245,14 +359,17 @@ def test_nvtx_is_recorded_by_nvidias_own_headers(bench):
 
 
 def test_without_its_first_files_a_profile_still_has_the_open_regions(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         with region("outer"):
             for round in range(6):
                 for number in range(100_000):
                     api.ringside_mark(b"%d %d" % (round, number))
                 time.sleep(0.2)
             blip("last")
-        """)
+        """,
+    )
     bench.record(job)
     assert bench.query("SELECT COUNT(DISTINCT name) FROM marks") == [(600_000,)]
     (bench.folders()[0] / "profile-1").unlink()

@@ -7,7 +7,17 @@ import sys
 import pytest
 
 from harness import BUILD, RINGSIDE, ROOT, execute, in_namespaces
-from profiles import CONTAINER, LIBRARIES, SAMPLED_JOB, Trace, by_name, folded, marking_job, needs_perf, time_under
+from profiles import (
+    CONTAINER,
+    LIBRARIES,
+    SAMPLED_JOB,
+    Trace,
+    by_name,
+    folded,
+    marking_job,
+    needs_perf,
+    time_under,
+)
 
 FAST = ("--sample", "--sample-rate", "1000")
 # Other interpreters to test, with colons between.
@@ -39,9 +49,13 @@ def test_time_goes_to_the_functions_that_used_it(bench, sample):
     assert sample([SAMPLED_JOB, "shares"]) == ""
     stacks = folded(bench, "--by", "thread")
     for share in (100, 200, 400):
-        assert time_under(stacks, f"work::Solver<{share}>::run", "work::inlined_step", "burn") == about(share / 1000)
+        assert time_under(
+            stacks, f"work::Solver<{share}>::run", "work::inlined_step", "burn"
+        ) == about(share / 1000)
     assert time_under(stacks, "shares", "work::nap") == about(0.4)
-    [waiting] = [stack for stack in stacks if "work::wait_for_nothing" in stack and stack[-1] == "[blocked]"]
+    [waiting] = [
+        stack for stack in stacks if "work::wait_for_nothing" in stack and stack[-1] == "[blocked]"
+    ]
     assert waiting[1].startswith("worker ") and stacks[waiting] == about(0.3)
     if "only of user code" not in execute(RINGSIDE, "doctor").stdout:
         assert time_under(stacks, "work::copy_in_kernel") == about(0.4)
@@ -50,7 +64,9 @@ def test_time_goes_to_the_functions_that_used_it(bench, sample):
     assert report["running"]["whole"] >= 0.99 * report["running"]["samples"]
     lines = (ROOT / "tests/standins/sampled_job.cc").read_text().splitlines()
     inlined = by_name(report["running"]["flat"])["work::inlined_step"]
-    assert inlined["file"].endswith("sampled_job.cc") and "inlined call" in lines[inlined["line"] - 1]
+    assert (
+        inlined["file"].endswith("sampled_job.cc") and "inlined call" in lines[inlined["line"] - 1]
+    )
     # The rate is the one that was reached, which without perf is no more than the kernel's tick.
     assert report["running"]["rate"] == pytest.approx(report["running"]["samples"] / 1.1, rel=0.15)
 
@@ -90,12 +106,16 @@ def test_a_stripped_library_is_named_by_its_build_id(bench):
     bench.record([SAMPLED_JOB, "libraries", stripped], *FAST)
     assert time_under(folded(bench), "enter_library", "[libstripped.so]") == about(0.2)
 
-    [(build_id,)] = bench.query("SELECT DISTINCT build_id FROM frames WHERE module LIKE '%/libstripped.so'")
+    [(build_id,)] = bench.query(
+        "SELECT DISTINCT build_id FROM frames WHERE module LIKE '%/libstripped.so'"
+    )
     debug_file = bench.directory / f"debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
     debug_file.parent.mkdir(parents=True)
     assert execute("objcopy", "--only-keep-debug", LIBRARIES[0], debug_file).returncode == 0
     bench.record([SAMPLED_JOB, "libraries", stripped], *FAST, "--debug-path", "debug")
-    assert by_name(bench.report()["running"]["flat"])["hidden_in_first"]["file"].endswith("late_library.cc")
+    assert by_name(bench.report()["running"]["flat"])["hidden_in_first"]["file"].endswith(
+        "late_library.cc"
+    )
 
 
 def test_no_system_call_is_disturbed(bench, sample):
@@ -142,7 +162,9 @@ def test_python_frames_stand_among_the_native_ones(bench, sample, python):
     sample(marking_job(bench, PYTHON_JOB, python))
     times = {}
     for stack, seconds in folded(bench).items():
-        functions = tuple(frame.split()[0].removeprefix("Loader.") for frame in stack if frame.endswith(".py)"))
+        functions = tuple(
+            frame.split()[0].removeprefix("Loader.") for frame in stack if frame.endswith(".py)")
+        )
         times[functions] = times.get(functions, 0) + seconds
         assert not any("_PyEval_EvalFrame" in frame for frame in stack[:-3] if functions)
     assert time_under(times, "<module>", "generate", "key", "décode", "burn") == about(0.3)
@@ -153,7 +175,9 @@ def test_python_frames_stand_among_the_native_ones(bench, sample, python):
 
 
 def test_paused_threads_and_categories_that_are_off_have_no_samples(bench):
-    job = marking_job(bench, """
+    job = marking_job(
+        bench,
+        """
         def hidden():
             burn(0.2)
             time.sleep(0.3)
@@ -164,13 +188,21 @@ def test_paused_threads_and_categories_that_are_off_have_no_samples(bench):
         hidden()
         api.ringside_resume_thread()
         seen()
-        """)
+        """,
+    )
     bench.record(job, "--sample")
     stacks = folded(bench)
-    assert time_under(stacks, "hidden (marking0.py)") < 0.05 < 0.3 < time_under(stacks, "seen (marking0.py)")
+    assert (
+        time_under(stacks, "hidden (marking0.py)")
+        < 0.05
+        < 0.3
+        < time_under(stacks, "seen (marking0.py)")
+    )
     bench.record(job, "--sample", "--without", "running,python")
     stacks = folded(bench)
-    assert stacks and all(stack[-1] == "[blocked]" and ".py)" not in "".join(stack) for stack in stacks)
+    assert stacks and all(
+        stack[-1] == "[blocked]" and ".py)" not in "".join(stack) for stack in stacks
+    )
 
 
 def test_an_ordinary_user_can_sample(bench):
@@ -181,21 +213,38 @@ def test_an_ordinary_user_can_sample(bench):
     shutil.copy(SAMPLED_JOB, home)
     home.chmod(0o777)
     # The directories above are root's alone.
-    script = 'mount --bind "$0" /mnt && exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"'
-    command = ["/mnt/bin/ringside", "run", "--sample", "-o", "/mnt/run", "--", f"/mnt/{SAMPLED_JOB.name}", "shares"]
+    script = (
+        'mount --bind "$0" /mnt && exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"'
+    )
+    command = [
+        "/mnt/bin/ringside",
+        "run",
+        "--sample",
+        "-o",
+        "/mnt/run",
+        "--",
+        f"/mnt/{SAMPLED_JOB.name}",
+        "shares",
+    ]
     result = execute("unshare", "--mount", "sh", "-c", script, home, *command, cwd="/")
     if "unshare" in result.stderr:
         pytest.skip(f"needs a mount namespace: {result.stderr}")
     assert (result.returncode, result.stderr) == (0, "")
     bench.recording = home / "run"
     stacks = folded(bench)
-    assert time_under(stacks, "work::Solver<400>::run") == about(0.4) == time_under(stacks, "work::nap")
+    assert (
+        time_under(stacks, "work::Solver<400>::run")
+        == about(0.4)
+        == time_under(stacks, "work::nap")
+    )
 
 
 def test_it_works_from_a_path_with_a_space(bench):
     home = bench.directory / "a home"
     assert execute("cmake", "--install", BUILD, "--prefix", home).returncode == 0
-    result = execute(home / "bin/ringside", *bench.wrap([SAMPLED_JOB, "libraries", LIBRARIES[0]], "--sample")[1:])
+    result = execute(
+        home / "bin/ringside", *bench.wrap([SAMPLED_JOB, "libraries", LIBRARIES[0]], "--sample")[1:]
+    )
     assert (result.returncode, result.stderr) == (0, "")
     assert time_under(folded(bench), "hidden_in_first") == about(0.2)
 

@@ -50,7 +50,12 @@ def test_a_file_as_people_save_it(bench, text):
         (["--without", "nvtx,netwrok"], {}, "", "did you mean network?"),
         (["--counters", "cycels"], {}, "", "did you mean cycles?"),
         (["--repeat", "3"], {}, "", "--repeat needs --duration"),
-        ([], {"RINGSIDE_SAMPLE_RATE": "fast"}, "", "RINGSIDE_SAMPLE_RATE: --sample-rate: fast is not a number"),
+        (
+            [],
+            {"RINGSIDE_SAMPLE_RATE": "fast"},
+            "",
+            "RINGSIDE_SAMPLE_RATE: --sample-rate: fast is not a number",
+        ),
         ([], {"RINGSIDE_SAMPLE": "maybe"}, "", "RINGSIDE_SAMPLE: "),
         ([], {}, "\nsmaple = on", "settings:2: no setting is called smaple; did you mean sample?"),
         ([], {}, "delay = -1", "settings:1: --delay: -1 is not a number"),
@@ -67,19 +72,26 @@ def test_a_wrong_setting_is_refused_before_the_job_starts(bench, options, variab
 
 def test_a_misspelt_variable_or_command_gets_a_suggestion(bench):
     result = run(bench, RINGSIDE_SAMPLE_RAET="5", RINGSIDE_OUR_OWN="1")
-    assert (result.returncode, result.stderr) == (0, "ringside: RINGSIDE_SAMPLE_RAET is no setting, and is ignored; did you mean RINGSIDE_SAMPLE_RATE?\n")
+    assert (result.returncode, result.stderr) == (
+        0,
+        "ringside: RINGSIDE_SAMPLE_RAET is no setting, and is ignored; did you mean RINGSIDE_SAMPLE_RATE?\n",
+    )
     assert "did you mean report?" in execute(RINGSIDE, "reprot").stderr
 
 
 def test_the_output_path_has_placeholders(bench):
     job = ["sh", "-c", 'basename "$RINGSIDE_OUTPUT"; echo $PPID']
-    name, pid = run(bench, "-o", "%job%-%host%-%rank%-%pid%-100%", job=job, SLURM_JOB_ID=77, SLURM_PROCID=3).stdout.split()
+    name, pid = run(
+        bench, "-o", "%job%-%host%-%rank%-%pid%-100%", job=job, SLURM_JOB_ID=77, SLURM_PROCID=3
+    ).stdout.split()
     assert name == f"77-{socket.gethostname()}-3-{pid}-100%"
     assert (bench.directory / name / "format").exists()
 
 
 def test_only_the_chosen_categories_are_recorded(bench):
-    job = marking_job(bench, "\nblip('one')\ntime.sleep(0.4)\nprint('NCCL_PROFILER_PLUGIN' in os.environ)")
+    job = marking_job(
+        bench, "\nblip('one')\ntime.sleep(0.4)\nprint('NCCL_PROFILER_PLUGIN' in os.environ)"
+    )
     assert bench.record(job, "--only", "regions") == "False\n"
     assert (counts(bench.report()["regions"]), bench.report()["metrics"]) == ({"one": 1}, [])
     assert bench.record(job, "--without", "regions") == "True\n"

@@ -36,10 +36,16 @@ def test_collectives_lie_among_the_regions_and_flow_between_ranks(bench):
     ranks_by_flow = collections.defaultdict(list)
     for call in (piece for piece in trace.slices if piece.flows):
         ranks_by_flow[call.flows[0]].append((call.arguments["rank"], call.name))
-    assert sorted(map(sorted, ranks_by_flow.values())) == [[(0, "AllReduce"), (1, "AllReduce")]] * 3 + [[(0, "Send"), (1, "Recv")]]
+    assert sorted(map(sorted, ranks_by_flow.values())) == [
+        [(0, "AllReduce"), (1, "AllReduce")]
+    ] * 3 + [[(0, "Send"), (1, "Recv")]]
     for call in trace.named("AllReduce"):
         process = trace.tracks[trace.tracks[call.track].parent_uuid].process
-        steps = [step for step in trace.named("step") if trace.tracks[step.track].thread.pid == process.pid]
+        steps = [
+            step
+            for step in trace.named("step")
+            if trace.tracks[step.track].thread.pid == process.pid
+        ]
         step = steps[call.arguments["position"] - 1]
         assert step.begin + 30e6 < call.begin < call.end < step.end
         assert f"rank {call.arguments['rank']}," in process.process_name
@@ -48,7 +54,10 @@ def test_collectives_lie_among_the_regions_and_flow_between_ranks(bench):
         assert len(trace.named(f"step to 0, channel 0: {stage}")) == 6
     assert any("burn (marking.py)" in stack for stack in trace.samples)
     assert max(value for _, value in trace.counters["resident memory"]) > 1e6
-    calls = {entry["function"]: (entry["ranks"], entry["calls"], entry["bytes"]) for entry in bench.report()["calls"]}
+    calls = {
+        entry["function"]: (entry["ranks"], entry["calls"], entry["bytes"])
+        for entry in bench.report()["calls"]
+    }
     assert calls == {"AllReduce": (2, 6, 6144), "Send": (1, 1, 1024), "Recv": (1, 1, 1024)}
 
 
@@ -56,18 +65,27 @@ def test_a_rank_is_chosen_with_its_children(bench):
     bench.record(bench.script(RING_JOB))
     assert counts(bench.report()["regions"]) == {"step": 6, "worker": 2}
     assert counts(bench.report("--ranks", "1,5-7")["regions"]) == {"step": 3, "worker": 1}
-    assert bench.query("SELECT DISTINCT rank FROM calls UNION SELECT rank FROM processes", "--ranks", "1") == [(1,)]
+    assert bench.query(
+        "SELECT DISTINCT rank FROM calls UNION SELECT rank FROM processes", "--ranks", "1"
+    ) == [(1,)]
     assert "no process has one of the chosen ranks" in bench.output("report", "--ranks", "9")
 
 
 def test_nodes_with_equal_pids_and_unequal_clocks_are_one_trace(bench):
     job = bench.script(RING_JOB)
     for rank in range(2):
-        node = in_namespaces("--uts", "--pid", "--fork", "--mount-proc", "--time", f"--monotonic={rank * 5000}")
-        bench.spawn([*node, "sh", "-c", f'hostname node{rank}; exec "$@"', "-", *bench.wrap([*job, rank])])
+        node = in_namespaces(
+            "--uts", "--pid", "--fork", "--mount-proc", "--time", f"--monotonic={rank * 5000}"
+        )
+        bench.spawn(
+            [*node, "sh", "-c", f'hostname node{rank}; exec "$@"', "-", *bench.wrap([*job, rank])]
+        )
     assert [run.wait() for run in bench.started] == [0, 0]
     trace = Trace(bench.export("perfetto"))
-    assert {name.partition("(")[2] for name in trace.process_names()} == {"rank 0, node0)", "rank 1, node1)"}
+    assert {name.partition("(")[2] for name in trace.process_names()} == {
+        "rank 0, node0)",
+        "rank 1, node1)",
+    }
     assert len({piece.track for piece in trace.named("step")}) == 2
     assert max(piece.end for piece in trace.slices) < 60e9
 
@@ -83,17 +101,27 @@ def test_a_history_is_exported_once_and_a_hang_as_still_open(bench):
         hang()
         """)
     bench.run(job, "--trace", "--stall-after", "1", "--on-stall", "kill")
-    assert bench.query("SELECT rank, COUNT(*), COUNT(DISTINCT position) FROM calls GROUP BY rank") == [(0, 3002, 3002), (1, 3000, 3000)]
-    assert bench.query("SELECT position, end_ns - begin_ns > 1e9 FROM calls WHERE state = 'still open'") == [(3001, 1), (3002, 0)]
+    assert bench.query(
+        "SELECT rank, COUNT(*), COUNT(DISTINCT position) FROM calls GROUP BY rank"
+    ) == [(0, 3002, 3002), (1, 3000, 3000)]
+    assert bench.query(
+        "SELECT position, end_ns - begin_ns > 1e9 FROM calls WHERE state = 'still open'"
+    ) == [(3001, 1), (3002, 0)]
 
 
 def test_a_time_range_cuts_regions_and_samples(bench):
-    bench.record(marking_job(bench, """
+    bench.record(
+        marking_job(
+            bench,
+            """
         with region("whole"):
             for name in "abc":
                 with region(name):
                     time.sleep(0.3)
-        """), "--sample")
+        """,
+        ),
+        "--sample",
+    )
     [(begin, end)] = bench.query("SELECT begin_ns, end_ns FROM regions WHERE name = 'b'")
     chosen = ("--from", str(begin / 1e9 + 0.1), "--to", str(end / 1e9 + 0.1))
     report = bench.report(*chosen)
@@ -108,7 +136,11 @@ def test_a_time_range_cuts_regions_and_samples(bench):
 
 def test_names_stay_text(bench):
     names = [b"a;b 12\nc", b"\x1b[2J", b"'); DROP TABLE regions; --", b"\xff\xfe{}%s"]
-    bench.record(marking_job(bench, f"\nfor name in {names}:\n    with region(name):\n        time.sleep(0.01)"))
+    bench.record(
+        marking_job(
+            bench, f"\nfor name in {names}:\n    with region(name):\n        time.sleep(0.01)"
+        )
+    )
     texts = {name.decode(errors="replace") for name in names}
     assert set(counts(bench.report()["regions"])) == texts
     assert {name for (name,) in bench.query("SELECT name FROM regions")} == texts
@@ -118,18 +150,31 @@ def test_names_stay_text(bench):
 
 
 def test_a_trace_with_very_many_names_forgets_and_redefines_them(bench):
-    bench.record(marking_job(bench, "\nfor number in range(70_000):\n    blip(str(number))\nblip('0')"))
-    assert [piece.name for piece in Trace(bench.export("perfetto")).slices] == [*map(str, range(70_000)), "0"]
+    bench.record(
+        marking_job(bench, "\nfor number in range(70_000):\n    blip(str(number))\nblip('0')")
+    )
+    assert [piece.name for piece in Trace(bench.export("perfetto")).slices] == [
+        *map(str, range(70_000)),
+        "0",
+    ]
 
 
 def test_a_damaged_profile_is_read_as_far_as_it_goes(bench):
-    bench.record(marking_job(bench, "\nbegin('outer')\nfor _ in range(8):\n    blip('inner', 50)\n    time.sleep(0.2)"), "--sample")
+    bench.record(
+        marking_job(
+            bench,
+            "\nbegin('outer')\nfor _ in range(8):\n    blip('inner', 50)\n    time.sleep(0.2)",
+        ),
+        "--sample",
+    )
     path = bench.folders()[0] / "profile-1"
     whole = path.read_bytes()
     chance = random.Random(4)
     for _ in range(10):
         at = chance.randrange(len(whole))
-        path.write_bytes(whole[:at] + chance.choice([b"", bytes([whole[at] ^ 0x55]) + whole[at + 1 :]]))
+        path.write_bytes(
+            whole[:at] + chance.choice([b"", bytes([whole[at] ^ 0x55]) + whole[at + 1 :]])
+        )
         assert "profile-1" in bench.report()["notes"][0]
         Trace(bench.export("perfetto"))
     path.write_bytes(whole[:-1])
@@ -166,19 +211,36 @@ def test_the_manual_has_every_column_of_the_database(bench):
     manual = (ROOT / "docs/profiles.md").read_text()
     database = sqlite3.connect(bench.export("sqlite"))
     for (table,) in database.execute("SELECT name FROM sqlite_master"):
-        row = re.search(rf"^\| `{table}` \|(.*?)\|", manual[manual.index("## SQLite") :], re.MULTILINE).group(1)
-        assert re.findall(r"`(\w+)`", row) == [column[1] for column in database.execute(f"PRAGMA table_info({table})")]
+        row = re.search(
+            rf"^\| `{table}` \|(.*?)\|", manual[manual.index("## SQLite") :], re.MULTILINE
+        ).group(1)
+        assert re.findall(r"`(\w+)`", row) == [
+            column[1] for column in database.execute(f"PRAGMA table_info({table})")
+        ]
 
 
 def test_perfettos_trace_processor_reads_all_of_it(bench):
     bench.record(bench.script(RING_JOB), "--trace", "--sample")
     path = bench.export("perfetto")
-    assert ask_trace_processor(path, "SELECT name FROM stats WHERE value > 0 AND severity != 'info'") == []
-    [row] = ask_trace_processor(path, """
+    assert (
+        ask_trace_processor(path, "SELECT name FROM stats WHERE value > 0 AND severity != 'info'")
+        == []
+    )
+    [row] = ask_trace_processor(
+        path,
+        """
         SELECT (SELECT COUNT(*) FROM slice), (SELECT COUNT(*) FROM slice WHERE dur < 0), (SELECT COUNT(*) FROM flow),
           (SELECT COUNT(*) FROM perf_sample WHERE callsite_id IS NOT NULL), (SELECT COUNT(*) FROM counter WHERE track_id IN
             (SELECT id FROM process_counter_track WHERE name = 'resident memory')),
           (SELECT COUNT(DISTINCT process.name) FROM slice JOIN thread_track ON track_id = thread_track.id
-            JOIN thread USING (utid) JOIN process USING (upid) WHERE slice.name = 'step')""")
+            JOIN thread USING (utid) JOIN process USING (upid) WHERE slice.name = 'step')""",
+    )
     trace = Trace(path)
-    assert list(map(int, row)) == [len(trace.slices) + len(trace.instants), 0, 4, len(trace.samples), len(trace.counters["resident memory"]), 2]
+    assert list(map(int, row)) == [
+        len(trace.slices) + len(trace.instants),
+        0,
+        4,
+        len(trace.samples),
+        len(trace.counters["resident memory"]),
+        2,
+    ]

@@ -17,7 +17,8 @@ struct FetchFromProcess {
 };
 using CachedMemory = MemoryCache<FetchFromProcess, 4096>;
 
-std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::Header& header, std::uint64_t pthread, StackMaker& stacks) {
+std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::Header& header,
+                                            std::uint64_t pthread, StackMaker& stacks) {
   std::vector<std::uint64_t> keys;
   const python::Layout* layout = python::layout_of(header.python_minor_version);
   if (header.python_runtime == 0 || layout == nullptr || pthread == 0) return keys;
@@ -27,15 +28,21 @@ std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::
     if (stacks.knows_python_place(frame.key())) return;
     std::array<char, python::kLongestName> function;
     std::array<char, buffer::kLongestText> file;
-    stacks.add_python_place(frame.key(), reader.text(frame.name, function), reader.text(frame.file, file), reader.line(frame));
+    stacks.add_python_place(frame.key(), reader.text(frame.name, function),
+                            reader.text(frame.file, file), reader.line(frame));
   });
   return keys;
 }
 
 }  // namespace
 
-BlockedSampler::BlockedSampler(ProfileContext& context, FollowedProcess& process, const buffer::Header& header, CodeHistory& code, StackMaker& stacks)
-    : context_(context), process_(process), header_(header), code_(code), stacks_(stacks),
+BlockedSampler::BlockedSampler(ProfileContext& context, FollowedProcess& process,
+                               const buffer::Header& header, CodeHistory& code, StackMaker& stacks)
+    : context_(context),
+      process_(process),
+      header_(header),
+      code_(code),
+      stacks_(stacks),
       last_time_(context.clock.time_at(header.started_ticks)) {}
 
 void BlockedSampler::find_threads() {
@@ -48,21 +55,26 @@ void BlockedSampler::find_threads() {
     }
     Watched& watched = living[tid];
     watched.own_tid = header_.pid == pid ? tid : innermost_pid(tid);
-    watched.schedule_file = Descriptor(open(fmt::format("/proc/{}/task/{}/schedstat", pid, tid).c_str(), O_RDONLY | O_CLOEXEC));
+    watched.schedule_file = Descriptor(
+        open(fmt::format("/proc/{}/task/{}/schedstat", pid, tid).c_str(), O_RDONLY | O_CLOEXEC));
   }
   // The probe tells of the end of those that it knows.
   for (const auto& [tid, gone] : threads_) {
     const auto thread = process_.threads.find(gone.own_tid);
-    if (thread != process_.threads.end() && thread->second->pthread == 0) thread->second->row.ended = last_time_;
+    if (thread != process_.threads.end() && thread->second->pthread == 0)
+      thread->second->row.ended = last_time_;
   }
   threads_ = std::move(living);
 }
 
 bool BlockedSampler::has_not_run(Watched& watched) {
   std::array<char, 96> text;
-  const std::string_view schedule(text.data(), std::max<ssize_t>(pread(watched.schedule_file.get(), text.data(), text.size(), 0), 0));
+  const std::string_view schedule(
+      text.data(),
+      std::max<ssize_t>(pread(watched.schedule_file.get(), text.data(), text.size(), 0), 0));
   // A kernel that keeps no such figures gives nothing, or zeros.
-  const bool is_same = schedule == watched.schedule && !schedule.empty() && !schedule.starts_with("0 ");
+  const bool is_same =
+      schedule == watched.schedule && !schedule.empty() && !schedule.starts_with("0 ");
   watched.schedule = schedule;
   return is_same;
 }
@@ -79,11 +91,14 @@ bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
       return memory.read(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
     };
     const NativeStack native = code_.unwind_at(UINT64_MAX, blocked->state(), read);
-    const std::vector<std::uint64_t> python_keys = read_python_keys(memory, header_, pthread, stacks_);
+    const std::vector<std::uint64_t> python_keys =
+        read_python_keys(memory, header_, pthread, stacks_);
     // If it has moved meanwhile, we may have read parts of two stacks.
-    const std::optional<BlockedThread> before = std::exchange(blocked, where_blocked(process_.handle.pid(), tid));
+    const std::optional<BlockedThread> before =
+        std::exchange(blocked, where_blocked(process_.handle.pid(), tid));
     if (blocked != before || code_.program_was_replaced()) continue;
-    watched.stack = context_.out.keep(stacks_.make(native, python_keys, code_.space_at(UINT64_MAX)));
+    watched.stack =
+        context_.out.keep(stacks_.make(native, python_keys, code_.space_at(UINT64_MAX)));
     watched.is_whole = native.is_whole;
     // Its Python frames can be found once the probe has told of it.
     if (pthread == 0 && header_.python_runtime != 0) watched.schedule.clear();
@@ -94,13 +109,16 @@ bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
 
 void BlockedSampler::sample(Nanoseconds now) {
   const Nanoseconds weight = now - std::exchange(last_time_, now);
-  if (weight <= 0 || shared::load(header_.paused) != 0 || !context_.settings.windows.contain(now) || code_.program_was_replaced()) return;
+  if (weight <= 0 || shared::load(header_.paused) != 0 || !context_.settings.windows.contain(now) ||
+      code_.program_was_replaced())
+    return;
   try {
     if (!memory_) memory_.emplace(process_.handle.pid());
   } catch (const std::system_error& error) {
     const bool is_refused = error.code().value() == EACCES || error.code().value() == EPERM;
     // What is left of a process that is ending belongs to root.
-    if (is_refused && ++refusals_ > 10) process_.note_problem(context_, "its blocked threads may not be read; see `ringside doctor`");
+    if (is_refused && ++refusals_ > 10)
+      process_.note_problem(context_, "its blocked threads may not be read; see `ringside doctor`");
     return;
   }
   find_threads();
@@ -111,8 +129,12 @@ void BlockedSampler::sample(Nanoseconds now) {
     }
     const FollowedThread& thread = *process_.thread(context_, watched.own_tid, now);
     if (thread.paused) continue;
-    context_.out.add(SampleRow{.thread = thread.row.id, .time = now, .weight = weight, .stack = watched.stack.id,
-                               .is_blocked = 1, .is_whole = static_cast<Flag>(watched.is_whole)});
+    context_.out.add(SampleRow{.thread = thread.row.id,
+                               .time = now,
+                               .weight = weight,
+                               .stack = watched.stack.id,
+                               .is_blocked = 1,
+                               .is_whole = static_cast<Flag>(watched.is_whole)});
   }
 }
 

@@ -12,7 +12,8 @@ namespace ringside {
 // stopped or woken.
 class BlockedSampler {
  public:
-  BlockedSampler(ProfileContext& context, FollowedProcess& process, const buffer::Header& header, CodeHistory& code, StackMaker& stacks);
+  BlockedSampler(ProfileContext& context, FollowedProcess& process, const buffer::Header& header,
+                 CodeHistory& code, StackMaker& stacks);
 
   // Each thread that is blocked now counts as blocked since the last call.
   void sample(Nanoseconds now);

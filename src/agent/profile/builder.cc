@@ -19,14 +19,16 @@ std::uint32_t ProfileBuilder::place(const CodeAddress& code) {
   // Code that was made at run time has no names to tell its places apart by.
   const std::uint64_t address = code.module != nullptr ? code.address : 0;
   const auto [id, is_new] = places_.intern(reinterpret_cast<std::uintptr_t>(code.module), address);
-  if (is_new) open_.unnamed.push_back({id, code.module != nullptr ? code.module->file() : nullptr, address});
+  if (is_new)
+    open_.unnamed.push_back({id, code.module != nullptr ? code.module->file() : nullptr, address});
   return id;
 }
 
 std::uint32_t ProfileBuilder::place(PlaceRow row) {
   // No module is at an odd address.
-  const auto [id, is_new] = places_.intern(std::uint64_t{text(row.function)} << 1 | 1,
-                                           std::uint64_t{text(row.file)} << 32 | static_cast<std::uint32_t>(row.line));
+  const auto [id, is_new] =
+      places_.intern(std::uint64_t{text(row.function)} << 1 | 1,
+                     std::uint64_t{text(row.file)} << 32 | static_cast<std::uint32_t>(row.line));
   row.id = id;
   if (is_new) open_.rows.places.push_back(std::move(row));
   return id;

@@ -31,10 +31,12 @@ AddressSpace& CodeHistory::space_at(std::uint64_t ticks) {
   return latest_;
 }
 
-NativeStack CodeHistory::unwind_at(std::uint64_t ticks, const ThreadState& thread, const ReadWord& read) {
+NativeStack CodeHistory::unwind_at(std::uint64_t ticks, const ThreadState& thread,
+                                   const ReadWord& read) {
   AddressSpace& space = space_at(ticks);
   NativeStack stack = unwind(thread, space, read);
-  if (stack.left_known_code && &space == &latest_ && read_own_map()) return unwind(thread, latest_, read);
+  if (stack.left_known_code && &space == &latest_ && read_own_map())
+    return unwind(thread, latest_, read);
   return stack;
 }
 

@@ -11,7 +11,10 @@ class CodeHistory {
  public:
   // The name of its event buffer tells the program's map from that of the next one after exec.
   CodeHistory(pid_t pid, std::string buffer_name, ModuleCache& modules)
-      : pid_(pid), buffer_name_(std::move(buffer_name)), modules_(modules), latest_(pid, "", modules) {}
+      : pid_(pid),
+        buffer_name_(std::move(buffer_name)),
+        modules_(modules),
+        latest_(pid, "", modules) {}
 
   // A forked child has its parent's code, should it end before its own map is read.
   void inherit(const CodeHistory& parent) { latest_ = parent.latest_; }

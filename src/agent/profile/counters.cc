@@ -5,14 +5,16 @@ namespace ringside {
 Descriptor listen_for_counters(const Path& ring_directory) {
   Descriptor listener(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const sockaddr_un address = counter_address(ring_directory.c_str());
-  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 || listen(listener.get(), SOMAXCONN) != 0) {
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener.get(), SOMAXCONN) != 0) {
     throw_errno("cannot listen for counters");
   }
   return listener;
 }
 
 std::vector<HandedCounters> CounterReceiver::receive() {
-  while (Descriptor connection{listener_ ? accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1}) {
+  while (Descriptor connection{
+      listener_ ? accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1}) {
     connections_.push_back(std::move(connection));
   }
   std::vector<HandedCounters> received;
@@ -32,11 +34,19 @@ void read_counters(ProfileContext& context, FollowedThread& thread, Nanoseconds 
   for (std::size_t index = 0; index < std::min(thread.counters.size(), names.size()); ++index) {
     auto& [event, series] = thread.counters[index];
     PerfCount count;
-    if (read(event.get(), &count, sizeof count) != sizeof count || count.time_running == 0) continue;
+    if (read(event.get(), &count, sizeof count) != sizeof count || count.time_running == 0)
+      continue;
     const bool is_time = names[index] == "task-clock";
-    const double scale = static_cast<double>(count.time_enabled) / static_cast<double>(count.time_running);
-    series.record(context, {.process = thread.row.process, .thread = thread.row.id, .unit = is_time ? Unit::kSeconds : Unit::kNone, .is_total = 1, .time = now},
-                  names[index], static_cast<double>(count.value) * scale / (is_time ? kSecond : 1), thread.first_seen);
+    const double scale =
+        static_cast<double>(count.time_enabled) / static_cast<double>(count.time_running);
+    series.record(context,
+                  {.process = thread.row.process,
+                   .thread = thread.row.id,
+                   .unit = is_time ? Unit::kSeconds : Unit::kNone,
+                   .is_total = 1,
+                   .time = now},
+                  names[index], static_cast<double>(count.value) * scale / (is_time ? kSecond : 1),
+                  thread.first_seen);
   }
 }
 

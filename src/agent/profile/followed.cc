@@ -4,7 +4,8 @@
 
 namespace ringside {
 
-void Series::record(ProfileContext& context, PointRow point, std::string_view name, double value, Nanoseconds since) {
+void Series::record(ProfileContext& context, PointRow point, std::string_view name, double value,
+                    Nanoseconds since) {
   point.value = std::bit_cast<std::uint64_t>(value);
   if (!last_ && point.is_total != 0) {
     last_ = point;
@@ -17,7 +18,8 @@ void Series::record(ProfileContext& context, PointRow point, std::string_view na
   };
   const TimeWindows& windows = context.settings.windows;
   const bool is_news = point.is_total != 0 ? last_->value != point.value
-                                           : !last_ || last_->value != point.value || !context.out.still_holds(name_);
+                                           : !last_ || last_->value != point.value ||
+                                                 !context.out.still_holds(name_);
   const bool is_written = is_news && windows.contain(point.time);
   // A rate needs both ends of the time in which it changed.
   if (is_written && point.is_total != 0 && !last_was_written_) write(*last_);
@@ -26,7 +28,8 @@ void Series::record(ProfileContext& context, PointRow point, std::string_view na
   last_was_written_ = is_written;
 }
 
-const std::shared_ptr<FollowedThread>& FollowedProcess::thread(ProfileContext& context, pid_t tid, Nanoseconds now) {
+const std::shared_ptr<FollowedThread>& FollowedProcess::thread(ProfileContext& context, pid_t tid,
+                                                               Nanoseconds now) {
   std::shared_ptr<FollowedThread>& known = threads[tid];
   if (known != nullptr) return known;
   known = std::make_shared<FollowedThread>();

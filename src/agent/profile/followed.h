@@ -29,7 +29,8 @@ struct RegionName {
 class Series {
  public:
   // A total is taken to have been 0 at `since`.
-  void record(ProfileContext& context, PointRow point, std::string_view name, double value, Nanoseconds since);
+  void record(ProfileContext& context, PointRow point, std::string_view name, double value,
+              Nanoseconds since);
 
  private:
   std::optional<PointRow> last_;
@@ -59,7 +60,8 @@ struct FollowedProcess {
   explicit FollowedProcess(pid_t visible_pid) : handle(visible_pid) {}
 
   // Follows it from now on, if it is new.
-  const std::shared_ptr<FollowedThread>& thread(ProfileContext& context, pid_t tid, Nanoseconds now);
+  const std::shared_ptr<FollowedThread>& thread(ProfileContext& context, pid_t tid,
+                                                Nanoseconds now);
   // Keeps the first.
   void note_problem(ProfileContext& context, const std::string& problem);
 

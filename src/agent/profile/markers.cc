@@ -7,10 +7,12 @@ namespace {
 
 using buffer::category_of;
 
-void add_region(ProfileContext& context, const FollowedThread& thread, const FollowedThread::OpenRegion& region, EventKind kind) {
+void add_region(ProfileContext& context, const FollowedThread& thread,
+                const FollowedThread::OpenRegion& region, EventKind kind) {
   RegionName& name = *region.name;
-  context.out.add(EventRow{thread.row.id, region.began, kind, category_of(name.nesting),
-                           context.out.cached(name.id, [&] { return context.out.text(name.text); })});
+  context.out.add(
+      EventRow{thread.row.id, region.began, kind, category_of(name.nesting),
+               context.out.cached(name.id, [&] { return context.out.text(name.text); })});
 }
 
 // What a step waits for once it is posted, filled and transmitted.
@@ -21,9 +23,12 @@ constexpr std::array<std::array<const char*, 3>, 2> kStepWaits = {{
 
 }  // namespace
 
-void MarkerDecoder::add(EventKind kind, Category category, std::string_view text, std::uint64_t value) {
-  if (kind != EventKind::kRangeEnd && !context_.settings.windows.contain(thread_->last_event)) return;
-  context_.out.add(EventRow{thread_->row.id, thread_->last_event, kind, category, context_.out.text(text), 0, value});
+void MarkerDecoder::add(EventKind kind, Category category, std::string_view text,
+                        std::uint64_t value) {
+  if (kind != EventKind::kRangeEnd && !context_.settings.windows.contain(thread_->last_event))
+    return;
+  context_.out.add(EventRow{thread_->row.id, thread_->last_event, kind, category,
+                            context_.out.text(text), 0, value});
 }
 
 void MarkerDecoder::begin_region(const buffer::Head& head) {
@@ -41,8 +46,10 @@ void MarkerDecoder::end_region(std::uint8_t nesting, std::uint32_t depth, EventK
   for (std::size_t index = open.size(); index-- > 0;) {
     if (open[index].name->nesting != nesting) continue;
     if (open[index].depth < depth) break;
-    context_.out.add(EventRow{thread_->row.id, thread_->last_event, open[index].depth == depth ? kind : EventKind::kEndLost,
-                              category_of(nesting), 0, static_cast<std::uint32_t>(open.size() - 1 - index)});
+    context_.out.add(EventRow{thread_->row.id, thread_->last_event,
+                              open[index].depth == depth ? kind : EventKind::kEndLost,
+                              category_of(nesting), 0,
+                              static_cast<std::uint32_t>(open.size() - 1 - index)});
     open.erase(open.begin() + static_cast<std::ptrdiff_t>(index));
   }
 }
@@ -50,24 +57,33 @@ void MarkerDecoder::end_region(std::uint8_t nesting, std::uint32_t depth, EventK
 void MarkerDecoder::annotate(BufferRecord& record) {
   const auto annotation = record.take<buffer::Annotation>();
   const auto& open = thread_->open_regions;
-  const auto region = std::find_if(open.rbegin(), open.rend(), [&](const FollowedThread::OpenRegion& each) {
-    return each.name->nesting == annotation.nesting && each.depth == annotation.depth;
-  });
+  const auto region =
+      std::find_if(open.rbegin(), open.rend(), [&](const FollowedThread::OpenRegion& each) {
+        return each.name->nesting == annotation.nesting && each.depth == annotation.depth;
+      });
   if (region == open.rend()) return;
-  const EventKind kind = entry_for(std::array{EventKind::kTextAnnotation, EventKind::kIntegerAnnotation, EventKind::kDoubleAnnotation}, record.head.detail);
+  const EventKind kind =
+      entry_for(std::array{EventKind::kTextAnnotation, EventKind::kIntegerAnnotation,
+                           EventKind::kDoubleAnnotation},
+                record.head.detail);
   const std::uint32_t key = context_.out.text(record.take_text(annotation.key_size));
-  context_.out.add(EventRow{thread_->row.id, thread_->last_event, kind, category_of(region->name->nesting), key,
-                            static_cast<std::uint32_t>(region - open.rbegin()),
-                            kind == EventKind::kTextAnnotation ? context_.out.text(record.payload) : annotation.value});
+  context_.out.add(EventRow{
+      thread_->row.id, thread_->last_event, kind, category_of(region->name->nesting), key,
+      static_cast<std::uint32_t>(region - open.rbegin()),
+      kind == EventKind::kTextAnnotation ? context_.out.text(record.payload) : annotation.value});
 }
 
 void MarkerDecoder::trace_step(const buffer::ProxyStage& stage) {
-  if (const auto open = open_steps_.extract(stage.step)) add(EventKind::kRangeEnd, Category::kCollectives, "", open.mapped());
+  if (const auto open = open_steps_.extract(stage.step))
+    add(EventKind::kRangeEnd, Category::kCollectives, "", open.mapped());
   const auto& waits = kStepWaits[stage.is_send != 0 ? 1 : 0];
-  if (stage.stage >= waits.size() || !context_.settings.windows.contain(thread_->last_event)) return;
+  if (stage.stage >= waits.size() || !context_.settings.windows.contain(thread_->last_event))
+    return;
   const std::uint64_t range = open_steps_[stage.step] = hash_pair(stage.step, stage.stage);
   add(EventKind::kRangeBegin, Category::kCollectives,
-      fmt::format("{} {}, channel {}: {}", stage.is_send != 0 ? "step to" : "step from", stage.peer, stage.channel, waits[stage.stage]), range);
+      fmt::format("{} {}, channel {}: {}", stage.is_send != 0 ? "step to" : "step from", stage.peer,
+                  stage.channel, waits[stage.stage]),
+      range);
 }
 
 void MarkerDecoder::decode(BufferRecord& record) {
@@ -80,7 +96,8 @@ void MarkerDecoder::decode(BufferRecord& record) {
     case Kind::kEnd: return end_region(head.detail, head.size, EventKind::kEnd);
     case Kind::kName: {
       const auto nesting = static_cast<std::uint8_t>(record.take<std::uint64_t>());
-      names_[head.detail] = std::make_shared<RegionName>(RegionName{std::string(record.payload), nesting, {}});
+      names_[head.detail] =
+          std::make_shared<RegionName>(RegionName{std::string(record.payload), nesting, {}});
       return;
     }
     case Kind::kStrayEnd: return add(EventKind::kStrayEnd, category_of(head.detail), "");
@@ -88,12 +105,17 @@ void MarkerDecoder::decode(BufferRecord& record) {
     case Kind::kRangeBegin:
     case Kind::kRangeEnd: {
       const auto id = record.take<std::uint64_t>();
-      return add(head.kind == Kind::kRangeBegin ? EventKind::kRangeBegin : EventKind::kRangeEnd, category_of(head.detail), record.payload, id);
+      return add(head.kind == Kind::kRangeBegin ? EventKind::kRangeBegin : EventKind::kRangeEnd,
+                 category_of(head.detail), record.payload, id);
     }
     case Kind::kCounter: {
       const auto value = record.take<std::uint64_t>();
       if (!context_.settings.windows.contain(thread.last_event)) return;
-      return context_.out.add(PointRow{.process = thread.row.process, .name = context_.out.text(record.payload), .time = thread.last_event, .value = value, .is_programs = 1});
+      return context_.out.add(PointRow{.process = thread.row.process,
+                                       .name = context_.out.text(record.payload),
+                                       .time = thread.last_event,
+                                       .value = value,
+                                       .is_programs = 1});
     }
     case Kind::kAnnotation: return annotate(record);
     case Kind::kProxyStage: return trace_step(record.take<buffer::ProxyStage>());
@@ -113,12 +135,14 @@ void MarkerDecoder::decode(BufferRecord& record) {
 void abandon_regions(ProfileContext& context, FollowedThread& thread, Nanoseconds time) {
   thread.last_event = std::max(thread.last_event, time);
   for (auto& open = thread.open_regions; !open.empty(); open.pop_back()) {
-    context.out.add(EventRow{thread.row.id, thread.last_event, EventKind::kAbandoned, category_of(open.back().name->nesting)});
+    context.out.add(EventRow{thread.row.id, thread.last_event, EventKind::kAbandoned,
+                             category_of(open.back().name->nesting)});
   }
 }
 
 void repeat_open_regions(ProfileContext& context, const FollowedThread& thread) {
-  for (const auto& region : thread.open_regions) add_region(context, thread, region, EventKind::kStillOpen);
+  for (const auto& region : thread.open_regions)
+    add_region(context, thread, region, EventKind::kStillOpen);
 }
 
 }  // namespace ringside

@@ -13,7 +13,8 @@ std::string text_in(const Path& path) { return read_file(path).value_or(""); }
 // Of the line "KEY: NUMBER".
 std::uint64_t number_after(std::string_view text, std::string_view key) {
   for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(key)) return parse_integer<std::uint64_t>(trim(line.substr(key.size()))).value_or(0);
+    if (line.starts_with(key))
+      return parse_integer<std::uint64_t>(trim(line.substr(key.size()))).value_or(0);
   }
   return 0;
 }
@@ -85,10 +86,15 @@ void ProcessMetrics::add_up_threads(pid_t pid) {
   threads_ = std::move(living);
 }
 
-void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& process, const ProcessStatus& status, Nanoseconds now) {
+void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& process,
+                          const ProcessStatus& status, Nanoseconds now) {
   const auto record = [&](std::string_view name, Unit unit, bool is_total, auto value) {
-    series_[name].record(context, {.process = process.row.id, .unit = unit, .is_total = static_cast<Flag>(is_total), .time = now}, name,
-                         static_cast<double>(value), process.row.started);
+    series_[name].record(context,
+                         {.process = process.row.id,
+                          .unit = unit,
+                          .is_total = static_cast<Flag>(is_total),
+                          .time = now},
+                         name, static_cast<double>(value), process.row.started);
   };
   record(metric::kUserTime, Unit::kSeconds, true, status.user_seconds);
   record(metric::kKernelTime, Unit::kSeconds, true, status.kernel_seconds);
@@ -98,7 +104,8 @@ void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& proces
   record(metric::kResidentMemory, Unit::kBytes, false, status.resident_bytes);
   record("virtual memory", Unit::kBytes, false, status.virtual_bytes);
   add_up_threads(process.handle.pid());
-  record(metric::kRunQueueWait, Unit::kSeconds, true, to_seconds(static_cast<Nanoseconds>(total_.waited)));
+  record(metric::kRunQueueWait, Unit::kSeconds, true,
+         to_seconds(static_cast<Nanoseconds>(total_.waited)));
   record("voluntary context switches", Unit::kNone, true, total_.voluntary);
   record("forced context switches", Unit::kNone, true, total_.forced);
   const std::string io = text_in(fmt::format("/proc/{}/io", process.handle.pid()));
@@ -109,9 +116,11 @@ void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& proces
   record("written to storage", Unit::kBytes, true, number_after(io, "write_bytes:"));
 }
 
-void NodeMetrics::record_total(ProfileContext& context, const std::string& name, Unit unit, double value, Nanoseconds now) {
+void NodeMetrics::record_total(ProfileContext& context, const std::string& name, Unit unit,
+                               double value, Nanoseconds now) {
   Total& total = totals_.try_emplace(name, Total{{}, value, now}).first->second;
-  total.series.record(context, {.unit = unit, .is_total = 1, .time = now}, name, value - total.first, total.since);
+  total.series.record(context, {.unit = unit, .is_total = 1, .time = now}, name,
+                      value - total.first, total.since);
 }
 
 void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
@@ -120,12 +129,14 @@ void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
   std::map<int, double> hertz;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
-    const std::string kilohertz = text_in(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
+    const std::string kilohertz =
+        text_in(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
     if (const auto value = parse_number(trim(kilohertz))) hertz[cpu] = *value * 1e3;
   }
   for (const auto& [cpu, value] : hertz.empty() ? frequencies_in_cpuinfo() : hertz) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
-    frequencies_[cpu].record(context, {.unit = Unit::kHertz, .time = now}, fmt::format("CPU {} frequency", cpu), value, now);
+    frequencies_[cpu].record(context, {.unit = Unit::kHertz, .time = now},
+                             fmt::format("CPU {} frequency", cpu), value, now);
   }
 }
 
@@ -137,7 +148,9 @@ void NodeMetrics::poll_network(ProfileContext& context, Nanoseconds now) {
     const std::vector<std::string_view> fields = split(line.substr(colon + 1), ' ');
     for (const auto& [column, name, unit] : kInterfaceCounters) {
       const auto value = column < fields.size() ? parse_number(fields[column]) : std::nullopt;
-      if (value) record_total(context, fmt::format("{} {}", trim(line.substr(0, colon)), name), unit, *value, now);
+      if (value)
+        record_total(context, fmt::format("{} {}", trim(line.substr(0, colon)), name), unit, *value,
+                     now);
     }
   }
 }
@@ -147,8 +160,11 @@ void NodeMetrics::poll_infiniband(ProfileContext& context, Nanoseconds now) {
   for (const std::string& device : list_directory(devices)) {
     for (const std::string& port : list_directory(devices / device / "ports")) {
       for (const PortCounter& counter : kPortCounters) {
-        const auto value = parse_number(trim(text_in(devices / device / "ports" / port / "counters" / counter.file)));
-        if (value) record_total(context, fmt::format("{}:{} {}", device, port, counter.name), counter.unit, *value * counter.scale, now);
+        const auto value = parse_number(
+            trim(text_in(devices / device / "ports" / port / "counters" / counter.file)));
+        if (value)
+          record_total(context, fmt::format("{}:{} {}", device, port, counter.name), counter.unit,
+                       *value * counter.scale, now);
       }
     }
   }

@@ -7,7 +7,8 @@ namespace ringside {
 
 class ProcessMetrics {
  public:
-  void poll(ProfileContext& context, const FollowedProcess& process, const ProcessStatus& status, Nanoseconds now);
+  void poll(ProfileContext& context, const FollowedProcess& process, const ProcessStatus& status,
+            Nanoseconds now);
 
  private:
   // The kernel has these only per thread, and forgets them when the thread ends.
@@ -40,7 +41,8 @@ class NodeMetrics {
   void poll_frequencies(ProfileContext& context, Nanoseconds now);
   void poll_network(ProfileContext& context, Nanoseconds now);
   void poll_infiniband(ProfileContext& context, Nanoseconds now);
-  void record_total(ProfileContext& context, const std::string& name, Unit unit, double value, Nanoseconds now);
+  void record_total(ProfileContext& context, const std::string& name, Unit unit, double value,
+                    Nanoseconds now);
 
   std::map<int, Series> frequencies_;
   std::map<std::string, Total> totals_;

@@ -26,25 +26,36 @@ void Profiler::Chore::run_if_due(Nanoseconds now, Nanoseconds period, Work work)
   due = now + std::max(period, kRestPerWork * std::min(cost, std::exchange(last_cost, cost)));
 }
 
-Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path& folder, Descriptor counter_listener, Collector& collector)
+Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path& folder,
+                   Descriptor counter_listener, Collector& collector)
     : ring_directory_(std::move(ring_directory)),
       collector_(collector),
-      context_{settings, ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}), {}, {}},
-      writer_(folder, settings.keeps_whole_profile(), [&collector] { collector.note_failed_write(); }),
+      context_{settings,
+               ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}),
+               {},
+               {}},
+      writer_(folder, settings.keeps_whole_profile(),
+              [&collector] { collector.note_failed_write(); }),
       counters_(std::move(counter_listener)),
-      idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf ? open_perf_event(kTaskClock) : Descriptor()),
+      idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf
+                           ? open_perf_event(kTaskClock)
+                           : Descriptor()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Profiler::run(const std::stop_token& stop) try {
-  const Nanoseconds period = context_.settings.probe.sample_period != 0 ? kSampledRoundPeriod : kRoundPeriod;
+  const Nanoseconds period =
+      context_.settings.probe.sample_period != 0 ? kSampledRoundPeriod : kRoundPeriod;
   std::condition_variable_any sleeper;
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     const Nanoseconds began = monotonic_now();
     if (!writer_.is_behind()) do_round(false);
     // At uneven times, so as not to fall in step with the job.
-    const Nanoseconds next = began + period / 2 + static_cast<Nanoseconds>(scramble(began) % period);
-    sleeper.wait_for(lock, stop, std::chrono::nanoseconds(std::max(next - monotonic_now(), kMillisecond)), [] { return false; });
+    const Nanoseconds next =
+        began + period / 2 + static_cast<Nanoseconds>(scramble(began) % period);
+    sleeper.wait_for(lock, stop,
+                     std::chrono::nanoseconds(std::max(next - monotonic_now(), kMillisecond)),
+                     [] { return false; });
   }
 } catch (const std::exception& error) {
   tell_user(fmt::format("profiling has failed, and the job goes on without it: {}", error.what()));
@@ -63,8 +74,10 @@ void Profiler::save_last() {
   save_now();
 }
 
-Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name, Nanoseconds started) {
-  if (const auto known = followed_.find(pid); pid != 0 && known != followed_.end()) return known->second;
+Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name,
+                                     Nanoseconds started) {
+  if (const auto known = followed_.find(pid); pid != 0 && known != followed_.end())
+    return known->second;
   const auto above = parent != 0 ? followed_.find(parent) : followed_.end();
   Followed& followed = followed_.emplace(pid, pid)->second;
   ProcessRow& row = followed.process.row;
@@ -72,7 +85,8 @@ Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name, 
   row.pid = pid;
   row.parent = above != followed_.end() ? above->second.process.row.id : 0;
   row.name = std::move(name);
-  row.launcher_rank = above != followed_.end() ? above->second.process.row.launcher_rank : launcher_rank();
+  row.launcher_rank =
+      above != followed_.end() ? above->second.process.row.launcher_rank : launcher_rank();
   row.started = started;
   return followed;
 }
@@ -100,8 +114,9 @@ void Profiler::start_program(BufferReader buffer, const std::string& buffer_name
     }
   }
   const auto above = followed_.find(parent);
-  followed.program = std::make_unique<Program>(context_, process, std::move(buffer), buffer_name,
-                                               above != followed_.end() ? above->second.program.get() : nullptr);
+  followed.program =
+      std::make_unique<Program>(context_, process, std::move(buffer), buffer_name,
+                                above != followed_.end() ? above->second.program.get() : nullptr);
 }
 
 void Profiler::find_programs() {
@@ -111,7 +126,8 @@ void Profiler::find_programs() {
   const std::uint64_t listed = processor::ticks();
   for (const std::string& name : list_directory(ring_directory_)) {
     if (!name.ends_with(buffer::kSuffix)) continue;
-    if (std::optional<BufferReader> buffer = BufferReader::take_over(ring_directory_ / name, listed)) {
+    if (std::optional<BufferReader> buffer =
+            BufferReader::take_over(ring_directory_ / name, listed)) {
       const std::uint64_t started = buffer->header().started_ticks;
       found.emplace(started, std::pair(std::move(*buffer), name));
     }
@@ -121,12 +137,16 @@ void Profiler::find_programs() {
 
 void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
   for (auto& [pid, followed] : followed_) {
-    const buffer::Header* header = followed.program != nullptr ? &followed.program->header() : nullptr;
-    if (header == nullptr || header->pid != handed.owner.pid || header->pid_namespace != handed.owner.pid_namespace) continue;
+    const buffer::Header* header =
+        followed.program != nullptr ? &followed.program->header() : nullptr;
+    if (header == nullptr || header->pid != handed.owner.pid ||
+        header->pid_namespace != handed.owner.pid_namespace)
+      continue;
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
     // Those from before an exec count on.
     if (!thread.counters.empty()) return;
-    for (Descriptor& event : handed.events) thread.counters.emplace_back(std::move(event), Series());
+    for (Descriptor& event : handed.events)
+      thread.counters.emplace_back(std::move(event), Series());
     return;
   }
 }
@@ -140,15 +160,20 @@ void Profiler::poll_process(Followed& followed, Nanoseconds now) {
     process.row.name = status->name;
     context_.out.add(process.row);
   }
-  if (context_.settings.probe.categories.has(Category::kProcesses)) followed.metrics.poll(context_, process, *status, now);
+  if (context_.settings.probe.categories.has(Category::kProcesses))
+    followed.metrics.poll(context_, process, *status, now);
   for (auto& [tid, thread] : process.threads) {
     if (thread->row.ended != 0) continue;
     read_counters(context_, *thread, now);
-    const std::string name = thread->named_by_program ? "" : name_of_thread(process.handle.pid(), tid);
-    if (!name.empty() && std::exchange(thread->row.name, name) != name) context_.out.add(thread->row);
+    const std::string name =
+        thread->named_by_program ? "" : name_of_thread(process.handle.pid(), tid);
+    if (!name.empty() && std::exchange(thread->row.name, name) != name)
+      context_.out.add(thread->row);
   }
-  if (context_.settings.probe.sample_period != 0 && followed.program == nullptr && now - process.row.started > kLongestStartUp) {
-    process.note_problem(context_, "it is not sampled: it is static or setuid, or LD_PRELOAD did not reach it");
+  if (context_.settings.probe.sample_period != 0 && followed.program == nullptr &&
+      now - process.row.started > kLongestStartUp) {
+    process.note_problem(
+        context_, "it is not sampled: it is static or setuid, or LD_PRELOAD did not reach it");
   }
 }
 
@@ -175,7 +200,8 @@ void Profiler::start_file() {
   context_.out.start_file();
   // By id, so that parents come first.
   std::map<std::uint32_t, const FollowedProcess*> processes;
-  for (const auto& [pid, followed] : followed_) processes[followed.process.row.id] = &followed.process;
+  for (const auto& [pid, followed] : followed_)
+    processes[followed.process.row.id] = &followed.process;
   for (const auto& [id, process] : processes) {
     context_.out.add(process->row);
     for (const auto& [tid, thread] : process->threads) {
@@ -192,13 +218,16 @@ void Profiler::do_round(bool is_for_saving) {
     last_tree_serial_ = record.serial;
     // The tree may be older than our own sight of its end.
     const std::optional<ProcessStatus> status = read_process_status(record.pid);
-    if (status && !status->zombie) context_.out.add(follow(record.pid, record.parent, record.name, record.first_seen).process.row);
+    if (status && !status->zombie)
+      context_.out.add(
+          follow(record.pid, record.parent, record.name, record.first_seen).process.row);
   }
   if (is_for_saving) find_programs();
   // The order matters: what has ended by now has written all it ever will, and a thread has its
   // buffer before it hands over counters.
   for (auto& [pid, followed] : followed_) {
-    followed.has_ended = followed.process.handle.may_have_ended() && followed.process.handle.has_ended();
+    followed.has_ended =
+        followed.process.handle.may_have_ended() && followed.process.handle.has_ended();
   }
   const TickClock::Reading now = context_.clock.read();
   std::vector<HandedCounters> handed = counters_.receive();
@@ -210,17 +239,20 @@ void Profiler::do_round(bool is_for_saving) {
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);
 
   if (settings.probe.sample_period != 0 && settings.probe.categories.has(Category::kBlocked)) {
-    blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2, [&] {
-      for (auto& [pid, followed] : followed_) {
-        if (followed.program != nullptr && !followed.has_ended) followed.program->sample_blocked_threads(now.time);
-      }
-    });
+    blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2,
+                                [&] {
+                                  for (auto& [pid, followed] : followed_) {
+                                    if (followed.program != nullptr && !followed.has_ended)
+                                      followed.program->sample_blocked_threads(now.time);
+                                  }
+                                });
   }
   if (is_for_saving) process_metrics_.due = node_metrics_.due = 0;
   process_metrics_.run_if_due(now.time, settings.metrics_period, [&] {
     for (auto& [pid, followed] : followed_) poll_process(followed, monotonic_now());
   });
-  node_metrics_.run_if_due(now.time, settings.metrics_period, [&] { node_.poll(context_, monotonic_now()); });
+  node_metrics_.run_if_due(now.time, settings.metrics_period,
+                           [&] { node_.poll(context_, monotonic_now()); });
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= kSealPeriod) {

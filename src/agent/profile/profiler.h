@@ -12,7 +12,8 @@ namespace ringside {
 // threads and polls metrics, on a thread of its own.
 class Profiler {
  public:
-  Profiler(const RunSettings& settings, Path ring_directory, const Path& folder, Descriptor counter_listener, Collector& collector);
+  Profiler(const RunSettings& settings, Path ring_directory, const Path& folder,
+           Descriptor counter_listener, Collector& collector);
 
   // Returns once all that has happened is in the recording.
   void save_now();

@@ -15,7 +15,8 @@ void remove_ended(std::list<Source>& sources) {
 
 }  // namespace
 
-Program::Program(ProfileContext& context, FollowedProcess& process, BufferReader buffer, const std::string& buffer_name, const Program* parent)
+Program::Program(ProfileContext& context, FollowedProcess& process, BufferReader buffer,
+                 const std::string& buffer_name, const Program* parent)
     : context_(context),
       process_(process),
       buffer_(std::move(buffer)),
@@ -26,9 +27,12 @@ Program::Program(ProfileContext& context, FollowedProcess& process, BufferReader
   const ProbeSettings& probe = context.settings.probe;
   if (probe.sample_period == 0 || header().python_minor_version == 0) return;
   if (header().python_runtime == 0) {
-    process.note_problem(context, fmt::format("the frames of this build of Python 3.{} cannot be read", header().python_minor_version));
+    process.note_problem(context,
+                         fmt::format("the frames of this build of Python 3.{} cannot be read",
+                                     header().python_minor_version));
   } else if (!probe.can_read_memory) {
-    process.note_problem(context, "running threads have no Python frames, since process_vm_readv is forbidden");
+    process.note_problem(
+        context, "running threads have no Python frames, since process_vm_readv is forbidden");
   }
 }
 
@@ -37,8 +41,8 @@ void Program::find_streams() {
     std::optional<BufferRecord> first = reader.next(UINT64_MAX);
     if (!first || first->head.kind != buffer::Kind::kThread) continue;
     const auto identity = first->take<buffer::ThreadIdentity>();
-    const std::shared_ptr<FollowedThread>& thread =
-        process_.thread(context_, static_cast<pid_t>(identity.tid), context_.clock.time_at(identity.ticks));
+    const std::shared_ptr<FollowedThread>& thread = process_.thread(
+        context_, static_cast<pid_t>(identity.tid), context_.clock.time_at(identity.ticks));
     thread->pthread = identity.pthread;
     if (first->head.detail != 0) {
       samples_.push_back({reader, {context_, thread->row.id, code_, stacks_}});
@@ -70,11 +74,13 @@ void Program::drain(std::uint64_t ticks) {
       }
       if (record->head.detail == buffer::kFirstPiece) source.memory_map.clear();
       source.memory_map += record->payload;
-      if (record->payload.empty()) code_.add_copy(record->ticks, std::exchange(source.memory_map, {}));
+      if (record->payload.empty())
+        code_.add_copy(record->ticks, std::exchange(source.memory_map, {}));
     }
   }
   for (SampleSource& source : samples_) {
-    while (std::optional<BufferRecord> record = source.reader.next(ticks)) source.decoder.decode(*record);
+    while (std::optional<BufferRecord> record = source.reader.next(ticks))
+      source.decoder.decode(*record);
   }
   code_.forget_copies();
   remove_ended(markers_);

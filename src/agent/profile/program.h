@@ -11,7 +11,8 @@ namespace ringside {
 // A process from its start, fork or exec until its next exec or its end: one event buffer.
 class Program {
  public:
-  Program(ProfileContext& context, FollowedProcess& process, BufferReader buffer, const std::string& buffer_name, const Program* parent);
+  Program(ProfileContext& context, FollowedProcess& process, BufferReader buffer,
+          const std::string& buffer_name, const Program* parent);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 

@@ -11,7 +11,8 @@ void SampleDecoder::add_sample(BufferRecord& record) {
   const auto read = [&](std::uint64_t address) -> std::optional<std::uint64_t> {
     std::uint64_t word = 0;
     const auto piece = pieces_.find(buffer::stack_slot(address));
-    if (address < sample.stack_begin || address >= sample.stack_end || address % sizeof word != 0 || piece == pieces_.end()) {
+    if (address < sample.stack_begin || address >= sample.stack_end || address % sizeof word != 0 ||
+        piece == pieces_.end()) {
       return std::nullopt;
     }
     std::memcpy(&word, &piece->second[address % buffer::kStackPieceSize], sizeof word);
@@ -19,12 +20,13 @@ void SampleDecoder::add_sample(BufferRecord& record) {
   };
   const NativeStack native = code_.unwind_at(record.ticks, state, read);
   if (record.head.detail == 0) python_keys_.clear();
-  context_.out.add(SampleRow{.thread = thread_,
-                             .time = time,
-                             .weight = sample.weight,
-                             .stack = stacks_.make(native, python_keys_, code_.space_at(record.ticks)),
-                             .is_whole = static_cast<Flag>(native.is_whole),
-                             .cpu_time = sample.cpu_time});
+  context_.out.add(
+      SampleRow{.thread = thread_,
+                .time = time,
+                .weight = sample.weight,
+                .stack = stacks_.make(native, python_keys_, code_.space_at(record.ticks)),
+                .is_whole = static_cast<Flag>(native.is_whole),
+                .cpu_time = sample.cpu_time});
 }
 
 void SampleDecoder::decode(BufferRecord& record) {

@@ -10,7 +10,8 @@ namespace ringside {
 // Unwinds the samples that one running thread has taken of itself.
 class SampleDecoder {
  public:
-  SampleDecoder(ProfileContext& context, std::uint32_t thread, CodeHistory& code, StackMaker& stacks)
+  SampleDecoder(ProfileContext& context, std::uint32_t thread, CodeHistory& code,
+                StackMaker& stacks)
       : context_(context), thread_(thread), code_(code), stacks_(stacks) {}
 
   void decode(BufferRecord& record);

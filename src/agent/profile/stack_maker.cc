@@ -5,13 +5,15 @@
 namespace ringside {
 namespace {
 
-PlaceRow named_place(Language language, std::string_view function, std::string_view file = "", int line = 0) {
+PlaceRow named_place(Language language, std::string_view function, std::string_view file = "",
+                     int line = 0) {
   return {0, language, std::string(function), std::string(file), line, "", "", 0};
 }
 
 }  // namespace
 
-void StackMaker::add_python_place(std::uint64_t key, std::string_view function, std::string_view file, int line) {
+void StackMaker::add_python_place(std::uint64_t key, std::string_view function,
+                                  std::string_view file, int line) {
   python_places_[key | 1] = {named_place(Language::kPython, function, file, line), {}};
 }
 
@@ -20,12 +22,17 @@ std::uint32_t StackMaker::python_place(std::uint64_t key) {
   return out_.cached(known.second, [&] { return out_.place(known.first); });
 }
 
-std::uint32_t StackMaker::make(const NativeStack& native, const std::vector<std::uint64_t>& python_keys, AddressSpace& space) {
-  const Module* interpreter = python_keys.empty() ? nullptr : space.find(python_loop_).value_or(CodeAddress()).module;
-  const auto is_interpreters = [&](const CodeAddress& code) { return interpreter != nullptr && code.module == interpreter; };
+std::uint32_t StackMaker::make(const NativeStack& native,
+                               const std::vector<std::uint64_t>& python_keys, AddressSpace& space) {
+  const Module* interpreter =
+      python_keys.empty() ? nullptr : space.find(python_loop_).value_or(CodeAddress()).module;
+  const auto is_interpreters = [&](const CodeAddress& code) {
+    return interpreter != nullptr && code.module == interpreter;
+  };
   const auto is_loop = [&](const CodeAddress& code) {
     const Module::Symbol* symbol = is_interpreters(code) ? code.symbol() : nullptr;
-    return symbol != nullptr && std::string_view(symbol->name).starts_with("_PyEval_EvalFrameDefault");
+    return symbol != nullptr &&
+           std::string_view(symbol->name).starts_with("_PyEval_EvalFrameDefault");
   };
   auto loops = std::count_if(native.frames.begin(), native.frames.end(), is_loop);
   const auto is_entry = [](std::uint64_t key) { return (key & 1) != 0; };
@@ -46,10 +53,12 @@ std::uint32_t StackMaker::make(const NativeStack& native, const std::vector<std:
     }
   }
   for (; key != python_keys.end(); ++key) places.push_back(python_place(*key));
-  if (!native.is_whole) places.push_back(out_.place(named_place(Language::kNative, "[incomplete]")));
+  if (!native.is_whole)
+    places.push_back(out_.place(named_place(Language::kNative, "[incomplete]")));
 
   std::uint32_t stack = 0;
-  for (auto place = places.rbegin(); place != places.rend(); ++place) stack = out_.stack(stack, *place);
+  for (auto place = places.rbegin(); place != places.rend(); ++place)
+    stack = out_.stack(stack, *place);
   return stack;
 }
 

@@ -9,14 +9,17 @@ namespace ringside {
 class StackMaker {
  public:
   // `python_loop` is the address of the interpreter's loop, or 0.
-  StackMaker(ProfileBuilder& out, std::uint64_t python_loop) : out_(out), python_loop_(python_loop) {}
+  StackMaker(ProfileBuilder& out, std::uint64_t python_loop)
+      : out_(out), python_loop_(python_loop) {}
 
   // Keys are those of python::Frame.
   bool knows_python_place(std::uint64_t key) const { return python_places_.contains(key | 1); }
-  void add_python_place(std::uint64_t key, std::string_view function, std::string_view file, int line);
+  void add_python_place(std::uint64_t key, std::string_view function, std::string_view file,
+                        int line);
 
   // Python's frames, innermost first, take the place of the interpreter's own that run them.
-  std::uint32_t make(const NativeStack& native, const std::vector<std::uint64_t>& python_keys, AddressSpace& space);
+  std::uint32_t make(const NativeStack& native, const std::vector<std::uint64_t>& python_keys,
+                     AddressSpace& space);
 
  private:
   std::uint32_t python_place(std::uint64_t key);

@@ -46,11 +46,13 @@ class TickClock {
  private:
   // Outside the readings, all of them together give the rate.
   void choose_span(std::uint64_t ticks) {
-    auto to = std::partition_point(readings_.begin(), readings_.end(), [&](const Reading& each) { return each.ticks < ticks; });
+    auto to = std::partition_point(readings_.begin(), readings_.end(),
+                                   [&](const Reading& each) { return each.ticks < ticks; });
     const bool is_between = to != readings_.begin() && to != readings_.end();
     from_ = is_between ? *(to - 1) : readings_.front();
     if (!is_between) to = readings_.end() - 1;
-    tick_length_ = static_cast<double>(to->time - from_.time) / static_cast<double>(std::max<std::uint64_t>(to->ticks - from_.ticks, 1));
+    tick_length_ = static_cast<double>(to->time - from_.time) /
+                   static_cast<double>(std::max<std::uint64_t>(to->ticks - from_.ticks, 1));
     span_ = is_between ? to->ticks - from_.ticks : 0;
   }
 

@@ -49,8 +49,8 @@ void ProfileWriter::name_places(SealedBatch& batch) {
     NamedModule& named = modules_.try_emplace(file.get(), file).first->second;
     const std::vector<SourceLocation> sources = named.module.describe(address);
     for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
-      batch.rows.places.push_back({place, Language::kNative, source->function, source->file, source->line,
-                                   source->module, named.build_id, source->offset});
+      batch.rows.places.push_back({place, Language::kNative, source->function, source->file,
+                                   source->line, source->module, named.build_id, source->offset});
     }
   }
 }

@@ -24,7 +24,8 @@ class ProfileWriter {
 
  private:
   struct NamedModule {
-    explicit NamedModule(const std::shared_ptr<const ModuleFile>& file) : module(file), build_id(module.build_id()) {}
+    explicit NamedModule(const std::shared_ptr<const ModuleFile>& file)
+        : module(file), build_id(module.build_id()) {}
 
     Module module;
     std::string build_id;

@@ -19,13 +19,15 @@ constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
 // The helper answers with the tables of one process, under this id.
 constexpr std::uint64_t kHelperProcess = 1;
 
-std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSpace& space, const ProcessMemory& memory) {
+std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSpace& space,
+                                         const ProcessMemory& memory) {
   constexpr std::size_t kMostFrames = 256;
   const std::uint64_t top = thread.state.registers[processor::kStackPointer].value_or(0);
   const auto read = [&](std::uint64_t address) -> std::optional<std::uint64_t> {
     std::uint64_t word = 0;
     const bool was_copied = address - top < thread.stack.size() &&
-                            thread.stack.copy(reinterpret_cast<char*>(&word), sizeof word, address - top) == sizeof word;
+                            thread.stack.copy(reinterpret_cast<char*>(&word), sizeof word,
+                                              address - top) == sizeof word;
     if (!was_copied && memory.read(address, &word, sizeof word) != sizeof word) return std::nullopt;
     return word;
   };

@@ -55,7 +55,7 @@ std::optional<CapturedThread> capture_stopped(pid_t thread, const ProcessMemory&
   if (ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &vector) == 0) {
     const auto values = processor::dwarf_registers(registers);
     captured = {{processor::program_counter(registers), {}},
-             memory.read(values[processor::kStackPointer], kStackCopyBytes)};
+                memory.read(values[processor::kStackPointer], kStackCopyBytes)};
     std::copy(values.begin(), values.end(), captured->state.registers.begin());
     // It was running when we looked, and has entered such a call since.
     if (own_signal == 0 && processor::restart_interrupted_call(registers)) {
@@ -76,13 +76,15 @@ ThreadState BlockedThread::state() const {
 
 std::optional<BlockedThread> where_blocked(pid_t pid, pid_t thread) {
   // The file holds "running", or the call's number, its arguments, and the two pointers.
-  const std::string line = read_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)).value_or("");
+  const std::string line =
+      read_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)).value_or("");
   const std::vector<std::string_view> fields = split(trim(line), ' ');
   if (fields.size() < 3) return std::nullopt;
   const auto address = [](std::string_view text) {
     return parse_integer<std::uint64_t>(text.substr(2), 16).value_or(0);
   };
-  const BlockedThread blocked{parse_integer<long>(fields[0]).value_or(-1), address(fields[fields.size() - 2]), address(fields.back())};
+  const BlockedThread blocked{parse_integer<long>(fields[0]).value_or(-1),
+                              address(fields[fields.size() - 2]), address(fields.back())};
   return blocked.stack_pointer != 0 ? std::optional(blocked) : std::nullopt;
 }
 

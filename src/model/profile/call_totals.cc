@@ -13,7 +13,8 @@ std::vector<CallTotal> total_calls(const Selection& selection) {
     if (!selection.has_rank(rank.number)) continue;
     const ProcessLog& log = rank.process->log;
     std::map<std::pair<std::uint16_t, Function>, CallTotal> own;
-    const auto add = [&](const auto& row, std::uint64_t calls, std::uint64_t bytes, Nanoseconds time) {
+    const auto add = [&](const auto& row, std::uint64_t calls, std::uint64_t bytes,
+                         Nanoseconds time) {
       CallTotal& total = own[{row.communicator, row.function}];
       total.calls += calls;
       total.bytes += bytes;
@@ -25,17 +26,24 @@ std::vector<CallTotal> total_calls(const Selection& selection) {
     for (const TotalRecord& row : totals_until(log, kNever)) add(row, 0, 0, row.total_wait);
     for (const Seat& seat : rank.seats) {
       const std::uint16_t index = seat.member->record->index;
-      for (auto part = own.lower_bound({index, Function::kUnknown}); part != own.end() && part->first.first == index; ++part) {
+      for (auto part = own.lower_bound({index, Function::kUnknown});
+           part != own.end() && part->first.first == index; ++part) {
         CallTotal& total = totals[{seat.communicator, part->first.second}];
-        total = {&selection.job->communicators[seat.communicator], part->first.second, total.ranks + 1,
-                 total.calls + part->second.calls, total.bytes + part->second.bytes, total.time + part->second.time};
+        total = {&selection.job->communicators[seat.communicator],
+                 part->first.second,
+                 total.ranks + 1,
+                 total.calls + part->second.calls,
+                 total.bytes + part->second.bytes,
+                 total.time + part->second.time};
       }
     }
   }
   std::vector<CallTotal> sorted;
   sorted.reserve(totals.size());
   for (const auto& [key, total] : totals) sorted.push_back(total);
-  std::stable_sort(sorted.begin(), sorted.end(), [](const CallTotal& left, const CallTotal& right) { return left.time > right.time; });
+  std::stable_sort(sorted.begin(), sorted.end(), [](const CallTotal& left, const CallTotal& right) {
+    return left.time > right.time;
+  });
   return sorted;
 }
 

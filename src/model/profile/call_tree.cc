@@ -9,7 +9,8 @@ namespace ringside {
 void Durations::merge(const Durations& other) {
   if (other.count == 0) return;
   const double distance = other.mean() - mean();
-  const auto weight = static_cast<double>(count) * static_cast<double>(other.count) / static_cast<double>(count + other.count);
+  const auto weight = static_cast<double>(count) * static_cast<double>(other.count) /
+                      static_cast<double>(count + other.count);
   squared_distances += other.squared_distances + distance * distance * weight;
   minimum = count > 0 ? std::min(minimum, other.minimum) : other.minimum;
   maximum = std::max(maximum, other.maximum);
@@ -17,7 +18,9 @@ void Durations::merge(const Durations& other) {
   total += other.total;
 }
 
-double Durations::deviation() const { return count > 0 ? std::sqrt(squared_distances / static_cast<double>(count)) : 0; }
+double Durations::deviation() const {
+  return count > 0 ? std::sqrt(squared_distances / static_cast<double>(count)) : 0;
+}
 
 std::uint32_t CallTree::child(std::uint32_t parent, std::uint32_t name) {
   const auto [id, is_new] = ids_.intern(parent, name);
@@ -45,8 +48,9 @@ std::vector<ProfileEntry> CallTree::in_order() const {
       entry.total = totals[node];
       entry.depth = level - 1;
     }
-    std::stable_sort(children[node].begin(), children[node].end(),
-                     [&](std::uint32_t left, std::uint32_t right) { return totals[left] < totals[right]; });
+    std::stable_sort(
+        children[node].begin(), children[node].end(),
+        [&](std::uint32_t left, std::uint32_t right) { return totals[left] < totals[right]; });
     for (const std::uint32_t below : children[node]) pending.emplace_back(below, level + 1);
   }
   return entries;
@@ -72,9 +76,10 @@ std::vector<ProfileEntry> flatten(const std::vector<ProfileEntry>& tree) {
   std::vector<ProfileEntry> entries;
   entries.reserve(by_name.size());
   for (const auto& [name, entry] : by_name) entries.push_back(entry);
-  std::stable_sort(entries.begin(), entries.end(), [](const ProfileEntry& left, const ProfileEntry& right) {
-    return std::tie(left.self, left.total) > std::tie(right.self, right.total);
-  });
+  std::stable_sort(entries.begin(), entries.end(),
+                   [](const ProfileEntry& left, const ProfileEntry& right) {
+                     return std::tie(left.self, left.total) > std::tie(right.self, right.total);
+                   });
   return entries;
 }
 

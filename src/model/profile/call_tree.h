@@ -11,7 +11,9 @@ namespace ringside {
 struct Durations {
   void add(Nanoseconds duration) { merge({1, duration, duration, duration, 0}); }
   void merge(const Durations& other);
-  double mean() const { return count > 0 ? static_cast<double>(total) / static_cast<double>(count) : 0; }
+  double mean() const {
+    return count > 0 ? static_cast<double>(total) / static_cast<double>(count) : 0;
+  }
   // The population's.
   double deviation() const;
 

@@ -10,12 +10,14 @@ namespace {
 
 class RankReplay {
  public:
-  RankReplay(Timeline& timeline, const Selection::Source& source, const Rank& rank, const TimelineProcess& process)
+  RankReplay(Timeline& timeline, const Selection::Source& source, const Rank& rank,
+             const TimelineProcess& process)
       : timeline_(timeline), rank_(rank), process_(process), shift_(-timeline.selection.origin) {
     for (const Seat& seat : rank.seats) seats_[seat.member->record->index] = seat;
-    // The process and its agent have each related their clock to the epoch. If it is the same clock,
-    // any difference is an error, and would shift calls against the regions around them.
-    const Nanoseconds difference = source.folder->log.agent.epoch_offset - rank.process->log.identity.epoch_offset;
+    // The process and its agent have each related their clock to the epoch. If it is the same
+    // clock, any difference is an error, and would shift calls against the regions around them.
+    const Nanoseconds difference =
+        source.folder->log.agent.epoch_offset - rank.process->log.identity.epoch_offset;
     if (std::abs(difference) < kSecond) shift_ += difference;
     timeline.end = std::max(timeline.end, observed());
   }
@@ -29,7 +31,8 @@ class RankReplay {
       if (&log == &window || window.calls.find(call.serial) == nullptr) add_call(call);
     }
     for (const ProxyRecord& operation : log.proxy_operations) {
-      if (&log == &window || window.proxy_operations.find(operation.serial) == nullptr) add_operation(operation);
+      if (&log == &window || window.proxy_operations.find(operation.serial) == nullptr)
+        add_operation(operation);
     }
   }
 
@@ -37,25 +40,34 @@ class RankReplay {
   Nanoseconds observed() const { return owner().log.status.observed + shift_; }
 
   template <class Record>
-  std::optional<Communication<Record>> place(const Record& record, Nanoseconds begin, Nanoseconds end, bool is_open) const {
+  std::optional<Communication<Record>> place(const Record& record, Nanoseconds begin,
+                                             Nanoseconds end, bool is_open) const {
     const Selection& selection = timeline_.selection;
     const auto seat = seats_.find(record.communicator);
     begin += shift_;
     end = std::max(begin, is_open ? observed() : end + shift_);
     if (seat == seats_.end() || end < selection.from || begin > selection.to) return std::nullopt;
     const Ending ending = is_open ? Ending::kStillOpen : Ending::kEnded;
-    return Communication<Record>{record, process_, selection.job->communicators[seat->second.communicator], *seat->second.member, rank_.number,
-                                 std::max(begin, selection.from), std::min(end, selection.to), end > selection.to ? Ending::kCutOff : ending};
+    return Communication<Record>{record,
+                                 process_,
+                                 selection.job->communicators[seat->second.communicator],
+                                 *seat->second.member,
+                                 rank_.number,
+                                 std::max(begin, selection.from),
+                                 std::min(end, selection.to),
+                                 end > selection.to ? Ending::kCutOff : ending};
   }
 
   void add_call(const CallRecord& call) {
     const bool is_open = call.overwritten == 0 && is_unfinished(call, owner().log);
-    const Nanoseconds begin = call.kernel_started != 0 ? call.kernel_started : std::max(call.issued, call.launched);
+    const Nanoseconds begin =
+        call.kernel_started != 0 ? call.kernel_started : std::max(call.issued, call.launched);
     auto placed = place(call, begin, end_of(call), is_open);
     if (!placed) return;
     placed->issued = call.issued + shift_;
     // Those that are queued behind it have not begun.
-    if (is_open && call.kernel_started == 0 && !held_up_.insert(call.communicator).second) placed->end = placed->begin;
+    if (is_open && call.kernel_started == 0 && !held_up_.insert(call.communicator).second)
+      placed->end = placed->begin;
     if (is_open) held_up_.insert(call.communicator);
     timeline_.sink.add_call(*placed);
   }
@@ -63,7 +75,8 @@ class RankReplay {
   void add_operation(const ProxyRecord& operation) {
     // One that PXN has brought from another process names that one's communicator.
     if (operation.began == 0 || operation.origin != tag_of(owner().id)) return;
-    if (const auto placed = place(operation, operation.began, operation.moved, operation.phase != ProxyPhase::kFinished)) {
+    if (const auto placed = place(operation, operation.began, operation.moved,
+                                  operation.phase != ProxyPhase::kFinished)) {
       timeline_.sink.add_proxy_operation(*placed);
     }
   }
@@ -78,10 +91,12 @@ class RankReplay {
 
 }  // namespace
 
-void replay_communication(Timeline& timeline, const Selection::Source& source, FolderReplay& profile) {
+void replay_communication(Timeline& timeline, const Selection::Source& source,
+                          FolderReplay& profile) {
   std::vector<RankReplay> ranks;
   for (const Rank* rank : source.ranks) {
-    if (timeline.selection.has_rank(rank->number)) ranks.emplace_back(timeline, source, *rank, profile.process_of(*rank));
+    if (timeline.selection.has_rank(rank->number))
+      ranks.emplace_back(timeline, source, *rank, profile.process_of(*rank));
   }
   if (!timeline.sink.wants_communication()) return;
   const Path path = source.folder->path / kHistoryName;
@@ -93,7 +108,8 @@ void replay_communication(Timeline& timeline, const Selection::Source& source, F
       for (RankReplay& rank : ranks) {
         const Process& owner = rank.owner();
         ProcessLog& log = history.processes[owner.id];
-        if (shifted.insert(owner.id).second) shift_times(log, owner.log.identity.epoch_offset + owner.clock_correction);
+        if (shifted.insert(owner.id).second)
+          shift_times(log, owner.log.identity.epoch_offset + owner.clock_correction);
         rank.replay(log);
       }
       timeline.progress.add(size);

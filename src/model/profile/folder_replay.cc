@@ -59,7 +59,9 @@ void FolderReplay::add_process(const ProcessRow& row) {
   bool has_selected_rank = false;
   for (auto rank = source_.ranks.rbegin(); rank != source_.ranks.rend(); ++rank) {
     const ProcessLog& log = (*rank)->process->log;
-    const bool has_reused_pid = log.status.ended != 0 && process.started > log.status.ended - timeline_.selection.origin + kSecond;
+    const bool has_reused_pid =
+        log.status.ended != 0 &&
+        process.started > log.status.ended - timeline_.selection.origin + kSecond;
     if (log.identity.pid != row.pid || has_reused_pid) continue;
     process.rank = (*rank)->number;
     known.has_job_rank = true;
@@ -67,7 +69,8 @@ void FolderReplay::add_process(const ProcessRow& row) {
     has_selected_rank = has_selected_rank || timeline_.selection.has_rank(process.rank);
   }
   // Its rank can come with an exec, but regions that have begun must end.
-  known.is_selected = known.is_selected || has_selected_rank || timeline_.selection.has_rank(process.rank);
+  known.is_selected =
+      known.is_selected || has_selected_rank || timeline_.selection.has_rank(process.rank);
 }
 
 void FolderReplay::add_thread(const ThreadRow& row) {
@@ -80,12 +83,14 @@ void FolderReplay::add_thread(const ThreadRow& row) {
   row_with(threads_, row.id).thread.name = valid_utf8(row.name);
 }
 
-void FolderReplay::emit_range(const TimelineProcess& process, TimelineRegion range, Nanoseconds end, Ending ending) {
+void FolderReplay::emit_range(const TimelineProcess& process, TimelineRegion range, Nanoseconds end,
+                              Ending ending) {
   const Selection& selection = timeline_.selection;
   if (end < selection.from || range.begin > selection.to) return;
   range.id = ++timeline_.regions;
   range.begin = std::max(range.begin, selection.from);
-  timeline_.sink.add_range(process, range, std::clamp(end, range.begin, selection.to), end > selection.to ? Ending::kCutOff : ending);
+  timeline_.sink.add_range(process, range, std::clamp(end, range.begin, selection.to),
+                           end > selection.to ? Ending::kCutOff : ending);
 }
 
 // Two threads' events may come in either order.
@@ -117,16 +122,20 @@ void FolderReplay::add_event(const EventRow& row) {
     case EventKind::kAbandoned: return regions.end(row.regions_above, time, Ending::kStillOpen);
     case EventKind::kEndLost: return regions.end(row.regions_above, time, Ending::kEndLost);
     case EventKind::kStrayEnd:
-      if (is_within(time)) timeline_.sink.add_mark(known.thread, {time, "end without a begin", row.category, true});
+      if (is_within(time))
+        timeline_.sink.add_mark(known.thread, {time, "end without a begin", row.category, true});
       return;
     case EventKind::kMark:
       if (is_within(time)) timeline_.sink.add_mark(known.thread, {time, name(), row.category});
       return;
     case EventKind::kRangeBegin:
     case EventKind::kRangeEnd: return add_range_end(known.owner, row);
-    case EventKind::kTextAnnotation: return regions.annotate(row.regions_above, {name(), numbered(file_.texts, row.value)});
-    case EventKind::kIntegerAnnotation: return regions.annotate(row.regions_above, {name(), static_cast<std::int64_t>(row.value)});
-    case EventKind::kDoubleAnnotation: return regions.annotate(row.regions_above, {name(), std::bit_cast<double>(row.value)});
+    case EventKind::kTextAnnotation:
+      return regions.annotate(row.regions_above, {name(), numbered(file_.texts, row.value)});
+    case EventKind::kIntegerAnnotation:
+      return regions.annotate(row.regions_above, {name(), static_cast<std::int64_t>(row.value)});
+    case EventKind::kDoubleAnnotation:
+      return regions.annotate(row.regions_above, {name(), std::bit_cast<double>(row.value)});
   }
 }
 
@@ -135,8 +144,13 @@ void FolderReplay::add_sample(const SampleRow& row) {
   const Selection& selection = timeline_.selection;
   const Nanoseconds end = shifted(row.time);
   const Nanoseconds weight = std::clamp<Nanoseconds>(row.weight, 1, kNever);
-  StackSample sample{std::max(end - weight, selection.from), std::min(end, selection.to), numbered(file_.stacks, row.stack),
-                     row.count, row.is_blocked != 0, row.is_whole != 0, row.cpu_time};
+  StackSample sample{std::max(end - weight, selection.from),
+                     std::min(end, selection.to),
+                     numbered(file_.stacks, row.stack),
+                     row.count,
+                     row.is_blocked != 0,
+                     row.is_whole != 0,
+                     row.cpu_time};
   if (!known.owner.is_selected || sample.end <= sample.begin) return;
   const double share = static_cast<double>(sample.end - sample.begin) / static_cast<double>(weight);
   sample.count = std::max(static_cast<std::uint32_t>(row.count * share), 1U);
@@ -146,13 +160,17 @@ void FolderReplay::add_sample(const SampleRow& row) {
 void FolderReplay::add_point(const PointRow& row) {
   const KnownProcess* owner = row.process != 0 ? &row_with(processes_, row.process) : nullptr;
   const Nanoseconds time = shifted(row.time);
-  if (!(owner != nullptr ? owner->is_selected : measures_node_) || time > timeline_.selection.to) return;
+  if (!(owner != nullptr ? owner->is_selected : measures_node_) || time > timeline_.selection.to)
+    return;
   const std::string& name = numbered(file_.texts, row.name);
   KnownSeries& known = series_[{row.process, row.thread, row.is_programs, name}];
   if (known.series == nullptr) {
-    const TimelineThread* thread = row.thread != 0 ? &row_with(threads_, row.thread).thread : nullptr;
-    known.series = &timeline_.series.emplace_back(TimelineSeries{static_cast<std::uint32_t>(timeline_.series.size() + 1),
-        valid_utf8(source_.folder->log.agent.host), owner != nullptr ? owner->process : nullptr, thread, name, row.unit, row.is_total != 0, row.is_programs == 0});
+    const TimelineThread* thread =
+        row.thread != 0 ? &row_with(threads_, row.thread).thread : nullptr;
+    known.series = &timeline_.series.emplace_back(TimelineSeries{
+        static_cast<std::uint32_t>(timeline_.series.size() + 1),
+        valid_utf8(source_.folder->log.agent.host), owner != nullptr ? owner->process : nullptr,
+        thread, name, row.unit, row.is_total != 0, row.is_programs == 0});
   }
   const auto value = std::bit_cast<double>(row.value);
   if (time < timeline_.selection.from) {
@@ -162,8 +180,10 @@ void FolderReplay::add_point(const PointRow& row) {
   // Its value at the start of the chosen time is that from before.
   if (const auto earlier = std::exchange(known.earlier, std::nullopt)) {
     const auto [then, before] = *earlier;
-    const double share = static_cast<double>(timeline_.selection.from - then) / static_cast<double>(time - then);
-    timeline_.sink.add_point(*known.series, timeline_.selection.from, row.is_total != 0 ? before + share * (value - before) : before);
+    const double share =
+        static_cast<double>(timeline_.selection.from - then) / static_cast<double>(time - then);
+    timeline_.sink.add_point(*known.series, timeline_.selection.from,
+                             row.is_total != 0 ? before + share * (value - before) : before);
   }
   timeline_.sink.add_point(*known.series, time, value);
 }
@@ -175,7 +195,8 @@ void FolderReplay::replay_batch(ProfileBatch batch) {
   for (const PlaceRow& row : batch.places) file_.places[row.id].push_back(&timeline_.frame(row));
   for (const StackRow& row : batch.stacks) {
     const CallStack* stack = row.caller != 0 ? numbered(file_.stacks, row.caller) : nullptr;
-    for (const CodeFrame* frame : row_with(file_.places, row.place)) stack = &timeline_.stack(stack, *frame);
+    for (const CodeFrame* frame : row_with(file_.places, row.place))
+      stack = &timeline_.stack(stack, *frame);
     file_.stacks.push_back(stack);
   }
   for (const EventRow& row : batch.events) add_event(row);
@@ -191,12 +212,14 @@ void FolderReplay::replay_profile() {
   const Folder& folder = *source_.folder;
   timeline_.notes.insert(timeline_.notes.end(), folder.problems.begin(), folder.problems.end());
   if (folder.log.agent.failed_writes > 0) {
-    timeline_.notes.push_back(fmt::format("writes to the recording failed on {}, so it has gaps", folder.log.agent.host));
+    timeline_.notes.push_back(
+        fmt::format("writes to the recording failed on {}, so it has gaps", folder.log.agent.host));
   }
   std::uint64_t expected = 1;
   for (const std::uint64_t number : numbered_files(folder.path, kProfilePrefix)) {
     if (number != expected && expected == 1) {
-      timeline_.notes.push_back(fmt::format("of {}, only recent events are left; --trace keeps them all", folder.log.agent.host));
+      timeline_.notes.push_back(fmt::format(
+          "of {}, only recent events are left; --trace keeps them all", folder.log.agent.host));
     }
     follows_gap_ = follows_gap_ || number != expected;
     expected = number + 1;
@@ -218,7 +241,9 @@ void FolderReplay::replay_profile() {
 const TimelineProcess& FolderReplay::process_of(const Rank& rank) {
   if (!communicating_.contains(rank.process)) {
     const ProcessLog& log = rank.process->log;
-    const auto on_agents_clock = [&](Nanoseconds time) { return time != 0 ? time - timeline_.selection.origin - source_.shift : 0; };
+    const auto on_agents_clock = [&](Nanoseconds time) {
+      return time != 0 ? time - timeline_.selection.origin - source_.shift : 0;
+    };
     ProcessRow row;
     row.id = processes_.empty() ? 1 : processes_.rbegin()->first + 1;
     row.pid = log.identity.pid;
@@ -235,11 +260,14 @@ const TimelineProcess& FolderReplay::process_of(const Rank& rank) {
 void FolderReplay::finish() {
   const Selection& selection = timeline_.selection;
   const auto is_shown = [&](const KnownProcess& known) {
-    return known.is_selected && known.process->started <= selection.to && known.process->ended.value_or(kNever) >= selection.from;
+    return known.is_selected && known.process->started <= selection.to &&
+           known.process->ended.value_or(kNever) >= selection.from;
   };
   for (auto& [key, known] : series_) {
-    const bool lives = known.series != nullptr && (known.series->process == nullptr || is_shown(processes_[std::get<0>(key)]));
-    if (lives && known.earlier) timeline_.sink.add_point(*known.series, selection.from, known.earlier->second);
+    const bool lives = known.series != nullptr &&
+                       (known.series->process == nullptr || is_shown(processes_[std::get<0>(key)]));
+    if (lives && known.earlier)
+      timeline_.sink.add_point(*known.series, selection.from, known.earlier->second);
   }
   for (auto& [id, known] : threads_) {
     known.regions.end_all(until_, Ending::kStillOpen);
@@ -248,7 +276,9 @@ void FolderReplay::finish() {
   for (auto& [id, known] : processes_) {
     if (!is_shown(known)) continue;
     for (auto& [range_id, half] : known.ranges) {
-      if (half.range) emit_range(*known.process, std::move(*half.range), known.process->ended.value_or(until_), Ending::kStillOpen);
+      if (half.range)
+        emit_range(*known.process, std::move(*half.range), known.process->ended.value_or(until_),
+                   Ending::kStillOpen);
     }
     timeline_.sink.finish_process(*known.process);
   }

@@ -52,11 +52,14 @@ class FolderReplay {
   void add_thread(const ThreadRow& row);
   void add_event(const EventRow& row);
   void add_range_end(KnownProcess& owner, const EventRow& row);
-  void emit_range(const TimelineProcess& process, TimelineRegion range, Nanoseconds end, Ending ending);
+  void emit_range(const TimelineProcess& process, TimelineRegion range, Nanoseconds end,
+                  Ending ending);
   void add_sample(const SampleRow& row);
   void add_point(const PointRow& row);
   Nanoseconds shifted(Nanoseconds time) const;
-  bool is_within(Nanoseconds time) const { return time >= timeline_.selection.from && time <= timeline_.selection.to; }
+  bool is_within(Nanoseconds time) const {
+    return time >= timeline_.selection.from && time <= timeline_.selection.to;
+  }
 
   Timeline& timeline_;
   const Selection::Source& source_;

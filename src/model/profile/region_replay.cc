@@ -15,7 +15,8 @@ void RegionReplay::advance(Nanoseconds time) {
   if (phase_ == Phase::kWithin && now_ > selection.to) {
     phase_ = Phase::kAfter;
     for (std::size_t size = open_.size(); size > 0; --size) {
-      timeline_.sink.end_region(thread_, {open_.data(), size}, size - 1, selection.to, Ending::kCutOff);
+      timeline_.sink.end_region(thread_, {open_.data(), size}, size - 1, selection.to,
+                                Ending::kCutOff);
     }
   }
 }
@@ -39,7 +40,8 @@ void RegionReplay::annotate(std::size_t above, Annotation annotation) {
   constexpr std::size_t kMostAnnotations = 256;
   if (above >= open_.size()) return;
   std::vector<Annotation>& annotations = open_[open_.size() - 1 - above].annotations;
-  std::erase_if(annotations, [&](const Annotation& earlier) { return earlier.key == annotation.key; });
+  std::erase_if(annotations,
+                [&](const Annotation& earlier) { return earlier.key == annotation.key; });
   if (annotations.size() < kMostAnnotations) annotations.push_back(std::move(annotation));
 }
 

@@ -7,7 +7,8 @@ namespace ringside {
 // One thread's regions, cut to the chosen time. Times must not go backwards.
 class RegionReplay {
  public:
-  RegionReplay(Timeline& timeline, const TimelineThread& thread) : timeline_(timeline), thread_(thread) {}
+  RegionReplay(Timeline& timeline, const TimelineThread& thread)
+      : timeline_(timeline), thread_(thread) {}
 
   void begin(std::string_view name, Category category, Nanoseconds time);
   // `above` is how many open regions began after the one that is meant.

@@ -12,7 +12,8 @@ namespace {
 
 std::string label_of(const PlaceRow& place) {
   const auto last_part = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
-  if (place.language == Language::kPython) return fmt::format("{} ({})", place.function, last_part(place.file));
+  if (place.language == Language::kPython)
+    return fmt::format("{} ({})", place.function, last_part(place.file));
   if (!place.function.empty()) return place.function;
   if (place.module.starts_with('[')) return place.module;
   return fmt::format("[{}]", place.module.empty() ? "generated code" : last_part(place.module));
@@ -22,7 +23,9 @@ std::uint64_t bytes_to_read(const Timeline& timeline) {
   std::uint64_t bytes = 0;
   for (const Selection::Source& source : timeline.selection.sources) {
     for (const std::string& name : list_directory(source.folder->path)) {
-      if (!name.starts_with(kProfilePrefix) && (name != kHistoryName || !timeline.sink.wants_communication())) continue;
+      if (!name.starts_with(kProfilePrefix) &&
+          (name != kHistoryName || !timeline.sink.wants_communication()))
+        continue;
       std::error_code is_gone;
       const std::uintmax_t size = std::filesystem::file_size(source.folder->path / name, is_gone);
       bytes += is_gone ? 0 : size;
@@ -42,11 +45,13 @@ void note_losses(Timeline& timeline) {
     if (!process.problem.empty()) by_problem[process.problem].push_back(&process);
   }
   if (events + samples > 0) {
-    timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size", counted(events, "event"), counted(samples, "sample")));
+    timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size",
+                                         counted(events, "event"), counted(samples, "sample")));
   }
   for (const auto& [problem, processes] : by_problem) {
-    timeline.notes.push_back(fmt::format("{} {}{}: {}", processes[0]->label(), processes[0]->pid,
-                                         processes.size() > 1 ? fmt::format(", and {} more", processes.size() - 1) : "", problem));
+    timeline.notes.push_back(fmt::format(
+        "{} {}{}: {}", processes[0]->label(), processes[0]->pid,
+        processes.size() > 1 ? fmt::format(", and {} more", processes.size() - 1) : "", problem));
   }
 }
 
@@ -65,9 +70,12 @@ std::string TimelineProcess::label() const {
 }
 
 const CodeFrame& Timeline::frame(PlaceRow place) {
-  for (std::string* text : {&place.function, &place.file, &place.module, &place.build_id}) *text = valid_utf8(std::move(*text));
-  const std::string function = fmt::format("{}\n{}", place.function, place.language == Language::kPython ? place.file : place.module);
-  const auto [id, is_new] = frame_ids_.intern(fmt::format("{}\n{}\n{} {} {}", function, place.file, place.line, place.offset, place.build_id));
+  for (std::string* text : {&place.function, &place.file, &place.module, &place.build_id})
+    *text = valid_utf8(std::move(*text));
+  const std::string function = fmt::format(
+      "{}\n{}", place.function, place.language == Language::kPython ? place.file : place.module);
+  const auto [id, is_new] = frame_ids_.intern(fmt::format(
+      "{}\n{}\n{} {} {}", function, place.file, place.line, place.offset, place.build_id));
   if (is_new) frames.push_back({id, function_ids_.intern(function).id, place, label_of(place)});
   return frames[id - 1];
 }
@@ -83,9 +91,14 @@ void replay(Timeline& timeline) {
   // Where each rank has an agent, all of a node's have measured the node.
   std::set<std::string> measured_hosts;
   for (const Selection::Source& source : timeline.selection.sources) {
-    const auto is_selected = [&](const Rank* rank) { return timeline.selection.has_rank(rank->number); };
-    if (!source.ranks.empty() && std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) continue;
-    FolderReplay folder(timeline, source, measured_hosts.insert(source.folder->log.agent.host).second);
+    const auto is_selected = [&](const Rank* rank) {
+      return timeline.selection.has_rank(rank->number);
+    };
+    if (!source.ranks.empty() &&
+        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected))
+      continue;
+    FolderReplay folder(timeline, source,
+                        measured_hosts.insert(source.folder->log.agent.host).second);
     folder.replay_profile();
     replay_communication(timeline, source, folder);
     folder.finish();
@@ -93,11 +106,15 @@ void replay(Timeline& timeline) {
   timeline.progress.finish();
   note_losses(timeline);
   const Selection& selection = timeline.selection;
-  const auto is_selected = [&](const TimelineProcess& process) { return selection.has_rank(process.rank); };
-  if (!selection.ranks.empty() && std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
+  const auto is_selected = [&](const TimelineProcess& process) {
+    return selection.has_rank(process.rank);
+  };
+  if (!selection.ranks.empty() &&
+      std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
     timeline.notes.emplace_back("no process has one of the chosen ranks");
   }
-  if (selection.from > timeline.end) timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
+  if (selection.from > timeline.end)
+    timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
   shorten_notes(timeline.notes);
 }
 

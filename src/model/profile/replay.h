@@ -12,7 +12,8 @@ namespace ringside {
 // What is the same for all folders of a replay. Its memory grows with the job's code and threads,
 // but not with its events.
 struct Timeline {
-  Timeline(const Selection& its_selection, TimelineSink& its_sink) : selection(its_selection), sink(its_sink) {}
+  Timeline(const Selection& its_selection, TimelineSink& its_sink)
+      : selection(its_selection), sink(its_sink) {}
 
   const CodeFrame& frame(PlaceRow place);
   const CallStack& stack(const CallStack* caller, const CodeFrame& frame);

@@ -8,15 +8,21 @@
 namespace ringside {
 namespace {
 
-Nanoseconds start_of(const Folder& folder) { return folder.log.agent.started + folder.log.agent.epoch_offset; }
-Nanoseconds last_sign_of(const Folder& folder) { return folder.log.agent.heartbeat + folder.log.agent.epoch_offset; }
+Nanoseconds start_of(const Folder& folder) {
+  return folder.log.agent.started + folder.log.agent.epoch_offset;
+}
+Nanoseconds last_sign_of(const Folder& folder) {
+  return folder.log.agent.heartbeat + folder.log.agent.epoch_offset;
+}
 
 // Earliest first. The same folder may have been copied in twice.
 std::vector<const Folder*> distinct_folders(const Attempts& attempts) {
   std::map<std::pair<Nanoseconds, std::string>, const Folder*> by_start;
   for (const Folder& folder : attempts.folders) {
     const AgentRecord& agent = folder.log.agent;
-    by_start.try_emplace({start_of(folder), agent.started != 0 ? agent.ring_directory : folder.path.string()}, &folder);
+    by_start.try_emplace(
+        {start_of(folder), agent.started != 0 ? agent.ring_directory : folder.path.string()},
+        &folder);
   }
   std::vector<const Folder*> folders;
   folders.reserve(by_start.size());
@@ -68,10 +74,13 @@ Selection select_job(const Attempts& attempts, const Job& job) {
   selection.attempts = static_cast<int>(attempts.jobs.size());
   for (const Folder* folder : distinct_folders(attempts)) {
     const std::vector<const Rank*>& ranks = ranks_by_folder[folder->path];
-    const Nanoseconds correction = ranks.empty() ? corrections[folder->log.agent.host] : ranks[0]->process->clock_correction;
-    const bool ran_beside = !folders_of_others.contains(folder->path) && start_of(*folder) + correction <= job.last_observed &&
+    const Nanoseconds correction =
+        ranks.empty() ? corrections[folder->log.agent.host] : ranks[0]->process->clock_correction;
+    const bool ran_beside = !folders_of_others.contains(folder->path) &&
+                            start_of(*folder) + correction <= job.last_observed &&
                             last_sign_of(*folder) + correction >= job.started;
-    if (!ranks.empty() || ran_beside) selection.sources.push_back({folder, folder->log.agent.epoch_offset + correction, ranks});
+    if (!ranks.empty() || ran_beside)
+      selection.sources.push_back({folder, folder->log.agent.epoch_offset + correction, ranks});
   }
   set_origin(selection);
   selection.from = std::max<Nanoseconds>(earliest - selection.origin, 0);
@@ -96,9 +105,11 @@ Selection select_run(const Attempts& attempts, int attempt) {
   selection.attempts = static_cast<int>(runs.size());
   selection.attempt = attempt > 0 ? attempt : selection.attempts;
   if (selection.attempt > selection.attempts) {
-    throw std::runtime_error(fmt::format("there is no attempt {}: the recording has {}", attempt, runs.size()));
+    throw std::runtime_error(
+        fmt::format("there is no attempt {}: the recording has {}", attempt, runs.size()));
   }
-  for (const Folder* folder : runs[selection.attempt - 1]) selection.sources.push_back({folder, folder->log.agent.epoch_offset, {}});
+  for (const Folder* folder : runs[selection.attempt - 1])
+    selection.sources.push_back({folder, folder->log.agent.epoch_offset, {}});
   set_origin(selection);
   return selection;
 }

@@ -17,8 +17,11 @@ class StackPath {
     next_.clear();
     for (; stack != nullptr; stack = stack->caller) next_.push_back(stack->frame);
     std::reverse(next_.begin(), next_.end());
-    const auto [old, added] = std::mismatch(frames_.begin(), frames_.end(), next_.begin(), next_.end(),
-        [](const CodeFrame* one, const CodeFrame* other) { return one->function_id == other->function_id; });
+    const auto [old, added] =
+        std::mismatch(frames_.begin(), frames_.end(), next_.begin(), next_.end(),
+                      [](const CodeFrame* one, const CodeFrame* other) {
+                        return one->function_id == other->function_id;
+                      });
     for (auto left = frames_.end() - old; left > 0; --left) leave();
     for (auto frame = added; frame != next_.end(); ++frame) enter(**frame);
     std::swap(frames_, next_);

@@ -19,37 +19,46 @@ std::uint32_t Summary::name(NameKind kind, std::uint64_t id) {
 }
 
 std::uint32_t Summary::name(const TimelineRegion& region) {
-  const std::uint32_t number = name(NameKind::kRegion, std::uint64_t{region_names_.intern(region.name).id} << 8 | static_cast<std::uint8_t>(region.category));
+  const std::uint32_t number =
+      name(NameKind::kRegion, std::uint64_t{region_names_.intern(region.name).id} << 8 |
+                                  static_cast<std::uint8_t>(region.category));
   if (!names_[number - 1].category) names_[number - 1] = {region.name, nullptr, region.category};
   return number;
 }
 
-std::uint32_t Summary::root(CallTree& tree, const TimelineProcess& process, const TimelineThread* thread) {
+std::uint32_t Summary::root(CallTree& tree, const TimelineProcess& process,
+                            const TimelineThread* thread) {
   if (grouping_ == Grouping::kNone) return CallTree::kRoot;
   const std::uint32_t node = tree.child(CallTree::kRoot, name(NameKind::kProcess, process.id));
-  return grouping_ == Grouping::kThread && thread != nullptr ? tree.child(node, name(NameKind::kThread, thread->id)) : node;
+  return grouping_ == Grouping::kThread && thread != nullptr
+             ? tree.child(node, name(NameKind::kThread, thread->id))
+             : node;
 }
 
 void Summary::count_self_time(ThreadTally& tally, Nanoseconds time) {
-  if (!tally.open_regions.empty()) regions[tally.open_regions.back()].self += time - tally.last_change;
+  if (!tally.open_regions.empty())
+    regions[tally.open_regions.back()].self += time - tally.last_change;
   tally.last_change = time;
 }
 
 void Summary::begin_region(const TimelineThread& thread, const TimelineRegion& region) {
   ThreadTally& tally = tallies_[thread.id];
   count_self_time(tally, region.begin);
-  const std::uint32_t parent = tally.open_regions.empty() ? root(regions, *thread.process, &thread) : tally.open_regions.back();
+  const std::uint32_t parent = tally.open_regions.empty() ? root(regions, *thread.process, &thread)
+                                                          : tally.open_regions.back();
   tally.open_regions.push_back(regions.child(parent, name(region)));
 }
 
-void Summary::end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index, Nanoseconds time, Ending ending) {
+void Summary::end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
+                         std::size_t index, Nanoseconds time, Ending ending) {
   ThreadTally& tally = tallies_[thread.id];
   count_self_time(tally, time);
   count_visit(regions[tally.open_regions[index]], time - open[index].begin, ending);
   tally.open_regions.erase(tally.open_regions.begin() + static_cast<std::ptrdiff_t>(index));
 }
 
-void Summary::add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) {
+void Summary::add_range(const TimelineProcess& process, const TimelineRegion& range,
+                        Nanoseconds end, Ending ending) {
   ProfileEntry& entry = ranges[ranges.child(root(ranges, process, nullptr), name(range))];
   count_visit(entry, end - range.begin, ending);
   entry.self += end - range.begin;
@@ -66,8 +75,10 @@ void Summary::move_to(const TimelineThread& thread, ThreadTally& tally, const Ca
     tally.visits.pop_back();
   };
   tally.path.move_to(stack, leave, [&](const CodeFrame& frame) {
-    const std::uint32_t parent = tally.visits.empty() ? root(tree, *thread.process, &thread) : tally.visits.back().first;
-    tally.visits.emplace_back(tree.child(parent, name(NameKind::kFunction, frame.function_id)), tally.sampled_time);
+    const std::uint32_t parent =
+        tally.visits.empty() ? root(tree, *thread.process, &thread) : tally.visits.back().first;
+    tally.visits.emplace_back(tree.child(parent, name(NameKind::kFunction, frame.function_id)),
+                              tally.sampled_time);
   });
 }
 
@@ -90,7 +101,9 @@ void Summary::add_sample(const TimelineThread& thread, const StackSample& sample
 }
 
 void Summary::add_point(const TimelineSeries& series, Nanoseconds time, double value) {
-  Measure& measure = measures.try_emplace(series.id, Measure{&series, value, value, value, value, time}).first->second;
+  Measure& measure =
+      measures.try_emplace(series.id, Measure{&series, value, value, value, value, time})
+          .first->second;
   measure.minimum = std::min(measure.minimum, value);
   measure.maximum = std::max(measure.maximum, value);
   if (time < measure.last_time) return;
@@ -125,7 +138,8 @@ void Summary::add_up(Timeline& timeline) {
   for (const CodeFrame& frame : timeline.frames) {
     const std::uint32_t number = name(NameKind::kFunction, frame.function_id);
     Name& function = names_[number - 1];
-    if (function.frame == nullptr || frame_times[frame.id] > frame_times[function.frame->id]) function = {frame.label, &frame, {}};
+    if (function.frame == nullptr || frame_times[frame.id] > frame_times[function.frame->id])
+      function = {frame.label, &frame, {}};
   }
 }
 

@@ -72,8 +72,10 @@ class Summary : public TimelineSink {
   };
 
   void begin_region(const TimelineThread& thread, const TimelineRegion& region) override;
-  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index, Nanoseconds time, Ending ending) override;
-  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) override;
+  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
+                  std::size_t index, Nanoseconds time, Ending ending) override;
+  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end,
+                 Ending ending) override;
   void add_mark(const TimelineThread& thread, const TimelineMark& mark) override;
   void add_sample(const TimelineThread& thread, const StackSample& sample) override;
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override;

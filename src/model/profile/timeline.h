@@ -85,8 +85,12 @@ constexpr const char* name_of(Ending ending) {
   return entry_for(std::array{"ended", "still open", "end lost", "cut off"}, ending);
 }
 constexpr const char* name_of(Category category) { return entry_for(kCategoryNames, category); }
-constexpr const char* name_of(Unit unit) { return entry_for(std::array{"", "bytes", "seconds", "hertz"}, unit); }
-constexpr const char* name_of(Language language) { return entry_for(std::array{"native", "python"}, language); }
+constexpr const char* name_of(Unit unit) {
+  return entry_for(std::array{"", "bytes", "seconds", "hertz"}, unit);
+}
+constexpr const char* name_of(Language language) {
+  return entry_for(std::array{"native", "python"}, language);
+}
 
 struct TimelineMark {
   Nanoseconds time = 0;
@@ -133,9 +137,10 @@ class TimelineSink {
 
   virtual void begin_region(const TimelineThread& thread, const TimelineRegion& region) = 0;
   // `open` is outermost first. Regions of different APIs need not end in order.
-  virtual void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index,
-                          Nanoseconds time, Ending ending) = 0;
-  virtual void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) = 0;
+  virtual void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
+                          std::size_t index, Nanoseconds time, Ending ending) = 0;
+  virtual void add_range(const TimelineProcess& process, const TimelineRegion& range,
+                         Nanoseconds end, Ending ending) = 0;
   virtual void add_mark(const TimelineThread& thread, const TimelineMark& mark) = 0;
   virtual void add_sample(const TimelineThread& thread, const StackSample& sample) = 0;
   virtual void add_point(const TimelineSeries& series, Nanoseconds time, double value) = 0;

@@ -4,7 +4,8 @@
 namespace ringside {
 namespace {
 
-void fold_tree(const Summary& summary, const CallTree& tree, std::string_view last_frame, std::ostream& out) {
+void fold_tree(const Summary& summary, const CallTree& tree, std::string_view last_frame,
+               std::ostream& out) {
   constexpr Nanoseconds kMicrosecond = 1000;
   std::string stack;
   std::vector<std::size_t> sizes = {0};
@@ -16,7 +17,8 @@ void fold_tree(const Summary& summary, const CallTree& tree, std::string_view la
     std::replace(label.begin(), label.end(), ';', ':');
     stack.append(entry.depth > 0 ? ";" : "").append(label);
     sizes.push_back(stack.size());
-    if (entry.self > 0) out << stack << last_frame << ' ' << (entry.self + kMicrosecond - 1) / kMicrosecond << '\n';
+    if (entry.self > 0)
+      out << stack << last_frame << ' ' << (entry.self + kMicrosecond - 1) / kMicrosecond << '\n';
   }
 }
 
@@ -30,7 +32,8 @@ Notes write_folded(const Selection& selection, Grouping grouping, std::ostream& 
   fold_tree(summary, summary.blocked.tree, ";[blocked]", out);
   if (summary.running.count + summary.blocked.count > 0) return timeline.notes;
   fold_tree(summary, summary.regions, "", out);
-  timeline.notes.emplace_back("there are no samples, so the stacks are of regions; `ringside run --sample` takes samples");
+  timeline.notes.emplace_back(
+      "there are no samples, so the stacks are of regions; `ringside run --sample` takes samples");
   return timeline.notes;
 }
 

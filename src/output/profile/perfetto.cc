@@ -23,7 +23,8 @@ std::uint64_t flow_of(const Communication<CallRecord>& call) {
                              : record.function == Function::kRecv ? hash_pair(record.peer, own)
                                                                   : 0;
   // An id can recur, but not the first member's time of creation with it.
-  const std::uint64_t communicator = hash_pair(call.communicator.id, call.communicator.members[0].record->created);
+  const std::uint64_t communicator =
+      hash_pair(call.communicator.id, call.communicator.members[0].record->created);
   return hash_pair(hash_pair(communicator, pair), record.position);
 }
 
@@ -33,7 +34,9 @@ class PerfettoWriter : public TimelineSink {
 
   void finish() {
     for (const auto& [id, counter] : counters_) {
-      if (counter.last) packets_.add_event({.type = Type::kCounter, .track = counter.track, .time = counter.last->first});
+      if (counter.last)
+        packets_.add_event(
+            {.type = Type::kCounter, .track = counter.track, .time = counter.last->first});
     }
     packets_.flush();
   }
@@ -63,11 +66,13 @@ class PerfettoWriter : public TimelineSink {
     std::optional<std::pair<Nanoseconds, double>> last;
   };
 
-  // Perfetto takes equal ids for one process or thread, but nodes have ids in common, and reuse them.
+  // Perfetto takes equal ids for one process or thread, but nodes have ids in common, and reuse
+  // them.
   std::int32_t unique_id(std::int32_t id) {
     constexpr std::int32_t kBeyondAnyPid = 10'000'000;
     std::int32_t& uses = id_uses_[id];
-    return id > 0 && id < kBeyondAnyPid && uses < 100 ? id + kBeyondAnyPid * uses++ : ++last_spare_id_;
+    return id > 0 && id < kBeyondAnyPid && uses < 100 ? id + kBeyondAnyPid * uses++
+                                                      : ++last_spare_id_;
   }
 
   ProcessTracks& tracks_of(const TimelineProcess& process) {
@@ -83,7 +88,9 @@ class PerfettoWriter : public TimelineSink {
     if (tracks.track != 0) return tracks;
     const std::int32_t pid = tracks_of(*thread.process).pid;
     tracks.track = ++last_track_;
-    tracks.tid = thread.tid == thread.process->pid && with_main_thread_.insert(pid).second ? pid : unique_id(thread.tid);
+    tracks.tid = thread.tid == thread.process->pid && with_main_thread_.insert(pid).second
+                     ? pid
+                     : unique_id(thread.tid);
     packets_.describe_thread(tracks.track, pid, tracks.tid, thread.name);
     return tracks;
   }
@@ -93,10 +100,12 @@ class PerfettoWriter : public TimelineSink {
     return last_track_;
   }
 
-  void add_overlapping(const TimelineProcess& process, const std::string& track_name, Event event, Nanoseconds end, Ending ending) {
+  void add_overlapping(const TimelineProcess& process, const std::string& track_name, Event event,
+                       Nanoseconds end, Ending ending) {
     ProcessTracks& tracks = tracks_of(process);
     std::vector<Lane>& lanes = tracks.lanes[track_name];
-    auto lane = std::find_if(lanes.begin(), lanes.end(), [&](const Lane& each) { return each.free_from <= event.time; });
+    auto lane = std::find_if(lanes.begin(), lanes.end(),
+                             [&](const Lane& each) { return each.free_from <= event.time; });
     if (lane == lanes.end()) lane = lanes.insert(lane, {add_track(tracks.track, track_name)});
     lane->free_from = end;
     event.type = Type::kBegin;
@@ -105,9 +114,11 @@ class PerfettoWriter : public TimelineSink {
     end_slice(lane->track, end, ending);
   }
 
-  void end_slice(TrackId track, Nanoseconds time, Ending ending, std::vector<Annotation> annotations = {}) {
+  void end_slice(TrackId track, Nanoseconds time, Ending ending,
+                 std::vector<Annotation> annotations = {}) {
     if (ending != Ending::kEnded) annotations.push_back({"state", name_of(ending)});
-    packets_.add_event({.type = Type::kEnd, .track = track, .time = time, .annotations = annotations});
+    packets_.add_event(
+        {.type = Type::kEnd, .track = track, .time = time, .annotations = annotations});
   }
 
   void begin_slice(TrackId track, const TimelineRegion& region, Nanoseconds time) {
@@ -119,20 +130,25 @@ class PerfettoWriter : public TimelineSink {
   }
 
   // Slices must nest, so those that it overtakes are split in two.
-  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index, Nanoseconds time, Ending ending) override {
+  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
+                  std::size_t index, Nanoseconds time, Ending ending) override {
     const TrackId track = tracks_of(thread).track;
-    for (std::size_t above = index + 1; above < open.size(); ++above) end_slice(track, time, Ending::kEnded, {{"state", "continues"}});
+    for (std::size_t above = index + 1; above < open.size(); ++above)
+      end_slice(track, time, Ending::kEnded, {{"state", "continues"}});
     end_slice(track, time, ending, open[index].annotations);
     for (const TimelineRegion& region : open.subspan(index + 1)) begin_slice(track, region, time);
   }
 
-  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) override {
+  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end,
+                 Ending ending) override {
     add_overlapping(process, range.category == Category::kCollectives ? "proxy steps" : "ranges",
-                    {.time = range.begin, .name = range.name, .category = name_of(range.category)}, end, ending);
+                    {.time = range.begin, .name = range.name, .category = name_of(range.category)},
+                    end, ending);
   }
 
   void add_mark(const TimelineThread& thread, const TimelineMark& mark) override {
-    packets_.add_event({Type::kInstant, tracks_of(thread).track, mark.time, mark.name, name_of(mark.category)});
+    packets_.add_event(
+        {Type::kInstant, tracks_of(thread).track, mark.time, mark.name, name_of(mark.category)});
   }
 
   void move_to(ThreadTracks& tracks, const CallStack* stack, bool is_blocked, Nanoseconds time) {
@@ -140,25 +156,33 @@ class PerfettoWriter : public TimelineSink {
     if (std::exchange(tracks.blocked_in, is_blocked ? stack : nullptr) != nullptr) leave();
     tracks.path.move_to(stack, leave, [&](const CodeFrame& frame) {
       const PlaceRow& place = frame.place;
-      const std::array<Annotation, 1> source = {{{"source", place.file.empty() ? place.module : fmt::format("{}:{}", place.file, place.line)}}};
+      const std::array<Annotation, 1> source = {
+          {{"source",
+            place.file.empty() ? place.module : fmt::format("{}:{}", place.file, place.line)}}};
       packets_.add_event({Type::kBegin, tracks.samples, time, frame.label, "samples", source});
     });
-    if (is_blocked) packets_.add_event({Type::kBegin, tracks.samples, time, "[blocked]", "samples"});
+    if (is_blocked)
+      packets_.add_event({Type::kBegin, tracks.samples, time, "[blocked]", "samples"});
   }
 
-  // Samples are drawn as slices, for time. Those of running threads also feed Perfetto's flame graph.
+  // Samples are drawn as slices, for time. Those of running threads also feed Perfetto's flame
+  // graph.
   void add_sample(const TimelineThread& thread, const StackSample& sample) override {
     // Blocked threads are looked at about this often, so a shorter gap says nothing.
     constexpr Nanoseconds kShortestGap = 20 * kMillisecond;
     ThreadTracks& tracks = tracks_of(thread);
     const ProcessTracks& process = tracks_of(*thread.process);
-    if (!sample.is_blocked) packets_.add_stack_sample(process.pid, tracks.tid, sample.end, *sample.stack);
+    if (!sample.is_blocked)
+      packets_.add_stack_sample(process.pid, tracks.tid, sample.end, *sample.stack);
     const bool follows = tracks.samples != 0 && sample.begin - tracks.sampled_until < kShortestGap;
-    if (tracks.samples == 0) tracks.samples = add_track(process.track, fmt::format("samples of {} {}", thread.name, thread.tid));
+    if (tracks.samples == 0)
+      tracks.samples =
+          add_track(process.track, fmt::format("samples of {} {}", thread.name, thread.tid));
     if (sample.end <= tracks.sampled_until) return;
     if (!follows) move_to(tracks, nullptr, false, tracks.sampled_until);
     if (!sample.is_blocked || sample.stack != tracks.blocked_in) {
-      move_to(tracks, sample.stack, sample.is_blocked, follows ? tracks.sampled_until : sample.begin);
+      move_to(tracks, sample.stack, sample.is_blocked,
+              follows ? tracks.sampled_until : sample.begin);
     }
     tracks.sampled_until = sample.end;
   }
@@ -166,8 +190,13 @@ class PerfettoWriter : public TimelineSink {
   TrackId add_counter_track(const TimelineSeries& series) {
     TrackId& host = hosts_[series.host];
     if (series.process == nullptr && host == 0) host = add_track(0, series.host);
-    const TrackId parent = series.thread != nullptr ? tracks_of(*series.thread).track : series.process != nullptr ? tracks_of(*series.process).track : host;
-    const std::string unit = !series.is_total ? name_of(series.unit) : series.unit == Unit::kSeconds ? "cores" : fmt::format("{}/s", name_of(series.unit));
+    const TrackId parent = series.thread != nullptr    ? tracks_of(*series.thread).track
+                           : series.process != nullptr ? tracks_of(*series.process).track
+                                                       : host;
+    const std::string unit = !series.is_total ? name_of(series.unit)
+                             : series.unit == Unit::kSeconds
+                                 ? "cores"
+                                 : fmt::format("{}/s", name_of(series.unit));
     packets_.describe_counter(++last_track_, parent, series.name, unit);
     return last_track_;
   }
@@ -177,11 +206,13 @@ class PerfettoWriter : public TimelineSink {
     CounterTrack& counter = counters_[series.id];
     if (counter.track == 0) counter.track = add_counter_track(series);
     const auto draw = [&](Nanoseconds from, double shown) {
-      packets_.add_event({.type = Type::kCounter, .track = counter.track, .time = from, .value = shown});
+      packets_.add_event(
+          {.type = Type::kCounter, .track = counter.track, .time = from, .value = shown});
     };
     if (!series.is_total) return draw(time, value);
     const auto last = std::exchange(counter.last, std::pair(time, value));
-    if (last && time > last->first) draw(last->first, (value - last->second) / to_seconds(time - last->first));
+    if (last && time > last->first)
+      draw(last->first, (value - last->second) / to_seconds(time - last->first));
   }
 
   bool wants_communication() const override { return true; }
@@ -197,19 +228,28 @@ class PerfettoWriter : public TimelineSink {
     if (is_point_to_point(record.function)) details.push_back({"peer", std::int64_t{record.peer}});
     if (has_root(record.function)) details.push_back({"root", std::int64_t{record.peer}});
     add_overlapping(call.process, valid_utf8(name_communicator(call.communicator)),
-                    {.time = call.begin, .name = name_of(record.function), .category = "collectives", .annotations = details, .flow = flow_of(call)},
+                    {.time = call.begin,
+                     .name = name_of(record.function),
+                     .category = "collectives",
+                     .annotations = details,
+                     .flow = flow_of(call)},
                     call.end, call.ending);
   }
 
   void add_proxy_operation(const Communication<ProxyRecord>& operation) override {
     const ProxyRecord& record = operation.record;
-    const std::array<Annotation, 4> details = {{{"call", name_of(record.function)},
-                                                {"position", static_cast<std::int64_t>(record.position)},
-                                                {"steps", std::int64_t{record.steps}},
-                                                {"steps done", std::int64_t{record.counters.done}}}};
-    const std::string name = fmt::format("{} {}, channel {}", record.is_send != 0 ? "send to" : "receive from", record.peer, record.channel);
-    add_overlapping(operation.process, "proxy operations", {.time = operation.begin, .name = name, .category = "collectives", .annotations = details},
-                    operation.end, operation.ending);
+    const std::array<Annotation, 4> details = {
+        {{"call", name_of(record.function)},
+         {"position", static_cast<std::int64_t>(record.position)},
+         {"steps", std::int64_t{record.steps}},
+         {"steps done", std::int64_t{record.counters.done}}}};
+    const std::string name =
+        fmt::format("{} {}, channel {}", record.is_send != 0 ? "send to" : "receive from",
+                    record.peer, record.channel);
+    add_overlapping(
+        operation.process, "proxy operations",
+        {.time = operation.begin, .name = name, .category = "collectives", .annotations = details},
+        operation.end, operation.ending);
   }
 
   void finish_thread(const TimelineThread& thread) override {

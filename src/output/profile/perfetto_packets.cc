@@ -14,7 +14,15 @@ constexpr Field kEntryId = 1;
 constexpr Field kEntryText = 2;
 
 namespace packet {
-enum : Field { kTimestamp = 8, kSequence = 10, kEvent = 11, kInternedData = 12, kFlags = 13, kDescriptor = 60, kPerfSample = 66 };
+enum : Field {
+  kTimestamp = 8,
+  kSequence = 10,
+  kEvent = 11,
+  kInternedData = 12,
+  kFlags = 13,
+  kDescriptor = 60,
+  kPerfSample = 66
+};
 enum : std::uint8_t { kStateCleared = 1, kNeedsState = 2 };
 }  // namespace packet
 namespace descriptor {
@@ -23,11 +31,29 @@ enum : Field { kPid = 1, kTid = 2, kThreadName = 5, kProcessName = 6 };
 constexpr Field kUnitName = 6;
 }  // namespace descriptor
 namespace event {
-enum : Field { kCategory = 3, kAnnotation = 4, kType = 9, kName = 10, kTrack = 11, kValue = 44, kFlow = 47 };
+enum : Field {
+  kCategory = 3,
+  kAnnotation = 4,
+  kType = 9,
+  kName = 10,
+  kTrack = 11,
+  kValue = 44,
+  kFlow = 47
+};
 enum : Field { kKey = 1, kInteger = 4, kDouble = 5, kText = 6 };
 }  // namespace event
 namespace interned {
-enum : Field { kCategory = 1, kEventName, kAnnotationName, kFunctionName = 5, kFrame, kCallstack, kMappingPath = 17, kSourcePath, kMapping };
+enum : Field {
+  kCategory = 1,
+  kEventName,
+  kAnnotationName,
+  kFunctionName = 5,
+  kFrame,
+  kCallstack,
+  kMappingPath = 17,
+  kSourcePath,
+  kMapping
+};
 enum : Field { kFrameFunction = 2, kFrameMapping, kFrameOffset, kFrameFile, kFrameLine };
 constexpr Field kPathPart = 7;
 constexpr Field kCallstackFrame = 2;
@@ -37,7 +63,9 @@ enum : Field { kPid = 2, kTid, kCallstack, kMode };
 constexpr std::uint32_t kUserMode = 2;
 }  // namespace sample
 
-void add_text(pbf_writer& message, Field field, std::string_view text) { message.add_string(field, text.data(), text.size()); }
+void add_text(pbf_writer& message, Field field, std::string_view text) {
+  message.add_string(field, text.data(), text.size());
+}
 
 // Marks the id as known.
 bool is_first_use(std::vector<bool>& known, std::uint32_t id) {
@@ -57,7 +85,9 @@ void Packets::add_packet(Fill fill) {
     pbf_writer trace(bytes_);
     pbf_writer message(trace, kPacket);
     message.add_uint32(packet::kSequence, 1);
-    message.add_uint32(packet::kFlags, std::exchange(defined_.were_cleared, true) ? packet::kNeedsState : packet::kStateCleared);
+    message.add_uint32(packet::kFlags, std::exchange(defined_.were_cleared, true)
+                                           ? packet::kNeedsState
+                                           : packet::kStateCleared);
     fill(message);
     if (!definitions_.empty()) message.add_message(packet::kInternedData, definitions_);
     definitions_.clear();
@@ -89,7 +119,8 @@ void Packets::describe_process(TrackId track, std::int32_t pid, std::string_view
   });
 }
 
-void Packets::describe_thread(TrackId track, std::int32_t pid, std::int32_t tid, std::string_view name) {
+void Packets::describe_thread(TrackId track, std::int32_t pid, std::int32_t tid,
+                              std::string_view name) {
   add_descriptor(track, [&](pbf_writer& described) {
     pbf_writer thread(described, descriptor::kThread);
     thread.add_int32(descriptor::kPid, pid);
@@ -105,7 +136,8 @@ void Packets::describe_track(TrackId track, TrackId parent, std::string_view nam
   });
 }
 
-void Packets::describe_counter(TrackId track, TrackId parent, std::string_view name, std::string_view unit) {
+void Packets::describe_counter(TrackId track, TrackId parent, std::string_view name,
+                               std::string_view unit) {
   add_descriptor(track, [&](pbf_writer& described) {
     described.add_uint64(descriptor::kParent, parent);
     add_text(described, descriptor::kName, name);
@@ -132,16 +164,22 @@ void Packets::add_event(const Event& added) {
     fields.add_uint64(event::kTrack, added.track);
     if (added.type == Event::Type::kCounter) fields.add_double(event::kValue, added.value);
     if (!added.category.empty()) {
-      fields.add_uint64(event::kName, intern(defined_.event_names, interned::kEventName, added.name));
-      fields.add_uint64(event::kCategory, intern(defined_.categories, interned::kCategory, added.category));
+      fields.add_uint64(event::kName,
+                        intern(defined_.event_names, interned::kEventName, added.name));
+      fields.add_uint64(event::kCategory,
+                        intern(defined_.categories, interned::kCategory, added.category));
     }
     if (added.flow != 0) fields.add_fixed64(event::kFlow, added.flow);
     for (const auto& [key, value] : added.annotations) {
       pbf_writer annotation(fields, event::kAnnotation);
-      annotation.add_uint64(event::kKey, intern(defined_.annotation_names, interned::kAnnotationName, key));
-      if (const auto* text = std::get_if<std::string>(&value)) add_text(annotation, event::kText, *text);
-      if (const auto* integer = std::get_if<std::int64_t>(&value)) annotation.add_int64(event::kInteger, *integer);
-      if (const auto* number = std::get_if<double>(&value)) annotation.add_double(event::kDouble, *number);
+      annotation.add_uint64(event::kKey,
+                            intern(defined_.annotation_names, interned::kAnnotationName, key));
+      if (const auto* text = std::get_if<std::string>(&value))
+        add_text(annotation, event::kText, *text);
+      if (const auto* integer = std::get_if<std::int64_t>(&value))
+        annotation.add_int64(event::kInteger, *integer);
+      if (const auto* number = std::get_if<double>(&value))
+        annotation.add_double(event::kDouble, *number);
     }
   });
 }
@@ -155,7 +193,8 @@ void Packets::intern_frame(const CodeFrame& frame) {
     path.push_back(intern(defined_.path_parts, interned::kMappingPath, part));
   }
   const std::uint32_t function = intern(defined_.functions, interned::kFunctionName, frame.label);
-  const std::uint32_t file = place.file.empty() ? 0 : intern(defined_.files, interned::kSourcePath, place.file);
+  const std::uint32_t file =
+      place.file.empty() ? 0 : intern(defined_.files, interned::kSourcePath, place.file);
   pbf_writer data(definitions_);
   if (is_new) {
     pbf_writer entry(data, interned::kMapping);
@@ -171,7 +210,8 @@ void Packets::intern_frame(const CodeFrame& frame) {
   if (file != 0) entry.add_uint32(interned::kFrameLine, place.line);
 }
 
-void Packets::add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds time, const CallStack& stack) {
+void Packets::add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds time,
+                               const CallStack& stack) {
   if (is_first_use(defined_.stacks, stack.id)) {
     std::vector<std::uint32_t> frames;
     for (const CallStack* part = &stack; part != nullptr; part = part->caller) {
@@ -181,7 +221,8 @@ void Packets::add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds t
     pbf_writer data(definitions_);
     pbf_writer entry(data, interned::kCallstack);
     entry.add_uint64(kEntryId, stack.id);
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) entry.add_uint64(interned::kCallstackFrame, *frame);
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
+      entry.add_uint64(interned::kCallstackFrame, *frame);
   }
   add_packet([&](pbf_writer& message) {
     message.add_uint64(packet::kTimestamp, time);

@@ -37,10 +37,12 @@ class Packets {
   void describe_thread(TrackId track, std::int32_t pid, std::int32_t tid, std::string_view name);
   // `parent` may be 0.
   void describe_track(TrackId track, TrackId parent, std::string_view name);
-  void describe_counter(TrackId track, TrackId parent, std::string_view name, std::string_view unit);
+  void describe_counter(TrackId track, TrackId parent, std::string_view name,
+                        std::string_view unit);
 
   void add_event(const Event& event);
-  void add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds time, const CallStack& stack);
+  void add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds time,
+                        const CallStack& stack);
   void flush();
 
  private:

@@ -19,7 +19,8 @@ struct Report {
   std::vector<CallTotal> calls;
 };
 
-// Unless it is to have all, it leaves out what has less than 1% of the time, and long tables' tails.
+// Unless it is to have all, it leaves out what has less than 1% of the time, and long tables'
+// tails.
 std::string report_as_text(const Report& report, bool has_all);
 std::string report_as_json(const Report& report);
 

@@ -22,19 +22,25 @@ Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
                {"minimum", to_seconds(visits.minimum)},
                {"maximum", to_seconds(visits.maximum)},
                {"deviation", visits.deviation() / kSecond}};
-  if (name.category) json.update({{"category", name_of(*name.category)}, {"unfinished", entry.unfinished}});
+  if (name.category)
+    json.update({{"category", name_of(*name.category)}, {"unfinished", entry.unfinished}});
   if (name.frame == nullptr) return json;
   const PlaceRow& place = name.frame->place;
-  json.update({{"samples", entry.samples}, {"language", name_of(place.language)}, {"file", or_null(place.file)},
-               {"line", place.file.empty() ? Json() : Json(place.line)}, {"module", or_null(place.module)}});
+  json.update({{"samples", entry.samples},
+               {"language", name_of(place.language)},
+               {"file", or_null(place.file)},
+               {"line", place.file.empty() ? Json() : Json(place.line)},
+               {"module", or_null(place.module)}});
   return json;
 }
 
 Json profile_as_json(const Summary& summary, const CallTree& tree) {
   const std::vector<ProfileEntry> entries = tree.in_order();
   Json json = {{"tree", Json::array()}, {"flat", Json::array()}};
-  for (const ProfileEntry& entry : entries) json["tree"].emplace_back(entry_as_json(summary, entry))["depth"] = entry.depth;
-  for (const ProfileEntry& entry : flatten(entries)) json["flat"].push_back(entry_as_json(summary, entry));
+  for (const ProfileEntry& entry : entries)
+    json["tree"].emplace_back(entry_as_json(summary, entry))["depth"] = entry.depth;
+  for (const ProfileEntry& entry : flatten(entries))
+    json["flat"].push_back(entry_as_json(summary, entry));
   return json;
 }
 
@@ -64,12 +70,17 @@ Json measure_as_json(const Summary::Measure& measure) {
                {"tid", series.thread != nullptr ? Json(series.thread->tid) : Json()},
                {"unit", or_null(name_of(series.unit))}};
   json.update(series.is_total ? Json{{"total", measure.last - measure.first}}
-                              : Json{{"last", measure.last}, {"minimum", measure.minimum}, {"maximum", measure.maximum}});
+                              : Json{{"last", measure.last},
+                                     {"minimum", measure.minimum},
+                                     {"maximum", measure.maximum}});
   return json;
 }
 
 Json calls_as_json(const CallTotal& total) {
-  return {{"communicator", {{"id", fmt::format("{:#x}", total.communicator->id)}, {"name", or_null(total.communicator->name)}, {"size", total.communicator->size}}},
+  return {{"communicator",
+           {{"id", fmt::format("{:#x}", total.communicator->id)},
+            {"name", or_null(total.communicator->name)},
+            {"size", total.communicator->size}}},
           {"function", name_of(total.function)},
           {"ranks", total.ranks},
           {"calls", total.calls},
@@ -91,14 +102,17 @@ std::string report_as_json(const Report& report) {
                {"ranges", profile_as_json(summary, summary.ranges)},
                {"marks", summary.marks},
                {"stray_ends", summary.stray_ends},
-               {"sample_rate", timeline.sample_period > 0 ? Json(1 / to_seconds(timeline.sample_period)) : Json()},
+               {"sample_rate",
+                timeline.sample_period > 0 ? Json(1 / to_seconds(timeline.sample_period)) : Json()},
                {"sample_clock", report.sample_clock()},
                {"running", samples_as_json(summary, summary.running)},
                {"blocked", samples_as_json(summary, summary.blocked)},
                {"metrics", Json::array()},
                {"calls", Json::array()}};
-  for (const TimelineProcess* process : summary.processes) json["processes"].push_back(process_as_json(*process));
-  for (const auto& [id, measure] : summary.measures) json["metrics"].push_back(measure_as_json(measure));
+  for (const TimelineProcess* process : summary.processes)
+    json["processes"].push_back(process_as_json(*process));
+  for (const auto& [id, measure] : summary.measures)
+    json["metrics"].push_back(measure_as_json(measure));
   for (const CallTotal& total : report.calls) json["calls"].push_back(calls_as_json(total));
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }

@@ -17,7 +17,8 @@ std::string brief_time(double nanoseconds) {
   constexpr std::array kUnits = {"ns", "us", "ms", "s"};
   std::size_t unit = 0;
   for (; nanoseconds >= 999.5 && unit + 1 < kUnits.size(); ++unit) nanoseconds /= 1000;
-  return nanoseconds >= 100 ? fmt::format("{:.0f} {}", nanoseconds, kUnits[unit]) : fmt::format("{:.3g} {}", nanoseconds, kUnits[unit]);
+  return nanoseconds >= 100 ? fmt::format("{:.0f} {}", nanoseconds, kUnits[unit])
+                            : fmt::format("{:.3g} {}", nanoseconds, kUnits[unit]);
 }
 std::string brief_time(Nanoseconds time) { return brief_time(static_cast<double>(time)); }
 
@@ -25,12 +26,14 @@ std::string brief_amount(double value, Unit unit) {
   if (unit == Unit::kBytes && value >= 0) return describe_bytes(static_cast<std::uint64_t>(value));
   if (unit == Unit::kSeconds) return brief_time(value * kSecond);
   if (unit == Unit::kHertz) return fmt::format("{:.2f} GHz", value / 1e9);
-  return value == std::round(value) && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);
+  return value == std::round(value) && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value)
+                                                              : fmt::format("{:.6g}", value);
 }
 
 class ReportText {
  public:
-  ReportText(const Report& report, bool has_all) : report_(report), summary_(report.summary), has_all_(has_all) {}
+  ReportText(const Report& report, bool has_all)
+      : report_(report), summary_(report.summary), has_all_(has_all) {}
 
   std::string write() {
     write_heading();
@@ -49,7 +52,8 @@ class ReportText {
  private:
   void line(std::string_view words) { text_.append(printable(words)).push_back('\n'); }
 
-  void write_table(std::string_view title, std::string_view columns, const std::vector<std::string>& rows) {
+  void write_table(std::string_view title, std::string_view columns,
+                   const std::vector<std::string>& rows) {
     if (rows.empty()) return;
     text_ += '\n';
     line(title);
@@ -65,24 +69,35 @@ class ReportText {
     const Selection& selection = timeline.selection;
     std::set<std::string_view> hosts;
     for (const TimelineProcess* process : summary_.processes) hosts.insert(process->host);
-    line(fmt::format("{}, {} process{} on {}{}", brief_time(report_.duration()), summary_.processes.size(), summary_.processes.size() == 1 ? "" : "es",
-                     counted(hosts.size(), "host"), selection.attempts > 1 ? fmt::format(" (attempt {} of {})", selection.attempt, selection.attempts) : ""));
-    const auto describe = [&](const char* kind, const Summary::Samples& samples, const std::string& method) {
+    line(fmt::format("{}, {} process{} on {}{}", brief_time(report_.duration()),
+                     summary_.processes.size(), summary_.processes.size() == 1 ? "" : "es",
+                     counted(hosts.size(), "host"),
+                     selection.attempts > 1
+                         ? fmt::format(" (attempt {} of {})", selection.attempt, selection.attempts)
+                         : ""));
+    const auto describe = [&](const char* kind, const Summary::Samples& samples,
+                              const std::string& method) {
       if (samples.count == 0) return;
-      line(fmt::format("{} of {} threads, at {:.0f} Hz{}; {:.1f}% of stacks are whole", counted(samples.count, "sample"), kind, samples.rate(), method,
-                       100 * static_cast<double>(samples.whole) / static_cast<double>(samples.count)));
+      line(fmt::format(
+          "{} of {} threads, at {:.0f} Hz{}; {:.1f}% of stacks are whole",
+          counted(samples.count, "sample"), kind, samples.rate(), method,
+          100 * static_cast<double>(samples.whole) / static_cast<double>(samples.count)));
     };
-    describe("running", summary_.running, fmt::format(" ({:.0f} asked, by {})", 1 / to_seconds(timeline.sample_period), report_.sample_clock()));
+    describe("running", summary_.running,
+             fmt::format(" ({:.0f} asked, by {})", 1 / to_seconds(timeline.sample_period),
+                         report_.sample_clock()));
     describe("blocked", summary_.blocked, "");
     if (timeline.sample_period == 0) line("no samples: `ringside run --sample` takes them");
-    if (summary_.stray_ends > 0) line(fmt::format("note: {} without a begin", counted(summary_.stray_ends, "end")));
+    if (summary_.stray_ends > 0)
+      line(fmt::format("note: {} without a begin", counted(summary_.stray_ends, "end")));
     for (const std::string& note : timeline.notes) line("note: " + note);
   }
 
   std::string row_for(const ProfileEntry& entry, std::size_t indent) const {
     const Summary::Name& name = summary_.name_of(entry);
     std::string label = name.label;
-    if (!has_all_ && label.size() > kLongestLabel) label = valid_utf8(label.substr(0, kLongestLabel)) + "...";
+    if (!has_all_ && label.size() > kLongestLabel)
+      label = valid_utf8(label.substr(0, kLongestLabel)) + "...";
     if (name.frame != nullptr && !name.frame->place.file.empty()) {
       const PlaceRow& place = name.frame->place;
       if (place.language == Language::kPython) label = place.function;
@@ -90,12 +105,16 @@ class ReportText {
     }
     if (entry.unfinished > 0) label += fmt::format("  ({} unfinished)", entry.unfinished);
     const Durations& visits = entry.visits;
-    if (visits.count == 0) return fmt::format("{:>9}{:56}{:{}}{}", brief_time(entry.total), "", "", indent, label);
-    return fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}  {:{}}{}", brief_time(entry.total), brief_time(entry.self), visits.count, brief_time(visits.mean()),
-                       brief_time(visits.minimum), brief_time(visits.maximum), brief_time(visits.deviation()), "", indent, label);
+    if (visits.count == 0)
+      return fmt::format("{:>9}{:56}{:{}}{}", brief_time(entry.total), "", "", indent, label);
+    return fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}  {:{}}{}", brief_time(entry.total),
+                       brief_time(entry.self), visits.count, brief_time(visits.mean()),
+                       brief_time(visits.minimum), brief_time(visits.maximum),
+                       brief_time(visits.deviation()), "", indent, label);
   }
 
-  // A callee that has all of its caller's time is not indented further, or stacks would run off the page.
+  // A callee that has all of its caller's time is not indented further, or stacks would run off the
+  // page.
   void write_tree(const std::vector<ProfileEntry>& entries) {
     Nanoseconds whole = 0;
     for (const ProfileEntry& entry : entries) whole += entry.depth == 0 ? entry.total : 0;
@@ -105,7 +124,8 @@ class ReportText {
       has_cut_ = has_cut_ || is_minor;
       if (is_minor || entry.depth > path.size()) continue;
       path.resize(entry.depth);
-      const bool is_all = !path.empty() && summary_.name_of(*path.back().first).frame != nullptr && path.back().first->total - entry.total < whole / 100 && !has_all_;
+      const bool is_all = !path.empty() && summary_.name_of(*path.back().first).frame != nullptr &&
+                          path.back().first->total - entry.total < whole / 100 && !has_all_;
       const std::size_t indent = path.empty() ? 0 : path.back().second + (is_all ? 0 : 2);
       path.emplace_back(&entry, indent);
       line(row_for(entry, indent));
@@ -114,10 +134,12 @@ class ReportText {
 
   void write_profile(std::string_view title, const CallTree& tree, bool nests = true) {
     const std::vector<ProfileEntry> entries = tree.in_order();
-    const std::string columns = fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}", "total", "self", "count", "mean", "min", "max", "dev");
+    const std::string columns = fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}", "total", "self",
+                                            "count", "mean", "min", "max", "dev");
     std::vector<std::string> rows;
     for (const ProfileEntry& entry : flatten(entries)) {
-      if (entry.self > 0 || has_all_ || summary_.name_of(entry).category) rows.push_back(row_for(entry, 0));
+      if (entry.self > 0 || has_all_ || summary_.name_of(entry).category)
+        rows.push_back(row_for(entry, 0));
     }
     write_table(fmt::format("{}, flat", title), columns, rows);
     if (entries.empty() || !nests) return;
@@ -128,15 +150,19 @@ class ReportText {
   void write_calls() {
     std::vector<std::string> rows;
     for (const CallTotal& total : report_.calls) {
-      rows.push_back(fmt::format("{:>9}{:>9}{:>10}{:>7}  {} on {}", brief_time(total.time / total.ranks), total.calls / total.ranks,
-                                 describe_bytes(total.bytes / total.ranks), total.ranks, name_of(total.function), name_communicator(*total.communicator)));
+      rows.push_back(fmt::format("{:>9}{:>9}{:>10}{:>7}  {} on {}",
+                                 brief_time(total.time / total.ranks), total.calls / total.ranks,
+                                 describe_bytes(total.bytes / total.ranks), total.ranks,
+                                 name_of(total.function), name_communicator(*total.communicator)));
     }
-    write_table("Collectives of the whole attempt, per rank", fmt::format("{:>9}{:>9}{:>10}{:>7}", "time", "calls", "size", "ranks"), rows);
+    write_table("Collectives of the whole attempt, per rank",
+                fmt::format("{:>9}{:>9}{:>10}{:>7}", "time", "calls", "size", "ranks"), rows);
   }
 
   void write_marks() {
     std::vector<std::string> rows;
-    for (const auto& [name, count] : summary_.marks) rows.push_back(fmt::format("{:>9}  {}", count, name));
+    for (const auto& [name, count] : summary_.marks)
+      rows.push_back(fmt::format("{:>9}  {}", count, name));
     write_table("Marks", fmt::format("{:>9}", "count"), rows);
   }
 
@@ -144,20 +170,35 @@ class ReportText {
     std::map<std::pair<const TimelineProcess*, std::string_view>, double> figures;
     for (const auto& [id, measure] : summary_.measures) {
       const TimelineSeries& series = *measure.series;
-      if (series.is_polled) figures[{series.process, series.name}] = series.is_total ? measure.last - measure.first : measure.maximum;
+      if (series.is_polled)
+        figures[{series.process, series.name}] =
+            series.is_total ? measure.last - measure.first : measure.maximum;
     }
-    const auto figure = [&](const TimelineProcess* process, std::string_view name) { return figures[{process, name}]; };
-    const auto cpu_time = [&](const TimelineProcess* process) { return figure(process, metric::kUserTime) + figure(process, metric::kKernelTime); };
+    const auto figure = [&](const TimelineProcess* process, std::string_view name) {
+      return figures[{process, name}];
+    };
+    const auto cpu_time = [&](const TimelineProcess* process) {
+      return figure(process, metric::kUserTime) + figure(process, metric::kKernelTime);
+    };
     std::vector<const TimelineProcess*> processes = summary_.processes;
-    std::stable_sort(processes.begin(), processes.end(), [&](const auto* left, const auto* right) { return cpu_time(left) > cpu_time(right); });
+    std::stable_sort(processes.begin(), processes.end(), [&](const auto* left, const auto* right) {
+      return cpu_time(left) > cpu_time(right);
+    });
     std::vector<std::string> rows;
     for (const TimelineProcess* process : processes) {
-      const auto shown = [&](std::string_view name, Unit unit) { return figure(process, name) > 0 ? brief_amount(figure(process, name), unit) : "-"; };
-      rows.push_back(fmt::format("{:>9}{:>9}{:>9}{:>10}{:>10}{:>10}{:>9}  {}", shown(metric::kUserTime, Unit::kSeconds), shown(metric::kKernelTime, Unit::kSeconds),
-                                 shown(metric::kRunQueueWait, Unit::kSeconds), shown(metric::kResidentMemory, Unit::kBytes), shown(metric::kRead, Unit::kBytes),
-                                 shown(metric::kWritten, Unit::kBytes), process->pid, process->label()));
+      const auto shown = [&](std::string_view name, Unit unit) {
+        return figure(process, name) > 0 ? brief_amount(figure(process, name), unit) : "-";
+      };
+      rows.push_back(fmt::format(
+          "{:>9}{:>9}{:>9}{:>10}{:>10}{:>10}{:>9}  {}", shown(metric::kUserTime, Unit::kSeconds),
+          shown(metric::kKernelTime, Unit::kSeconds), shown(metric::kRunQueueWait, Unit::kSeconds),
+          shown(metric::kResidentMemory, Unit::kBytes), shown(metric::kRead, Unit::kBytes),
+          shown(metric::kWritten, Unit::kBytes), process->pid, process->label()));
     }
-    write_table("Processes", fmt::format("{:>9}{:>9}{:>9}{:>10}{:>10}{:>10}{:>9}", "user", "kernel", "queued", "memory", "read", "written", "pid"), rows);
+    write_table("Processes",
+                fmt::format("{:>9}{:>9}{:>9}{:>10}{:>10}{:>10}{:>9}", "user", "kernel", "queued",
+                            "memory", "read", "written", "pid"),
+                rows);
   }
 
   void write_measures() {
@@ -167,10 +208,20 @@ class ReportText {
       const TimelineSeries& series = *measure.series;
       const bool is_counter = series.thread != nullptr || !series.is_polled;
       if (!has_all_ && !is_counter && (series.process != nullptr || !series.is_total)) continue;
-      std::string owner = series.process != nullptr ? fmt::format("{} {}", series.process->label(), series.process->pid) : series.host;
-      if (series.thread != nullptr) owner += fmt::format(", thread {} {}", series.thread->name, series.thread->tid);
-      const std::string range = series.is_total ? "" : fmt::format(" ({} to {})", brief_amount(measure.minimum, series.unit), brief_amount(measure.maximum, series.unit));
-      (is_counter ? counters : polled).push_back(fmt::format("{:>14}  {}{}: {}", brief_amount(measure.last - (series.is_total ? measure.first : 0), series.unit), series.name, range, owner));
+      std::string owner = series.process != nullptr
+                              ? fmt::format("{} {}", series.process->label(), series.process->pid)
+                              : series.host;
+      if (series.thread != nullptr)
+        owner += fmt::format(", thread {} {}", series.thread->name, series.thread->tid);
+      const std::string range =
+          series.is_total ? ""
+                          : fmt::format(" ({} to {})", brief_amount(measure.minimum, series.unit),
+                                        brief_amount(measure.maximum, series.unit));
+      (is_counter ? counters : polled)
+          .push_back(fmt::format(
+              "{:>14}  {}{}: {}",
+              brief_amount(measure.last - (series.is_total ? measure.first : 0), series.unit),
+              series.name, range, owner));
     }
     write_table("Counters", fmt::format("{:>14}", "total or last"), counters);
     write_table("Metrics", fmt::format("{:>14}", "total or last"), polled);
@@ -185,6 +236,8 @@ class ReportText {
 
 }  // namespace
 
-std::string report_as_text(const Report& report, bool has_all) { return ReportText(report, has_all).write(); }
+std::string report_as_text(const Report& report, bool has_all) {
+  return ReportText(report, has_all).write();
+}
 
 }  // namespace ringside

@@ -41,7 +41,9 @@ class Database {
     check(result);
   }
 
-  void execute(const char* statements) { check(sqlite3_exec(database_.get(), statements, nullptr, nullptr, nullptr)); }
+  void execute(const char* statements) {
+    check(sqlite3_exec(database_.get(), statements, nullptr, nullptr, nullptr));
+  }
 
   template <class... Values>
   void insert(std::string_view table, const Values&... values) {
@@ -50,7 +52,9 @@ class Database {
       std::string marks = "?";
       for (std::size_t count = 1; count < sizeof...(values); ++count) marks += ",?";
       sqlite3_stmt* prepared = nullptr;
-      check(sqlite3_prepare_v2(database_.get(), fmt::format("INSERT INTO {} VALUES ({})", table, marks).c_str(), -1, &prepared, nullptr));
+      check(sqlite3_prepare_v2(database_.get(),
+                               fmt::format("INSERT INTO {} VALUES ({})", table, marks).c_str(), -1,
+                               &prepared, nullptr));
       statement.reset(prepared);
     }
     int column = 0;
@@ -67,13 +71,17 @@ class Database {
   using Statement = std::unique_ptr<sqlite3_stmt, Releaser<sqlite3_finalize>>;
 
   void check(int result) const {
-    if (result != SQLITE_OK) throw std::runtime_error(fmt::format("cannot write the database: {}", sqlite3_errmsg(database_.get())));
+    if (result != SQLITE_OK)
+      throw std::runtime_error(
+          fmt::format("cannot write the database: {}", sqlite3_errmsg(database_.get())));
   }
 
   static void bind(sqlite3_stmt* statement, int column, std::integral auto value) {
     sqlite3_bind_int64(statement, column, static_cast<sqlite3_int64>(value));
   }
-  static void bind(sqlite3_stmt* statement, int column, double value) { sqlite3_bind_double(statement, column, value); }
+  static void bind(sqlite3_stmt* statement, int column, double value) {
+    sqlite3_bind_double(statement, column, value);
+  }
   static void bind(sqlite3_stmt* statement, int column, std::string_view text) {
     sqlite3_bind_text(statement, column, text.data(), static_cast<int>(text.size()), SQLITE_STATIC);
   }
@@ -89,7 +97,9 @@ class Database {
 
 constexpr std::optional<std::int64_t> kNull;
 
-std::optional<std::uint64_t> id_of(const auto* row) { return row != nullptr ? std::optional<std::uint64_t>(row->id) : std::nullopt; }
+std::optional<std::uint64_t> id_of(const auto* row) {
+  return row != nullptr ? std::optional<std::uint64_t>(row->id) : std::nullopt;
+}
 
 class SqliteWriter : public TimelineSink {
  public:
@@ -98,51 +108,70 @@ class SqliteWriter : public TimelineSink {
  private:
   void begin_region(const TimelineThread& /*thread*/, const TimelineRegion& /*region*/) override {}
 
-  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open, std::size_t index, Nanoseconds time, Ending ending) override {
+  void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
+                  std::size_t index, Nanoseconds time, Ending ending) override {
     const TimelineRegion& region = open[index];
-    database_.insert("regions", region.id, thread.process->id, thread.id, id_of(index > 0 ? &open[index - 1] : nullptr), index,
-                     region.name, name_of(region.category), region.begin, time, name_of(ending));
+    database_.insert("regions", region.id, thread.process->id, thread.id,
+                     id_of(index > 0 ? &open[index - 1] : nullptr), index, region.name,
+                     name_of(region.category), region.begin, time, name_of(ending));
     for (const Annotation& annotation : region.annotations) {
-      std::visit([&](const auto& value) { database_.insert("annotations", region.id, annotation.key, value); }, annotation.value);
+      std::visit(
+          [&](const auto& value) {
+            database_.insert("annotations", region.id, annotation.key, value);
+          },
+          annotation.value);
     }
   }
 
-  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end, Ending ending) override {
-    database_.insert("regions", range.id, process.id, kNull, kNull, 0, range.name, name_of(range.category), range.begin, end, name_of(ending));
+  void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end,
+                 Ending ending) override {
+    database_.insert("regions", range.id, process.id, kNull, kNull, 0, range.name,
+                     name_of(range.category), range.begin, end, name_of(ending));
   }
 
   void add_mark(const TimelineThread& thread, const TimelineMark& mark) override {
-    database_.insert("marks", thread.id, mark.time, mark.name, name_of(mark.category), mark.is_stray_end);
+    database_.insert("marks", thread.id, mark.time, mark.name, name_of(mark.category),
+                     mark.is_stray_end);
   }
 
   void add_sample(const TimelineThread& thread, const StackSample& sample) override {
-    database_.insert("samples", thread.id, sample.begin, sample.end, sample.stack->id, sample.count, sample.is_blocked, sample.is_whole);
+    database_.insert("samples", thread.id, sample.begin, sample.end, sample.stack->id, sample.count,
+                     sample.is_blocked, sample.is_whole);
   }
 
-  void add_point(const TimelineSeries& series, Nanoseconds time, double value) override { database_.insert("points", series.id, time, value); }
+  void add_point(const TimelineSeries& series, Nanoseconds time, double value) override {
+    database_.insert("points", series.id, time, value);
+  }
 
   bool wants_communication() const override { return true; }
 
   void add_call(const Communication<CallRecord>& call) override {
     const CallRecord& record = call.record;
     const bool has_peer = is_point_to_point(record.function) || has_root(record.function);
-    database_.insert("calls", call.process.id, call.rank, fmt::format("{:#x}", call.communicator.id), valid_utf8(call.communicator.name),
-                     record.position, name_of(record.function), record.count, name_of(record.datatype), record.bytes(),
-                     has_peer ? record.peer : kNull, call.issued, call.begin, call.end, name_of(call.ending));
+    database_.insert("calls", call.process.id, call.rank,
+                     fmt::format("{:#x}", call.communicator.id), valid_utf8(call.communicator.name),
+                     record.position, name_of(record.function), record.count,
+                     name_of(record.datatype), record.bytes(), has_peer ? record.peer : kNull,
+                     call.issued, call.begin, call.end, name_of(call.ending));
   }
 
   void add_proxy_operation(const Communication<ProxyRecord>& operation) override {
     const ProxyRecord& record = operation.record;
-    database_.insert("proxy_operations", operation.process.id, operation.rank, fmt::format("{:#x}", operation.communicator.id), record.position,
-                     record.is_send, record.peer, record.channel, record.steps, record.counters.done, operation.begin, operation.end,
+    database_.insert("proxy_operations", operation.process.id, operation.rank,
+                     fmt::format("{:#x}", operation.communicator.id), record.position,
+                     record.is_send, record.peer, record.channel, record.steps,
+                     record.counters.done, operation.begin, operation.end,
                      name_of(operation.ending));
   }
 
-  void finish_thread(const TimelineThread& thread) override { database_.insert("threads", thread.id, thread.process->id, thread.tid, thread.name); }
+  void finish_thread(const TimelineThread& thread) override {
+    database_.insert("threads", thread.id, thread.process->id, thread.tid, thread.name);
+  }
 
   void finish_process(const TimelineProcess& process) override {
-    database_.insert("processes", process.id, id_of(process.parent), process.host, process.pid, process.name, process.rank, process.started,
-                     process.ended, process.lost_events, process.lost_samples);
+    database_.insert("processes", process.id, id_of(process.parent), process.host, process.pid,
+                     process.name, process.rank, process.started, process.ended,
+                     process.lost_events, process.lost_samples);
   }
 
   Database& database_;
@@ -161,11 +190,14 @@ Notes write_sqlite(const Selection& selection, const Path& path) {
   database.insert("recording", selection.origin, timeline.end, selection.attempt);
   for (const CodeFrame& frame : timeline.frames) {
     const PlaceRow& place = frame.place;
-    database.insert("frames", frame.id, frame.label, name_of(place.language), place.function, place.file, place.line, place.module, place.build_id, place.offset);
+    database.insert("frames", frame.id, frame.label, name_of(place.language), place.function,
+                    place.file, place.line, place.module, place.build_id, place.offset);
   }
-  for (const CallStack& stack : timeline.stacks) database.insert("stacks", stack.id, id_of(stack.caller), stack.frame->id);
+  for (const CallStack& stack : timeline.stacks)
+    database.insert("stacks", stack.id, id_of(stack.caller), stack.frame->id);
   for (const TimelineSeries& series : timeline.series) {
-    database.insert("series", series.id, series.host, id_of(series.process), id_of(series.thread), series.name, name_of(series.unit), series.is_total);
+    database.insert("series", series.id, series.host, id_of(series.process), id_of(series.thread),
+                    series.name, name_of(series.unit), series.is_total);
   }
   database.execute("COMMIT");
   return timeline.notes;

@@ -36,7 +36,8 @@ const Configuration& configuration() {
 }
 
 buffer::View view;
-// These hold a pid, so that what a parent was doing means nothing to its child. No lock can do that.
+// These hold a pid, so that what a parent was doing means nothing to its child. No lock can do
+// that.
 pid_t opening_for = 0;
 pid_t opened_for = 0;
 
@@ -59,13 +60,18 @@ buffer::View create_buffer() {
   const auto size = static_cast<off_t>(buffer::file_size(blocks));
   // Going past the limit would raise SIGXFSZ.
   rlimit limit{};
-  if (blocks == 0 || getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < static_cast<rlim_t>(size)) return {};
-  const probe::PathBuffer path = probe::make_path("%s/%016" PRIx64 "%s", ring_directory(), random_id(), buffer::kSuffix.data());
+  if (blocks == 0 || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+      limit.rlim_cur < static_cast<rlim_t>(size))
+    return {};
+  const probe::PathBuffer path = probe::make_path("%s/%016" PRIx64 "%s", ring_directory(),
+                                                  random_id(), buffer::kSuffix.data());
   const Descriptor file(open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return {};
-  const bool has_room = posix_fallocate(file.get(), 0, static_cast<off_t>(buffer::offset_of_blocks(blocks))) == 0 &&
-                        ftruncate(file.get(), size) == 0;
-  void* memory = has_room ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0) : MAP_FAILED;
+  const bool has_room =
+      posix_fallocate(file.get(), 0, static_cast<off_t>(buffer::offset_of_blocks(blocks))) == 0 &&
+      ftruncate(file.get(), size) == 0;
+  void* memory = has_room ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
+                          : MAP_FAILED;
   if (memory == MAP_FAILED) {
     unlink(path.data());
     return {};
@@ -89,7 +95,9 @@ bool reserve(std::uint64_t* block) {
 const ProbeSettings& settings() { return configuration().settings; }
 const char* ring_directory() { return configuration().ring_directory.data(); }
 
-buffer::Header* own_buffer() { return shared::load(opened_for) == getpid() ? view.header : nullptr; }
+buffer::Header* own_buffer() {
+  return shared::load(opened_for) == getpid() ? view.header : nullptr;
+}
 
 buffer::Header* open_buffer() {
   const pid_t pid = getpid();
@@ -109,9 +117,11 @@ buffer::Header* open_buffer() {
 std::uint64_t* take_block(std::uint32_t& index) {
   BlockState* states = view.states();
   // The lowest, so that the same few pages serve again and again.
-  while (const void* unused = std::memchr(states, static_cast<int>(BlockState::kFree), shared::load(view.header->blocks_used))) {
+  while (const void* unused = std::memchr(states, static_cast<int>(BlockState::kFree),
+                                          shared::load(view.header->blocks_used))) {
     index = static_cast<const BlockState*>(unused) - states;
-    if (shared::replace(states[index], BlockState::kFree, BlockState::kTaken)) return view.block(index);
+    if (shared::replace(states[index], BlockState::kFree, BlockState::kTaken))
+      return view.block(index);
   }
   for (;;) {
     index = shared::load(view.header->blocks_used);

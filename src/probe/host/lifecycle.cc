@@ -21,7 +21,9 @@ pthread_key_t thread_end_key;
 // Samples or counters are wanted, and we were preloaded, so that we hear of threads and signals.
 bool follows_threads = false;
 
-bool samples_running_threads() { return follows_threads && settings().sample_clock != SampleClock::kNone; }
+bool samples_running_threads() {
+  return follows_threads && settings().sample_clock != SampleClock::kNone;
+}
 
 // The agent reads the map itself while it can. These copies are for code that is gone by then. The
 // loader's own list has a lock, which a forked child may find taken for ever.
@@ -33,7 +35,8 @@ void send_memory_map() {
     const ssize_t size = read(file.get(), piece.data(), piece.size());
     if (size < 0) return;
     const std::string_view text(piece.data(), size);
-    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0) return;
+    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0)
+      return;
   }
 }
 
@@ -127,7 +130,9 @@ Result run_thread(void* handed_over) {
 template <class Result, class Create>
 int create_thread(Result (*function)(void*), void* argument, Create create) {
   prepare_process();
-  auto* start = follows_threads ? static_cast<ThreadStart<Result>*>(std::malloc(sizeof(ThreadStart<Result>))) : nullptr;
+  auto* start = follows_threads
+                    ? static_cast<ThreadStart<Result>*>(std::malloc(sizeof(ThreadStart<Result>)))
+                    : nullptr;
   if (start == nullptr) return create(function, argument);
   *start = {function, argument, job_has_blocked_sample_signal()};
   const int error = create(run_thread<Result>, start);
@@ -147,9 +152,11 @@ void watch_thread() {
 #pragma GCC visibility push(default)
 extern "C" {
 
-int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*), void* argument) noexcept {
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
+                   void* argument) noexcept {
   return ringside::host::create_thread(function, argument, [&](auto start, void* handed_over) {
-    return ringside::host::next<pthread_create>("pthread_create")(thread, attributes, start, handed_over);
+    return ringside::host::next<pthread_create>("pthread_create")(thread, attributes, start,
+                                                                  handed_over);
   });
 }
 
@@ -163,7 +170,8 @@ int dlclose(void* library) noexcept {
   namespace host = ringside::host;
   host::keep_memory_map();
   const int result = host::next<dlclose>("dlclose")(library);
-  if (ringside::buffer::Header* header = host::own_buffer()) ringside::shared::claim(header->libraries_closed);
+  if (ringside::buffer::Header* header = host::own_buffer())
+    ringside::shared::claim(header->libraries_closed);
   return result;
 }
 }

@@ -22,12 +22,15 @@ std::string_view cut_text(const char* text) {
 bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
                   std::string_view second = {}, std::string_view third = {}) {
   MarkerStream* out = marker_stream();
-  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third)) return true;
+  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third))
+    return true;
   count_lost_event();
   return false;
 }
 
-bool records(std::uint8_t nesting) { return !is_paused() && settings().categories.has(buffer::category_of(nesting)); }
+bool records(std::uint8_t nesting) {
+  return !is_paused() && settings().categories.has(buffer::category_of(nesting));
+}
 
 void drop_marker_stream() {
   if (thread_markers.out != nullptr) munmap(thread_markers.out, sizeof(MarkerStream));
@@ -43,13 +46,16 @@ MarkerStream* marker_stream() {
   const Unnoticed unnoticed;
   watch_thread();
   if (open_buffer() == nullptr) return nullptr;
-  if (self.out == nullptr) self.out = static_cast<MarkerStream*>(map_private_memory(sizeof(MarkerStream)));
+  if (self.out == nullptr)
+    self.out = static_cast<MarkerStream*>(map_private_memory(sizeof(MarkerStream)));
   return self.out;
 }
 
 bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name) {
   const std::string_view text = cut_text(name);
-  if (!records(nesting) || !write_marker(buffer::Kind::kName, slot, bytes_of(std::uint64_t{nesting}), text)) return false;
+  if (!records(nesting) ||
+      !write_marker(buffer::Kind::kName, slot, bytes_of(std::uint64_t{nesting}), text))
+    return false;
   NameSlot& known = thread_markers.out->names[slot];
   assign_text(known.text, text);
   known.tag = text.size() < known.text.size() ? nesting + 1 : 0;
@@ -80,11 +86,13 @@ std::uint64_t begin_range(std::uint8_t nesting, const char* name) {
   const std::uint64_t serial = shared::claim(last_id);
   if (!records(nesting)) return serial;
   const std::uint64_t id = static_cast<std::uint64_t>(getpid()) << kRangeOwnerShift | serial;
-  return write_marker(buffer::Kind::kRangeBegin, nesting, bytes_of(id), cut_text(name)) ? id : serial;
+  return write_marker(buffer::Kind::kRangeBegin, nesting, bytes_of(id), cut_text(name)) ? id
+                                                                                        : serial;
 }
 
 void end_range(std::uint8_t nesting, std::uint64_t id) {
-  if (id >> kRangeOwnerShift == static_cast<std::uint64_t>(getpid())) write_marker(buffer::Kind::kRangeEnd, nesting, bytes_of(id));
+  if (id >> kRangeOwnerShift == static_cast<std::uint64_t>(getpid()))
+    write_marker(buffer::Kind::kRangeEnd, nesting, bytes_of(id));
 }
 
 void mark(std::uint8_t nesting, const char* name) {
@@ -92,15 +100,19 @@ void mark(std::uint8_t nesting, const char* name) {
 }
 
 void set_counter(const char* name, double value) {
-  if (records(buffer::kUserNesting)) write_marker(buffer::Kind::kCounter, 0, bytes_of(value), cut_text(name));
+  if (records(buffer::kUserNesting))
+    write_marker(buffer::Kind::kCounter, 0, bytes_of(value), cut_text(name));
 }
 
-void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type, std::uint64_t value, const char* text) {
+void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type,
+              std::uint64_t value, const char* text) {
   const ThreadMarkers::Depths& depths = thread_markers.depths[nesting];
   if (depths.open == 0 || depths.open > depths.recorded) return;
   const std::string_view name = cut_text(key);
-  const buffer::Annotation annotation{value, nesting, static_cast<std::uint16_t>(depths.open - 1), static_cast<std::uint32_t>(name.size())};
-  write_marker(buffer::Kind::kAnnotation, static_cast<std::uint8_t>(type), bytes_of(annotation), name, cut_text(text));
+  const buffer::Annotation annotation{value, nesting, static_cast<std::uint16_t>(depths.open - 1),
+                                      static_cast<std::uint32_t>(name.size())};
+  write_marker(buffer::Kind::kAnnotation, static_cast<std::uint8_t>(type), bytes_of(annotation),
+               name, cut_text(text));
 }
 
 void name_thread(const char* name) { write_marker(buffer::Kind::kThreadName, 0, cut_text(name)); }

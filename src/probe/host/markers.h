@@ -50,13 +50,17 @@ void note_stray_end(std::uint8_t nesting);
 [[gnu::always_inline]] inline int begin_region(std::uint8_t nesting, const char* name) {
   ThreadMarkers& self = thread_markers;
   const std::uint32_t depth = self.depths[nesting].open++;
-  if (is_paused()) [[unlikely]] return static_cast<int>(depth);
+  if (is_paused()) [[unlikely]]
+    return static_cast<int>(depth);
   if (name == nullptr) name = "";
-  const auto slot = static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(name) * 0x9e3779b97f4a7c15 >> 56);
+  const auto slot =
+      static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(name) * 0x9e3779b97f4a7c15 >> 56);
   const bool known = self.out != nullptr && self.out->names[slot].tag == nesting + 1 &&
                      std::strcmp(self.out->names[slot].text.data(), name) == 0;
-  if (!known && !define_name(nesting, slot, name)) [[unlikely]] return static_cast<int>(depth);
-  if (depth <= buffer::Head::kLargestSize && self.out->stream.write({buffer::Kind::kBegin, slot, depth, processor::ticks()})) [[likely]] {
+  if (!known && !define_name(nesting, slot, name)) [[unlikely]]
+    return static_cast<int>(depth);
+  if (depth <= buffer::Head::kLargestSize &&
+      self.out->stream.write({buffer::Kind::kBegin, slot, depth, processor::ticks()})) [[likely]] {
     self.depths[nesting].recorded = depth + 1;
   } else {
     count_lost_event();
@@ -75,7 +79,8 @@ void note_stray_end(std::uint8_t nesting);
   const std::uint32_t depth = --depths.open;
   if (depth < depths.recorded) [[likely]] {
     depths.recorded = depth;
-    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, processor::ticks()})) count_lost_event();
+    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, processor::ticks()}))
+      count_lost_event();
   }
   return static_cast<int>(depth);
 }
@@ -91,7 +96,8 @@ void end_range(std::uint8_t nesting, std::uint64_t id);
 void mark(std::uint8_t nesting, const char* name);
 void set_counter(const char* name, double value);
 // For the innermost open region of the nesting.
-void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type, std::uint64_t value, const char* text = nullptr);
+void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type,
+              std::uint64_t value, const char* text = nullptr);
 void name_thread(const char* name);
 void set_thread_paused(bool paused);
 

@@ -10,7 +10,8 @@ namespace ringside::host {
 template <auto& Function>
 decltype(&Function) next(const char* name) {
   static decltype(&Function) found = nullptr;
-  if (shared::load(found) == nullptr) shared::store(found, reinterpret_cast<decltype(&Function)>(dlsym(RTLD_NEXT, name)));
+  if (shared::load(found) == nullptr)
+    shared::store(found, reinterpret_cast<decltype(&Function)>(dlsym(RTLD_NEXT, name)));
   return shared::load(found);
 }
 

@@ -1,6 +1,6 @@
-// NVTX 2 and 3. Each copy of NVTX in the process loads the library that NVTX_INJECTION64_PATH names,
-// and lets it fill in tables of functions. The layouts and numbers are those of NVIDIA's nvtx3
-// headers (nvtxTypes.h, nvtxExtTypes.h, nvToolsExtPayload.h).
+// NVTX 2 and 3. Each copy of NVTX in the process loads the library that NVTX_INJECTION64_PATH
+// names, and lets it fill in tables of functions. The layouts and numbers are those of NVIDIA's
+// nvtx3 headers (nvtxTypes.h, nvtxExtTypes.h, nvToolsExtPayload.h).
 #include <bit>
 #include <initializer_list>
 
@@ -50,7 +50,8 @@ class Message {
   explicit Message(const NvtxAttributes* attributes) {
     enum : std::uint8_t { kAscii = 1, kWide, kRegistered };
     if (attributes == nullptr) return;
-    if (attributes->message_type == kWide) convert(static_cast<const wchar_t*>(attributes->message));
+    if (attributes->message_type == kWide)
+      convert(static_cast<const wchar_t*>(attributes->message));
     if (attributes->message_type == kAscii || attributes->message_type == kRegistered) {
       text_ = static_cast<const char*>(attributes->message);
     }
@@ -77,7 +78,9 @@ using Domain = std::uintptr_t;
 constexpr Domain kDefaultDomain = 0;
 
 std::uint8_t nesting_of(Domain domain) {
-  return domain > buffer::kFirstNvtxNesting && domain < buffer::kNestings ? domain : Domain{buffer::kFirstNvtxNesting};
+  return domain > buffer::kFirstNvtxNesting && domain < buffer::kNestings
+             ? domain
+             : Domain{buffer::kFirstNvtxNesting};
 }
 
 template <class Text>
@@ -105,7 +108,8 @@ void annotate_payload(std::uint8_t nesting, const NvtxAttributes& attributes) {
     case kSigned64: return add(buffer::AnnotationType::kInteger, attributes.payload);
     case kDouble: return add(buffer::AnnotationType::kDouble, attributes.payload);
     case kUnsigned32: return add(buffer::AnnotationType::kInteger, std::uint64_t{low});
-    case kSigned32: return add(buffer::AnnotationType::kInteger, std::int64_t{static_cast<std::int32_t>(low)});
+    case kSigned32:
+      return add(buffer::AnnotationType::kInteger, std::int64_t{static_cast<std::int32_t>(low)});
     case kFloat: return add(buffer::AnnotationType::kDouble, double{std::bit_cast<float>(low)});
     default: return;
   }
@@ -147,12 +151,18 @@ auto in_default_domain(Arguments... arguments) {
 int push_payload(Domain domain, const void* /*payloads*/, std::size_t /*count*/) {
   return begin_region(nesting_of(domain), "NVTX payload");
 }
-int pop_payload(Domain domain, const void* /*payloads*/, std::size_t /*count*/) { return pop_in(domain); }
-void stop_payload(Domain domain, std::uint64_t id, const void* /*payloads*/, std::size_t /*count*/) { stop_in(domain, id); }
+int pop_payload(Domain domain, const void* /*payloads*/, std::size_t /*count*/) {
+  return pop_in(domain);
+}
+void stop_payload(Domain domain, std::uint64_t id, const void* /*payloads*/,
+                  std::size_t /*count*/) {
+  stop_in(domain, id);
+}
 
 struct Entry {
   template <class Function>
-  Entry(unsigned its_slot, Function* its_function) : slot(its_slot), function(reinterpret_cast<AnyFunction>(its_function)) {}
+  Entry(unsigned its_slot, Function* its_function)
+      : slot(its_slot), function(reinterpret_cast<AnyFunction>(its_function)) {}
 
   unsigned slot;
   AnyFunction function;
@@ -218,7 +228,8 @@ int InitializeInjectionNvtxExtension(const void* module) {
   const auto& extension = *static_cast<const NvtxExtension*>(module);
   if (extension.module != kPayloadModule || extension.segment_count == 0) return 1;
   const NvtxExtension::Segment& segment = extension.segments[0];
-  for (const Entry& entry : {Entry{3, &push_payload}, Entry{4, &pop_payload}, Entry{6, &stop_payload}}) {
+  for (const Entry& entry :
+       {Entry{3, &push_payload}, Entry{4, &pop_payload}, Entry{6, &stop_payload}}) {
     if (entry.slot < segment.count) segment.slots[entry.slot] = entry.function;
   }
   return 1;

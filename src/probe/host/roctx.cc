@@ -11,7 +11,8 @@ namespace {
 void* find_in_roctx(const char* name) {
   const Unnoticed unnoticed;
   void* function = dlsym(RTLD_NEXT, name);
-  for (const char* library : {"librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4", "libroctx64.so"}) {
+  for (const char* library : {"librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0",
+                              "libroctx64.so.4", "libroctx64.so"}) {
     // The handle is kept, so that the function stays loaded.
     void* handle = function == nullptr ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
     if (handle != nullptr) function = dlsym(handle, name);

@@ -10,7 +10,8 @@
 namespace ringside::host {
 namespace {
 
-// Linux's numbers for the calling thread's clocks that count in ticks (include/linux/posix-timers.h).
+// Linux's numbers for the calling thread's clocks that count in ticks
+// (include/linux/posix-timers.h).
 constexpr clockid_t kUserAndKernelTicks = -4;
 constexpr clockid_t kUserTicks = -3;
 
@@ -35,7 +36,8 @@ bool samples_were_taken = false;
 void* start_perf_clock(pid_t thread) {
   const Descriptor event = open_perf_event(kTaskClock, settings().sample_period);
   const f_owner_ex owner{F_OWNER_TID, thread};
-  if (!event || fcntl(event.get(), F_SETOWN_EX, &owner) != 0 || fcntl(event.get(), F_SETSIG, kSampleSignal) != 0 ||
+  if (!event || fcntl(event.get(), F_SETOWN_EX, &owner) != 0 ||
+      fcntl(event.get(), F_SETSIG, kSampleSignal) != 0 ||
       fcntl(event.get(), F_SETFL, O_ASYNC) != 0) {
     return nullptr;
   }
@@ -71,18 +73,24 @@ Nanoseconds weigh_timer(ThreadSampler& self) {
   if (self.perf_page == nullptr) return passed;
   // This tick found the thread in the kernel, which it has just left.
   self.unsampled_kernel_time += passed;
-  return self.unsampled_kernel_time >= settings().sample_period ? std::exchange(self.unsampled_kernel_time, 0) : 0;
+  return self.unsampled_kernel_time >= settings().sample_period
+             ? std::exchange(self.unsampled_kernel_time, 0)
+             : 0;
 }
 
-void write_sample(ThreadSampler& self, buffer::Header& header, const ucontext_t& context, Nanoseconds weight, Nanoseconds cpu_time) {
+void write_sample(ThreadSampler& self, buffer::Header& header, const ucontext_t& context,
+                  Nanoseconds weight, Nanoseconds cpu_time) {
   const std::uint64_t ticks = processor::ticks();
   buffer::Sample sample{.registers = processor::dwarf_registers(context),
                         .program_counter = processor::program_counter(context),
                         .weight = weight,
                         .cpu_time = cpu_time};
-  const PythonSampler::Result python = settings().can_read_memory ? self.python.write_frames(header, self.stream, ticks) : PythonSampler::Result::kNoFrames;
+  const PythonSampler::Result python = settings().can_read_memory
+                                           ? self.python.write_frames(header, self.stream, ticks)
+                                           : PythonSampler::Result::kNoFrames;
   if (python == PythonSampler::Result::kNoRoom || !self.stack.write(sample, self.stream, ticks) ||
-      !self.stream.write(buffer::Kind::kSample, python == PythonSampler::Result::kWritten ? 1 : 0, ticks, bytes_of(sample))) {
+      !self.stream.write(buffer::Kind::kSample, python == PythonSampler::Result::kWritten ? 1 : 0,
+                         ticks, bytes_of(sample))) {
     shared::claim(header.lost_samples);
   }
   if (!shared::load(samples_were_taken)) shared::store(samples_were_taken, true);
@@ -102,7 +110,9 @@ void start_sampling() {
   self->timer_time = read_timer_time(*self);
   shared::store(thread_sampler, self);
   if (self->perf_page == nullptr) {
-    self->timer = start_timer(thread, wanted.timers_are_deferred ? CLOCK_THREAD_CPUTIME_ID : kUserTicks, wanted.sample_period);
+    self->timer =
+        start_timer(thread, wanted.timers_are_deferred ? CLOCK_THREAD_CPUTIME_ID : kUserTicks,
+                    wanted.sample_period);
   } else if (wanted.timers_are_deferred) {
     // Shorter than any tick, so that each is looked at.
     self->timer = start_timer(thread, CLOCK_THREAD_CPUTIME_ID, kMillisecond / 2);
@@ -110,7 +120,8 @@ void start_sampling() {
 }
 
 bool has_sample_clocks() {
-  return thread_sampler != nullptr && (thread_sampler->timer != 0 || thread_sampler->perf_page != nullptr);
+  return thread_sampler != nullptr &&
+         (thread_sampler->timer != 0 || thread_sampler->perf_page != nullptr);
 }
 
 void stop_sample_clocks() {
@@ -130,13 +141,16 @@ void end_sampling() {
 }
 
 void forget_parents_sampler() {
-  if (ThreadSampler* self = std::exchange(thread_sampler, nullptr)) munmap(self, sizeof(ThreadSampler));
+  if (ThreadSampler* self = std::exchange(thread_sampler, nullptr))
+    munmap(self, sizeof(ThreadSampler));
 }
 
 bool take_sample(const siginfo_t& signal, const ucontext_t& context) {
   // A socket's own SIGURG has the code SI_KERNEL.
   const bool from_perf = signal.si_code == POLL_IN;
-  if (!from_perf && (signal.si_code != SI_TIMER || signal.si_value.sival_ptr != &samples_were_taken)) return false;
+  if (!from_perf &&
+      (signal.si_code != SI_TIMER || signal.si_value.sival_ptr != &samples_were_taken))
+    return false;
   ThreadSampler* self = shared::load(thread_sampler);
   buffer::Header* header = self != nullptr ? own_buffer() : nullptr;
   if (header == nullptr) return true;

@@ -23,8 +23,12 @@ int real_mask(int how, const sigset_t* set, sigset_t* before) {
   return next<pthread_sigmask>("pthread_sigmask")(how, set, before);
 }
 
-bool is_shared(int number) { return number == kSampleSignal && shared::load(signal_owner) == getpid(); }
-bool has_handler(const struct sigaction& action) { return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN; }
+bool is_shared(int number) {
+  return number == kSampleSignal && shared::load(signal_owner) == getpid();
+}
+bool has_handler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
 
 void remember(const struct sigaction& action) {
   struct sigaction& copy = job_actions[shared::claim(job_actions_made) % job_actions.size()];
@@ -81,7 +85,8 @@ int install_handler(const struct sigaction& for_job) {
   struct sigaction ours {};
   ours.sa_sigaction = handle_signal;
   // Go's stacks are too small for a handler. No handler of the job's may run within a sample.
-  ours.sa_flags = SA_SIGINFO | SA_ONSTACK | (has_handler(for_job) ? for_job.sa_flags & SA_RESTART : SA_RESTART);
+  ours.sa_flags =
+      SA_SIGINFO | SA_ONSTACK | (has_handler(for_job) ? for_job.sa_flags & SA_RESTART : SA_RESTART);
   sigfillset(&ours.sa_mask);
   return real_action(kSampleSignal, &ours, nullptr);
 }

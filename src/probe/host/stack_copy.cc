@@ -53,11 +53,14 @@ void StackCopy::find_bounds(const void* outermost) {
                   std::min(top, reinterpret_cast<std::uintptr_t>(outermost) + kAboveOutermost)};
 }
 
-bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& stream, std::uint64_t ticks) {
+bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& stream,
+                            std::uint64_t ticks) {
   const std::uint64_t hash = hash_piece(address, bytes);
   std::uint64_t& sent = hashes_[buffer::stack_slot(address)];
   if (sent == hash) return true;
-  if (!stream.write(buffer::Kind::kStackPiece, 0, ticks, bytes_of(address), {bytes, kStackPieceSize})) return false;
+  if (!stream.write(buffer::Kind::kStackPiece, 0, ticks, bytes_of(address),
+                    {bytes, kStackPieceSize}))
+    return false;
   sent = hash;
   return true;
 }
@@ -68,17 +71,21 @@ bool StackCopy::write(buffer::Sample& sample, Stream& stream, std::uint64_t tick
   constexpr std::uint64_t kSmallestPage = 4096;
   constexpr std::uint64_t kMostOfUnknownStack = 16384;
   const std::uint64_t pointer = sample.registers[processor::kStackPointer];
-  const std::uint64_t begin = std::max((pointer - kRedZone) / kStackPieceSize * kStackPieceSize, pointer / kSmallestPage * kSmallestPage);
+  const std::uint64_t begin = std::max((pointer - kRedZone) / kStackPieceSize * kStackPieceSize,
+                                       pointer / kSmallestPage * kSmallestPage);
   // Otherwise it is a fiber's or a signal handler's, and may end anywhere.
   const bool is_own = pointer >= stack_bounds.low && pointer < stack_bounds.high;
-  const std::uint64_t end = is_own ? std::min(stack_bounds.high, begin + buffer::kStackSlots * kStackPieceSize)
-                                   : begin + (settings().can_read_memory ? kMostOfUnknownStack : 0);
+  const std::uint64_t end =
+      is_own ? std::min(stack_bounds.high, begin + buffer::kStackSlots * kStackPieceSize)
+             : begin + (settings().can_read_memory ? kMostOfUnknownStack : 0);
   const SafeRead safe_read{is_own ? 0 : getpid()};
   sample.stack_begin = begin;
   for (sample.stack_end = begin; sample.stack_end < end; sample.stack_end += kStackPieceSize) {
     const std::uint64_t address = sample.stack_end;
     if (!is_own && !safe_read(address, scratch_.data(), scratch_.size())) break;
-    if (!write_piece(address, is_own ? reinterpret_cast<const char*>(address) : scratch_.data(), stream, ticks)) return false;
+    if (!write_piece(address, is_own ? reinterpret_cast<const char*>(address) : scratch_.data(),
+                     stream, ticks))
+      return false;
   }
   return true;
 }

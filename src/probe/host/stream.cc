@@ -13,7 +13,8 @@ constexpr std::size_t kWordsOfClock = 2;
 
 }  // namespace
 
-void Stream::append(Head head, std::string_view first, std::string_view second, std::string_view third) {
+void Stream::append(Head head, std::string_view first, std::string_view second,
+                    std::string_view third) {
   std::uint64_t* record = next_;
   char* payload = reinterpret_cast<char*>(record + 1);
   for (const std::string_view part : {first, second, third}) {
@@ -37,7 +38,8 @@ bool Stream::change_block() {
     shared::store(*link, Head{.kind = Kind::kNextBlock, .ticks = index}.packed());
     return true;
   }
-  append({Kind::kThread, holds_samples_}, bytes_of(buffer::ThreadIdentity{pthread_self(), syscall(SYS_gettid), processor::ticks()}));
+  append({Kind::kThread, holds_samples_},
+         bytes_of(buffer::ThreadIdentity{pthread_self(), syscall(SYS_gettid), processor::ticks()}));
   announce_stream(index);
   return true;
 }

@@ -19,7 +19,8 @@ class Stream {
  public:
   // For a record without a payload.
   [[gnu::always_inline]] bool write(buffer::Head head) {
-    if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]] return false;
+    if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]]
+      return false;
     std::uint64_t* record = next_;
     next_ = record + 1;
     shared::store(*record, head.packed());
@@ -45,7 +46,8 @@ class Stream {
   }
   bool make_ready(std::size_t words, std::uint64_t ticks);
   bool change_block();
-  void append(buffer::Head head, std::string_view first, std::string_view second = {}, std::string_view third = {});
+  void append(buffer::Head head, std::string_view first, std::string_view second = {},
+              std::string_view third = {});
 
   std::uint64_t* next_;
   // Beyond it there is always room to go on to another block, or to end.
