@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import pairwise
 
 import pytest
 
@@ -46,7 +47,7 @@ def test_a_process_is_measured_as_the_kernel_counts_it(bench):
     points = Trace(bench.export("perfetto")).counters["written"]
     assert sum(
         rate * (until - time) / 1e9
-        for (time, rate), (until, _) in zip(points, points[1:], strict=False)
+        for (time, rate), (until, _) in pairwise(points)
     ) == pytest.approx(200 * MEBIBYTE, rel=0.001)
 
 
