@@ -13,7 +13,7 @@ add_library(ringside_probe STATIC
   ${RINGSIDE_SOURCES}/probe/proxy_recorder.cc
   ${RINGSIDE_SOURCES}/probe/proxytrace/dump.cc
   ${RINGSIDE_SOURCES}/probe/ring_file.cc)
-set(RINGSIDE_PROBE_FLAGS -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+set(RINGSIDE_PROBE_FLAGS -fno-exceptions -fno-plt -fno-rtti -fno-threadsafe-statics)
 foreach(library ringside_proxy_line ringside_probe)
   set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   target_compile_options(${library} PRIVATE ${RINGSIDE_PROBE_FLAGS})

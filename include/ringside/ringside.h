@@ -7,13 +7,20 @@
 
 #include <stdint.h>
 
+/* Going around the procedure linkage table saves a jump per call. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__x86_64__)
+#define RINGSIDE_DIRECT_CALL __attribute__((noplt))
+#else
+#define RINGSIDE_DIRECT_CALL
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 /* A region belongs to its thread. Regions nest, and an end closes the innermost. */
-void ringside_region_begin(const char* name);
-void ringside_region_end(void);
+RINGSIDE_DIRECT_CALL void ringside_region_begin(const char* name);
+RINGSIDE_DIRECT_CALL void ringside_region_end(void);
 
 /* These add a value to the thread's innermost open region. */
 void ringside_annotate_text(const char* key, const char* value);
