@@ -105,6 +105,11 @@ struct Scribbler {
       table.put(row);
     }
   }
+  template <class Row>
+  void change(std::vector<Row>& rows) {
+    rows.resize(dice.between(0, 4));
+    for (Row& row : rows) Row::columns(row, *this);
+  }
 };
 
 void change_at_random(AgentLog& log, Dice& dice) {
@@ -129,6 +134,33 @@ TEST(Changes, TurnAnyLogIntoAnyOther) {
       ASSERT_TRUE(read == written) << "seed " << seed << ", round " << round;
     }
     EXPECT_EQ(encode_changes(written, written), "");
+  }
+}
+
+template <class Row>
+std::vector<std::string> columns_of(const std::vector<Row>& rows) {
+  ColumnWriter writer;
+  for (const Row& row : rows) Row::columns(row, writer);
+  std::vector<std::string> columns;
+  writer.for_each_column([&](const std::string& column) { columns.push_back(column); });
+  return columns;
+}
+template <class Row>
+std::vector<std::string> columns_of(const Row& row) {
+  return columns_of(std::vector{row});
+}
+
+TEST(ProfileBatch, ComesBackAsItWasWritten) {
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    Dice dice(seed);
+    Scribbler scribbler{dice};
+    ProfileBatch written;
+    ProfileBatch::tables([&](int, auto& rows) { scribbler.change(rows); }, written);
+    const ProfileBatch read = decode_batch(encode_batch(written));
+    const auto compare = [&](int table, const auto& left, const auto& right) {
+      EXPECT_EQ(columns_of(left), columns_of(right)) << "seed " << seed << ", table " << table;
+    };
+    ProfileBatch::tables(compare, written, read);
   }
 }
 
