@@ -77,8 +77,9 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
   setenv(kHostProbeSettingsVariable, numbers.c_str(), 1);
   setenv(kHostProbeVariable, library.c_str(), 1);
   // NVTX has room for one tool, and one that the user has named keeps it.
-  if (settings.probe.categories.has(Category::kNvtx))
+  if (settings.probe.categories.has(Category::kNvtx)) {
     setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
+  }
   if (needs_preload(settings)) preload(library, ring_directory);
 }
 

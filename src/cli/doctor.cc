@@ -32,13 +32,15 @@ bool is_there(const char* path) { return access(path, F_OK) == 0; }
 Check check_recording() try {
   const ProbeLibraries libraries = find_probe_libraries();
   for (const Path& library : {libraries.plugin, libraries.host}) {
-    if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+    if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
       throw std::runtime_error(dlerror());
+    }
   }
   const char* root = node_local_root();
-  if (root == nullptr)
+  if (root == nullptr) {
     return {"recording", Health::kNo, "/dev/shm, /tmp and /var/tmp are full or read-only",
             "free 16 MiB per rank in /tmp"};
+  }
   return {"recording", Health::kYes,
           fmt::format("the probe loads, and its buffers go to {}", root)};
 } catch (const std::runtime_error& error) {
@@ -56,9 +58,10 @@ Check check_collectives() {
     if (get_version == nullptr || get_version(&version) != 0) continue;
     const std::string found = fmt::format("{} is version {}.{}.{}", name, version / 10000,
                                           version / 100 % 100, version % 100);
-    if (version < kFirstWithProfiler)
+    if (version < kFirstWithProfiler) {
       return {"collectives", Health::kNo, found,
               "use version 2.23 or later; a job that brings its own may have it"};
+    }
     return {"collectives", Health::kYes, found};
   }
   return {"collectives", Health::kPartly, "neither NCCL nor RCCL is on the library path",
@@ -95,8 +98,9 @@ Check check_running_samples() {
         fmt::format("by CPU timers, at up to {:.0f} Hz", 1e9 / static_cast<double>(tick.tv_nsec)),
         problem};
   }
-  if (kernel_defers_cpu_timers())
+  if (kernel_defers_cpu_timers()) {
     return {"running samples", Health::kYes, "by perf events, at any rate"};
+  }
   return {"running samples", Health::kPartly, "by perf events, but only of user code",
           "a newer Linux lets time in the kernel be sampled without harm"};
 }
@@ -109,15 +113,17 @@ Check check_other_stacks() {
             fmt::format("kernel.yama.ptrace_scope is {}, so hangs have no stacks either", *scope),
             "an administrator can set it to 1"};
   }
-  if (!is_there("/proc/self/syscall"))
+  if (!is_there("/proc/self/syscall")) {
     return {"blocked samples", Health::kNo, "/proc does not say where threads wait",
             "run outside a sandbox such as gVisor"};
+  }
   return {"blocked samples", Health::kYes, "the agent may read the job's threads"};
 }
 
 Check check_python_samples() {
-  if (process_can_read_itself())
+  if (process_can_read_itself()) {
     return {"Python samples", Health::kYes, "for CPython 3.8 to 3.15, with the GIL"};
+  }
   return {"Python samples", Health::kPartly, "only of blocked threads",
           "allow process_vm_readv in the container's seccomp profile"};
 }
@@ -126,8 +132,9 @@ Check check_py_spy() {
   for (const std::string& program : places_of_py_spy(0)) {
     const std::optional<CommandResult> result =
         run_command({.arguments = {program, "--version"}, .timeout = 5 * kSecond});
-    if (result && result->wait_status == 0)
+    if (result && result->wait_status == 0) {
       return {"Python in hangs", Health::kYes, std::string(trim(result->output))};
+    }
   }
   return {"Python in hangs", Health::kNo, "py-spy is not found", "pip install py-spy"};
 }
@@ -140,8 +147,9 @@ Check check_counters() {
     if (own.empty()) working.push_back(name);
     if (problem.empty() && !own.empty()) problem = fmt::format("{}: {}", name, own);
   }
-  if (working.empty())
+  if (working.empty()) {
     return {"counters", Health::kNo, "perf events cannot be opened", perf_problem(kTaskClock)};
+  }
   return {"counters", problem.empty() ? Health::kYes : Health::kPartly,
           fmt::format("{}", fmt::join(working, ", ")), problem};
 }
@@ -156,8 +164,9 @@ Check check_metrics() {
   }
   const std::string adapters =
       counted(list_directory("/sys/class/infiniband").size(), "RDMA adapter");
-  if (lacking.empty())
+  if (lacking.empty()) {
     return {"metrics", Health::kYes, "processes, CPU frequency, network and " + adapters};
+  }
   return {"metrics", Health::kPartly,
           fmt::format("with {}, but without {}", adapters, fmt::join(lacking, ", ")),
           "this kernel does not keep them"};
@@ -180,8 +189,9 @@ int examine_machine(bool as_json) {
                               {"detail", valid_utf8(detail)},
                               {"remedy", remedy}});
   }
-  if (!write_all(STDOUT_FILENO, as_json ? json.dump(2) + "\n" : text))
+  if (!write_all(STDOUT_FILENO, as_json ? json.dump(2) + "\n" : text)) {
     throw_errno("cannot write to standard output");
+  }
   return checks.front().health == Health::kYes ? 0 : 1;
 }
 

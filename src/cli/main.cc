@@ -182,8 +182,9 @@ std::string suggest_word(const CLI::App& app) {
   if (app.get_subcommands().empty()) {
     for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   } else {
-    for (const CLI::Option* option : app.get_subcommands()[0]->get_options())
+    for (const CLI::Option* option : app.get_subcommands()[0]->get_options()) {
       known.push_back(option->get_name());
+    }
   }
   return suggestion_for(unknown[0].substr(0, unknown[0].find('=')), known);
 }
@@ -240,8 +241,9 @@ int run_main(int count, char** arguments) {
   if (report->parsed()) return report_job(report_options);
   if (exporter->parsed()) return export_job(export_options);
   if (doctor->parsed()) return examine_machine(doctor_json);
-  if (!write_all(STDOUT_FILENO, settings_reference(*run)))
+  if (!write_all(STDOUT_FILENO, settings_reference(*run))) {
     throw_errno("cannot write to standard output");
+  }
   return 0;
 }
 

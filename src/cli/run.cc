@@ -48,8 +48,9 @@ Categories chosen_categories(const RunOptions& options) {
   Categories categories = Categories::all();
   for (std::size_t index = 0; index < kCategoryNames.size(); ++index) {
     const char* name = kCategoryNames[index];
-    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name)))
+    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name))) {
       categories.remove(static_cast<Category>(index));
+    }
   }
   return categories;
 }
@@ -84,8 +85,9 @@ void choose_counters(const RunOptions& options, RunSettings& settings) {
 }  // namespace
 
 void run_job(const RunOptions& options, std::span<char> own_arguments) {
-  if (options.repeat != 1 && options.duration_seconds == 0)
+  if (options.repeat != 1 && options.duration_seconds == 0) {
     throw std::runtime_error("--repeat needs --duration");
+  }
   RunSettings settings;
   settings.command = options.command;
   settings.recording = recording_path(options.output);

@@ -15,9 +15,10 @@ std::vector<std::pair<int, int>> parse_ranks(const std::string& list) {
     const auto first = parse_integer<int>(trim(part.substr(0, dash)));
     const auto last =
         dash == std::string_view::npos ? first : parse_integer<int>(trim(part.substr(dash + 1)));
-    if (!first || !last || *last < *first)
+    if (!first || !last || *last < *first) {
       throw std::runtime_error(
           fmt::format("--ranks: {} is not a rank, or a range such as 4-7", part));
+    }
     intervals.emplace_back(*first, *last);
   }
   return intervals;
@@ -26,12 +27,14 @@ std::vector<std::pair<int, int>> parse_ranks(const std::string& list) {
 }  // namespace
 
 Selection choose_selection(const Attempts& attempts, const SelectionOptions& options) {
-  if (options.to_seconds <= options.from_seconds)
+  if (options.to_seconds <= options.from_seconds) {
     throw std::runtime_error("--to must be later than --from");
+  }
   const Job* job = attempts.jobs.empty() ? nullptr : attempts.jobs.data();
   // Choosing takes a diagnosis, which is not worth making for a single attempt.
-  if (job != nullptr && (attempts.jobs.size() > 1 || options.attempt > 1))
+  if (job != nullptr && (attempts.jobs.size() > 1 || options.attempt > 1)) {
     job = choose_verdict(attempts, options.attempt).job;
+  }
   Selection selection =
       job != nullptr ? select_job(attempts, *job) : select_run(attempts, options.attempt);
   selection.from = std::max(selection.from, from_seconds(options.from_seconds));

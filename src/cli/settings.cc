@@ -77,8 +77,9 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path,
   }
   const std::optional<std::string> text = read_file(path);
   if (!text) throw_errno("cannot read the settings in " + path.string());
-  if (text->find('\0') != std::string::npos)
+  if (text->find('\0') != std::string::npos) {
     throw std::runtime_error(path.string() + " is not UTF-8 text");
+  }
   std::istringstream lines(
       text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   std::map<std::string, FileEntry> entries;
@@ -88,8 +89,9 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path,
     const std::string_view line = trim(whole);
     if (line.empty() || line.starts_with('#')) continue;
     const std::size_t equals = line.find('=');
-    if (equals == std::string_view::npos)
+    if (equals == std::string_view::npos) {
       throw std::runtime_error(place + ": expected NAME = VALUE");
+    }
     const std::string name = setting_meant_by(line.substr(0, equals));
     if (std::count(names.begin(), names.end(), name) == 0) {
       throw std::runtime_error(
@@ -123,11 +125,13 @@ void warn_of_misspelt_variables(const std::vector<std::string>& known) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
     if (!upper_case(name).starts_with(kVariablePrefix) ||
-        std::count(known.begin(), known.end(), name) > 0)
+        std::count(known.begin(), known.end(), name) > 0) {
       continue;
+    }
     const std::string suggestion = suggestion_for(name, known);
-    if (!suggestion.empty())
+    if (!suggestion.empty()) {
       tell_user(fmt::format("{} is no setting, and is ignored{}", name, suggestion));
+    }
   }
 }
 
@@ -235,8 +239,9 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
   warn_of_misspelt_variables(variables);
   const Path file = settings_file(options);
   if (file.empty()) return;
-  for (const auto& [name, entry] : read_settings_file(file, names))
+  for (const auto& [name, entry] : read_settings_file(file, names)) {
     give_value(*run.get_option("--" + name), entry.value, entry.place);
+  }
 }
 
 std::string settings_reference(CLI::App& run) {

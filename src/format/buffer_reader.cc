@@ -45,8 +45,9 @@ std::optional<BufferReader> BufferReader::take_over(const Path& path, std::uint6
   if (memory == MAP_FAILED) return std::nullopt;
   std::shared_ptr<void> mapping(memory, [size](void* mapped) { munmap(mapped, size); });
   auto* header = static_cast<buffer::Header*>(memory);
-  if (shared::load(header->magic) != buffer::kMagic || header->started_ticks > latest_ticks)
+  if (shared::load(header->magic) != buffer::kMagic || header->started_ticks > latest_ticks) {
     return std::nullopt;
+  }
   const buffer::View view{header, header->blocks};
   if (buffer::file_size(view.blocks) != static_cast<std::size_t>(size)) return std::nullopt;
   unlink(path.c_str());

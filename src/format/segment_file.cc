@@ -66,8 +66,9 @@ std::vector<std::uint64_t> numbered_files(const Path& folder, std::string_view p
   std::vector<std::uint64_t> numbers;
   for (const std::string_view name : list_directory(folder)) {
     if (!name.starts_with(prefix)) continue;
-    if (const auto number = parse_integer<std::uint64_t>(name.substr(prefix.size())))
+    if (const auto number = parse_integer<std::uint64_t>(name.substr(prefix.size()))) {
       numbers.push_back(*number);
+    }
   }
   std::sort(numbers.begin(), numbers.end());
   return numbers;

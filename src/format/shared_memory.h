@@ -34,8 +34,8 @@ Value claim(Value& counter) {
 
 template <class Value>
 bool replace(Value& field, Value expected, Value desired) {
-  return __atomic_compare_exchange_n(&field, &expected, desired, false, __ATOMIC_ACQ_REL,
-                                     __ATOMIC_ACQUIRE);
+  return __atomic_compare_exchange(&field, &expected, &desired, false, __ATOMIC_ACQ_REL,
+                                   __ATOMIC_ACQUIRE);
 }
 
 using Word [[gnu::may_alias]] = std::uint64_t;

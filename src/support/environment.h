@@ -48,8 +48,9 @@ inline int launcher_rank() {
     const char* text = variable(key.data()).data();
     char* end = nullptr;
     const long rank = std::strtol(text, &end, 10);
-    if (end != text && *end == '\0' && rank >= 0 && rank < kMostRanks)
+    if (end != text && *end == '\0' && rank >= 0 && rank < kMostRanks) {
       return static_cast<int>(rank);
+    }
   }
   return -1;
 }

@@ -128,8 +128,9 @@ class Reader {
     for (int seen = 0; state != 0 && seen < kMostThreads; ++seen) {
       std::uint64_t frame =
           word(state + layout_.thread_id) == thread ? word(state + layout_.frame) : 0;
-      if (frame != 0 && layout_.frame_in_c_frame >= 0)
+      if (frame != 0 && layout_.frame_in_c_frame >= 0) {
         frame = word(frame + layout_.frame_in_c_frame);
+      }
       // A state that is being made for a new thread still has its creator's id, and no frame.
       if (frame != 0) return frame;
       state = word(state + layout_.next_thread);

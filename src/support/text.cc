@@ -42,8 +42,9 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
       here = std::min({cost[row - 1][column] + 1, cost[row][column - 1] + 1,
                        cost[row - 1][column - 1] + (from[row - 1] != to[column - 1] ? 1 : 0)});
       if (row > 1 && column > 1 && from[row - 1] == to[column - 2] &&
-          from[row - 2] == to[column - 1])
+          from[row - 2] == to[column - 1]) {
         here = std::min(here, cost[row - 2][column - 2] + 1);
+      }
     }
   }
   return cost.back().back();
@@ -108,8 +109,9 @@ std::string printable(std::string_view text) {
 }
 
 std::string valid_utf8(std::string text) {
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; }))
+  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) {
     return text;
+  }
   using Json = nlohmann::json;
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }

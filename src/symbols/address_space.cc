@@ -61,8 +61,9 @@ AddressSpace::AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules
   for (const std::string_view line : split(map, '\n')) {
     // begin-end permissions offset device inode path
     const std::size_t space = line.find(' ');
-    if (space == std::string_view::npos || line.size() < space + 4 || line[space + 3] != 'x')
+    if (space == std::string_view::npos || line.size() < space + 4 || line[space + 3] != 'x') {
       continue;
+    }
     const std::vector<std::string_view> fields = split(line, ' ');
     if (fields.size() < 5) continue;
     const std::size_t dash = line.find('-');
@@ -80,8 +81,9 @@ std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
       mappings_.begin(), mappings_.end(), [&](const Mapping& each) { return each.end <= address; });
   if (mapping == mappings_.end() || address < mapping->begin) return std::nullopt;
   if (mapping->path.empty()) return CodeAddress{nullptr, address};
-  if (mapping->module == nullptr)
+  if (mapping->module == nullptr) {
     mapping->module = &modules_->open(pid_, mapping->path, mapping->inode);
+  }
   return CodeAddress{mapping->module,
                      mapping->module->address_at(address - mapping->begin + mapping->file_offset)};
 }

@@ -39,8 +39,9 @@ Module::Module(std::shared_ptr<const ModuleFile> file)
   Elf* elf = dwfl_module_getelf(module_, &bias);
   GElf_Phdr header;
   for (int index = 0; gelf_getphdr(elf, index, &header) != nullptr; ++index) {
-    if (header.p_type == PT_LOAD)
+    if (header.p_type == PT_LOAD) {
       segments_.push_back({header.p_offset, header.p_filesz, header.p_vaddr + bias});
+    }
   }
 }
 
@@ -53,8 +54,9 @@ std::string Module::build_id() const {
 
 std::uint64_t Module::address_at(std::uint64_t file_offset) const {
   for (const Segment& segment : segments_) {
-    if (file_offset - segment.file_offset < segment.size)
+    if (file_offset - segment.file_offset < segment.size) {
       return segment.address + file_offset - segment.file_offset;
+    }
   }
   return file_offset;
 }

@@ -105,15 +105,17 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
   rule.return_address_ = value_in_caller(found, return_register);
   const auto& preserved = processor::kPreservedRegisters;
   for (int number = 0; number < processor::kRegisterCount; ++number) {
-    if (!rule.is_signal_frame_ && std::count(preserved.begin(), preserved.end(), number) == 0)
+    if (!rule.is_signal_frame_ && std::count(preserved.begin(), preserved.end(), number) == 0) {
       continue;
+    }
     // libdw's defaults call some preserved registers undefined, so those too are left as they are.
     Expression saved = value_in_caller(found, number);
     const bool is_unchanged = saved.size() == 1 && saved[0].code == DW_OP_bregx &&
                               saved[0].second == 0 &&
                               saved[0].first == static_cast<std::uint64_t>(number);
-    if (!saved.empty() && !is_unchanged)
+    if (!saved.empty() && !is_unchanged) {
       rule.saved_registers_.emplace_back(number, std::move(saved));
+    }
   }
   return rule;
 }

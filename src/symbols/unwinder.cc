@@ -29,8 +29,9 @@ struct Walk {
       stack.is_whole = rule.is_outermost() || (listed != nullptr && address == 0);
       // Only a signal's frame leads to another stack.
       if (stack.is_whole || !address ||
-          (caller[processor::kStackPointer] < below && !rule.is_signal_frame()))
+          (caller[processor::kStackPointer] < below && !rule.is_signal_frame())) {
         return;
+      }
       frame = {processor::plain_return_address(*address), caller};
       is_running = rule.is_signal_frame();
     }
@@ -61,8 +62,9 @@ std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace
     if (!word) break;
     const std::uint64_t return_address = processor::plain_return_address(*word);
     if (!space.find(return_address) ||
-        !could_call(return_address, stopped.stack.frames.back(), space, read))
+        !could_call(return_address, stopped.stack.frames.back(), space, read)) {
       continue;
+    }
     ++guesses;
     Walk guess = stopped;
     guess.stack.frames.pop_back();
@@ -79,8 +81,9 @@ NativeStack unwind(const ThreadState& thread, AddressSpace& space, const ReadWor
   Walk walk{thread, true, {}};
   walk.go_on(space, read);
   if (walk.stack.is_whole || walk.stack.left_known_code ||
-      walk.frame.registers[processor::kFramePointer])
+      walk.frame.registers[processor::kFramePointer]) {
     return std::move(walk.stack);
+  }
   return guess_frame_pointer(walk, space, read).value_or(walk.stack);
 }
 

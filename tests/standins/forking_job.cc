@@ -25,8 +25,9 @@ void make_regions(const char* name) {
 void wait_for(pid_t child) {
   int status = 0;
   if (waitpid(child, &status, 0) != child ||
-      (WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status) - SIGKILL) != 0)
+      (WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status) - SIGKILL) != 0) {
     std::abort();
+  }
 }
 
 template <class Child>

@@ -96,8 +96,9 @@ void shares() {
 }
 
 void libraries() {
-  for (std::size_t index = 1; index < arguments.size(); ++index)
+  for (std::size_t index = 1; index < arguments.size(); ++index) {
     call_library(arguments[index], 200 * kMillisecond);
+  }
 }
 
 void odd_stacks() {

@@ -196,9 +196,9 @@ def test_the_default_directory(bench, env, name):
         (["run"], {}, "command is required"),
         (["run", "--stall-after", "nan", "true"], {}, "nan is not a number of seconds"),
         (["run", "true"], {"RINGSIDE_STALL_AFTER": "1m"}, "1m is not a number of seconds"),
-        (["run", "true"], {"RINGSIDE_ON_STALL": "explode"}, "explode not in"),
+        (["run", "true"], {"RINGSIDE_ON_STALL": "explode"}, "explode is not one of report, kill"),
         (["run", "--stal-after", "5", "--", "true"], {}, "--stal-after"),
-        (["export", ".", "--format", "csv"], {}, "csv not in"),
+        (["export", ".", "--format", "csv"], {}, "csv is not one of perfetto"),
         (["wy"], {}, "wy"),
     ],
 )

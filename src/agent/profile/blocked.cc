@@ -61,8 +61,9 @@ void BlockedSampler::find_threads() {
   // The probe tells of the end of those that it knows.
   for (const auto& [tid, gone] : threads_) {
     const auto thread = process_.threads.find(gone.own_tid);
-    if (thread != process_.threads.end() && thread->second->pthread == 0)
+    if (thread != process_.threads.end() && thread->second->pthread == 0) {
       thread->second->row.ended = last_time_;
+    }
   }
   threads_ = std::move(living);
 }
@@ -110,15 +111,17 @@ bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
 void BlockedSampler::sample(Nanoseconds now) {
   const Nanoseconds weight = now - std::exchange(last_time_, now);
   if (weight <= 0 || shared::load(header_.paused) != 0 || !context_.settings.windows.contain(now) ||
-      code_.program_was_replaced())
+      code_.program_was_replaced()) {
     return;
+  }
   try {
     if (!memory_) memory_.emplace(process_.handle.pid());
   } catch (const std::system_error& error) {
     const bool is_refused = error.code().value() == EACCES || error.code().value() == EPERM;
     // What is left of a process that is ending belongs to root.
-    if (is_refused && ++refusals_ > 10)
+    if (is_refused && ++refusals_ > 10) {
       process_.note_problem(context_, "its blocked threads may not be read; see `ringside doctor`");
+    }
     return;
   }
   find_threads();

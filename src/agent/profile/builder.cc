@@ -19,8 +19,9 @@ std::uint32_t ProfileBuilder::place(const CodeAddress& code) {
   // Code that was made at run time has no names to tell its places apart by.
   const std::uint64_t address = code.module != nullptr ? code.address : 0;
   const auto [id, is_new] = places_.intern(reinterpret_cast<std::uintptr_t>(code.module), address);
-  if (is_new)
+  if (is_new) {
     open_.unnamed.push_back({id, code.module != nullptr ? code.module->file() : nullptr, address});
+  }
   return id;
 }
 

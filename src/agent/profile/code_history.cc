@@ -35,8 +35,9 @@ NativeStack CodeHistory::unwind_at(std::uint64_t ticks, const ThreadState& threa
                                    const ReadWord& read) {
   AddressSpace& space = space_at(ticks);
   NativeStack stack = unwind(thread, space, read);
-  if (stack.left_known_code && &space == &latest_ && read_own_map())
+  if (stack.left_known_code && &space == &latest_ && read_own_map()) {
     return unwind(thread, latest_, read);
+  }
   return stack;
 }
 

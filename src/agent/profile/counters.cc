@@ -34,8 +34,9 @@ void read_counters(ProfileContext& context, FollowedThread& thread, Nanoseconds 
   for (std::size_t index = 0; index < std::min(thread.counters.size(), names.size()); ++index) {
     auto& [event, series] = thread.counters[index];
     PerfCount count;
-    if (read(event.get(), &count, sizeof count) != sizeof count || count.time_running == 0)
+    if (read(event.get(), &count, sizeof count) != sizeof count || count.time_running == 0) {
       continue;
+    }
     const bool is_time = names[index] == "task-clock";
     const double scale =
         static_cast<double>(count.time_enabled) / static_cast<double>(count.time_running);

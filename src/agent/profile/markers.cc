@@ -25,8 +25,9 @@ constexpr std::array<std::array<const char*, 3>, 2> kStepWaits = {{
 
 void MarkerDecoder::add(EventKind kind, Category category, std::string_view text,
                         std::uint64_t value) {
-  if (kind != EventKind::kRangeEnd && !context_.settings.windows.contain(thread_->last_event))
+  if (kind != EventKind::kRangeEnd && !context_.settings.windows.contain(thread_->last_event)) {
     return;
+  }
   context_.out.add(EventRow{thread_->row.id, thread_->last_event, kind, category,
                             context_.out.text(text), 0, value});
 }
@@ -74,11 +75,13 @@ void MarkerDecoder::annotate(BufferRecord& record) {
 }
 
 void MarkerDecoder::trace_step(const buffer::ProxyStage& stage) {
-  if (const auto open = open_steps_.extract(stage.step))
+  if (const auto open = open_steps_.extract(stage.step)) {
     add(EventKind::kRangeEnd, Category::kCollectives, "", open.mapped());
+  }
   const auto& waits = kStepWaits[stage.is_send != 0 ? 1 : 0];
-  if (stage.stage >= waits.size() || !context_.settings.windows.contain(thread_->last_event))
+  if (stage.stage >= waits.size() || !context_.settings.windows.contain(thread_->last_event)) {
     return;
+  }
   const std::uint64_t range = open_steps_[stage.step] = hash_pair(stage.step, stage.stage);
   add(EventKind::kRangeBegin, Category::kCollectives,
       fmt::format("{} {}, channel {}: {}", stage.is_send != 0 ? "step to" : "step from", stage.peer,
@@ -141,8 +144,9 @@ void abandon_regions(ProfileContext& context, FollowedThread& thread, Nanosecond
 }
 
 void repeat_open_regions(ProfileContext& context, const FollowedThread& thread) {
-  for (const auto& region : thread.open_regions)
+  for (const auto& region : thread.open_regions) {
     add_region(context, thread, region, EventKind::kStillOpen);
+  }
 }
 
 }  // namespace ringside

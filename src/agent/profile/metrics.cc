@@ -13,8 +13,9 @@ std::string text_in(const Path& path) { return read_file(path).value_or(""); }
 // Of the line "KEY: NUMBER".
 std::uint64_t number_after(std::string_view text, std::string_view key) {
   for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(key))
+    if (line.starts_with(key)) {
       return parse_integer<std::uint64_t>(trim(line.substr(key.size()))).value_or(0);
+    }
   }
   return 0;
 }
@@ -148,9 +149,10 @@ void NodeMetrics::poll_network(ProfileContext& context, Nanoseconds now) {
     const std::vector<std::string_view> fields = split(line.substr(colon + 1), ' ');
     for (const auto& [column, name, unit] : kInterfaceCounters) {
       const auto value = column < fields.size() ? parse_number(fields[column]) : std::nullopt;
-      if (value)
+      if (value) {
         record_total(context, fmt::format("{} {}", trim(line.substr(0, colon)), name), unit, *value,
                      now);
+      }
     }
   }
 }
@@ -162,9 +164,10 @@ void NodeMetrics::poll_infiniband(ProfileContext& context, Nanoseconds now) {
       for (const PortCounter& counter : kPortCounters) {
         const auto value = parse_number(
             trim(text_in(devices / device / "ports" / port / "counters" / counter.file)));
-        if (value)
+        if (value) {
           record_total(context, fmt::format("{}:{} {}", device, port, counter.name), counter.unit,
                        *value * counter.scale, now);
+        }
       }
     }
   }

@@ -76,8 +76,9 @@ void Profiler::save_last() {
 
 Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name,
                                      Nanoseconds started) {
-  if (const auto known = followed_.find(pid); pid != 0 && known != followed_.end())
+  if (const auto known = followed_.find(pid); pid != 0 && known != followed_.end()) {
     return known->second;
+  }
   const auto above = parent != 0 ? followed_.find(parent) : followed_.end();
   Followed& followed = followed_.emplace(pid, pid)->second;
   ProcessRow& row = followed.process.row;
@@ -140,13 +141,15 @@ void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
     const buffer::Header* header =
         followed.program != nullptr ? &followed.program->header() : nullptr;
     if (header == nullptr || header->pid != handed.owner.pid ||
-        header->pid_namespace != handed.owner.pid_namespace)
+        header->pid_namespace != handed.owner.pid_namespace) {
       continue;
+    }
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
     // Those from before an exec count on.
     if (!thread.counters.empty()) return;
-    for (Descriptor& event : handed.events)
+    for (Descriptor& event : handed.events) {
       thread.counters.emplace_back(std::move(event), Series());
+    }
     return;
   }
 }
@@ -160,15 +163,17 @@ void Profiler::poll_process(Followed& followed, Nanoseconds now) {
     process.row.name = status->name;
     context_.out.add(process.row);
   }
-  if (context_.settings.probe.categories.has(Category::kProcesses))
+  if (context_.settings.probe.categories.has(Category::kProcesses)) {
     followed.metrics.poll(context_, process, *status, now);
+  }
   for (auto& [tid, thread] : process.threads) {
     if (thread->row.ended != 0) continue;
     read_counters(context_, *thread, now);
     const std::string name =
         thread->named_by_program ? "" : name_of_thread(process.handle.pid(), tid);
-    if (!name.empty() && std::exchange(thread->row.name, name) != name)
+    if (!name.empty() && std::exchange(thread->row.name, name) != name) {
       context_.out.add(thread->row);
+    }
   }
   if (context_.settings.probe.sample_period != 0 && followed.program == nullptr &&
       now - process.row.started > kLongestStartUp) {
@@ -200,8 +205,9 @@ void Profiler::start_file() {
   context_.out.start_file();
   // By id, so that parents come first.
   std::map<std::uint32_t, const FollowedProcess*> processes;
-  for (const auto& [pid, followed] : followed_)
+  for (const auto& [pid, followed] : followed_) {
     processes[followed.process.row.id] = &followed.process;
+  }
   for (const auto& [id, process] : processes) {
     context_.out.add(process->row);
     for (const auto& [tid, thread] : process->threads) {
@@ -218,9 +224,10 @@ void Profiler::do_round(bool is_for_saving) {
     last_tree_serial_ = record.serial;
     // The tree may be older than our own sight of its end.
     const std::optional<ProcessStatus> status = read_process_status(record.pid);
-    if (status && !status->zombie)
+    if (status && !status->zombie) {
       context_.out.add(
           follow(record.pid, record.parent, record.name, record.first_seen).process.row);
+    }
   }
   if (is_for_saving) find_programs();
   // The order matters: what has ended by now has written all it ever will, and a thread has its
@@ -242,8 +249,9 @@ void Profiler::do_round(bool is_for_saving) {
     blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2,
                                 [&] {
                                   for (auto& [pid, followed] : followed_) {
-                                    if (followed.program != nullptr && !followed.has_ended)
+                                    if (followed.program != nullptr && !followed.has_ended) {
                                       followed.program->sample_blocked_threads(now.time);
+                                    }
                                   }
                                 });
   }

@@ -74,13 +74,15 @@ void Program::drain(std::uint64_t ticks) {
       }
       if (record->head.detail == buffer::kFirstPiece) source.memory_map.clear();
       source.memory_map += record->payload;
-      if (record->payload.empty())
+      if (record->payload.empty()) {
         code_.add_copy(record->ticks, std::exchange(source.memory_map, {}));
+      }
     }
   }
   for (SampleSource& source : samples_) {
-    while (std::optional<BufferRecord> record = source.reader.next(ticks))
+    while (std::optional<BufferRecord> record = source.reader.next(ticks)) {
       source.decoder.decode(*record);
+    }
   }
   code_.forget_copies();
   remove_ended(markers_);

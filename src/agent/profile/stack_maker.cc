@@ -53,12 +53,14 @@ std::uint32_t StackMaker::make(const NativeStack& native,
     }
   }
   for (; key != python_keys.end(); ++key) places.push_back(python_place(*key));
-  if (!native.is_whole)
+  if (!native.is_whole) {
     places.push_back(out_.place(named_place(Language::kNative, "[incomplete]")));
+  }
 
   std::uint32_t stack = 0;
-  for (auto place = places.rbegin(); place != places.rend(); ++place)
+  for (auto place = places.rbegin(); place != places.rend(); ++place) {
     stack = out_.stack(stack, *place);
+  }
   return stack;
 }
 

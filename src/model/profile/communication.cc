@@ -31,8 +31,9 @@ class RankReplay {
       if (&log == &window || window.calls.find(call.serial) == nullptr) add_call(call);
     }
     for (const ProxyRecord& operation : log.proxy_operations) {
-      if (&log == &window || window.proxy_operations.find(operation.serial) == nullptr)
+      if (&log == &window || window.proxy_operations.find(operation.serial) == nullptr) {
         add_operation(operation);
+      }
     }
   }
 
@@ -66,8 +67,9 @@ class RankReplay {
     if (!placed) return;
     placed->issued = call.issued + shift_;
     // Those that are queued behind it have not begun.
-    if (is_open && call.kernel_started == 0 && !held_up_.insert(call.communicator).second)
+    if (is_open && call.kernel_started == 0 && !held_up_.insert(call.communicator).second) {
       placed->end = placed->begin;
+    }
     if (is_open) held_up_.insert(call.communicator);
     timeline_.sink.add_call(*placed);
   }
@@ -95,8 +97,9 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
                           FolderReplay& profile) {
   std::vector<RankReplay> ranks;
   for (const Rank* rank : source.ranks) {
-    if (timeline.selection.has_rank(rank->number))
+    if (timeline.selection.has_rank(rank->number)) {
       ranks.emplace_back(timeline, source, *rank, profile.process_of(*rank));
+    }
   }
   if (!timeline.sink.wants_communication()) return;
   const Path path = source.folder->path / kHistoryName;
@@ -108,8 +111,9 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
       for (RankReplay& rank : ranks) {
         const Process& owner = rank.owner();
         ProcessLog& log = history.processes[owner.id];
-        if (shifted.insert(owner.id).second)
+        if (shifted.insert(owner.id).second) {
           shift_times(log, owner.log.identity.epoch_offset + owner.clock_correction);
+        }
         rank.replay(log);
       }
       timeline.progress.add(size);

@@ -122,8 +122,9 @@ void FolderReplay::add_event(const EventRow& row) {
     case EventKind::kAbandoned: return regions.end(row.regions_above, time, Ending::kStillOpen);
     case EventKind::kEndLost: return regions.end(row.regions_above, time, Ending::kEndLost);
     case EventKind::kStrayEnd:
-      if (is_within(time))
+      if (is_within(time)) {
         timeline_.sink.add_mark(known.thread, {time, "end without a begin", row.category, true});
+      }
       return;
     case EventKind::kMark:
       if (is_within(time)) timeline_.sink.add_mark(known.thread, {time, name(), row.category});
@@ -160,8 +161,9 @@ void FolderReplay::add_sample(const SampleRow& row) {
 void FolderReplay::add_point(const PointRow& row) {
   const KnownProcess* owner = row.process != 0 ? &row_with(processes_, row.process) : nullptr;
   const Nanoseconds time = shifted(row.time);
-  if (!(owner != nullptr ? owner->is_selected : measures_node_) || time > timeline_.selection.to)
+  if (!(owner != nullptr ? owner->is_selected : measures_node_) || time > timeline_.selection.to) {
     return;
+  }
   const std::string& name = numbered(file_.texts, row.name);
   KnownSeries& known = series_[{row.process, row.thread, row.is_programs, name}];
   if (known.series == nullptr) {
@@ -195,8 +197,9 @@ void FolderReplay::replay_batch(ProfileBatch batch) {
   for (const PlaceRow& row : batch.places) file_.places[row.id].push_back(&timeline_.frame(row));
   for (const StackRow& row : batch.stacks) {
     const CallStack* stack = row.caller != 0 ? numbered(file_.stacks, row.caller) : nullptr;
-    for (const CodeFrame* frame : row_with(file_.places, row.place))
+    for (const CodeFrame* frame : row_with(file_.places, row.place)) {
       stack = &timeline_.stack(stack, *frame);
+    }
     file_.stacks.push_back(stack);
   }
   for (const EventRow& row : batch.events) add_event(row);
@@ -266,8 +269,9 @@ void FolderReplay::finish() {
   for (auto& [key, known] : series_) {
     const bool lives = known.series != nullptr &&
                        (known.series->process == nullptr || is_shown(processes_[std::get<0>(key)]));
-    if (lives && known.earlier)
+    if (lives && known.earlier) {
       timeline_.sink.add_point(*known.series, selection.from, known.earlier->second);
+    }
   }
   for (auto& [id, known] : threads_) {
     known.regions.end_all(until_, Ending::kStillOpen);
@@ -276,9 +280,10 @@ void FolderReplay::finish() {
   for (auto& [id, known] : processes_) {
     if (!is_shown(known)) continue;
     for (auto& [range_id, half] : known.ranges) {
-      if (half.range)
+      if (half.range) {
         emit_range(*known.process, std::move(*half.range), known.process->ended.value_or(until_),
                    Ending::kStillOpen);
+      }
     }
     timeline_.sink.finish_process(*known.process);
   }

@@ -12,8 +12,9 @@ namespace {
 
 std::string label_of(const PlaceRow& place) {
   const auto last_part = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
-  if (place.language == Language::kPython)
+  if (place.language == Language::kPython) {
     return fmt::format("{} ({})", place.function, last_part(place.file));
+  }
   if (!place.function.empty()) return place.function;
   if (place.module.starts_with('[')) return place.module;
   return fmt::format("[{}]", place.module.empty() ? "generated code" : last_part(place.module));
@@ -24,8 +25,9 @@ std::uint64_t bytes_to_read(const Timeline& timeline) {
   for (const Selection::Source& source : timeline.selection.sources) {
     for (const std::string& name : list_directory(source.folder->path)) {
       if (!name.starts_with(kProfilePrefix) &&
-          (name != kHistoryName || !timeline.sink.wants_communication()))
+          (name != kHistoryName || !timeline.sink.wants_communication())) {
         continue;
+      }
       std::error_code is_gone;
       const std::uintmax_t size = std::filesystem::file_size(source.folder->path / name, is_gone);
       bytes += is_gone ? 0 : size;
@@ -70,8 +72,9 @@ std::string TimelineProcess::label() const {
 }
 
 const CodeFrame& Timeline::frame(PlaceRow place) {
-  for (std::string* text : {&place.function, &place.file, &place.module, &place.build_id})
+  for (std::string* text : {&place.function, &place.file, &place.module, &place.build_id}) {
     *text = valid_utf8(std::move(*text));
+  }
   const std::string function = fmt::format(
       "{}\n{}", place.function, place.language == Language::kPython ? place.file : place.module);
   const auto [id, is_new] = frame_ids_.intern(fmt::format(
@@ -95,8 +98,9 @@ void replay(Timeline& timeline) {
       return timeline.selection.has_rank(rank->number);
     };
     if (!source.ranks.empty() &&
-        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected))
+        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) {
       continue;
+    }
     FolderReplay folder(timeline, source,
                         measured_hosts.insert(source.folder->log.agent.host).second);
     folder.replay_profile();
@@ -113,8 +117,9 @@ void replay(Timeline& timeline) {
       std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
     timeline.notes.emplace_back("no process has one of the chosen ranks");
   }
-  if (selection.from > timeline.end)
+  if (selection.from > timeline.end) {
     timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
+  }
   shorten_notes(timeline.notes);
 }
 

@@ -79,8 +79,9 @@ Selection select_job(const Attempts& attempts, const Job& job) {
     const bool ran_beside = !folders_of_others.contains(folder->path) &&
                             start_of(*folder) + correction <= job.last_observed &&
                             last_sign_of(*folder) + correction >= job.started;
-    if (!ranks.empty() || ran_beside)
+    if (!ranks.empty() || ran_beside) {
       selection.sources.push_back({folder, folder->log.agent.epoch_offset + correction, ranks});
+    }
   }
   set_origin(selection);
   selection.from = std::max<Nanoseconds>(earliest - selection.origin, 0);
@@ -108,8 +109,9 @@ Selection select_run(const Attempts& attempts, int attempt) {
     throw std::runtime_error(
         fmt::format("there is no attempt {}: the recording has {}", attempt, runs.size()));
   }
-  for (const Folder* folder : runs[selection.attempt - 1])
+  for (const Folder* folder : runs[selection.attempt - 1]) {
     selection.sources.push_back({folder, folder->log.agent.epoch_offset, {}});
+  }
   set_origin(selection);
   return selection;
 }

@@ -36,8 +36,9 @@ std::uint32_t Summary::root(CallTree& tree, const TimelineProcess& process,
 }
 
 void Summary::count_self_time(ThreadTally& tally, Nanoseconds time) {
-  if (!tally.open_regions.empty())
+  if (!tally.open_regions.empty()) {
     regions[tally.open_regions.back()].self += time - tally.last_change;
+  }
   tally.last_change = time;
 }
 
@@ -138,8 +139,9 @@ void Summary::add_up(Timeline& timeline) {
   for (const CodeFrame& frame : timeline.frames) {
     const std::uint32_t number = name(NameKind::kFunction, frame.function_id);
     Name& function = names_[number - 1];
-    if (function.frame == nullptr || frame_times[frame.id] > frame_times[function.frame->id])
+    if (function.frame == nullptr || frame_times[frame.id] > frame_times[function.frame->id]) {
       function = {frame.label, &frame, {}};
+    }
   }
 }
 

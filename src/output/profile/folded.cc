@@ -17,8 +17,9 @@ void fold_tree(const Summary& summary, const CallTree& tree, std::string_view la
     std::replace(label.begin(), label.end(), ';', ':');
     stack.append(entry.depth > 0 ? ";" : "").append(label);
     sizes.push_back(stack.size());
-    if (entry.self > 0)
+    if (entry.self > 0) {
       out << stack << last_frame << ' ' << (entry.self + kMicrosecond - 1) / kMicrosecond << '\n';
+    }
   }
 }
 

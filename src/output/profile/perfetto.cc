@@ -34,9 +34,10 @@ class PerfettoWriter : public TimelineSink {
 
   void finish() {
     for (const auto& [id, counter] : counters_) {
-      if (counter.last)
+      if (counter.last) {
         packets_.add_event(
             {.type = Type::kCounter, .track = counter.track, .time = counter.last->first});
+      }
     }
     packets_.flush();
   }
@@ -133,8 +134,9 @@ class PerfettoWriter : public TimelineSink {
   void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                   std::size_t index, Nanoseconds time, Ending ending) override {
     const TrackId track = tracks_of(thread).track;
-    for (std::size_t above = index + 1; above < open.size(); ++above)
+    for (std::size_t above = index + 1; above < open.size(); ++above) {
       end_slice(track, time, Ending::kEnded, {{"state", "continues"}});
+    }
     end_slice(track, time, ending, open[index].annotations);
     for (const TimelineRegion& region : open.subspan(index + 1)) begin_slice(track, region, time);
   }
@@ -161,8 +163,9 @@ class PerfettoWriter : public TimelineSink {
             place.file.empty() ? place.module : fmt::format("{}:{}", place.file, place.line)}}};
       packets_.add_event({Type::kBegin, tracks.samples, time, frame.label, "samples", source});
     });
-    if (is_blocked)
+    if (is_blocked) {
       packets_.add_event({Type::kBegin, tracks.samples, time, "[blocked]", "samples"});
+    }
   }
 
   // Samples are drawn as slices, for time. Those of running threads also feed Perfetto's flame
@@ -172,12 +175,14 @@ class PerfettoWriter : public TimelineSink {
     constexpr Nanoseconds kShortestGap = 20 * kMillisecond;
     ThreadTracks& tracks = tracks_of(thread);
     const ProcessTracks& process = tracks_of(*thread.process);
-    if (!sample.is_blocked)
+    if (!sample.is_blocked) {
       packets_.add_stack_sample(process.pid, tracks.tid, sample.end, *sample.stack);
+    }
     const bool follows = tracks.samples != 0 && sample.begin - tracks.sampled_until < kShortestGap;
-    if (tracks.samples == 0)
+    if (tracks.samples == 0) {
       tracks.samples =
           add_track(process.track, fmt::format("samples of {} {}", thread.name, thread.tid));
+    }
     if (sample.end <= tracks.sampled_until) return;
     if (!follows) move_to(tracks, nullptr, false, tracks.sampled_until);
     if (!sample.is_blocked || sample.stack != tracks.blocked_in) {
@@ -211,8 +216,9 @@ class PerfettoWriter : public TimelineSink {
     };
     if (!series.is_total) return draw(time, value);
     const auto last = std::exchange(counter.last, std::pair(time, value));
-    if (last && time > last->first)
+    if (last && time > last->first) {
       draw(last->first, (value - last->second) / to_seconds(time - last->first));
+    }
   }
 
   bool wants_communication() const override { return true; }

@@ -174,12 +174,15 @@ void Packets::add_event(const Event& added) {
       pbf_writer annotation(fields, event::kAnnotation);
       annotation.add_uint64(event::kKey,
                             intern(defined_.annotation_names, interned::kAnnotationName, key));
-      if (const auto* text = std::get_if<std::string>(&value))
+      if (const auto* text = std::get_if<std::string>(&value)) {
         add_text(annotation, event::kText, *text);
-      if (const auto* integer = std::get_if<std::int64_t>(&value))
+      }
+      if (const auto* integer = std::get_if<std::int64_t>(&value)) {
         annotation.add_int64(event::kInteger, *integer);
-      if (const auto* number = std::get_if<double>(&value))
+      }
+      if (const auto* number = std::get_if<double>(&value)) {
         annotation.add_double(event::kDouble, *number);
+      }
     }
   });
 }
@@ -221,8 +224,9 @@ void Packets::add_stack_sample(std::int32_t pid, std::int32_t tid, Nanoseconds t
     pbf_writer data(definitions_);
     pbf_writer entry(data, interned::kCallstack);
     entry.add_uint64(kEntryId, stack.id);
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
       entry.add_uint64(interned::kCallstackFrame, *frame);
+    }
   }
   add_packet([&](pbf_writer& message) {
     message.add_uint64(packet::kTimestamp, time);

@@ -22,8 +22,9 @@ Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
                {"minimum", to_seconds(visits.minimum)},
                {"maximum", to_seconds(visits.maximum)},
                {"deviation", visits.deviation() / kSecond}};
-  if (name.category)
+  if (name.category) {
     json.update({{"category", name_of(*name.category)}, {"unfinished", entry.unfinished}});
+  }
   if (name.frame == nullptr) return json;
   const PlaceRow& place = name.frame->place;
   json.update({{"samples", entry.samples},
@@ -37,10 +38,12 @@ Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
 Json profile_as_json(const Summary& summary, const CallTree& tree) {
   const std::vector<ProfileEntry> entries = tree.in_order();
   Json json = {{"tree", Json::array()}, {"flat", Json::array()}};
-  for (const ProfileEntry& entry : entries)
+  for (const ProfileEntry& entry : entries) {
     json["tree"].emplace_back(entry_as_json(summary, entry))["depth"] = entry.depth;
-  for (const ProfileEntry& entry : flatten(entries))
+  }
+  for (const ProfileEntry& entry : flatten(entries)) {
     json["flat"].push_back(entry_as_json(summary, entry));
+  }
   return json;
 }
 
@@ -109,10 +112,12 @@ std::string report_as_json(const Report& report) {
                {"blocked", samples_as_json(summary, summary.blocked)},
                {"metrics", Json::array()},
                {"calls", Json::array()}};
-  for (const TimelineProcess* process : summary.processes)
+  for (const TimelineProcess* process : summary.processes) {
     json["processes"].push_back(process_as_json(*process));
-  for (const auto& [id, measure] : summary.measures)
+  }
+  for (const auto& [id, measure] : summary.measures) {
     json["metrics"].push_back(measure_as_json(measure));
+  }
   for (const CallTotal& total : report.calls) json["calls"].push_back(calls_as_json(total));
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }

@@ -88,16 +88,18 @@ class ReportText {
                          report_.sample_clock()));
     describe("blocked", summary_.blocked, "");
     if (timeline.sample_period == 0) line("no samples: `ringside run --sample` takes them");
-    if (summary_.stray_ends > 0)
+    if (summary_.stray_ends > 0) {
       line(fmt::format("note: {} without a begin", counted(summary_.stray_ends, "end")));
+    }
     for (const std::string& note : timeline.notes) line("note: " + note);
   }
 
   std::string row_for(const ProfileEntry& entry, std::size_t indent) const {
     const Summary::Name& name = summary_.name_of(entry);
     std::string label = name.label;
-    if (!has_all_ && label.size() > kLongestLabel)
+    if (!has_all_ && label.size() > kLongestLabel) {
       label = valid_utf8(label.substr(0, kLongestLabel)) + "...";
+    }
     if (name.frame != nullptr && !name.frame->place.file.empty()) {
       const PlaceRow& place = name.frame->place;
       if (place.language == Language::kPython) label = place.function;
@@ -105,8 +107,9 @@ class ReportText {
     }
     if (entry.unfinished > 0) label += fmt::format("  ({} unfinished)", entry.unfinished);
     const Durations& visits = entry.visits;
-    if (visits.count == 0)
+    if (visits.count == 0) {
       return fmt::format("{:>9}{:56}{:{}}{}", brief_time(entry.total), "", "", indent, label);
+    }
     return fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}  {:{}}{}", brief_time(entry.total),
                        brief_time(entry.self), visits.count, brief_time(visits.mean()),
                        brief_time(visits.minimum), brief_time(visits.maximum),
@@ -138,8 +141,9 @@ class ReportText {
                                             "count", "mean", "min", "max", "dev");
     std::vector<std::string> rows;
     for (const ProfileEntry& entry : flatten(entries)) {
-      if (entry.self > 0 || has_all_ || summary_.name_of(entry).category)
+      if (entry.self > 0 || has_all_ || summary_.name_of(entry).category) {
         rows.push_back(row_for(entry, 0));
+      }
     }
     write_table(fmt::format("{}, flat", title), columns, rows);
     if (entries.empty() || !nests) return;
@@ -161,8 +165,9 @@ class ReportText {
 
   void write_marks() {
     std::vector<std::string> rows;
-    for (const auto& [name, count] : summary_.marks)
+    for (const auto& [name, count] : summary_.marks) {
       rows.push_back(fmt::format("{:>9}  {}", count, name));
+    }
     write_table("Marks", fmt::format("{:>9}", "count"), rows);
   }
 
@@ -170,9 +175,10 @@ class ReportText {
     std::map<std::pair<const TimelineProcess*, std::string_view>, double> figures;
     for (const auto& [id, measure] : summary_.measures) {
       const TimelineSeries& series = *measure.series;
-      if (series.is_polled)
+      if (series.is_polled) {
         figures[{series.process, series.name}] =
             series.is_total ? measure.last - measure.first : measure.maximum;
+      }
     }
     const auto figure = [&](const TimelineProcess* process, std::string_view name) {
       return figures[{process, name}];
@@ -211,8 +217,9 @@ class ReportText {
       std::string owner = series.process != nullptr
                               ? fmt::format("{} {}", series.process->label(), series.process->pid)
                               : series.host;
-      if (series.thread != nullptr)
+      if (series.thread != nullptr) {
         owner += fmt::format(", thread {} {}", series.thread->name, series.thread->tid);
+      }
       const std::string range =
           series.is_total ? ""
                           : fmt::format(" ({} to {})", brief_amount(measure.minimum, series.unit),

@@ -71,9 +71,10 @@ class Database {
   using Statement = std::unique_ptr<sqlite3_stmt, Releaser<sqlite3_finalize>>;
 
   void check(int result) const {
-    if (result != SQLITE_OK)
+    if (result != SQLITE_OK) {
       throw std::runtime_error(
           fmt::format("cannot write the database: {}", sqlite3_errmsg(database_.get())));
+    }
   }
 
   static void bind(sqlite3_stmt* statement, int column, std::integral auto value) {
@@ -193,8 +194,9 @@ Notes write_sqlite(const Selection& selection, const Path& path) {
     database.insert("frames", frame.id, frame.label, name_of(place.language), place.function,
                     place.file, place.line, place.module, place.build_id, place.offset);
   }
-  for (const CallStack& stack : timeline.stacks)
+  for (const CallStack& stack : timeline.stacks) {
     database.insert("stacks", stack.id, id_of(stack.caller), stack.frame->id);
+  }
   for (const TimelineSeries& series : timeline.series) {
     database.insert("series", series.id, series.host, id_of(series.process), id_of(series.thread),
                     series.name, name_of(series.unit), series.is_total);

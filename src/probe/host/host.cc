@@ -61,8 +61,9 @@ buffer::View create_buffer() {
   // Going past the limit would raise SIGXFSZ.
   rlimit limit{};
   if (blocks == 0 || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
-      limit.rlim_cur < static_cast<rlim_t>(size))
+      limit.rlim_cur < static_cast<rlim_t>(size)) {
     return {};
+  }
   const probe::PathBuffer path = probe::make_path("%s/%016" PRIx64 "%s", ring_directory(),
                                                   random_id(), buffer::kSuffix.data());
   const Descriptor file(open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -120,8 +121,9 @@ std::uint64_t* take_block(std::uint32_t& index) {
   while (const void* unused = std::memchr(states, static_cast<int>(BlockState::kFree),
                                           shared::load(view.header->blocks_used))) {
     index = static_cast<const BlockState*>(unused) - states;
-    if (shared::replace(states[index], BlockState::kFree, BlockState::kTaken))
+    if (shared::replace(states[index], BlockState::kFree, BlockState::kTaken)) {
       return view.block(index);
+    }
   }
   for (;;) {
     index = shared::load(view.header->blocks_used);

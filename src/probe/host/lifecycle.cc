@@ -35,8 +35,9 @@ void send_memory_map() {
     const ssize_t size = read(file.get(), piece.data(), piece.size());
     if (size < 0) return;
     const std::string_view text(piece.data(), size);
-    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0)
+    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0) {
       return;
+    }
   }
 }
 
@@ -170,8 +171,9 @@ int dlclose(void* library) noexcept {
   namespace host = ringside::host;
   host::keep_memory_map();
   const int result = host::next<dlclose>("dlclose")(library);
-  if (ringside::buffer::Header* header = host::own_buffer())
+  if (ringside::buffer::Header* header = host::own_buffer()) {
     ringside::shared::claim(header->libraries_closed);
+  }
   return result;
 }
 }

@@ -22,8 +22,9 @@ std::string_view cut_text(const char* text) {
 bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
                   std::string_view second = {}, std::string_view third = {}) {
   MarkerStream* out = marker_stream();
-  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third))
+  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third)) {
     return true;
+  }
   count_lost_event();
   return false;
 }
@@ -46,16 +47,18 @@ MarkerStream* marker_stream() {
   const Unnoticed unnoticed;
   watch_thread();
   if (open_buffer() == nullptr) return nullptr;
-  if (self.out == nullptr)
+  if (self.out == nullptr) {
     self.out = static_cast<MarkerStream*>(map_private_memory(sizeof(MarkerStream)));
+  }
   return self.out;
 }
 
 bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name) {
   const std::string_view text = cut_text(name);
   if (!records(nesting) ||
-      !write_marker(buffer::Kind::kName, slot, bytes_of(std::uint64_t{nesting}), text))
+      !write_marker(buffer::Kind::kName, slot, bytes_of(std::uint64_t{nesting}), text)) {
     return false;
+  }
   NameSlot& known = thread_markers.out->names[slot];
   assign_text(known.text, text);
   known.tag = text.size() < known.text.size() ? nesting + 1 : 0;
@@ -91,8 +94,9 @@ std::uint64_t begin_range(std::uint8_t nesting, const char* name) {
 }
 
 void end_range(std::uint8_t nesting, std::uint64_t id) {
-  if (id >> kRangeOwnerShift == static_cast<std::uint64_t>(getpid()))
+  if (id >> kRangeOwnerShift == static_cast<std::uint64_t>(getpid())) {
     write_marker(buffer::Kind::kRangeEnd, nesting, bytes_of(id));
+  }
 }
 
 void mark(std::uint8_t nesting, const char* name) {
@@ -100,8 +104,9 @@ void mark(std::uint8_t nesting, const char* name) {
 }
 
 void set_counter(const char* name, double value) {
-  if (records(buffer::kUserNesting))
+  if (records(buffer::kUserNesting)) {
     write_marker(buffer::Kind::kCounter, 0, bytes_of(value), cut_text(name));
+  }
 }
 
 void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type,

@@ -50,15 +50,17 @@ void note_stray_end(std::uint8_t nesting);
 [[gnu::always_inline]] inline int begin_region(std::uint8_t nesting, const char* name) {
   ThreadMarkers& self = thread_markers;
   const std::uint32_t depth = self.depths[nesting].open++;
-  if (is_paused()) [[unlikely]]
+  if (is_paused()) [[unlikely]] {
     return static_cast<int>(depth);
+  }
   if (name == nullptr) name = "";
   const auto slot =
       static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(name) * 0x9e3779b97f4a7c15 >> 56);
   const bool known = self.out != nullptr && self.out->names[slot].tag == nesting + 1 &&
                      std::strcmp(self.out->names[slot].text.data(), name) == 0;
-  if (!known && !define_name(nesting, slot, name)) [[unlikely]]
+  if (!known && !define_name(nesting, slot, name)) [[unlikely]] {
     return static_cast<int>(depth);
+  }
   if (depth <= buffer::Head::kLargestSize &&
       self.out->stream.write({buffer::Kind::kBegin, slot, depth, processor::ticks()})) [[likely]] {
     self.depths[nesting].recorded = depth + 1;
@@ -79,8 +81,9 @@ void note_stray_end(std::uint8_t nesting);
   const std::uint32_t depth = --depths.open;
   if (depth < depths.recorded) [[likely]] {
     depths.recorded = depth;
-    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, processor::ticks()}))
+    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, processor::ticks()})) {
       count_lost_event();
+    }
   }
   return static_cast<int>(depth);
 }

@@ -10,8 +10,9 @@ namespace ringside::host {
 template <auto& Function>
 decltype(&Function) next(const char* name) {
   static decltype(&Function) found = nullptr;
-  if (shared::load(found) == nullptr)
+  if (shared::load(found) == nullptr) {
     shared::store(found, reinterpret_cast<decltype(&Function)>(dlsym(RTLD_NEXT, name)));
+  }
   return shared::load(found);
 }
 

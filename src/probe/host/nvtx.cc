@@ -50,8 +50,9 @@ class Message {
   explicit Message(const NvtxAttributes* attributes) {
     enum : std::uint8_t { kAscii = 1, kWide, kRegistered };
     if (attributes == nullptr) return;
-    if (attributes->message_type == kWide)
+    if (attributes->message_type == kWide) {
       convert(static_cast<const wchar_t*>(attributes->message));
+    }
     if (attributes->message_type == kAscii || attributes->message_type == kRegistered) {
       text_ = static_cast<const char*>(attributes->message);
     }

@@ -21,8 +21,9 @@ void describe_python(buffer::Header& header) {
   if (std::strncmp(version, "3.", 2) != 0) return;
   header.python_minor_version = static_cast<int>(std::strtol(version + 2, nullptr, 10));
   if (python::layout_of(header.python_minor_version) == nullptr ||
-      std::strstr(version, "free-threading") != nullptr)
+      std::strstr(version, "free-threading") != nullptr) {
     return;
+  }
   header.python_runtime = reinterpret_cast<std::uintptr_t>(&_PyRuntime);
   header.python_loop = reinterpret_cast<std::uintptr_t>(&_PyEval_EvalFrameDefault);
 }

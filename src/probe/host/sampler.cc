@@ -141,16 +141,18 @@ void end_sampling() {
 }
 
 void forget_parents_sampler() {
-  if (ThreadSampler* self = std::exchange(thread_sampler, nullptr))
+  if (ThreadSampler* self = std::exchange(thread_sampler, nullptr)) {
     munmap(self, sizeof(ThreadSampler));
+  }
 }
 
 bool take_sample(const siginfo_t& signal, const ucontext_t& context) {
   // A socket's own SIGURG has the code SI_KERNEL.
   const bool from_perf = signal.si_code == POLL_IN;
   if (!from_perf &&
-      (signal.si_code != SI_TIMER || signal.si_value.sival_ptr != &samples_were_taken))
+      (signal.si_code != SI_TIMER || signal.si_value.sival_ptr != &samples_were_taken)) {
     return false;
+  }
   ThreadSampler* self = shared::load(thread_sampler);
   buffer::Header* header = self != nullptr ? own_buffer() : nullptr;
   if (header == nullptr) return true;

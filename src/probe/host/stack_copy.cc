@@ -59,8 +59,9 @@ bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& st
   std::uint64_t& sent = hashes_[buffer::stack_slot(address)];
   if (sent == hash) return true;
   if (!stream.write(buffer::Kind::kStackPiece, 0, ticks, bytes_of(address),
-                    {bytes, kStackPieceSize}))
+                    {bytes, kStackPieceSize})) {
     return false;
+  }
   sent = hash;
   return true;
 }
@@ -84,8 +85,9 @@ bool StackCopy::write(buffer::Sample& sample, Stream& stream, std::uint64_t tick
     const std::uint64_t address = sample.stack_end;
     if (!is_own && !safe_read(address, scratch_.data(), scratch_.size())) break;
     if (!write_piece(address, is_own ? reinterpret_cast<const char*>(address) : scratch_.data(),
-                     stream, ticks))
+                     stream, ticks)) {
       return false;
+    }
   }
   return true;
 }

@@ -19,8 +19,9 @@ class Stream {
  public:
   // For a record without a payload.
   [[gnu::always_inline]] bool write(buffer::Head head) {
-    if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]]
+    if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]] {
       return false;
+    }
     std::uint64_t* record = next_;
     next_ = record + 1;
     shared::store(*record, head.packed());

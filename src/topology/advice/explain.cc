@@ -19,8 +19,9 @@ std::string_view why_not_recognised(const View& view) {
   const auto has_peers = [](const std::vector<Transport>& transports) {
     return std::ranges::count(transports, Transport::kP2p) > 1;
   };
-  if (std::ranges::none_of(view.transport, has_peers))
+  if (std::ranges::none_of(view.transport, has_peers)) {
     return "they need peer access between the GPUs";
+  }
   for (const std::vector<Path>& paths : view.gpu_to_gpu) {
     for (const Path& path : paths) {
       if (path.hops > 0 &&

@@ -214,7 +214,7 @@ class Surveyor {
           "the library takes only {} of the {} socket interfaces; the physical ones are "
           "assumed to be among them",
           kMostInterfaces, names.size()));
-      std::ranges::stable_partition(names, [&](const std::string& name) {
+      std::stable_partition(names.begin(), names.end(), [&](const std::string& name) {
         return !resolve(interfaces / name / "device").empty();
       });
       names.resize(kMostInterfaces);
