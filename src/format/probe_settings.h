@@ -25,11 +25,16 @@ enum class Category : std::uint8_t {
   kCpuFrequency,
   kNetwork,
   kInfiniband,
+  kApi,
+  kMpi,
+  kGpu,
+  kDevices,
 };
 
-inline constexpr std::array<const char*, 11> kCategoryNames = {
-    "regions", "roctx",     "nvtx",          "collectives", "running",   "blocked",
-    "python",  "processes", "cpu-frequency", "network",     "infiniband"};
+inline constexpr std::array<const char*, 15> kCategoryNames = {
+    "regions",    "roctx",  "nvtx",      "collectives",   "running",
+    "blocked",    "python", "processes", "cpu-frequency", "network",
+    "infiniband", "api",    "mpi",       "gpu",           "devices"};
 
 struct Categories {
   std::uint32_t bits = 0;

@@ -46,8 +46,7 @@ def test_a_process_is_measured_as_the_kernel_counts_it(bench):
     # Perfetto has the rate, which adds up to the same.
     points = Trace(bench.export("perfetto")).counters["written"]
     assert sum(
-        rate * (until - time) / 1e9
-        for (time, rate), (until, _) in pairwise(points)
+        rate * (until - time) / 1e9 for (time, rate), (until, _) in pairwise(points)
     ) == pytest.approx(200 * MEBIBYTE, rel=0.001)
 
 
