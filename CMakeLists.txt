@@ -5,6 +5,7 @@ option(RINGSIDE_TESTS "Build the tests and benchmarks" OFF)
 option(RINGSIDE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/Compiler.cmake)
+include(cmake/Mpi.cmake)
 include(cmake/Plugin.cmake)
 add_subdirectory(src)
 if(RINGSIDE_EXAMPLES)

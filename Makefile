@@ -7,7 +7,7 @@ VENV := build/venv
 .PHONY: build demo test lint format install clean
 
 build:
-	tools/install-packages build
+	tools/install-packages build mpi
 	cmake --preset release
 	cmake --build --preset release -j $(JOBS)
 
@@ -19,13 +19,13 @@ install: build
 	cmake --install build/release --prefix "$(PREFIX)"
 
 test: $(VENV)/requirements.txt
-	tools/install-packages build test
+	tools/install-packages build mpi test
 	cmake --preset test $(CMAKE_OPTIONS)
 	cmake --build --preset test -j $(JOBS)
 	ctest --preset test
 
 lint: $(VENV)/requirements.txt
-	tools/install-packages build test lint
+	tools/install-packages build mpi test lint
 	cmake --preset test $(CMAKE_OPTIONS)
 	git ls-files '*.c' '*.cc' '*.h' | xargs clang-format --dry-run --Werror
 	$(VENV)/bin/ruff format --check

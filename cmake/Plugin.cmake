@@ -2,6 +2,9 @@
 # be older than ours.
 add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/format/proxy_line.cc)
 add_library(ringside_probe STATIC
+  ${RINGSIDE_SOURCES}/probe/api/library_communicators.cc
+  ${RINGSIDE_SOURCES}/probe/api/library_tracer.cc
+  ${RINGSIDE_SOURCES}/probe/api/sites.cc
   ${RINGSIDE_SOURCES}/probe/call_recorder.cc
   ${RINGSIDE_SOURCES}/probe/kept_settings.cc
   ${RINGSIDE_SOURCES}/probe/lanes.cc

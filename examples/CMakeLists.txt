@@ -3,6 +3,12 @@ add_executable(ringside-example-fork fork.c)
 target_compile_options(ringside-example-fork PRIVATE -g)
 target_link_libraries(ringside-example-fork PRIVATE ringside_options ringside::user)
 
+foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
+  add_executable(ringside-example-${family} mpi_faults.c)
+  target_compile_options(ringside-example-${family} PRIVATE -g)
+  target_link_libraries(ringside-example-${family} PRIVATE ringside_options PkgConfig::${family})
+endforeach()
+
 find_package(CUDAToolkit QUIET)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})

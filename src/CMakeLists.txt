@@ -29,13 +29,13 @@ ringside_add_library(symbols
   SOURCES address_space.cc module.cc sources.cc unwind_rule.cc unwinder.cc
   USES ringside_support PkgConfig::libdw)
 ringside_add_library(model
-  SOURCES attempts.cc clocks.cc communicators.cc job.cc ranks.cc
+  SOURCES attempts.cc clocks.cc communicators.cc creations.cc job.cc ranks.cc sites.cc
     profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/folder_replay.cc
     profile/region_replay.cc profile/replay.cc profile/selection.cc profile/summary.cc
   USES ringside_format)
 ringside_add_library(diagnosis
-  SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc first_to_go.cc gpu_blocked.cc history.cc
-    left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc unexplained.cc unmatched_p2p.cc
+  SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc errors.cc first_to_go.cc gpu_blocked.cc
+    history.cc host_waits.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc unexplained.cc unmatched_p2p.cc
     wait_graph.cc waits.cc
   USES ringside_model)
 ringside_add_library(topology
@@ -65,9 +65,11 @@ ringside_add_library(agent
     profile/blocked.cc profile/builder.cc profile/code_history.cc profile/counters.cc profile/followed.cc
     profile/markers.cc profile/metrics.cc profile/profiler.cc profile/program.cc profile/running.cc
     profile/stack_maker.cc profile/writer.cc
+    bystanders.cc site_namer.cc
   USES ringside_output ringside_symbols)
 
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
+add_subdirectory(probe/hooks)
 add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
 add_subdirectory(user)
@@ -77,6 +79,6 @@ add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cl
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-add_dependencies(ringside ringside-nccl ringside-host)
+add_dependencies(ringside ringside-nccl ringside-hooks ringside-host)
 ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

@@ -28,6 +28,18 @@ foreach(version 1 4 5)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
 endforeach()
 
+# Jobs for the hooks.
+add_library(standin-api SHARED standins/nccl_api.cc)
+target_compile_definitions(standin-api PRIVATE IS_CLIENT=0)
+target_link_libraries(standin-api PRIVATE ringside_options)
+add_standin_library(standin-api-client nccl_api.cc IS_CLIENT=1)
+target_link_libraries(standin-api-client PRIVATE standin-api)
+foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
+  add_executable(standin-${family}-job standins/mpi_job.cc)
+  target_compile_definitions(standin-${family}-job PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(standin-${family}-job PRIVATE ringside_options PkgConfig::${family})
+endforeach()
+
 # Jobs for the system profiler.
 add_executable(standin-container standins/container.cc)
 add_executable(standin-forking-job standins/forking_job.cc)

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "agent/profile/profiler.h"
+#include "agent/site_namer.h"
 #include "agent/stall_watch.h"
 #include "support/environment.h"
 
@@ -123,6 +124,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   SupervisorLink link(std::move(channel), collector);
   Saver saver(collector, folder);
   Profiler profiler(settings, rings.path(), folder, std::move(counter_listener), collector);
+  SiteNamer site_namer(collector);
   StallWatch watch(settings, folder, collector, saver);
   std::future<void> sweeping = std::async(std::launch::async, sweep_stale_rings);
 
@@ -151,6 +153,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   }
 
   profiler.save_last();
+  site_namer.finish();
   collector.note_finished();
   const bool saved = saver.save_last();
   // Otherwise `ringside why` on this node can still read them.

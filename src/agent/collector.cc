@@ -60,6 +60,14 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     }
     largest = std::max(largest, communicator.size);
   }
+  if (process.identity.is_bystander != 0) local.pid = process.identity.pid;
+  for (const ApiRecord& creation : process.api_calls) {
+    if (creation.action != ApiAction::kCreate) continue;
+    last = std::max(last, creation.began);
+    if (!creation.is_pending() && !creation.has_failed()) continue;
+    local.communicators.push_back(creation.meeting_of(id));
+    local.active = local.active || (local.alive && !local.stopped && creation.is_pending());
+  }
   // Enqueueing behind a call that is stuck is not progress.
   const CallRecord* call = local.active ? earliest_unfinished_call(process) : nullptr;
   const std::uint64_t front = call != nullptr ? call->serial : UINT64_MAX;
@@ -146,6 +154,7 @@ void Collector::drain_all() {
     if (end && end->complete) spent_rings_.push_back(source.path);
     return end && end->complete;
   });
+  bystanders_.update(log_);
   log_.agent.heartbeat = monotonic_now();
 }
 
@@ -165,6 +174,7 @@ void Collector::poll() {
   }
   if (monotonic_now() - last_scan_ >= kScanPeriod) {
     tree_.scan(log_.tree);
+    bystanders_.update(log_);
     last_scan_ = monotonic_now();
   }
 }
@@ -209,9 +219,29 @@ std::vector<TreeRecord> Collector::living_processes_after(std::uint64_t serial) 
   return living;
 }
 
+std::vector<std::pair<std::uint64_t, SiteRecord>> Collector::take_unnamed_sites() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<std::uint64_t, SiteRecord>> sites;
+  for (const auto& [id, process] : log_.processes) {
+    if (process.sites.empty()) continue;
+    std::uint16_t& taken = sites_taken_[id];
+    for (; const SiteRecord* site = process.sites.find(taken + 1); ++taken) {
+      if (!site->module.empty()) sites.emplace_back(id, *site);
+    }
+  }
+  return sites;
+}
+
+void Collector::store(std::uint64_t process, const SiteRecord& site) {
+  const std::lock_guard lock(mutex_);
+  log_.processes[process].sites.put(site);
+}
+
 bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {
   const std::lock_guard lock(mutex_);
-  return log_.processes[process].snapshot.request == request;
+  // A bystander's tables go once its rank has a ring.
+  const auto tables = log_.processes.find(process);
+  return tables == log_.processes.end() || tables->second.snapshot.request == request;
 }
 
 bool Collector::is_killing() {
@@ -278,6 +308,7 @@ void Collector::note_finished() {
 void Collector::store(std::uint64_t process, Stacks stacks, std::uint64_t request,
                       Nanoseconds taken) {
   const std::lock_guard lock(mutex_);
+  if (!log_.processes.contains(process)) return;
   ProcessLog& log = log_.processes[process];
   // Stacks from earlier in the same stall are better than none.
   const bool keeps_earlier = stacks.frames.empty() && !log.frames.empty() &&

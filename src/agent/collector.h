@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "agent/bystanders.h"
 #include "agent/death_watch.h"
 #include "agent/process_tree.h"
 #include "agent/settings.h"
@@ -11,14 +12,14 @@
 
 namespace ringside {
 
-// A process of this agent that has communicated, as the stall watch needs to know it.
+// A process of this agent that has communicated or may yet, as the stall watch needs to know it.
 struct LocalProcess {
   std::uint64_t id = 0;
   // 0 if it cannot be seen from here.
   pid_t pid = 0;
   bool alive = false;
   bool stopped = false;
-  // Alive, not stopped, and with a communicator open.
+  // Alive, not stopped, and with a communicator open or being created.
   bool active = false;
   // On our clock.
   Nanoseconds last_movement = 0;
@@ -55,6 +56,9 @@ class Collector {
   // Of the whole tree, in the order of their serials.
   std::vector<TreeRecord> living_processes_after(std::uint64_t serial);
 
+  // Each native call site once, with the id of its process.
+  std::vector<std::pair<std::uint64_t, SiteRecord>> take_unnamed_sites();
+
   bool has_answered(std::uint64_t process, std::uint64_t request);
 
   bool is_killing();
@@ -71,6 +75,7 @@ class Collector {
   void note_failed_write();
   void note_finished();
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
+  void store(std::uint64_t process, const SiteRecord& site);
   void signal_job(int number);
 
  private:
@@ -95,6 +100,9 @@ class Collector {
   AgentLog log_;
   AgentLog history_;
   ProcessTree tree_;
+  Bystanders bystanders_;
+  // By process: the last id handed out.
+  std::map<std::uint64_t, std::uint16_t> sites_taken_;
   Nanoseconds last_scan_ = 0;
   Nanoseconds last_poll_ = monotonic_now();
   Nanoseconds awake_since_ = 0;

@@ -46,7 +46,7 @@ void use_plugin(const Path& plugin) {
 }
 
 // A preloaded library reaches every program of the job, also those in a container that cannot load
-// it. So it is preloaded only for what needs that.
+// it. So the host probe is preloaded only for what needs that.
 bool needs_preload(const RunSettings& settings) {
   const bool has_amd_gpu = access("/dev/kfd", F_OK) == 0;
   return settings.keeps_whole_profile() ||
@@ -55,18 +55,27 @@ bool needs_preload(const RunSettings& settings) {
 
 void preload(Path library, const Path& ring_directory) {
   const std::string_view others = variable("LD_PRELOAD");
-  if (others.find(kHostProbeName) != std::string_view::npos) return;
+  if (others.find(library.filename().string()) != std::string_view::npos) return;
   // The list has no way to quote its separators.
   if (library.string().find_first_of(": ") != std::string::npos) {
     std::error_code the_loader_will_say;
-    std::filesystem::create_symlink(library, ring_directory / kHostProbeName, the_loader_will_say);
-    library = ring_directory / kHostProbeName;
+    const Path link = ring_directory / library.filename();
+    std::filesystem::create_symlink(library, link, the_loader_will_say);
+    library = link;
   }
   setenv("LD_PRELOAD",
          fmt::format("{}{}{}", others, others.empty() ? "" : ":", library.string()).c_str(), 1);
   // AddressSanitizer otherwise ends a program in which it is not the first library.
-  setenv("ASAN_OPTIONS",
-         fmt::format("verify_asan_link_order=0:{}", variable("ASAN_OPTIONS")).c_str(), 1);
+  constexpr std::string_view kAnyOrder = "verify_asan_link_order=0:";
+  if (variable("ASAN_OPTIONS").starts_with(kAnyOrder)) return;
+  setenv("ASAN_OPTIONS", fmt::format("{}{}", kAnyOrder, variable("ASAN_OPTIONS")).c_str(), 1);
+}
+
+// Any program can load these, so they are preloaded by default.
+void use_hooks(const Categories& categories, const ProbeLibraries& libraries, const Path& ring_directory) {
+  if (!categories.has(Category::kMpi) && !(categories.has(Category::kApi) && categories.has(Category::kCollectives))) return;
+  setenv(kPluginVariable, libraries.plugin.c_str(), 1);
+  preload(libraries.hooks, ring_directory);
 }
 
 void use_host_probe(const RunSettings& settings, const Path& library, const Path& ring_directory) {
@@ -92,12 +101,13 @@ ProbeLibraries find_probe_libraries() {
         fmt::format("NCCL cannot load a plugin whose path is longer than {} bytes: {}",
                     kLongestPluginPath, plugin.string()));
   }
-  return {plugin, find_library(kHostProbeName)};
+  return {plugin, find_library(kHostProbeName), find_library(kHooksName)};
 }
 
 void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
                          const Path& ring_directory) {
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
+  use_hooks(settings.probe.categories, libraries, ring_directory);
   use_host_probe(settings, libraries.host, ring_directory);
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);

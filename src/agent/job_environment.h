@@ -7,6 +7,7 @@ namespace ringside {
 struct ProbeLibraries {
   Path plugin;
   Path host;
+  Path hooks;
 };
 
 // Those that were installed or built with this program. Throws if one is missing.

@@ -141,10 +141,14 @@ void Judge::act_on_stall(const Verdict& first_look) {
     sleep_for(std::max<Nanoseconds>(began + kLongestWaitForStacks - monotonic_now(), 0));
   }
   if_still_stalled([&](const Verdict& verdict) {
-    const Request request{Request::Kind::kKill,
+    Request request{Request::Kind::kKill,
                           id_of(*verdict.job, verdict.diagnosis.findings[0]),
                           covering_communicators(*verdict.job),
                           {}};
+    // Their agents know of no communicator.
+    for (const auto& process : verdict.job->processes) {
+      if (process->log.identity.is_bystander != 0) request.urgent.push_back(process->id);
+    }
     if (announced) tell_user("ending the job (--on-stall kill)");
     send_(request);
   });
@@ -185,7 +189,7 @@ void Judge::run_hook(const Verdict& verdict) const {
                    .variables = {"RINGSIDE_RECORDING=" + settings_.recording.string(),
                                  fmt::format("RINGSIDE_KIND={}", name_of(finding.kind)),
                                  fmt::format("RINGSIDE_CULPRITS={}",
-                                             fmt::join(job.numbers_of(finding.culprits), ",")),
+                                             fmt::join(finding.culprit_numbers(job), ",")),
                                  fmt::format("RINGSIDE_HOSTS={}", fmt::join(hosts, ",")),
                                  "RINGSIDE_SUMMARY=" + printable(finding.summary)},
                    .input = verdict_as_json(verdict, false),

@@ -34,14 +34,15 @@ std::optional<Finding> find_dead(const Evidence& evidence) {
 
   Finding finding = evidence.blame_departed(FindingKind::kDead, dead);
   const ProcessLog& first = job.ranks[dead[0]].process->log;
-  finding.summary =
-      fmt::format("{} {}", introduce(job, dead),
-                  dead.size() == 1 ? describe_wait_status(first.status.wait_status) : "ended");
+  const ApiRecord* error = last_error_of(*job.ranks[dead[0]].process);
+  const bool aborted = error != nullptr && error->action == ApiAction::kEndJob;
+  const std::string fate = aborted ? "called MPI_Abort" : describe_wait_status(first.status.wait_status);
+  finding.summary = fmt::format("{} {}", introduce(job, dead), dead.size() == 1 ? fate : "ended");
   finding.summary += finding.call
                          ? fmt::format(" while others needed {} for {}",
                                        inflect(dead, "it", "them"), locate_call(job, *finding.call))
                          : " before the rest of the job";
-  finding.next = next_step(first.identity, first.status.wait_status);
+  finding.next = next_step(first.identity, aborted ? kUnknownStatus : first.status.wait_status);
   return finding;
 }
 

@@ -56,7 +56,7 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   }
   std::vector<Finding> findings;
   const auto add = [&](std::optional<Finding> finding) {
-    if (finding) findings.push_back(std::move(*finding));
+    if (finding) findings.push_back(as_init_if_unjoined(evidence, std::move(*finding)));
   };
   add(find_dead(evidence));
   add(find_left(evidence));
@@ -68,6 +68,7 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
     std::optional<Finding> cause = find_unposted_in_cycle(evidence, *cycle);
     add(cause ? std::move(cause) : explain_deadlock(evidence, *cycle));
   }
+  add(find_unformed(evidence, roots.in_flight));
   if (!roots.in_flight.empty()) add(find_stalled_links(evidence, roots.in_flight));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(evidence, roots.in_flight));
   return findings;
@@ -157,6 +158,9 @@ Diagnosis diagnose(const Job& job) {
     return left.kind < right.kind;
   });
   std::move(stalls.begin(), stalls.end(), std::back_inserter(diagnosis.findings));
+  if (diagnosis.findings.empty()) {
+    if (std::optional<Finding> error = find_errors(job)) diagnosis.findings.push_back(std::move(*error));
+  }
   for (const Root& root : graph.roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
   }

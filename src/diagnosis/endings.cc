@@ -33,9 +33,13 @@ Manner manner_of(int status) {
 std::optional<Ending> own_ending(const Scene& whole, RankIndex index) {
   const Rank& rank = whole.job().ranks[index];
   const StatusRecord& status = rank.process->log.status;
+  const ApiRecord* error = last_error_of(*rank.process);
+  if (error != nullptr && error->action == ApiAction::kEndJob) return Ending{error->began, 0, Manner::kFailed};
   Nanoseconds aborted = kNever;
   for (const Wait& wait : whole.of(index).waits) {
-    const Nanoseconds closed = wait.call->seat.member->record->closed;
+    const CommunicatorRecord& communicator = *wait.call->seat.member->record;
+    // MPI lets calls finish on a communicator that has been freed.
+    const Nanoseconds closed = communicator.witness != Witness::kMpi ? communicator.closed : 0;
     if (closed != 0 && wait.stage != Wait::Stage::kDraining) aborted = std::min(aborted, closed);
   }
   if (aborted != kNever) return Ending{aborted, 0, Manner::kFailed};

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "model/job.h"
+#include "model/sites.h"
 
 namespace ringside {
 
@@ -12,6 +14,7 @@ namespace ringside {
 enum class FindingKind : std::uint8_t {
   kMismatch,
   kDead,
+  kInit,
   kUnmatchedP2p,
   kLeft,
   kAbsent,
@@ -19,11 +22,12 @@ enum class FindingKind : std::uint8_t {
   kDeadlock,
   kLinkStalled,
   kUnexplained,
+  kError,
 };
 
 constexpr const char* name_of(FindingKind kind) {
-  return entry_for(std::array{"mismatch", "dead", "unmatched-p2p", "left", "absent", "gpu-blocked",
-                              "deadlock", "link-stalled", "unexplained"},
+  return entry_for(std::array{"mismatch", "dead", "init", "unmatched-p2p", "left", "absent", "gpu-blocked",
+                              "deadlock", "link-stalled", "unexplained", "error"},
                    kind);
 }
 
@@ -35,6 +39,12 @@ struct CallReference {
   Signature arguments;
   // For a send or receive.
   std::optional<int> peer;
+  // Of MPI's messages. Without a peer, it is a receive from any rank.
+  bool is_message = false;
+  std::optional<std::int64_t> tag{};
+  // Each peer has a count of its own.
+  bool is_uneven = false;
+  Site site{};
 };
 
 // Ranks that made, or stand in, the same call.
@@ -69,6 +79,15 @@ struct Finding {
   std::vector<StalledLink> links;
   // Ranks whose stacks are worth a look when there is no culprit.
   std::vector<RankIndex> suspects;
+  // World ranks of culprits of which the recording has nothing.
+  std::vector<int> unseen_culprits;
+
+  std::vector<int> culprit_numbers(const Job& job) const {
+    std::vector<int> numbers = job.numbers_of(culprits);
+    numbers.insert(numbers.end(), unseen_culprits.begin(), unseen_culprits.end());
+    std::sort(numbers.begin(), numbers.end());
+    return numbers;
+  }
 };
 
 // A remark on the job's set-up.

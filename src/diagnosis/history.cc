@@ -75,34 +75,53 @@ std::vector<Side> compare_calls(CommunicatorIndex communicator, std::vector<cons
   }
 }
 
+void add_call(Histories& histories, const CallRecord& record, const Signature& signature) {
+  if (record.position == 0) return;
+  History& history = histories[record.lane().packed()];
+  // Only an unbroken run up to the newest call is of use.
+  if (record.position != history.end()) {
+    history.calls.clear();
+    history.first = record.position;
+  }
+  history.calls.push_back(signature);
+}
+
+void add_digest(Histories& histories, const Member& member, const LaneKey& lane, const Digest& digest) {
+  History& history = histories[lane.packed()];
+  if (history.end() <= digest.calls) {
+    history.calls.clear();
+    history.first = digest.calls + 1;
+  }
+  history.member = &member;
+  history.kind = lane.kind;
+  history.peer = lane.peer;
+  history.digest = digest;
+  history.has_digest = digest.calls + 1 >= history.first;
+}
+
 }  // namespace
 
-Histories histories_of(const Rank& rank) {
+Histories reduction_histories_of(const Rank& rank) {
+  const ProcessLog& log = rank.process->log;
   Histories histories;
   for (const Call& call : rank.calls) {
     const CallRecord& record = *call.record;
-    if (record.position == 0) continue;
-    History& history = histories[record.lane().packed()];
-    // Only an unbroken run up to the newest call is of use.
-    if (record.position != history.end()) {
-      history.calls.clear();
-      history.first = record.position;
-    }
-    history.calls.push_back(record.signature());
+    if (log.api_calls.empty() || record.on_host != 0 || is_point_to_point(record.function)) continue;
+    if (const auto signature = record.signature_with_reduction()) add_call(histories, record, *signature);
   }
   for (const Seat& seat : rank.seats) {
-    for (const LaneRecord& lane : lanes_of(*seat.member)) {
-      History& history = histories[lane.key()];
-      if (history.end() <= lane.digest.calls) {
-        history.calls.clear();
-        history.first = lane.digest.calls + 1;
-      }
-      history.member = seat.member;
-      history.kind = lane.lane.kind;
-      history.peer = lane.lane.peer;
-      history.digest = lane.digest;
-      history.has_digest = lane.digest.calls + 1 >= history.first;
-    }
+    const LaneKey lane = seat.member->lane(LaneKind::kCollectives);
+    const LaneRecord* kept = log.reductions.find(seat.member->lane(LaneKind::kReductions).packed());
+    if (kept != nullptr || histories.contains(lane.packed())) add_digest(histories, *seat.member, lane, kept != nullptr ? kept->digest : Digest());
+  }
+  return histories;
+}
+
+Histories histories_of(const Rank& rank) {
+  Histories histories;
+  for (const Call& call : rank.calls) add_call(histories, *call.record, call.record->signature());
+  for (const Seat& seat : rank.seats) {
+    for (const LaneRecord& lane : lanes_of(*seat.member)) add_digest(histories, *seat.member, lane.lane, lane.digest);
   }
   std::erase_if(histories, [](const auto& entry) { return entry.second.member == nullptr; });
   return histories;

@@ -37,6 +37,8 @@ using Histories = std::unordered_map<std::uint64_t, History>;
 
 // By LaneKey::packed().
 Histories histories_of(const Rank& rank);
+// The same for its collectives with their reduction operators, as far as those were seen.
+Histories reduction_histories_of(const Rank& rank);
 
 CallReference refer_to(CommunicatorIndex communicator, const History& history,
                        std::uint64_t position, Signature arguments);

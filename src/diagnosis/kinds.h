@@ -23,6 +23,7 @@ struct Evidence {
 
 // These need no stall.
 std::vector<Finding> find_mismatches(const Job& job);
+std::optional<Finding> find_errors(const Job& job);
 std::optional<Finding> find_dead(const Evidence& evidence);
 std::optional<Finding> find_left(const Evidence& evidence);
 std::optional<Finding> find_unposted_before_closing(const Evidence& evidence);
@@ -34,7 +35,11 @@ Finding explain_gpu_blocked(const Evidence& evidence, const Roots& roots);
 Finding explain_deadlock(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots& roots);
+std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& roots);
 Finding explain_nothing(const Evidence& evidence, const Roots& roots);
+
+// Rewords a finding whose culprits others wait for in the creation of a communicator.
+Finding as_init_if_unjoined(const Evidence& evidence, Finding finding);
 
 // Words a finding whose culprits did not post the partner of `call`, which `member` made.
 Finding report_unposted(const Job& job, Finding finding, const CallReference& call,

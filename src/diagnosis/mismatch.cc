@@ -16,7 +16,21 @@ const char* what_differs(const Signature& one, const Signature& other) {
   return one.root != other.root ? "root" : "reduction";
 }
 
+// A call that is still in the window has more to say than its signature.
+void add_details(const Job& job, Side& side) {
+  if (!side.call) return;
+  const CallReference wanted = *side.call;
+  for (const Call& call : job.ranks[side.ranks[0]].calls) {
+    const CallRecord& record = *call.record;
+    if (call.seat.communicator == wanted.communicator && record.position == wanted.position &&
+        record.function == wanted.arguments.function && (!wanted.peer || wanted.peer == record.peer)) {
+      side.call = refer_to(call, record.position);
+    }
+  }
+}
+
 Finding report(const Job& job, CommunicatorIndex communicator, std::vector<Side> sides) {
+  for (Side& side : sides) add_details(job, side);
   Finding finding;
   finding.kind = FindingKind::kMismatch;
   finding.culprits = minority_of(sides);
@@ -95,42 +109,61 @@ Finding merge_pairs(const Job& job, std::vector<Finding> pairs) {
   return finding;
 }
 
+class HistoriesByRank {
+ public:
+  HistoriesByRank(const Job& job, Histories (*of)(const Rank&)) {
+    histories_.reserve(job.ranks.size());
+    for (const Rank& rank : job.ranks) histories_.push_back(of(rank));
+  }
+
+  const History* find(const Member& member, LaneKind kind, int peer) const {
+    const auto found = histories_[member.rank].find(member.lane(kind, peer).packed());
+    return found != histories_[member.rank].end() ? &found->second : nullptr;
+  }
+
+  std::vector<const History*> collectives(const Communicator& communicator) const {
+    std::vector<const History*> found;
+    for (const Member& member : communicator.members) {
+      if (const History* history = find(member, LaneKind::kCollectives, 0)) found.push_back(history);
+    }
+    return found;
+  }
+
+ private:
+  std::vector<Histories> histories_;
+};
+
+std::vector<Finding> compare_pairs(const Job& job, CommunicatorIndex index, const HistoriesByRank& histories) {
+  const Communicator& communicator = job.communicators[index];
+  std::vector<Finding> pairs;
+  // MPI pairs messages by tag, and lets a receive be larger than its send.
+  if (communicator.witness() == Witness::kMpi) return pairs;
+  for (const Member& member : communicator.members) {
+    for (const LaneRecord& lane : lanes_of(member)) {
+      const Member* peer = lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;
+      const History* receives = peer != nullptr ? histories.find(*peer, LaneKind::kReceives, member.number) : nullptr;
+      if (receives == nullptr) continue;
+      if (auto finding = compare_pair(job, index, *histories.find(member, LaneKind::kSends, peer->number), *receives)) {
+        pairs.push_back(std::move(*finding));
+      }
+    }
+  }
+  return pairs;
+}
+
 }  // namespace
 
 std::vector<Finding> find_mismatches(const Job& job) {
-  std::vector<Histories> histories;
-  histories.reserve(job.ranks.size());
-  for (const Rank& rank : job.ranks) histories.push_back(histories_of(rank));
-  const auto history_of = [&](const Member& member, LaneKind kind, int peer) -> const History* {
-    const auto found = histories[member.rank].find(member.lane(kind, peer).packed());
-    return found != histories[member.rank].end() ? &found->second : nullptr;
-  };
-
+  const HistoriesByRank histories(job, histories_of);
+  const HistoriesByRank reductions(job, reduction_histories_of);
   std::vector<Finding> findings;
   for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
     const Communicator& communicator = job.communicators[index];
     if (!communicator.positions_agree) continue;
-    std::vector<const History*> collectives;
-    std::vector<Finding> pairs;
-    for (const Member& member : communicator.members) {
-      if (const History* history = history_of(member, LaneKind::kCollectives, 0)) {
-        collectives.push_back(history);
-      }
-      for (const LaneRecord& lane : lanes_of(member)) {
-        const Member* peer =
-            lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;
-        const History* receives =
-            peer != nullptr ? history_of(*peer, LaneKind::kReceives, member.number) : nullptr;
-        if (receives == nullptr) continue;
-        if (auto finding = compare_pair(
-                job, index, *history_of(member, LaneKind::kSends, peer->number), *receives)) {
-          pairs.push_back(std::move(*finding));
-        }
-      }
-    }
-    if (std::vector<Side> sides = compare(index, collectives); !sides.empty()) {
-      findings.push_back(report(job, index, std::move(sides)));
-    }
+    std::vector<Side> sides = compare(index, histories.collectives(communicator));
+    if (sides.empty()) sides = compare(index, reductions.collectives(communicator));
+    if (!sides.empty()) findings.push_back(report(job, index, std::move(sides)));
+    std::vector<Finding> pairs = compare_pairs(job, index, histories);
     if (!pairs.empty()) findings.push_back(merge_pairs(job, std::move(pairs)));
   }
   return findings;

@@ -21,6 +21,11 @@ CallReference refer_to(const Call& call, std::uint64_t position) {
   CallReference reference{call.seat.communicator, position, record.signature(), std::nullopt};
   reference.arguments.function = record.function;
   if (is_point_to_point(record.function) && record.peer >= 0) reference.peer = record.peer;
+  if (record.given_reduction != Reduction::kUnknown) reference.arguments.reduction = record.given_reduction;
+  reference.is_message = record.on_host != 0 && is_point_to_point(record.function);
+  if (reference.is_message && record.detail >= 0) reference.tag = record.detail;
+  reference.is_uneven = record.uneven != 0;
+  reference.site = {&call.seat.member->process->log, record.site};
   return reference;
 }
 
@@ -50,22 +55,31 @@ std::string name_communicator(const Communicator& communicator) {
 }
 
 std::string name_call(const Job& job, const CallReference& call) {
+  const Communicator& communicator = job.communicators[call.communicator];
+  if (communicator.witness() == Witness::kForming) return communicator.name;
   std::string text = name_of(call.arguments.function);
   if (call.position != 0) text += fmt::format(" #{}", call.position);
   if (call.peer) {
     text += call.arguments.function == Function::kSend ? " to " : " from ";
-    text += name_member(job, job.communicators[call.communicator], *call.peer);
+    text += name_member(job, communicator, *call.peer);
+  } else if (call.is_message) {
+    text += " from any rank";
   }
+  if (call.tag) text += fmt::format(" with tag {}", *call.tag);
   return text;
 }
 
 std::string locate_call(const Job& job, const CallReference& call) {
-  return fmt::format("{} on {}", name_call(job, call),
-                     name_communicator(job.communicators[call.communicator]));
+  const Communicator& communicator = job.communicators[call.communicator];
+  if (communicator.witness() == Witness::kForming) {
+    return fmt::format("{} of {}", communicator.name, counted(communicator.size, "rank"));
+  }
+  return fmt::format("{} on {}", name_call(job, call), name_communicator(communicator));
 }
 
 std::string describe_payload(const CallReference& call) {
   const Signature& arguments = call.arguments;
+  if (arguments.datatype == DataType::kBytes) return describe_bytes(arguments.count);
   return fmt::format("{} of {}", describe_bytes(arguments.count * size_of(arguments.datatype)),
                      name_of(arguments.datatype));
 }
@@ -73,9 +87,14 @@ std::string describe_payload(const CallReference& call) {
 std::string describe_arguments(const Job& job, const CallReference& call) {
   const Signature& arguments = call.arguments;
   if (arguments.function == Function::kUnknown) return "a collective that Ringside does not know";
-  std::string text = fmt::format("{} of {} {} ({})", name_of(arguments.function), arguments.count,
-                                 name_of(arguments.datatype),
-                                 describe_bytes(arguments.count * size_of(arguments.datatype)));
+  std::string text = name_of(arguments.function);
+  if (call.is_uneven) {
+    text += " with a count per rank";
+  } else if (arguments.datatype != DataType::kBytes) {
+    text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype), describe_bytes(arguments.count * size_of(arguments.datatype)));
+  } else if (arguments.function != Function::kBarrier && arguments.function != Function::kCreation) {
+    text += " of " + counted(arguments.count, "byte");
+  }
   if (arguments.reduction != Reduction::kUnknown) {
     text += fmt::format(", {}", name_of(arguments.reduction));
   }
@@ -88,14 +107,17 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   return text;
 }
 
+std::string describe_error(const Process& process, const ApiRecord& error) {
+  std::string text(text_of(error.name));
+  if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty()) text += " at " + site;
+  if (error.action == ApiAction::kEndJob) return fmt::format("{} with code {}", text, error.result);
+  const std::string_view message = trim(text_of(error.message));
+  return message.empty() ? fmt::format("{} gave error {}", text, error.result) : fmt::format("{} gave {}", text, message);
+}
+
 std::optional<int> world_rank(const Job& job, const Communicator& communicator, int member) {
   if (const Member* known = communicator.find(member)) return job.ranks[known->rank].number;
-  const bool is_world = communicator.size == job.world_size &&
-                        std::all_of(communicator.members.begin(), communicator.members.end(),
-                                    [&](const Member& other) {
-                                      return job.ranks[other.rank].number == other.number;
-                                    });
-  return is_world && member >= 0 && member < communicator.size ? std::optional(member)
+  return job.is_world(communicator) && member >= 0 && member < communicator.size ? std::optional(member)
                                                                : std::nullopt;
 }
 

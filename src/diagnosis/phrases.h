@@ -24,6 +24,9 @@ std::string describe_payload(const CallReference& call);
 // `AllReduce of 1024 float32 (4 KiB), root 2`
 std::string describe_arguments(const Job& job, const CallReference& call);
 
+// `ncclSend at step (train.py:12) gave ncclInvalidArgument: ...`
+std::string describe_error(const Process& process, const ApiRecord& error);
+
 // The world rank of a communicator's member, if that can be told.
 std::optional<int> world_rank(const Job& job, const Communicator& communicator, int member);
 

@@ -25,7 +25,7 @@ void note_missing_data(const Job& job, std::vector<std::string>& notes) {
         fmt::format("the recording is missing the data of {}", describe_ranks(job.missing_ranks)));
   } else if (std::any_of(job.communicators.begin(), job.communicators.end(),
                          [](const Communicator& each) {
-                           return static_cast<int>(each.members.size()) < each.size;
+                           return static_cast<int>(each.members.size()) < each.size && each.witness() != Witness::kForming;
                          })) {
     notes.emplace_back("the recording is missing the data of some members of a communicator");
   }
@@ -62,6 +62,19 @@ void note_losses(const Job& job, std::vector<std::string>& notes) {
        "proxy operations were not kept, because too many were queued at once");
   note(calls_missed,
        "older calls were overwritten before they were saved; they still count towards mismatches");
+}
+
+void note_errors(const Job& job, Diagnosis& diagnosis) {
+  if (!diagnosis.findings.empty() && diagnosis.findings[0].kind == FindingKind::kError) return;
+  const auto has_error = [](const Process& process) { return last_error_of(process) != nullptr; };
+  std::vector<RankIndex> ranks = ranks_where(job, has_error);
+  // A culprit's is shown with its finding.
+  for (const Finding& finding : diagnosis.findings) {
+    std::erase_if(ranks, [&](RankIndex rank) { return std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank); });
+  }
+  if (ranks.empty()) return;
+  const Process& first = *job.ranks[ranks[0]].process;
+  diagnosis.notes.push_back(fmt::format("{} had {}{}", list_ranks(job, ranks), inflect(ranks, "an error: ", "errors, such as: "), describe_error(first, *last_error_of(first))));
 }
 
 void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {
@@ -114,6 +127,7 @@ void note_abandoned_communicators(const Evidence& evidence, std::vector<std::str
 void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
   note_missing_data(evidence.job, diagnosis.notes);
   note_losses(evidence.job, diagnosis.notes);
+  note_errors(evidence.job, diagnosis);
   note_abandoned_communicators(evidence, diagnosis.notes);
   remark_on_kernel_events(evidence.job, diagnosis);
   if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {

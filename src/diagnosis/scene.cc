@@ -4,6 +4,7 @@
 
 #include "diagnosis/phrases.h"
 #include "diagnosis/waits.h"
+#include "format/window.h"
 
 namespace ringside {
 namespace {
@@ -143,6 +144,9 @@ void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
       if (wait.is_point_to_point()) lane.peer = wait.peer;
       if (lane.peer >= 0) wait.position = ++made[lane.packed()];
     }
+    if (wait.is_message() && record.overwritten == 0 && (end_of(record) == 0 || end_of(record) >= cutoff_)) {
+      standings_[rank].messages.emplace(record.lane().packed(), &record);
+    }
     candidates.push_back(wait);
   }
 }
@@ -217,7 +221,19 @@ bool Scene::lacks_partner(const Wait& wait) const {
   return is_known(peer) && owes(*peer, wait);
 }
 
+bool Scene::has_posted_match(const Member& partner, const Wait& wait) const {
+  const std::int64_t tag = wait.call->record->detail;
+  const auto matches = [&](const auto& entry) { return tag < 0 || entry.second->detail < 0 || entry.second->detail == tag; };
+  const auto has_in = [&](const LaneKey& lane) {
+    const auto [first, last] = of(partner.rank).messages.equal_range(lane.packed());
+    return std::any_of(first, last, matches);
+  };
+  const LaneKey lane = partner_lane(partner, wait);
+  return has_in(lane) || (lane.kind == LaneKind::kReceives && has_in(partner.lane(lane.kind, -1)));
+}
+
 bool Scene::owes(const Member& partner, const Wait& wait) const {
+  if (wait.is_message()) return !has_posted_match(partner, wait);
   const LaneKey lane = partner_lane(partner, wait);
   return job_->communicators[wait.call->seat.communicator].counts_agree &&
          calls_made(partner, lane.kind, lane.peer) < wait.position;
@@ -226,6 +242,8 @@ bool Scene::owes(const Member& partner, const Wait& wait) const {
 bool Scene::has_not_started(const Member& partner, const Wait& wait) const {
   const LaneKey lane = partner_lane(partner, wait);
   const std::vector<Wait>& waits = of(partner.rank).waits;
+  // MPI may move a message only while both ranks are inside it.
+  if (wait.is_message()) return waits.empty();
   return std::any_of(waits.begin(), waits.end(), [&](const Wait& other) {
     return lane_of(other) == lane && other.stage != Wait::Stage::kDraining &&
            (other.position < wait.position ||

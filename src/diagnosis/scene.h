@@ -33,6 +33,8 @@ struct Wait {
   Nanoseconds usual = 0;
 
   bool is_point_to_point() const { return ringside::is_point_to_point(call->record->function); }
+  // Tags and wildcards let these match in any order, so their numbers prove nothing.
+  bool is_message() const { return call->record->on_host != 0 && is_point_to_point(); }
   bool has_started() const { return stage >= Stage::kRunning; }
   // It only waits its turn.
   bool is_parked() const { return stage == Stage::kQueued && behind; }
@@ -40,7 +42,7 @@ struct Wait {
 };
 
 struct Standing {
-  // In the order of the calls.
+  // Those that hold the host, then those of the GPU, each in the order of the calls.
   std::vector<Wait> waits;
   Nanoseconds last_movement = 0;
   // False if its data ends too early to say where it stands.
@@ -53,6 +55,8 @@ struct Standing {
   std::vector<bool> parked;
   // By LaneKey::packed().
   std::unordered_map<std::uint64_t, std::uint64_t> calls_made;
+  // MPI's unfinished sends and receives, by the same key, whether or not the host waits for them.
+  std::unordered_multimap<std::uint64_t, const CallRecord*> messages;
 };
 
 class Scene {
@@ -92,6 +96,7 @@ class Scene {
 
  private:
   void count_calls(RankIndex rank, std::vector<Wait>& candidates);
+  bool has_posted_match(const Member& partner, const Wait& wait) const;
   void find_last_movement(RankIndex rank);
   void decide_who_is_known();
   void summarize_communicators();

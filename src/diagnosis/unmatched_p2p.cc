@@ -66,11 +66,24 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& 
 std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
                                               const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
-  if (peer == nullptr) return std::nullopt;
+  if (peer == nullptr || call.is_message) return std::nullopt;
   const LaneKind kind =
       call.arguments.function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives;
   const auto position = position_left_out(job.ranks[peer->rank], peer->partner_lane(kind, member));
   return position <= call.position ? position : std::nullopt;
+}
+
+// `missing` is the call that the culprits did not make.
+std::string advise_on_message(const Job& job, const Finding& finding, const CallReference& missing) {
+  const std::vector<Call>& calls = job.ranks[finding.culprits[0]].calls;
+  const auto last = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& call) {
+    return call.seat.communicator == missing.communicator && call.record->function == missing.arguments.function && missing.peer == call.record->peer;
+  });
+  std::string text = fmt::format("look for a send or receive that {} left out or {} not reached", list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  if (last != calls.rend() && missing.tag && last->record->detail != *missing.tag) {
+    text += fmt::format(", or for a wrong tag: the last was {}", name_call(job, refer_to(*last, last->record->position)));
+  }
+  return text;
 }
 
 }  // namespace
@@ -81,7 +94,7 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
   finding.call = call;
   CallReference missing = partner_of(call, member);
   const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
-  missing.position = left_out.value_or(call.position);
+  missing.position = call.is_message ? 0 : left_out.value_or(call.position);
   finding.summary = fmt::format(
       "{} {} {}{}", introduce(job, finding.culprits), left_out ? "left out" : "never posted",
       inflect(finding.culprits, "", "calls such as "), locate_call(job, missing));
@@ -89,13 +102,21 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
       "look for a send or receive that {} left out or {} not reached; the partners are paired by "
       "order",
       list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  if (call.is_message) finding.next = advise_on_message(job, finding, missing);
   return finding;
 }
 
 Finding explain_unposted(const Evidence& evidence, const Roots& roots) {
   const Wait& wait = *roots[0]->awaited_p2p;
-  return report_unposted(evidence.job, evidence.blame(FindingKind::kUnmatchedP2p, roots),
-                         wait.reference(), *wait.call->seat.member);
+  const Job& job = evidence.job;
+  Finding finding = evidence.blame(FindingKind::kUnmatchedP2p, roots);
+  if (!wait.is_message() || wait.peer < 0 || evidence.scene.lacks_partner(wait)) {
+    return report_unposted(job, std::move(finding), wait.reference(), *wait.call->seat.member);
+  }
+  finding.kind = FindingKind::kAbsent;
+  finding.summary = fmt::format("{} posted the partner of {}, but never waited for it", introduce(job, finding.culprits), locate_call(job, wait.reference()));
+  finding.next = "look for what keeps that rank outside MPI, which moves a large message only while both ranks are inside it";
+  return finding;
 }
 
 std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
@@ -119,7 +140,8 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
         const LaneKey& lane = record.lane;
         const Member* peer =
             lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
-        if (peer == nullptr || !communicator.counts_agree) continue;
+        // A message that MPI has buffered, or a receive that is cancelled, holds nobody up.
+        if (peer == nullptr || !communicator.counts_agree || communicator.witness() == Witness::kMpi) continue;
         const LaneKey partner = peer->partner_lane(lane.kind, *seat.member);
         const std::uint64_t posted = scene.calls_made(*peer, partner.kind, partner.peer);
         if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||
@@ -131,10 +153,11 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
       }
     }
   }
-  // A first send or receive is stuck before it has a lane.
+  // A first send or receive is stuck before it has a lane. A message may still be on its way.
   for (const Root& root : evidence.graph.roots()) {
     const Wait* wait = root.awaited_p2p;
-    if (!root.departed || wait == nullptr || wait->call->record->position != 0) continue;
+    if (!root.departed || wait == nullptr) continue;
+    if (wait->is_message() ? !root.stalled : wait->call->record->position != 0) continue;
     for (const Seat& seat : job.ranks[root.ranks[0]].seats) {
       if (seat.communicator != wait->call->seat.communicator ||
           !only_owes_p2p(*seat.member, seat.communicator)) {

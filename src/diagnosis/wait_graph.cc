@@ -90,6 +90,25 @@ int WaitGraph::collective_node(const Wait& wait) {
   return entry->second;
 }
 
+// Any one sender would do. Roots are those that wait for nobody, so edges to all of them say that.
+int WaitGraph::wildcard_node(const Wait& wait) {
+  const CommunicatorIndex communicator = wait.call->seat.communicator;
+  const auto [entry, is_new] = collectives_.try_emplace({communicator, 0, false}, static_cast<int>(edges_.size()));
+  if (!is_new) return entry->second;
+  std::vector<Edge>& edges = edges_.emplace_back();
+  const std::vector<Member>& members = scene_.job().communicators[communicator].members;
+  const auto has_left = [&](const Member& member) { return endings_.has_left(member); };
+  const bool is_alone = members.size() - std::count_if(members.begin(), members.end(), has_left) <= 1;
+  for (const Member& member : members) {
+    if (endings_.went_first(member.rank) || (is_alone && has_left(member))) {
+      edges.push_back({departed_node(member.rank), &wait});
+    } else if (!has_left(member)) {
+      edges.push_back({member.rank, &wait});
+    }
+  }
+  return entry->second;
+}
+
 void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   const CommunicatorIndex index = wait.call->seat.communicator;
   const Communicator& communicator = scene_.job().communicators[index];
@@ -101,6 +120,9 @@ void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
     const auto node =
         peer != nullptr && peer->rank != rank ? node_awaited(*peer, wait) : std::nullopt;
     if (node) edges_[rank].push_back({*node, &wait});
+  } else if (wait.is_message() && !scene_.has_unknown_members(index)) {
+    const int node = wildcard_node(wait);
+    edges_[rank].push_back({node, &wait});
   } else if (!scene_.has_unknown_members(index)) {
     // The library names a peer only once it has connected to it. If all members but one are in
     // calls, that one is what they are all waiting for.

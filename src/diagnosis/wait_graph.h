@@ -33,8 +33,9 @@ class WaitGraph {
   std::vector<RankIndex> waiting_for(const std::vector<const Root*>& roots) const;
 
  private:
-  // A node is a rank, or that rank as departed, or a collective. A collective stands between those
-  // that wait in it and those they wait for, which keeps the edges linear in the ranks.
+  // A node is a rank, or that rank as departed, or a collective, or a communicator's receives from
+  // any rank. The last two stand between those that wait and those they wait for, which keeps the
+  // edges linear in the ranks.
   struct Edge {
     int to = 0;
     const Wait* wait = nullptr;
@@ -43,6 +44,7 @@ class WaitGraph {
   int departed_node(RankIndex rank) const { return scene_.rank_count() + rank; }
   std::optional<int> node_awaited(const Member& partner, const Wait& wait) const;
   int collective_node(const Wait& wait);
+  int wildcard_node(const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
 

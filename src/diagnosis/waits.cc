@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "diagnosis/host_waits.h"
 #include "format/window.h"
 
 namespace ringside {
@@ -131,9 +132,13 @@ LaneKey lane_of(const Wait& wait) {
 void find_waits(const Scene& scene, const Rank& rank, std::vector<Wait> candidates,
                 Standing& standing) {
   const WaitFinder finder(scene, rank);
-  if (!candidates.empty()) {
+  const auto is_on_gpu = [](const Wait& wait) { return wait.call->record->on_host == 0; };
+  if (!candidates.empty() && is_on_gpu(candidates.back())) {
     standing.last_call_unseen = finder.is_unseen(*candidates.back().call->record);
   }
+  const auto first_on_host = std::stable_partition(candidates.begin(), candidates.end(), is_on_gpu);
+  standing.waits = find_host_waits(scene, {first_on_host, candidates.end()});
+  candidates.erase(first_on_host, candidates.end());
 
   std::optional<std::uint32_t> first_group;
   std::unordered_map<CommunicatorIndex, std::uint32_t> first_group_on;

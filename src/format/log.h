@@ -20,6 +20,12 @@ struct ProcessLog {
   Table<ProxyRecord> proxy_operations;
   SnapshotRecord snapshot;
   Table<FrameRecord> frames;
+  // The latest.
+  Table<ApiRecord> api_calls;
+  Table<SiteRecord> sites;
+  // The lanes of kind kReductions.
+  Table<LaneRecord> reductions;
+  Table<TrafficRecord> traffic;
 
   // Calls `each(number, table of every log...)`.
   static void tables(auto&& each, auto&... logs) {
@@ -32,6 +38,10 @@ struct ProcessLog {
     each(22, logs.proxy_operations...);
     each(23, logs.snapshot...);
     each(24, logs.frames...);
+    each(25, logs.api_calls...);
+    each(26, logs.sites...);
+    each(27, logs.reductions...);
+    each(28, logs.traffic...);
   }
   bool operator==(const ProcessLog&) const = default;
 };

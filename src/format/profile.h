@@ -13,8 +13,6 @@
 
 namespace ringside {
 
-enum class Language : std::uint8_t { kNative, kPython };
-
 struct ProfileStatus {
   // All that happened before this has been written.
   Nanoseconds until = 0;

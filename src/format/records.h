@@ -62,7 +62,7 @@ struct TreeRecord {
   bool operator==(const TreeRecord&) const = default;
 };
 
-// What never changes about a process with a ring.
+// Who a process is.
 struct IdentityRecord {
   // In the agent's PID namespace where it could be found there, else in the process's own.
   std::int32_t pid = 0;
@@ -75,11 +75,13 @@ struct IdentityRecord {
   std::int32_t library_version = 0;
   Vendor vendor = Vendor::kUnknown;
   std::uint8_t abi = 0;
+  // It has no ring. A launcher gave it a rank, and the agent watches it in case it never joins.
+  Flag is_bystander = 0;
 
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.pid, row.host, row.boot, row.environment, row.started, row.epoch_offset,
-         row.library_version, row.vendor, row.abi);
+         row.library_version, row.vendor, row.abi, row.is_bystander);
   }
   bool operator==(const IdentityRecord&) const = default;
 };
@@ -119,7 +121,7 @@ struct CommunicatorRecord : CommunicatorSlot {
   static void columns(auto& row, auto&& each) {
     each(row.index, row.id, row.created, row.closed, row.rank, row.size, row.nodes, row.thread,
          row.captured, row.replayed, row.replays_uncertain, row.lanes_incomplete, row.bus_id,
-         row.name);
+         row.name, row.witness);
   }
   bool operator==(const CommunicatorRecord&) const = default;
 };
@@ -153,7 +155,7 @@ struct CallRecord : CallSlot {
          row.peer, row.thread, row.communicator, row.function, row.datatype, row.reduction,
          row.algorithm, row.protocol, row.channels, row.host_phase, row.expects_kernel, row.replay,
          row.ordered_by_launch, row.kernels_started, row.kernels_ended, row.proxies_queued,
-         row.proxies_finished, row.moved_data, row.overwritten);
+         row.proxies_finished, row.moved_data, row.overwritten, row.given_reduction, row.site, row.on_host, row.nonblocking, row.uneven, row.detail);
   }
   bool operator==(const CallRecord&) const = default;
 };
@@ -200,6 +202,72 @@ struct TotalRecord {
          row.first_wait, row.longest_wait);
   }
   bool operator==(const TotalRecord&) const = default;
+};
+
+// The bytes of the calls that have left the window, by communicator, function, and root or peer.
+struct TrafficRecord {
+  std::uint16_t communicator = 0;
+  Function function = Function::kUnknown;
+  Flag uneven = 0;
+  // -1 without one.
+  std::int32_t peer = -1;
+  std::uint64_t bytes = 0;
+  // Of uneven calls, whose `bytes` are those sent.
+  std::uint64_t bytes_received = 0;
+
+  static TrafficRecord of(const CallRecord& call) {
+    const bool has_peer = has_root(call.function) || is_point_to_point(call.function);
+    // The count of an MPI receive is its capacity until the message has arrived.
+    const bool counts = call.on_host == 0 || call.kernel_finished();
+    return {call.communicator, call.function, call.uneven, has_peer ? call.peer : -1,
+            counts ? call.bytes() : 0,
+            counts && call.uneven != 0 ? static_cast<std::uint64_t>(call.detail) : 0};
+  }
+
+  std::uint64_t key() const {
+    return std::uint64_t{communicator} << 48 | static_cast<std::uint64_t>(function) << 40 |
+           std::uint64_t{uneven} << 32 | static_cast<std::uint32_t>(peer);
+  }
+  static void columns(auto& row, auto&& each) {
+    each(row.communicator, row.function, row.uneven, row.peer, row.bytes, row.bytes_received);
+  }
+  bool operator==(const TrafficRecord&) const = default;
+};
+
+struct ApiRecord : ApiSlot {
+  bool is_pending() const { return returned == 0; }
+  bool has_failed() const { return returned != 0 && result != 0; }
+  // A creation whose partners are not known is a meeting of one.
+  std::uint64_t meeting_of(std::uint64_t process) const { return size > 0 ? meeting : hash_pair(process, serial); }
+
+  std::uint64_t key() const { return serial; }
+  static void columns(auto& row, auto&& each) {
+    each(row.serial, row.began, row.returned, row.meeting, row.rank, row.size, row.result,
+         row.thread, row.communicator, row.site, row.action, row.in_background, row.name, row.message);
+  }
+  bool operator==(const ApiRecord&) const = default;
+};
+
+// One frame of a call site.
+struct SiteRecord {
+  // Its index in the ring plus one.
+  std::uint16_t id = 0;
+  // An earlier site, or 0.
+  std::uint16_t caller = 0;
+  Language language = Language::kNative;
+  // Of native code, these three are the agent's to fill in.
+  std::string function;
+  std::string file;
+  std::int32_t line = 0;
+  std::string module;
+  // As the module was linked.
+  std::uint64_t address = 0;
+
+  std::uint64_t key() const { return id; }
+  static void columns(auto& row, auto&& each) {
+    each(row.id, row.caller, row.language, row.function, row.file, row.line, row.module, row.address);
+  }
+  bool operator==(const SiteRecord&) const = default;
 };
 
 // The latest time that a process's stacks were asked for.

@@ -10,13 +10,15 @@
 // - Slot serials count from 1, and serial n lives at n modulo the table's size.
 // - Times are the process's CLOCK_MONOTONIC.
 // - What does not fit is counted in `Losses`.
-// A ring can end up in a recording, so any change of layout is a new kFormatVersion.
+// A ring can end up in a recording. It may grow at its end, and give unused bytes a meaning if 0
+// means what it did; any other change of layout is a new kFormatVersion.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "format/api_slots.h"
 #include "format/digest.h"
 #include "format/vocabulary.h"
 #include "support/clock.h"
@@ -29,9 +31,6 @@ inline constexpr std::uint64_t kRingMagic = 0x474e4952'45444953;  // "SIDERING"
 inline constexpr std::string_view kRingSuffix = ".ring";
 inline constexpr Nanoseconds kHeartbeatPeriod = 100 * kMillisecond;
 
-// A flag that any byte is a valid value of, unlike bool.
-using Flag = std::uint8_t;
-
 enum class KernelEvents : std::uint8_t { kOn, kSwitchedOff, kSmallSharedMemory, kUnsupported };
 
 struct Losses {
@@ -42,7 +41,7 @@ struct Losses {
   bool operator==(const Losses&) const = default;
 };
 
-// Written before the ring becomes visible.
+// Written before the ring becomes visible, apart from the library, which a later source may name.
 struct RingIdentity {
   std::uint64_t magic = kRingMagic;
   std::uint32_t version = kFormatVersion;
@@ -58,7 +57,9 @@ struct RingIdentity {
   std::int32_t library_version = 0;
   Vendor vendor = Vendor::kUnknown;
   std::uint8_t abi = 0;
-  std::array<std::uint8_t, 2> unused{};
+  // The file reaches to the end of `Ring::api`.
+  Flag has_api = 0;
+  std::uint8_t unused = 0;
   // NAME=VALUE, each followed by a NUL.
   std::array<char, 8016> environment{};
 };
@@ -87,6 +88,18 @@ struct RingStatus {
 };
 static_assert(sizeof(RingStatus) == 192);
 
+using BusId = std::array<char, 19>;
+
+// Who has reported a communicator.
+enum class Witness : std::uint8_t {
+  kPlugin,
+  // Only the library's API, so the ends of its calls are not seen.
+  kApi,
+  kMpi,
+  // Nobody yet: the job model makes these up for the ranks that meet to create one.
+  kForming,
+};
+
 // One rank's membership of a communicator.
 struct CommunicatorSlot {
   // The same on all its ranks.
@@ -105,7 +118,8 @@ struct CommunicatorSlot {
   Flag replays_uncertain = 0;
   // A lane did not fit, so some calls have no position.
   Flag lanes_incomplete = 0;
-  std::array<char, 20> bus_id{};
+  BusId bus_id{};
+  Witness witness = Witness::kPlugin;
   std::array<char, 64> name{};
 
   bool operator==(const CommunicatorSlot&) const = default;
@@ -114,7 +128,8 @@ static_assert(sizeof(CommunicatorSlot) == 128);
 
 // A lane is a sequence of calls that the library matches by order: all collectives of a
 // communicator, or its sends to one peer, or its receives from one.
-enum class LaneKind : std::uint8_t { kCollectives, kSends, kReceives };
+// kReductions repeats the collectives with their reduction operators, for as long as all are known.
+enum class LaneKind : std::uint8_t { kCollectives, kSends, kReceives, kReductions };
 
 struct LaneKey {
   std::uint16_t communicator = 0;
@@ -178,7 +193,18 @@ struct CallSlot {
   std::uint16_t proxies_finished = 0;
   // The proxy saw the GPU produce or consume data, which proves that the kernel began.
   Flag moved_data = 0;
-  std::array<std::uint8_t, 15> unused{};
+  // As the program gave it. Not every rank need see that, so it is no part of the signature.
+  Reduction given_reduction = Reduction::kUnknown;
+  // Where the program made it: an index in the sites plus one, or 0.
+  std::uint16_t site = 0;
+  // The host runs it itself, as in MPI. Its one "kernel" has started while the host waits for it.
+  Flag on_host = 0;
+  Flag nonblocking = 0;
+  // Each peer has a count of its own. `count` is then the bytes that it sends.
+  Flag uneven = 0;
+  std::uint8_t unused = 0;
+  // The tag of an MPI message, negative for any; or the bytes that an uneven call receives.
+  std::int64_t detail = 0;
 
   constexpr bool kernel_finished() const {
     return kernels_started > 0 && kernels_ended >= kernels_started;
@@ -196,7 +222,15 @@ struct CallSlot {
     if (function == Function::kUnknown) return {};
     return {is_point_to_point(function) ? Function::kSend : function, datatype,
             reduces(function) ? reduction : Reduction::kUnknown, has_root(function) ? peer : 0,
-            count};
+            uneven != 0 ? 0 : count};
+  }
+
+  // Its entry in the lane of reductions, unless the operator was not seen.
+  constexpr std::optional<Signature> signature_with_reduction() const {
+    Signature full = signature();
+    if (reduces(function)) full.reduction = given_reduction;
+    if (reduces(function) && given_reduction == Reduction::kUnknown) return std::nullopt;
+    return full;
   }
 
   bool operator==(const CallSlot&) const = default;
@@ -299,13 +333,15 @@ struct Ring {
   std::array<LaneSlot, kLanes> lanes;
   std::array<CallSlot, kCalls> calls;
   std::array<ProxySlot, kProxyOperations> proxy_operations;
-  // Only in the files of processes that use RCCL.
+  // Absent, or a hole in the file, unless the process uses RCCL.
   std::array<RcclProxySlot, kProxyOperations> rccl_operations;
+  ApiSlots api;
 };
 static_assert(sizeof(Ring) < 16 * kMebibyte);
 
-constexpr std::size_t ring_file_size(Vendor vendor) {
-  return vendor == Vendor::kRccl ? sizeof(Ring) : offsetof(Ring, rccl_operations);
+constexpr std::size_t ring_file_size(const RingIdentity& identity) {
+  if (identity.has_api != 0) return sizeof(Ring);
+  return identity.vendor == Vendor::kRccl ? offsetof(Ring, api) : offsetof(Ring, rccl_operations);
 }
 
 inline constexpr int kTagBits = 20;

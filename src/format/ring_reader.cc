@@ -32,9 +32,34 @@ void read_identity(const RingIdentity& ring, IdentityRecord& identity) {
   identity.environment = environment.substr(0, environment.find_last_not_of('\0') + 1);
   identity.started = ring.started;
   identity.epoch_offset = ring.epoch_offset;
-  identity.library_version = ring.library_version;
-  identity.vendor = ring.vendor;
-  identity.abi = ring.abi;
+}
+
+void read_library(const RingIdentity& ring, IdentityRecord& identity) {
+  identity.library_version = shared::load(ring.library_version);
+  identity.vendor = shared::load(ring.vendor);
+  identity.abi = shared::load(ring.abi);
+}
+
+void read_api_calls(const ApiSlots& api, Table<ApiRecord>& calls) {
+  const std::uint64_t newest = std::min<std::uint64_t>(shared::load(api.calls_begun), kNever);
+  const std::uint64_t oldest = newest - std::min<std::uint64_t>(newest, ApiSlots::kCalls) + 1;
+  calls.erase_if([&](const ApiRecord& call) { return call.serial < oldest; });
+  for (std::uint64_t serial = oldest; serial <= newest; ++serial) {
+    if (const ApiRecord* known = calls.find(serial); known != nullptr && !known->is_pending()) continue;
+    const ApiSlot call = shared::read_slot(api.calls[serial % ApiSlots::kCalls]);
+    if (call.serial == serial && plausible(call.began, call.returned)) calls.put({call});
+  }
+}
+
+void read_sites(const ApiSlots& api, Table<SiteRecord>& sites) {
+  const std::size_t count = std::min<std::size_t>(shared::load(api.sites_taken), ApiSlots::kSites);
+  for (std::uint16_t id = 1; id <= count && sites.size() < count; ++id) {
+    if (sites.find(id) != nullptr) continue;
+    const SiteSlot slot = shared::read_slot(api.sites[id - 1]);
+    if (slot.serial != id) continue;
+    SiteRecord& site = sites.put({id, slot.caller, slot.language, std::string(text_of(slot.function)), "", slot.line, "", slot.address});
+    (slot.language == Language::kPython ? site.file : site.module) = text_of(slot.path);
+  }
 }
 
 void read_communicators(const Ring& ring, ProcessLog& process) {
@@ -59,9 +84,10 @@ void read_lanes(const Ring& ring, ProcessLog& process) {
       intact = slot.revision % 2 == 0 && shared::load(ring.lanes[index].revision) == slot.revision;
     }
     if (slot.revision < 2) continue;
-    const LaneRecord* known = process.lanes.find(slot.key.packed());
+    Table<LaneRecord>& lanes = slot.key.kind == LaneKind::kReductions ? process.reductions : process.lanes;
+    const LaneRecord* known = lanes.find(slot.key.packed());
     const Digest older = known != nullptr ? known->digest : Digest{};
-    process.lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
+    lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
   }
 }
 
@@ -188,7 +214,7 @@ MappedRing::MappedRing(const Path& path) {
     throw DamagedData("it is not a ring");
   }
   if (identity.version > kFormatVersion) throw NewerFormat(identity.version);
-  const std::size_t size = ring_file_size(identity.vendor);
+  const std::size_t size = ring_file_size(identity);
   if (static_cast<std::size_t>(status.st_size) < size) throw DamagedData("it is cut short");
   if (identity.process_id == 0 || !plausible(identity.started) ||
       identity.epoch_offset < -kNever / 4 || identity.epoch_offset > kNever / 4 * 3) {
@@ -206,6 +232,7 @@ Nanoseconds clock_shift_to(const RingIdentity& process) {
 
 void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessLog* history) {
   if (process.identity.started == 0) read_identity(ring.identity, process.identity);
+  read_library(ring.identity, process.identity);
   process.status.kernel_events = shared::load(ring.status.kernel_events);
   process.status.kernel_seen = shared::load(ring.status.kernel_seen);
   process.status.losses = shared::copy_out(ring.status.losses);
@@ -214,6 +241,9 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   read_lanes(ring, process);
   read_calls(ring, now == kNever, process, history);
   read_proxy_operations(ring, now, process, history);
+  if (ring.identity.has_api == 0) return;
+  read_api_calls(ring.api, process.api_calls);
+  read_sites(ring.api, process.sites);
 }
 
 bool ring_is_filling(const Ring& ring, const ProcessLog& process) {

@@ -8,6 +8,11 @@
 
 namespace ringside {
 
+// A flag that any byte is a valid value of, unlike bool.
+using Flag = std::uint8_t;
+
+enum class Language : std::uint8_t { kNative, kPython };
+
 enum class Function : std::uint8_t {
   kUnknown,
   kAllReduce,
@@ -20,6 +25,13 @@ enum class Function : std::uint8_t {
   kAllToAll,
   kGather,
   kScatter,
+  kBarrier,
+  kScan,
+  kExclusiveScan,
+  // Of a communicator.
+  kCreation,
+  // Waiting for a message without receiving it.
+  kProbe,
 };
 
 enum class DataType : std::uint8_t {
@@ -36,6 +48,8 @@ enum class DataType : std::uint8_t {
   kBfloat16,
   kFloat8E4M3,
   kFloat8E5M2,
+  // MPI lets ranks describe the same data by different types, so only its size is kept.
+  kBytes,
 };
 
 enum class Reduction : std::uint8_t { kUnknown, kSum, kProduct, kMax, kMin, kAverage, kCustom };
@@ -53,7 +67,7 @@ enum class Algorithm : std::uint8_t {
 
 enum class Protocol : std::uint8_t { kUnknown, kLL, kLL128, kSimple };
 
-enum class Vendor : std::uint8_t { kUnknown, kNccl, kRccl };
+enum class Vendor : std::uint8_t { kUnknown, kNccl, kRccl, kMpi };
 
 // The table's entry for `value`, or its first entry if the value is not in it.
 template <class Entry, std::size_t Size, class Enum>
@@ -65,14 +79,14 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 constexpr const char* name_of(Function function) {
   return entry_for(
       std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce",
-                 "Send", "Recv", "AllToAll", "Gather", "Scatter"},
+                 "Send", "Recv", "AllToAll", "Gather", "Scatter", "Barrier", "Scan", "Exscan", "Creation", "Probe"},
       function);
 }
 
 constexpr const char* name_of(DataType type) {
   return entry_for(
       std::array{"unknown type", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float16",
-                 "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2"},
+                 "float32", "float64", "bfloat16", "float8e4m3", "float8e5m2", "bytes"},
       type);
 }
 
@@ -82,11 +96,11 @@ constexpr const char* name_of(Reduction reduction) {
 }
 
 constexpr std::uint64_t size_of(DataType type) {
-  return entry_for(std::array{1, 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1}, type);
+  return entry_for(std::array{1, 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1, 1}, type);
 }
 
 constexpr bool is_point_to_point(Function function) {
-  return function == Function::kSend || function == Function::kRecv;
+  return function == Function::kSend || function == Function::kRecv || function == Function::kProbe;
 }
 
 constexpr bool has_root(Function function) {
@@ -96,13 +110,13 @@ constexpr bool has_root(Function function) {
 
 constexpr bool reduces(Function function) {
   return function == Function::kAllReduce || function == Function::kReduce ||
-         function == Function::kReduceScatter;
+         function == Function::kReduceScatter || function == Function::kScan || function == Function::kExclusiveScan;
 }
 
 // No rank can finish such a collective before every rank has begun it.
 constexpr bool synchronizes(Function function) {
   return function == Function::kAllReduce || function == Function::kAllGather ||
-         function == Function::kReduceScatter || function == Function::kAllToAll;
+         function == Function::kReduceScatter || function == Function::kAllToAll || function == Function::kBarrier;
 }
 
 }  // namespace ringside

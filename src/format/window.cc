@@ -22,6 +22,11 @@ void for_each_wait(const ProcessLog& process, Visit visit) {
   for (std::size_t index = 0; index < calls.size(); ++index) {
     const CallRecord& call = calls[index];
     Nanoseconds end = end_of(call);
+    // These do not queue, neither behind each other nor behind the GPU.
+    if (call.on_host != 0) {
+      if (end != 0) visit(index, std::max<Nanoseconds>(end - call.issued, 0), end);
+      continue;
+    }
     if (!has_visible_end(call, process)) {
       // All that shows is when the host went on to its next call.
       const bool has_next = index + 1 < calls.size() && calls[index + 1].serial == call.serial + 1;
@@ -63,9 +68,9 @@ std::vector<bool> calls_to_keep(const ProcessLog& process) {
     const bool open = communicator != nullptr && communicator->closed == 0;
     const bool finished = end_of(call) != 0;
     // A communicator runs its calls in order, so a later one's end implies this one's.
-    const bool unfinished = !finished && !newer.one_finished && call.overwritten == 0 &&
-                            (has_visible_end(call, process) || call.position == 0 ||
+    const bool may_run = !newer.one_finished && (has_visible_end(call, process) || call.position == 0 ||
                              call.group == calls[calls.size() - 1].group);
+    const bool unfinished = !finished && call.overwritten == 0 && (call.on_host != 0 || may_run);
     keep[index] =
         unfinished || calls.size() - index <= kRecentCalls ||
         newer.calls < (open ? kRecentCallsPerCommunicator : kRecentCallsPerClosedCommunicator);
@@ -84,6 +89,7 @@ Nanoseconds end_of(const CallRecord& call) {
 }
 
 bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
+  if (call.on_host != 0) return call.overwritten == 0 && call.kernels_started > call.kernels_ended;
   const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
   const bool on_gpu =
       call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
@@ -93,6 +99,16 @@ bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
 Nanoseconds last_movement_of(const CallRecord& call) {
   return std::max(
       {call.issued, call.launched, call.kernel_started, call.kernel_ended, call.proxy_moved});
+}
+
+void add_traffic(Table<TrafficRecord>& traffic, const CallRecord& call) {
+  const TrafficRecord added = TrafficRecord::of(call);
+  if (TrafficRecord* total = traffic.find(added.key())) {
+    total->bytes += added.bytes;
+    total->bytes_received += added.bytes_received;
+  } else {
+    traffic.put(added);
+  }
 }
 
 std::vector<CallRecord> trim_window(ProcessLog& process) {
@@ -108,6 +124,7 @@ std::vector<CallRecord> trim_window(ProcessLog& process) {
     const std::size_t index = next++;
     if (keep[index]) return false;
     add_to_totals(process.totals, call, waits[index]);
+    add_traffic(process.traffic, call);
     removed.push_back(call);
     return true;
   });

@@ -18,6 +18,8 @@ bool is_unfinished(const CallRecord& call, const ProcessLog& process);
 // The last sign of life of a call.
 Nanoseconds last_movement_of(const CallRecord& call);
 
+void add_traffic(Table<TrafficRecord>& traffic, const CallRecord& call);
+
 // Moves calls that are neither recent nor unfinished into the totals, and returns them.
 std::vector<CallRecord> trim_window(ProcessLog& process);
 

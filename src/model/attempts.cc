@@ -8,13 +8,12 @@
 
 #include "model/clocks.h"
 #include "model/communicators.h"
+#include "model/creations.h"
 #include "model/ranks.h"
 #include "support/environment.h"
 
 namespace ringside {
 namespace {
-
-using Processes = std::vector<std::unique_ptr<Process>>;
 
 // Agents write twice a second. One that was heard from this recently is taken to be running.
 constexpr Nanoseconds kRecently = 3 * kSecond;
@@ -82,15 +81,25 @@ std::vector<Processes> connected_groups(Processes processes) {
   return groups;
 }
 
+std::string launch_key(const Process& process) {
+  std::string key;
+  for (const std::string_view name : kJobIdVariables) key += process.setting(name).value_or("-");
+  for (const std::string_view name : kRestartVariables) key += process.setting(name).value_or("-");
+  return key;
+}
+
+// Moves out those that `belongs` holds for, in their order.
+template <class Predicate>
+Processes take_if(Processes& processes, Predicate belongs) {
+  const auto first = std::stable_partition(processes.begin(), processes.end(), [&](const auto& process) { return !belongs(*process); });
+  Processes taken(std::make_move_iterator(first), std::make_move_iterator(processes.end()));
+  processes.erase(first, processes.end());
+  return taken;
+}
+
 // Groups that share no communicator are still one attempt if a launcher started them together.
 struct Launch {
-  explicit Launch(Processes group) : processes(std::move(group)) {
-    for (const std::string_view name : kJobIdVariables) {
-      key += processes[0]->setting(name).value_or("-");
-    }
-    for (const std::string_view name : kRestartVariables) {
-      key += processes[0]->setting(name).value_or("-");
-    }
+  explicit Launch(Processes group) : processes(std::move(group)), key(launch_key(*processes[0])) {
     for (const auto& process : processes) {
       if (const auto rank = process->launcher_rank()) ranks.insert(*rank);
       last_observed = std::max(last_observed, process->log.status.observed);
@@ -111,6 +120,18 @@ struct Launch {
     ranks.merge(later.ranks);
     last_observed = std::max(last_observed, later.last_observed);
     for (auto& process : later.processes) processes.push_back(std::move(process));
+  }
+
+  void look_for_absentees(Processes& bystanders) {
+    const auto is_forming = [](const auto& process) {
+      const Table<CommunicatorRecord>& communicators = process->log.communicators;
+      return !communicators.empty() && communicators[communicators.size() - 1].witness == Witness::kForming;
+    };
+    if (std::none_of(processes.begin(), processes.end(), is_forming)) return;
+    Processes own = take_if(bystanders, [&](const Process& process) {
+      return !ranks.empty() && launch_key(process) == key && process.log.identity.started <= last_observed;
+    });
+    seat_absentees(processes, own);
   }
 
   Processes processes;
@@ -144,8 +165,11 @@ bool communicates(const Job& job) {
 }  // namespace
 
 Attempts build_attempts(Recording recording) {
+  Processes processes = take_processes(recording);
+  Processes bystanders = take_if(processes, [](const Process& process) { return process.log.identity.is_bystander != 0; });
+  add_forming_communicators(processes);
   std::vector<Launch> launches;
-  for (Processes& group : connected_groups(take_processes(recording))) {
+  for (Processes& group : connected_groups(std::move(processes))) {
     Launch launch(std::move(group));
     const auto earlier = std::find_if(launches.rbegin(), launches.rend(), [&](const Launch& other) {
       return other.can_absorb(launch);
@@ -158,6 +182,7 @@ Attempts build_attempts(Recording recording) {
   }
   Attempts attempts;
   for (Launch& launch : launches) {
+    launch.look_for_absentees(bystanders);
     Job job = build_job(std::move(launch.processes));
     if (communicates(job)) attempts.jobs.push_back(std::move(job));
   }

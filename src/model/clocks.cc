@@ -26,7 +26,7 @@ EndsByPosition ends_of_collectives(const Member& member) {
   const Table<CallRecord>& calls = member.process->log.calls;
   for (std::size_t index = calls.size(); index-- > 0 && ends.size() < 2 * kSamples;) {
     const CallRecord& call = calls[index];
-    if (call.communicator == member.record->index && synchronizes(call.function) &&
+    if (call.communicator == member.record->index && synchronizes(call.function) && call.nonblocking == 0 &&
         end_of(call) != 0) {
       ends[call.position] = end_of(call);
     }
@@ -70,6 +70,7 @@ void shift_times(ProcessLog& log, Nanoseconds shift) {
     shift_each(shift, call.issued, call.launched, call.kernel_started, call.kernel_ended,
                call.proxy_moved);
   }
+  for (ApiRecord& call : log.api_calls) shift_each(shift, call.began, call.returned);
   for (ProxyRecord& operation : log.proxy_operations) {
     shift_each(shift, operation.began, operation.moved, operation.last_posted, operation.last_sent);
   }
@@ -88,6 +89,8 @@ void align_clocks(Job& job) {
     clock_by_process[process.get()] = &clocks[clock_of(*process)];
   }
   for (std::size_t index = 0; index < job.communicators.size(); ++index) {
+    // Its members come when they please.
+    if (job.communicators[index].witness() == Witness::kForming) continue;
     for (const Member& member : job.communicators[index].members) {
       clock_by_process[member.process]->seats.push_back(
           {static_cast<CommunicatorIndex>(index), &member});

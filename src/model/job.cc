@@ -7,8 +7,8 @@
 
 namespace ringside {
 
-std::optional<std::string_view> Process::setting(std::string_view name) const {
-  for (const std::string_view entry : split(log.identity.environment, '\0')) {
+std::optional<std::string_view> find_setting(std::string_view environment, std::string_view name) {
+  for (const std::string_view entry : split(environment, '\0')) {
     if (entry.size() > name.size() && entry.starts_with(name) && entry[name.size()] == '=') {
       return entry.substr(name.size() + 1);
     }
@@ -16,12 +16,33 @@ std::optional<std::string_view> Process::setting(std::string_view name) const {
   return std::nullopt;
 }
 
-std::optional<int> Process::launcher_rank() const {
+std::optional<int> find_launcher_rank(std::string_view environment) {
   for (const std::string_view name : kRankVariables) {
-    const auto rank = parse_integer<int>(setting(name).value_or(""));
+    const auto rank = parse_integer<int>(find_setting(environment, name).value_or(""));
     if (rank && *rank >= 0 && *rank < kMostRanks) return rank;
   }
   return std::nullopt;
+}
+
+std::optional<std::string_view> Process::setting(std::string_view name) const {
+  return find_setting(log.identity.environment, name);
+}
+
+std::optional<int> Process::launcher_rank() const { return find_launcher_rank(log.identity.environment); }
+
+std::optional<int> Process::launcher_size() const {
+  for (const std::string_view name : kSizeVariables) {
+    if (const auto size = parse_integer<int>(setting(name).value_or(""))) return size;
+  }
+  return std::nullopt;
+}
+
+const ApiRecord* last_error_of(const Process& process) {
+  const Table<ApiRecord>& calls = process.log.api_calls;
+  for (std::size_t index = calls.size(); index-- > 0;) {
+    if (calls[index].has_failed() || calls[index].action == ApiAction::kEndJob) return &calls[index];
+  }
+  return nullptr;
 }
 
 LaneKey Member::partner_lane(LaneKind kind, const Member& caller) const {
@@ -48,6 +69,15 @@ const Member* Communicator::find(int number) const {
 bool Job::was_killed() const {
   return std::any_of(processes.begin(), processes.end(),
                      [](const auto& process) { return process->killed != 0; });
+}
+
+bool Job::is_world(const Communicator& communicator) const {
+  const auto has_own_number = [&](const Member& member) { return ranks[member.rank].number == member.number; };
+  // One that is forming may be the only communicator so far, and yet be of a few ranks.
+  const Process& process = *communicator.members.front().process;
+  const bool launched = communicator.witness() == Witness::kForming && process.launcher_rank() == communicator.members.front().number;
+  const int size = launched ? std::max(process.launcher_size().value_or(0), world_size) : world_size;
+  return communicator.size == size && std::all_of(communicator.members.begin(), communicator.members.end(), has_own_number);
 }
 
 std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {

@@ -17,6 +17,10 @@ namespace ringside {
 using RankIndex = int;
 using CommunicatorIndex = int;
 
+// In an environment as IdentityRecord has it.
+std::optional<std::string_view> find_setting(std::string_view environment, std::string_view name);
+std::optional<int> find_launcher_rank(std::string_view environment);
+
 struct Process {
   std::uint64_t id = 0;
   Path folder;
@@ -36,7 +40,11 @@ struct Process {
   // The value of a kept environment variable.
   std::optional<std::string_view> setting(std::string_view name) const;
   std::optional<int> launcher_rank() const;
+  std::optional<int> launcher_size() const;
 };
+
+// Its latest call that the library answered with an error, or that was MPI_Abort; or null.
+const ApiRecord* last_error_of(const Process& process);
 
 struct Member {
   // Its rank within the communicator.
@@ -64,6 +72,7 @@ struct Communicator {
   // And a position means the same call on each.
   bool positions_agree = true;
 
+  Witness witness() const { return members.front().record->witness; }
   const Member* find(int number) const;
 };
 
@@ -112,6 +121,8 @@ struct Job {
 
   // By `--on-stall kill`.
   bool was_killed() const;
+  // Whether a number in the communicator is a world rank, also for members that are not seen.
+  bool is_world(const Communicator& communicator) const;
   std::vector<int> numbers_of(const std::vector<RankIndex>& indexes) const;
 };
 

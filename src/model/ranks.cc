@@ -51,9 +51,11 @@ std::vector<Rank> ranks_of_process(const Process& process, const std::vector<Sea
     rank.seats.push_back(seat);
   }
   for (const Seat& seat : seats) {
-    if (seat.communicator != fullest) {
-      (ranks.size() == 1 ? ranks[0] : rank_for(seat, ranks)).seats.push_back(seat);
-    }
+    if (seat.communicator == fullest) continue;
+    Rank& rank = ranks.size() == 1 ? ranks[0] : rank_for(seat, ranks);
+    rank.seats.push_back(seat);
+    // MPI knows of no GPU.
+    if (rank.bus_id.empty()) rank.bus_id = text_of(seat.member->record->bus_id);
   }
   return ranks;
 }

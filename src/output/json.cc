@@ -18,6 +18,16 @@ constexpr std::size_t kMostStacks = 16;
 
 Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
+Json describe_site(const Site& site) {
+  Json frames = Json::array();
+  for (const SiteRecord* frame : site.frames()) {
+    Json& json = frames.emplace_back(Json{{"function", text_or_null(frame->function)}, {"language", frame->language == Language::kPython ? "python" : "native"}});
+    if (!frame->file.empty()) json.update({{"file", frame->file}, {"line", frame->line}});
+    if (!frame->module.empty()) json.update({{"module", frame->module}, {"address", frame->address}});
+  }
+  return frames;
+}
+
 Json describe_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
   const Signature& arguments = call.arguments;
@@ -36,6 +46,8 @@ Json describe_call(const Job& job, const CallReference& call) {
   if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt) {
     json["peer"] = *peer;
   }
+  if (call.tag) json["tag"] = *call.tag;
+  if (call.site.id != 0) json["site"] = describe_site(call.site);
   return json;
 }
 
@@ -86,6 +98,10 @@ Json describe_rank(const Job& job, const Rank& rank) {
                {"bus_id", text_or_null(rank.bus_id)},
                {"running", rank.process->running}};
   add_end(log.status.ended, log.status.wait_status, json);
+  if (const ApiRecord* error = last_error_of(*rank.process)) {
+    json["error"] = {{"function", text_of(error->name)}, {"result", error->result}, {"message", text_of(error->message)},
+                     {"time", to_seconds(error->returned)}, {"site", describe_site({&log, error->site})}};
+  }
   if (!rank.calls.empty()) {
     json["last_call"] =
         describe_call(job, refer_to(rank.calls.back(), rank.calls.back().record->position));
@@ -135,7 +151,7 @@ void add_processes(const Verdict& verdict, Json& json) {
     Json described = describe_rank(*verdict.job, rank);
     const IdentityRecord& identity = rank.process->log.identity;
     described["library"] = {
-        {"name", entry_for(std::array{"unknown", "NCCL", "RCCL"}, identity.vendor)},
+        {"name", entry_for(std::array{"unknown", "NCCL", "RCCL", "MPI"}, identity.vendor)},
         {"version", identity.library_version},
         {"profiler_abi", identity.abi}};
     described["settings"] = Json::object();
@@ -173,7 +189,7 @@ std::string verdict_as_json(const Verdict& verdict, bool with_processes) {
   if (const Job* job = verdict.job) {
     for (const Finding& finding : verdict.diagnosis.findings) {
       json["findings"].push_back({{"kind", name_of(finding.kind)},
-                                  {"culprits", job->numbers_of(finding.culprits)},
+                                  {"culprits", finding.culprit_numbers(*job)},
                                   {"waiting", job->numbers_of(finding.waiting)},
                                   {"summary", finding.summary},
                                   {"next", finding.next},

@@ -111,6 +111,9 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
   if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
   lines.add_row(fmt::format("rank {}", rank.number), text);
   add_stack(frames, lines);
+  if (const ApiRecord* error = last_error_of(process); error != nullptr && finding.kind != FindingKind::kError) {
+    lines.add_row("error", describe_error(process, *error));
+  }
   if (has_stacks && !process.log.snapshot.problem.empty()) {
     lines.add_row("", "(" + process.log.snapshot.problem + ")");
   }
@@ -124,6 +127,7 @@ void add_sides(const Job& job, const Finding& finding, Lines& lines) {
     if (side.call && finding.kind != FindingKind::kDeadlock) {
       what = describe_arguments(job, *side.call);
     }
+    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty()) what += ", at " + site;
     if (!side.call && index == 0) what = "the same calls";
     lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
                   fmt::format("{}: {}", list_ranks(job, side.ranks), what));
@@ -152,6 +156,8 @@ const char* heading_of(const Finding& finding) {
   if (finding.kind == FindingKind::kMismatch) return "MISMATCH";
   if (finding.kind == FindingKind::kDead) return "DEAD";
   if (finding.kind == FindingKind::kDeadlock) return "DEADLOCK";
+  if (finding.kind == FindingKind::kError) return "ERROR";
+  if (finding.kind == FindingKind::kInit) return "HANG";
   return finding.stalled_for == 0 ? "MISMATCH" : "HANG";
 }
 
@@ -165,7 +171,8 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
     if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {
       text += ", in " + describe_payload(*finding.call);
     }
-    lines.add_row("waiting", text);
+    const std::string site = finding.sides.empty() && finding.call ? finding.call->site.describe() : "";
+    lines.add_row("waiting", site.empty() ? text : text + ", at " + site);
   }
   for (const RankIndex rank : featured_ranks(job, finding)) {
     add_rank(job, finding, job.ranks[rank], lines);
@@ -194,8 +201,7 @@ std::string verdict_as_text(const Verdict& verdict) {
   const Diagnosis& diagnosis = verdict.diagnosis;
   if (verdict.job == nullptr) {
     lines.add(
-        "No NCCL or RCCL communication was recorded. The plugin needs NCCL 2.23 or later, or an "
-        "RCCL based on it.");
+        "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked statically must be NCCL 2.23 or later, or an RCCL based on it.");
   } else {
     if (const std::size_t count = verdict.attempts->jobs.size(); count > 1) {
       lines.add(fmt::format("Attempt {} of {} (choose another with --attempt)",

@@ -31,6 +31,14 @@ void CallRecorder::close_communicator(Handle communicator) {
   }
 }
 
+void CallRecorder::rename_communicator(Handle communicator, const char* name) {
+  CommunicatorSlot* slot = writer_.communicator(communicator);
+  if (slot == nullptr) return;
+  CommunicatorSlot renamed = shared::copy_out(*slot);
+  assign_text(renamed.name, name);
+  shared::copy_in(*slot, renamed);
+}
+
 void CallRecorder::identify_communicator(Handle communicator, std::uint64_t id, std::int32_t rank,
                                          const char* name) {
   CommunicatorSlot* slot = writer_.communicator(communicator);
@@ -78,7 +86,21 @@ CallSlot CallRecorder::describe(Handle communicator, Handle group,
   call.function = arguments.function;
   call.datatype = arguments.datatype;
   call.reduction = arguments.reduction;
+  call.given_reduction = arguments.given_reduction;
+  call.site = arguments.site;
+  call.uneven = static_cast<Flag>(arguments.uneven);
+  call.detail = arguments.detail;
   return call;
+}
+
+std::uint64_t CallRecorder::count(const CallSlot& call) {
+  const std::uint64_t position = lanes_.append(call.lane(), call.signature());
+  if (shared::load(keeps_reductions_) && call.on_host == 0 && !is_point_to_point(call.function)) {
+    if (const std::optional<Signature> signature = call.signature_with_reduction()) {
+      lanes_.append_reduction(call.communicator, position, *signature);
+    }
+  }
+  return position;
 }
 
 std::uint64_t CallRecorder::append(CallSlot& call) {
@@ -96,7 +118,7 @@ Handle CallRecorder::issue(Handle communicator, Handle group, const CallArgument
   // order that all ranks share. Otherwise count now: some calls are never reported as launched.
   call.ordered_by_launch = static_cast<Flag>(has_graphs(communicator));
   const bool pending = call.ordered_by_launch != 0 || is_point_to_point(call.function);
-  if (!pending) call.position = lanes_.append(call.lane(), call.signature());
+  if (!pending) call.position = count(call);
   const std::uint64_t serial = append(call);
 
   std::uint64_t& last_of_group = last_call_of_group_[call.group % kOpenGroups];
@@ -108,14 +130,14 @@ Handle CallRecorder::issue(Handle communicator, Handle group, const CallArgument
   return writer_.make(pending ? Kind::kPendingCall : Kind::kCall, serial);
 }
 
-Handle CallRecorder::capture(Handle communicator, DataType datatype) {
+Handle CallRecorder::capture(Handle communicator, const CallArguments& arguments) {
   CommunicatorSlot* slot = writer_.communicator(communicator);
   if (slot == nullptr) return {};
   shared::store(slot->captured, 1);
   if (shared::load(writer_.ring().status.kernel_events) != KernelEvents::kOn) {
     shared::store(slot->replays_uncertain, 1);
   }
-  return writer_.make(Kind::kCapturedCall, static_cast<std::uint64_t>(datatype));
+  return writer_.make(Kind::kCapturedCall, std::uint64_t{arguments.site} << 16 | static_cast<std::uint64_t>(arguments.given_reduction) << 8 | static_cast<std::uint64_t>(arguments.datatype));
 }
 
 bool CallRecorder::expects_kernel(const CommunicatorSlot& communicator,
@@ -128,10 +150,7 @@ bool CallRecorder::expects_kernel(const CommunicatorSlot& communicator,
 void CallRecorder::launch_issued(CallSlot& call, const CallArguments& arguments,
                                  const CallPlan& plan, const CommunicatorSlot& communicator) {
   if (is_point_to_point(arguments.function)) shared::store(call.peer, arguments.peer);
-  if (shared::load(call.position) == 0) {
-    const CallSlot issued = shared::copy_out(call);
-    shared::store(call.position, lanes_.append(issued.lane(), issued.signature()));
-  }
+  if (shared::load(call.position) == 0) shared::store(call.position, count(shared::copy_out(call)));
   shared::store(call.algorithm, plan.algorithm);
   shared::store(call.protocol, plan.protocol);
   shared::store(call.channels, plan.channels);
@@ -157,19 +176,31 @@ Handle CallRecorder::launch(Handle communicator, Handle issued, Handle group,
   CallSlot call = describe(communicator, group, arguments);
   if (kind == Kind::kCapturedCall) {
     // The library has turned some elements into bytes.
-    const auto original = static_cast<DataType>(issued.payload());
+    const auto original = static_cast<DataType>(issued.payload() & 0xff);
     call.count = call.count * size_of(call.datatype) / size_of(original);
     call.datatype = original;
+    call.given_reduction = static_cast<Reduction>(issued.payload() >> 8 & 0xff);
+    call.site = static_cast<std::uint16_t>(issued.payload() >> 16);
     call.replay = 1;
     shared::store(slot->replayed, 1);
   }
-  call.position = lanes_.append(call.lane(), call.signature());
+  call.position = count(call);
   call.launched = call.issued;
   call.algorithm = plan.algorithm;
   call.protocol = plan.protocol;
   call.channels = plan.channels;
   call.expects_kernel = static_cast<Flag>(expects_kernel(*slot, arguments));
   return writer_.make(Kind::kCall, append(call));
+}
+
+void CallRecorder::launch_group(Handle group, std::uint64_t first_call) {
+  const std::uint64_t last = shared::load(writer_.ring().status.calls);
+  for (std::uint64_t serial = first_call; serial <= last; ++serial) {
+    CallSlot* call = writer_.call(serial);
+    if (call == nullptr || shared::load(call->group) != group.payload()) continue;
+    if (shared::load(call->position) == 0) shared::store(call->position, count(shared::copy_out(*call)));
+    shared::store(call->launched, writer_.now());
+  }
 }
 
 Handle CallRecorder::start_kernel(Handle call, std::uint64_t device_time) {

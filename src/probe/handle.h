@@ -17,7 +17,7 @@ class Handle {
     kGroup,         // Its number.
     kCall,          // Its serial.
     kPendingCall,   // The serial of a call that gets its position at launch.
-    kCapturedCall,  // Its data type, which the launches of a graph's replays have lost.
+    kCapturedCall,  // Its site, reduction and data type, which a graph's replays have lost.
     kKernel,        // The call's serial.
     kProxy,         // Its serial.
     kProxyStep,     // The low bits of the operation's serial and of the step's number.

@@ -4,13 +4,26 @@
 
 namespace ringside::probe {
 
-LaneSlot* Lanes::find_or_add(LaneKey key) {
+namespace {
+
+std::uint64_t push(LaneSlot& lane, const Signature& call) {
+  Digest digest = shared::copy_out(lane.digest);
+  digest.push(call);
+  shared::store(lane.revision, 2 * digest.calls - 1);
+  shared::copy_in(lane.digest, digest);
+  shared::store(lane.revision, 2 * digest.calls);
+  return digest.calls;
+}
+
+}  // namespace
+
+LaneSlot* Lanes::find_or_add(LaneKey key, std::size_t limit) {
   std::size_t bucket = scramble(key.packed()) % kBuckets;
   for (; const std::uint16_t entry = shared::load(buckets_[bucket]);
        bucket = (bucket + 1) % kBuckets) {
     if (ring_.lanes[entry - 1].key == key) return &ring_.lanes[entry - 1];
   }
-  if (shared::load(ring_.status.lanes) >= Ring::kLanes) return nullptr;
+  if (shared::load(ring_.status.lanes) >= limit) return nullptr;
   const std::uint32_t entry = shared::claim(ring_.status.lanes);
   if (entry > Ring::kLanes) return nullptr;
   LaneSlot& lane = ring_.lanes[entry - 1];
@@ -23,18 +36,20 @@ LaneSlot* Lanes::find_or_add(LaneKey key) {
 }
 
 std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
-  LaneSlot* lane = find_or_add(key);
+  LaneSlot* lane = find_or_add(key, Ring::kLanes);
   if (lane == nullptr) {
     shared::claim(ring_.status.losses.lanes);
     shared::store(ring_.communicators[key.communicator].lanes_incomplete, 1);
     return 0;
   }
-  Digest digest = shared::copy_out(lane->digest);
-  digest.push(call);
-  shared::store(lane->revision, 2 * digest.calls - 1);
-  shared::copy_in(lane->digest, digest);
-  shared::store(lane->revision, 2 * digest.calls);
-  return digest.calls;
+  return push(*lane, call);
+}
+
+void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call) {
+  // These must not crowd out the lanes that a verdict cannot do without.
+  const std::size_t limit = position == 1 ? Ring::kLanes / 4 : 0;
+  LaneSlot* lane = find_or_add({communicator, LaneKind::kReductions}, limit);
+  if (lane != nullptr && shared::load(lane->digest.calls) + 1 == position) push(*lane, call);
 }
 
 }  // namespace ringside::probe

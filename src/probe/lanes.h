@@ -14,12 +14,15 @@ class Lanes {
 
   // Returns the call's position, or 0 if there is no room for its lane.
   std::uint64_t append(LaneKey key, const Signature& call);
+  // Stops for good at the first position that it is not given.
+  void append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call);
 
  private:
   static constexpr std::size_t kBuckets = 32768;
   static_assert(kBuckets > Ring::kLanes * 3 / 2 && Ring::kLanes < UINT16_MAX);
 
-  LaneSlot* find_or_add(LaneKey key);
+  // Adds none once there are `limit`.
+  LaneSlot* find_or_add(LaneKey key, std::size_t limit);
 
   Ring& ring_;
   // Open addressing; each holds a lane's index plus one.

@@ -62,6 +62,7 @@ void create_recorder(const LibraryIdentity& library) {
   identity.library_version = library.version;
   identity.vendor = library.vendor;
   identity.abi = library.abi;
+  identity.has_api = 1;
   copy_kept_settings(identity.environment);
   if (Ring* ring = state.file.create(identity)) {
     shared::store(current_recorder, new (recorder_storage.data()) Recorder(*ring, monotonic_now));
@@ -69,6 +70,18 @@ void create_recorder(const LibraryIdentity& library) {
     dprintf(STDERR_FILENO, "ringside: process %d is not recorded: cannot create its ring: %s\n",
             state.pid, std::strerror(errno));
   }
+}
+
+// The plugin knows more than the API does, and a GPU library matters more than MPI.
+void rename_library(RingIdentity& identity, const LibraryIdentity& library) {
+  if (identity.abi != 0 || library.vendor == Vendor::kMpi) return;
+  if (library.vendor == Vendor::kRccl && identity.vendor != Vendor::kRccl &&
+      !state.file.make_room_for_rccl()) {
+    return;
+  }
+  shared::store(identity.library_version, library.version);
+  shared::store(identity.vendor, library.vendor);
+  shared::store(identity.abi, library.abi);
 }
 
 }  // namespace
@@ -91,7 +104,10 @@ ProcessLock::~ProcessLock() {
 Recorder* attach(const ProcessLock& /*lock*/, const LibraryIdentity& library) {
   if (!std::exchange(state.tried, true)) create_recorder(library);
   ++state.open_communicators;
-  if (current_recorder != nullptr) state.lifeline.hold(current_recorder->writer.ring().status);
+  if (current_recorder == nullptr) return nullptr;
+  Ring& ring = current_recorder->writer.ring();
+  rename_library(ring.identity, library);
+  state.lifeline.hold(ring.status);
   return current_recorder;
 }
 

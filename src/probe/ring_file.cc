@@ -33,7 +33,20 @@ bool is_safe_to_map(const PathBuffer& directory) {
           status.f_type == kXfsMagic || status.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
-Ring* map_new_file(const PathBuffer& path, std::size_t size) {
+constexpr std::size_t kRcclBegin = offsetof(Ring, rccl_operations);
+constexpr std::size_t kApiBegin = offsetof(Ring, api);
+
+// With its blocks reserved, a full disk cannot turn a write to the ring into SIGBUS.
+bool reserve(const Descriptor& file, std::size_t begin, std::size_t end) {
+  do {
+    errno = posix_fallocate(file.get(), static_cast<off_t>(begin), static_cast<off_t>(end - begin));
+  } while (errno == EINTR);
+  return errno == 0;
+}
+
+Ring* map_new_file(const PathBuffer& path, const RingIdentity& identity) {
+  const std::size_t size = ring_file_size(identity);
+  const std::size_t before_hole = identity.vendor == Vendor::kRccl ? kApiBegin : kRcclBegin;
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
     errno = EFBIG;  // Trying would raise SIGXFSZ.
@@ -41,13 +54,12 @@ Ring* map_new_file(const PathBuffer& path, std::size_t size) {
   }
   const Descriptor file(open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return nullptr;
-  // With its blocks reserved, a full disk cannot turn a write to the ring into SIGBUS.
-  do {
-    errno = posix_fallocate(file.get(), 0, static_cast<off_t>(size));
-  } while (errno == EINTR);
-  void* memory = errno != 0 ? MAP_FAILED
-                            : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
-                                   file.get(), 0);
+  const auto map = [&](void* place, std::size_t length, int flags) {
+    return mmap(place, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags, file.get(), 0);
+  };
+  const bool reserved = reserve(file, 0, before_hole) && (size <= kApiBegin || reserve(file, kApiBegin, size));
+  void* memory = reserved ? map(nullptr, size, 0) : MAP_FAILED;
+  if (memory != MAP_FAILED) memory = map(memory, before_hole, MAP_FIXED | MAP_POPULATE);
   if (memory == MAP_FAILED) {
     const int error = errno;
     unlink(path.data());
@@ -64,7 +76,7 @@ Ring* RingFile::create_in(const PathBuffer& directory, const RingIdentity& ident
   path_ = make_path("%s/%d-%016" PRIx64 "%s", directory.data(), identity.pid, identity.process_id,
                     kRingSuffix.data());
   const PathBuffer unfinished = make_path("%s.new", path_.data());
-  Ring* ring = map_new_file(unfinished, ring_file_size(identity.vendor));
+  Ring* ring = map_new_file(unfinished, identity);
   if (ring == nullptr) return nullptr;
   ring->identity = identity;
   rename(unfinished.data(), path_.data());
@@ -111,11 +123,15 @@ Ring* RingFile::create(const RingIdentity& identity) {
   return create_alone(identity);
 }
 
+bool RingFile::make_room_for_rccl() const {
+  return reserve(Descriptor(open(path_.data(), O_RDWR | O_CLOEXEC)), kRcclBegin, kApiBegin);
+}
+
 void RingFile::deliver(const Ring& ring) const {
   if (destination_[0] == '\0') return;
   const PathBuffer unfinished = make_path("%s.new", destination_.data());
   const Descriptor file(open(unfinished.data(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  const auto size = static_cast<ssize_t>(ring_file_size(ring.identity.vendor));
+  const auto size = static_cast<ssize_t>(ring_file_size(ring.identity));
   if (write(file.get(), &ring, size) != size ||
       rename(unfinished.data(), destination_.data()) != 0) {
     unlink(unfinished.data());

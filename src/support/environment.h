@@ -12,6 +12,9 @@ namespace ringside {
 
 inline constexpr const char* kHostProbeName = "libringside-host.so";
 
+inline constexpr const char* kHooksName = "libringside-hooks.so";
+
+inline constexpr const char* kPluginVariable = "RINGSIDE_PLUGIN";
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
 inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";
 inline constexpr const char* kDebugPathVariable = "RINGSIDE_DEBUG_PATH";
@@ -26,6 +29,7 @@ inline constexpr int kMostRanks = 1 << 24;
 // Innermost launcher first: torchrun under srun sets RANK, and inherits SLURM_PROCID.
 inline constexpr std::array<std::string_view, 5> kRankVariables = {
     "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+inline constexpr std::array<std::string_view, 4> kSizeVariables = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"};
 inline constexpr std::array<std::string_view, 2> kRestartVariables = {"TORCHELASTIC_RESTART_COUNT",
                                                                       "SLURM_RESTART_COUNT"};
 inline constexpr std::array<std::string_view, 7> kJobIdVariables = {"SLURM_JOB_ID",

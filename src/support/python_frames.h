@@ -48,21 +48,13 @@ class Reader {
   // Calls `visit(frame)`, innermost first, for the thread with this pthread_t.
   template <class Visit>
   void for_each_frame(std::uint64_t runtime, std::uint64_t thread, Visit visit) {
-    std::uint64_t address = innermost_frame(runtime, thread);
-    // From 3.12 on, an entry is known only by the marker that follows it.
-    Frame pending;
-    for (int depth = 0; address != 0 && depth < kDeepestStack; ++depth) {
-      constexpr std::uint8_t kFirstMarkerOwner = 3;
-      if (layout_.minor_version >= 12 &&
-          get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
-        pending.is_entry = true;
-      } else {
-        if (pending.name != 0) visit(pending);
-        pending = read_frame(address);
-      }
-      address = word(address + layout_.previous);
-    }
-    if (pending.name != 0) visit(pending);
+    walk(innermost_frame(runtime, thread), kDeepestStack, visit);
+  }
+
+  // The same for the first few of a PyThreadState.
+  template <class Visit>
+  void for_innermost_frames(std::uint64_t state, int most, Visit visit) {
+    walk(frame_of(state), most, visit);
   }
 
   // A string object's text as UTF-8, cut to fit.
@@ -117,6 +109,29 @@ class Reader {
   }
   std::uint64_t word(std::uint64_t address) { return get<std::uint64_t>(address); }
 
+  template <class Visit>
+  void walk(std::uint64_t address, int most, Visit visit) {
+    // From 3.12 on, an entry is known only by the marker that follows it.
+    Frame pending;
+    for (int depth = 0; address != 0 && depth < most; ++depth) {
+      constexpr std::uint8_t kFirstMarkerOwner = 3;
+      if (layout_.minor_version >= 12 &&
+          get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
+        pending.is_entry = true;
+      } else {
+        if (pending.name != 0) visit(pending);
+        pending = read_frame(address);
+      }
+      address = word(address + layout_.previous);
+    }
+    if (pending.name != 0) visit(pending);
+  }
+
+  std::uint64_t frame_of(std::uint64_t state) {
+    const std::uint64_t frame = word(state + layout_.frame);
+    return frame != 0 && layout_.frame_in_c_frame >= 0 ? word(frame + layout_.frame_in_c_frame) : frame;
+  }
+
   std::uint64_t innermost_frame(std::uint64_t runtime, std::uint64_t thread) {
     constexpr int kMostThreads = 4096;
     const auto offset = [&](int listed) {
@@ -126,11 +141,7 @@ class Reader {
     const std::uint64_t interpreter = word(runtime + offset(layout_.interpreters) + 8);
     std::uint64_t state = interpreter != 0 ? word(interpreter + offset(layout_.threads)) : 0;
     for (int seen = 0; state != 0 && seen < kMostThreads; ++seen) {
-      std::uint64_t frame =
-          word(state + layout_.thread_id) == thread ? word(state + layout_.frame) : 0;
-      if (frame != 0 && layout_.frame_in_c_frame >= 0) {
-        frame = word(frame + layout_.frame_in_c_frame);
-      }
+      const std::uint64_t frame = word(state + layout_.thread_id) == thread ? frame_of(state) : 0;
       // A state that is being made for a new thread still has its creator's id, and no frame.
       if (frame != 0) return frame;
       state = word(state + layout_.next_thread);

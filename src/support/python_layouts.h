@@ -3,6 +3,8 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
+#include <cstring>
 
 namespace ringside::python {
 
@@ -51,6 +53,12 @@ constexpr const Layout* layout_of(int minor_version) {
     if (layout.minor_version == minor_version) return &layout;
   }
   return nullptr;
+}
+
+// From the text of Py_GetVersion.
+inline const Layout* layout_of(const char* version) {
+  if (std::strncmp(version, "3.", 2) != 0 || std::strstr(version, "free-threading") != nullptr) return nullptr;
+  return layout_of(static_cast<int>(std::strtol(version + 2, nullptr, 10)));
 }
 
 }  // namespace ringside::python

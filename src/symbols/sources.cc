@@ -60,7 +60,13 @@ std::string readable_name(const char* symbol) {
       plain.starts_with("_Z") ? abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr)
                               : nullptr,
       std::free);
-  if (!demangled) return plain;
+  if (!demangled) {
+    // GCC's names for a function's specialised copies and split parts.
+    for (const char* suffix : {".constprop.", ".isra.", ".part.", ".lto_priv."}) {
+      plain.resize(std::min(plain.find(suffix), plain.size()));
+    }
+    return plain.ends_with(".cold") ? plain.substr(0, plain.rfind('.')) : plain;
+  }
   std::string name = demangled.get();
   int depth = 0;
   for (std::size_t at = name.rfind(')'); at < name.size(); --at) {

@@ -68,6 +68,6 @@ struct LibraryTracer {
 
 }  // namespace ringside::probe
 
-// The plugin defines it, and is preloaded unless API calls are left out.
+// The preloaded hooks define it. It gives null if API calls are not to be recorded.
 extern "C" [[gnu::weak, gnu::visibility("default")]] const ringside::probe::LibraryTracer*
 ringside_internal_library_tracer();

@@ -1,6 +1,7 @@
 // Turns the library's callbacks, of any version, into calls of the recorder. All of this is hot.
 #pragma once
 
+#include "probe/api/current_call.h"
 #include "probe/nccl/abi.h"
 #include "probe/nccl/names.h"
 #include "probe/recorder.h"
@@ -45,6 +46,7 @@ Handle launch_collective(CallRecorder& calls, Handle context, Handle parent, Han
     calls.identify_communicator(context, coll.communicator_id, event.rank, coll.name);
   }
   if constexpr (Version <= 4) {
+    complete_at_launch(arguments, context, coll.send_buffer, coll.receive_buffer);
     if (replay_detector.repeats(context.communicator_index(), arguments.function, coll.sequence)) {
       calls.note_uncounted_replay(context);
     }
@@ -63,23 +65,22 @@ Handle launch_p2p(CallRecorder& calls, Handle context, Handle parent, Handle gro
     calls.identify_communicator(context, p2p.communicator_id, event.rank, p2p.name);
   }
   if constexpr (Version >= 5) plan.channels = p2p.channels;
-  return calls.launch(context, parent, group,
-                      {.function = decode<Function>(p2p.function),
+  CallArguments arguments{.function = decode<Function>(p2p.function),
                        .datatype = decode<DataType>(p2p.datatype),
                        .peer = p2p.peer,
-                       .count = p2p.count},
-                      plan);
+                       .count = p2p.count};
+  if constexpr (Version <= 4) complete_at_launch(arguments, context, p2p.buffer, p2p.buffer);
+  return calls.launch(context, parent, group, arguments, plan);
 }
 
 template <class Api>
 Handle issue_call(CallRecorder& calls, Handle context, Handle group, const Api& api, int root) {
-  const auto datatype = decode<DataType>(api.datatype);
-  if (api.captured) return calls.capture(context, datatype);
-  return calls.issue(context, group,
-                     {.function = decode<Function>(api.function),
-                      .datatype = datatype,
+  CallArguments arguments{.function = decode<Function>(api.function),
+                      .datatype = decode<DataType>(api.datatype),
                       .peer = root,
-                      .count = api.count});
+                      .count = api.count};
+  complete_at_issue(arguments, context);
+  return api.captured ? calls.capture(context, arguments) : calls.issue(context, group, arguments);
 }
 
 template <int Version>

@@ -1,7 +1,5 @@
-// Which library has loaded the plugin, and which GPU it is setting up. Only for use in `init`.
+// Which library is calling, and which GPU it is setting up. Not for hot paths.
 #pragma once
-
-#include <array>
 
 #include "probe/process.h"
 
@@ -11,6 +9,6 @@ namespace ringside::probe::nccl {
 LibraryIdentity identify_library(const void* address, int abi);
 
 // The PCI bus id of the calling thread's GPU, or "". Loads nothing that the job has not loaded.
-std::array<char, 20> current_bus_id(const void* address, Vendor vendor);
+BusId current_bus_id(const void* address, Vendor vendor);
 
 }  // namespace ringside::probe::nccl

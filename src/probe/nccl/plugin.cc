@@ -36,6 +36,7 @@ int choose_events(Ring& ring, int version, Vendor vendor) {
 // Never fails: after a failure the library unloads the plugin once too often.
 int init(int version, void** context, int* mask, const InitArguments& arguments) {
   const ProcessLock lock;
+  note_plugin_in_use();
   // Nothing says which vendor is calling, but both of these addresses are inside its library.
   const void* in_library =
       arguments.logger != nullptr ? reinterpret_cast<const void*>(arguments.logger) : mask;

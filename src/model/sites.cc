@@ -1,0 +1,33 @@
+#include "model/sites.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+
+namespace ringside {
+
+std::vector<const SiteRecord*> Site::frames() const {
+  std::vector<const SiteRecord*> found;
+  for (const SiteRecord* frame = log != nullptr ? log->sites.find(id) : nullptr; frame != nullptr;
+       frame = frame->caller < frame->id ? log->sites.find(frame->caller) : nullptr) {
+    found.push_back(frame);
+  }
+  return found;
+}
+
+std::string Site::describe() const {
+  const std::vector<const SiteRecord*> all = frames();
+  if (all.empty()) return "";
+  const auto is_users = [](const SiteRecord* frame) {
+    return frame->file.find("/site-packages/") == std::string::npos && frame->file.find("/dist-packages/") == std::string::npos;
+  };
+  const auto users = std::find_if(all.begin(), all.end(), is_users);
+  const SiteRecord& frame = users != all.end() ? **users : *all.back();
+  const std::string place = frame.file.empty() ? fmt::format("{}+{:#x}", Path(frame.module).filename().string(), frame.address)
+                                               : fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
+  return frame.function.empty() ? place : fmt::format("{} ({})", frame.function, place);
+}
+
+}  // namespace ringside

@@ -1,0 +1,21 @@
+// Where the program made a call.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "format/log.h"
+
+namespace ringside {
+
+struct Site {
+  const ProcessLog* log = nullptr;
+  std::uint16_t id = 0;
+
+  // Innermost first; none if the place is not known.
+  std::vector<const SiteRecord*> frames() const;
+  // `step (train.py:12)`: the innermost frame outside of installed packages. Or "".
+  std::string describe() const;
+};
+
+}  // namespace ringside

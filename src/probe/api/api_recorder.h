@@ -1,0 +1,54 @@
+#pragma once
+
+#include "probe/call_recorder.h"
+
+namespace ringside::probe {
+
+// The ranks that must all call the library for a communicator to be created.
+struct Meeting {
+  std::uint64_t id = 0;
+  std::int32_t rank = 0;
+  std::int32_t size = 0;
+};
+
+// Records the calls that begin or end a communicator, and those that fail.
+class ApiRecorder {
+ public:
+  explicit ApiRecorder(const RingWriter& writer) : writer_(writer) {}
+
+  // Returns its serial.
+  std::uint64_t begin(ApiAction action, const char* name, Handle communicator, std::uint16_t site,
+                      const Meeting& meeting = {}) {
+    ApiSlots& slots = writer_.ring().api;
+    ApiSlot call{.serial = shared::claim(slots.calls_begun), .began = writer_.now(), .meeting = meeting.id,
+                 .rank = meeting.rank, .size = meeting.size, .thread = current_thread(), .site = site, .action = action};
+    if (writer_.communicator(communicator) != nullptr) call.communicator = communicator.communicator_index() + 1;
+    assign_text(call.name, name);
+    shared::publish(slots.calls[call.serial % ApiSlots::kCalls], call);
+    return call.serial;
+  }
+
+  void move_to_background(std::uint64_t serial) {
+    if (ApiSlot* slot = find(serial)) shared::store(slot->in_background, 1);
+  }
+
+  void end(std::uint64_t serial, int result, std::string_view message = {}) {
+    ApiSlot* slot = find(serial);
+    if (slot == nullptr) return;
+    ApiSlot call = shared::copy_out(*slot);
+    call.result = result;
+    assign_text(call.message, message);
+    shared::copy_in(*slot, call);
+    shared::store(slot->returned, writer_.now());
+  }
+
+ private:
+  ApiSlot* find(std::uint64_t serial) {
+    ApiSlot& slot = writer_.ring().api.calls[serial % ApiSlots::kCalls];
+    return serial != 0 && shared::load(slot.serial) == serial ? &slot : nullptr;
+  }
+
+  const RingWriter& writer_;
+};
+
+}  // namespace ringside::probe

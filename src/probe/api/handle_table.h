@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "format/shared_memory.h"
+#include "support/hash.h"
+
+namespace ringside::probe {
+
+// What we know about a library's handles. It neither locks nor allocates, and any thread may use
+// it, but one key only one thread at a time. A key has a few places, and no other; 0 has none.
+template <class Value, std::size_t Size>
+class HandleTable {
+ public:
+  Value* find(std::uint64_t key) {
+    const std::size_t first = first_place(key);
+    for (std::size_t place = first; key != 0 && place < first + kPlaces; ++place) {
+      if (shared::load(keys_[place]) == key) return &value_at(place);
+    }
+    return nullptr;
+  }
+
+  // Null if there is no room.
+  Value* put(std::uint64_t key, const Value& value) {
+    if (Value* known = find(key)) return &(*known = value);
+    const std::size_t first = first_place(key);
+    for (std::size_t place = first; key != 0 && place < first + kPlaces; ++place) {
+      if (shared::load(keys_[place]) != 0 || !shared::replace<std::uint64_t>(keys_[place], 0, kTaken)) continue;
+      value_at(place) = value;
+      shared::store(keys_[place], key);
+      return &value_at(place);
+    }
+    return nullptr;
+  }
+
+  void erase(const Value& value) { shared::store(keys_[&value - &value_at(0)], 0); }
+
+ private:
+  static constexpr std::size_t kPlaces = 16;
+  static constexpr std::uint64_t kTaken = ~std::uint64_t{0};
+
+  static std::size_t first_place(std::uint64_t key) { return scramble(key) % (Size / kPlaces) * kPlaces; }
+  Value& value_at(std::size_t place) { return reinterpret_cast<Value*>(values_.data())[place]; }
+
+  std::array<std::uint64_t, Size> keys_{};
+  // As zeros, whatever a Value's defaults, so that a static table takes no memory until it is used.
+  alignas(Value) std::array<std::byte, Size * sizeof(Value)> values_{};
+};
+
+}  // namespace ringside::probe

@@ -1,0 +1,49 @@
+// The communicators of NCCL and RCCL, as their API shows them: from creation to the end.
+#pragma once
+
+#include "probe/api/tracer.h"
+#include "probe/process.h"
+
+namespace ringside::probe {
+
+// ncclInProgress, which a nonblocking communicator returns, and which is no error.
+inline constexpr int kInProgress = 7;
+
+struct KnownCommunicator {
+  Meeting place;
+  // Ours, or the plugin's once a call has shown which that is.
+  Handle recorded;
+  // There is no plugin, so its calls are ours to record.
+  bool is_ours = false;
+  std::uint32_t splits = 0;
+  // The serial of a creation that goes on in the background: its own, or that of a child.
+  std::uint64_t pending = 0;
+  bool is_ready = false;
+  int last_error = 0;
+};
+
+// A call that has begun to create communicators.
+struct Creation {
+  std::uint64_t serial = 0;
+  // Of the new communicators.
+  std::uint64_t id = 0;
+  void** created = nullptr;
+  int count = 1;
+  // Of a split or shrink.
+  void* parent = nullptr;
+};
+
+// Null if its creation was not seen.
+KnownCommunicator* find_communicator(const void* communicator);
+
+Creation begin_creation(const LibraryCall& call);
+// When its call, or the group around that, has returned.
+void conclude_creation(const Creation& creation, int result);
+// When what went on in the background is seen to have ended.
+void settle_communicator(KnownCommunicator& known, void* communicator, int result);
+void forget_communicator(void* communicator);
+
+// Ends one of the ApiRecorder's calls, with the library's words for an error.
+void end_api_call(Recorder& recorder, std::uint64_t serial, int result);
+
+}  // namespace ringside::probe

@@ -1,0 +1,109 @@
+#include "probe/api/sites.h"
+
+#include <link.h>
+
+#include <cerrno>
+
+#include "probe/paths.h"
+#include "support/machine.h"
+
+// Null unless the program is, or is linked with, CPython.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] const char* Py_GetVersion();
+[[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
+[[gnu::weak, gnu::visibility("default")]] void* PyGILState_GetThisThreadState();
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace ringside::probe {
+namespace {
+
+// Enough to get from torch.distributed's wrappers out to the user's code.
+constexpr int kPythonFrames = 8;
+
+// A thread's own frames hold still while it is in a native call, with or without the GIL.
+struct OwnMemory {
+  static bool read(std::uint64_t address, void* destination, std::size_t size) {
+    std::memcpy(destination, reinterpret_cast<const void*>(address), size);
+    return true;
+  }
+};
+
+// If it must be cut, its end says most.
+void assign_path(SiteSlot& site, std::string_view path) {
+  path.remove_prefix(path.size() - std::min(path.size(), site.path.size() - 1));
+  assign_text(site.path, path);
+}
+
+int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
+  auto& site = *static_cast<SiteSlot*>(found);
+  for (const ElfW(Phdr) & segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+    if (segment.p_type != PT_LOAD || site.address - module->dlpi_addr - segment.p_vaddr >= segment.p_memsz) continue;
+    site.address -= module->dlpi_addr;
+    const char* name = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
+    PathBuffer path{};
+    assign_path(site, realpath(name, path.data()) != nullptr ? path.data() : name);
+    return 1;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Sites::Sites(ApiSlots& slots)
+    : slots_(slots), python_(Py_GetVersion != nullptr ? python::layout_of(Py_GetVersion()) : nullptr) {}
+
+std::uint16_t Sites::here(const void* return_address) {
+  // An interpreter that is shutting down frees the frames of its other threads.
+  const void* state = python_ != nullptr && Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+  if (state == nullptr) return native_site(return_address);
+  std::array<python::Frame, kPythonFrames> frames;
+  std::size_t count = 0;
+  OwnMemory memory;
+  python::Reader(memory, *python_).for_innermost_frames(reinterpret_cast<std::uintptr_t>(state), kPythonFrames,
+                            [&](const python::Frame& frame) { frames[count++] = frame; });
+  return count > 0 ? python_site({frames.data(), count}) : native_site(return_address);
+}
+
+std::uint16_t Sites::python_site(std::span<const python::Frame> frames) {
+  std::uint64_t key = 0;
+  for (const python::Frame& frame : frames) {
+    key = hash_pair(key + static_cast<std::uint32_t>(frame.instruction), frame.name + (frame.line_table << 8));
+  }
+  if (const std::uint16_t* id = ids_.find(key)) return *id;
+  if (is_full()) return 0;
+  SiteSlot site;
+  site.language = Language::kPython;
+  if (frames.size() > 1) site.caller = python_site(frames.subspan(1));
+  OwnMemory memory;
+  python::Reader reader(memory, *python_);
+  std::array<char, 1024> text{};
+  assign_text(site.function, reader.text(frames[0].name, text));
+  assign_path(site, reader.text(frames[0].file, text));
+  site.line = reader.line(frames[0]);
+  return add(key, site);
+}
+
+std::uint16_t Sites::native_site(const void* return_address) {
+  const auto key = reinterpret_cast<std::uintptr_t>(return_address);
+  if (const std::uint16_t* id = ids_.find(key)) return *id;
+  if (key == 0 || is_full()) return 0;
+  SiteSlot site;
+  site.address = key - 1;
+  const int saved_errno = errno;
+  dl_iterate_phdr(find_module, &site);
+  errno = saved_errno;
+  return add(key, site);
+}
+
+std::uint16_t Sites::add(std::uint64_t key, SiteSlot site) {
+  site.serial = shared::claim(slots_.sites_taken);
+  if (site.serial > ApiSlots::kSites) return 0;
+  shared::publish(slots_.sites[site.serial - 1], site);
+  const auto id = static_cast<std::uint16_t>(site.serial);
+  ids_.put(key, id);
+  return id;
+}
+
+}  // namespace ringside::probe

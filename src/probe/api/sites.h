@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "format/api_slots.h"
+#include "probe/api/handle_table.h"
+#include "support/python_frames.h"
+
+namespace ringside::probe {
+
+// Numbers the places where the program calls the library. Only the first call from a place makes
+// system calls.
+class Sites {
+ public:
+  explicit Sites(ApiSlots& slots);
+
+  // The calling thread's Python frames if it has any, since their native caller is only a binding;
+  // or else the return address. 0 if there is neither, or no room.
+  std::uint16_t here(const void* return_address);
+
+ private:
+  std::uint16_t python_site(std::span<const python::Frame> frames);
+  std::uint16_t native_site(const void* return_address);
+  bool is_full() const { return shared::load(slots_.sites_taken) >= ApiSlots::kSites; }
+  std::uint16_t add(std::uint64_t key, SiteSlot site);
+
+  ApiSlots& slots_;
+  const python::Layout* python_;
+  HandleTable<std::uint16_t, 2 * ApiSlots::kSites> ids_;
+};
+
+}  // namespace ringside::probe

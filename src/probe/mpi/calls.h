@@ -1,0 +1,66 @@
+// Records MPI's communicators, calls and requests, whichever library they are of. A handle is its
+// bits. It locks only in a program that may call MPI from several threads at once.
+#pragma once
+
+#include <optional>
+
+#include "probe/process.h"
+
+namespace ringside::probe::mpi {
+
+inline constexpr int kAny = -1;
+
+struct Communicator {
+  Handle recorded;
+  Meeting place;
+};
+
+// What a completed receive got.
+struct Arrival {
+  std::int32_t source = kAny;
+  std::int32_t tag = kAny;
+  std::uint64_t bytes = 0;
+};
+
+// Around MPI_Init. It gives the world's id, which no message has to carry.
+struct Start {
+  std::uint64_t serial = 0;
+  std::uint64_t world = 0;
+};
+Start begin_start(const char* name, const void* caller);
+void end_start(const Start& start, int result, bool is_multithreaded);
+
+// Null for one that is not recorded.
+const Communicator* find_communicator(std::uint64_t handle);
+void open_communicator(std::uint64_t handle, const Meeting& place, const char* name);
+void name_communicator(std::uint64_t handle, const char* name);
+void close_communicator(std::uint64_t handle);
+// At MPI_Finalize.
+void close_all();
+
+// A call is known by its serial, and 0 is a call that is not recorded.
+struct Posted {
+  std::uint64_t serial = 0;
+  std::uint64_t position = 0;
+};
+Posted begin_blocking(const Communicator& communicator, CallArguments arguments, const void* caller);
+void finish(std::uint64_t serial, const std::optional<Arrival>& arrival = std::nullopt);
+void stop_waiting(std::uint64_t serial);
+
+void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments, const void* caller,
+                 bool is_persistent);
+void start_request(std::uint64_t handle);
+// Before a wait or test, in which the library may free the handle and give it to another thread.
+struct Watched {
+  std::uint64_t handle = 0;
+  std::uint64_t serial = 0;
+  bool is_receive = false;
+};
+Watched watch_request(std::uint64_t handle, bool blocks);
+void finish_request(const Watched& request, const std::optional<Arrival>& arrival);
+void free_request(std::uint64_t handle);
+
+void note_api_call(ApiAction action, const char* name, const Communicator* communicator, const void* caller, int result,
+                   std::string_view message);
+
+}  // namespace ringside::probe::mpi

@@ -1,0 +1,123 @@
+// The handlers of the calls that start, wait for and test requests.
+#pragma once
+
+#include <cstdlib>
+
+#include "probe/mpi/library.h"
+
+namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
+
+// On the stack, unless there are many. Null if memory has run out.
+template <class Item>
+class Scratch {
+ public:
+  explicit Scratch(int count) : heap_(count > kFew ? std::malloc(count * sizeof(Item)) : nullptr), is_large_(count > kFew) {}
+  ~Scratch() { std::free(heap_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  Item* data() { return static_cast<Item*>(is_large_ ? heap_ : few_.data()); }
+
+ private:
+  static constexpr int kFew = 64;
+
+  void* heap_;
+  bool is_large_;
+  alignas(Item) std::array<std::byte, kFew * sizeof(Item)> few_;
+};
+
+// One wait or test. Only its status says what a receive got, so it gets one even if the program
+// wants none.
+class Completion {
+ public:
+  Completion(bool blocks, int count, const MPI_Request* requests, MPI_Status* statuses, bool are_ignored)
+      : watched_(count), own_statuses_(are_ignored ? count : 0), statuses_(statuses), blocks_(blocks) {
+    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) return;
+    count_ = std::max(count, 0);
+    for (int index = 0; index < count_; ++index) {
+      watched_.data()[index] = watch_request(bits_of(requests[index]), blocks);
+      if (are_ignored && watched_.data()[index].is_receive) statuses_ = own_statuses_.data();
+    }
+  }
+  ~Completion() {
+    for (int index = 0; blocks_ && index < count_; ++index) {
+      if (const std::uint64_t serial = watched_.data()[index].serial) stop_waiting(serial);
+    }
+  }
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+
+  MPI_Status* statuses() const { return statuses_; }
+
+  void note(int request, int status) {
+    if (request < 0 || request >= count_) return;
+    const Watched watched = std::exchange(watched_.data()[request], {});
+    finish_request(watched, watched.is_receive ? std::optional(arrival_of(statuses_[status])) : std::nullopt);
+  }
+  void note_all() {
+    for (int index = 0; index < count_; ++index) note(index, index);
+  }
+
+ private:
+  Scratch<Watched> watched_;
+  Scratch<MPI_Status> own_statuses_;
+  MPI_Status* statuses_;
+  bool blocks_;
+  int count_ = 0;
+};
+
+// A test has a flag where its wait has nothing.
+inline bool is_done() { return true; }
+inline bool is_done(const int* flag) { return *flag != 0; }
+
+template <class... Flag>
+struct Completing {
+  static constexpr bool kBlocks = sizeof...(Flag) == 0;
+
+  static int one(const Hook& hook, MPI_Request* request, Flag... flag, MPI_Status* status) {
+    Completion completion(kBlocks, 1, request, status, status == MPI_STATUS_IGNORE);
+    const int result = hook.call(request, flag..., completion.statuses());
+    if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
+    return note_result(hook, nullptr, result);
+  }
+
+  static int all(const Hook& hook, int count, MPI_Request* requests, Flag... flag, MPI_Status* statuses) {
+    Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
+    const int result = hook.call(count, requests, flag..., completion.statuses());
+    if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
+    return note_result(hook, nullptr, result);
+  }
+
+  static int any(const Hook& hook, int count, MPI_Request* requests, int* index, Flag... flag, MPI_Status* status) {
+    Completion completion(kBlocks, count, requests, status, status == MPI_STATUS_IGNORE);
+    const int result = hook.call(count, requests, index, flag..., completion.statuses());
+    if (result == MPI_SUCCESS && is_done(flag...)) completion.note(*index, 0);
+    return note_result(hook, nullptr, result);
+  }
+
+  static int some(const Hook& hook, int count, MPI_Request* requests, int* done, int* indexes, MPI_Status* statuses) {
+    Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
+    const int result = hook.call(count, requests, done, indexes, completion.statuses());
+    for (int index = 0; result == MPI_SUCCESS && index < *done; ++index) completion.note(indexes[index], index);
+    return note_result(hook, nullptr, result);
+  }
+};
+
+inline int start_one(const Hook& hook, MPI_Request* request) {
+  const int result = hook.call(request);
+  if (result == MPI_SUCCESS) start_request(bits_of(*request));
+  return note_result(hook, nullptr, result);
+}
+
+inline int start_all(const Hook& hook, int count, MPI_Request* requests) {
+  const int result = hook.call(count, requests);
+  for (int index = 0; result == MPI_SUCCESS && index < count; ++index) start_request(bits_of(requests[index]));
+  return note_result(hook, nullptr, result);
+}
+
+inline int free_one(const Hook& hook, MPI_Request* request) {
+  if (request != nullptr) free_request(bits_of(*request));
+  return note_result(hook, nullptr, hook.call(request));
+}
+
+}  // namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY

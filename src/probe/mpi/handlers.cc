@@ -1,0 +1,208 @@
+// Compiled once per family, which RINGSIDE_MPI_FAMILY names. Signatures come from its mpi.h.
+#include "probe/mpi/completion.h"
+#include "probe/mpi/families.h"
+#include "probe/mpi/lifecycle.h"
+
+namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
+namespace {
+
+std::uint64_t begin(const Hook& hook, const Communicator* communicator, const CallArguments& call) {
+  if (communicator == nullptr || call.function == Function::kUnknown) return 0;
+  return begin_blocking(*communicator, call, hook.return_address).serial;
+}
+
+// Runs `call` with a status, and ends the receive by it.
+template <class Call>
+int receive(const Hook& hook, const Communicator* communicator, const CallArguments& arguments, MPI_Status* status, Call call) {
+  const std::uint64_t serial = begin(hook, communicator, arguments);
+  MPI_Status own{};
+  if (serial != 0 && status == MPI_STATUS_IGNORE) status = &own;
+  const int result = call(status);
+  if (serial != 0) {
+    Arrival arrival = result == MPI_SUCCESS ? arrival_of(*status) : Arrival();
+    if (arguments.function == Function::kProbe) arrival.bytes = 0;
+    finish(serial, arrival);
+  }
+  return note_result(hook, communicator, result);
+}
+
+enum class Form : std::uint8_t { kBlocking, kNonblocking, kPersistent };
+
+template <class Operation, Form Which, class Signature>
+struct Handler;
+
+template <class Operation, Form Which, class... Arguments>
+struct Handler<Operation, Which, int(Arguments...)> {
+  static int handle(const Hook& hook, Arguments... arguments) {
+    const std::tuple all(arguments...);
+    const Communicator* communicator = find_communicator(bits_of(std::get<Operation::kCommunicator>(all)));
+    if (communicator == nullptr) return hook.call(arguments...);
+    const CallArguments call = Operation::describe(communicator->place, arguments...);
+    const std::uint64_t serial = Which == Form::kBlocking ? begin(hook, communicator, call) : 0;
+    const int result = hook.call(arguments...);
+    if constexpr (Which == Form::kBlocking) {
+      finish(serial);
+    } else if (result == MPI_SUCCESS && call.function != Function::kUnknown) {
+      add_request(bits_of(*std::get<sizeof...(Arguments) - 1>(all)), *communicator, call, hook.return_address, Which == Form::kPersistent);
+    }
+    return note_result(hook, communicator, result);
+  }
+};
+
+template <class Count>
+int blocking_receive(const Hook& hook, void* data, Count count, MPI_Datatype type, int peer, int tag, MPI_Comm handle, MPI_Status* status) {
+  const Communicator* communicator = find_communicator(bits_of(handle));
+  if (communicator == nullptr) return hook.call(data, count, type, peer, tag, handle, status);
+  return receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), peer, tag), status,
+                 [&](MPI_Status* kept) { return hook.call(data, count, type, peer, tag, handle, kept); });
+}
+
+template <class Count>
+int send_and_receive(const Hook& hook, const void* from, Count sent, MPI_Datatype sent_type, int target, int sent_tag,
+                     void* to, Count count, MPI_Datatype type, int source, int tag, MPI_Comm handle, MPI_Status* status) {
+  const auto call = [&](MPI_Status* kept) { return hook.call(from, sent, sent_type, target, sent_tag, to, count, type, source, tag, handle, kept); };
+  const Communicator* communicator = find_communicator(bits_of(handle));
+  if (communicator == nullptr) return call(status);
+  const std::uint64_t send = begin(hook, communicator, message(Function::kSend, bytes_of(sent, sent_type), target, sent_tag));
+  const int result = receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), source, tag), status, call);
+  finish(send);
+  return result;
+}
+
+template <class Count>
+int send_and_replace(const Hook& hook, void* data, Count count, MPI_Datatype type, int target, int sent_tag, int source, int tag, MPI_Comm handle, MPI_Status* status) {
+  const auto call = [&](MPI_Status* kept) { return hook.call(data, count, type, target, sent_tag, source, tag, handle, kept); };
+  const Communicator* communicator = find_communicator(bits_of(handle));
+  if (communicator == nullptr) return call(status);
+  const std::uint64_t bytes = bytes_of(count, type);
+  const std::uint64_t send = begin(hook, communicator, message(Function::kSend, bytes, target, sent_tag));
+  const int result = receive(hook, communicator, message(Function::kRecv, bytes, source, tag), status, call);
+  finish(send);
+  return result;
+}
+
+int look_for_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Status* status) {
+  return receive(hook, find_communicator(bits_of(handle)), message(Function::kProbe, 0, peer, tag), status,
+                 [&](MPI_Status* kept) { return hook.call(peer, tag, handle, kept); });
+}
+
+// A matched probe takes the message, so it stands for the receive that follows it.
+int take_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Message* taken, MPI_Status* status) {
+  return receive(hook, find_communicator(bits_of(handle)), message(Function::kRecv, 0, peer, tag), status,
+                 [&](MPI_Status* kept) { return hook.call(peer, tag, handle, taken, kept); });
+}
+
+int take_message_if_there(const Hook& hook, int peer, int tag, MPI_Comm handle, int* found, MPI_Message* taken, MPI_Status* status) {
+  MPI_Status own{};
+  if (status == MPI_STATUS_IGNORE) status = &own;
+  const int result = hook.call(peer, tag, handle, found, taken, status);
+  const Communicator* communicator = find_communicator(bits_of(handle));
+  if (result == MPI_SUCCESS && *found != 0) {
+    if (const std::uint64_t serial = begin(hook, communicator, message(Function::kRecv, 0, peer, tag))) finish(serial, arrival_of(*status));
+  }
+  return note_result(hook, communicator, result);
+}
+
+#define RINGSIDE_OFFER_ONE(name, form, operation) search.offer(#name, Handler<operation, Form::form, decltype(name)>::handle);
+#if MPI_VERSION >= 4 && defined(MPICH)
+#define RINGSIDE_OFFER(name, form, operation) RINGSIDE_OFFER_ONE(name, form, operation) RINGSIDE_OFFER_ONE(name##_c, form, operation)
+#else
+#define RINGSIDE_OFFER RINGSIDE_OFFER_ONE
+#endif
+#define RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, operation) RINGSIDE_OFFER(blocking, kBlocking, operation) RINGSIDE_OFFER(nonblocking, kNonblocking, operation)
+#define RINGSIDE_OFFER_SEND(blocking, nonblocking) \
+  RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>) RINGSIDE_OFFER(blocking##_init, kPersistent, Message<Function::kSend>)
+#define RINGSIDE_OFFER_CREATION(name) search.offer(#name, Creating<decltype(name)>::handle);
+
+void offer_collectives(HandlerSearch& search) {
+  // clang-format off
+  RINGSIDE_OFFER_ONE(MPI_Barrier, kBlocking, Barrier)
+  RINGSIDE_OFFER_ONE(MPI_Ibarrier, kNonblocking, Barrier)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Bcast, MPI_Ibcast, Broadcast)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Reduce, MPI_Ireduce, Reduce)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce, ReduceForAll<Function::kAllReduce>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Scan, MPI_Iscan, ReduceForAll<Function::kScan>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Exscan, MPI_Iexscan, ReduceForAll<Function::kExclusiveScan>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
+                            ReduceForAll<Function::kReduceScatter>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Reduce_scatter, MPI_Ireduce_scatter, ReduceScatterUneven)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Gather, MPI_Igather, GatherOrScatter<Function::kGather>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Scatter, MPI_Iscatter, GatherOrScatter<Function::kScatter>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Allgather, MPI_Iallgather, AmongAll<Function::kAllGather>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall, AmongAll<Function::kAllToAll>)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Gatherv, MPI_Igatherv, GatherUneven)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Scatterv, MPI_Iscatterv, ScatterUneven)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Allgatherv, MPI_Iallgatherv, AllGatherUneven)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Alltoallv, MPI_Ialltoallv, AllToAllUneven)
+  RINGSIDE_OFFER_COLLECTIVE(MPI_Alltoallw, MPI_Ialltoallw, AllToAllUneven)
+  // clang-format on
+}
+
+void offer_messages(HandlerSearch& search) {
+  // clang-format off
+  RINGSIDE_OFFER_SEND(MPI_Send, MPI_Isend)
+  RINGSIDE_OFFER_SEND(MPI_Ssend, MPI_Issend)
+  RINGSIDE_OFFER_SEND(MPI_Bsend, MPI_Ibsend)
+  RINGSIDE_OFFER_SEND(MPI_Rsend, MPI_Irsend)
+  RINGSIDE_OFFER(MPI_Irecv, kNonblocking, Message<Function::kRecv>)
+  RINGSIDE_OFFER(MPI_Recv_init, kPersistent, Message<Function::kRecv>)
+  // clang-format on
+  search.offer("MPI_Recv", blocking_receive<int>);
+  search.offer("MPI_Recv_c", blocking_receive<MPI_Count>);
+  search.offer("MPI_Sendrecv", send_and_receive<int>);
+  search.offer("MPI_Sendrecv_c", send_and_receive<MPI_Count>);
+  search.offer("MPI_Sendrecv_replace", send_and_replace<int>);
+  search.offer("MPI_Sendrecv_replace_c", send_and_replace<MPI_Count>);
+  search.offer("MPI_Probe", look_for_message);
+  search.offer("MPI_Mprobe", take_message);
+  search.offer("MPI_Improbe", take_message_if_there);
+}
+
+void offer_completions(HandlerSearch& search) {
+  search.offer("MPI_Start", start_one);
+  search.offer("MPI_Startall", start_all);
+  search.offer("MPI_Request_free", free_one);
+  search.offer("MPI_Wait", Completing<>::one);
+  search.offer("MPI_Waitall", Completing<>::all);
+  search.offer("MPI_Waitany", Completing<>::any);
+  search.offer("MPI_Waitsome", Completing<>::some);
+  search.offer("MPI_Test", Completing<int*>::one);
+  search.offer("MPI_Testall", Completing<int*>::all);
+  search.offer("MPI_Testany", Completing<int*>::any);
+  search.offer("MPI_Testsome", Completing<int*>::some);
+}
+
+void offer_lifecycle(HandlerSearch& search) {
+  search.offer("MPI_Init", initialize<int*, char***>);
+  search.offer("MPI_Init_thread", initialize<int*, char***, int, int*>);
+  search.offer("MPI_Finalize", finalize);
+  search.offer("MPI_Abort", abort_job);
+  search.offer("MPI_Comm_set_name", set_name);
+  search.offer("MPI_Comm_create_group", create_for_group);
+  // clang-format off
+  RINGSIDE_OFFER_CREATION(MPI_Comm_dup)
+  RINGSIDE_OFFER_CREATION(MPI_Comm_dup_with_info)
+  RINGSIDE_OFFER_CREATION(MPI_Comm_split)
+  RINGSIDE_OFFER_CREATION(MPI_Comm_split_type)
+  RINGSIDE_OFFER_CREATION(MPI_Comm_create)
+  RINGSIDE_OFFER_CREATION(MPI_Cart_create)
+  RINGSIDE_OFFER_CREATION(MPI_Cart_sub)
+  RINGSIDE_OFFER_CREATION(MPI_Graph_create)
+  RINGSIDE_OFFER_CREATION(MPI_Dist_graph_create)
+  RINGSIDE_OFFER_CREATION(MPI_Dist_graph_create_adjacent)
+  // clang-format on
+}
+
+}  // namespace
+
+void* find_handler(std::string_view name, const void* real) {
+  shared::store(in_library, real);
+  HandlerSearch search{name};
+  offer_collectives(search);
+  offer_messages(search);
+  offer_completions(search);
+  offer_lifecycle(search);
+  return search.found;
+}
+
+}  // namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY

@@ -1,0 +1,223 @@
+// MPI jobs for four ranks, by name. They check what they receive, so the hooks must have passed every
+// argument and status on.
+#include <mpi.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr int kRanks = 4;
+int rank = 0;
+
+void expect(bool holds, const char* what) {
+  if (holds) return;
+  std::fprintf(stderr, "rank %d: wrong %s\n", rank, what);
+  MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+[[noreturn]] void hang() {
+  for (;;) sleep(60);
+}
+
+// Each on a communicator of its own name, with 100 ints a rank, or 100 for each rank up to its own.
+void collectives() {
+  std::vector<int> from(4000, 1);
+  std::vector<int> to(4000);
+  const std::array counts = {100, 200, 300, 400};
+  const std::array places = {0, 1000, 2000, 3000};
+  const int own = counts[rank];
+  const std::array owns = {own, own, own, own};
+  MPI_Comm comm = MPI_COMM_NULL;
+  const auto on = [&](const char* name) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, name);
+    return comm;
+  };
+  const int* in = from.data();
+  int* out = to.data();
+  MPI_Allreduce(in, out, 100, MPI_INT, MPI_SUM, on("allreduce"));
+  expect(to[99] == kRanks, "sum");
+  MPI_Bcast(out, 100, MPI_INT, 1, on("bcast"));
+  MPI_Reduce(in, out, 100, MPI_INT, MPI_MAX, 1, on("reduce"));
+  // What only the root's arguments say is nonsense elsewhere.
+  MPI_Datatype roots = rank == 1 ? MPI_INT : MPI_DATATYPE_NULL;
+  MPI_Gather(in, 100, MPI_INT, out, 100, roots, 1, on("gather"));
+  MPI_Scatter(in, 100, roots, out, 100, MPI_INT, 1, on("scatter"));
+  MPI_Gatherv(in, own, MPI_INT, out, rank == 1 ? counts.data() : nullptr, places.data(), roots, 1, on("gatherv"));
+  MPI_Scatterv(in, rank == 1 ? counts.data() : nullptr, places.data(), roots, out, own, MPI_INT, 1, on("scatterv"));
+  MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, out, 100, MPI_INT, on("allgather"));
+  MPI_Allgatherv(in, own, MPI_INT, out, counts.data(), places.data(), MPI_INT, on("allgatherv"));
+  MPI_Alltoall(in, 100, MPI_INT, out, 100, MPI_INT, on("alltoall"));
+  MPI_Alltoallv(in, counts.data(), places.data(), MPI_INT, out, owns.data(), places.data(), MPI_INT, on("alltoallv"));
+  MPI_Reduce_scatter_block(in, out, 100, MPI_INT, MPI_SUM, on("reduce_scatter_block"));
+  MPI_Reduce_scatter(in, out, counts.data(), MPI_INT, MPI_SUM, on("reduce_scatter"));
+  MPI_Scan(in, out, 100, MPI_INT, MPI_SUM, on("scan"));
+  expect(to[0] == rank + 1, "scan");
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallreduce(in, out, 100, MPI_INT, MPI_SUM, on("iallreduce"), &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  // One rank describes the same data by another type.
+  MPI_Datatype pair = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous(2, MPI_INT, &pair);
+  MPI_Type_commit(&pair);
+  MPI_Bcast(out, rank == 0 ? 50 : 100, rank == 0 ? pair : MPI_INT, 1, on("derived"));
+  MPI_Type_free(&pair);
+  MPI_Comm_free(&comm);
+}
+
+// Rank 0 gets 4 bytes times the sender's rank from each, by every way to receive, and again and again.
+void messages() {
+  constexpr int kWays = 9;
+  constexpr int kRounds = 200;
+  std::array<std::array<int, 64>, 3> data{};
+  for (int turn = 0; turn < kWays * kRounds; ++turn) {
+    const int tag = turn;
+    if (rank != 0) {
+      MPI_Send(data[0].data(), rank, MPI_INT, 0, tag, MPI_COMM_WORLD);
+      continue;
+    }
+    std::array<MPI_Request, 3> requests{};
+    std::array<MPI_Status, 3> statuses{};
+    std::array<int, 3> indexes{};
+    const int way = turn % kWays;
+    for (int index = 0; index < 3; ++index) {
+      int* to = data[index].data();
+      MPI_Message message{};
+      if (way == 0) {
+        MPI_Recv(to, 64, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      } else if (way == 1) {
+        MPI_Probe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, statuses.data());
+        MPI_Recv(to, 64, MPI_INT, statuses[0].MPI_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, statuses.data());
+        expect(statuses[0].MPI_TAG == tag, "tag");
+      } else if (way == 2) {
+        MPI_Mprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(to, 64, MPI_INT, &message, MPI_STATUS_IGNORE);
+      } else if (way == 3) {
+        MPI_Recv_init(to, 64, MPI_INT, index + 1, tag, MPI_COMM_WORLD, &requests[index]);
+      } else {
+        MPI_Irecv(to, 64, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &requests[index]);
+      }
+    }
+    if (way == 3) {
+      MPI_Startall(3, requests.data());
+      MPI_Waitall(3, requests.data(), statuses.data());
+      expect(statuses[2].MPI_SOURCE == 3, "source");
+      for (MPI_Request& request : requests) MPI_Request_free(&request);
+    }
+    for (int left = way > 3 ? 3 : 0, done = 1; left > 0; left -= done) {
+      if (way == 4) MPI_Waitany(3, requests.data(), indexes.data(), MPI_STATUS_IGNORE);
+      if (way == 5) MPI_Waitsome(3, requests.data(), &done, indexes.data(), MPI_STATUSES_IGNORE);
+      if (way == 6) MPI_Testany(3, requests.data(), indexes.data(), &done, MPI_STATUS_IGNORE);
+      if (way == 7) MPI_Testsome(3, requests.data(), &done, indexes.data(), MPI_STATUSES_IGNORE);
+      if (way == 8) MPI_Test(&requests[left - 1], &done, MPI_STATUS_IGNORE);
+    }
+  }
+  // Loose ends that hold nobody up.
+  MPI_Request request{};
+  MPI_Irecv(data[0].data(), 64, MPI_INT, (rank + 1) % kRanks, 30000, MPI_COMM_WORLD, &request);
+  MPI_Cancel(&request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Send(data[0].data(), 64, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+}
+
+// Three threads a rank send 100 messages of 4 bytes each round the ring.
+void threads() {
+  std::vector<std::jthread> workers;
+  workers.reserve(3);
+  for (int tag = 0; tag < 3; ++tag) {
+    workers.emplace_back([tag] {
+      for (int turn = 0; turn < 100; ++turn) {
+        int value = rank;
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, (rank + 1) % kRanks, tag, (rank + kRanks - 1) % kRanks, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        expect(value == (rank + kRanks - 1) % kRanks, "message");
+      }
+    });
+  }
+}
+
+// 3 GiB of one type, laid over the same mebibyte.
+void huge() {
+  std::vector<char> data(1 << 20);
+  MPI_Datatype overlaid = MPI_DATATYPE_NULL;
+  MPI_Type_create_hvector(3072, static_cast<int>(data.size()), 0, MPI_CHAR, &overlaid);
+  MPI_Type_commit(&overlaid);
+  MPI_Comm pair = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank < 2 ? 0 : MPI_UNDEFINED, 0, &pair);
+  if (rank == 0) MPI_Send(data.data(), 1, overlaid, 1, 0, pair);
+  if (rank == 1) MPI_Recv(data.data(), 1, overlaid, 0, 0, pair, MPI_STATUS_IGNORE);
+  MPI_Type_free(&overlaid);
+}
+
+// Rank 3 holds up its half, and through rank 1 the whole world.
+void absent_in_half() {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, -rank, &half);
+  if (rank == 3) hang();
+  MPI_Request request{};
+  MPI_Ibarrier(half, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void skipped_split() {
+  if (rank == 1) hang();
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &copy);
+}
+
+// Rank 0 collects a result from each, and rank 2 has none. The others stay, or have gone on.
+void collect(bool any_source, bool others_leave) {
+  std::array<int, 3> values{};
+  std::array<MPI_Request, 3> requests{};
+  if (rank == 2) hang();
+  if (rank != 0) {
+    MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    if (!others_leave) hang();
+    return;
+  }
+  for (int index = 0; index < 3; ++index) {
+    MPI_Irecv(&values[index], 1, MPI_INT, any_source ? MPI_ANY_SOURCE : index + 1, 0, MPI_COMM_WORLD, &requests[index]);
+  }
+  MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
+}
+
+void receive_from_finalized() {
+  if (rank == 0) MPI_Recv(&rank, 1, MPI_INT, 3, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+void send_cycle() { MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % kRanks, 0, MPI_COMM_WORLD); }
+
+void ignored_error() {
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (rank == 1) expect(MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)()> jobs = {
+      {"collectives", collectives},
+      {"messages", messages},
+      {"threads", threads},
+      {"huge", huge},
+      {"absent-in-half", absent_in_half},
+      {"skipped-split", skipped_split},
+      {"wait-all", [] { collect(false, false); }},
+      {"wildcard", [] { collect(true, true); }},
+      {"finalized", receive_from_finalized},
+      {"send-cycle", send_cycle},
+      {"ignored-error", ignored_error}};
+  const auto job = jobs.at(argv[1]);
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, job == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  job();
+  MPI_Finalize();
+}

@@ -1,0 +1,119 @@
+"""Live jobs on Open MPI and MPICH."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, execute, first_finding
+from mpi_jobs import FAMILIES, example, mpirun, standin
+
+KILL = ("--stall-after", "3", "--on-stall", "kill")
+
+
+def line_with(text):
+    lines = (ROOT / "examples/mpi_faults.c").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+@FAMILIES
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [
+        ("none", None),
+        ("absent", ("absent", [2])),
+        ("dead", ("dead", [2])),
+        ("abort", ("dead", [2])),
+        ("left", ("left", [2])),
+        ("init", ("init", [2])),
+        ("mismatch", ("mismatch", [2])),
+        ("reduction", ("mismatch", [2])),
+        ("deadlock", ("deadlock", [0, 1, 2, 3])),
+        ("wrong-tag", ("unmatched-p2p", [2])),
+    ],
+)
+def test_example(bench, family, fault, finding):
+    result = bench.run([*mpirun(family), example(family), fault], *KILL)
+    verdict = bench.why()
+    assert first_finding(verdict) == finding
+    if not finding:
+        assert (result.returncode, result.stderr, verdict["notes"]) == (0, "", [])
+        return
+    [found] = verdict["findings"]
+    assert found["summary"] in result.stderr
+    if fault in ("absent", "init"):
+        assert "save_checkpoint" in [
+            frame["function"] for frame in found["evidence"]["ranks"][0]["stack"]
+        ]
+    if fault == "mismatch":
+        sites = [side["call"]["site"][0] for side in found["evidence"]["sides"]]
+        assert [(site["function"], site["line"]) for site in sites] == [
+            ("sum_residuals", line_with("MPI_Allreduce")),
+            ("sum_residuals", line_with("MPI_Bcast")),
+        ]
+    if fault == "wrong-tag":
+        assert "the last was Send #12 to rank 3 with tag 0" in found["next"]
+
+
+@FAMILIES
+@pytest.mark.parametrize("fault", ["absent", "init"])
+def test_one_agent_per_rank_gives_one_verdict(bench, family, fault):
+    command = [*mpirun(family), *bench.wrap([example(family), fault], *KILL)]
+    result = execute(*command, cwd=bench.directory)
+    assert result.stderr.count("HANG  rank 2 ") == 1
+    assert "save_checkpoint" in bench.why_text().stdout
+    assert (first_finding(bench.why()), len(bench.folders())) == ((fault, [2]), 4)
+
+
+@FAMILIES
+@pytest.mark.parametrize(
+    ("name", "finding", "waiting"),
+    [
+        ("absent-in-half", ("absent", [3]), [0, 1, 2]),
+        ("skipped-split", ("init", [1]), [0, 2, 3]),
+        ("wait-all", ("unmatched-p2p", [2]), [0]),
+        ("wildcard", ("unmatched-p2p", [2]), [0]),
+        ("finalized", ("unmatched-p2p", [3]), [0]),
+        ("send-cycle", ("deadlock", [0, 1, 2, 3]), [0, 1, 2, 3]),
+    ],
+)
+def test_hang(bench, family, name, finding, waiting):
+    bench.run(standin(family, name), *KILL)
+    verdict = bench.why()
+    assert first_finding(verdict) == finding
+    assert [found["waiting"] for found in verdict["findings"]] == [waiting]
+
+
+@FAMILIES
+def test_an_error_that_is_returned_is_noted(bench, family):
+    bench.record(standin(family, "ignored-error"))
+    verdict = bench.why()
+    [note] = verdict["notes"]
+    assert not verdict["findings"]
+    assert note.startswith("rank 1 had an error: MPI_Send at ")
+    assert "invalid rank" in note.lower()
+
+
+@FAMILIES
+def test_two_jobs_in_a_row_are_two_attempts(bench, family):
+    job = [*mpirun(family), example(family), "none"]
+    bench.record(["sh", "-c", '"$@" && "$@"', "sh", *job])
+    verdict = bench.why()
+    assert (verdict["attempts"], verdict["world_size"], verdict["findings"]) == (2, 4, [])
+
+
+@FAMILIES
+def test_calls_are_left_out_on_request(bench, family):
+    bench.record([*mpirun(family), example(family), "none"], "--without", "mpi")
+    assert bench.why()["attempts"] == 0
+
+
+def test_the_hpc_challenge_benchmark_runs_unchanged(bench):
+    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+    if not shutil.which("hpcc") or not settings.exists():
+        pytest.skip("needs Debian's hpcc")
+    shutil.copy(settings, bench.directory / "hpccinf.txt")
+    bench.record([*mpirun("open_mpi"), "hpcc"])
+    assert "Success=1" in (bench.directory / "hpccoutf.txt").read_text()
+    verdict = bench.why()
+    assert (verdict["world_size"], verdict["findings"]) == (4, [])
