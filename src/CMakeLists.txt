@@ -31,6 +31,7 @@ ringside_add_library(symbols
 ringside_add_library(model
   SOURCES attempts.cc clocks.cc communicators.cc job.cc ranks.cc
     profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/folder_replay.cc
+    profile/gpu_totals.cc
     profile/region_replay.cc profile/replay.cc profile/selection.cc profile/summary.cc
   USES ringside_format)
 ringside_add_library(diagnosis
@@ -63,6 +64,7 @@ ringside_add_library(agent
     saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
     supervisor.cc
     profile/blocked.cc profile/builder.cc profile/code_history.cc profile/counters.cc profile/followed.cc
+    profile/cupti_setup.cc profile/gpu_decoder.cc profile/gpu_memory.cc
     profile/markers.cc profile/metrics.cc profile/profiler.cc profile/program.cc profile/running.cc
     profile/stack_maker.cc profile/writer.cc
   USES ringside_output ringside_symbols)
@@ -70,6 +72,7 @@ ringside_add_library(agent
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
+add_subdirectory(probe/cupti)
 add_subdirectory(user)
 
 add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cli/run.cc cli/selection.cc
@@ -77,6 +80,6 @@ add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cl
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-add_dependencies(ringside ringside-nccl ringside-host)
+add_dependencies(ringside ringside-nccl ringside-host ringside-cupti)
 ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

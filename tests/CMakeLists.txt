@@ -28,6 +28,17 @@ foreach(version 1 4 5)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
 endforeach()
 
+add_library(standin-cuda SHARED standins/cuda_driver.cc)
+add_library(standin-cupti SHARED standins/cupti.cc)
+add_library(standin-cupti-client SHARED standins/cupti_client.cc)
+foreach(name cuda cupti cupti-client)
+  target_link_libraries(standin-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
+  set_target_properties(standin-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/standin-cuda)
+endforeach()
+target_link_libraries(standin-cupti-client PRIVATE standin-cupti)
+set_target_properties(standin-cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+set_target_properties(standin-cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
+
 # Jobs for the system profiler.
 add_executable(standin-container standins/container.cc)
 add_executable(standin-forking-job standins/forking_job.cc)

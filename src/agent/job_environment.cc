@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/profile/cupti_setup.h"
 #include "support/environment.h"
 #include "support/text.h"
 
@@ -55,12 +56,13 @@ bool needs_preload(const RunSettings& settings) {
 
 void preload(Path library, const Path& ring_directory) {
   const std::string_view others = variable("LD_PRELOAD");
-  if (others.find(kHostProbeName) != std::string_view::npos) return;
+  if (others.find(library.filename().string()) != std::string_view::npos) return;
   // The list has no way to quote its separators.
   if (library.string().find_first_of(": ") != std::string::npos) {
     std::error_code the_loader_will_say;
-    std::filesystem::create_symlink(library, ring_directory / kHostProbeName, the_loader_will_say);
-    library = ring_directory / kHostProbeName;
+    std::filesystem::create_symlink(library, ring_directory / library.filename(),
+                                    the_loader_will_say);
+    library = ring_directory / library.filename();
   }
   setenv("LD_PRELOAD",
          fmt::format("{}{}{}", others, others.empty() ? "" : ":", library.string()).c_str(), 1);
@@ -82,6 +84,15 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
   if (needs_preload(settings)) preload(library, ring_directory);
 }
 
+void use_cupti(const Path& library, const Path& ring_directory) {
+  if (const std::string other = other_cuda_tool(); !other.empty()) {
+    return tell_user(printable(fmt::format("GPU activity is not recorded, since {} names {}",
+                                           kCudaInjectionVariable, other)));
+  }
+  setenv(kCudaInjectionVariable, library.c_str(), 1);
+  preload(library, ring_directory);
+}
+
 }  // namespace
 
 ProbeLibraries find_probe_libraries() {
@@ -98,6 +109,8 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
                          const Path& ring_directory) {
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_host_probe(settings, libraries.host, ring_directory);
+  if (settings.probe.traces_gpu() && has_nvidia_driver())
+    use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);

@@ -5,6 +5,7 @@
 
 #include "agent/abilities.h"
 #include "agent/job_environment.h"
+#include "agent/profile/cupti_setup.h"
 #include "agent/stacks/stacks.h"
 #include "cli/commands.h"
 #include "support/proxy_pool.h"
@@ -70,6 +71,23 @@ Check check_gpu() {
   if (is_there("/dev/nvidiactl")) return {"GPU", Health::kYes, "NVIDIA's driver is there"};
   return {"GPU", Health::kNo, "there is no GPU driver",
           "none is needed to profile the host; give a container the node's GPUs"};
+}
+
+Check check_cuda_activity() try {
+  constexpr const char* kSubject = "CUDA activity";
+  if (!has_nvidia_driver())
+    return {kSubject, Health::kNo, "libcuda.so.1 is not found", "none without an NVIDIA GPU"};
+  if (const std::string other = other_cuda_tool(); !other.empty()) {
+    return {kSubject, Health::kNo, "the driver starts another tool, " + other,
+            fmt::format("unset {}", kCudaInjectionVariable)};
+  }
+  const CuptiStatus cupti =
+      examine_cupti(find_probe_libraries().host.parent_path() / kCuptiBackEndName);
+  if (cupti.is_usable) return {kSubject, Health::kYes, cupti.description};
+  return {kSubject, Health::kPartly, cupti.description,
+          "none if the job brings the CUPTI of CUDA 12 or 13, as PyTorch does"};
+} catch (const std::runtime_error& error) {
+  return {"CUDA activity", Health::kNo, error.what(), "install Ringside again"};
 }
 
 Check check_kernel_events() {
@@ -169,7 +187,7 @@ int examine_machine(bool as_json) {
   const std::vector<Check> checks = {
       check_recording(),       check_gpu(),          check_collectives(),    check_kernel_events(),
       check_running_samples(), check_other_stacks(), check_python_samples(), check_py_spy(),
-      check_counters(),        check_metrics()};
+      check_counters(),        check_metrics(),      check_cuda_activity()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {

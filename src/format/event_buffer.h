@@ -53,6 +53,7 @@ struct Header {
   std::uint64_t lost_events = 0;
   std::uint64_t lost_samples = 0;
   std::uint8_t paused = 0;
+  std::uint8_t started_paused = 0;
 };
 
 constexpr std::size_t offset_of_blocks(std::uint32_t blocks) {
@@ -111,6 +112,13 @@ enum class Kind : std::uint8_t {
   kPythonPlace,   // PythonPlace, then the function, then the file.
   kPythonFrames,  // kFirstPiece or 0. Their keys, innermost first.
   kSample,        // 1 if it has Python frames. Sample.
+
+  // Only where GPU activity is traced.
+  kProcessPaused,  // 1 or 0.
+  kGpuName,        // kFirstPiece or 0. Its slot as a word, then a piece of the text.
+  kGpuActivity,    // Its name's slot as a word, or kGpuNameSlots. gpu::Activity.
+  kGpuDropped,     // How many, as a word.
+  kGpuNote,        // 1 if it is urgent. The text.
 };
 
 // A record's first word.
@@ -162,6 +170,9 @@ struct ProxyStage {
   // A StepStage.
   std::uint16_t stage = 0;
 };
+
+inline constexpr std::size_t kGpuNameSlots = 4096;
+inline constexpr std::size_t kLongestGpuName = 16384;
 
 // A sample carries only the pieces of stack that differ from what was last sent for their slot.
 inline constexpr std::size_t kStackPieceSize = 512;

@@ -1,15 +1,21 @@
 // One thing that a GPU or its runtime did, in no vendor's terms. It needs only the C runtime.
 #pragma once
 
-#include <cstdint>
+#include <array>
+#include <cinttypes>
+#include <cstdio>
 
 #include "support/clock.h"
 
 namespace ringside::gpu {
 
-// Recordings store the numbers of these three.
+// Recordings store the numbers of these two.
 enum class ActivityKind : std::uint8_t { kCall, kKernel, kCopy, kFill, kAllocation, kRelease };
 enum class Memory : std::uint8_t { kUnknown, kHost, kDevice, kManaged };
+
+constexpr bool changes_memory(ActivityKind kind) {
+  return kind == ActivityKind::kAllocation || kind == ActivityKind::kRelease;
+}
 
 // A GPU's PCI address. 0 stands for none, since that address is a host bridge's.
 using BusId = std::uint64_t;
@@ -17,6 +23,16 @@ using BusId = std::uint64_t;
 constexpr BusId bus_id(std::uint64_t domain, std::uint64_t bus, std::uint64_t device,
                        std::uint64_t function = 0) {
   return domain << 16 | bus << 8 | device << 3 | function;
+}
+
+// "0000:3b:00.0", or "unknown".
+inline std::array<char, 24> bus_id_text(BusId id) {
+  std::array<char, 24> text{"unknown"};
+  if (id != 0) {
+    std::snprintf(text.data(), text.size(), "%04" PRIx64 ":%02" PRIx64 ":%02" PRIx64 ".%" PRIx64,
+                  id >> 16, id >> 8 & 0xff, id >> 3 & 0x1f, id & 7);
+  }
+  return text;
 }
 
 // What does not apply, or is not known, stays 0.

@@ -69,6 +69,8 @@ struct ProbeSettings {
   std::uint8_t counter_count = 0;
   std::array<PerfEvent, kMostCounters> counters{};
 
+  bool traces_gpu() const { return traces && categories.has(Category::kGpu); }
+
   // The variable holds these as decimal numbers, with spaces between.
   static void fields(auto& settings, auto&& each) {
     each(settings.categories.bits);

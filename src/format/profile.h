@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "format/gpu_activity.h"
 #include "format/probe_settings.h"
 #include "format/ring.h"
 
@@ -179,6 +180,35 @@ struct PointRow {
   }
 };
 
+// They come in no order.
+struct GpuActivityRow {
+  std::uint32_t process = 0;
+  // Of a call.
+  std::uint32_t thread = 0;
+  // Of a call or a kernel.
+  std::uint32_t name = 0;
+  // Its own `thread` is not stored.
+  gpu::Activity activity;
+
+  static void columns(auto& row, auto&& each) {
+    auto& own = row.activity;
+    each(row.process, row.thread, row.name, own.kind, own.from, own.to, own.begin, own.end,
+         own.correlation, own.device, own.stream, own.graph, own.bytes, own.address, own.result);
+  }
+};
+
+// What is missing of a process's GPU activity: a count, or the end of a sentence.
+struct GpuGapRow {
+  std::uint32_t process = 0;
+  std::uint64_t dropped = 0;
+  std::string problem;
+
+  static void columns(auto& row, auto&& each) { each(row.process, row.dropped, row.problem); }
+};
+
+// How the name of a process's series of allocated memory begins. The device's bus id follows.
+inline constexpr std::string_view kGpuMemorySeries = "allocated on GPU ";
+
 // The content of one segment. A row names only rows of its own or an earlier segment.
 struct ProfileBatch {
   ProfileStatus status;
@@ -190,6 +220,8 @@ struct ProfileBatch {
   std::vector<EventRow> events;
   std::vector<SampleRow> samples;
   std::vector<PointRow> points;
+  std::vector<GpuActivityRow> gpu_activities;
+  std::vector<GpuGapRow> gpu_gaps;
 
   static void tables(auto&& each, auto&... batches) {
     each(32, batches.status...);
@@ -201,6 +233,8 @@ struct ProfileBatch {
     each(38, batches.events...);
     each(39, batches.samples...);
     each(40, batches.points...);
+    each(41, batches.gpu_activities...);
+    each(42, batches.gpu_gaps...);
   }
 };
 

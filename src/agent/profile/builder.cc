@@ -50,6 +50,16 @@ void ProfileBuilder::add(const PointRow& row) {
   count_row();
 }
 
+void ProfileBuilder::add(const GpuActivityRow& row) {
+  open_.rows.gpu_activities.push_back(row);
+  count_row();
+}
+
+void ProfileBuilder::add(GpuGapRow row) {
+  open_.rows.gpu_gaps.push_back(std::move(row));
+  count_row();
+}
+
 void ProfileBuilder::add(const SampleRow& row) {
   std::vector<SampleRow>& samples = open_.rows.samples;
   const auto [entry, is_first] = last_samples_.try_emplace(row.thread);

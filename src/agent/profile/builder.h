@@ -53,6 +53,8 @@ class ProfileBuilder {
   void add(const EventRow& row);
   void add(const SampleRow& row);
   void add(const PointRow& row);
+  void add(const GpuActivityRow& row);
+  void add(GpuGapRow row);
 
   // A file is kept small, since that bounds our tables and its reader's.
   bool file_is_full() const;

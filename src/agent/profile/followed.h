@@ -17,6 +17,8 @@ struct ProfileContext {
   TickClock clock;
   ModuleCache modules;
   std::uint32_t last_thread_id = 0;
+  // So that what all ranks have to say is said once.
+  TextInterner told_to_user = {};
 };
 
 struct RegionName {
@@ -69,6 +71,7 @@ struct FollowedProcess {
   ProcessHandle handle;
   // In the process's own PID namespace.
   std::map<pid_t, std::shared_ptr<FollowedThread>> threads;
+  std::uint64_t highest_gpu_correlation = 0;
 };
 
 }  // namespace ringside

@@ -106,6 +106,7 @@ void Profiler::start_program(BufferReader buffer, const std::string& buffer_name
   if (followed.program != nullptr) {
     // It has called exec, which leaves only the main thread.
     followed.program->drain(UINT64_MAX);
+    followed.program->settle();
     for (auto& [tid, thread] : process.threads) {
       abandon_regions(context_, *thread, started);
       if (tid != header.pid && thread->row.ended == 0) thread->row.ended = started;
@@ -234,6 +235,8 @@ void Profiler::do_round(bool is_for_saving) {
   find_programs();
   for (auto& [pid, followed] : followed_) {
     if (followed.program != nullptr) followed.program->drain(now.ticks);
+    if (followed.program != nullptr && (followed.has_ended || is_for_saving))
+      followed.program->settle();
     writer_.write(context_.out.take_full_batches());
   }
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);

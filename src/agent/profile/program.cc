@@ -22,7 +22,8 @@ Program::Program(ProfileContext& context, FollowedProcess& process, BufferReader
       buffer_(std::move(buffer)),
       code_(process.handle.pid(), buffer_name, context.modules),
       stacks_(context.out, header().python_loop),
-      blocked_(context, process, header(), code_, stacks_) {
+      blocked_(context, process, header(), code_, stacks_),
+      gpu_(context, process, header().started_paused != 0) {
   if (parent != nullptr) code_.inherit(parent->code_);
   const ProbeSettings& probe = context.settings.probe;
   if (probe.sample_period == 0 || header().python_minor_version == 0) return;
@@ -47,7 +48,7 @@ void Program::find_streams() {
     if (first->head.detail != 0) {
       samples_.push_back({reader, {context_, thread->row.id, code_, stacks_}});
     } else {
-      markers_.push_back({reader, {context_, thread}, ""});
+      markers_.push_back({reader, {context_, thread}, thread->row.tid});
     }
   }
 }
@@ -65,10 +66,12 @@ void Program::drain(std::uint64_t ticks) {
   find_streams();
   const std::uint32_t closed = shared::load(header().libraries_closed);
   if (std::exchange(libraries_closed_, closed) != closed) code_.note_unloading();
+  const bool traces_gpu = context_.settings.probe.traces_gpu();
   // These first, since they have the maps that samples need.
   for (MarkerSource& source : markers_) {
     while (std::optional<BufferRecord> record = source.reader.next(ticks)) {
       if (record->head.kind != buffer::Kind::kMaps) {
+        if (traces_gpu) gpu_.decode(*record, source.tid, source.gpu_names);
         source.decoder.decode(*record);
         continue;
       }
@@ -82,6 +85,7 @@ void Program::drain(std::uint64_t ticks) {
     while (std::optional<BufferRecord> record = source.reader.next(ticks))
       source.decoder.decode(*record);
   }
+  gpu_.settle(false);
   code_.forget_copies();
   remove_ended(markers_);
   remove_ended(samples_);

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/profile/blocked.h"
+#include "agent/profile/gpu_decoder.h"
 #include "agent/profile/markers.h"
 #include "agent/profile/running.h"
 
@@ -19,13 +20,17 @@ class Program {
   const buffer::Header& header() const { return buffer_.header(); }
   // Reads what happened until then.
   void drain(std::uint64_t ticks);
+  // Writes what was held back in case earlier events were still to come.
+  void settle() { gpu_.settle(true); }
   void sample_blocked_threads(Nanoseconds now) { blocked_.sample(now); }
 
  private:
   struct MarkerSource {
     StreamReader reader;
     MarkerDecoder decoder;
-    std::string memory_map;
+    pid_t tid = 0;
+    std::string memory_map = {};
+    GpuDecoder::Names gpu_names = {};
   };
   struct SampleSource {
     StreamReader reader;
@@ -41,6 +46,7 @@ class Program {
   CodeHistory code_;
   StackMaker stacks_;
   BlockedSampler blocked_;
+  GpuDecoder gpu_;
   std::list<MarkerSource> markers_;
   std::list<SampleSource> samples_;
   // As last seen in the header.

@@ -25,6 +25,12 @@ const Row& numbered(const std::vector<Row>& rows, std::uint64_t id) {
   return rows[id - 1];
 }
 
+std::string name_by_memory(const gpu::Activity& activity) {
+  return activity.kind == gpu::ActivityKind::kCopy
+             ? fmt::format("copy {} to {}", name_of(activity.from), name_of(activity.to))
+             : fmt::format("{} of {} memory", name_of(activity.kind), name_of(activity.to));
+}
+
 }  // namespace
 
 Nanoseconds FolderReplay::shifted(Nanoseconds time) const {
@@ -188,6 +194,31 @@ void FolderReplay::add_point(const PointRow& row) {
   timeline_.sink.add_point(*known.series, time, value);
 }
 
+void FolderReplay::add_gpu_activity(const GpuActivityRow& row) {
+  const KnownProcess& owner = row_with(processes_, row.process);
+  const Selection& selection = timeline_.selection;
+  gpu::Activity activity = row.activity;
+  const Nanoseconds begin = shifted(activity.begin);
+  const Nanoseconds end = std::max(shifted(activity.end), begin);
+  // A later release may know more kinds.
+  if (!owner.is_selected || end < selection.from || begin > selection.to ||
+      activity.kind > gpu::ActivityKind::kRelease)
+    return;
+  activity.begin = std::max(begin, selection.from);
+  activity.end = std::min(end, selection.to);
+  const std::string made_up = row.name == 0 ? name_by_memory(activity) : "";
+  timeline_.sink.add_gpu_activity(
+      {*owner.process, row.thread != 0 ? &row_with(threads_, row.thread).thread : nullptr,
+       row.name == 0 ? made_up : numbered(file_.texts, row.name), activity,
+       end > selection.to ? Ending::kCutOff : Ending::kEnded});
+}
+
+void FolderReplay::add_gpu_gap(const GpuGapRow& row) {
+  TimelineProcess& process = *row_with(processes_, row.process).process;
+  process.dropped_gpu_activities += row.dropped;
+  if (!row.problem.empty()) process.gpu_problems.insert(valid_utf8(row.problem));
+}
+
 void FolderReplay::replay_batch(ProfileBatch batch) {
   for (const ProcessRow& row : batch.processes) add_process(row);
   for (const ThreadRow& row : batch.threads) add_thread(row);
@@ -202,6 +233,8 @@ void FolderReplay::replay_batch(ProfileBatch batch) {
   for (const EventRow& row : batch.events) add_event(row);
   for (const SampleRow& row : batch.samples) add_sample(row);
   for (const PointRow& row : batch.points) add_point(row);
+  for (const GpuActivityRow& row : batch.gpu_activities) add_gpu_activity(row);
+  for (const GpuGapRow& row : batch.gpu_gaps) add_gpu_gap(row);
   until_ = std::max(until_, shifted(batch.status.until));
   if (batch.status.sample_period == 0) return;
   timeline_.sample_period = batch.status.sample_period;

@@ -56,6 +56,8 @@ class FolderReplay {
                   Ending ending);
   void add_sample(const SampleRow& row);
   void add_point(const PointRow& row);
+  void add_gpu_activity(const GpuActivityRow& row);
+  void add_gpu_gap(const GpuGapRow& row);
   Nanoseconds shifted(Nanoseconds time) const;
   bool is_within(Nanoseconds time) const {
     return time >= timeline_.selection.from && time <= timeline_.selection.to;

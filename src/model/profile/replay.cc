@@ -37,12 +37,20 @@ std::uint64_t bytes_to_read(const Timeline& timeline) {
 void note_losses(Timeline& timeline) {
   std::uint64_t events = 0;
   std::uint64_t samples = 0;
+  std::uint64_t dropped = 0;
   std::map<std::string_view, std::vector<const TimelineProcess*>> by_problem;
   for (const TimelineProcess& process : timeline.processes) {
     if (!timeline.selection.has_rank(process.rank)) continue;
     events += process.lost_events;
     samples += process.lost_samples;
     if (!process.problem.empty()) by_problem[process.problem].push_back(&process);
+    dropped += process.dropped_gpu_activities;
+    for (const std::string& problem : process.gpu_problems) by_problem[problem].push_back(&process);
+  }
+  if (dropped > 0) {
+    timeline.notes.push_back(
+        fmt::format("the GPU's runtime dropped {}, for want of room or because they had not ended",
+                    counted(dropped, "record")));
   }
   if (events + samples > 0) {
     timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size",

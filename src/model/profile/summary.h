@@ -3,6 +3,7 @@
 #include <map>
 
 #include "model/profile/call_tree.h"
+#include "model/profile/gpu_totals.h"
 #include "model/profile/replay.h"
 #include "model/profile/stack_path.h"
 
@@ -51,6 +52,7 @@ class Summary : public TimelineSink {
   CallTree ranges;
   Samples running;
   Samples blocked;
+  GpuTotals gpu;
   std::map<std::string, std::uint64_t, std::less<>> marks;
   std::uint64_t stray_ends = 0;
   // By the series' id.
@@ -79,6 +81,7 @@ class Summary : public TimelineSink {
   void add_mark(const TimelineThread& thread, const TimelineMark& mark) override;
   void add_sample(const TimelineThread& thread, const StackSample& sample) override;
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override;
+  void add_gpu_activity(const TimelineGpuActivity& done) override { gpu.add(done); }
   void finish_thread(const TimelineThread& thread) override;
   void finish_process(const TimelineProcess& process) override;
 

@@ -2,6 +2,7 @@
 // Times are nanoseconds since the timeline's start. Text is valid UTF-8. Ids count from 1.
 #pragma once
 
+#include <set>
 #include <span>
 #include <variant>
 
@@ -22,6 +23,8 @@ struct TimelineProcess {
   std::uint64_t lost_events = 0;
   std::uint64_t lost_samples = 0;
   std::string problem;
+  std::uint64_t dropped_gpu_activities = 0;
+  std::set<std::string> gpu_problems;
 
   // "python (rank 3, node1)"
   std::string label() const;
@@ -128,9 +131,26 @@ struct Communication {
   Nanoseconds issued = 0;
 };
 
-// What it is given stays valid until the replay is over, apart from regions, marks, samples and
-// records. A thread's regions come in the order of time, as do its samples, and a series' points
-// unless several threads set them.
+struct TimelineGpuActivity {
+  const TimelineProcess& process;
+  // Null unless it is a call.
+  const TimelineThread* thread = nullptr;
+  // For other kinds than calls and kernels, such as "copy host to device".
+  std::string_view name;
+  gpu::Activity activity;
+  Ending ending = Ending::kEnded;
+};
+
+constexpr const char* name_of(gpu::ActivityKind kind) {
+  return entry_for(std::array{"call", "kernel", "copy", "fill", "allocation", "release"}, kind);
+}
+constexpr const char* name_of(gpu::Memory memory) {
+  return entry_for(std::array{"unknown", "host", "device", "managed"}, memory);
+}
+
+// What it is given stays valid until the replay is over, apart from regions, marks, samples,
+// records and GPU activity. A thread's regions come in the order of time, as do its samples, and a
+// series' points unless several threads set them.
 class TimelineSink {
  public:
   virtual ~TimelineSink() = default;
@@ -144,6 +164,7 @@ class TimelineSink {
   virtual void add_mark(const TimelineThread& thread, const TimelineMark& mark) = 0;
   virtual void add_sample(const TimelineThread& thread, const StackSample& sample) = 0;
   virtual void add_point(const TimelineSeries& series, Nanoseconds time, double value) = 0;
+  virtual void add_gpu_activity(const TimelineGpuActivity& /*done*/) {}
 
   virtual bool wants_communication() const { return false; }
   virtual void add_call(const Communication<CallRecord>& /*call*/) {}

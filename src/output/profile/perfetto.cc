@@ -215,6 +215,33 @@ class PerfettoWriter : public TimelineSink {
       draw(last->first, (value - last->second) / to_seconds(time - last->first));
   }
 
+  // Calls have tracks of their own: the runtime times them by another clock than regions, so the
+  // two need not nest. Allocations are drawn as a counter.
+  void add_gpu_activity(const TimelineGpuActivity& done) override {
+    const gpu::Activity& activity = done.activity;
+    if (gpu::changes_memory(activity.kind)) return;
+    std::vector<Annotation> details;
+    for (const auto& [key, value] :
+         {std::pair("correlation", activity.correlation), std::pair("graph", activity.graph),
+          std::pair("bytes", activity.bytes)}) {
+      if (value != 0) details.push_back({key, static_cast<std::int64_t>(value)});
+    }
+    if (activity.result != 0) details.push_back({"result", activity.result});
+    const std::string track =
+        activity.kind == gpu::ActivityKind::kCall
+            ? fmt::format("GPU calls of thread {}", done.thread != nullptr ? done.thread->tid : 0)
+            : fmt::format("GPU {} stream {}", text_of(gpu::bus_id_text(activity.device)),
+                          activity.stream);
+    add_overlapping(
+        done.process, track,
+        {.time = activity.begin,
+         .name = done.name,
+         .category = name_of(Category::kGpu),
+         .annotations = details,
+         .flow = activity.correlation != 0 ? hash_pair(done.process.id, activity.correlation) : 0},
+        activity.end, done.ending);
+  }
+
   bool wants_communication() const override { return true; }
 
   void add_call(const Communication<CallRecord>& call) override {

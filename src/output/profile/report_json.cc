@@ -59,7 +59,8 @@ Json process_as_json(const TimelineProcess& process) {
           {"started", to_seconds(process.started)},
           {"ended", process.ended ? Json(to_seconds(*process.ended)) : Json()},
           {"lost_events", process.lost_events},
-          {"lost_samples", process.lost_samples}};
+          {"lost_samples", process.lost_samples},
+          {"dropped_gpu_records", process.dropped_gpu_activities}};
 }
 
 Json measure_as_json(const Summary::Measure& measure) {
@@ -88,6 +89,29 @@ Json calls_as_json(const CallTotal& total) {
           {"total", to_seconds(total.time)}};
 }
 
+Json gpu_as_json(const GpuTotals& totals) {
+  Json json;
+  for (const auto& [key, group] : {std::pair("kernels", GpuTotals::Group::kKernels),
+                                   std::pair("copies", GpuTotals::Group::kCopies),
+                                   std::pair("calls", GpuTotals::Group::kCalls),
+                                   std::pair("allocations", GpuTotals::Group::kAllocations)}) {
+    Json& entries = json[key] = Json::array();
+    for (const GpuTotals::Entry* entry : totals.by_time(group)) {
+      const Durations& times = entry->times;
+      Json& added = entries.emplace_back(Json{{"name", entry->name}, {"count", times.count}});
+      if (group == GpuTotals::Group::kCopies || group == GpuTotals::Group::kAllocations)
+        added["bytes"] = entry->bytes;
+      if (group == GpuTotals::Group::kAllocations) continue;
+      added.update({{"total", to_seconds(times.total)},
+                    {"mean", times.mean() / kSecond},
+                    {"minimum", to_seconds(times.minimum)},
+                    {"maximum", to_seconds(times.maximum)},
+                    {"deviation", times.deviation() / kSecond}});
+    }
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string report_as_json(const Report& report) {
@@ -107,6 +131,7 @@ std::string report_as_json(const Report& report) {
                {"sample_clock", report.sample_clock()},
                {"running", samples_as_json(summary, summary.running)},
                {"blocked", samples_as_json(summary, summary.blocked)},
+               {"gpu", gpu_as_json(summary.gpu)},
                {"metrics", Json::array()},
                {"calls", Json::array()}};
   for (const TimelineProcess* process : summary.processes)

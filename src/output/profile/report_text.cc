@@ -41,6 +41,10 @@ class ReportText {
     write_profile("Ranges", summary_.ranges, false);
     write_profile("Running", summary_.running.tree);
     write_profile("Blocked", summary_.blocked.tree);
+    write_gpu_times("GPU kernels", GpuTotals::Group::kKernels);
+    write_gpu_times("GPU copies and fills", GpuTotals::Group::kCopies);
+    write_gpu_times("GPU runtime calls", GpuTotals::Group::kCalls);
+    write_gpu_memory();
     write_calls();
     write_marks();
     write_processes();
@@ -93,11 +97,15 @@ class ReportText {
     for (const std::string& note : timeline.notes) line("note: " + note);
   }
 
+  std::string shortened(const std::string& label) const {
+    return !has_all_ && label.size() > kLongestLabel
+               ? valid_utf8(label.substr(0, kLongestLabel)) + "..."
+               : label;
+  }
+
   std::string row_for(const ProfileEntry& entry, std::size_t indent) const {
     const Summary::Name& name = summary_.name_of(entry);
-    std::string label = name.label;
-    if (!has_all_ && label.size() > kLongestLabel)
-      label = valid_utf8(label.substr(0, kLongestLabel)) + "...";
+    std::string label = shortened(name.label);
     if (name.frame != nullptr && !name.frame->place.file.empty()) {
       const PlaceRow& place = name.frame->place;
       if (place.language == Language::kPython) label = place.function;
@@ -145,6 +153,37 @@ class ReportText {
     if (entries.empty() || !nests) return;
     text_ += fmt::format("\n{}, as a tree\n{}\n", title, columns);
     write_tree(entries);
+  }
+
+  void write_gpu_times(std::string_view title, GpuTotals::Group group) {
+    std::vector<std::string> rows;
+    for (const GpuTotals::Entry* entry : summary_.gpu.by_time(group)) {
+      const Durations& times = entry->times;
+      rows.push_back(fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}  {}{}", brief_time(times.total),
+                                 times.count, brief_time(times.mean()), brief_time(times.minimum),
+                                 brief_time(times.maximum), brief_time(times.deviation()),
+                                 shortened(std::string(entry->name)),
+                                 entry->bytes > 0 ? ", " + describe_bytes(entry->bytes) : ""));
+    }
+    write_table(title,
+                fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}", "total", "count", "mean", "min",
+                            "max", "dev"),
+                rows);
+  }
+
+  void write_gpu_memory() {
+    std::vector<std::string> rows;
+    for (const auto& [id, measure] : summary_.measures) {
+      const TimelineSeries& series = *measure.series;
+      if (series.process == nullptr || !series.is_polled ||
+          !series.name.starts_with(kGpuMemorySeries))
+        continue;
+      rows.push_back(fmt::format("{:>10}{:>10}  {}: {} {}",
+                                 brief_amount(measure.maximum, Unit::kBytes),
+                                 brief_amount(measure.last, Unit::kBytes), series.name,
+                                 series.process->label(), series.process->pid));
+    }
+    write_table("GPU memory", fmt::format("{:>10}{:>10}", "most", "last"), rows);
   }
 
   void write_calls() {

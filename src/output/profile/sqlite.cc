@@ -30,6 +30,12 @@ CREATE TABLE calls (process_id INTEGER, rank INTEGER, communicator TEXT, communi
   end_ns INTEGER, state TEXT);
 CREATE TABLE proxy_operations (process_id INTEGER, rank INTEGER, communicator TEXT, position INTEGER, is_send INTEGER,
   peer INTEGER, channel INTEGER, steps INTEGER, steps_done INTEGER, begin_ns INTEGER, end_ns INTEGER, state TEXT);
+CREATE TABLE gpu_calls (process_id INTEGER, thread_id INTEGER, correlation INTEGER, name TEXT, result INTEGER,
+  begin_ns INTEGER, end_ns INTEGER, state TEXT);
+CREATE TABLE gpu_work (process_id INTEGER, correlation INTEGER, kind TEXT, name TEXT, device TEXT, stream INTEGER,
+  graph INTEGER, bytes INTEGER, begin_ns INTEGER, end_ns INTEGER, state TEXT);
+CREATE TABLE gpu_allocations (process_id INTEGER, correlation INTEGER, kind TEXT, memory TEXT, device TEXT,
+  address INTEGER, bytes INTEGER, time_ns INTEGER);
 )";
 
 class Database {
@@ -101,6 +107,10 @@ std::optional<std::uint64_t> id_of(const auto* row) {
   return row != nullptr ? std::optional<std::uint64_t>(row->id) : std::nullopt;
 }
 
+std::optional<std::uint64_t> unless_zero(std::uint64_t number) {
+  return number != 0 ? std::optional(number) : std::nullopt;
+}
+
 class SqliteWriter : public TimelineSink {
  public:
   explicit SqliteWriter(Database& database) : database_(database) {}
@@ -141,6 +151,27 @@ class SqliteWriter : public TimelineSink {
 
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override {
     database_.insert("points", series.id, time, value);
+  }
+
+  void add_gpu_activity(const TimelineGpuActivity& done) override {
+    const gpu::Activity& activity = done.activity;
+    const auto correlation = unless_zero(activity.correlation);
+    if (activity.kind == gpu::ActivityKind::kCall) {
+      return database_.insert("gpu_calls", done.process.id, id_of(done.thread), correlation,
+                              done.name, activity.result, activity.begin, activity.end,
+                              name_of(done.ending));
+    }
+    const auto bus_id = gpu::bus_id_text(activity.device);
+    const auto device = activity.device != 0 ? std::optional(text_of(bus_id)) : std::nullopt;
+    if (gpu::changes_memory(activity.kind)) {
+      return database_.insert("gpu_allocations", done.process.id, correlation,
+                              name_of(activity.kind), name_of(activity.to), device,
+                              activity.address, activity.bytes, activity.begin);
+    }
+    database_.insert("gpu_work", done.process.id, correlation, name_of(activity.kind), done.name,
+                     device, activity.stream, unless_zero(activity.graph),
+                     unless_zero(activity.bytes), activity.begin, activity.end,
+                     name_of(done.ending));
   }
 
   bool wants_communication() const override { return true; }

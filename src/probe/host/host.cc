@@ -49,7 +49,7 @@ buffer::Header describe_process(std::uint32_t blocks) {
   header.parent = getppid();
   header.launcher_rank = launcher_rank();
   header.blocks = blocks;
-  header.paused = shared::load(process_is_paused) ? 1 : 0;
+  header.paused = header.started_paused = shared::load(process_is_paused) ? 1 : 0;
   assign_text(header.name, program_invocation_short_name);
   describe_python(header);
   return header;
@@ -140,11 +140,6 @@ void forget_parents_buffer() {
   if (view.header != nullptr) munmap(view.header, buffer::file_size(view.blocks));
   view = {};
   opening_for = opened_for = 0;
-}
-
-void set_process_paused(bool paused) {
-  shared::store(process_is_paused, paused);
-  if (buffer::Header* header = own_buffer()) shared::store(header->paused, paused ? 1 : 0);
 }
 
 void* map_private_memory(std::size_t size) {

@@ -43,7 +43,6 @@ void forget_parents_buffer();
 
 // A child inherits it.
 extern bool process_is_paused;  // NOLINT(bugprone-dynamic-static-initializers): it is constant.
-void set_process_paused(bool paused);
 
 // Zeroed memory that a forked child finds zeroed again, even where no fork handler runs.
 void* map_private_memory(std::size_t size);

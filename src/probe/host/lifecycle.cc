@@ -3,6 +3,7 @@
 #include <threads.h>
 
 #include "probe/host/counters.h"
+#include "probe/host/gpu_sink.h"
 #include "probe/host/markers.h"
 #include "probe/host/next.h"
 #include "probe/host/sampler.h"
@@ -65,6 +66,7 @@ void start_in_child() {
   const Unnoticed unnoticed;
   forget_parents_sampler();
   forget_parents_markers();
+  forget_parents_gpu_activity();
   forget_parents_buffer();
   note_fork_for_signals();
   if (!follows_threads) return;

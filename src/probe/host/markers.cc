@@ -15,19 +15,6 @@ namespace {
 // A range's id holds the pid of the process that recorded its beginning, if any did.
 constexpr int kRangeOwnerShift = 40;
 
-std::string_view cut_text(const char* text) {
-  return text != nullptr ? std::string_view(text, strnlen(text, buffer::kLongestText)) : "";
-}
-
-bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
-                  std::string_view second = {}, std::string_view third = {}) {
-  MarkerStream* out = marker_stream();
-  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third))
-    return true;
-  count_lost_event();
-  return false;
-}
-
 bool records(std::uint8_t nesting) {
   return !is_paused() && settings().categories.has(buffer::category_of(nesting));
 }
@@ -49,6 +36,19 @@ MarkerStream* marker_stream() {
   if (self.out == nullptr)
     self.out = static_cast<MarkerStream*>(map_private_memory(sizeof(MarkerStream)));
   return self.out;
+}
+
+std::string_view cut_text(const char* text) {
+  return text != nullptr ? std::string_view(text, strnlen(text, buffer::kLongestText)) : "";
+}
+
+bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
+                  std::string_view second, std::string_view third) {
+  MarkerStream* out = marker_stream();
+  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third))
+    return true;
+  count_lost_event();
+  return false;
 }
 
 bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name) {
@@ -116,6 +116,13 @@ void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type
 }
 
 void name_thread(const char* name) { write_marker(buffer::Kind::kThreadName, 0, cut_text(name)); }
+
+void set_process_paused(bool paused) {
+  shared::store(process_is_paused, paused);
+  if (buffer::Header* header = own_buffer()) shared::store(header->paused, paused ? 1 : 0);
+  // GPU activity arrives late, so the agent must know when each pause was.
+  if (settings().traces_gpu()) write_marker(buffer::Kind::kProcessPaused, paused ? 1 : 0, {});
+}
 
 void set_thread_paused(bool paused) {
   thread_markers.paused = paused;

@@ -19,6 +19,8 @@ struct NameSlot {
 struct MarkerStream {
   Stream stream;
   std::array<NameSlot, 256> names;
+  // Of the name that was last sent for each slot.
+  std::array<std::uint64_t, buffer::kGpuNameSlots> gpu_name_hashes;
 };
 
 // The thread's part that a forked child inherits, apart from the stream.
@@ -42,6 +44,10 @@ inline bool is_paused() { return thread_markers.paused || shared::load(process_i
 
 // The thread's stream, begun if need be; null if it can have none.
 MarkerStream* marker_stream();
+// Counts it as lost if there is no room.
+bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
+                  std::string_view second = {}, std::string_view third = {});
+std::string_view cut_text(const char* text);
 bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name);
 void count_lost_event();
 void note_stray_end(std::uint8_t nesting);
@@ -99,6 +105,7 @@ void set_counter(const char* name, double value);
 void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type,
               std::uint64_t value, const char* text = nullptr);
 void name_thread(const char* name);
+void set_process_paused(bool paused);
 void set_thread_paused(bool paused);
 
 void note_proxy_stage(const buffer::ProxyStage& stage);

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "agent/profile/gpu_memory.h"
+#include "format/buffer_reader.h"
+
+namespace ringside {
+
+// Turns one program's GPU activity into rows. It arrives late, so pauses are remembered.
+class GpuDecoder {
+ public:
+  // What the slots of one stream of the buffer stand for.
+  struct Name {
+    std::string symbol;
+    CachedId id;
+  };
+  using Names = std::unordered_map<std::uint64_t, Name>;
+
+  GpuDecoder(ProfileContext& context, FollowedProcess& process, bool starts_paused);
+
+  // Looks at a record from the stream of thread `tid`. Most are not for it.
+  void decode(BufferRecord record, pid_t tid, Names& names);
+  // After all streams have been read. With `is_final`, no more is to come.
+  void settle(bool is_final);
+
+ private:
+  static constexpr pid_t kWholeProcess = 0;
+
+  void note_pause(pid_t tid, Nanoseconds time, bool paused);
+  bool was_paused(pid_t tid, Nanoseconds time) const;
+  void receive(BufferRecord& record, Names& names);
+  void write(const gpu::Activity& activity, std::uint32_t name);
+  void add_note(std::string_view text, bool is_urgent);
+
+  ProfileContext& context_;
+  FollowedProcess& process_;
+  // A program numbers its calls anew after exec.
+  std::uint64_t correlations_before_;
+  std::unordered_map<pid_t, std::map<Nanoseconds, bool>> pauses_;
+  // With the ids of their names. They wait until the pauses in all streams have been read.
+  std::vector<std::pair<gpu::Activity, std::uint32_t>> received_;
+  GpuMemory memory_;
+  Nanoseconds last_memory_change_ = 0;
+};
+
+}  // namespace ringside

@@ -1,0 +1,136 @@
+#include "probe/cupti/session.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "format/shared_memory.h"
+#include "probe/cupti/buffers.h"
+#include "probe/cupti/library.h"
+#include "probe/cupti/precedence.h"
+#include "probe/cupti/translator.h"
+
+namespace ringside::cupti {
+namespace {
+
+constexpr std::array kRecordedKinds = {
+    RecordKind::kKernel, RecordKind::kCopy,        RecordKind::kPeerCopy,  RecordKind::kFill,
+    RecordKind::kMemory, RecordKind::kRuntimeCall, RecordKind::kDriverCall};
+
+bool job_wants_cupti = false;
+// The process that has begun a session. A forked child has a copy of all below, with its parent's
+// records and perhaps the lock taken, and must not touch it.
+pid_t session_owner = 0;
+
+// It is recursive, since starting CUPTI may run the job's code.
+pthread_mutex_t session_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+bool is_recording = false;
+const gpu::ActivitySink* sink = nullptr;
+Functions functions;
+Translator translator;
+std::uint32_t earlier_thread_id_type = 0;
+
+class SessionLock {
+ public:
+  SessionLock() { pthread_mutex_lock(&session_mutex); }
+  ~SessionLock() {
+    pthread_mutex_unlock(&session_mutex);
+    errno = saved_errno_;
+  }
+  SessionLock(const SessionLock&) = delete;
+  SessionLock& operator=(const SessionLock&) = delete;
+
+ private:
+  int saved_errno_ = errno;
+};
+
+void deliver_records(std::uint32_t flags) {
+  functions.flush_all(flags);
+  read_returned_buffers([](std::span<std::uint8_t> records) { translator.translate(records); });
+  std::size_t dropped = 0;
+  if (functions.get_dropped_records(nullptr, 0, &dropped) == kSuccess) sink->count_dropped(dropped);
+}
+
+void flush_session(bool is_last) {
+  const SessionLock lock;
+  if (is_recording) deliver_records(is_last ? kForcedFlush : 0);
+}
+
+void stop_recording() {
+  is_recording = false;
+  for (const RecordKind kind : kRecordedKinds) functions.disable(kind);
+  // Disabling may complete records, which need room; what other threads add later gets none.
+  deliver_records(kForcedFlush);
+  stop_lending();
+  deliver_records(kForcedFlush);
+  functions.set_thread_id_type(earlier_thread_id_type);
+}
+
+// Subscribing is how CUPTI tells of another tool. It has room for one, so we do not stay.
+Result check_that_cupti_is_free() {
+  void* subscriber = nullptr;
+  const Result result = functions.subscribe(
+      &subscriber, [](void*, Domain, std::uint32_t, const void*) {}, nullptr);
+  return result == kSuccess ? functions.unsubscribe(subscriber) : result;
+}
+
+Result start_recording() {
+  Result result = check_that_cupti_is_free();
+  if (result == kSuccess) result = functions.register_callbacks(lend_buffer, take_back_buffer);
+  if (result != kSuccess) return result;
+  functions.get_thread_id_type(&earlier_thread_id_type);
+  result = functions.set_thread_id_type(kSystemThreadIds);
+  for (const RecordKind kind : kRecordedKinds) {
+    if (result == kSuccess) result = functions.enable(kind);
+  }
+  translator.start(functions, *sink);
+  is_recording = true;
+  if (result != kSuccess) stop_recording();
+  return result;
+}
+
+void refuse(const char* reason, const char* detail = "") {
+  sink->note(probe::make_path("its GPU activity is not recorded: %s%s", reason, detail).data(),
+             true);
+}
+
+void begin_session() {
+  constexpr const char* kIsInUse = "it uses CUPTI itself, or runs under a tool that does";
+  if (!shared::replace(session_owner, 0, getpid())) return;
+  const SessionLock lock;
+  sink = gpu::find_activity_sink();
+  if (sink == nullptr) return;
+  if (__atomic_load_n(&job_wants_cupti, __ATOMIC_SEQ_CST)) return refuse(kIsInUse);
+  const Library library = load_library();
+  if (library.handle == nullptr) return refuse(library.description.data());
+  functions = library.functions;
+  if (!watch_lookups(library.handle))
+    return refuse("its own use of CUPTI could not be watched for");
+  const Result result = start_recording();
+  if (result == kSuccess) return sink->keep_flushing(flush_session);
+  if (result == kHasAnotherSubscriber) return refuse(kIsInUse);
+  const char* text = "an unknown error";
+  functions.get_result_string(result, &text);
+  refuse("CUPTI fails with ", text);
+}
+
+}  // namespace
+
+void leave_cupti_to_job() {
+  __atomic_store_n(&job_wants_cupti, true, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&session_owner, __ATOMIC_SEQ_CST) != getpid()) return;
+  const SessionLock lock;
+  if (!is_recording) return;
+  stop_recording();
+  sink->note("it began to use CUPTI itself, so its later GPU activity is not recorded", true);
+}
+
+}  // namespace ringside::cupti
+
+// The driver calls this as it starts, in the library that CUDA_INJECTION64_PATH names.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
+  ringside::cupti::begin_session();
+  return 1;
+}

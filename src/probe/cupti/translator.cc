@@ -1,0 +1,159 @@
+#include "probe/cupti/translator.h"
+
+#include <algorithm>
+
+#include "format/vocabulary.h"
+#include "probe/cupti/library.h"
+
+namespace ringside::cupti {
+namespace {
+
+using gpu::ActivityKind;
+using gpu::Memory;
+
+// These cause no work on the GPU, and frameworks make several for each kernel.
+bool is_bookkeeping(std::string_view name) {
+  constexpr std::array kParts = {"Get",         "Query",     "Peek",           "Occupancy",
+                                 "IsCapturing", "SetDevice", "ThreadExchange", "CtxSetCurrent"};
+  return std::any_of(kParts.begin(), kParts.end(),
+                     [&](const char* part) { return name.find(part) != std::string_view::npos; });
+}
+
+// As programs write it: "cudaMemcpy" for "cudaMemcpy_ptds_v7000".
+std::string_view without_suffixes(std::string_view name) {
+  return name.substr(0, name.find('_', name.find_first_not_of('_')));
+}
+
+Memory memory_of(std::uint32_t kind) {
+  return entry_for(std::array{Memory::kUnknown, Memory::kHost, Memory::kHost, Memory::kDevice,
+                              Memory::kDevice, Memory::kManaged, Memory::kDevice, Memory::kManaged},
+                   kind);
+}
+
+template <class Record>
+const Record& as(const RecordKind& kind) {
+  return reinterpret_cast<const Record&>(kind);
+}
+
+}  // namespace
+
+void Translator::learn_names(Domain domain, CallNames& names,
+                             Result (*enable)(std::uint32_t, std::uint8_t)) {
+  for (std::uint32_t function = 1; function < kMostFunctions; ++function) {
+    const char* name = nullptr;
+    if (functions_->get_callback_name(domain, function, &name) != kSuccess || name == nullptr)
+      continue;
+    if (!is_bookkeeping(name)) {
+      without_suffixes(name).copy(names[function].data(), names[function].size() - 1);
+    } else if (enable != nullptr) {
+      enable(function, 0);
+    }
+  }
+}
+
+void Translator::start(const Functions& functions, const gpu::ActivitySink& sink) {
+  functions_ = &functions;
+  sink_ = &sink;
+  learn_names(Domain::kDriver, driver_names_, functions.enable_driver_call);
+  learn_names(Domain::kRuntime, runtime_names_, functions.enable_runtime_call);
+}
+
+// CUPTI could be given our clock, but a job that took it over would then have that too. The offset
+// changes only if the system's time is set, and keeping it keeps neighbours from overlapping.
+void Translator::compare_clocks() {
+  constexpr int kTries = 5;
+  constexpr Nanoseconds kSmallestChange = 2000;
+  Nanoseconds least_doubt = kNever;
+  Nanoseconds offset = 0;
+  for (int tries = 0; tries < kTries; ++tries) {
+    std::uint64_t theirs = 0;
+    const Nanoseconds before = monotonic_now();
+    functions_->get_timestamp(&theirs);
+    const Nanoseconds doubt = monotonic_now() - before;
+    if (doubt < least_doubt) offset = before + doubt / 2 - static_cast<Nanoseconds>(theirs);
+    least_doubt = std::min(least_doubt, doubt);
+  }
+  if (std::abs(offset - clock_offset_) > least_doubt + kSmallestChange) clock_offset_ = offset;
+}
+
+gpu::BusId Translator::bus_id_of(std::uint32_t device) {
+  if (device >= bus_ids_.size()) return 0;
+  if (bus_ids_[device] == 0) bus_ids_[device] = ask_bus_id(device);
+  return bus_ids_[device];
+}
+
+// A forced flush also returns what has not ended, without its times.
+void Translator::add(gpu::Activity activity, std::uint64_t start, std::uint64_t end,
+                     const char* name) {
+  if (start == 0 || end < start) return sink_->count_dropped(1);
+  activity.begin = static_cast<Nanoseconds>(start) + clock_offset_;
+  activity.end = static_cast<Nanoseconds>(end) + clock_offset_;
+  sink_->add(activity, name);
+}
+
+void Translator::add_call(const CallRecord& call, const CallNames& names) {
+  if (call.function >= kMostFunctions || names[call.function][0] == '\0') return;
+  add({.kind = ActivityKind::kCall,
+       .thread = static_cast<std::int32_t>(call.thread),
+       .correlation = call.correlation,
+       .result = call.result},
+      call.start, call.end, names[call.function].data());
+}
+
+void Translator::add_work(const auto& record, gpu::Activity activity, const char* name) {
+  activity.correlation = record.correlation;
+  activity.device = bus_id_of(record.device);
+  activity.stream = record.stream;
+  activity.graph = record.graph;
+  add(activity, record.start, record.end, name);
+}
+
+void Translator::add_copy(const auto& copy) {
+  add_work(copy, {.kind = ActivityKind::kCopy,
+                  .from = memory_of(copy.from),
+                  .to = memory_of(copy.to),
+                  .bytes = copy.bytes});
+}
+
+void Translator::add_memory(const MemoryRecord& record) {
+  const bool is_release = record.operation == MemoryOperation::kRelease;
+  if (!is_release && record.operation != MemoryOperation::kAllocation) return;
+  const Memory memory = memory_of(record.memory);
+  add({.kind = is_release ? ActivityKind::kRelease : ActivityKind::kAllocation,
+       .to = memory,
+       .correlation = record.correlation,
+       .device = memory != Memory::kHost ? bus_id_of(record.device) : 0,
+       .bytes = record.bytes,
+       .address = record.address},
+      record.time, record.time, nullptr);
+}
+
+void Translator::add_record(const RecordKind& kind) {
+  switch (kind) {
+    case RecordKind::kDriverCall: return add_call(as<CallRecord>(kind), driver_names_);
+    case RecordKind::kRuntimeCall: return add_call(as<CallRecord>(kind), runtime_names_);
+    case RecordKind::kKernel: {
+      const auto& kernel = as<KernelRecord>(kind);
+      return add_work(kernel, {.kind = ActivityKind::kKernel},
+                      kernel.name != nullptr ? kernel.name : "[unnamed]");
+    }
+    case RecordKind::kCopy: return add_copy(as<CopyRecord>(kind));
+    case RecordKind::kPeerCopy: return add_copy(as<PeerCopyRecord>(kind));
+    case RecordKind::kFill: {
+      const auto& fill = as<FillRecord>(kind);
+      return add_work(fill,
+                      {.kind = ActivityKind::kFill, .to = memory_of(fill.to), .bytes = fill.bytes});
+    }
+    case RecordKind::kMemory: return add_memory(as<MemoryRecord>(kind));
+  }
+}
+
+void Translator::translate(std::span<std::uint8_t> records) {
+  if (records.empty()) return;
+  compare_clocks();
+  RecordKind* record = nullptr;
+  while (functions_->get_next_record(records.data(), records.size(), &record) == kSuccess)
+    add_record(*record);
+}
+
+}  // namespace ringside::cupti

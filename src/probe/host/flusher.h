@@ -1,0 +1,11 @@
+// Threads that make GPU runtimes deliver their records.
+#pragma once
+
+namespace ringside::host {
+
+// As gpu::ActivitySink describes it.
+void keep_flushing(void (*flush)(bool is_last));
+// In the child of a fork.
+void forget_parents_flushers();
+
+}  // namespace ringside::host
