@@ -118,10 +118,11 @@ void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type
 void name_thread(const char* name) { write_marker(buffer::Kind::kThreadName, 0, cut_text(name)); }
 
 void set_process_paused(bool paused) {
+  // GPU activity arrives late, so the agent must know when each pause was. This comes first,
+  // since it may open the buffer, which notes the state before.
+  if (settings().traces_gpu()) write_marker(buffer::Kind::kProcessPaused, paused ? 1 : 0, {});
   shared::store(process_is_paused, paused);
   if (buffer::Header* header = own_buffer()) shared::store(header->paused, paused ? 1 : 0);
-  // GPU activity arrives late, so the agent must know when each pause was.
-  if (settings().traces_gpu()) write_marker(buffer::Kind::kProcessPaused, paused ? 1 : 0, {});
 }
 
 void set_thread_paused(bool paused) {
