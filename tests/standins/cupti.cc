@@ -11,6 +11,7 @@
 namespace {
 
 constexpr std::size_t kRecordSize = 256;
+constexpr int kRuntimeCall = 5;
 constexpr int kInvalidParameter = 1;
 constexpr int kNoMoreRecords = 12;
 constexpr int kHasAnotherSubscriber = 39;
@@ -22,6 +23,7 @@ std::mutex mutex;
 Requested requested = nullptr;
 Completed completed = nullptr;
 std::array<bool, 64> is_enabled{};
+std::array<bool, 8> is_call_off{};
 bool has_subscriber = false;
 std::uint32_t thread_id_type = 0;
 std::size_t dropped = 0;
@@ -50,7 +52,7 @@ extern "C" {
 
 void standin_add_record(const std::uint8_t* record, bool is_unfinished) {
   const std::lock_guard lock(mutex);
-  if (!is_enabled[record[0]]) return;
+  if (!is_enabled[record[0]] || (record[0] == kRuntimeCall && is_call_off[record[4]])) return;
   if (current.used + kRecordSize > current.size) {
     complete();
     std::size_t most_records = 0;
@@ -132,6 +134,12 @@ int cuptiActivityEnable(int kind) {
 int cuptiActivityDisable(int kind) {
   const std::lock_guard lock(mutex);
   is_enabled[kind] = false;
+  return 0;
+}
+
+int cuptiActivityEnableRuntimeApi(std::uint32_t function, std::uint8_t is_on) {
+  const std::lock_guard lock(mutex);
+  is_call_off[function] = is_on == 0;
   return 0;
 }
 

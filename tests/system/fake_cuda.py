@@ -9,7 +9,7 @@ import time
 
 FOLDER = os.environ["BUILD_DIRECTORY"] + "/lib/standin-cuda"
 PINNED, DEVICE, MANAGED = 2, 3, 5
-KERNEL_KIND = 10
+RUNTIME_KIND, KERNEL_KIND = 5, 10
 CALLS = {"launch": (5, 1), "copy": (5, 2), "graph": (5, 3), "get": (5, 4), "allocate": (4, 1)}
 
 correlations = itertools.count(1)
@@ -103,7 +103,8 @@ class OwnProfiler:
         )
         assert register(*self.callbacks) == 0
         assert cupti.cuptiSubscribe(ctypes.byref(pointer()), None, None) == 0
-        assert cupti.cuptiActivityEnable(KERNEL_KIND) == 0
+        for kind in (KERNEL_KIND, RUNTIME_KIND):
+            assert cupti.cuptiActivityEnable(kind) == 0
 
     def lend(self, buffer, size):
         buffer[0], size[0] = ctypes.addressof(self.memory), len(self.memory)

@@ -229,6 +229,28 @@ def test_no_record_is_delivered_twice_after_fork(bench):
     ) == [("in the early child", 1), ("before the fork", 0), ("after the fork", 0)]
 
 
+def test_a_child_ignores_what_a_back_end_delivers_again_for_its_parent(bench):
+    trace(
+        bench,
+        """
+        probe = ctypes.CDLL(os.environ["RINGSIDE_HOST_PROBE"])
+        probe.ringside_internal_activity_sink.restype = ctypes.POINTER(ctypes.c_void_p)
+        signature = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)
+        deliver = signature(probe.ringside_internal_activity_sink()[0])
+        def record(name):
+            return struct.pack("B7xqq56x", 1, time.monotonic_ns(), time.monotonic_ns()), name
+        waiting = [record(b"the parent's")]
+        if os.fork() == 0:
+            waiting.append(record(b"the child's"))
+        else:
+            os.wait()
+        for each in waiting:
+            deliver(*each)
+        """,
+    )
+    assert kernel_counts(bench) == {"the parent's": 1, "the child's": 1}
+
+
 def test_calls_before_and_after_exec_are_told_apart(bench):
     trace(
         bench,
@@ -307,11 +329,12 @@ def test_a_job_that_uses_cupti_itself_wins(bench, register, is_first):
         start_cuda()
         kernel("theirs")
         time.sleep(0.3)
-        kernel("theirs")
+        kernel("theirs", cause=call("get"))
+        fill(8)
         print(len(own.kinds), own.finish())
         """
     result = bench.run(cuda_job(bench, source), "--trace", env=WITH_CUDA)
-    assert result.stdout == "0 ([10, 10], 0)\n"
+    assert result.stdout == "0 ([5, 10, 5, 10, 5], 0)\n"
     assert "CUPTI itself" in result.stderr
     assert any("CUPTI itself" in note for note in bench.report()["notes"])
     assert kernel_counts(bench) == ({} if is_first else {"ours": 1})

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "format/shared_memory.h"
 #include "probe/cupti/buffers.h"
+#include "probe/cupti/calls.h"
 #include "probe/cupti/library.h"
 #include "probe/cupti/precedence.h"
 #include "probe/cupti/translator.h"
@@ -14,9 +16,8 @@
 namespace ringside::cupti {
 namespace {
 
-constexpr std::array kRecordedKinds = {
-    RecordKind::kKernel, RecordKind::kCopy,        RecordKind::kPeerCopy,  RecordKind::kFill,
-    RecordKind::kMemory, RecordKind::kRuntimeCall, RecordKind::kDriverCall};
+constexpr std::array kWorkKinds = {RecordKind::kKernel, RecordKind::kCopy, RecordKind::kPeerCopy,
+                                   RecordKind::kFill, RecordKind::kMemory};
 
 bool job_wants_cupti = false;
 // The process that has begun a session. A forked child has a copy of all below, with its parent's
@@ -57,9 +58,11 @@ void flush_session(bool is_last) {
   if (is_recording) deliver_records(is_last ? kForcedFlush : 0);
 }
 
+// Calls stay enabled. If they are disabled while another thread is in one, CUPTI 13.0 gives all
+// that thread's later calls one correlation id, on which torch.profiler raises an error.
 void stop_recording() {
-  is_recording = false;
-  for (const RecordKind kind : kRecordedKinds) functions.disable(kind);
+  if (std::exchange(is_recording, false)) enable_bookkeeping_calls(functions, true);
+  for (const RecordKind kind : kWorkKinds) functions.disable(kind);
   // Disabling may complete records, which need room; what other threads add later gets none.
   deliver_records(kForcedFlush);
   stop_lending();
@@ -81,12 +84,19 @@ Result start_recording() {
   if (result != kSuccess) return result;
   functions.get_thread_id_type(&earlier_thread_id_type);
   result = functions.set_thread_id_type(kSystemThreadIds);
-  for (const RecordKind kind : kRecordedKinds) {
+  for (const RecordKind kind : kWorkKinds) {
+    if (result == kSuccess) result = functions.enable(kind);
+  }
+  for (const RecordKind kind : {RecordKind::kRuntimeCall, RecordKind::kDriverCall}) {
     if (result == kSuccess) result = functions.enable(kind);
   }
   translator.start(functions, *sink);
-  is_recording = true;
-  if (result != kSuccess) stop_recording();
+  is_recording = result == kSuccess;
+  if (is_recording) {
+    enable_bookkeeping_calls(functions, false);
+  } else {
+    stop_recording();
+  }
   return result;
 }
 

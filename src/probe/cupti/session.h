@@ -3,7 +3,7 @@
 
 namespace ringside::cupti {
 
-// Returns once CUPTI has none of our buffers and settings. We never use it again.
+// Returns once CUPTI has none of our buffers. We never use it again.
 void leave_cupti_to_job();
 
 }  // namespace ringside::cupti

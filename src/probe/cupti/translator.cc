@@ -11,19 +11,6 @@ namespace {
 using gpu::ActivityKind;
 using gpu::Memory;
 
-// These cause no work on the GPU, and frameworks make several for each kernel.
-bool is_bookkeeping(std::string_view name) {
-  constexpr std::array kParts = {"Get",         "Query",     "Peek",           "Occupancy",
-                                 "IsCapturing", "SetDevice", "ThreadExchange", "CtxSetCurrent"};
-  return std::any_of(kParts.begin(), kParts.end(),
-                     [&](const char* part) { return name.find(part) != std::string_view::npos; });
-}
-
-// As programs write it: "cudaMemcpy" for "cudaMemcpy_ptds_v7000".
-std::string_view without_suffixes(std::string_view name) {
-  return name.substr(0, name.find('_', name.find_first_not_of('_')));
-}
-
 Memory memory_of(std::uint32_t kind) {
   return entry_for(std::array{Memory::kUnknown, Memory::kHost, Memory::kHost, Memory::kDevice,
                               Memory::kDevice, Memory::kManaged, Memory::kDevice, Memory::kManaged},
@@ -37,25 +24,11 @@ const Record& as(const RecordKind& kind) {
 
 }  // namespace
 
-void Translator::learn_names(Domain domain, CallNames& names,
-                             Result (*enable)(std::uint32_t, std::uint8_t)) {
-  for (std::uint32_t function = 1; function < kMostFunctions; ++function) {
-    const char* name = nullptr;
-    if (functions_->get_callback_name(domain, function, &name) != kSuccess || name == nullptr)
-      continue;
-    if (!is_bookkeeping(name)) {
-      without_suffixes(name).copy(names[function].data(), names[function].size() - 1);
-    } else if (enable != nullptr) {
-      enable(function, 0);
-    }
-  }
-}
-
 void Translator::start(const Functions& functions, const gpu::ActivitySink& sink) {
   functions_ = &functions;
   sink_ = &sink;
-  learn_names(Domain::kDriver, driver_names_, functions.enable_driver_call);
-  learn_names(Domain::kRuntime, runtime_names_, functions.enable_runtime_call);
+  learn_call_names(functions, Domain::kDriver, driver_names_);
+  learn_call_names(functions, Domain::kRuntime, runtime_names_);
 }
 
 // CUPTI could be given our clock, but a job that took it over would then have that too. The offset
@@ -92,7 +65,7 @@ void Translator::add(gpu::Activity activity, std::uint64_t start, std::uint64_t 
 }
 
 void Translator::add_call(const CallRecord& call, const CallNames& names) {
-  if (call.function >= kMostFunctions || names[call.function][0] == '\0') return;
+  if (call.function >= names.size() || names[call.function][0] == '\0') return;
   add({.kind = ActivityKind::kCall,
        .thread = static_cast<std::int32_t>(call.thread),
        .correlation = call.correlation,

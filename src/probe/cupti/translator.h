@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "probe/cupti/abi.h"
+#include "probe/cupti/calls.h"
 #include "probe/gpu/activity.h"
 
 namespace ringside::cupti {
@@ -10,16 +10,10 @@ namespace ringside::cupti {
 // Turns CUPTI's records into activities. All zeros is one that has not started.
 class Translator {
  public:
-  // After the kinds of calls are enabled. It switches off those calls that are not recorded.
   void start(const Functions& functions, const gpu::ActivitySink& sink);
   void translate(std::span<std::uint8_t> records);
 
  private:
-  static constexpr std::uint32_t kMostFunctions = 2048;
-  // "" for a call that is not recorded.
-  using CallNames = std::array<std::array<char, 64>, kMostFunctions>;
-
-  void learn_names(Domain domain, CallNames& names, Result (*enable)(std::uint32_t, std::uint8_t));
   void compare_clocks();
   gpu::BusId bus_id_of(std::uint32_t device);
   void add(gpu::Activity activity, std::uint64_t start, std::uint64_t end, const char* name);
