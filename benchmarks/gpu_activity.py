@@ -5,6 +5,7 @@ It needs an NVIDIA GPU, and a Python with PyTorch.
 """
 
 import argparse
+import collections
 import contextlib
 import json
 import os
@@ -17,9 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 JOB = Path(__file__).with_name("gpu_job.py")
-MEASURED_KERNELS = """
-    SELECT w.name, (w.end_ns - w.begin_ns) / 1e9 FROM regions r JOIN gpu_work w USING (process_id)
-    WHERE r.name = 'measured' AND kind = 'kernel' AND w.begin_ns BETWEEN r.begin_ns AND r.end_ns"""
+MEASURED_WORK = """
+    SELECT kind, w.name, (w.end_ns - w.begin_ns) / 1e9 FROM regions r JOIN gpu_work w USING (process_id)
+    WHERE r.name = 'measured' AND w.begin_ns BETWEEN r.begin_ns AND r.end_ns"""
 TOOLS = {
     "nothing": [],
     "ringside run --trace": [],
@@ -32,7 +33,8 @@ TOOLS = {
 class Run:
     step: float
     stop: float
-    kernels: list[tuple[str, float]]
+    # Kinds, names and seconds.
+    work: list[tuple[str, str, float]]
 
 
 def run(ringside: Path, tool: str, ranks: int, options: list[str], folder: Path) -> Run:
@@ -47,28 +49,22 @@ def run(ringside: Path, tool: str, ranks: int, options: list[str], folder: Path)
     if any([process.wait() for process in processes]):
         sys.exit(f"the job has failed under {tool}")
     results = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(ranks)]
-    kernels = [kernel for result in results for kernel in result["kernels"]]
+    work = [each for result in results for each in result["work"]]
     if is_ours:
         subprocess.check_call([ringside, "export", recording, "--format", "sqlite", "-o", database])
         with contextlib.closing(sqlite3.connect(database)) as connection:
-            kernels = connection.execute(MEASURED_KERNELS).fetchall()
-    return Run(results[0]["step"], results[0]["stop"], kernels)
+            work = connection.execute(MEASURED_WORK).fetchall()
+    return Run(results[0]["step"], results[0]["stop"], work)
 
 
-def print_row(tool: str, runs: list[Run], plain_step: float) -> None:
-    steps = [1e3 * each.step for each in runs]
-    step = statistics.median(steps)
-    counts = sorted({len(each.kernels) for each in runs})
-    # A collective's kernel also lasts for as long as it waits for other ranks.
-    computing = statistics.median(
-        sum(seconds for name, seconds in each.kernels if not name.startswith("nccl"))
-        for each in runs
-    )
-    print(
-        f"{tool:27}step {step:.3f} ms ({min(steps):.3f} to {max(steps):.3f}), "
-        f"{step / 1e3 / plain_step - 1:+.1%}; "
-        f"stop {statistics.median(each.stop for each in runs):.2f} s; "
-        f"kernels {counts}, {1e3 * computing:.2f} ms outside NCCL"
+def describe_work(work: list[tuple[str, str, float]]) -> str:
+    counts = collections.Counter(kind for kind, _, _ in work)
+    times = dict.fromkeys(counts, 0.0)
+    for kind, name, seconds in work:
+        # A collective's kernel also lasts for as long as it waits for other ranks.
+        times[kind] += 0 if name.startswith("nccl") else seconds
+    return ", ".join(
+        f"{kind} {counts[kind]} in {1e3 * times[kind]:.2f} ms" for kind in sorted(counts)
     )
 
 
@@ -78,14 +74,21 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     arguments, options = parser.parse_known_args()
-    runs: dict[str, list[Run]] = {tool: [] for tool in TOOLS}
+    steps: dict[str, list[float]] = {tool: [] for tool in TOOLS}
     for _ in range(arguments.rounds):
         for tool in TOOLS:
             with tempfile.TemporaryDirectory() as folder:
                 ringside = arguments.build / "bin/ringside"
-                runs[tool].append(run(ringside, tool, arguments.ranks, options, Path(folder)))
-    for tool, own in runs.items():
-        print_row(tool, own, statistics.median(each.step for each in runs["nothing"]))
+                result = run(ringside, tool, arguments.ranks, options, Path(folder))
+            steps[tool].append(result.step)
+            times = f"step {1e3 * result.step:.3f} ms, stop {result.stop:.2f} s"
+            print(f"{tool:27}{times}  {describe_work(result.work)}", flush=True)
+    print("Medians")
+    for tool, own in steps.items():
+        step = statistics.median(own)
+        print(
+            f"{tool:27}step {1e3 * step:.3f} ms, {step / statistics.median(steps['nothing']) - 1:+.1%}"
+        )
 
 
 if __name__ == "__main__":

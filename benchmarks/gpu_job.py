@@ -15,26 +15,26 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.profiler import ProfilerActivity, profile
 
 WARM_UP_STEPS = 10
-# Width, and tokens in a batch. The small model waits for its launches, and the large for the GPU.
-MODELS = {"small": (256, 512), "large": (2048, 8192)}
+# So small that the GPU waits for its launches, which is where tracing costs most.
+WIDTH, TOKENS = 256, 512
+KINDS = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "fill"}
 PROFILERS = {
     "cuda": [ProfilerActivity.CUDA],
     "default": [ProfilerActivity.CPU, ProfilerActivity.CUDA],
 }
 
 
-def make_step(size: str, as_graph: bool) -> Callable[[], None]:
-    width, tokens = MODELS[size]
+def make_step(as_graph: bool) -> Callable[[], None]:
     torch.manual_seed(0)
     layers = [
-        torch.nn.TransformerEncoderLayer(width, 8, 4 * width, dropout=0, batch_first=True)
+        torch.nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, dropout=0, batch_first=True)
         for _ in range(6)
     ]
     model = torch.nn.Sequential(*layers).to("cuda", torch.bfloat16)
     if not as_graph:
         model = DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
-    batch = torch.randn(tokens // 128, 128, width, device="cuda", dtype=torch.bfloat16)
+    batch = torch.randn(TOKENS // 128, 128, WIDTH, device="cuda", dtype=torch.bfloat16)
 
     def step() -> None:
         optimizer.zero_grad()
@@ -54,17 +54,20 @@ def make_step(size: str, as_graph: bool) -> Callable[[], None]:
     return replay
 
 
-def kernels_in(profiler: Any, scratch: Path) -> list[tuple[str, float]]:
-    """Names and seconds."""
+def work_in(profiler: Any, scratch: Path) -> list[tuple[str, str, float]]:
+    """Kinds, names and seconds."""
     profiler.export_chrome_trace(str(scratch))
     events = json.loads(scratch.read_text())["traceEvents"]
-    return [(each["name"], each["dur"] / 1e6) for each in events if each.get("cat") == "kernel"]
+    return [
+        (KINDS[each["cat"]], each["name"], each["dur"] / 1e6)
+        for each in events
+        if each.get("cat") in KINDS
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for its results")
-    parser.add_argument("--model", choices=MODELS, default="small")
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--graph", action="store_true", help="replay a CUDA graph, without DDP")
     parser.add_argument("--profiler", choices=PROFILERS, help="what torch.profiler records")
@@ -75,7 +78,7 @@ def main() -> None:
     torch.cuda.set_device(rank % torch.cuda.device_count())
     store = dist.FileStore(str(arguments.folder / "store"), ranks)
     dist.init_process_group("nccl", store=store, rank=rank, world_size=ranks)
-    step = make_step(arguments.model, arguments.graph)
+    step = make_step(arguments.graph)
     for _ in range(WARM_UP_STEPS):
         step()
     torch.cuda.synchronize()
@@ -92,7 +95,7 @@ def main() -> None:
     result = {
         "step": (ended - began) / arguments.steps,
         "stop": time.perf_counter() - ended,
-        "kernels": kernels_in(profiler, arguments.folder / f"trace{rank}") if profiler else [],
+        "work": work_in(profiler, arguments.folder / f"trace{rank}") if profiler else [],
     }
     (arguments.folder / f"rank{rank}.json").write_text(json.dumps(result))
     dist.destroy_process_group()

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import re
 import shutil
+import socket
 import sys
 import textwrap
 
@@ -128,3 +129,80 @@ def test_a_job_that_loads_cupti_by_hand_gets_its_profile(bench):
     result = bench.run(python(source), "--trace", env={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"})
     assert (result.returncode, result.stdout) == (0, "7\n"), result.stderr
     assert "CUPTI itself" in result.stderr
+
+
+@needs("torch")
+@pytest.mark.parametrize("is_busy", [False, True], ids=["before CUDA starts", "amid other work"])
+def test_torch_profiler_can_start_at_any_time(bench, is_busy):
+    source = f"""
+        import threading, time, torch
+        def keep_busy():
+            with torch.cuda.stream(torch.cuda.Stream()):
+                while not done.is_set():
+                    torch.cuda._sleep(10**6)
+        done, other = threading.Event(), threading.Thread(target=keep_busy)
+        if {is_busy}:
+            torch.ones(8, device="cuda").sin_()
+            other.start()
+            time.sleep(0.5)
+        for _ in range(2):
+            with torch.profiler.profile() as profiler:
+                x = torch.ones(8, device="cuda")
+                for _ in range(25):
+                    x.sin_()
+                time.sleep(0.2)
+                done.set()
+                torch.cuda.synchronize()
+            print(sum("sin_kernel" in event.name for event in profiler.events()))
+        """
+    result = bench.run(python(source), "--trace")
+    assert (result.returncode, result.stdout) == (0, "25\n25\n"), result.stderr
+    assert "CUPTI itself" in result.stderr and "unknown buffer" not in result.stderr
+
+
+@needs("cupy")
+def test_kernels_of_a_module_that_is_unloaded_at_once_are_recorded(bench):
+    source = """
+        import cupy
+        from cupy_backends.cuda.api import driver
+        cupy.zeros(1)
+        for index in range(5):
+            code = f'extern "C" __global__ void brief{index}() {{}}'
+            binary, _ = cupy.cuda.compiler.compile_using_nvrtc(code)
+            module = driver.moduleLoadData(binary)
+            function = driver.moduleGetFunction(module, f"brief{index}")
+            driver.launchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+            cupy.cuda.runtime.deviceSynchronize()
+            driver.moduleUnload(module)
+        """
+    result = bench.run(python(source), "--trace")
+    assert result.returncode == 0, result.stderr
+    # CUPTI can give one the name of a kernel that was unloaded before, also under torch.profiler.
+    assert (
+        bench.query(
+            """SELECT w.name GLOB 'brief[0-4]', c.name
+        FROM gpu_work w JOIN gpu_calls c USING (process_id, correlation) WHERE kind = 'kernel'"""
+        )
+        == [(1, "cuLaunchKernel")] * 5
+    )
+
+
+@needs("torch")
+def test_ddp_with_data_loader_workers_is_traced_and_sampled_at_once(bench):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
+    address = ["--master-addr", "127.0.0.1", "--master-port", port]
+    job = [*torchrun, *address, ROOT / "examples/ddp.py"]
+    result = bench.run(job, "--trace", "--sample", env={"NCCL_SOCKET_IFNAME": "lo"})
+    assert result.returncode == 0, result.stderr
+    assert (
+        bench.query(
+            """SELECT rank, COUNT(*) FROM gpu_work w JOIN processes ON id = process_id
+        WHERE w.name LIKE 'ncclDevKernel_AllReduce%' GROUP BY process_id ORDER BY rank"""
+        )
+        == bench.query(
+            "SELECT rank, COUNT(*) FROM calls WHERE function = 'AllReduce' GROUP BY rank"
+        )
+        == [(0, 10), (1, 10)]
+    )
