@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "agent/profile/cupti_setup.h"
 #include "support/environment.h"
 #include "support/text.h"
 
@@ -92,6 +93,15 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
   if (needs_preload(settings)) preload(library, ring_directory);
 }
 
+void use_cupti(const Path& library, const Path& ring_directory) {
+  if (const std::string other = other_cuda_tool(); !other.empty()) {
+    return tell_user(printable(fmt::format("GPU activity is not recorded, since {} names {}",
+                                           kCudaInjectionVariable, other)));
+  }
+  setenv(kCudaInjectionVariable, library.c_str(), 1);
+  preload(library, ring_directory);
+}
+
 }  // namespace
 
 ProbeLibraries find_probe_libraries() {
@@ -109,6 +119,8 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_hooks(settings.probe.categories, libraries, ring_directory);
   use_host_probe(settings, libraries.host, ring_directory);
+  if (settings.probe.traces_gpu() && has_nvidia_driver())
+    use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);
