@@ -33,6 +33,7 @@ ringside_add_library(model
     profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/folder_replay.cc
     profile/gpu_totals.cc
     profile/region_replay.cc profile/replay.cc profile/selection.cc profile/summary.cc
+    profile/devices.cc
   USES ringside_format)
 ringside_add_library(diagnosis
   SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc first_to_go.cc gpu_blocked.cc history.cc
@@ -55,7 +56,7 @@ ringside_add_library(topology
 ringside_add_library(output
   SOURCES json.cc proxytrace.cc text.cc verdict.cc
     profile/folded.cc profile/perfetto.cc profile/perfetto_packets.cc profile/report.cc profile/report_json.cc
-    profile/report_text.cc profile/sqlite.cc
+    profile/report_devices.cc profile/report_text.cc profile/sqlite.cc
     topology/chart.cc topology/detail.cc topology/drawing.cc topology/exploration.cc topology/graphviz.cc
     topology/json.cc topology/svg.cc topology/text.cc
   USES ringside_diagnosis ringside_topology SQLite::SQLite3)
@@ -63,6 +64,8 @@ ringside_add_library(agent
   SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
     saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
     supervisor.cc
+    devices/amd_smi.cc devices/amdgpu_sysfs.cc devices/gpu_metrics.cc devices/nvml.cc devices/poller.cc
+    devices/recorder.cc devices/survey.cc
     profile/blocked.cc profile/builder.cc profile/code_history.cc profile/counters.cc profile/followed.cc
     profile/cupti_setup.cc profile/gpu_decoder.cc profile/gpu_memory.cc
     profile/markers.cc profile/metrics.cc profile/profiler.cc profile/program.cc profile/running.cc

@@ -4,11 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/abilities.h"
+#include "agent/devices/survey.h"
 #include "agent/job_environment.h"
 #include "agent/profile/cupti_setup.h"
 #include "agent/stacks/stacks.h"
 #include "cli/commands.h"
 #include "support/proxy_pool.h"
+#include "support/rocm.h"
 #include "support/subprocess.h"
 #include "support/text.h"
 
@@ -88,6 +90,29 @@ Check check_cuda_activity() try {
           "none if the job brings the CUPTI of CUDA 12 or 13, as PyTorch does"};
 } catch (const std::runtime_error& error) {
   return {"CUDA activity", Health::kNo, error.what(), "install Ringside again"};
+}
+
+Check check_hip_activity() {
+  constexpr const char* kSubject = "HIP activity";
+  if (!job_may_use_rocm())
+    return {kSubject, Health::kNo, "neither AMD's driver nor ROCm is found",
+            "none without an AMD GPU"};
+  const auto [is_known, description] = devices::survey_rocprofiler();
+  if (is_known) return {kSubject, Health::kYes, description};
+  return {kSubject, Health::kPartly, description,
+          fmt::format("none if the job brings a ROCm with one of {}", kKnownRocprofilers)};
+}
+
+Check check_devices() {
+  const auto [found, problem] = devices::survey();
+  if (!problem.empty()) {
+    return {"devices", found.empty() ? Health::kNo : Health::kPartly,
+            found.empty() ? problem : found + "; " + problem,
+            "check the driver and its library; `--without devices` leaves them alone"};
+  }
+  if (!found.empty()) return {"devices", Health::kYes, found};
+  return {"devices", Health::kNo, "no GPU answers through NVML, AMD SMI or sysfs",
+          "none without a GPU; a container needs the driver's utilities too"};
 }
 
 Check check_kernel_events() {
@@ -187,7 +212,8 @@ int examine_machine(bool as_json) {
   const std::vector<Check> checks = {
       check_recording(),       check_gpu(),          check_collectives(),    check_kernel_events(),
       check_running_samples(), check_other_stacks(), check_python_samples(), check_py_spy(),
-      check_counters(),        check_metrics(),      check_cuda_activity()};
+      check_counters(),        check_metrics(),      check_cuda_activity(),  check_hip_activity(),
+      check_devices()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {

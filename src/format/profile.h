@@ -149,7 +149,16 @@ struct SampleRow {
   }
 };
 
-enum class Unit : std::uint8_t { kNone, kBytes, kSeconds, kHertz };
+enum class Unit : std::uint8_t {
+  kNone,
+  kBytes,
+  kSeconds,
+  kHertz,
+  kPercent,
+  kWatts,
+  kCelsius,
+  kBytesPerSecond
+};
 
 // The names of those series of a process that outputs pick out.
 namespace metric {

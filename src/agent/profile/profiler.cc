@@ -37,6 +37,7 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
       writer_(folder, settings.keeps_whole_profile(),
               [&collector] { collector.note_failed_write(); }),
       counters_(std::move(counter_listener)),
+      devices_(settings),
       idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf
                            ? open_perf_event(kTaskClock)
                            : Descriptor()),
@@ -256,6 +257,7 @@ void Profiler::do_round(bool is_for_saving) {
   });
   node_metrics_.run_if_due(now.time, settings.metrics_period,
                            [&] { node_.poll(context_, monotonic_now()); });
+  devices_.record_news(context_, now.time);
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= kSealPeriod) {

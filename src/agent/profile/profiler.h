@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/collector.h"
+#include "agent/devices/recorder.h"
 #include "agent/profile/counters.h"
 #include "agent/profile/metrics.h"
 #include "agent/profile/program.h"
@@ -57,6 +58,7 @@ class Profiler {
   ProfileWriter writer_;
   CounterReceiver counters_;
   NodeMetrics node_;
+  devices::Recorder devices_;
   // By our pid for them; those that we never saw alive are all at 0.
   std::multimap<pid_t, Followed> followed_;
   std::uint32_t last_process_id_ = 0;

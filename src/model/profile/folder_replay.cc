@@ -166,9 +166,15 @@ void FolderReplay::add_sample(const SampleRow& row) {
 void FolderReplay::add_point(const PointRow& row) {
   const KnownProcess* owner = row.process != 0 ? &row_with(processes_, row.process) : nullptr;
   const Nanoseconds time = shifted(row.time);
-  if (!(owner != nullptr ? owner->is_selected : measures_node_) || time > timeline_.selection.to)
-    return;
   const std::string& name = numbered(file_.texts, row.name);
+  const TimelineDevice* device =
+      owner == nullptr ? timeline_.devices.find(timeline_.selection, *source_.folder, name)
+                       : nullptr;
+  const bool is_shown = device != nullptr
+                            ? device->is_selected && device->measured_in == source_.folder
+                        : owner != nullptr ? owner->is_selected
+                                           : measures_node_;
+  if (!is_shown || time > timeline_.selection.to) return;
   KnownSeries& known = series_[{row.process, row.thread, row.is_programs, name}];
   if (known.series == nullptr) {
     const TimelineThread* thread =
@@ -176,7 +182,7 @@ void FolderReplay::add_point(const PointRow& row) {
     known.series = &timeline_.series.emplace_back(TimelineSeries{
         static_cast<std::uint32_t>(timeline_.series.size() + 1),
         valid_utf8(source_.folder->log.agent.host), owner != nullptr ? owner->process : nullptr,
-        thread, name, row.unit, row.is_total != 0, row.is_programs == 0});
+        thread, name, row.unit, row.is_total != 0, row.is_programs == 0, device});
   }
   const auto value = std::bit_cast<double>(row.value);
   if (time < timeline_.selection.from) {

@@ -25,6 +25,7 @@ struct Timeline {
   std::deque<TimelineProcess> processes;
   std::deque<TimelineThread> threads;
   std::deque<TimelineSeries> series;
+  TimelineDevices devices;
   std::deque<CodeFrame> frames;
   std::deque<CallStack> stacks;
   std::uint64_t regions = 0;

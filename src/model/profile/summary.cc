@@ -102,11 +102,12 @@ void Summary::add_sample(const TimelineThread& thread, const StackSample& sample
 
 void Summary::add_point(const TimelineSeries& series, Nanoseconds time, double value) {
   Measure& measure =
-      measures.try_emplace(series.id, Measure{&series, value, value, value, value, time})
+      measures.try_emplace(series.id, Measure{&series, value, value, value, value, time, time})
           .first->second;
   measure.minimum = std::min(measure.minimum, value);
   measure.maximum = std::max(measure.maximum, value);
   if (time < measure.last_time) return;
+  measure.integral += measure.last * to_seconds(time - measure.last_time);
   measure.last = value;
   measure.last_time = time;
 }

@@ -39,6 +39,16 @@ class Summary : public TimelineSink {
     double minimum = 0;
     double maximum = 0;
     Nanoseconds last_time = 0;
+    Nanoseconds first_time = 0;
+    // Of its value over time, up to `last_time`.
+    double integral = 0;
+
+    double mean_until(Nanoseconds end) const {
+      const Nanoseconds until = std::max(end, last_time);
+      return until > first_time ? (integral + last * to_seconds(until - last_time)) /
+                                      to_seconds(until - first_time)
+                                : last;
+    }
   };
 
   explicit Summary(Grouping grouping) : grouping_(grouping) {}

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "model/job.h"
+#include "model/profile/devices.h"
 
 namespace ringside {
 
@@ -89,7 +90,8 @@ constexpr const char* name_of(Ending ending) {
 }
 constexpr const char* name_of(Category category) { return entry_for(kCategoryNames, category); }
 constexpr const char* name_of(Unit unit) {
-  return entry_for(std::array{"", "bytes", "seconds", "hertz"}, unit);
+  return entry_for(
+      std::array{"", "bytes", "seconds", "hertz", "percent", "watts", "celsius", "bytes/s"}, unit);
 }
 constexpr const char* name_of(Language language) {
   return entry_for(std::array{"native", "python"}, language);
@@ -114,6 +116,8 @@ struct TimelineSeries {
   bool is_total = false;
   // Else it is the program's own counter.
   bool is_polled = false;
+  // Null unless it measures a GPU.
+  const TimelineDevice* device = nullptr;
 };
 
 // A call or a proxy operation. One whose end cannot be seen lasts no time.

@@ -197,7 +197,12 @@ class PerfettoWriter : public TimelineSink {
                              : series.unit == Unit::kSeconds
                                  ? "cores"
                                  : fmt::format("{}/s", name_of(series.unit));
-    packets_.describe_counter(++last_track_, parent, series.name, unit);
+    const bool has_ranks = series.device != nullptr && !series.device->ranks.empty();
+    packets_.describe_counter(
+        ++last_track_, parent,
+        has_ranks ? fmt::format("{} ({})", series.name, describe_ranks(series.device->ranks))
+                  : series.name,
+        unit);
     return last_track_;
   }
 

@@ -4,6 +4,7 @@
 
 #include "diagnosis/phrases.h"
 #include "output/profile/report.h"
+#include "output/profile/report_devices.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -26,6 +27,7 @@ std::string brief_amount(double value, Unit unit) {
   if (unit == Unit::kBytes && value >= 0) return describe_bytes(static_cast<std::uint64_t>(value));
   if (unit == Unit::kSeconds) return brief_time(value * kSecond);
   if (unit == Unit::kHertz) return fmt::format("{:.2f} GHz", value / 1e9);
+  if (unit > Unit::kHertz) return fmt::format("{:.0f} {}", value, name_of(unit));
   return value == std::round(value) && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value)
                                                               : fmt::format("{:.6g}", value);
 }
@@ -48,6 +50,7 @@ class ReportText {
     write_calls();
     write_marks();
     write_processes();
+    write_table("Devices", device_columns(), device_rows(report_));
     write_measures();
     if (has_cut_) text_ += "\n--all shows what is left out.\n";
     return text_;
@@ -247,6 +250,7 @@ class ReportText {
       const TimelineSeries& series = *measure.series;
       const bool is_counter = series.thread != nullptr || !series.is_polled;
       if (!has_all_ && !is_counter && (series.process != nullptr || !series.is_total)) continue;
+      if (!has_all_ && series.device != nullptr) continue;
       std::string owner = series.process != nullptr
                               ? fmt::format("{} {}", series.process->label(), series.process->pid)
                               : series.host;

@@ -23,7 +23,8 @@ CREATE TABLE stacks (id INTEGER PRIMARY KEY, caller_id INTEGER, frame_id INTEGER
 CREATE TABLE samples (thread_id INTEGER, begin_ns INTEGER, end_ns INTEGER, stack_id INTEGER, count INTEGER,
   is_blocked INTEGER, is_whole INTEGER);
 CREATE TABLE series (id INTEGER PRIMARY KEY, host TEXT, process_id INTEGER, thread_id INTEGER, name TEXT, unit TEXT,
-  is_total INTEGER);
+  is_total INTEGER, device TEXT);
+CREATE TABLE series_ranks (series_id INTEGER, rank INTEGER);
 CREATE TABLE points (series_id INTEGER, time_ns INTEGER, value REAL);
 CREATE TABLE calls (process_id INTEGER, rank INTEGER, communicator TEXT, communicator_name TEXT, position INTEGER,
   function TEXT, count INTEGER, type TEXT, bytes INTEGER, peer INTEGER, issued_ns INTEGER, begin_ns INTEGER,
@@ -228,7 +229,12 @@ Notes write_sqlite(const Selection& selection, const Path& path) {
     database.insert("stacks", stack.id, id_of(stack.caller), stack.frame->id);
   for (const TimelineSeries& series : timeline.series) {
     database.insert("series", series.id, series.host, id_of(series.process), id_of(series.thread),
-                    series.name, name_of(series.unit), series.is_total);
+                    series.name, name_of(series.unit), series.is_total,
+                    series.device != nullptr
+                        ? std::optional<std::string_view>(series.device->bus_id)
+                        : std::nullopt);
+    if (series.device == nullptr) continue;
+    for (const int rank : series.device->ranks) database.insert("series_ranks", series.id, rank);
   }
   database.execute("COMMIT");
   return timeline.notes;

@@ -1,0 +1,122 @@
+#include "agent/devices/poller.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "support/files.h"
+#include "support/text.h"
+
+namespace ringside::devices {
+namespace {
+
+// Long enough to finish a call, so that it is rarely killed with a lock that others share.
+constexpr Nanoseconds kLongestWaitForPoller = 100 * kMillisecond;
+
+template <std::size_t Size>
+void put_text(std::array<char, Size>& field, std::string_view text) {
+  text.copy(field.data(), Size - 1);
+}
+
+Reading reading_of_problem(std::string_view problem) {
+  Reading reading;
+  put_text(reading.problem, problem);
+  return reading;
+}
+
+// Whoever waits for the end of a pipe or a lock must not wait for this process.
+void keep_only(int kept) {
+  const int null = open("/dev/null", O_RDWR);
+  for (int number = 0; number <= STDERR_FILENO; ++number) dup2(null, number);
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int number = parse_integer<int>(name).value_or(0);
+    if (number > STDERR_FILENO && number != kept) close(number);
+  }
+}
+
+// Returns once the other end is closed.
+void poll_devices(int socket, Nanoseconds period) {
+  constexpr int kRestPerWork = 10;
+  const auto hand_over = [&](const Reading& reading) {
+    return send(socket, &reading, sizeof reading, MSG_NOSIGNAL) == sizeof reading;
+  };
+  Found found;
+  find_by_nvml(found);
+  find_by_amd_smi(found);
+  find_in_sysfs(found);
+  for (const std::string& problem : found.problems) hand_over(reading_of_problem(problem));
+  while (!found.devices.empty()) {
+    const Nanoseconds began = monotonic_now();
+    const Nanoseconds cpu_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    for (const Device& device : found.devices) {
+      Reading reading;
+      reading.time = monotonic_now();
+      put_text(reading.bus_id, device.bus_id);
+      put_text(reading.source, device.source);
+      device.read(reading.figures);
+      if (!hand_over(reading)) return;
+    }
+    const Nanoseconds cost = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
+    const timespec rest =
+        to_timespec(std::max(began + period - monotonic_now(), kRestPerWork * cost));
+    pollfd closed{socket, POLLIN, 0};
+    if (period == 0 || ppoll(&closed, 1, &rest, nullptr) > 0) return;
+  }
+}
+
+}  // namespace
+
+Poller::Poller(Nanoseconds period) {
+  std::array<int, 2> sockets{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0) return;
+  socket_ = Descriptor(sockets[0]);
+  const Descriptor theirs(sockets[1]);
+  pid_ = fork();
+  if (pid_ != 0) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, "rs-devices");
+  // A core of ours would overwrite the job's.
+  prctl(PR_SET_DUMPABLE, 0);
+  try {
+    keep_only(theirs.get());
+    poll_devices(theirs.get(), period);
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
+Poller::~Poller() {
+  socket_ = {};
+  const Nanoseconds deadline = monotonic_now() + kLongestWaitForPoller;
+  while (!has_ended() && waitpid(pid_, nullptr, WNOHANG) == 0) {
+    if (monotonic_now() > deadline) {
+      kill(pid_, SIGKILL);
+      return;
+    }
+    sleep_for(kMillisecond);
+  }
+}
+
+std::vector<Reading> Poller::take() {
+  std::vector<Reading> readings;
+  if (has_ended()) return readings;
+  // In this order, so that nothing that it sent before its end is missed.
+  int status = 0;
+  if (waitpid(pid_, &status, WNOHANG) != 0) pid_ = 0;
+  for (Reading reading;
+       recv(socket_.get(), &reading, sizeof reading, MSG_DONTWAIT) == sizeof reading;)
+    readings.push_back(reading);
+  if (status != 0) {
+    readings.push_back(
+        reading_of_problem("GPUs are no longer measured: the process that reads them " +
+                           describe_wait_status(status)));
+  }
+  return readings;
+}
+
+}  // namespace ringside::devices

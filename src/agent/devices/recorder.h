@@ -1,0 +1,33 @@
+#pragma once
+
+#include "agent/devices/poller.h"
+#include "agent/profile/followed.h"
+
+namespace ringside::devices {
+
+// Puts the GPUs' figures into the profile.
+class Recorder {
+ public:
+  explicit Recorder(const RunSettings& settings);
+
+  // It does not wait.
+  void record_news(ProfileContext& context, Nanoseconds now);
+
+ private:
+  struct Track {
+    Series series;
+    // Of a total: the device's last count, and the sum of its rises.
+    std::optional<double> count;
+    double sum = 0;
+  };
+
+  void record(ProfileContext& context, const Reading& reading);
+
+  std::optional<Poller> poller_;
+  std::map<std::string, Track> tracks_;
+  Nanoseconds last_look_ = monotonic_now();
+  Nanoseconds silence_ = 0;
+  bool has_told_of_silence_ = false;
+};
+
+}  // namespace ringside::devices

@@ -1,0 +1,66 @@
+#include "agent/devices/survey.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "agent/devices/poller.h"
+#include "agent/devices/vendor_library.h"
+#include "support/files.h"
+#include "support/machine.h"
+#include "support/rocm.h"
+#include "support/text.h"
+
+namespace ringside::devices {
+namespace {
+
+std::string describe_source(std::string_view source, const std::vector<Figures>& gpus) {
+  std::vector<std::string_view> lacking;
+  for (std::size_t index = 0; index < kDeviceSeries.size(); ++index) {
+    if (std::ranges::none_of(gpus, [&](const Figures& gpu) { return !!gpu.values[index]; }))
+      lacking.push_back(kDeviceSeries[index].name);
+  }
+  return fmt::format("{} through {}{}{}", counted(gpus.size(), "GPU"), source,
+                     lacking.empty() ? "" : ", without ", fmt::join(lacking, ", "));
+}
+
+}  // namespace
+
+Survey survey() {
+  constexpr Nanoseconds kPatience = 20 * kSecond;
+  Survey result;
+  std::map<std::string, std::vector<Figures>> by_source;
+  Poller poller(0);
+  const Nanoseconds deadline = monotonic_now() + kPatience;
+  for (; !poller.has_ended() && monotonic_now() < deadline; sleep_for(5 * kMillisecond)) {
+    for (const Reading& reading : poller.take()) {
+      if (reading.problem[0] != '\0') {
+        result.problem = text_of(reading.problem);
+      } else {
+        by_source[std::string(text_of(reading.source))].push_back(reading.figures);
+      }
+    }
+  }
+  if (!poller.has_ended())
+    result.problem = "the GPU driver has not answered for " + describe_duration(kPatience);
+  for (const auto& [source, gpus] : by_source)
+    result.found += (result.found.empty() ? "" : "; ") + describe_source(source, gpus);
+  return result;
+}
+
+RocprofilerSurvey survey_rocprofiler() {
+  const Path folder = rocm_library_folder();
+  for (const std::string& name : list_directory(folder)) {
+    if (!name.starts_with(kRocprofilerFile)) continue;
+    const VendorLibrary sdk(folder / name);
+    if (!sdk) return {false, dlerror()};
+    std::array<std::uint32_t, 3> version{};
+    sdk.call("rocprofiler_get_version", &version[0], &version[1], &version[2]);
+    return {is_known_rocprofiler(version[0], version[1]),
+            fmt::format("rocprofiler-sdk is version {}", fmt::join(version, "."))};
+  }
+  return {false, fmt::format("{} has no rocprofiler-sdk", folder.string())};
+}
+
+}  // namespace ringside::devices

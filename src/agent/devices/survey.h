@@ -1,0 +1,25 @@
+// What `ringside doctor` says of the GPUs and their libraries.
+#pragma once
+
+#include <string>
+
+namespace ringside::devices {
+
+struct Survey {
+  // "2 GPUs through NVML, without links sent"; empty if none answered.
+  std::string found;
+  std::string problem;
+};
+
+// Reads each GPU once, and gives up on a driver that does not answer.
+Survey survey();
+
+struct RocprofilerSurvey {
+  bool is_known = false;
+  std::string description;
+};
+
+// Of the machine's own ROCm.
+RocprofilerSurvey survey_rocprofiler();
+
+}  // namespace ringside::devices
