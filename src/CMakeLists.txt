@@ -75,6 +75,7 @@ ringside_add_library(agent
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
+add_subdirectory(probe/rocprofiler)
 add_subdirectory(probe/cupti)
 add_subdirectory(user)
 
@@ -83,6 +84,6 @@ add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cl
 target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-add_dependencies(ringside ringside-nccl ringside-host ringside-cupti)
+add_dependencies(ringside ringside-nccl ringside-rocprofiler ringside-host ringside-cupti)
 ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

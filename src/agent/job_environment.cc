@@ -4,6 +4,7 @@
 
 #include "agent/profile/cupti_setup.h"
 #include "support/environment.h"
+#include "support/rocm.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -111,6 +112,9 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   use_host_probe(settings, libraries.host, ring_directory);
   if (settings.probe.traces_gpu() && has_nvidia_driver())
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
+  if ((settings.probe.categories.has(Category::kApi) || settings.probe.traces_gpu()) &&
+      job_may_use_rocm())
+    preload(libraries.host.parent_path() / "libringside-rocprofiler.so", ring_directory);
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);

@@ -1,0 +1,66 @@
+// HIP, HSA and RCCL each hand their table of functions to rocprofiler-register, which passes it to
+// the SDK if it knows of a tool. We come between, and decide at the first table that we need
+// whether to be one.
+//
+// The documented ways, ROCP_TOOL_LIBRARIES and exporting rocprofiler_configure, would decide for
+// all of the job's processes beforehand, and abort those whose ROCm has no SDK.
+#include <dlfcn.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "format/shared_memory.h"
+#include "probe/rocprofiler/tool.h"
+
+namespace ringside::rocprofiler {
+namespace {
+
+const char* library_containing(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+// Python loads a module's libraries out of RTLD_NEXT's sight.
+void* find_hidden_function(const char* name, const void* caller) {
+  if (void* function = dlsym(RTLD_NEXT, name)) return function;
+  void* library = dlopen(library_containing(caller), RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return nullptr;
+  void* function = dlsym(library, name);
+  dlclose(library);
+  return function;
+}
+
+// Later threads do not wait for the first, which may need the loader's lock that they hold.
+bool is_first_table() {
+  static bool has_seen_one = false;
+  return shared::replace(has_seen_one, false, true);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] int rocprofiler_register_library_api_table(
+    const char* name, void* import_function, std::uint32_t version, void** tables,
+    std::uint64_t table_count, void* identifier) {
+  constexpr int kNoTools = 1;
+  using Register = decltype(&rocprofiler_register_library_api_table);
+  const int jobs_error = errno;
+  void* real = find_hidden_function(__func__, __builtin_return_address(0));
+  const char* real_library = library_containing(real);
+  const bool is_there = real != nullptr &&
+                        real_library != library_containing(reinterpret_cast<void*>(is_first_table));
+  const bool is_first = is_there && is_of_interest(name) && is_first_table();
+  const bool had_force_load = std::getenv(kForceLoadVariable) != nullptr;
+  const bool had_sdk_path = std::getenv(kSdkPathVariable) != nullptr;
+  if (is_first) become_tool(real_library);
+  dlerror();
+  errno = jobs_error;
+  if (!is_there) return kNoTools;
+  const int status = reinterpret_cast<Register>(real)(name, import_function, version, tables,
+                                                      table_count, identifier);
+  // rocprofiler-register remembers the SDK now. A child with another ROCm must not inherit them.
+  if (is_first && !had_force_load) unsetenv(kForceLoadVariable);
+  if (is_first && !had_sdk_path) unsetenv(kSdkPathVariable);
+  return status;
+}
+
+}  // namespace ringside::rocprofiler

@@ -1,0 +1,142 @@
+#include "probe/rocprofiler/tool.h"
+
+#include <glob.h>
+#include <strings.h>
+
+#include <climits>
+#include <cstring>
+
+#include "format/probe_settings.h"
+#include "probe/rocprofiler/gpu_work.h"
+#include "probe/rocprofiler/hip_calls.h"
+#include "probe/rocprofiler/rccl_calls.h"
+#include "probe/rocprofiler/rivals.h"
+#include "support/rocm.h"
+
+namespace ringside::rocprofiler {
+namespace {
+
+using PathText = std::array<char, PATH_MAX>;
+
+Sdk the_sdk;
+// Each is null unless it is wanted.
+const probe::LibraryTracer* wanted_tracer = nullptr;
+const gpu::ActivitySink* wanted_sink = nullptr;
+
+ProbeSettings probe_settings() {
+  return ProbeSettings::parse(variable(kHostProbeSettingsVariable).data());
+}
+
+// Without --trace nothing is missing, since our own hooks see RCCL's calls too.
+void explain_gap(const char* format, auto... arguments) {
+  if (wanted_sink == nullptr) return;
+  std::array<char, 1024> text{};
+  std::snprintf(text.data(), text.size(), format, arguments...);
+  wanted_sink->note(text.data(), true);
+}
+
+void refuse_version() {
+  constexpr const char* kFormat = "%srocprofiler-sdk %u.%u is not used, since only %s are known%s";
+  explain_gap(kFormat, "GPU activity is not recorded: ", the_sdk.major(), the_sdk.minor(),
+              kKnownRocprofilers, "");
+  // An older one is no news on every run.
+  if (wanted_sink == nullptr && the_sdk.major() > 0) {
+    dprintf(STDERR_FILENO, kFormat, "ringside: ", the_sdk.major(), the_sdk.minor(),
+            kKnownRocprofilers, "\n");
+  }
+}
+
+// As ROCm reads its own variables.
+bool is_switched_on(const char* name, bool by_default) {
+  const std::string_view value = variable(name);
+  if (value.empty()) return by_default;
+  for (const char* word : {"0", "off", "false", "no", "n", "f"}) {
+    if (strcasecmp(value.data(), word) == 0) return false;
+  }
+  return true;
+}
+
+// An SDK from another ROCm would not fit the job's runtimes, so no other folder is searched.
+PathText find_sdk(const char* register_path) {
+  PathText path{};
+  const char* chosen = loaded_library(kRocprofilerFile);
+  if (chosen == nullptr) chosen = variable(kSdkPathVariable).data();
+  std::string_view(chosen).copy(path.data(), path.size() - 1);
+  const char* slash = std::strrchr(register_path, '/');
+  if (path[0] != '\0' || slash == nullptr) return path;
+  PathText pattern{};
+  std::snprintf(pattern.data(), pattern.size(), "%.*s/%s*", static_cast<int>(slash - register_path),
+                register_path, kRocprofilerFile);
+  glob_t files{};
+  if (glob(pattern.data(), 0, nullptr, &files) == 0)
+    std::string_view(files.gl_pathv[0]).copy(path.data(), path.size() - 1);
+  globfree(&files);
+  return path;
+}
+
+int initialize_tool(void* /*finalize_early*/, void* /*data*/) {
+  bool has_all = the_sdk.create_context();
+  if (has_all && wanted_tracer != nullptr) trace_rccl_calls(the_sdk, *wanted_tracer);
+  if (has_all && wanted_sink != nullptr) {
+    has_all &= trace_hip_calls(the_sdk, *wanted_sink);
+    has_all &= trace_gpu_work(the_sdk, *wanted_sink);
+  }
+  if (!the_sdk.start() || !has_all)
+    explain_gap("%s", "GPU activity is missing: rocprofiler-sdk refused to report all of it");
+  return 0;
+}
+
+abi::Tool* configure_tool(std::uint32_t /*version*/, const char* /*version_text*/,
+                          std::uint32_t /*priority*/, void* client_id) {
+  constexpr const char* kName = "Ringside";
+  if (the_sdk.major() == 0) {
+    static_cast<abi::Family0::ClientId*>(client_id)->name = kName;
+  } else {
+    static_cast<abi::Family1::ClientId*>(client_id)->name = kName;
+  }
+  static abi::Tool tool{.initialize = initialize_tool};
+  return &tool;
+}
+
+void leave_to_job(const char* sign, const char* remedy = "") {
+  explain_gap("GPU activity is not recorded, since the job has a profiler of its own (%s)%s", sign,
+              remedy);
+}
+
+}  // namespace
+
+bool is_of_interest(const char* table_name) {
+  return probe_settings().traces_gpu() ||
+         (table_name != nullptr && std::string_view(table_name) == "rccl");
+}
+
+void become_tool(const char* register_path) {
+  const ProbeSettings settings = probe_settings();
+  if (settings.categories.has(Category::kApi) && ringside_internal_library_tracer != nullptr)
+    wanted_tracer = ringside_internal_library_tracer();
+  if (settings.traces_gpu()) wanted_sink = gpu::find_activity_sink();
+  if (wanted_tracer == nullptr && wanted_sink == nullptr) return;
+
+  if (!is_switched_on("ROCPROFILER_REGISTER_ENABLED", true))
+    return explain_gap("%s", "GPU activity is not recorded: ROCPROFILER_REGISTER_ENABLED is off");
+  if (const char* name = variable_naming_profiler()) return leave_to_job(name);
+  const PathText path = find_sdk(register_path);
+  if (path[0] == '\0')
+    return explain_gap("GPU activity is not recorded: there is no %s beside %s", kRocprofilerFile,
+                       register_path);
+  // With that variable the SDK starts now in any case, so the job has nothing to lose.
+  if (const char* file = dormant_profiler();
+      file != nullptr && !is_switched_on(kForceLoadVariable, false))
+    return leave_to_job(file, "; ROCPROFILER_REGISTER_FORCE_LOAD=1 gives Ringside its place");
+  if (!the_sdk.load(path.data())) {
+    const char* error = dlerror();
+    return explain_gap("GPU activity is not recorded: %s", error != nullptr ? error : path.data());
+  }
+  if (!is_known_rocprofiler(the_sdk.major(), the_sdk.minor())) return refuse_version();
+  if (!the_sdk.call("rocprofiler_force_configure", abi::Configure{configure_tool}))
+    return leave_to_job("it has started rocprofiler-sdk");
+  // Else rocprofiler-register would search for itself, and abort if the bare name is not there.
+  setenv(kSdkPathVariable, path.data(), 0);
+}
+
+}  // namespace ringside::rocprofiler
