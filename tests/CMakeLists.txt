@@ -39,6 +39,29 @@ target_link_libraries(standin-cupti-client PRIVATE standin-cupti)
 set_target_properties(standin-cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 set_target_properties(standin-cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
 
+# AMD's libraries, in one folder per version. The tests put a ROCm together from them.
+function(add_standin_rocm_library name source folder file)
+  add_library(standin-${name} SHARED standins/${source})
+  target_compile_definitions(standin-${name} PRIVATE ${ARGN})
+  target_link_libraries(standin-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
+  string(REGEX MATCH "^lib(.*)(\\.so.*)$" whole ${file})
+  set_target_properties(standin-${name} PROPERTIES OUTPUT_NAME ${CMAKE_MATCH_1} SUFFIX ${CMAKE_MATCH_2}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/standin-rocm/${folder})
+endfunction()
+foreach(family 24 25 26)
+  add_standin_rocm_library(amd-smi-${family} amd_smi.cc smi-${family} libamd_smi.so.${family} FAMILY=${family})
+endforeach()
+foreach(family 0 1)
+  add_standin_rocm_library(rocprofiler-${family} rocprofiler_sdk.cc sdk-${family} librocprofiler-sdk.so.${family}
+    FAMILY=${family})
+endforeach()
+add_standin_rocm_library(rocprofiler-register rocprofiler_register.cc register librocprofiler-register.so.0)
+add_standin_rocm_library(rocm-runtimes rocm_runtimes.cc runtimes libruntimes.so)
+target_link_libraries(standin-rocm-runtimes PRIVATE standin-rocprofiler-register)
+add_executable(standin-rocm-job standins/rocm_job.cc)
+target_link_libraries(standin-rocm-job PRIVATE standin-rocm-runtimes)
+add_standin_library(standin-tracer library_tracer.cc)
+
 # Jobs for the system profiler.
 add_executable(standin-container standins/container.cc)
 add_executable(standin-forking-job standins/forking_job.cc)

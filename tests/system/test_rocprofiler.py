@@ -1,0 +1,239 @@
+"""The back end for rocprofiler-sdk, against stand-ins of both families."""
+
+import json
+import shutil
+
+import pytest
+
+from harness import BUILD, RINGSIDE, execute, in_namespaces
+from profiles import Trace
+from rocm import (
+    HIP_CALLS,
+    LATER_RCCL_CALLS,
+    NATIVE_ROCM_JOB,
+    RCCL_CALLS,
+    STANDINS,
+    TRACER,
+    rocm_job,
+    traced_hip_calls,
+    traced_rccl_calls,
+    using_rocm,
+)
+
+GPU = "0000:c3:00.0"
+SAXPY = "saxpy"
+each_family = pytest.mark.parametrize("family", [0, 1])
+
+
+def install_rocm(bench, family, name="rocm", with_link=False):
+    """Its environment. Without a family it has no SDK, like the ROCm in PyTorch's wheels."""
+    folder = bench.directory / name / "lib"
+    shutil.copytree(STANDINS / "register", folder)
+    if family is not None:
+        shutil.copytree(STANDINS / f"sdk-{family}", folder, dirs_exist_ok=True)
+    if with_link:
+        (folder / "librocprofiler-sdk.so").symlink_to(f"librocprofiler-sdk.so.{family}")
+    return using_rocm(folder.parent)
+
+
+def assert_only_told(bench, result, words):
+    assert result.returncode == 0 and words in result.stderr
+    assert any(words in note for note in bench.report()["notes"])
+    assert traced_hip_calls(bench) == []
+
+
+@each_family
+def test_rccl_calls_reach_the_tracer_by_default(bench, family):
+    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
+    output = bench.record(job, env=install_rocm(bench, family) | TRACER)
+    assert traced_rccl_calls(output) == RCCL_CALLS + LATER_RCCL_CALLS * family
+    assert traced_hip_calls(bench) == []
+
+
+def test_by_default_a_process_without_rccl_does_not_load_the_sdk(bench):
+    job = rocm_job(bench, "rocm.use_gpu(); print(open('/proc/self/maps').read())")
+    maps = bench.record(job, env=install_rocm(bench, 1) | TRACER)
+    assert "libringside-rocprofiler" in maps and "librocprofiler-sdk" not in maps
+
+
+def test_a_program_that_is_linked_with_hip_is_traced(bench):
+    bench.record([NATIVE_ROCM_JOB], "--trace", env=install_rocm(bench, 1))
+    assert traced_hip_calls(bench) == HIP_CALLS
+
+
+def test_the_categories_are_independent(bench):
+    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
+    env = install_rocm(bench, 1) | TRACER
+    assert traced_rccl_calls(bench.record(job, "--trace", "--without", "api", env=env)) == []
+    assert traced_hip_calls(bench) == HIP_CALLS
+    shutil.rmtree(bench.recording)
+    assert traced_rccl_calls(bench.record(job, "--trace", "--without", "gpu", env=env)) != []
+    assert traced_hip_calls(bench) == []
+
+
+@each_family
+def test_gpu_work_is_linked_to_its_calls(bench, family):
+    bench.record(rocm_job(bench, "rocm.use_gpu()"), "--trace", env=install_rocm(bench, family))
+    assert traced_hip_calls(bench) == HIP_CALLS
+    assert bench.query("""SELECT call.name, work.name, device, stream, graph, bytes, work.end_ns - work.begin_ns
+        FROM gpu_work work JOIN gpu_calls call USING (correlation) ORDER BY work.begin_ns""") == [
+        ("hipMemcpy", "copy host to device", GPU, 0, None, 4096, 1000),
+        ("hipGraphLaunch", "graph_node", GPU, 2, 0x6000, None, 1000),
+        ("hipGraphLaunch", "graph_node", GPU, 2, 0x6000, None, 1000),
+        ("hipLaunchKernel", SAXPY, GPU, 1, None, None, 1000),
+        ("hipMemcpy", "copy device to host", GPU, 0, None, 512, 1000),
+    ]
+    assert bench.query("""SELECT name, kind, memory, device, bytes
+        FROM gpu_allocations JOIN gpu_calls USING (correlation) ORDER BY time_ns""") == [
+        ("hipMalloc", "allocation", "device", GPU, 3 << 30),
+        ("hipFree", "release", "device", GPU, 3 << 30),
+    ]
+    trace = Trace(bench.export("perfetto"))
+    (launch,), (kernel,) = trace.named("hipLaunchKernel"), trace.named(SAXPY)
+    assert set(launch.flows) & set(kernel.flows)
+
+
+def test_the_gpus_clock_is_converted_where_the_machine_has_slept(bench):
+    slept = in_namespaces("--time", "--boottime", "5000", "--fork")
+    command = bench.wrap(rocm_job(bench, "rocm.use_gpu()"), "--trace")
+    assert execute(*slept, *command, env=install_rocm(bench, 1)).returncode == 0
+    # The stand-in starts each within its call.
+    assert bench.query("""SELECT COUNT(*) FROM gpu_work work JOIN gpu_calls call USING (correlation)
+        WHERE work.begin_ns BETWEEN call.begin_ns - 1e6 AND call.end_ns + 1e6""") == [(5,)]
+
+
+@each_family
+def test_a_forked_child_repeats_nothing_of_its_parents(bench, family):
+    job = rocm_job(
+        bench,
+        """
+        rocm.launch_kernel()
+        if (child := os.fork()) == 0:
+            rocm.launch_kernel()
+            rocm.launch_kernel()
+            sys.exit()
+        os.wait()
+        print(os.getpid(), child)
+        """,
+    )
+    parent, child = map(int, bench.record(job, "--trace", env=install_rocm(bench, family)).split())
+    assert dict(
+        bench.query(
+            "SELECT pid, COUNT(*) FROM gpu_work JOIN processes ON id = process_id GROUP BY 1"
+        )
+    ) == {parent: 1, child: 2}
+    assert dict(
+        bench.query("SELECT tid, COUNT(*) FROM gpu_calls JOIN threads ON id = thread_id GROUP BY 1")
+    ) == {parent: 1, child: 2}
+
+
+def test_finished_work_outlives_sigkill(bench):
+    job = rocm_job(bench, "rocm.use_gpu(); os.kill(os.getpid(), 9)")
+    assert bench.run(job, "--trace", env=install_rocm(bench, 1)).returncode == -9
+    assert bench.query("SELECT COUNT(*) FROM gpu_work") == [(5,)]
+
+
+def test_a_job_on_a_node_without_the_driver_runs(bench):
+    env = install_rocm(bench, 0) | {"STANDIN_SDK_HAS_NO_DRIVER": 1}
+    bench.record(rocm_job(bench, "rocm.synchronize()"), "--trace", env=env)
+    assert traced_hip_calls(bench) == [("hipDeviceSynchronize", 0)]
+
+
+def test_a_job_whose_rocm_has_no_sdk_runs(bench):
+    # The machine's own ROCm has one, but is not the job's.
+    env = install_rocm(bench, None, "wheel") | {"ROCM_PATH": install_rocm(bench, 1)["ROCM_PATH"]}
+    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
+    assert traced_rccl_calls(bench.record(job, env=env | TRACER)) == []
+    shutil.rmtree(bench.recording)
+    assert_only_told(bench, bench.run(job, "--trace", env=env), "no librocprofiler-sdk.so beside")
+
+
+def test_a_child_whose_rocm_has_no_sdk_runs(bench):
+    wheel = install_rocm(bench, None, "wheel")["LD_LIBRARY_PATH"]
+    python, child = rocm_job(bench, "print('ran')")
+    job = rocm_job(bench, f"os.system('LD_LIBRARY_PATH={wheel} {python} {child}')")
+    result = bench.run(job, "--trace", env=install_rocm(bench, 1))
+    assert (result.returncode, result.stdout) == (0, "ran\n")
+
+
+@pytest.mark.parametrize(("major", "minor"), [(2, 0), (0, 5), (0, 7)])
+def test_an_unknown_version_is_refused(bench, major, minor):
+    env = install_rocm(bench, 1) | TRACER | {"STANDIN_SDK_MAJOR": major, "STANDIN_SDK_MINOR": minor}
+    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
+    refusal = f"rocprofiler-sdk {major}.{minor} is not used"
+    result = bench.run(job, env=env)
+    assert (result.returncode, traced_rccl_calls(result.stdout)) == (0, [])
+    assert (refusal in result.stderr) == (major == 2)
+    shutil.rmtree(bench.recording)
+    assert_only_told(bench, bench.run(job, "--trace", env=env), refusal)
+
+
+def test_an_sdk_that_does_not_load_is_left_out(bench):
+    env = install_rocm(bench, None)
+    (env["LD_LIBRARY_PATH"] / "librocprofiler-sdk.so.1").write_text("damaged")
+    result = bench.run(rocm_job(bench, "rocm.use_gpu()"), "--trace", env=env)
+    assert_only_told(bench, result, "librocprofiler-sdk.so.1: ")
+
+
+def test_a_refused_service_leaves_the_others(bench):
+    env = install_rocm(bench, 1) | {"STANDIN_SDK_REFUSES": 16}
+    result = bench.run(rocm_job(bench, "rocm.use_gpu()"), "--trace", env=env)
+    assert result.returncode == 0 and "refused to report all" in result.stderr
+    assert traced_hip_calls(bench) == HIP_CALLS
+
+
+def test_rocprofv3_wins(bench):
+    env = install_rocm(bench, 1, with_link=True) | {"ROCP_TOOL_LIBRARIES": "a.so:b.so"}
+    job = rocm_job(bench, "rocm.use_gpu(); os.system('echo $ROCP_TOOL_LIBRARIES')")
+    result = bench.run(job, "--trace", env=env)
+    assert result.stdout == "a.so:b.so\n"
+    assert_only_told(bench, result, "profiler of its own (ROCP_TOOL_LIBRARIES)")
+
+
+@pytest.mark.parametrize("library", ["libtorch_global_deps.so", "libroctracer64.so.4"])
+def test_a_profiler_that_the_job_may_start_later_wins_unless_the_user_chooses(bench, library):
+    env = install_rocm(bench, 1)
+    shutil.copy(BUILD / "lib/libstandin-first.so", env["LD_LIBRARY_PATH"] / library)
+    job = rocm_job(
+        bench,
+        """
+        rocm.use_gpu()
+        print(ctypes.CDLL("librocprofiler-sdk.so.1").rocprofiler_force_configure(None))
+        """,
+        before=f"ctypes.CDLL('{library}')",
+    )
+    result = bench.run(job, "--trace", env=env)
+    assert result.stdout == "0\n"
+    assert_only_told(bench, result, f"profiler of its own ({library})")
+    shutil.rmtree(bench.recording)
+    bench.record(job, "--trace", env=env | {"ROCPROFILER_REGISTER_FORCE_LOAD": 1})
+    assert traced_hip_calls(bench) == HIP_CALLS
+
+
+def test_a_job_that_has_started_the_sdk_wins(bench):
+    start = "ctypes.CDLL('librocprofiler-sdk.so').rocprofiler_force_configure(None)"
+    job = rocm_job(bench, "rocm.use_gpu()", before=start)
+    result = bench.run(job, "--trace", env=install_rocm(bench, 1, with_link=True))
+    assert_only_told(bench, result, "it has started rocprofiler-sdk")
+
+
+def test_the_library_needs_only_the_c_runtime_and_is_no_tool_by_itself():
+    library = BUILD / "lib/libringside-rocprofiler.so"
+    assert "libstdc++" not in execute("ldd", library).stdout
+    exported = execute("nm", "--dynamic", "--defined-only", "--just-symbols", library).stdout
+    assert exported.split() == ["rocprofiler_register_library_api_table"]
+
+
+@pytest.mark.parametrize(
+    ("family", "major", "works", "detail"),
+    [
+        (0, 0, "yes", "version 0.6.0"),
+        (1, 2, "partly", "version 2.2.0"),
+        (None, 1, "partly", "has no rocprofiler-sdk"),
+    ],
+)
+def test_doctor_tells_the_version(bench, family, major, works, detail):
+    env = install_rocm(bench, family) | {"STANDIN_SDK_MAJOR": major}
+    checks = json.loads(execute(RINGSIDE, "doctor", "--json", env=env).stdout)["checks"]
+    (check,) = (check for check in checks if check["subject"] == "HIP activity")
+    assert check["works"] == works and detail in check["detail"]
