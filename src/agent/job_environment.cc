@@ -113,8 +113,9 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.traces_gpu() && has_nvidia_driver())
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
   if ((settings.probe.categories.has(Category::kApi) || settings.probe.traces_gpu()) &&
-      job_may_use_rocm())
+      job_may_use_rocm()) {
     preload(libraries.host.parent_path() / "libringside-rocprofiler.so", ring_directory);
+  }
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);

@@ -94,9 +94,10 @@ Check check_cuda_activity() try {
 
 Check check_hip_activity() {
   constexpr const char* kSubject = "HIP activity";
-  if (!job_may_use_rocm())
+  if (!job_may_use_rocm()) {
     return {kSubject, Health::kNo, "neither AMD's driver nor ROCm is found",
             "none without an AMD GPU"};
+  }
   const auto [is_known, description] = devices::survey_rocprofiler();
   if (is_known) return {kSubject, Health::kYes, description};
   return {kSubject, Health::kPartly, description,

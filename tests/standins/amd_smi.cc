@@ -71,8 +71,9 @@ int amdsmi_get_socket_handles(std::uint32_t* count, std::uintptr_t* sockets) {
 int amdsmi_get_processor_handles(std::uintptr_t socket, std::uint32_t* count,
                                  std::uintptr_t* processors) {
   *count = socket == kMi300 ? 2 : 1;
-  for (std::uint32_t index = 0; processors != nullptr && index < *count; ++index)
+  for (std::uint32_t index = 0; processors != nullptr && index < *count; ++index) {
     processors[index] = socket + index;
+  }
   return 0;
 }
 

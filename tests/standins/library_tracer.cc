@@ -35,8 +35,9 @@ void print_call(const LibraryCall& call) {
   print("rank", call.rank);
   print("color", call.color);
   print_target("error", call.async_error);
-  if (call.unique_id != nullptr)
+  if (call.unique_id != nullptr) {
     std::printf(", \"id\": \"%s\"", static_cast<const char*>(call.unique_id));
+  }
 }
 
 constexpr ringside::probe::LibraryTracer kPrinter = {[](const LibraryCall& call) {

@@ -48,8 +48,9 @@ int create(Pointer* communicator, std::uintptr_t address) {
 
 void find_driver() {
   for (const char* name : {"librocprofiler-sdk.so.0", "librocprofiler-sdk.so.1"}) {
-    if (void* sdk = dlopen(name, RTLD_LAZY | RTLD_NOLOAD))
+    if (void* sdk = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) {
       driver = static_cast<const Driver*>(dlsym(sdk, "standin_driver"));
+    }
   }
 }
 

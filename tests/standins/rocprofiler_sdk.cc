@@ -208,8 +208,9 @@ int rocprofiler_force_configure(Configure configure) {
 int rocprofiler_set_api_table(const char* name, std::uint64_t /*version*/,
                               std::uint64_t /*instance*/, void** tables, std::uint64_t /*count*/) {
   if (state == State::kFresh) initialise(nullptr);
-  if (name == std::string_view("hip"))
+  if (name == std::string_view("hip")) {
     each_hip_function([&](auto each) { wrap<kHip>(*static_cast<HipTable*>(*tables), each); });
+  }
   if (name == std::string_view("rccl")) {
     each_rccl_function([&](auto each) { wrap<kRccl>(*static_cast<RcclTable*>(*tables), each); },
                        FAMILY == 1);

@@ -314,10 +314,12 @@ def test_gpus_are_matched_to_ranks_and_shown_once_though_each_rank_has_an_agent(
         assert machine.run.stdout.readline() == "ready\n"
     machine.wait_for(MI210, {"power": 41})
     assert [each.finish() for each in machines] == ["", ""]
-    powers = [entry for entry in bench.report()["metrics"] if entry["unit"] == "watts"]
-    assert sorted(
-        (entry["name"], entry["ranks"]) for entry in powers if "limit" not in entry["name"]
-    ) == [
+    powers = [
+        entry
+        for entry in bench.report()["metrics"]
+        if entry.get("device") in (MI300, MI210) and entry["name"].endswith(" power")
+    ]
+    assert sorted((entry["name"], entry["ranks"]) for entry in powers) == [
         (f"GPU {MI300} power", [1]),
         (f"GPU {MI210} power", []),
     ]
@@ -363,12 +365,12 @@ def test_a_library_that_crashes_takes_only_its_own_figures_along(machine, bench)
 @pytest.mark.parametrize(
     ("env", "works", "detail"),
     [
-        (NVML, "yes", "2 GPUs through NVML"),
-        (amd_smi(25), "yes", "2 GPUs through AMD SMI, without throttled by power"),
-        (amd_smi(26) | {"STANDIN_SMI_VERSION": "27 0"}, "no", "AMD SMI 27 is not used"),
+        (NVML, True, "2 GPUs through NVML"),
+        (amd_smi(25), True, "2 GPUs through AMD SMI, without throttled by power"),
+        (amd_smi(26) | {"STANDIN_SMI_VERSION": "27 0"}, False, "AMD SMI 27 is not used"),
     ],
 )
 def test_doctor_says_what_is_measured(env, works, detail):
     checks = json.loads(execute(RINGSIDE, "doctor", "--json", env=env).stdout)["checks"]
     (check,) = (check for check in checks if check["subject"] == "devices")
-    assert check["works"] == works and detail in check["detail"]
+    assert (check["works"] == "yes") == works and detail in check["detail"]

@@ -60,8 +60,9 @@ class SmiReader {
       figures.set(kPower, current ? current : if_told(power[*power_word_ + 1]));
     }
     if (const auto limit = first<std::uint64_t>("amdsmi_get_power_cap_info", kFirstSensor);
-        limit > 0)
+        limit > 0) {
       figures.set(kPowerLimit, limit, 1e-6);
+    }
     const auto degrees = [&](int sensor) {
       return first<std::int64_t>("amdsmi_get_temp_metric", sensor, kCurrent);
     };
@@ -115,8 +116,9 @@ class SmiReader {
 std::optional<VendorLibrary> load_amd_smi() {
   for (const std::string& folder : {std::string(), rocm_library_folder() + "/"}) {
     for (const char* suffix : {".26", ".25", ".24", ""}) {
-      if (const VendorLibrary smi(fmt::format("{}libamd_smi.so{}", folder, suffix)); smi)
+      if (const VendorLibrary smi(fmt::format("{}libamd_smi.so{}", folder, suffix)); smi) {
         return smi;
+      }
     }
   }
   return std::nullopt;
@@ -140,8 +142,9 @@ void find_by_amd_smi(Found& found) {
   // Its first number is the year up to 25, and the major version from 26.
   alignas(std::uint64_t) SmiAnswer<std::uint32_t> version{};
   if (!smi || !smi->call("amdsmi_init", kInitialiseGpus) ||
-      !smi->call("amdsmi_get_lib_version", version.data()))
+      !smi->call("amdsmi_get_lib_version", version.data())) {
     return;
+  }
   if (version[0] < 24 || version[0] > 26) {
     found.problems.push_back(fmt::format(
         "AMD SMI {} is not used, since only 24 to 26 are known; GPUs are measured through sysfs",
@@ -153,8 +156,9 @@ void find_by_amd_smi(Found& found) {
       int type = 0;
       std::uint64_t address = 0;
       if (!smi->call("amdsmi_get_processor_type", gpu, &type) || type != kGpu ||
-          !smi->call("amdsmi_get_gpu_device_bdf", gpu, &address))
+          !smi->call("amdsmi_get_gpu_device_bdf", gpu, &address)) {
         continue;
+      }
       // A GPU's partitions differ in the function's number, and share its sensors.
       const std::string bus_id = fmt::format("{:04x}:{:02x}:{:02x}.0", address >> 16,
                                              address >> 8 & 0xff, address >> 3 & 0x1f);

@@ -47,8 +47,9 @@ class SysfsReader {
     constexpr std::string_view kLabelSuffix = "_label";
     for (const std::string& name : list_directory(sensors_)) {
       if (name.starts_with(kind) && name.ends_with(kLabelSuffix) &&
-          word_in(sensors_ / name) == label)
+          word_in(sensors_ / name) == label) {
         return sensors_ / (name.substr(0, name.size() - kLabelSuffix.size()) + "_input");
+      }
     }
     return {};
   }
@@ -72,8 +73,9 @@ void find_in_sysfs(Found& found) {
     const Path folder = std::filesystem::canonical(cards / name / "device", has_no_device);
     const std::string bus_id = folder.filename();
     if (has_no_device || word_in(folder / "vendor") != kAmd ||
-        std::ranges::count(found.devices, bus_id, &Device::bus_id) > 0)
+        std::ranges::count(found.devices, bus_id, &Device::bus_id) > 0) {
       continue;
+    }
     found.devices.push_back({bus_id, "sysfs", SysfsReader(folder)});
   }
 }

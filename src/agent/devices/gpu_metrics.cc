@@ -79,8 +79,9 @@ void GpuMetricsReader::operator()(Figures& figures) {
     figures.set(DeviceMeasure::kHeatThrottling, (*bits & kHeatBits) != 0, 100);
     figures.set(DeviceMeasure::kHardwareThrottling, (*bits & kProcessorHotBits) != 0, 100);
   }
-  if (const auto residencies = value_at<Residencies>(bytes, layout->residencies))
+  if (const auto residencies = value_at<Residencies>(bytes, layout->residencies)) {
     add_throttling(*residencies, figures);
+  }
   if (const auto links =
           value_at<std::array<std::array<std::uint64_t, 8>, 2>>(bytes, layout->links)) {
     figures.set(DeviceMeasure::kLinksReceived, sum_of_links((*links)[0]), 1024);

@@ -60,8 +60,9 @@ class NvmlReader {
     figures.set(kPowerLimit, number("nvmlDeviceGetEnforcedPowerLimit"), 1e-3);
     figures.set(kTemperature, number("nvmlDeviceGetTemperature", kDieSensor));
     // It is 0 where the memory has no sensor.
-    if (const auto degrees = field(kMemoryTemperatureField, 0); degrees > 0)
+    if (const auto degrees = field(kMemoryTemperatureField, 0); degrees > 0) {
       figures.set(kMemoryTemperature, degrees);
+    }
     figures.set(kClock, number("nvmlDeviceGetClockInfo", kSmClock), 1e6);
     figures.set(kMemoryClock, number("nvmlDeviceGetClockInfo", kMemoryClockType), 1e6);
     read_throttling(figures);
@@ -83,8 +84,9 @@ class NvmlReader {
   std::optional<double> field(unsigned id, unsigned scope) const {
     enum : std::uint8_t { kDouble, kUnsigned, kUnsignedLong, kUnsigned64, kSigned64, kSigned };
     NvmlField field{.id = id, .scope = scope};
-    if (!nvml_.call("nvmlDeviceGetFieldValues", device_, 1, &field) || field.status != 0)
+    if (!nvml_.call("nvmlDeviceGetFieldValues", device_, 1, &field) || field.status != 0) {
       return std::nullopt;
+    }
     switch (field.type) {
       case kDouble: return std::bit_cast<double>(field.bits);
       case kUnsigned: return static_cast<std::uint32_t>(field.bits);
@@ -115,8 +117,9 @@ class NvmlReader {
     constexpr std::uint64_t kHardwareSlowdown = 0x08;
     std::uint64_t reasons = 0;
     if (!nvml_.call("nvmlDeviceGetCurrentClocksEventReasons", device_, &reasons) &&
-        !nvml_.call("nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons))
+        !nvml_.call("nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons)) {
       return;
+    }
     figures.set(DeviceMeasure::kPowerThrottling, (reasons & kPowerCapOrBrake) != 0, 100);
     figures.set(DeviceMeasure::kHeatThrottling, (reasons & kHeatBySoftwareOrHardware) != 0, 100);
     figures.set(DeviceMeasure::kHardwareThrottling, (reasons & kHardwareSlowdown) != 0, 100);
@@ -139,8 +142,9 @@ void find_by_nvml(Found& found) {
     NvmlPciInfo pci{};
     // This fails for the GPUs of other jobs, which a container or a control group hides.
     if (!nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &device) ||
-        !nvml.call("nvmlDeviceGetPciInfo_v3", device, &pci))
+        !nvml.call("nvmlDeviceGetPciInfo_v3", device, &pci)) {
       continue;
+    }
     found.devices.push_back({fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device),
                              "NVML", NvmlReader(nvml, device, index, count)});
   }

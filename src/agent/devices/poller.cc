@@ -109,8 +109,9 @@ std::vector<Reading> Poller::take() {
   int status = 0;
   if (waitpid(pid_, &status, WNOHANG) != 0) pid_ = 0;
   for (Reading reading;
-       recv(socket_.get(), &reading, sizeof reading, MSG_DONTWAIT) == sizeof reading;)
+       recv(socket_.get(), &reading, sizeof reading, MSG_DONTWAIT) == sizeof reading;) {
     readings.push_back(reading);
+  }
   if (status != 0) {
     readings.push_back(
         reading_of_problem("GPUs are no longer measured: the process that reads them " +

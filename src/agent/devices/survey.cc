@@ -18,8 +18,9 @@ namespace {
 std::string describe_source(std::string_view source, const std::vector<Figures>& gpus) {
   std::vector<std::string_view> lacking;
   for (std::size_t index = 0; index < kDeviceSeries.size(); ++index) {
-    if (std::ranges::none_of(gpus, [&](const Figures& gpu) { return !!gpu.values[index]; }))
+    if (std::ranges::none_of(gpus, [&](const Figures& gpu) { return !!gpu.values[index]; })) {
       lacking.push_back(kDeviceSeries[index].name);
+    }
   }
   return fmt::format("{} through {}{}{}", counted(gpus.size(), "GPU"), source,
                      lacking.empty() ? "" : ", without ", fmt::join(lacking, ", "));
@@ -42,10 +43,12 @@ Survey survey() {
       }
     }
   }
-  if (!poller.has_ended())
+  if (!poller.has_ended()) {
     result.problem = "the GPU driver has not answered for " + describe_duration(kPatience);
-  for (const auto& [source, gpus] : by_source)
+  }
+  for (const auto& [source, gpus] : by_source) {
     result.found += (result.found.empty() ? "" : "; ") + describe_source(source, gpus);
+  }
   return result;
 }
 

@@ -27,8 +27,9 @@ const TimelineDevice* TimelineDevices::find(const Selection& selection, const Fo
   for (const Selection::Source& source : selection.sources) {
     if (source.folder->log.agent.host != host) continue;
     for (const Rank* rank : source.ranks) {
-      if (without_function(rank->bus_id) == without_function(bus_id))
+      if (without_function(rank->bus_id) == without_function(bus_id)) {
         device.ranks.push_back(rank->number);
+      }
     }
   }
   std::ranges::sort(device.ranks);

@@ -70,8 +70,9 @@ Json measure_as_json(const Summary::Measure& measure) {
                {"pid", series.process != nullptr ? Json(series.process->pid) : Json()},
                {"tid", series.thread != nullptr ? Json(series.thread->tid) : Json()},
                {"unit", or_null(name_of(series.unit))}};
-  if (series.device != nullptr)
+  if (series.device != nullptr) {
     json.update({{"device", series.device->bus_id}, {"ranks", series.device->ranks}});
+  }
   json.update(series.is_total ? Json{{"total", measure.last - measure.first}}
                               : Json{{"last", measure.last},
                                      {"minimum", measure.minimum},

@@ -38,8 +38,9 @@ Nanoseconds on_our_clock(std::uint64_t time) {
 void on_code_object(const Event& event) {
   const auto* symbol = event.payload_as<abi::KernelSymbol>();
   if (event.operation == abi::kRegisterKernel && event.phase == abi::Phase::kEnter &&
-      symbol != nullptr)
+      symbol != nullptr) {
     remember_kernel(symbol->kernel, symbol->name);
+  }
 }
 
 // Work is announced on the thread that launches it, and its end on one of the runtime's.

@@ -62,8 +62,9 @@ bool trace_hip_calls(const Sdk& sdk, const gpu::ActivitySink& sink) {
   sdk.list_operations(abi::Domain::kHipRuntime, [](int operation, const char* name) {
     const std::string_view text = name;
     if (static_cast<std::size_t>(operation) < hip_functions.size() &&
-        std::count(kCallsLeftOut.begin(), kCallsLeftOut.end(), text) == 0)
+        std::count(kCallsLeftOut.begin(), kCallsLeftOut.end(), text) == 0) {
       hip_functions[operation] = {name, text.starts_with("hipGraphLaunch")};
+    }
   });
   return sdk.subscribe(abi::Domain::kHipRuntime, on_hip_call);
 }

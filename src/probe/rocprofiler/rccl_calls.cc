@@ -86,8 +86,9 @@ void on_rccl_call(const Event& event) {
   LibraryCall call{.kind = function->kind, .function = function->function};
   if (!function->read(event, call)) return;
   if (event.phase == abi::Phase::kEnter) library_tracer->enter(call);
-  if (event.phase == abi::Phase::kExit)
+  if (event.phase == abi::Phase::kExit) {
     library_tracer->leave(call, event.result(abi::kRcclResultSize));
+  }
 }
 
 }  // namespace
@@ -96,8 +97,9 @@ bool trace_rccl_calls(const Sdk& sdk, const probe::LibraryTracer& tracer) {
   library_tracer = &tracer;
   sdk.list_operations(abi::Domain::kRccl, [](int operation, const char* name) {
     for (const RcclFunction& function : kRcclFunctions) {
-      if (function.name == name && static_cast<std::size_t>(operation) < rccl_functions.size())
+      if (function.name == name && static_cast<std::size_t>(operation) < rccl_functions.size()) {
         rccl_functions[operation] = &function;
+      }
     }
   });
   // The SDK leaves the other functions as fast as they were.

@@ -25,8 +25,9 @@ const char* loaded_library(const char* prefix) {
   dl_iterate_phdr(
       [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
         Search& own = *static_cast<Search*>(data);
-        if (std::string_view(file_name_in(library->dlpi_name)).starts_with(own.prefix))
+        if (std::string_view(file_name_in(library->dlpi_name)).starts_with(own.prefix)) {
           own.path = library->dlpi_name;
+        }
         return own.path != nullptr ? 1 : 0;
       },
       &search);
@@ -43,8 +44,9 @@ const char* variable_naming_profiler() {
 const char* dormant_profiler() {
   Dl_info tool{};
   if (void* entry = dlsym(RTLD_DEFAULT, "rocprofiler_configure");
-      entry != nullptr && dladdr(entry, &tool) != 0)
+      entry != nullptr && dladdr(entry, &tool) != 0) {
     return file_name_in(tool.dli_fname);
+  }
   // PyTorch loads HIP before the library that has torch.profiler.
   for (const char* prefix :
        {"libroctracer64", "librocprofiler64", "librocprofiler-sdk.so", "libtorch"}) {

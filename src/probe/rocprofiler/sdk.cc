@@ -33,8 +33,9 @@ void Sdk::list_operations(abi::Domain domain, void (*visit)(int, const char*)) c
     std::uint64_t length = 0;
     if (own.sdk->call("rocprofiler_query_callback_tracing_kind_operation_name", its_domain,
                       operation, &name, &length) &&
-        name != nullptr)
+        name != nullptr) {
       own.visit(operation, name);
+    }
     return 0;
   };
   call("rocprofiler_iterate_callback_tracing_kind_operations", domain, +each, &listing);

@@ -68,8 +68,9 @@ PathText find_sdk(const char* register_path) {
   std::snprintf(pattern.data(), pattern.size(), "%.*s/%s*", static_cast<int>(slash - register_path),
                 register_path, kRocprofilerFile);
   glob_t files{};
-  if (glob(pattern.data(), 0, nullptr, &files) == 0)
+  if (glob(pattern.data(), 0, nullptr, &files) == 0) {
     std::string_view(files.gl_pathv[0]).copy(path.data(), path.size() - 1);
+  }
   globfree(&files);
   return path;
 }
@@ -81,8 +82,9 @@ int initialize_tool(void* /*finalize_early*/, void* /*data*/) {
     has_all &= trace_hip_calls(the_sdk, *wanted_sink);
     has_all &= trace_gpu_work(the_sdk, *wanted_sink);
   }
-  if (!the_sdk.start() || !has_all)
+  if (!the_sdk.start() || !has_all) {
     explain_gap("%s", "GPU activity is missing: rocprofiler-sdk refused to report all of it");
+  }
   return 0;
 }
 
@@ -112,29 +114,34 @@ bool is_of_interest(const char* table_name) {
 
 void become_tool(const char* register_path) {
   const ProbeSettings settings = probe_settings();
-  if (settings.categories.has(Category::kApi) && ringside_internal_library_tracer != nullptr)
+  if (settings.categories.has(Category::kApi) && ringside_internal_library_tracer != nullptr) {
     wanted_tracer = ringside_internal_library_tracer();
+  }
   if (settings.traces_gpu()) wanted_sink = gpu::find_activity_sink();
   if (wanted_tracer == nullptr && wanted_sink == nullptr) return;
 
-  if (!is_switched_on("ROCPROFILER_REGISTER_ENABLED", true))
+  if (!is_switched_on("ROCPROFILER_REGISTER_ENABLED", true)) {
     return explain_gap("%s", "GPU activity is not recorded: ROCPROFILER_REGISTER_ENABLED is off");
+  }
   if (const char* name = variable_naming_profiler()) return leave_to_job(name);
   const PathText path = find_sdk(register_path);
-  if (path[0] == '\0')
+  if (path[0] == '\0') {
     return explain_gap("GPU activity is not recorded: there is no %s beside %s", kRocprofilerFile,
                        register_path);
+  }
   // With that variable the SDK starts now in any case, so the job has nothing to lose.
   if (const char* file = dormant_profiler();
-      file != nullptr && !is_switched_on(kForceLoadVariable, false))
+      file != nullptr && !is_switched_on(kForceLoadVariable, false)) {
     return leave_to_job(file, "; ROCPROFILER_REGISTER_FORCE_LOAD=1 gives Ringside its place");
+  }
   if (!the_sdk.load(path.data())) {
     const char* error = dlerror();
     return explain_gap("GPU activity is not recorded: %s", error != nullptr ? error : path.data());
   }
   if (!is_known_rocprofiler(the_sdk.major(), the_sdk.minor())) return refuse_version();
-  if (!the_sdk.call("rocprofiler_force_configure", abi::Configure{configure_tool}))
+  if (!the_sdk.call("rocprofiler_force_configure", abi::Configure{configure_tool})) {
     return leave_to_job("it has started rocprofiler-sdk");
+  }
   // Else rocprofiler-register would search for itself, and abort if the bare name is not there.
   setenv(kSdkPathVariable, path.data(), 0);
 }
