@@ -31,7 +31,8 @@ __attribute__((noinline)) static void exchange_halo(double* values) {
   MPI_Request requests[2];
   MPI_Status statuses[2];
   MPI_Irecv(&halo, 1, MPI_DOUBLE, left, kHaloTag, MPI_COMM_WORLD, &requests[0]);
-  MPI_Isend(values, 1, MPI_DOUBLE, right, commits("wrong-tag") ? 0 : kHaloTag, MPI_COMM_WORLD, &requests[1]);
+  MPI_Isend(values, 1, MPI_DOUBLE, right, commits("wrong-tag") ? 0 : kHaloTag, MPI_COMM_WORLD,
+            &requests[1]);
   MPI_Waitall(2, requests, statuses);
   values[1] = halo;
 }
@@ -40,7 +41,8 @@ __attribute__((noinline)) static void sum_residuals(double* values) {
   if (commits("mismatch")) {
     MPI_Bcast(values, kValues, MPI_DOUBLE, 0, MPI_COMM_WORLD);
   } else {
-    MPI_Allreduce(MPI_IN_PLACE, values, kValues, MPI_DOUBLE, commits("reduction") ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, values, kValues, MPI_DOUBLE,
+                  commits("reduction") ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);
   }
   values[0] /= size;
 }
@@ -53,7 +55,9 @@ static int is_culprit_before_init(void) {
 
 int main(int argc, char** argv) {
   if (argc != 2) {
-    fprintf(stderr, "usage: %s none|absent|dead|abort|left|init|mismatch|reduction|deadlock|wrong-tag\n", argv[0]);
+    fprintf(stderr,
+            "usage: %s none|absent|dead|abort|left|init|mismatch|reduction|deadlock|wrong-tag\n",
+            argv[0]);
     return 2;
   }
   fault = argv[1];

@@ -30,15 +30,14 @@ ringside_add_library(symbols
   USES ringside_support PkgConfig::libdw)
 ringside_add_library(model
   SOURCES attempts.cc clocks.cc communicators.cc creations.cc job.cc ranks.cc sites.cc
-    profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/folder_replay.cc
-    profile/gpu_totals.cc
-    profile/region_replay.cc profile/replay.cc profile/selection.cc profile/summary.cc
-    profile/devices.cc
+    profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/devices.cc
+    profile/folder_replay.cc profile/gpu_totals.cc profile/region_replay.cc profile/replay.cc
+    profile/selection.cc profile/summary.cc profile/traffic.cc
   USES ringside_format)
 ringside_add_library(diagnosis
   SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc errors.cc first_to_go.cc gpu_blocked.cc
-    history.cc host_waits.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc unexplained.cc unmatched_p2p.cc
-    wait_graph.cc waits.cc
+    history.cc host_waits.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc
+    unexplained.cc unmatched_p2p.cc wait_graph.cc waits.cc
   USES ringside_model)
 ringside_add_library(topology
   SOURCES arrange.cc cluster.cc connections.cc hardware.cc machine.cc node_plan.cc paths.cc routing.cc

@@ -20,7 +20,8 @@ std::string launcher_variables(pid_t pid) {
   std::string kept;
   const auto keep = [&](const auto& names) {
     for (const std::string_view name : names) {
-      if (const auto value = find_setting(all, name)) kept += fmt::format("{}={}{}", name, *value, '\0');
+      if (const auto value = find_setting(all, name))
+        kept += fmt::format("{}={}{}", name, *value, '\0');
     }
   };
   keep(kRankVariables);
@@ -31,9 +32,11 @@ std::string launcher_variables(pid_t pid) {
 }
 
 bool only_starts_others(pid_t pid) {
-  static const std::set<std::string> names = {"sh", "bash", "dash", "zsh", "ksh", "tcsh", "time", "timeout", "uv"};
+  static const std::set<std::string> names = {"sh",   "bash", "dash",    "zsh", "ksh",
+                                              "tcsh", "time", "timeout", "uv"};
   std::error_code it_has_ended;
-  return names.contains(std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), it_has_ended).filename());
+  return names.contains(
+      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), it_has_ended).filename());
 }
 
 // The program behind a rank's wrapper scripts.
@@ -57,7 +60,8 @@ void drop_needless(AgentLog& log) {
   std::erase_if(log.processes, [&](const auto& entry) {
     const ProcessLog& process = entry.second;
     if (process.identity.is_bystander == 0) return false;
-    const auto ring = newest_rings.find(find_launcher_rank(process.identity.environment).value_or(-1));
+    const auto ring =
+        newest_rings.find(find_launcher_rank(process.identity.environment).value_or(-1));
     if (ring != newest_rings.end() && ring->second >= process.identity.started) return true;
     return process.status.ended != 0 && ended-- > kMostEndedBystanders;
   });
@@ -77,8 +81,13 @@ void Bystanders::examine(const TreeRecord& process, Seen& seen, AgentLog& log) {
   };
   if (std::any_of(seen_.begin(), seen_.end(), is_parent_with_same)) return;
   seen.id = random_id();
-  log.processes[seen.id].identity = {.pid = process.pid, .host = log.agent.host, .boot = log.agent.boot, .environment = seen.variables,
-                                     .started = process.first_seen, .epoch_offset = log.agent.epoch_offset, .is_bystander = 1};
+  log.processes[seen.id].identity = {.pid = process.pid,
+                                     .host = log.agent.host,
+                                     .boot = log.agent.boot,
+                                     .environment = seen.variables,
+                                     .started = process.first_seen,
+                                     .epoch_offset = log.agent.epoch_offset,
+                                     .is_bystander = 1};
 }
 
 void Bystanders::update(AgentLog& log) {
@@ -86,7 +95,8 @@ void Bystanders::update(AgentLog& log) {
   for (const TreeRecord& process : log.tree) {
     if (process.ended != 0 && !seen_.contains(process.serial)) continue;
     Seen& seen = seen_[process.serial];
-    if (process.ended == 0 && (seen.pid == 0 || seen.name != process.name)) examine(process, seen, log);
+    if (process.ended == 0 && (seen.pid == 0 || seen.name != process.name))
+      examine(process, seen, log);
     if (const auto tables = log.processes.find(seen.id); tables != log.processes.end()) {
       any = true;
       StatusRecord& status = tables->second.status;

@@ -74,8 +74,11 @@ void preload(Path library, const Path& ring_directory) {
 }
 
 // Any program can load these, so they are preloaded by default.
-void use_hooks(const Categories& categories, const ProbeLibraries& libraries, const Path& ring_directory) {
-  if (!categories.has(Category::kMpi) && !(categories.has(Category::kApi) && categories.has(Category::kCollectives))) return;
+void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
+               const Path& ring_directory) {
+  if (!categories.has(Category::kMpi) &&
+      !(categories.has(Category::kApi) && categories.has(Category::kCollectives)))
+    return;
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
   preload(libraries.hooks, ring_directory);
 }

@@ -142,9 +142,9 @@ void Judge::act_on_stall(const Verdict& first_look) {
   }
   if_still_stalled([&](const Verdict& verdict) {
     Request request{Request::Kind::kKill,
-                          id_of(*verdict.job, verdict.diagnosis.findings[0]),
-                          covering_communicators(*verdict.job),
-                          {}};
+                    id_of(*verdict.job, verdict.diagnosis.findings[0]),
+                    covering_communicators(*verdict.job),
+                    {}};
     // Their agents know of no communicator.
     for (const auto& process : verdict.job->processes) {
       if (process->log.identity.is_bystander != 0) request.urgent.push_back(process->id);

@@ -27,8 +27,14 @@ void SiteNamer::name_new_sites() {
     struct stat status {};
     if (fstat(file.get(), &status) != 0) continue;
     // A later step of the job may run another build of the same program.
-    const std::string key = site.module + std::to_string(hash_pair(status.st_ino, status.st_mtim.tv_sec + status.st_mtim.tv_nsec));
-    Module& module = modules_.try_emplace(key, std::make_shared<ModuleFile>(ModuleFile{site.module, std::move(file)})).first->second;
+    const std::string key =
+        site.module +
+        std::to_string(hash_pair(status.st_ino, status.st_mtim.tv_sec + status.st_mtim.tv_nsec));
+    Module& module =
+        modules_
+            .try_emplace(key,
+                         std::make_shared<ModuleFile>(ModuleFile{site.module, std::move(file)}))
+            .first->second;
     const SourceLocation source = module.describe(site.address).front();
     site.function = source.function;
     site.file = source.file;

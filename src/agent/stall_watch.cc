@@ -32,7 +32,8 @@ bool contains(const std::vector<std::uint64_t>& ids, std::uint64_t id) {
 }
 
 bool concerns(const Request& request, const LocalProcess& process) {
-  return contains(request.urgent, process.id) || std::any_of(process.communicators.begin(), process.communicators.end(),
+  return contains(request.urgent, process.id) ||
+         std::any_of(process.communicators.begin(), process.communicators.end(),
                      [&](std::uint64_t id) { return contains(request.communicators, id); });
 }
 

@@ -36,7 +36,8 @@ std::optional<Finding> find_dead(const Evidence& evidence) {
   const ProcessLog& first = job.ranks[dead[0]].process->log;
   const ApiRecord* error = last_error_of(*job.ranks[dead[0]].process);
   const bool aborted = error != nullptr && error->action == ApiAction::kEndJob;
-  const std::string fate = aborted ? "called MPI_Abort" : describe_wait_status(first.status.wait_status);
+  const std::string fate =
+      aborted ? "called MPI_Abort" : describe_wait_status(first.status.wait_status);
   finding.summary = fmt::format("{} {}", introduce(job, dead), dead.size() == 1 ? fate : "ended");
   finding.summary += finding.call
                          ? fmt::format(" while others needed {} for {}",

@@ -31,7 +31,8 @@ std::optional<Finding> find_errors(const Job& job) {
   for (const Rank& rank : job.ranks) {
     const ApiRecord* error = last_error_of(*rank.process);
     if (error == nullptr || !was_final(*rank.process, *error)) continue;
-    if (first == nullptr || error->returned < last_error_of(*first->process)->returned) first = &rank;
+    if (first == nullptr || error->returned < last_error_of(*first->process)->returned)
+      first = &rank;
   }
   if (first == nullptr) return std::nullopt;
   // Other errors are likely to follow from the first.
@@ -39,12 +40,15 @@ std::optional<Finding> find_errors(const Job& job) {
   for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
     const Process& process = *job.ranks[rank].process;
     const ApiRecord* error = last_error_of(process);
-    if (error != nullptr && error->result == cause.result && error->name == cause.name && was_final(process, *error)) {
+    if (error != nullptr && error->result == cause.result && error->name == cause.name &&
+        was_final(process, *error)) {
       finding.culprits.push_back(rank);
     }
   }
-  finding.summary = fmt::format("{} ended after {}", introduce(job, finding.culprits), describe_error(*first->process, cause));
-  finding.next = fmt::format("read the last output of pid {} on {}", first->process->log.identity.pid, first->process->log.identity.host);
+  finding.summary = fmt::format("{} ended after {}", introduce(job, finding.culprits),
+                                describe_error(*first->process, cause));
+  finding.next = fmt::format("read the last output of pid {} on {}",
+                             first->process->log.identity.pid, first->process->log.identity.host);
   return finding;
 }
 

@@ -26,8 +26,8 @@ enum class FindingKind : std::uint8_t {
 };
 
 constexpr const char* name_of(FindingKind kind) {
-  return entry_for(std::array{"mismatch", "dead", "init", "unmatched-p2p", "left", "absent", "gpu-blocked",
-                              "deadlock", "link-stalled", "unexplained", "error"},
+  return entry_for(std::array{"mismatch", "dead", "init", "unmatched-p2p", "left", "absent",
+                              "gpu-blocked", "deadlock", "link-stalled", "unexplained", "error"},
                    kind);
 }
 

@@ -27,17 +27,21 @@ bool lacks_tag(const Job& job, const Wait& wait, const Member& peer, const LaneK
   const std::vector<Call>& own = job.ranks[wait.call->seat.member->rank].calls;
   const std::vector<Call>& theirs = job.ranks[peer.rank].calls;
   const auto first_in = [](const std::vector<Call>& calls, const LaneKey& lane) {
-    const auto first = std::find_if(calls.begin(), calls.end(), [&](const Call& call) { return call.record->lane() == lane; });
+    const auto first = std::find_if(calls.begin(), calls.end(),
+                                    [&](const Call& call) { return call.record->lane() == lane; });
     return first != calls.end() ? first->record->position : UINT64_MAX;
   };
   const std::uint64_t from = std::max(first_in(own, awaited.lane()), first_in(theirs, peers_lane));
-  const auto count_in = [&](const std::vector<Call>& calls, const LaneKey& lane, std::uint64_t until) {
+  const auto count_in = [&](const std::vector<Call>& calls, const LaneKey& lane,
+                            std::uint64_t until) {
     return std::count_if(calls.begin(), calls.end(), [&](const Call& call) {
       const CallRecord& record = *call.record;
-      return record.lane() == lane && record.position >= from && record.position <= until && (record.detail == awaited.detail || record.detail < 0);
+      return record.lane() == lane && record.position >= from && record.position <= until &&
+             (record.detail == awaited.detail || record.detail < 0);
     });
   };
-  return awaited.detail >= 0 && count_in(theirs, peers_lane, UINT64_MAX) < count_in(own, awaited.lane(), wait.position);
+  return awaited.detail >= 0 &&
+         count_in(theirs, peers_lane, UINT64_MAX) < count_in(own, awaited.lane(), wait.position);
 }
 
 Doubt doubt_about(const Scene& scene, const Wait& wait) {
@@ -61,8 +65,8 @@ std::vector<Wait> find_host_waits(const Scene& scene, const std::vector<Wait>& c
   std::map<std::int32_t, Doubt> least_by_thread;
   for (const Wait& wait : candidates) {
     const CallRecord& call = *wait.call->record;
-    if (call.overwritten != 0 || !before_cutoff(call.kernel_started) || before_cutoff(end_of(call)) ||
-        scene.is_retired(wait.call->seat.communicator)) {
+    if (call.overwritten != 0 || !before_cutoff(call.kernel_started) ||
+        before_cutoff(end_of(call)) || scene.is_retired(wait.call->seat.communicator)) {
       continue;
     }
     const Doubt doubt = blocked.emplace_back(wait, doubt_about(scene, wait)).second;
@@ -72,7 +76,8 @@ std::vector<Wait> find_host_waits(const Scene& scene, const std::vector<Wait>& c
   std::vector<Wait> waits;
   std::set<std::uint64_t> lanes_seen;
   for (const auto& [wait, doubt] : blocked) {
-    if (doubt == least_by_thread[wait.call->record->thread] && lanes_seen.insert(lane_of(wait).packed()).second) {
+    if (doubt == least_by_thread[wait.call->record->thread] &&
+        lanes_seen.insert(lane_of(wait).packed()).second) {
       waits.push_back(wait);
     }
   }

@@ -16,7 +16,8 @@ bool is_creation(const std::optional<CallReference>& call) {
 // Members with no process in the recording.
 std::vector<int> unseen_members(const Communicator& communicator) {
   std::vector<int> numbers;
-  for (int number = 0; communicator.witness() == Witness::kForming && number < communicator.size; ++number) {
+  for (int number = 0; communicator.witness() == Witness::kForming && number < communicator.size;
+       ++number) {
     if (communicator.find(number) == nullptr) numbers.push_back(number);
   }
   return numbers;
@@ -28,26 +29,39 @@ void word_absence(const Job& job, const CallReference& call, Finding& finding) {
   finding.kind = FindingKind::kInit;
   if (job.is_world(communicator)) finding.unseen_culprits = unseen;
   const std::vector<int> numbers = finding.culprit_numbers(job);
-  std::string who = finding.unseen_culprits.empty() && !numbers.empty() ? introduce(job, finding.culprits) : describe_ranks(numbers);
-  if (numbers.empty()) who = fmt::format("the {} numbered as {}", unseen.size() == 1 ? "member" : "members", describe_ranks(unseen));
+  std::string who = finding.unseen_culprits.empty() && !numbers.empty()
+                        ? introduce(job, finding.culprits)
+                        : describe_ranks(numbers);
+  if (numbers.empty())
+    who = fmt::format("the {} numbered as {}", unseen.size() == 1 ? "member" : "members",
+                      describe_ranks(unseen));
   finding.summary = fmt::format("{} never joined {}", who, locate_call(job, call));
-  finding.next = "look for what holds a rank up before it creates the communicator, or for a branch that skips that";
+  finding.next =
+      "look for what holds a rank up before it creates the communicator, or for a branch that "
+      "skips that";
   if (finding.culprits.empty()) {
-    finding.next = "check that every rank was started, reaches this call, and is given the same id and size (--all lists the processes)";
+    finding.next =
+        "check that every rank was started, reaches this call, and is given the same id and size "
+        "(--all lists the processes)";
   }
 }
 
 }  // namespace
 
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding) {
-  if (!is_creation(finding.call) || (finding.kind != FindingKind::kAbsent && finding.kind != FindingKind::kDead)) return finding;
+  if (!is_creation(finding.call) ||
+      (finding.kind != FindingKind::kAbsent && finding.kind != FindingKind::kDead))
+    return finding;
   const CallReference call = finding.call.value_or(CallReference());
   const Job& job = evidence.job;
   const bool is_dead = finding.kind == FindingKind::kDead;
   // One that dies between two calls of a communicator is dead, whatever the next call is.
-  if (is_dead && job.communicators[call.communicator].witness() != Witness::kForming) return finding;
+  if (is_dead && job.communicators[call.communicator].witness() != Witness::kForming)
+    return finding;
   const std::vector<Call>& calls = job.ranks[finding.culprits[0]].calls;
-  const auto joins = [&](const Call& made) { return made.seat.communicator == call.communicator && made.record->position == call.position; };
+  const auto joins = [&](const Call& made) {
+    return made.seat.communicator == call.communicator && made.record->position == call.position;
+  };
   if (std::any_of(calls.begin(), calls.end(), joins)) return finding;
   const std::string why_it_died = finding.next;
   word_absence(job, call, finding);
@@ -82,15 +96,20 @@ std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& root
   }
   for (const Member& member : communicator.members) {
     const ApiRecord* error = last_error_of(*member.process);
-    if (error != nullptr && error->action == ApiAction::kCreate && error->meeting == communicator.id) finding.culprits.push_back(member.rank);
+    if (error != nullptr && error->action == ApiAction::kCreate &&
+        error->meeting == communicator.id)
+      finding.culprits.push_back(member.rank);
   }
   sort_unique(finding.culprits);
   const std::string where = locate_call(job, *creation);
   if (finding.culprits.empty()) {
     finding.summary = fmt::format("{} does not end, although every rank has joined it", where);
-    finding.next = "check that the nodes can reach each other on the interfaces that the library has chosen, and that no firewall is in between";
+    finding.next =
+        "check that the nodes can reach each other on the interfaces that the library has chosen, "
+        "and that no firewall is in between";
   } else {
-    finding.summary = fmt::format("{} dropped out of {} with an error", introduce(job, finding.culprits), where);
+    finding.summary =
+        fmt::format("{} dropped out of {} with an error", introduce(job, finding.culprits), where);
     finding.next = "fix that error; the other ranks are never told of it";
   }
   return finding;

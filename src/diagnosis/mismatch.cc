@@ -23,7 +23,8 @@ void add_details(const Job& job, Side& side) {
   for (const Call& call : job.ranks[side.ranks[0]].calls) {
     const CallRecord& record = *call.record;
     if (call.seat.communicator == wanted.communicator && record.position == wanted.position &&
-        record.function == wanted.arguments.function && (!wanted.peer || wanted.peer == record.peer)) {
+        record.function == wanted.arguments.function &&
+        (!wanted.peer || wanted.peer == record.peer)) {
       side.call = refer_to(call, record.position);
     }
   }
@@ -124,7 +125,8 @@ class HistoriesByRank {
   std::vector<const History*> collectives(const Communicator& communicator) const {
     std::vector<const History*> found;
     for (const Member& member : communicator.members) {
-      if (const History* history = find(member, LaneKind::kCollectives, 0)) found.push_back(history);
+      if (const History* history = find(member, LaneKind::kCollectives, 0))
+        found.push_back(history);
     }
     return found;
   }
@@ -133,17 +135,21 @@ class HistoriesByRank {
   std::vector<Histories> histories_;
 };
 
-std::vector<Finding> compare_pairs(const Job& job, CommunicatorIndex index, const HistoriesByRank& histories) {
+std::vector<Finding> compare_pairs(const Job& job, CommunicatorIndex index,
+                                   const HistoriesByRank& histories) {
   const Communicator& communicator = job.communicators[index];
   std::vector<Finding> pairs;
   // MPI pairs messages by tag, and lets a receive be larger than its send.
   if (communicator.witness() == Witness::kMpi) return pairs;
   for (const Member& member : communicator.members) {
     for (const LaneRecord& lane : lanes_of(member)) {
-      const Member* peer = lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;
-      const History* receives = peer != nullptr ? histories.find(*peer, LaneKind::kReceives, member.number) : nullptr;
+      const Member* peer =
+          lane.lane.kind == LaneKind::kSends ? communicator.find(lane.lane.peer) : nullptr;
+      const History* receives =
+          peer != nullptr ? histories.find(*peer, LaneKind::kReceives, member.number) : nullptr;
       if (receives == nullptr) continue;
-      if (auto finding = compare_pair(job, index, *histories.find(member, LaneKind::kSends, peer->number), *receives)) {
+      if (auto finding = compare_pair(
+              job, index, *histories.find(member, LaneKind::kSends, peer->number), *receives)) {
         pairs.push_back(std::move(*finding));
       }
     }

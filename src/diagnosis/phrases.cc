@@ -7,21 +7,20 @@
 #include "support/text.h"
 
 namespace ringside {
-namespace {
 
 std::string name_member(const Job& job, const Communicator& communicator, int member) {
+  if (member < 0) return "all others";
   const std::optional<int> rank = world_rank(job, communicator, member);
   return rank ? fmt::format("rank {}", *rank) : fmt::format("member {}", member);
 }
-
-}  // namespace
 
 CallReference refer_to(const Call& call, std::uint64_t position) {
   const CallRecord& record = *call.record;
   CallReference reference{call.seat.communicator, position, record.signature(), std::nullopt};
   reference.arguments.function = record.function;
   if (is_point_to_point(record.function) && record.peer >= 0) reference.peer = record.peer;
-  if (record.given_reduction != Reduction::kUnknown) reference.arguments.reduction = record.given_reduction;
+  if (record.given_reduction != Reduction::kUnknown)
+    reference.arguments.reduction = record.given_reduction;
   reference.is_message = record.on_host != 0 && is_point_to_point(record.function);
   if (reference.is_message && record.detail >= 0) reference.tag = record.detail;
   reference.is_uneven = record.uneven != 0;
@@ -91,8 +90,10 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   if (call.is_uneven) {
     text += " with a count per rank";
   } else if (arguments.datatype != DataType::kBytes) {
-    text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype), describe_bytes(arguments.count * size_of(arguments.datatype)));
-  } else if (arguments.function != Function::kBarrier && arguments.function != Function::kCreation) {
+    text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
+                        describe_bytes(arguments.count * size_of(arguments.datatype)));
+  } else if (arguments.function != Function::kBarrier &&
+             arguments.function != Function::kCreation) {
     text += " of " + counted(arguments.count, "byte");
   }
   if (arguments.reduction != Reduction::kUnknown) {
@@ -109,16 +110,19 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
 
 std::string describe_error(const Process& process, const ApiRecord& error) {
   std::string text(text_of(error.name));
-  if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty()) text += " at " + site;
+  if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty())
+    text += " at " + site;
   if (error.action == ApiAction::kEndJob) return fmt::format("{} with code {}", text, error.result);
   const std::string_view message = trim(text_of(error.message));
-  return message.empty() ? fmt::format("{} gave error {}", text, error.result) : fmt::format("{} gave {}", text, message);
+  return message.empty() ? fmt::format("{} gave error {}", text, error.result)
+                         : fmt::format("{} gave {}", text, message);
 }
 
 std::optional<int> world_rank(const Job& job, const Communicator& communicator, int member) {
   if (const Member* known = communicator.find(member)) return job.ranks[known->rank].number;
-  return job.is_world(communicator) && member >= 0 && member < communicator.size ? std::optional(member)
-                                                               : std::nullopt;
+  return job.is_world(communicator) && member >= 0 && member < communicator.size
+             ? std::optional(member)
+             : std::nullopt;
 }
 
 const char* inflect(const std::vector<RankIndex>& ranks, const char* one, const char* several) {

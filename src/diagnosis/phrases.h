@@ -15,6 +15,8 @@ std::string introduce(const Job& job, const std::vector<RankIndex>& ranks);
 std::string list_ranks(const Job& job, const std::vector<RankIndex>& ranks);
 // `communicator "dp"`, or its id and size if it has no name.
 std::string name_communicator(const Communicator& communicator);
+// `rank 2`; `member 2` if its world rank is not known; `all others` for -1.
+std::string name_member(const Job& job, const Communicator& communicator, int member);
 // `AllReduce #1841`, or `Recv #3 from rank 2`.
 std::string name_call(const Job& job, const CallReference& call);
 // `AllReduce #1841 on communicator "dp"`

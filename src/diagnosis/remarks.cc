@@ -25,7 +25,8 @@ void note_missing_data(const Job& job, std::vector<std::string>& notes) {
         fmt::format("the recording is missing the data of {}", describe_ranks(job.missing_ranks)));
   } else if (std::any_of(job.communicators.begin(), job.communicators.end(),
                          [](const Communicator& each) {
-                           return static_cast<int>(each.members.size()) < each.size && each.witness() != Witness::kForming;
+                           return static_cast<int>(each.members.size()) < each.size &&
+                                  each.witness() != Witness::kForming;
                          })) {
     notes.emplace_back("the recording is missing the data of some members of a communicator");
   }
@@ -70,11 +71,15 @@ void note_errors(const Job& job, Diagnosis& diagnosis) {
   std::vector<RankIndex> ranks = ranks_where(job, has_error);
   // A culprit's is shown with its finding.
   for (const Finding& finding : diagnosis.findings) {
-    std::erase_if(ranks, [&](RankIndex rank) { return std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank); });
+    std::erase_if(ranks, [&](RankIndex rank) {
+      return std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank);
+    });
   }
   if (ranks.empty()) return;
   const Process& first = *job.ranks[ranks[0]].process;
-  diagnosis.notes.push_back(fmt::format("{} had {}{}", list_ranks(job, ranks), inflect(ranks, "an error: ", "errors, such as: "), describe_error(first, *last_error_of(first))));
+  diagnosis.notes.push_back(fmt::format("{} had {}{}", list_ranks(job, ranks),
+                                        inflect(ranks, "an error: ", "errors, such as: "),
+                                        describe_error(first, *last_error_of(first))));
 }
 
 void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {

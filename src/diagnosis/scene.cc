@@ -144,7 +144,8 @@ void Scene::count_calls(RankIndex rank, std::vector<Wait>& candidates) {
       if (wait.is_point_to_point()) lane.peer = wait.peer;
       if (lane.peer >= 0) wait.position = ++made[lane.packed()];
     }
-    if (wait.is_message() && record.overwritten == 0 && (end_of(record) == 0 || end_of(record) >= cutoff_)) {
+    if (wait.is_message() && record.overwritten == 0 &&
+        (end_of(record) == 0 || end_of(record) >= cutoff_)) {
       standings_[rank].messages.emplace(record.lane().packed(), &record);
     }
     candidates.push_back(wait);
@@ -223,7 +224,9 @@ bool Scene::lacks_partner(const Wait& wait) const {
 
 bool Scene::has_posted_match(const Member& partner, const Wait& wait) const {
   const std::int64_t tag = wait.call->record->detail;
-  const auto matches = [&](const auto& entry) { return tag < 0 || entry.second->detail < 0 || entry.second->detail == tag; };
+  const auto matches = [&](const auto& entry) {
+    return tag < 0 || entry.second->detail < 0 || entry.second->detail == tag;
+  };
   const auto has_in = [&](const LaneKey& lane) {
     const auto [first, last] = of(partner.rank).messages.equal_range(lane.packed());
     return std::any_of(first, last, matches);

@@ -66,7 +66,9 @@ Finding explain_nothing(const Evidence& evidence, const Roots& roots) {
         "check the GPUs and their links (Xid errors in the kernel log); nothing recorded tells the "
         "ranks apart";
     if (job.communicators[call.communicator].witness() == Witness::kMpi) {
-      finding.next = "check the counts per rank if it has any, and the network; nothing recorded tells the ranks apart";
+      finding.next =
+          "check the counts per rank if it has any, and the network; nothing recorded tells the "
+          "ranks apart";
     }
   }
   return finding;

@@ -74,14 +74,19 @@ std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReferenc
 }
 
 // `missing` is the call that the culprits did not make.
-std::string advise_on_message(const Job& job, const Finding& finding, const CallReference& missing) {
+std::string advise_on_message(const Job& job, const Finding& finding,
+                              const CallReference& missing) {
   const std::vector<Call>& calls = job.ranks[finding.culprits[0]].calls;
   const auto last = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& call) {
-    return call.seat.communicator == missing.communicator && call.record->function == missing.arguments.function && missing.peer == call.record->peer;
+    return call.seat.communicator == missing.communicator &&
+           call.record->function == missing.arguments.function && missing.peer == call.record->peer;
   });
-  std::string text = fmt::format("look for a send or receive that {} left out or {} not reached", list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  std::string text =
+      fmt::format("look for a send or receive that {} left out or {} not reached",
+                  list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
   if (last != calls.rend() && missing.tag && last->record->detail != *missing.tag) {
-    text += fmt::format(", or for a wrong tag: the last was {}", name_call(job, refer_to(*last, last->record->position)));
+    text += fmt::format(", or for a wrong tag: the last was {}",
+                        name_call(job, refer_to(*last, last->record->position)));
   }
   return text;
 }
@@ -114,8 +119,12 @@ Finding explain_unposted(const Evidence& evidence, const Roots& roots) {
     return report_unposted(job, std::move(finding), wait.reference(), *wait.call->seat.member);
   }
   finding.kind = FindingKind::kAbsent;
-  finding.summary = fmt::format("{} posted the partner of {}, but never waited for it", introduce(job, finding.culprits), locate_call(job, wait.reference()));
-  finding.next = "look for what keeps that rank outside MPI, which moves a large message only while both ranks are inside it";
+  finding.summary =
+      fmt::format("{} posted the partner of {}, but never waited for it",
+                  introduce(job, finding.culprits), locate_call(job, wait.reference()));
+  finding.next =
+      "look for what keeps that rank outside MPI, which moves a large message only while both "
+      "ranks are inside it";
   return finding;
 }
 
@@ -141,7 +150,9 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
         const Member* peer =
             lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
         // A message that MPI has buffered, or a receive that is cancelled, holds nobody up.
-        if (peer == nullptr || !communicator.counts_agree || communicator.witness() == Witness::kMpi) continue;
+        if (peer == nullptr || !communicator.counts_agree ||
+            communicator.witness() == Witness::kMpi)
+          continue;
         const LaneKey partner = peer->partner_lane(lane.kind, *seat.member);
         const std::uint64_t posted = scene.calls_made(*peer, partner.kind, partner.peer);
         if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||

@@ -93,12 +93,14 @@ int WaitGraph::collective_node(const Wait& wait) {
 // Any one sender would do. Roots are those that wait for nobody, so edges to all of them say that.
 int WaitGraph::wildcard_node(const Wait& wait) {
   const CommunicatorIndex communicator = wait.call->seat.communicator;
-  const auto [entry, is_new] = collectives_.try_emplace({communicator, 0, false}, static_cast<int>(edges_.size()));
+  const auto [entry, is_new] =
+      collectives_.try_emplace({communicator, 0, false}, static_cast<int>(edges_.size()));
   if (!is_new) return entry->second;
   std::vector<Edge>& edges = edges_.emplace_back();
   const std::vector<Member>& members = scene_.job().communicators[communicator].members;
   const auto has_left = [&](const Member& member) { return endings_.has_left(member); };
-  const bool is_alone = members.size() - std::count_if(members.begin(), members.end(), has_left) <= 1;
+  const bool is_alone =
+      members.size() - std::count_if(members.begin(), members.end(), has_left) <= 1;
   for (const Member& member : members) {
     if (endings_.went_first(member.rank) || (is_alone && has_left(member))) {
       edges.push_back({departed_node(member.rank), &wait});

@@ -155,7 +155,8 @@ struct CallRecord : CallSlot {
          row.peer, row.thread, row.communicator, row.function, row.datatype, row.reduction,
          row.algorithm, row.protocol, row.channels, row.host_phase, row.expects_kernel, row.replay,
          row.ordered_by_launch, row.kernels_started, row.kernels_ended, row.proxies_queued,
-         row.proxies_finished, row.moved_data, row.overwritten, row.given_reduction, row.site, row.on_host, row.nonblocking, row.uneven, row.detail);
+         row.proxies_finished, row.moved_data, row.overwritten, row.given_reduction, row.site,
+         row.on_host, row.nonblocking, row.uneven, row.detail);
   }
   bool operator==(const CallRecord&) const = default;
 };
@@ -180,6 +181,7 @@ struct TotalRecord {
   std::uint16_t communicator = 0;
   Function function = Function::kUnknown;
   std::uint8_t size_class = 0;
+  Flag uneven = 0;
   std::uint64_t calls = 0;
   std::uint64_t bytes = 0;
   // A call's wait runs from when it was next in line to its end. The first of a kind often includes
@@ -190,16 +192,16 @@ struct TotalRecord {
 
   static TotalRecord for_call(const CallRecord& call) {
     return {call.communicator, call.function,
-            static_cast<std::uint8_t>(std::bit_width(call.bytes()))};
+            static_cast<std::uint8_t>(std::bit_width(call.bytes())), call.uneven};
   }
 
   std::uint64_t key() const {
     return std::uint64_t{communicator} << 16 | static_cast<std::uint64_t>(function) << 8 |
-           size_class;
+           (uneven != 0 ? 128 : 0) | size_class;
   }
   static void columns(auto& row, auto&& each) {
     each(row.communicator, row.function, row.size_class, row.calls, row.bytes, row.total_wait,
-         row.first_wait, row.longest_wait);
+         row.first_wait, row.longest_wait, row.uneven);
   }
   bool operator==(const TotalRecord&) const = default;
 };
@@ -219,7 +221,10 @@ struct TrafficRecord {
     const bool has_peer = has_root(call.function) || is_point_to_point(call.function);
     // The count of an MPI receive is its capacity until the message has arrived.
     const bool counts = call.on_host == 0 || call.kernel_finished();
-    return {call.communicator, call.function, call.uneven, has_peer ? call.peer : -1,
+    return {call.communicator,
+            call.function,
+            call.uneven,
+            has_peer ? call.peer : -1,
             counts ? call.bytes() : 0,
             counts && call.uneven != 0 ? static_cast<std::uint64_t>(call.detail) : 0};
   }
@@ -238,12 +243,15 @@ struct ApiRecord : ApiSlot {
   bool is_pending() const { return returned == 0; }
   bool has_failed() const { return returned != 0 && result != 0; }
   // A creation whose partners are not known is a meeting of one.
-  std::uint64_t meeting_of(std::uint64_t process) const { return size > 0 ? meeting : hash_pair(process, serial); }
+  std::uint64_t meeting_of(std::uint64_t process) const {
+    return size > 0 ? meeting : hash_pair(process, serial);
+  }
 
   std::uint64_t key() const { return serial; }
   static void columns(auto& row, auto&& each) {
     each(row.serial, row.began, row.returned, row.meeting, row.rank, row.size, row.result,
-         row.thread, row.communicator, row.site, row.action, row.in_background, row.name, row.message);
+         row.thread, row.communicator, row.site, row.action, row.in_background, row.name,
+         row.message);
   }
   bool operator==(const ApiRecord&) const = default;
 };
@@ -265,7 +273,8 @@ struct SiteRecord {
 
   std::uint64_t key() const { return id; }
   static void columns(auto& row, auto&& each) {
-    each(row.id, row.caller, row.language, row.function, row.file, row.line, row.module, row.address);
+    each(row.id, row.caller, row.language, row.function, row.file, row.line, row.module,
+         row.address);
   }
   bool operator==(const SiteRecord&) const = default;
 };

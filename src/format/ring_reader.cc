@@ -45,7 +45,8 @@ void read_api_calls(const ApiSlots& api, Table<ApiRecord>& calls) {
   const std::uint64_t oldest = newest - std::min<std::uint64_t>(newest, ApiSlots::kCalls) + 1;
   calls.erase_if([&](const ApiRecord& call) { return call.serial < oldest; });
   for (std::uint64_t serial = oldest; serial <= newest; ++serial) {
-    if (const ApiRecord* known = calls.find(serial); known != nullptr && !known->is_pending()) continue;
+    if (const ApiRecord* known = calls.find(serial); known != nullptr && !known->is_pending())
+      continue;
     const ApiSlot call = shared::read_slot(api.calls[serial % ApiSlots::kCalls]);
     if (call.serial == serial && plausible(call.began, call.returned)) calls.put({call});
   }
@@ -57,7 +58,9 @@ void read_sites(const ApiSlots& api, Table<SiteRecord>& sites) {
     if (sites.find(id) != nullptr) continue;
     const SiteSlot slot = shared::read_slot(api.sites[id - 1]);
     if (slot.serial != id) continue;
-    SiteRecord& site = sites.put({id, slot.caller, slot.language, std::string(text_of(slot.function)), "", slot.line, "", slot.address});
+    SiteRecord& site =
+        sites.put({id, slot.caller, slot.language, std::string(text_of(slot.function)), "",
+                   slot.line, "", slot.address});
     (slot.language == Language::kPython ? site.file : site.module) = text_of(slot.path);
   }
 }
@@ -84,7 +87,8 @@ void read_lanes(const Ring& ring, ProcessLog& process) {
       intact = slot.revision % 2 == 0 && shared::load(ring.lanes[index].revision) == slot.revision;
     }
     if (slot.revision < 2) continue;
-    Table<LaneRecord>& lanes = slot.key.kind == LaneKind::kReductions ? process.reductions : process.lanes;
+    Table<LaneRecord>& lanes =
+        slot.key.kind == LaneKind::kReductions ? process.reductions : process.lanes;
     const LaneRecord* known = lanes.find(slot.key.packed());
     const Digest older = known != nullptr ? known->digest : Digest{};
     lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});

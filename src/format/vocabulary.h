@@ -77,10 +77,10 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 }
 
 constexpr const char* name_of(Function function) {
-  return entry_for(
-      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce",
-                 "Send", "Recv", "AllToAll", "Gather", "Scatter", "Barrier", "Scan", "Exscan", "Creation", "Probe"},
-      function);
+  return entry_for(std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter",
+                              "Broadcast", "Reduce", "Send", "Recv", "AllToAll", "Gather",
+                              "Scatter", "Barrier", "Scan", "Exscan", "Creation", "Probe"},
+                   function);
 }
 
 constexpr const char* name_of(DataType type) {
@@ -110,13 +110,15 @@ constexpr bool has_root(Function function) {
 
 constexpr bool reduces(Function function) {
   return function == Function::kAllReduce || function == Function::kReduce ||
-         function == Function::kReduceScatter || function == Function::kScan || function == Function::kExclusiveScan;
+         function == Function::kReduceScatter || function == Function::kScan ||
+         function == Function::kExclusiveScan;
 }
 
 // No rank can finish such a collective before every rank has begun it.
 constexpr bool synchronizes(Function function) {
   return function == Function::kAllReduce || function == Function::kAllGather ||
-         function == Function::kReduceScatter || function == Function::kAllToAll || function == Function::kBarrier;
+         function == Function::kReduceScatter || function == Function::kAllToAll ||
+         function == Function::kBarrier;
 }
 
 }  // namespace ringside

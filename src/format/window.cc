@@ -68,8 +68,9 @@ std::vector<bool> calls_to_keep(const ProcessLog& process) {
     const bool open = communicator != nullptr && communicator->closed == 0;
     const bool finished = end_of(call) != 0;
     // A communicator runs its calls in order, so a later one's end implies this one's.
-    const bool may_run = !newer.one_finished && (has_visible_end(call, process) || call.position == 0 ||
-                             call.group == calls[calls.size() - 1].group);
+    const bool may_run =
+        !newer.one_finished && (has_visible_end(call, process) || call.position == 0 ||
+                                call.group == calls[calls.size() - 1].group);
     const bool unfinished = !finished && call.overwritten == 0 && (call.on_host != 0 || may_run);
     keep[index] =
         unfinished || calls.size() - index <= kRecentCalls ||

@@ -91,7 +91,8 @@ std::string launch_key(const Process& process) {
 // Moves out those that `belongs` holds for, in their order.
 template <class Predicate>
 Processes take_if(Processes& processes, Predicate belongs) {
-  const auto first = std::stable_partition(processes.begin(), processes.end(), [&](const auto& process) { return !belongs(*process); });
+  const auto first = std::stable_partition(processes.begin(), processes.end(),
+                                           [&](const auto& process) { return !belongs(*process); });
   Processes taken(std::make_move_iterator(first), std::make_move_iterator(processes.end()));
   processes.erase(first, processes.end());
   return taken;
@@ -125,11 +126,13 @@ struct Launch {
   void look_for_absentees(Processes& bystanders) {
     const auto is_forming = [](const auto& process) {
       const Table<CommunicatorRecord>& communicators = process->log.communicators;
-      return !communicators.empty() && communicators[communicators.size() - 1].witness == Witness::kForming;
+      return !communicators.empty() &&
+             communicators[communicators.size() - 1].witness == Witness::kForming;
     };
     if (std::none_of(processes.begin(), processes.end(), is_forming)) return;
     Processes own = take_if(bystanders, [&](const Process& process) {
-      return !ranks.empty() && launch_key(process) == key && process.log.identity.started <= last_observed;
+      return !ranks.empty() && launch_key(process) == key &&
+             process.log.identity.started <= last_observed;
     });
     seat_absentees(processes, own);
   }
@@ -166,7 +169,8 @@ bool communicates(const Job& job) {
 
 Attempts build_attempts(Recording recording) {
   Processes processes = take_processes(recording);
-  Processes bystanders = take_if(processes, [](const Process& process) { return process.log.identity.is_bystander != 0; });
+  Processes bystanders = take_if(
+      processes, [](const Process& process) { return process.log.identity.is_bystander != 0; });
   add_forming_communicators(processes);
   std::vector<Launch> launches;
   for (Processes& group : connected_groups(std::move(processes))) {

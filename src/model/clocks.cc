@@ -26,8 +26,8 @@ EndsByPosition ends_of_collectives(const Member& member) {
   const Table<CallRecord>& calls = member.process->log.calls;
   for (std::size_t index = calls.size(); index-- > 0 && ends.size() < 2 * kSamples;) {
     const CallRecord& call = calls[index];
-    if (call.communicator == member.record->index && synchronizes(call.function) && call.nonblocking == 0 &&
-        end_of(call) != 0) {
+    if (call.communicator == member.record->index && synchronizes(call.function) &&
+        call.nonblocking == 0 && end_of(call) != 0) {
       ends[call.position] = end_of(call);
     }
   }

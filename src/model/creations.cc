@@ -26,7 +26,8 @@ struct Joiner {
 };
 
 std::uint16_t add_made_up(ProcessLog& log, CommunicatorRecord record) {
-  const std::uint16_t last = log.communicators.empty() ? 0 : log.communicators[log.communicators.size() - 1].index;
+  const std::uint16_t last =
+      log.communicators.empty() ? 0 : log.communicators[log.communicators.size() - 1].index;
   record.index = std::max<std::uint16_t>(last + 1, kFirstMadeUpIndex);
   record.witness = Witness::kForming;
   return log.communicators.put(record).index;
@@ -63,12 +64,14 @@ void add_if_troubled(const std::vector<Joiner>& joiners, std::uint64_t id) {
   const bool all_joined = static_cast<int>(joiners.size()) >= joiners[0].call->size;
   // One in the background may have ended with nobody looking.
   const auto is_trouble = [&](const Joiner& joiner) {
-    return joiner.call->has_failed() || (joiner.call->is_pending() && !(all_joined && joiner.call->in_background != 0));
+    return joiner.call->has_failed() ||
+           (joiner.call->is_pending() && !(all_joined && joiner.call->in_background != 0));
   };
   if (std::none_of(joiners.begin(), joiners.end(), is_trouble)) return;
   for (const Joiner& joiner : joiners) {
     // One that failed for want of a rank has given up waiting.
-    add_joiner(joiner, id, !joiner.call->is_pending() && (all_joined || !joiner.call->has_failed()));
+    add_joiner(joiner, id,
+               !joiner.call->is_pending() && (all_joined || !joiner.call->has_failed()));
   }
 }
 
@@ -86,8 +89,11 @@ const Communicator* find_alike(const Job& job, const Communicator& forming) {
         !std::all_of(forming.members.begin(), forming.members.end(), agrees)) {
       continue;
     }
-    const auto is_same_rank = [](const Member& left, const Member& right) { return left.rank == right.rank; };
-    if (found != nullptr && !std::equal(found->members.begin(), found->members.end(), other.members.begin(), other.members.end(), is_same_rank)) {
+    const auto is_same_rank = [](const Member& left, const Member& right) {
+      return left.rank == right.rank;
+    };
+    if (found != nullptr && !std::equal(found->members.begin(), found->members.end(),
+                                        other.members.begin(), other.members.end(), is_same_rank)) {
       return nullptr;
     }
     found = &other;
@@ -99,7 +105,8 @@ class Absentees {
  public:
   Absentees(const Job& job, const Processes& bystanders) : job_(job) {
     // Of two with one rank, the later.
-    for (const auto& process : bystanders) by_number_[process->launcher_rank().value_or(-1)] = process.get();
+    for (const auto& process : bystanders)
+      by_number_[process->launcher_rank().value_or(-1)] = process.get();
     for (const Rank& rank : job.ranks) by_number_[rank.number] = rank.process;
     for (const auto& [number, process] : by_number_) {
       const ProcessLog& log = process->log;
@@ -116,7 +123,8 @@ class Absentees {
     }
     const bool is_world = job_.is_world(forming);
     const Communicator* alike = is_world ? nullptr : find_alike(job_, forming);
-    const bool all_are_seen = static_cast<int>(by_number_.size()) >= job_.processes[0]->launcher_size().value_or(0);
+    const bool all_are_seen =
+        static_cast<int>(by_number_.size()) >= job_.processes[0]->launcher_size().value_or(0);
     std::map<int, const Process*> found;
     for (std::size_t index = 0; index < missing.size(); ++index) {
       const int number = missing[index];
@@ -148,7 +156,9 @@ void add_forming_communicators(Processes& processes) {
     }
   }
   for (auto& [id, joiners] : meetings) {
-    std::sort(joiners.begin(), joiners.end(), [](const Joiner& left, const Joiner& right) { return left.call->began < right.call->began; });
+    std::sort(joiners.begin(), joiners.end(), [](const Joiner& left, const Joiner& right) {
+      return left.call->began < right.call->began;
+    });
     // An id can recur, as with NCCL_COMM_ID.
     std::vector<Joiner> together;
     std::set<int> taken;
@@ -156,7 +166,8 @@ void add_forming_communicators(Processes& processes) {
     for (const Joiner& joiner : joiners) {
       // Clocks are not aligned yet.
       constexpr Nanoseconds kSlack = kSecond;
-      if (!together.empty() && (taken.contains(joiner.call->rank) || joiner.call->began - kSlack > until)) {
+      if (!together.empty() &&
+          (taken.contains(joiner.call->rank) || joiner.call->began - kSlack > until)) {
         add_if_troubled(std::exchange(together, {}), id);
         taken.clear();
         until = 0;

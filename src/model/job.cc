@@ -28,7 +28,9 @@ std::optional<std::string_view> Process::setting(std::string_view name) const {
   return find_setting(log.identity.environment, name);
 }
 
-std::optional<int> Process::launcher_rank() const { return find_launcher_rank(log.identity.environment); }
+std::optional<int> Process::launcher_rank() const {
+  return find_launcher_rank(log.identity.environment);
+}
 
 std::optional<int> Process::launcher_size() const {
   for (const std::string_view name : kSizeVariables) {
@@ -40,7 +42,8 @@ std::optional<int> Process::launcher_size() const {
 const ApiRecord* last_error_of(const Process& process) {
   const Table<ApiRecord>& calls = process.log.api_calls;
   for (std::size_t index = calls.size(); index-- > 0;) {
-    if (calls[index].has_failed() || calls[index].action == ApiAction::kEndJob) return &calls[index];
+    if (calls[index].has_failed() || calls[index].action == ApiAction::kEndJob)
+      return &calls[index];
   }
   return nullptr;
 }
@@ -72,12 +75,17 @@ bool Job::was_killed() const {
 }
 
 bool Job::is_world(const Communicator& communicator) const {
-  const auto has_own_number = [&](const Member& member) { return ranks[member.rank].number == member.number; };
+  const auto has_own_number = [&](const Member& member) {
+    return ranks[member.rank].number == member.number;
+  };
   // One that is forming may be the only communicator so far, and yet be of a few ranks.
   const Process& process = *communicator.members.front().process;
-  const bool launched = communicator.witness() == Witness::kForming && process.launcher_rank() == communicator.members.front().number;
-  const int size = launched ? std::max(process.launcher_size().value_or(0), world_size) : world_size;
-  return communicator.size == size && std::all_of(communicator.members.begin(), communicator.members.end(), has_own_number);
+  const bool launched = communicator.witness() == Witness::kForming &&
+                        process.launcher_rank() == communicator.members.front().number;
+  const int size =
+      launched ? std::max(process.launcher_size().value_or(0), world_size) : world_size;
+  return communicator.size == size &&
+         std::all_of(communicator.members.begin(), communicator.members.end(), has_own_number);
 }
 
 std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {

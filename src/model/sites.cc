@@ -21,12 +21,15 @@ std::string Site::describe() const {
   const std::vector<const SiteRecord*> all = frames();
   if (all.empty()) return "";
   const auto is_users = [](const SiteRecord* frame) {
-    return frame->file.find("/site-packages/") == std::string::npos && frame->file.find("/dist-packages/") == std::string::npos;
+    return frame->file.find("/site-packages/") == std::string::npos &&
+           frame->file.find("/dist-packages/") == std::string::npos;
   };
   const auto users = std::find_if(all.begin(), all.end(), is_users);
   const SiteRecord& frame = users != all.end() ? **users : *all.back();
-  const std::string place = frame.file.empty() ? fmt::format("{}+{:#x}", Path(frame.module).filename().string(), frame.address)
-                                               : fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
+  const std::string place =
+      frame.file.empty()
+          ? fmt::format("{}+{:#x}", Path(frame.module).filename().string(), frame.address)
+          : fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
   return frame.function.empty() ? place : fmt::format("{} ({})", frame.function, place);
 }
 

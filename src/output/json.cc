@@ -21,9 +21,12 @@ Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(t
 Json describe_site(const Site& site) {
   Json frames = Json::array();
   for (const SiteRecord* frame : site.frames()) {
-    Json& json = frames.emplace_back(Json{{"function", text_or_null(frame->function)}, {"language", frame->language == Language::kPython ? "python" : "native"}});
+    Json& json = frames.emplace_back(
+        Json{{"function", text_or_null(frame->function)},
+             {"language", frame->language == Language::kPython ? "python" : "native"}});
     if (!frame->file.empty()) json.update({{"file", frame->file}, {"line", frame->line}});
-    if (!frame->module.empty()) json.update({{"module", frame->module}, {"address", frame->address}});
+    if (!frame->module.empty())
+      json.update({{"module", frame->module}, {"address", frame->address}});
   }
   return frames;
 }
@@ -99,8 +102,11 @@ Json describe_rank(const Job& job, const Rank& rank) {
                {"running", rank.process->running}};
   add_end(log.status.ended, log.status.wait_status, json);
   if (const ApiRecord* error = last_error_of(*rank.process)) {
-    json["error"] = {{"function", text_of(error->name)}, {"result", error->result}, {"message", text_of(error->message)},
-                     {"time", to_seconds(error->returned)}, {"site", describe_site({&log, error->site})}};
+    json["error"] = {{"function", text_of(error->name)},
+                     {"result", error->result},
+                     {"message", text_of(error->message)},
+                     {"time", to_seconds(error->returned)},
+                     {"site", describe_site({&log, error->site})}};
   }
   if (!rank.calls.empty()) {
     json["last_call"] =

@@ -111,7 +111,8 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
   if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
   lines.add_row(fmt::format("rank {}", rank.number), text);
   add_stack(frames, lines);
-  if (const ApiRecord* error = last_error_of(process); error != nullptr && finding.kind != FindingKind::kError) {
+  if (const ApiRecord* error = last_error_of(process);
+      error != nullptr && finding.kind != FindingKind::kError) {
     lines.add_row("error", describe_error(process, *error));
   }
   if (has_stacks && !process.log.snapshot.problem.empty()) {
@@ -127,7 +128,8 @@ void add_sides(const Job& job, const Finding& finding, Lines& lines) {
     if (side.call && finding.kind != FindingKind::kDeadlock) {
       what = describe_arguments(job, *side.call);
     }
-    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty()) what += ", at " + site;
+    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty())
+      what += ", at " + site;
     if (!side.call && index == 0) what = "the same calls";
     lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
                   fmt::format("{}: {}", list_ranks(job, side.ranks), what));
@@ -171,7 +173,8 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
     if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {
       text += ", in " + describe_payload(*finding.call);
     }
-    const std::string site = finding.sides.empty() && finding.call ? finding.call->site.describe() : "";
+    const std::string site =
+        finding.sides.empty() && finding.call ? finding.call->site.describe() : "";
     lines.add_row("waiting", site.empty() ? text : text + ", at " + site);
   }
   for (const RankIndex rank : featured_ranks(job, finding)) {
@@ -201,7 +204,8 @@ std::string verdict_as_text(const Verdict& verdict) {
   const Diagnosis& diagnosis = verdict.diagnosis;
   if (verdict.job == nullptr) {
     lines.add(
-        "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked statically must be NCCL 2.23 or later, or an RCCL based on it.");
+        "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked "
+        "statically must be NCCL 2.23 or later, or an RCCL based on it.");
   } else {
     if (const std::size_t count = verdict.attempts->jobs.size(); count > 1) {
       lines.add(fmt::format("Attempt {} of {} (choose another with --attempt)",

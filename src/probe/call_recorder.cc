@@ -137,7 +137,10 @@ Handle CallRecorder::capture(Handle communicator, const CallArguments& arguments
   if (shared::load(writer_.ring().status.kernel_events) != KernelEvents::kOn) {
     shared::store(slot->replays_uncertain, 1);
   }
-  return writer_.make(Kind::kCapturedCall, std::uint64_t{arguments.site} << 16 | static_cast<std::uint64_t>(arguments.given_reduction) << 8 | static_cast<std::uint64_t>(arguments.datatype));
+  return writer_.make(Kind::kCapturedCall, std::uint64_t{arguments.site} << 16 |
+                                               static_cast<std::uint64_t>(arguments.given_reduction)
+                                                   << 8 |
+                                               static_cast<std::uint64_t>(arguments.datatype));
 }
 
 bool CallRecorder::expects_kernel(const CommunicatorSlot& communicator,
@@ -198,7 +201,8 @@ void CallRecorder::launch_group(Handle group, std::uint64_t first_call) {
   for (std::uint64_t serial = first_call; serial <= last; ++serial) {
     CallSlot* call = writer_.call(serial);
     if (call == nullptr || shared::load(call->group) != group.payload()) continue;
-    if (shared::load(call->position) == 0) shared::store(call->position, count(shared::copy_out(*call)));
+    if (shared::load(call->position) == 0)
+      shared::store(call->position, count(shared::copy_out(*call)));
     shared::store(call->launched, writer_.now());
   }
 }

@@ -45,7 +45,8 @@ std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
   return push(*lane, call);
 }
 
-void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call) {
+void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position,
+                             const Signature& call) {
   // These must not crowd out the lanes that a verdict cannot do without.
   const std::size_t limit = position == 1 ? Ring::kLanes / 4 : 0;
   LaneSlot* lane = find_or_add({communicator, LaneKind::kReductions}, limit);

@@ -57,7 +57,8 @@ Ring* map_new_file(const PathBuffer& path, const RingIdentity& identity) {
   const auto map = [&](void* place, std::size_t length, int flags) {
     return mmap(place, length, PROT_READ | PROT_WRITE, MAP_SHARED | flags, file.get(), 0);
   };
-  const bool reserved = reserve(file, 0, before_hole) && (size <= kApiBegin || reserve(file, kApiBegin, size));
+  const bool reserved =
+      reserve(file, 0, before_hole) && (size <= kApiBegin || reserve(file, kApiBegin, size));
   void* memory = reserved ? map(nullptr, size, 0) : MAP_FAILED;
   if (memory != MAP_FAILED) memory = map(memory, before_hole, MAP_FIXED | MAP_POPULATE);
   if (memory == MAP_FAILED) {

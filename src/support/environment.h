@@ -29,7 +29,8 @@ inline constexpr int kMostRanks = 1 << 24;
 // Innermost launcher first: torchrun under srun sets RANK, and inherits SLURM_PROCID.
 inline constexpr std::array<std::string_view, 5> kRankVariables = {
     "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-inline constexpr std::array<std::string_view, 4> kSizeVariables = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"};
+inline constexpr std::array<std::string_view, 4> kSizeVariables = {
+    "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"};
 inline constexpr std::array<std::string_view, 2> kRestartVariables = {"TORCHELASTIC_RESTART_COUNT",
                                                                       "SLURM_RESTART_COUNT"};
 inline constexpr std::array<std::string_view, 7> kJobIdVariables = {"SLURM_JOB_ID",

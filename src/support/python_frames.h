@@ -129,7 +129,8 @@ class Reader {
 
   std::uint64_t frame_of(std::uint64_t state) {
     const std::uint64_t frame = word(state + layout_.frame);
-    return frame != 0 && layout_.frame_in_c_frame >= 0 ? word(frame + layout_.frame_in_c_frame) : frame;
+    return frame != 0 && layout_.frame_in_c_frame >= 0 ? word(frame + layout_.frame_in_c_frame)
+                                                       : frame;
   }
 
   std::uint64_t innermost_frame(std::uint64_t runtime, std::uint64_t thread) {

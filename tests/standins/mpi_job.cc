@@ -1,5 +1,5 @@
-// MPI jobs for four ranks, by name. They check what they receive, so the hooks must have passed every
-// argument and status on.
+// MPI jobs for four ranks, by name. They check what they receive, so the hooks must have passed
+// every argument and status on.
 #include <mpi.h>
 #include <unistd.h>
 
@@ -49,12 +49,15 @@ void collectives() {
   MPI_Datatype roots = rank == 1 ? MPI_INT : MPI_DATATYPE_NULL;
   MPI_Gather(in, 100, MPI_INT, out, 100, roots, 1, on("gather"));
   MPI_Scatter(in, 100, roots, out, 100, MPI_INT, 1, on("scatter"));
-  MPI_Gatherv(in, own, MPI_INT, out, rank == 1 ? counts.data() : nullptr, places.data(), roots, 1, on("gatherv"));
-  MPI_Scatterv(in, rank == 1 ? counts.data() : nullptr, places.data(), roots, out, own, MPI_INT, 1, on("scatterv"));
+  MPI_Gatherv(in, own, MPI_INT, out, rank == 1 ? counts.data() : nullptr, places.data(), roots, 1,
+              on("gatherv"));
+  MPI_Scatterv(in, rank == 1 ? counts.data() : nullptr, places.data(), roots, out, own, MPI_INT, 1,
+               on("scatterv"));
   MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, out, 100, MPI_INT, on("allgather"));
   MPI_Allgatherv(in, own, MPI_INT, out, counts.data(), places.data(), MPI_INT, on("allgatherv"));
   MPI_Alltoall(in, 100, MPI_INT, out, 100, MPI_INT, on("alltoall"));
-  MPI_Alltoallv(in, counts.data(), places.data(), MPI_INT, out, owns.data(), places.data(), MPI_INT, on("alltoallv"));
+  MPI_Alltoallv(in, counts.data(), places.data(), MPI_INT, out, owns.data(), places.data(), MPI_INT,
+                on("alltoallv"));
   MPI_Reduce_scatter_block(in, out, 100, MPI_INT, MPI_SUM, on("reduce_scatter_block"));
   MPI_Reduce_scatter(in, out, counts.data(), MPI_INT, MPI_SUM, on("reduce_scatter"));
   MPI_Scan(in, out, 100, MPI_INT, MPI_SUM, on("scan"));
@@ -71,7 +74,8 @@ void collectives() {
   MPI_Comm_free(&comm);
 }
 
-// Rank 0 gets 4 bytes times the sender's rank from each, by every way to receive, and again and again.
+// Rank 0 gets 4 bytes times the sender's rank from each, by every way to receive, and again and
+// again.
 void messages() {
   constexpr int kWays = 9;
   constexpr int kRounds = 200;
@@ -93,7 +97,8 @@ void messages() {
         MPI_Recv(to, 64, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
       } else if (way == 1) {
         MPI_Probe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, statuses.data());
-        MPI_Recv(to, 64, MPI_INT, statuses[0].MPI_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, statuses.data());
+        MPI_Recv(to, 64, MPI_INT, statuses[0].MPI_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD,
+                 statuses.data());
         expect(statuses[0].MPI_TAG == tag, "tag");
       } else if (way == 2) {
         MPI_Mprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
@@ -134,7 +139,8 @@ void threads() {
     workers.emplace_back([tag] {
       for (int turn = 0; turn < 100; ++turn) {
         int value = rank;
-        MPI_Sendrecv_replace(&value, 1, MPI_INT, (rank + 1) % kRanks, tag, (rank + kRanks - 1) % kRanks, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, (rank + 1) % kRanks, tag,
+                             (rank + kRanks - 1) % kRanks, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         expect(value == (rank + kRanks - 1) % kRanks, "message");
       }
     });
@@ -182,7 +188,8 @@ void collect(bool any_source, bool others_leave) {
     return;
   }
   for (int index = 0; index < 3; ++index) {
-    MPI_Irecv(&values[index], 1, MPI_INT, any_source ? MPI_ANY_SOURCE : index + 1, 0, MPI_COMM_WORLD, &requests[index]);
+    MPI_Irecv(&values[index], 1, MPI_INT, any_source ? MPI_ANY_SOURCE : index + 1, 0,
+              MPI_COMM_WORLD, &requests[index]);
   }
   MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
 }
@@ -195,25 +202,25 @@ void send_cycle() { MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % kRanks, 0, MPI_COM
 
 void ignored_error() {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  if (rank == 1) expect(MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
+  if (rank == 1)
+    expect(MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> jobs = {
-      {"collectives", collectives},
-      {"messages", messages},
-      {"threads", threads},
-      {"huge", huge},
-      {"absent-in-half", absent_in_half},
-      {"skipped-split", skipped_split},
-      {"wait-all", [] { collect(false, false); }},
-      {"wildcard", [] { collect(true, true); }},
-      {"finalized", receive_from_finalized},
-      {"send-cycle", send_cycle},
-      {"ignored-error", ignored_error}};
+  const std::map<std::string, void (*)()> jobs = {{"collectives", collectives},
+                                                  {"messages", messages},
+                                                  {"threads", threads},
+                                                  {"huge", huge},
+                                                  {"absent-in-half", absent_in_half},
+                                                  {"skipped-split", skipped_split},
+                                                  {"wait-all", [] { collect(false, false); }},
+                                                  {"wildcard", [] { collect(true, true); }},
+                                                  {"finalized", receive_from_finalized},
+                                                  {"send-cycle", send_cycle},
+                                                  {"ignored-error", ignored_error}};
   const auto job = jobs.at(argv[1]);
   int level = 0;
   MPI_Init_thread(&argc, &argv, job == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);

@@ -1,5 +1,5 @@
-// NCCL's API, with a body that the test supplies; or, as IS_CLIENT, a library that is linked with it
-// as PyTorch's is.
+// NCCL's API, with a body that the test supplies; or, as IS_CLIENT, a library that is linked with
+// it as PyTorch's is.
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +13,9 @@ struct UniqueId {
 extern "C" {
 int ncclAllReduce(const void*, void*, std::size_t, int, int, void*, void*);
 
-int sum_gradients(void* communicator) { return ncclAllReduce(nullptr, nullptr, 256, 7, 0, communicator, nullptr) + 100; }
+int sum_gradients(void* communicator) {
+  return ncclAllReduce(nullptr, nullptr, 256, 7, 0, communicator, nullptr) + 100;
+}
 }
 #else
 namespace {
@@ -62,7 +64,8 @@ int ncclCommInitRank(Communicator** created, int size, UniqueId id, int rank) {
   return run(__func__, *created, size, id.bytes.back(), rank);
 }
 // Into the even ranks and the odd ones.
-int ncclCommSplit(const Communicator* parent, int color, int key, Communicator** created, void* config) {
+int ncclCommSplit(const Communicator* parent, int color, int key, Communicator** created,
+                  void* config) {
   *created = new Communicator{parent->rank / 2, parent->size / 2};
   return run(__func__, parent, color, key, *created, config);
 }
@@ -75,35 +78,41 @@ int ncclCommGetAsyncError(void* communicator, int* error) {
 int ncclGroupStart() { return run(__func__); }
 int ncclGroupEnd() { return run(__func__); }
 
-int ncclAllReduce(const void* from, void* to, std::size_t count, int type, int reduction, void* communicator, void* stream) {
+int ncclAllReduce(const void* from, void* to, std::size_t count, int type, int reduction,
+                  void* communicator, void* stream) {
   // As the library does, through the symbols that anybody can stand in front of.
   ncclGroupStart();
   const int result = run(__func__, from, to, count, type, reduction, communicator, stream);
   ncclGroupEnd();
   return result;
 }
-int ncclReduce(const void* from, void* to, std::size_t count, int type, int reduction, int root, void* communicator, void* stream) {
+int ncclReduce(const void* from, void* to, std::size_t count, int type, int reduction, int root,
+               void* communicator, void* stream) {
   return run(__func__, from, to, count, type, reduction, root, communicator, stream);
 }
-int ncclReduceScatter(const void* from, void* to, std::size_t count, int type, int reduction, void* communicator, void* stream) {
+int ncclReduceScatter(const void* from, void* to, std::size_t count, int type, int reduction,
+                      void* communicator, void* stream) {
   return run(__func__, from, to, count, type, reduction, communicator, stream);
 }
-int ncclAllToAllv(const void* from, const std::size_t* sent, const std::size_t* sent_places, void* to, const std::size_t* received,
-                  const std::size_t* places, int type, void* communicator, void* stream) {
+int ncclAllToAllv(const void* from, const std::size_t* sent, const std::size_t* sent_places,
+                  void* to, const std::size_t* received, const std::size_t* places, int type,
+                  void* communicator, void* stream) {
   return run(__func__, from, sent, sent_places, to, received, places, type, communicator, stream);
 }
 
-#define AMONG_ALL(name) \
-  int name(const void* from, void* to, std::size_t count, int type, void* communicator, void* stream) { \
-    return run(__func__, from, to, count, type, communicator, stream); \
+#define AMONG_ALL(name)                                                                 \
+  int name(const void* from, void* to, std::size_t count, int type, void* communicator, \
+           void* stream) {                                                              \
+    return run(__func__, from, to, count, type, communicator, stream);                  \
   }
-#define ROOTED(name) \
-  int name(const void* from, void* to, std::size_t count, int type, int root, void* communicator, void* stream) { \
-    return run(__func__, from, to, count, type, root, communicator, stream); \
+#define ROOTED(name)                                                                              \
+  int name(const void* from, void* to, std::size_t count, int type, int root, void* communicator, \
+           void* stream) {                                                                        \
+    return run(__func__, from, to, count, type, root, communicator, stream);                      \
   }
-#define WITH_PEER(name) \
+#define WITH_PEER(name)                                                                           \
   int name(void* data, std::size_t count, int type, int peer, void* communicator, void* stream) { \
-    return run(__func__, data, count, type, peer, communicator, stream); \
+    return run(__func__, data, count, type, peer, communicator, stream);                          \
   }
 AMONG_ALL(ncclAllGather)
 AMONG_ALL(ncclAllToAll)

@@ -1,21 +1,11 @@
 """What only the API of NCCL and RCCL shows, and libraries that have no plugin."""
 
-import textwrap
-
 import pytest
 
+from api_jobs import NO_PLUGIN, launch
 from harness import BUILD, KILL_AT_STALL, execute, first_finding
 
-NO_PLUGIN = 0
 LIBRARIES = pytest.mark.parametrize("version", [NO_PLUGIN, 3, 4, 5])
-
-
-def launch(bench, source, version=5, ranks=4):
-    """Starts each rank as a launcher would. `source` is from line 4 of its file."""
-    prelude = f"from fake_api import *\napi, rank = Api({version}), int(os.environ['RANK'])\n"
-    job = bench.script(prelude + textwrap.dedent(source).lstrip("\n"))
-    starts = "".join(f'RANK={rank} WORLD_SIZE={ranks} "$@" & ' for rank in range(ranks))
-    return ["sh", "-c", starts + "wait", "sh", *job]
 
 
 def lines_of(call):

@@ -50,6 +50,25 @@ def test_rccl_calls_reach_the_tracer_by_default(bench, family):
     assert traced_hip_calls(bench) == []
 
 
+@each_family
+@pytest.mark.parametrize("within_hook", [False, True])
+def test_the_probe_takes_the_sdks_calls_unless_a_hook_has_them(bench, family, within_hook):
+    source = f"""
+        from fake_api import Api
+        api = Api(0)
+        world = api.join(0, 1)
+        if {within_hook}:
+            api.instead["ncclAllReduce"] = lambda: rocm.call_all_of_rccl() and 0
+        else:
+            rocm.call_all_of_rccl()
+        api.all_reduce(world)
+    """
+    bench.record(rocm_job(bench, source), env=install_rocm(bench, family))
+    failed = bench.query("SELECT name, result FROM api_calls WHERE result != 0 ORDER BY begin_ns")
+    assert failed == ([] if within_hook else [("ncclGroupEnd", 5), ("ncclCommGetAsyncError", 6)])
+    assert bench.query("SELECT function FROM calls") == [("AllReduce",)]
+
+
 def test_by_default_a_process_without_rccl_does_not_load_the_sdk(bench):
     job = rocm_job(bench, "rocm.use_gpu(); print(open('/proc/self/maps').read())")
     maps = bench.record(job, env=install_rocm(bench, 1) | TRACER)

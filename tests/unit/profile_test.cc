@@ -46,7 +46,8 @@ class RandomVisits {
 
 double plain_deviation(const std::vector<Nanoseconds>& lengths, double mean) {
   double squares = 0;
-  for (const Nanoseconds length : lengths) squares += std::pow(static_cast<double>(length) - mean, 2);
+  for (const Nanoseconds length : lengths)
+    squares += std::pow(static_cast<double>(length) - mean, 2);
   return std::sqrt(squares / static_cast<double>(lengths.size()));
 }
 
@@ -62,7 +63,8 @@ TEST(FlatProfile, AgreesWithAPlainReckoningOfEveryVisit) {
                   entry.visits.maximum == *most && entry.self == made.self[entry.name] &&
                   entry.total == made.total[entry.name])
           << seed;
-      EXPECT_NEAR(entry.visits.deviation(), plain_deviation(lengths, entry.visits.mean()), 1e-3) << seed;
+      EXPECT_NEAR(entry.visits.deviation(), plain_deviation(lengths, entry.visits.mean()), 1e-3)
+          << seed;
     }
   }
 }
@@ -84,7 +86,8 @@ TEST(EventBuffer, ReadingAScribbledOneEndsAndStaysWithinIt) {
     const auto* end = reinterpret_cast<const char*>(view.block(kBlocks));
     StreamReader reader(view, dice.between(0, kBlocks - 1));
     for (std::size_t count = 0; const auto record = reader.next(UINT64_MAX); ++count, ++records) {
-      ASSERT_TRUE(count < memory.size() && record->payload.data() + record->payload.size() <= end) << seed;
+      ASSERT_TRUE(count < memory.size() && record->payload.data() + record->payload.size() <= end)
+          << seed;
     }
   }
   EXPECT_GT(records, kProfileSeeds);

@@ -25,6 +25,7 @@ std::vector<CallTotal> total_calls(const Selection& selection) {
     // This has only the calls whose end is known.
     for (const TotalRecord& row : totals_until(log, kNever)) add(row, 0, 0, row.total_wait);
     for (const Seat& seat : rank.seats) {
+      if (seat.member->record->witness == Witness::kForming) continue;
       const std::uint16_t index = seat.member->record->index;
       for (auto part = own.lower_bound({index, Function::kUnknown});
            part != own.end() && part->first.first == index; ++part) {

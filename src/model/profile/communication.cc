@@ -4,6 +4,8 @@
 #include "format/segment_file.h"
 #include "format/window.h"
 #include "model/clocks.h"
+#include "model/sites.h"
+#include "support/text.h"
 
 namespace ringside {
 namespace {
@@ -37,6 +39,24 @@ class RankReplay {
     }
   }
 
+  void replay_api_calls() const {
+    const Selection& selection = timeline_.selection;
+    for (const ApiRecord& call : owner().log.api_calls) {
+      const Nanoseconds begin = call.began + shift_;
+      const Nanoseconds end =
+          std::max(begin, call.is_pending() ? observed() : call.returned + shift_);
+      if (end < selection.from || begin > selection.to) continue;
+      const auto seat = seats_.find(call.communicator - 1);
+      const Ending ending = call.is_pending() ? Ending::kStillOpen : Ending::kEnded;
+      timeline_.sink.add_api_call(
+          {call, process_,
+           seat != seats_.end() ? &selection.job->communicators[seat->second.communicator]
+                                : nullptr,
+           valid_utf8(Site{&owner().log, call.site}.describe()), std::max(begin, selection.from),
+           std::min(end, selection.to), end > selection.to ? Ending::kCutOff : ending});
+    }
+  }
+
  private:
   Nanoseconds observed() const { return owner().log.status.observed + shift_; }
 
@@ -61,10 +81,11 @@ class RankReplay {
 
   void add_call(const CallRecord& call) {
     const bool is_open = call.overwritten == 0 && is_unfinished(call, owner().log);
-    const Nanoseconds begin =
-        call.kernel_started != 0 ? call.kernel_started : std::max(call.issued, call.launched);
+    const Nanoseconds begin = call.kernel_started != 0 && call.on_host == 0
+                                  ? call.kernel_started
+                                  : std::max(call.issued, call.launched);
     auto placed = place(call, begin, end_of(call), is_open);
-    if (!placed) return;
+    if (!placed || placed->communicator.witness() == Witness::kForming) return;
     placed->issued = call.issued + shift_;
     // Those that are queued behind it have not begun.
     if (is_open && call.kernel_started == 0 && !held_up_.insert(call.communicator).second) {
@@ -120,7 +141,11 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
     });
     if (!result.is_whole()) timeline.notes.push_back(result.describe_problem(path));
   }
-  for (RankReplay& rank : ranks) rank.replay(rank.owner().log);
+  std::set<const Process*> owners;
+  for (RankReplay& rank : ranks) {
+    rank.replay(rank.owner().log);
+    if (owners.insert(&rank.owner()).second) rank.replay_api_calls();
+  }
 }
 
 }  // namespace ringside

@@ -152,6 +152,18 @@ constexpr const char* name_of(gpu::Memory memory) {
   return entry_for(std::array{"unknown", "host", "device", "managed"}, memory);
 }
 
+// A call that begins or ends a communicator, or that failed.
+struct TimelineApiCall {
+  const ApiRecord& record;
+  const TimelineProcess& process;
+  // Null if it is not known.
+  const Communicator* communicator = nullptr;
+  std::string site;
+  Nanoseconds begin = 0;
+  Nanoseconds end = 0;
+  Ending ending = Ending::kEnded;
+};
+
 // What it is given stays valid until the replay is over, apart from regions, marks, samples,
 // records and GPU activity. A thread's regions come in the order of time, as do its samples, and a
 // series' points unless several threads set them.
@@ -172,6 +184,7 @@ class TimelineSink {
 
   virtual bool wants_communication() const { return false; }
   virtual void add_call(const Communication<CallRecord>& /*call*/) {}
+  virtual void add_api_call(const TimelineApiCall& /*call*/) {}
   virtual void add_proxy_operation(const Communication<ProxyRecord>& /*operation*/) {}
 
   // After all their events, and with their last names.

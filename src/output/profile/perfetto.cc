@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "diagnosis/phrases.h"
+#include "model/profile/traffic.h"
 #include "output/profile/exports.h"
 #include "output/profile/perfetto_packets.h"
 #include "support/text.h"
@@ -25,12 +26,15 @@ std::uint64_t flow_of(const Communication<CallRecord>& call) {
   // An id can recur, but not the first member's time of creation with it.
   const std::uint64_t communicator =
       hash_pair(call.communicator.id, call.communicator.members[0].record->created);
-  return hash_pair(hash_pair(communicator, pair), record.position);
+  // Messages that overtake each other, by their tags, get no flow rather than a wrong one.
+  const std::uint64_t tag = is_point_to_point(record.function) ? record.detail : 0;
+  return hash_pair(hash_pair(communicator + tag, pair), record.position);
 }
 
 class PerfettoWriter : public TimelineSink {
  public:
-  explicit PerfettoWriter(std::ostream& out) : packets_(out) {}
+  PerfettoWriter(const Selection& selection, std::ostream& out)
+      : selection_(selection), packets_(out) {}
 
   void finish() {
     for (const auto& [id, counter] : counters_) {
@@ -48,10 +52,17 @@ class PerfettoWriter : public TimelineSink {
     TrackId track = 0;
     Nanoseconds free_from = 0;
   };
+  struct ByteCounter {
+    TrackId track = 0;
+    Nanoseconds time = 0;
+    std::uint64_t bytes = 0;
+  };
   struct ProcessTracks {
     TrackId track = 0;
     std::int32_t pid = 0;
     std::map<std::string, std::vector<Lane>> lanes;
+    // By member, peer, and whether it counts what is sent.
+    std::map<std::tuple<const Member*, int, bool>, ByteCounter> bytes;
   };
   struct ThreadTracks {
     TrackId track = 0;
@@ -79,7 +90,7 @@ class PerfettoWriter : public TimelineSink {
   ProcessTracks& tracks_of(const TimelineProcess& process) {
     ProcessTracks& tracks = processes_[process.id];
     if (tracks.track != 0) return tracks;
-    tracks = {++last_track_, unique_id(process.pid), {}};
+    tracks = {++last_track_, unique_id(process.pid), {}, {}};
     packets_.describe_process(tracks.track, tracks.pid, process.label());
     return tracks;
   }
@@ -265,12 +276,62 @@ class PerfettoWriter : public TimelineSink {
                                        {"issued", call.issued}};
     if (is_point_to_point(record.function)) details.push_back({"peer", std::int64_t{record.peer}});
     if (has_root(record.function)) details.push_back({"root", std::int64_t{record.peer}});
+    const CallReference more = refer_to({&record, {0, &call.member}}, record.position);
+    if (more.arguments.reduction != Reduction::kUnknown)
+      details.push_back({"reduction", name_of(more.arguments.reduction)});
+    if (more.tag) details.push_back({"tag", *more.tag});
+    if (record.site != 0) details.push_back({"site", valid_utf8(more.site.describe())});
     add_overlapping(call.process, valid_utf8(name_communicator(call.communicator)),
                     {.time = call.begin,
                      .name = name_of(record.function),
                      .category = "collectives",
                      .annotations = details,
                      .flow = flow_of(call)},
+                    call.end, call.ending);
+    if (call.ending != Ending::kEnded) return;
+    const Moved moved = moved_by(TrafficRecord::of(record), call.member, call.communicator);
+    count_bytes(call, moved.peer, true, moved.sent);
+    count_bytes(call, moved.peer, false, moved.received);
+  }
+
+  void count_bytes(const Communication<CallRecord>& call, int peer, bool is_sent,
+                   std::uint64_t bytes) {
+    if (bytes == 0) return;
+    ProcessTracks& tracks = tracks_of(call.process);
+    ByteCounter& counter = tracks.bytes[{&call.member, peer, is_sent}];
+    const auto draw = [&](Nanoseconds time) {
+      counter.time = std::max(counter.time, time);
+      packets_.add_event({.type = Type::kCounter,
+                          .track = counter.track,
+                          .time = counter.time,
+                          .value = static_cast<double>(counter.bytes)});
+    };
+    if (counter.track == 0) {
+      counter.track = ++last_track_;
+      const std::string name =
+          fmt::format("rank {} {} {} on {}", call.rank, is_sent ? "sent to" : "received from",
+                      name_member(*selection_.job, call.communicator, peer),
+                      name_communicator(call.communicator));
+      packets_.describe_counter(counter.track, tracks.track, valid_utf8(name),
+                                name_of(Unit::kBytes));
+      draw(call.begin);
+    }
+    counter.bytes += bytes;
+    draw(call.end);
+  }
+
+  void add_api_call(const TimelineApiCall& call) override {
+    const ApiRecord& record = call.record;
+    std::vector<Annotation> details = {{"site", call.site},
+                                       {"result", std::int64_t{record.result}}};
+    if (record.result != 0)
+      details.push_back({"message", valid_utf8(std::string(text_of(record.message)))});
+    const std::string name = valid_utf8(std::string(text_of(record.name)));
+    add_overlapping(call.process, "communicators and errors",
+                    {.time = call.begin,
+                     .name = name,
+                     .category = name_of(Category::kApi),
+                     .annotations = details},
                     call.end, call.ending);
   }
 
@@ -303,6 +364,7 @@ class PerfettoWriter : public TimelineSink {
     processes_.erase(process.id);
   }
 
+  const Selection& selection_;
   perfetto::Packets packets_;
   TrackId last_track_ = 0;
   std::unordered_map<std::int32_t, std::int32_t> id_uses_;
@@ -317,7 +379,7 @@ class PerfettoWriter : public TimelineSink {
 }  // namespace
 
 Notes write_perfetto(const Selection& selection, std::ostream& out) {
-  PerfettoWriter writer(out);
+  PerfettoWriter writer(selection, out);
   Timeline timeline(selection, writer);
   replay(timeline);
   writer.finish();

@@ -3,7 +3,11 @@
 namespace ringside {
 
 Report::Report(const Selection& selection, Grouping grouping)
-    : summary(grouping), timeline(selection, summary), calls(total_calls(selection)) {
+    : summary(grouping),
+      timeline(selection, summary),
+      calls(total_calls(selection)),
+      bandwidths(measure_bandwidths(selection)),
+      traffic(total_traffic(selection, timeline.notes)) {
   summary.add_up(timeline);
 }
 

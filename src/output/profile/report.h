@@ -2,6 +2,7 @@
 
 #include "model/profile/call_totals.h"
 #include "model/profile/summary.h"
+#include "model/profile/traffic.h"
 
 namespace ringside {
 
@@ -17,6 +18,8 @@ struct Report {
   Summary summary;
   Timeline timeline;
   std::vector<CallTotal> calls;
+  std::vector<Bandwidth> bandwidths;
+  std::vector<Traffic> traffic;
 };
 
 // Unless it is to have all, it leaves out what has less than 1% of the time, and long tables'

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "diagnosis/phrases.h"
 #include "output/profile/report.h"
 
 namespace ringside {
@@ -83,11 +84,35 @@ Json measure_as_json(const Summary::Measure& measure) {
   return json;
 }
 
+Json communicator_as_json(const Communicator& communicator) {
+  return {{"id", fmt::format("{:#x}", communicator.id)},
+          {"name", or_null(communicator.name)},
+          {"size", communicator.size}};
+}
+
+Json bandwidth_as_json(const Bandwidth& bandwidth) {
+  return {{"communicator", communicator_as_json(*bandwidth.communicator)},
+          {"function", name_of(bandwidth.function)},
+          {"calls", bandwidth.calls},
+          {"bytes", bandwidth.bytes},
+          {"mean", bandwidth.seconds},
+          {"algorithm_bandwidth", bandwidth.of_algorithm()},
+          {"bus_bandwidth", bandwidth.of_bus()}};
+}
+
+Json traffic_as_json(const Job& job, const Traffic& traffic) {
+  const Moved& moved = traffic.moved;
+  const std::optional<int> peer_rank = world_rank(job, *traffic.communicator, moved.peer);
+  return {{"rank", traffic.rank},
+          {"communicator", communicator_as_json(*traffic.communicator)},
+          {"peer", moved.peer != kAllPeers ? Json(moved.peer) : Json()},
+          {"peer_rank", peer_rank ? Json(*peer_rank) : Json()},
+          {"sent", moved.sent},
+          {"received", moved.received}};
+}
+
 Json calls_as_json(const CallTotal& total) {
-  return {{"communicator",
-           {{"id", fmt::format("{:#x}", total.communicator->id)},
-            {"name", or_null(total.communicator->name)},
-            {"size", total.communicator->size}}},
+  return {{"communicator", communicator_as_json(*total.communicator)},
           {"function", name_of(total.function)},
           {"ranks", total.ranks},
           {"calls", total.calls},
@@ -139,7 +164,9 @@ std::string report_as_json(const Report& report) {
                {"blocked", samples_as_json(summary, summary.blocked)},
                {"gpu", gpu_as_json(summary.gpu)},
                {"metrics", Json::array()},
-               {"calls", Json::array()}};
+               {"calls", Json::array()},
+               {"bandwidth", Json::array()},
+               {"traffic", Json::array()}};
   for (const TimelineProcess* process : summary.processes) {
     json["processes"].push_back(process_as_json(*process));
   }
@@ -147,6 +174,10 @@ std::string report_as_json(const Report& report) {
     json["metrics"].push_back(measure_as_json(measure));
   }
   for (const CallTotal& total : report.calls) json["calls"].push_back(calls_as_json(total));
+  for (const Bandwidth& bandwidth : report.bandwidths)
+    json["bandwidth"].push_back(bandwidth_as_json(bandwidth));
+  for (const Traffic& traffic : report.traffic)
+    json["traffic"].push_back(traffic_as_json(*timeline.selection.job, traffic));
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -48,6 +48,8 @@ class ReportText {
     write_gpu_times("GPU runtime calls", GpuTotals::Group::kCalls);
     write_gpu_memory();
     write_calls();
+    write_bandwidths();
+    write_traffic();
     write_marks();
     write_processes();
     write_table("Devices", device_columns(), device_rows(report_));
@@ -202,6 +204,36 @@ class ReportText {
     }
     write_table("Collectives of the whole attempt, per rank",
                 fmt::format("{:>9}{:>9}{:>10}{:>7}", "time", "calls", "size", "ranks"), rows);
+  }
+
+  void write_bandwidths() {
+    std::vector<std::string> rows;
+    for (const Bandwidth& each : report_.bandwidths) {
+      rows.push_back(fmt::format(
+          "{:>10}{:>9}{:>10.3g}{:>9.3g}  {} on {}", describe_bytes(std::llround(each.bytes)),
+          brief_time(each.seconds * kSecond), each.of_algorithm() / 1e9, each.of_bus() / 1e9,
+          name_of(each.function), name_communicator(*each.communicator)));
+    }
+    write_table("Bandwidth in GB/s, waits for other ranks included",
+                fmt::format("{:>10}{:>9}{:>10}{:>9}", "size", "mean", "algorithm", "bus"), rows);
+  }
+
+  void write_traffic() {
+    std::vector<Traffic> sorted = report_.traffic;
+    std::stable_sort(sorted.begin(), sorted.end(), [](const Traffic& left, const Traffic& right) {
+      return left.moved.sent + left.moved.received > right.moved.sent + right.moved.received;
+    });
+    std::vector<std::string> rows;
+    rows.reserve(sorted.size());
+    for (const auto& [rank, communicator, moved] : sorted) {
+      rows.push_back(
+          fmt::format("{:>10}{:>10}  rank {} with {} on {}", describe_bytes(moved.sent),
+                      describe_bytes(moved.received), rank,
+                      name_member(*report_.timeline.selection.job, *communicator, moved.peer),
+                      name_communicator(*communicator)));
+    }
+    write_table("Bytes moved in the whole attempt", fmt::format("{:>10}{:>10}", "sent", "received"),
+                rows);
   }
 
   void write_marks() {

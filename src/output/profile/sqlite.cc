@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <sqlite3.h>
 
+#include "diagnosis/phrases.h"
+#include "model/profile/traffic.h"
 #include "output/profile/exports.h"
 #include "support/text.h"
 
@@ -28,7 +30,13 @@ CREATE TABLE series_ranks (series_id INTEGER, rank INTEGER);
 CREATE TABLE points (series_id INTEGER, time_ns INTEGER, value REAL);
 CREATE TABLE calls (process_id INTEGER, rank INTEGER, communicator TEXT, communicator_name TEXT, position INTEGER,
   function TEXT, count INTEGER, type TEXT, bytes INTEGER, peer INTEGER, issued_ns INTEGER, begin_ns INTEGER,
-  end_ns INTEGER, state TEXT);
+  end_ns INTEGER, state TEXT, reduction TEXT, tag INTEGER, group_id INTEGER, site TEXT, sent INTEGER, received INTEGER);
+CREATE TABLE api_calls (process_id INTEGER, name TEXT, communicator TEXT, rank INTEGER, size INTEGER, result INTEGER,
+  message TEXT, site TEXT, begin_ns INTEGER, end_ns INTEGER, state TEXT);
+CREATE TABLE traffic (rank INTEGER, communicator TEXT, communicator_name TEXT, peer INTEGER, sent INTEGER,
+  received INTEGER);
+CREATE TABLE bandwidth (communicator TEXT, communicator_name TEXT, function TEXT, calls INTEGER, bytes REAL,
+  mean_ns REAL, algorithm_bandwidth REAL, bus_bandwidth REAL);
 CREATE TABLE proxy_operations (process_id INTEGER, rank INTEGER, communicator TEXT, position INTEGER, is_send INTEGER,
   peer INTEGER, channel INTEGER, steps INTEGER, steps_done INTEGER, begin_ns INTEGER, end_ns INTEGER, state TEXT);
 CREATE TABLE gpu_calls (process_id INTEGER, thread_id INTEGER, correlation INTEGER, name TEXT, result INTEGER,
@@ -113,6 +121,24 @@ std::optional<std::uint64_t> unless_zero(std::uint64_t number) {
   return number != 0 ? std::optional(number) : std::nullopt;
 }
 
+std::optional<std::string_view> unless_empty(std::string_view text) {
+  return !text.empty() ? std::optional(text) : std::nullopt;
+}
+
+void insert_traffic(Database& database, Timeline& timeline) {
+  for (const auto& [rank, communicator, moved] :
+       total_traffic(timeline.selection, timeline.notes)) {
+    database.insert("traffic", rank, fmt::format("{:#x}", communicator->id),
+                    valid_utf8(communicator->name), moved.peer != kAllPeers ? moved.peer : kNull,
+                    moved.sent, moved.received);
+  }
+  for (const Bandwidth& each : measure_bandwidths(timeline.selection)) {
+    database.insert("bandwidth", fmt::format("{:#x}", each.communicator->id),
+                    valid_utf8(each.communicator->name), name_of(each.function), each.calls,
+                    each.bytes, each.seconds * kSecond, each.of_algorithm(), each.of_bus());
+  }
+}
+
 class SqliteWriter : public TimelineSink {
  public:
   explicit SqliteWriter(Database& database) : database_(database) {}
@@ -180,12 +206,32 @@ class SqliteWriter : public TimelineSink {
 
   void add_call(const Communication<CallRecord>& call) override {
     const CallRecord& record = call.record;
-    const bool has_peer = is_point_to_point(record.function) || has_root(record.function);
+    const bool has_peer =
+        (is_point_to_point(record.function) || has_root(record.function)) && record.peer >= 0;
+    const CallReference details = refer_to({&record, {0, &call.member}}, record.position);
+    const Reduction reduction = details.arguments.reduction;
+    const Moved moved = moved_by(TrafficRecord::of(record), call.member, call.communicator);
     database_.insert("calls", call.process.id, call.rank,
                      fmt::format("{:#x}", call.communicator.id), valid_utf8(call.communicator.name),
                      record.position, name_of(record.function), record.count,
                      name_of(record.datatype), record.bytes(), has_peer ? record.peer : kNull,
-                     call.issued, call.begin, call.end, name_of(call.ending));
+                     call.issued, call.begin, call.end, name_of(call.ending),
+                     unless_empty(reduction != Reduction::kUnknown ? name_of(reduction) : ""),
+                     details.tag, unless_zero(record.group),
+                     unless_empty(valid_utf8(details.site.describe())), moved.sent, moved.received);
+  }
+
+  void add_api_call(const TimelineApiCall& call) override {
+    const ApiRecord& record = call.record;
+    const bool has_size = record.size > 0;
+    database_.insert(
+        "api_calls", call.process.id, valid_utf8(std::string(text_of(record.name))),
+        unless_empty(call.communicator != nullptr ? fmt::format("{:#x}", call.communicator->id)
+                                                  : ""),
+        has_size ? record.rank : kNull, has_size ? record.size : kNull,
+        record.is_pending() ? kNull : record.result,
+        unless_empty(valid_utf8(std::string(text_of(record.message)))), unless_empty(call.site),
+        call.begin, call.end, name_of(call.ending));
   }
 
   void add_proxy_operation(const Communication<ProxyRecord>& operation) override {
@@ -238,6 +284,7 @@ Notes write_sqlite(const Selection& selection, const Path& path) {
     if (series.device == nullptr) continue;
     for (const int rank : series.device->ranks) database.insert("series_ranks", series.id, rank);
   }
+  insert_traffic(database, timeline);
   database.execute("COMMIT");
   return timeline.notes;
 }

@@ -20,9 +20,16 @@ class ApiRecorder {
   std::uint64_t begin(ApiAction action, const char* name, Handle communicator, std::uint16_t site,
                       const Meeting& meeting = {}) {
     ApiSlots& slots = writer_.ring().api;
-    ApiSlot call{.serial = shared::claim(slots.calls_begun), .began = writer_.now(), .meeting = meeting.id,
-                 .rank = meeting.rank, .size = meeting.size, .thread = current_thread(), .site = site, .action = action};
-    if (writer_.communicator(communicator) != nullptr) call.communicator = communicator.communicator_index() + 1;
+    ApiSlot call{.serial = shared::claim(slots.calls_begun),
+                 .began = writer_.now(),
+                 .meeting = meeting.id,
+                 .rank = meeting.rank,
+                 .size = meeting.size,
+                 .thread = current_thread(),
+                 .site = site,
+                 .action = action};
+    if (writer_.communicator(communicator) != nullptr)
+      call.communicator = communicator.communicator_index() + 1;
     assign_text(call.name, name);
     shared::publish(slots.calls[call.serial % ApiSlots::kCalls], call);
     return call.serial;

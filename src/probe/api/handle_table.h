@@ -26,7 +26,9 @@ class HandleTable {
     if (Value* known = find(key)) return &(*known = value);
     const std::size_t first = first_place(key);
     for (std::size_t place = first; key != 0 && place < first + kPlaces; ++place) {
-      if (shared::load(keys_[place]) != 0 || !shared::replace<std::uint64_t>(keys_[place], 0, kTaken)) continue;
+      if (shared::load(keys_[place]) != 0 ||
+          !shared::replace<std::uint64_t>(keys_[place], 0, kTaken))
+        continue;
       value_at(place) = value;
       shared::store(keys_[place], key);
       return &value_at(place);
@@ -40,7 +42,9 @@ class HandleTable {
   static constexpr std::size_t kPlaces = 16;
   static constexpr std::uint64_t kTaken = ~std::uint64_t{0};
 
-  static std::size_t first_place(std::uint64_t key) { return scramble(key) % (Size / kPlaces) * kPlaces; }
+  static std::size_t first_place(std::uint64_t key) {
+    return scramble(key) % (Size / kPlaces) * kPlaces;
+  }
   Value& value_at(std::size_t place) { return reinterpret_cast<Value*>(values_.data())[place]; }
 
   std::array<std::uint64_t, Size> keys_{};

@@ -26,11 +26,15 @@ void learn_library(const void* address) {
   if (address == nullptr) address = LoadedLibrary("librccl.so.1").find<void>("ncclGetVersion");
   if (address == library.address) return;
   const LoadedLibrary loaded(path_containing(address));
-  library = {address, nccl::identify_library(address, 0), loaded.find<int(void*, int*)>("ncclCommCount"),
-             loaded.find<int(void*, int*)>("ncclCommUserRank"), loaded.find<const char*(void*)>("ncclGetLastError")};
+  library = {address, nccl::identify_library(address, 0),
+             loaded.find<int(void*, int*)>("ncclCommCount"),
+             loaded.find<int(void*, int*)>("ncclCommUserRank"),
+             loaded.find<const char*(void*)>("ncclGetLastError")};
 }
 
-std::uint64_t key_of(const void* communicator) { return reinterpret_cast<std::uintptr_t>(communicator); }
+std::uint64_t key_of(const void* communicator) {
+  return reinterpret_cast<std::uintptr_t>(communicator);
+}
 
 std::uint64_t hash_unique_id(const void* unique_id) {
   std::array<std::uint64_t, 16> words{};
@@ -44,18 +48,24 @@ void adopt(void* communicator, std::uint64_t id) {
   // The library answers these only for a communicator that is ready.
   Meeting place{.id = id};
   if (communicator == nullptr || library.count == nullptr || library.user_rank == nullptr ||
-      library.count(communicator, &place.size) != 0 || library.user_rank(communicator, &place.rank) != 0) {
+      library.count(communicator, &place.size) != 0 ||
+      library.user_rank(communicator, &place.rank) != 0) {
     return;
   }
-  KnownCommunicator* known = known_communicators.put(key_of(communicator), {.place = place, .recorded = {}, .is_ready = true});
+  KnownCommunicator* known = known_communicators.put(
+      key_of(communicator), {.place = place, .recorded = {}, .is_ready = true});
   const ProcessLock lock;
   if (known == nullptr || plugin_is_in_use || current_recorder == nullptr) return;
   attach(lock, library.identity);
   shared::store(current_recorder->writer.ring().status.kernel_events, KernelEvents::kUnsupported);
   // Not the meeting's own id, which stands for the creation while that lasts.
   known->recorded = current_recorder->calls.open_communicator(
-      {.id = scramble(id), .rank = place.rank, .size = place.size, .thread = current_thread(),
-       .bus_id = nccl::current_bus_id(library.address, library.identity.vendor), .witness = Witness::kApi});
+      {.id = scramble(id),
+       .rank = place.rank,
+       .size = place.size,
+       .thread = current_thread(),
+       .bus_id = nccl::current_bus_id(library.address, library.identity.vendor),
+       .witness = Witness::kApi});
   known->is_ours = true;
 }
 
@@ -88,7 +98,8 @@ Creation begin_creation(const LibraryCall& call) {
   } else if (call.kind == Kind::kShrink) {
     // The ranks that are left out do not call it, so it must not count as a split.
     name = "ncclCommShrink";
-    if (parent != nullptr) creation.id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
+    if (parent != nullptr)
+      creation.id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
   } else {
     name = "ncclCommSplit";
     if (parent != nullptr) {
@@ -101,7 +112,8 @@ Creation begin_creation(const LibraryCall& call) {
   learn_library(call.library);
   if (Recorder* recorder = attach(lock, library.identity)) {
     recorder->calls.keep_reductions();
-    creation.serial = recorder->api.begin(ApiAction::kCreate, name, parent != nullptr ? parent->recorded : Handle(),
+    creation.serial = recorder->api.begin(ApiAction::kCreate, name,
+                                          parent != nullptr ? parent->recorded : Handle(),
                                           recorder->sites.here(call.caller), meeting);
   }
   return creation;
@@ -113,13 +125,16 @@ void conclude_creation(const Creation& creation, int result) {
     KnownCommunicator* polled =
         creation.parent != nullptr
             ? find_communicator(creation.parent)
-            : known_communicators.put(key_of(*creation.created), {.place = {.id = creation.id}, .recorded = {}});
+            : known_communicators.put(key_of(*creation.created),
+                                      {.place = {.id = creation.id}, .recorded = {}});
     if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
-      if (Recorder* recorder = shared::load(current_recorder)) recorder->api.move_to_background(creation.serial);
+      if (Recorder* recorder = shared::load(current_recorder))
+        recorder->api.move_to_background(creation.serial);
       return;
     }
   }
-  for (int index = 0; result == 0 && creation.created != nullptr && index < creation.count; ++index) {
+  for (int index = 0; result == 0 && creation.created != nullptr && index < creation.count;
+       ++index) {
     adopt(creation.created[index], creation.id);
   }
   end_creation(creation.serial, result == kInProgress ? 0 : result);
@@ -148,12 +163,16 @@ void forget_communicator(void* communicator) {
 
 void end_api_call(Recorder& recorder, std::uint64_t serial, int result) {
   if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
-  if (result == kAbortedWhileForming) return recorder.api.end(serial, result, "up, as the program aborted it");
-  constexpr std::array kErrors = {"an unknown error", "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
-                                  "ncclInvalidArgument", "ncclInvalidUsage", "ncclRemoteError", "", "ncclTimeout"};
+  if (result == kAbortedWhileForming)
+    return recorder.api.end(serial, result, "up, as the program aborted it");
+  constexpr std::array kErrors = {
+      "an unknown error",    "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
+      "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "",
+      "ncclTimeout"};
   const char* warning = library.last_error != nullptr ? library.last_error(nullptr) : "";
   decltype(ApiSlot::message) message{};
-  std::snprintf(message.data(), message.size(), "%s%s%.240s", entry_for(kErrors, result), *warning != '\0' ? ": " : "", warning);
+  std::snprintf(message.data(), message.size(), "%s%s%.240s", entry_for(kErrors, result),
+                *warning != '\0' ? ": " : "", warning);
   recorder.api.end(serial, result, text_of(message));
 }
 

@@ -15,11 +15,12 @@ namespace {
 
 using CallKind = LibraryCall::Kind;
 
-struct GroupedCall {
+struct MadeCall {
   void* communicator = nullptr;
   const void* send_buffer = nullptr;
   const void* receive_buffer = nullptr;
   std::uint64_t count = 0;
+  int peer = -1;
   std::uint16_t site = 0;
   Function function = Function::kUnknown;
   Reduction reduction = Reduction::kUnknown;
@@ -29,8 +30,8 @@ struct ThreadState {
   // The library calls its own API, and two sources may see one call.
   int depth = 0;
   int group_depth = 0;
-  const LibraryCall* call = nullptr;
-  std::uint16_t site = 0;
+  // Its function is unknown unless the thread is in a call that communicates.
+  MadeCall current;
   // Of the ApiRecorder's call that is under way.
   std::uint64_t serial = 0;
   // Of the calls that are ours to record.
@@ -39,7 +40,7 @@ struct ThreadState {
   // Those beyond these sizes go without a site, or are taken to end with their own call.
   std::size_t grouped_count = 0;
   std::size_t creation_count = 0;
-  std::array<GroupedCall, 64> grouped;
+  std::array<MadeCall, 64> grouped;
   std::array<Creation, 17> creations;
 };
 thread_local ThreadState thread_state;
@@ -53,8 +54,13 @@ void link(void* communicator, Handle recorded) {
 }
 
 CallArguments arguments_of(const LibraryCall& call, const Meeting& place, std::uint16_t site) {
-  CallArguments arguments{.function = call.function, .datatype = nccl::decode<DataType>(static_cast<std::uint8_t>(call.datatype)),
-                          .peer = call.peer, .count = call.count, .given_reduction = reduction_of(call), .site = site};
+  CallArguments arguments{
+      .function = call.function,
+      .datatype = nccl::decode<DataType>(static_cast<std::uint8_t>(call.datatype)),
+      .peer = call.peer,
+      .count = call.count,
+      .given_reduction = reduction_of(call),
+      .site = site};
   if (call.send_counts == nullptr || call.receive_counts == nullptr) return arguments;
   const std::uint64_t size = size_of(std::exchange(arguments.datatype, DataType::kBytes));
   arguments.uneven = true;
@@ -68,19 +74,27 @@ CallArguments arguments_of(const LibraryCall& call, const Meeting& place, std::u
 }
 
 void communicate(ThreadState& thread, Recorder& recorder, const LibraryCall& call) {
-  thread.site = recorder.sites.here(call.caller);
+  // The plugin names the one buffer of a send or receive.
+  const void* only = call.function == Function::kSend ? call.send_buffer : call.receive_buffer;
+  const bool has_one = is_point_to_point(call.function);
+  thread.current = {call.communicator,
+                    has_one ? only : call.send_buffer,
+                    has_one ? only : call.receive_buffer,
+                    call.count,
+                    call.peer,
+                    recorder.sites.here(call.caller),
+                    call.function,
+                    reduction_of(call)};
   KnownCommunicator* known = find_communicator(call.communicator);
-  if (known != nullptr && shared::load(known->pending) != 0) settle_communicator(*known, call.communicator, 0);
+  if (known != nullptr && shared::load(known->pending) != 0)
+    settle_communicator(*known, call.communicator, 0);
   if (known != nullptr && known->is_ours) {
     if (!thread.group) thread.group = recorder.calls.begin_group();
-    const Handle issued = recorder.calls.issue(known->recorded, thread.group, arguments_of(call, known->place, thread.site));
+    const Handle issued = recorder.calls.issue(
+        known->recorded, thread.group, arguments_of(call, known->place, thread.current.site));
     if (thread.first_in_group == 0) thread.first_in_group = issued.payload();
   } else if (thread.grouped_count < thread.grouped.size()) {
-    // The plugin names the one buffer of a send or receive.
-    const void* only = call.function == Function::kSend ? call.send_buffer : call.receive_buffer;
-    const bool has_one = is_point_to_point(call.function);
-    thread.grouped[thread.grouped_count++] = {call.communicator, has_one ? only : call.send_buffer, has_one ? only : call.receive_buffer,
-                                              call.count, thread.site, call.function, reduction_of(call)};
+    thread.grouped[thread.grouped_count++] = thread.current;
   }
 }
 
@@ -101,7 +115,8 @@ std::uint64_t begin_api_call(Recorder& recorder, ApiAction action, const Library
   std::snprintf(name.data(), name.size(), "%s%s", communicates ? "nccl" : "",
                 communicates ? name_of(call.function) : name_of(call.kind));
   const KnownCommunicator* known = find_communicator(call.communicator);
-  return recorder.api.begin(action, name.data(), known != nullptr ? known->recorded : Handle(), recorder.sites.here(call.caller));
+  return recorder.api.begin(action, name.data(), known != nullptr ? known->recorded : Handle(),
+                            recorder.sites.here(call.caller));
 }
 
 void note_failure(const LibraryCall& call, int result) {
@@ -126,11 +141,13 @@ void note_state(const LibraryCall& call, int state) {
 }
 
 void end_group(ThreadState& thread, int result) {
-  if (Recorder* recorder = shared::load(current_recorder); recorder != nullptr && thread.first_in_group != 0) {
+  if (Recorder* recorder = shared::load(current_recorder);
+      recorder != nullptr && thread.first_in_group != 0) {
     recorder->calls.launch_group(thread.group, thread.first_in_group);
     recorder->calls.advance_group(thread.group, HostPhase::kReturned);
   }
-  for (std::size_t index = 0; index < thread.creation_count; ++index) conclude_creation(thread.creations[index], result);
+  for (std::size_t index = 0; index < thread.creation_count; ++index)
+    conclude_creation(thread.creations[index], result);
   thread.group = {};
   thread.first_in_group = thread.grouped_count = thread.creation_count = 0;
 }
@@ -151,7 +168,9 @@ void begin_call(ThreadState& thread, const LibraryCall& call) {
     case CallKind::kInitRank:
     case CallKind::kInitAll:
     case CallKind::kSplit:
-    case CallKind::kShrink: thread.creations[thread.creation_count++] = begin_creation(call); return;
+    case CallKind::kShrink:
+      thread.creations[thread.creation_count++] = begin_creation(call);
+      return;
     case CallKind::kFinalize: return begin_closing(ApiAction::kFinalize);
     case CallKind::kDestroy: return begin_closing(ApiAction::kDestroy);
     case CallKind::kAbort: return begin_closing(ApiAction::kAbort);
@@ -178,7 +197,8 @@ void end_call(ThreadState& thread, const LibraryCall& call, int result) {
     case CallKind::kFinalize:
     case CallKind::kDestroy:
     case CallKind::kAbort:
-      if (Recorder* recorder = shared::load(current_recorder)) end_api_call(*recorder, thread.serial, result);
+      if (Recorder* recorder = shared::load(current_recorder))
+        end_api_call(*recorder, thread.serial, result);
       return;
     case CallKind::kGetAsyncError:
       if (result == 0 && call.async_error != nullptr) note_state(call, *call.async_error);
@@ -195,7 +215,6 @@ void enter_library(const LibraryCall& call) {
   ThreadState& thread = thread_state;
   if (thread.depth++ > 0) return;
   if (!shared::load(api_is_traced)) shared::store(api_is_traced, true);
-  thread.call = &call;
   begin_call(thread, call);
 }
 
@@ -204,29 +223,30 @@ void leave_library(const LibraryCall& call, int result) {
   // A source may have come to life in the middle of a call.
   if (thread.depth == 0) return;
   if (thread.depth == 1) {
-    thread.call = nullptr;
+    thread.current.function = Function::kUnknown;
     end_call(thread, call, result);
   }
   --thread.depth;
 }
 
 void add_current_call(CallArguments& arguments, Handle communicator) {
-  const ThreadState& thread = thread_state;
-  if (thread.call == nullptr || thread.call->kind != CallKind::kCommunicate) return;
-  arguments.site = thread.site;
-  link(thread.call->communicator, communicator);
+  const MadeCall& call = thread_state.current;
+  if (call.function == Function::kUnknown) return;
+  arguments.site = call.site;
+  link(call.communicator, communicator);
   // The library turns some collectives into sends and receives.
-  if (thread.call->function != arguments.function) return;
-  arguments.given_reduction = reduction_of(*thread.call);
-  if (is_point_to_point(arguments.function)) arguments.peer = thread.call->peer;
+  if (call.function != arguments.function) return;
+  arguments.given_reduction = call.reduction;
+  if (is_point_to_point(call.function)) arguments.peer = call.peer;
 }
 
 void add_grouped_call(CallArguments& arguments, Handle communicator, const void* send_buffer,
                       const void* receive_buffer) {
   ThreadState& thread = thread_state;
-  for (GroupedCall& call : std::span(thread.grouped).first(thread.grouped_count)) {
+  for (MadeCall& call : std::span(thread.grouped).first(thread.grouped_count)) {
     // Only calls that reduce are sure to keep their count.
-    if (call.function != arguments.function || call.send_buffer != send_buffer || call.receive_buffer != receive_buffer ||
+    if (call.function != arguments.function || call.send_buffer != send_buffer ||
+        call.receive_buffer != receive_buffer ||
         (reduces(call.function) && call.count != arguments.count)) {
       continue;
     }

@@ -39,7 +39,9 @@ void assign_path(SiteSlot& site, std::string_view path) {
 int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
   auto& site = *static_cast<SiteSlot*>(found);
   for (const ElfW(Phdr) & segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-    if (segment.p_type != PT_LOAD || site.address - module->dlpi_addr - segment.p_vaddr >= segment.p_memsz) continue;
+    if (segment.p_type != PT_LOAD ||
+        site.address - module->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
+      continue;
     site.address -= module->dlpi_addr;
     const char* name = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
     PathBuffer path{};
@@ -52,16 +54,19 @@ int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
 }  // namespace
 
 Sites::Sites(ApiSlots& slots)
-    : slots_(slots), python_(Py_GetVersion != nullptr ? python::layout_of(Py_GetVersion()) : nullptr) {}
+    : slots_(slots),
+      python_(Py_GetVersion != nullptr ? python::layout_of(Py_GetVersion()) : nullptr) {}
 
 std::uint16_t Sites::here(const void* return_address) {
   // An interpreter that is shutting down frees the frames of its other threads.
-  const void* state = python_ != nullptr && Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+  const void* state =
+      python_ != nullptr && Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
   if (state == nullptr) return native_site(return_address);
   std::array<python::Frame, kPythonFrames> frames;
   std::size_t count = 0;
   OwnMemory memory;
-  python::Reader(memory, *python_).for_innermost_frames(reinterpret_cast<std::uintptr_t>(state), kPythonFrames,
+  python::Reader(memory, *python_)
+      .for_innermost_frames(reinterpret_cast<std::uintptr_t>(state), kPythonFrames,
                             [&](const python::Frame& frame) { frames[count++] = frame; });
   return count > 0 ? python_site({frames.data(), count}) : native_site(return_address);
 }
@@ -69,7 +74,8 @@ std::uint16_t Sites::here(const void* return_address) {
 std::uint16_t Sites::python_site(std::span<const python::Frame> frames) {
   std::uint64_t key = 0;
   for (const python::Frame& frame : frames) {
-    key = hash_pair(key + static_cast<std::uint32_t>(frame.instruction), frame.name + (frame.line_table << 8));
+    key = hash_pair(key + static_cast<std::uint32_t>(frame.instruction),
+                    frame.name + (frame.line_table << 8));
   }
   if (const std::uint16_t* id = ids_.find(key)) return *id;
   if (is_full()) return 0;

@@ -12,7 +12,9 @@ bool is_wanted(Category category) {
 }
 
 // Without collectives, the API would take the missing plugin's place.
-bool wants_library_calls() { return is_wanted(Category::kApi) && is_wanted(Category::kCollectives); }
+bool wants_library_calls() {
+  return is_wanted(Category::kApi) && is_wanted(Category::kCollectives);
+}
 
 void* find_handler(const char* name, const void* real) {
   if (name[0] == 'M') return is_wanted(Category::kMpi) ? find_mpi_handler(name, real) : nullptr;

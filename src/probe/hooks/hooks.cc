@@ -1,6 +1,7 @@
 // The library that is preloaded into every program of the job, to stand in front of NCCL, RCCL and
 // MPI. It also reaches programs with another C library, as in a container, so it is linked with no
-// version of any symbol, and does nothing until a hook is called. Only then does it load the plugin.
+// version of any symbol, and does nothing until a hook is called. Only then does it load the
+// plugin.
 #include <dlfcn.h>
 #include <link.h>
 
@@ -29,7 +30,8 @@ const HookHandlers* handlers() {
   if (shared::load(found) == nullptr) {
     const char* path = std::getenv(kPluginVariable);
     void* plugin = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr;
-    if (plugin != nullptr) shared::store(found, static_cast<const HookHandlers*>(dlsym(plugin, kHookHandlersSymbol)));
+    if (plugin != nullptr)
+      shared::store(found, static_cast<const HookHandlers*>(dlsym(plugin, kHookHandlersSymbol)));
     dlerror();
   }
   return shared::load(found);
@@ -77,7 +79,8 @@ void* find_in_any_library(const char* name) {
 
 template <class... Arguments>
 [[gnu::noinline]] int forward(const char* name, const void* caller, Arguments... arguments) {
-  const std::uint64_t key = hash_pair(reinterpret_cast<std::uintptr_t>(name), reinterpret_cast<std::uintptr_t>(caller) >> 12);
+  const std::uint64_t key = hash_pair(reinterpret_cast<std::uintptr_t>(name),
+                                      reinterpret_cast<std::uintptr_t>(caller) >> 12);
   const Binding* known = bindings.find(key);
   const Binding binding = known != nullptr ? *known : bind(name, caller);
   if (binding.real == nullptr) return kNoSuchFunction;
@@ -97,9 +100,10 @@ using Word = std::uintptr_t;
 // Each argument is an integer or a pointer, and so takes one register or stack word whatever its
 // type. That is what lets one hook serve both Open MPI and MPICH. No function has more than twelve,
 // and those that the caller did not pass are never looked at.
-#define RINGSIDE_HOOK(name) \
-  extern "C" int name(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k, Word l) { \
-    return forward(#name, __builtin_return_address(0), a, b, c, d, e, f, g, h, i, j, k, l); \
+#define RINGSIDE_HOOK(name)                                                                   \
+  extern "C" int name(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, \
+                      Word j, Word k, Word l) {                                               \
+    return forward(#name, __builtin_return_address(0), a, b, c, d, e, f, g, h, i, j, k, l);   \
   }
 // With MPI 4's form for large counts.
 #define RINGSIDE_HOOK_BOTH(name) RINGSIDE_HOOK(name) RINGSIDE_HOOK(name##_c)
@@ -108,11 +112,14 @@ using Word = std::uintptr_t;
 #include "probe/hooks/functions.inc"
 
 extern "C" int ncclCommInitRank(void** created, int size, UniqueId id, int rank) {
-  return forward("ncclCommInitRank", __builtin_return_address(0), created, size, id, rank, static_cast<void*>(nullptr));
+  return forward("ncclCommInitRank", __builtin_return_address(0), created, size, id, rank,
+                 static_cast<void*>(nullptr));
 }
 
-extern "C" int ncclCommInitRankConfig(void** created, int size, UniqueId id, int rank, void* config) {
-  return forward("ncclCommInitRankConfig", __builtin_return_address(0), created, size, id, rank, config);
+extern "C" int ncclCommInitRankConfig(void** created, int size, UniqueId id, int rank,
+                                      void* config) {
+  return forward("ncclCommInitRankConfig", __builtin_return_address(0), created, size, id, rank,
+                 config);
 }
 // NOLINTEND(readability-identifier-naming)
 

@@ -17,64 +17,98 @@ int trace(const Hook& hook, LibraryCall call, Arguments... arguments) {
   return result;
 }
 
-LibraryCall exchange(Function function, void* communicator, const void* from, const void* to, std::size_t count,
-                     int type, int peer = -1, int reduction = 0) {
-  return {.communicator = communicator, .function = function, .datatype = type, .reduction = reduction, .peer = peer,
-          .count = count, .send_buffer = from, .receive_buffer = to};
+LibraryCall exchange(Function function, void* communicator, const void* from, const void* to,
+                     std::size_t count, int type, int peer = -1, int reduction = 0) {
+  return {.communicator = communicator,
+          .function = function,
+          .datatype = type,
+          .reduction = reduction,
+          .peer = peer,
+          .count = count,
+          .send_buffer = from,
+          .receive_buffer = to};
 }
 
 template <Function Which>
-int reducing(const Hook& hook, const void* from, void* to, std::size_t count, int type, int reduction, void* communicator, void* stream) {
-  return trace(hook, exchange(Which, communicator, from, to, count, type, -1, reduction), from, to, count, type, reduction, communicator, stream);
+int reducing(const Hook& hook, const void* from, void* to, std::size_t count, int type,
+             int reduction, void* communicator, void* stream) {
+  return trace(hook, exchange(Which, communicator, from, to, count, type, -1, reduction), from, to,
+               count, type, reduction, communicator, stream);
 }
 
 template <Function Which>
-int rooted(const Hook& hook, const void* from, void* to, std::size_t count, int type, int root, void* communicator, void* stream) {
-  return trace(hook, exchange(Which, communicator, from, to, count, type, root), from, to, count, type, root, communicator, stream);
+int rooted(const Hook& hook, const void* from, void* to, std::size_t count, int type, int root,
+           void* communicator, void* stream) {
+  return trace(hook, exchange(Which, communicator, from, to, count, type, root), from, to, count,
+               type, root, communicator, stream);
 }
 
 template <Function Which>
-int among_all(const Hook& hook, const void* from, void* to, std::size_t count, int type, void* communicator, void* stream) {
-  return trace(hook, exchange(Which, communicator, from, to, count, type), from, to, count, type, communicator, stream);
+int among_all(const Hook& hook, const void* from, void* to, std::size_t count, int type,
+              void* communicator, void* stream) {
+  return trace(hook, exchange(Which, communicator, from, to, count, type), from, to, count, type,
+               communicator, stream);
 }
 
 template <Function Which>
-int with_one_buffer(const Hook& hook, void* buffer, std::size_t count, int type, int peer, void* communicator, void* stream) {
-  return trace(hook, exchange(Which, communicator, buffer, buffer, count, type, peer), buffer, count, type, peer, communicator, stream);
+int with_one_buffer(const Hook& hook, void* buffer, std::size_t count, int type, int peer,
+                    void* communicator, void* stream) {
+  return trace(hook, exchange(Which, communicator, buffer, buffer, count, type, peer), buffer,
+               count, type, peer, communicator, stream);
 }
 
-int reduce(const Hook& hook, const void* from, void* to, std::size_t count, int type, int reduction, int root, void* communicator, void* stream) {
-  return trace(hook, exchange(Function::kReduce, communicator, from, to, count, type, root, reduction), from, to, count, type, reduction, root, communicator, stream);
+int reduce(const Hook& hook, const void* from, void* to, std::size_t count, int type, int reduction,
+           int root, void* communicator, void* stream) {
+  return trace(hook,
+               exchange(Function::kReduce, communicator, from, to, count, type, root, reduction),
+               from, to, count, type, reduction, root, communicator, stream);
 }
 
-int all_to_all_uneven(const Hook& hook, const void* from, const std::size_t* send_counts, const std::size_t* send_places, void* to,
-                      const std::size_t* receive_counts, const std::size_t* receive_places, int type, void* communicator, void* stream) {
+int all_to_all_uneven(const Hook& hook, const void* from, const std::size_t* send_counts,
+                      const std::size_t* send_places, void* to, const std::size_t* receive_counts,
+                      const std::size_t* receive_places, int type, void* communicator,
+                      void* stream) {
   LibraryCall call = exchange(Function::kAllToAll, communicator, from, to, 0, type);
   call.send_counts = send_counts;
   call.receive_counts = receive_counts;
-  return trace(hook, call, from, send_counts, send_places, to, receive_counts, receive_places, type, communicator, stream);
+  return trace(hook, call, from, send_counts, send_places, to, receive_counts, receive_places, type,
+               communicator, stream);
 }
 
 // ncclCommInitRank ignores the last argument.
 int init_rank(const Hook& hook, void** created, int size, UniqueId id, int rank, void* config) {
-  return trace(hook, {.kind = Kind::kInitRank, .created = created, .unique_id = &id, .size = size, .rank = rank}, created, size, id, rank, config);
+  return trace(
+      hook,
+      {.kind = Kind::kInitRank, .created = created, .unique_id = &id, .size = size, .rank = rank},
+      created, size, id, rank, config);
 }
 
-int init_scalable(const Hook& hook, void** created, int size, int rank, int id_count, UniqueId* ids, void* config) {
-  return trace(hook, {.kind = Kind::kInitRank, .created = created, .unique_id = id_count > 0 ? ids : nullptr, .size = size, .rank = rank},
+int init_scalable(const Hook& hook, void** created, int size, int rank, int id_count, UniqueId* ids,
+                  void* config) {
+  return trace(hook,
+               {.kind = Kind::kInitRank,
+                .created = created,
+                .unique_id = id_count > 0 ? ids : nullptr,
+                .size = size,
+                .rank = rank},
                created, size, rank, id_count, ids, config);
 }
 
 int init_all(const Hook& hook, void** created, int size, const int* devices) {
-  return trace(hook, {.kind = Kind::kInitAll, .created = created, .size = size}, created, size, devices);
+  return trace(hook, {.kind = Kind::kInitAll, .created = created, .size = size}, created, size,
+               devices);
 }
 
 int split(const Hook& hook, void* parent, int color, int key, void** created, void* config) {
-  return trace(hook, {.kind = Kind::kSplit, .communicator = parent, .created = created, .color = color}, parent, color, key, created, config);
+  return trace(hook,
+               {.kind = Kind::kSplit, .communicator = parent, .created = created, .color = color},
+               parent, color, key, created, config);
 }
 
-int shrink(const Hook& hook, void* parent, int* excluded, int count, void** created, void* config, int flags) {
-  return trace(hook, {.kind = Kind::kShrink, .communicator = parent, .created = created}, parent, excluded, count, created, config, flags);
+int shrink(const Hook& hook, void* parent, int* excluded, int count, void** created, void* config,
+           int flags) {
+  return trace(hook, {.kind = Kind::kShrink, .communicator = parent, .created = created}, parent,
+               excluded, count, created, config, flags);
 }
 
 template <Kind Which>
@@ -89,7 +123,9 @@ int grouping(const Hook& hook, void* simulation) {
 }
 
 int get_async_error(const Hook& hook, void* communicator, int* error) {
-  return trace(hook, {.kind = Kind::kGetAsyncError, .communicator = communicator, .async_error = error}, communicator, error);
+  return trace(hook,
+               {.kind = Kind::kGetAsyncError, .communicator = communicator, .async_error = error},
+               communicator, error);
 }
 
 }  // namespace

@@ -44,16 +44,18 @@ class Access {
 
 // Before MPI_Init has returned, only the launcher says who takes part.
 Meeting launchers_meeting() {
-  constexpr std::array<std::array<const char*, 2>, 3> kRanksAndSizes = {{
-      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}}};
+  constexpr std::array<std::array<const char*, 2>, 3> kRanksAndSizes = {
+      {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+       {"PMI_RANK", "PMI_SIZE"},
+       {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}}};
   Meeting meeting;
   for (const auto& [rank, size] : kRanksAndSizes) {
     if (meeting.size > 0 || variable(rank).empty()) continue;
     meeting.rank = static_cast<std::int32_t>(std::strtol(variable(rank).data(), nullptr, 10));
     meeting.size = static_cast<std::int32_t>(std::strtol(variable(size).data(), nullptr, 10));
   }
-  // Only what is sure to be the same on every rank. MPICH's own launcher gives none of these, so its
-  // jobs share an id, and are told apart by their order.
+  // Only what is sure to be the same on every rank. MPICH's own launcher gives none of these, so
+  // its jobs share an id, and are told apart by their order.
   for (const char* name : {"PMIX_NAMESPACE", "PMI_JOBID", "PMI_SPAWNED"}) {
     meeting.id = hash_pair(meeting.id, 0);
     for (const char letter : variable(name)) meeting.id = hash_pair(meeting.id, letter);
@@ -61,7 +63,8 @@ Meeting launchers_meeting() {
   return meeting;
 }
 
-CallSlot describe(Recorder& recorder, const Communicator& communicator, CallArguments arguments, const void* caller) {
+CallSlot describe(Recorder& recorder, const Communicator& communicator, CallArguments arguments,
+                  const void* caller) {
   arguments.site = recorder.sites.here(caller);
   CallSlot call = recorder.calls.describe(communicator.recorded, {}, arguments);
   call.on_host = 1;
@@ -103,7 +106,8 @@ Start begin_start(const char* name, const void* caller) {
   const ProcessLock lock;
   Recorder* recorder = attach(lock, kLibrary);
   if (recorder == nullptr) return {};
-  return {recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), meeting), meeting.id};
+  return {recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), meeting),
+          meeting.id};
 }
 
 void end_start(const Start& start, int result, bool is_multithreaded) {
@@ -121,7 +125,11 @@ const Communicator* find_communicator(std::uint64_t handle) {
 void open_communicator(std::uint64_t handle, const Meeting& place, const char* name) {
   const ProcessLock lock;
   if (current_recorder == nullptr) return;
-  CommunicatorSlot slot{.id = place.id, .rank = place.rank, .size = place.size, .thread = current_thread(), .witness = Witness::kMpi};
+  CommunicatorSlot slot{.id = place.id,
+                        .rank = place.rank,
+                        .size = place.size,
+                        .thread = current_thread(),
+                        .witness = Witness::kMpi};
   assign_text(slot.name, name);
   Communicator* known = communicators.put(handle, {{}, place});
   if (known == nullptr) {
@@ -134,7 +142,8 @@ void open_communicator(std::uint64_t handle, const Meeting& place, const char* n
 
 void name_communicator(std::uint64_t handle, const char* name) {
   const Communicator* known = find_communicator(handle);
-  if (const Access recorder; recorder && known != nullptr) recorder->calls.rename_communicator(known->recorded, name);
+  if (const Access recorder; recorder && known != nullptr)
+    recorder->calls.rename_communicator(known->recorded, name);
 }
 
 void close_communicator(std::uint64_t handle) {
@@ -151,13 +160,16 @@ void close_all() {
   shared::store(is_running, false);
   Ring& ring = current_recorder->writer.ring();
   const Nanoseconds now = current_recorder->writer.now();
-  for (CommunicatorSlot& slot : std::span(ring.communicators).first(shared::load(ring.status.communicators))) {
-    if (slot.witness == Witness::kMpi && shared::load(slot.closed) == 0) shared::store(slot.closed, now);
+  for (CommunicatorSlot& slot :
+       std::span(ring.communicators).first(shared::load(ring.status.communicators))) {
+    if (slot.witness == Witness::kMpi && shared::load(slot.closed) == 0)
+      shared::store(slot.closed, now);
   }
   detach(lock);
 }
 
-Posted begin_blocking(const Communicator& communicator, CallArguments arguments, const void* caller) {
+Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
+                      const void* caller) {
   const Access recorder;
   if (!recorder) return {};
   CallSlot call = describe(*recorder, communicator, arguments, caller);
@@ -179,12 +191,13 @@ void stop_waiting(std::uint64_t serial) {
   shared::store(call->kernel_started, 0);
 }
 
-void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments, const void* caller,
-                 bool is_persistent) {
+void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments,
+                 const void* caller, bool is_persistent) {
   const Access recorder;
   if (!recorder) return;
   // The libraries give one handle to all requests that are complete from the start.
-  if (const Request* earlier = requests.find(handle)) end(*recorder, earlier->call.serial, std::nullopt);
+  if (const Request* earlier = requests.find(handle))
+    end(*recorder, earlier->call.serial, std::nullopt);
   Request request{describe(*recorder, communicator, arguments, caller), is_persistent};
   request.call.nonblocking = 1;
   if (!is_persistent) post(*recorder, request.call);
@@ -234,12 +247,13 @@ void free_request(std::uint64_t handle) {
   requests.erase(*request);
 }
 
-void note_api_call(ApiAction action, const char* name, const Communicator* communicator, const void* caller, int result,
-                   std::string_view message) {
+void note_api_call(ApiAction action, const char* name, const Communicator* communicator,
+                   const void* caller, int result, std::string_view message) {
   const Access recorder;
   if (!recorder) return;
   const Handle recorded = communicator != nullptr ? communicator->recorded : Handle();
-  recorder->api.end(recorder->api.begin(action, name, recorded, recorder->sites.here(caller)), result, message);
+  recorder->api.end(recorder->api.begin(action, name, recorded, recorder->sites.here(caller)),
+                    result, message);
 }
 
 }  // namespace ringside::probe::mpi

@@ -43,12 +43,13 @@ struct Posted {
   std::uint64_t serial = 0;
   std::uint64_t position = 0;
 };
-Posted begin_blocking(const Communicator& communicator, CallArguments arguments, const void* caller);
+Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
+                      const void* caller);
 void finish(std::uint64_t serial, const std::optional<Arrival>& arrival = std::nullopt);
 void stop_waiting(std::uint64_t serial);
 
-void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments, const void* caller,
-                 bool is_persistent);
+void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments,
+                 const void* caller, bool is_persistent);
 void start_request(std::uint64_t handle);
 // Before a wait or test, in which the library may free the handle and give it to another thread.
 struct Watched {
@@ -60,7 +61,7 @@ Watched watch_request(std::uint64_t handle, bool blocks);
 void finish_request(const Watched& request, const std::optional<Arrival>& arrival);
 void free_request(std::uint64_t handle);
 
-void note_api_call(ApiAction action, const char* name, const Communicator* communicator, const void* caller, int result,
-                   std::string_view message);
+void note_api_call(ApiAction action, const char* name, const Communicator* communicator,
+                   const void* caller, int result, std::string_view message);
 
 }  // namespace ringside::probe::mpi

@@ -11,7 +11,9 @@ namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 template <class Item>
 class Scratch {
  public:
-  explicit Scratch(int count) : heap_(count > kFew ? std::malloc(count * sizeof(Item)) : nullptr), is_large_(count > kFew) {}
+  explicit Scratch(int count)
+      : heap_(count > kFew ? std::malloc(count * sizeof(Item)) : nullptr),
+        is_large_(count > kFew) {}
   ~Scratch() { std::free(heap_); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
@@ -30,9 +32,14 @@ class Scratch {
 // wants none.
 class Completion {
  public:
-  Completion(bool blocks, int count, const MPI_Request* requests, MPI_Status* statuses, bool are_ignored)
-      : watched_(count), own_statuses_(are_ignored ? count : 0), statuses_(statuses), blocks_(blocks) {
-    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) return;
+  Completion(bool blocks, int count, const MPI_Request* requests, MPI_Status* statuses,
+             bool are_ignored)
+      : watched_(count),
+        own_statuses_(are_ignored ? count : 0),
+        statuses_(statuses),
+        blocks_(blocks) {
+    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr)
+      return;
     count_ = std::max(count, 0);
     for (int index = 0; index < count_; ++index) {
       watched_.data()[index] = watch_request(bits_of(requests[index]), blocks);
@@ -52,7 +59,8 @@ class Completion {
   void note(int request, int status) {
     if (request < 0 || request >= count_) return;
     const Watched watched = std::exchange(watched_.data()[request], {});
-    finish_request(watched, watched.is_receive ? std::optional(arrival_of(statuses_[status])) : std::nullopt);
+    finish_request(
+        watched, watched.is_receive ? std::optional(arrival_of(statuses_[status])) : std::nullopt);
   }
   void note_all() {
     for (int index = 0; index < count_; ++index) note(index, index);
@@ -81,24 +89,28 @@ struct Completing {
     return note_result(hook, nullptr, result);
   }
 
-  static int all(const Hook& hook, int count, MPI_Request* requests, Flag... flag, MPI_Status* statuses) {
+  static int all(const Hook& hook, int count, MPI_Request* requests, Flag... flag,
+                 MPI_Status* statuses) {
     Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
     const int result = hook.call(count, requests, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
     return note_result(hook, nullptr, result);
   }
 
-  static int any(const Hook& hook, int count, MPI_Request* requests, int* index, Flag... flag, MPI_Status* status) {
+  static int any(const Hook& hook, int count, MPI_Request* requests, int* index, Flag... flag,
+                 MPI_Status* status) {
     Completion completion(kBlocks, count, requests, status, status == MPI_STATUS_IGNORE);
     const int result = hook.call(count, requests, index, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note(*index, 0);
     return note_result(hook, nullptr, result);
   }
 
-  static int some(const Hook& hook, int count, MPI_Request* requests, int* done, int* indexes, MPI_Status* statuses) {
+  static int some(const Hook& hook, int count, MPI_Request* requests, int* done, int* indexes,
+                  MPI_Status* statuses) {
     Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
     const int result = hook.call(count, requests, done, indexes, completion.statuses());
-    for (int index = 0; result == MPI_SUCCESS && index < *done; ++index) completion.note(indexes[index], index);
+    for (int index = 0; result == MPI_SUCCESS && index < *done; ++index)
+      completion.note(indexes[index], index);
     return note_result(hook, nullptr, result);
   }
 };
@@ -111,7 +123,8 @@ inline int start_one(const Hook& hook, MPI_Request* request) {
 
 inline int start_all(const Hook& hook, int count, MPI_Request* requests) {
   const int result = hook.call(count, requests);
-  for (int index = 0; result == MPI_SUCCESS && index < count; ++index) start_request(bits_of(requests[index]));
+  for (int index = 0; result == MPI_SUCCESS && index < count; ++index)
+    start_request(bits_of(requests[index]));
   return note_result(hook, nullptr, result);
 }
 

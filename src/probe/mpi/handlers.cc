@@ -13,7 +13,8 @@ std::uint64_t begin(const Hook& hook, const Communicator* communicator, const Ca
 
 // Runs `call` with a status, and ends the receive by it.
 template <class Call>
-int receive(const Hook& hook, const Communicator* communicator, const CallArguments& arguments, MPI_Status* status, Call call) {
+int receive(const Hook& hook, const Communicator* communicator, const CallArguments& arguments,
+            MPI_Status* status, Call call) {
   const std::uint64_t serial = begin(hook, communicator, arguments);
   MPI_Status own{};
   if (serial != 0 && status == MPI_STATUS_IGNORE) status = &own;
@@ -35,7 +36,8 @@ template <class Operation, Form Which, class... Arguments>
 struct Handler<Operation, Which, int(Arguments...)> {
   static int handle(const Hook& hook, Arguments... arguments) {
     const std::tuple all(arguments...);
-    const Communicator* communicator = find_communicator(bits_of(std::get<Operation::kCommunicator>(all)));
+    const Communicator* communicator =
+        find_communicator(bits_of(std::get<Operation::kCommunicator>(all)));
     if (communicator == nullptr) return hook.call(arguments...);
     const CallArguments call = Operation::describe(communicator->place, arguments...);
     const std::uint64_t serial = Which == Form::kBlocking ? begin(hook, communicator, call) : 0;
@@ -43,75 +45,100 @@ struct Handler<Operation, Which, int(Arguments...)> {
     if constexpr (Which == Form::kBlocking) {
       finish(serial);
     } else if (result == MPI_SUCCESS && call.function != Function::kUnknown) {
-      add_request(bits_of(*std::get<sizeof...(Arguments) - 1>(all)), *communicator, call, hook.return_address, Which == Form::kPersistent);
+      add_request(bits_of(*std::get<sizeof...(Arguments) - 1>(all)), *communicator, call,
+                  hook.return_address, Which == Form::kPersistent);
     }
     return note_result(hook, communicator, result);
   }
 };
 
 template <class Count>
-int blocking_receive(const Hook& hook, void* data, Count count, MPI_Datatype type, int peer, int tag, MPI_Comm handle, MPI_Status* status) {
+int blocking_receive(const Hook& hook, void* data, Count count, MPI_Datatype type, int peer,
+                     int tag, MPI_Comm handle, MPI_Status* status) {
   const Communicator* communicator = find_communicator(bits_of(handle));
   if (communicator == nullptr) return hook.call(data, count, type, peer, tag, handle, status);
-  return receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), peer, tag), status,
-                 [&](MPI_Status* kept) { return hook.call(data, count, type, peer, tag, handle, kept); });
+  return receive(
+      hook, communicator, message(Function::kRecv, bytes_of(count, type), peer, tag), status,
+      [&](MPI_Status* kept) { return hook.call(data, count, type, peer, tag, handle, kept); });
 }
 
 template <class Count>
-int send_and_receive(const Hook& hook, const void* from, Count sent, MPI_Datatype sent_type, int target, int sent_tag,
-                     void* to, Count count, MPI_Datatype type, int source, int tag, MPI_Comm handle, MPI_Status* status) {
-  const auto call = [&](MPI_Status* kept) { return hook.call(from, sent, sent_type, target, sent_tag, to, count, type, source, tag, handle, kept); };
+int send_and_receive(const Hook& hook, const void* from, Count sent, MPI_Datatype sent_type,
+                     int target, int sent_tag, void* to, Count count, MPI_Datatype type, int source,
+                     int tag, MPI_Comm handle, MPI_Status* status) {
+  const auto call = [&](MPI_Status* kept) {
+    return hook.call(from, sent, sent_type, target, sent_tag, to, count, type, source, tag, handle,
+                     kept);
+  };
   const Communicator* communicator = find_communicator(bits_of(handle));
   if (communicator == nullptr) return call(status);
-  const std::uint64_t send = begin(hook, communicator, message(Function::kSend, bytes_of(sent, sent_type), target, sent_tag));
-  const int result = receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), source, tag), status, call);
+  const std::uint64_t send = begin(
+      hook, communicator, message(Function::kSend, bytes_of(sent, sent_type), target, sent_tag));
+  const int result =
+      receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), source, tag),
+              status, call);
   finish(send);
   return result;
 }
 
 template <class Count>
-int send_and_replace(const Hook& hook, void* data, Count count, MPI_Datatype type, int target, int sent_tag, int source, int tag, MPI_Comm handle, MPI_Status* status) {
-  const auto call = [&](MPI_Status* kept) { return hook.call(data, count, type, target, sent_tag, source, tag, handle, kept); };
+int send_and_replace(const Hook& hook, void* data, Count count, MPI_Datatype type, int target,
+                     int sent_tag, int source, int tag, MPI_Comm handle, MPI_Status* status) {
+  const auto call = [&](MPI_Status* kept) {
+    return hook.call(data, count, type, target, sent_tag, source, tag, handle, kept);
+  };
   const Communicator* communicator = find_communicator(bits_of(handle));
   if (communicator == nullptr) return call(status);
   const std::uint64_t bytes = bytes_of(count, type);
-  const std::uint64_t send = begin(hook, communicator, message(Function::kSend, bytes, target, sent_tag));
-  const int result = receive(hook, communicator, message(Function::kRecv, bytes, source, tag), status, call);
+  const std::uint64_t send =
+      begin(hook, communicator, message(Function::kSend, bytes, target, sent_tag));
+  const int result =
+      receive(hook, communicator, message(Function::kRecv, bytes, source, tag), status, call);
   finish(send);
   return result;
 }
 
 int look_for_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Status* status) {
-  return receive(hook, find_communicator(bits_of(handle)), message(Function::kProbe, 0, peer, tag), status,
-                 [&](MPI_Status* kept) { return hook.call(peer, tag, handle, kept); });
+  return receive(hook, find_communicator(bits_of(handle)), message(Function::kProbe, 0, peer, tag),
+                 status, [&](MPI_Status* kept) { return hook.call(peer, tag, handle, kept); });
 }
 
 // A matched probe takes the message, so it stands for the receive that follows it.
-int take_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Message* taken, MPI_Status* status) {
-  return receive(hook, find_communicator(bits_of(handle)), message(Function::kRecv, 0, peer, tag), status,
+int take_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Message* taken,
+                 MPI_Status* status) {
+  return receive(hook, find_communicator(bits_of(handle)), message(Function::kRecv, 0, peer, tag),
+                 status,
                  [&](MPI_Status* kept) { return hook.call(peer, tag, handle, taken, kept); });
 }
 
-int take_message_if_there(const Hook& hook, int peer, int tag, MPI_Comm handle, int* found, MPI_Message* taken, MPI_Status* status) {
+int take_message_if_there(const Hook& hook, int peer, int tag, MPI_Comm handle, int* found,
+                          MPI_Message* taken, MPI_Status* status) {
   MPI_Status own{};
   if (status == MPI_STATUS_IGNORE) status = &own;
   const int result = hook.call(peer, tag, handle, found, taken, status);
   const Communicator* communicator = find_communicator(bits_of(handle));
   if (result == MPI_SUCCESS && *found != 0) {
-    if (const std::uint64_t serial = begin(hook, communicator, message(Function::kRecv, 0, peer, tag))) finish(serial, arrival_of(*status));
+    if (const std::uint64_t serial =
+            begin(hook, communicator, message(Function::kRecv, 0, peer, tag)))
+      finish(serial, arrival_of(*status));
   }
   return note_result(hook, communicator, result);
 }
 
-#define RINGSIDE_OFFER_ONE(name, form, operation) search.offer(#name, Handler<operation, Form::form, decltype(name)>::handle);
+#define RINGSIDE_OFFER_ONE(name, form, operation) \
+  search.offer(#name, Handler<operation, Form::form, decltype(name)>::handle);
 #if MPI_VERSION >= 4 && defined(MPICH)
-#define RINGSIDE_OFFER(name, form, operation) RINGSIDE_OFFER_ONE(name, form, operation) RINGSIDE_OFFER_ONE(name##_c, form, operation)
+#define RINGSIDE_OFFER(name, form, operation) \
+  RINGSIDE_OFFER_ONE(name, form, operation) RINGSIDE_OFFER_ONE(name##_c, form, operation)
 #else
 #define RINGSIDE_OFFER RINGSIDE_OFFER_ONE
 #endif
-#define RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, operation) RINGSIDE_OFFER(blocking, kBlocking, operation) RINGSIDE_OFFER(nonblocking, kNonblocking, operation)
-#define RINGSIDE_OFFER_SEND(blocking, nonblocking) \
-  RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>) RINGSIDE_OFFER(blocking##_init, kPersistent, Message<Function::kSend>)
+#define RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, operation) \
+  RINGSIDE_OFFER(blocking, kBlocking, operation)                    \
+  RINGSIDE_OFFER(nonblocking, kNonblocking, operation)
+#define RINGSIDE_OFFER_SEND(blocking, nonblocking)                           \
+  RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>) \
+  RINGSIDE_OFFER(blocking##_init, kPersistent, Message<Function::kSend>)
 #define RINGSIDE_OFFER_CREATION(name) search.offer(#name, Creating<decltype(name)>::handle);
 
 void offer_collectives(HandlerSearch& search) {

@@ -15,7 +15,9 @@ inline const void* in_library = nullptr;
 // The program's own copy of a variable comes first.
 inline void* look_up(const char* name) {
   void* global = LoadedLibrary(nullptr).find<void>(name);
-  return global != nullptr ? global : LoadedLibrary(path_containing(shared::load(in_library))).find<void>(name);
+  return global != nullptr
+             ? global
+             : LoadedLibrary(path_containing(shared::load(in_library))).find<void>(name);
 }
 
 inline void* look_up_once(const char* name, void*& found) {
@@ -23,12 +25,13 @@ inline void* look_up_once(const char* name, void*& found) {
   return shared::load(found);
 }
 
-#define RINGSIDE_MPI_SYMBOL(name) \
-  [] { \
-    static void* found = nullptr; \
+#define RINGSIDE_MPI_SYMBOL(name)      \
+  [] {                                 \
+    static void* found = nullptr;      \
     return look_up_once(#name, found); \
   }()
-#define RINGSIDE_PMPI(name) reinterpret_cast<decltype(&PMPI_##name)>(RINGSIDE_MPI_SYMBOL(PMPI_##name))
+#define RINGSIDE_PMPI(name) \
+  reinterpret_cast<decltype(&PMPI_##name)>(RINGSIDE_MPI_SYMBOL(PMPI_##name))
 
 // Open MPI's constants are the addresses of its variables.
 #ifdef OMPI_PREDEFINED_GLOBAL
@@ -37,14 +40,17 @@ inline void* look_up_once(const char* name, void*& found) {
 #endif
 
 inline std::uint64_t bits_of(int handle) { return static_cast<std::uint32_t>(handle); }
-inline std::uint64_t bits_of(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle); }
+inline std::uint64_t bits_of(const void* handle) {
+  return reinterpret_cast<std::uintptr_t>(handle);
+}
 
 // Asking about a type that the call ignores could raise an error that the job does not have.
 inline std::uint64_t bytes_of(MPI_Count count, MPI_Datatype type) {
   MPI_Count size = 0;
   if (count <= 0 || bits_of(type) == 0 || type == MPI_DATATYPE_NULL) return 0;
   RINGSIDE_PMPI(Type_size_x)(type, &size);
-  return static_cast<std::uint64_t>(count) * static_cast<std::uint64_t>(std::max<MPI_Count>(size, 0));
+  return static_cast<std::uint64_t>(count) *
+         static_cast<std::uint64_t>(std::max<MPI_Count>(size, 0));
 }
 
 inline Arrival arrival_of(const MPI_Status& status) {
@@ -53,7 +59,8 @@ inline Arrival arrival_of(const MPI_Status& status) {
   if (cancelled != 0) return {};
   MPI_Count bytes = 0;
   RINGSIDE_PMPI(Get_elements_x)(&status, MPI_BYTE, &bytes);
-  return {status.MPI_SOURCE, status.MPI_TAG, static_cast<std::uint64_t>(std::max<MPI_Count>(bytes, 0))};
+  return {status.MPI_SOURCE, status.MPI_TAG,
+          static_cast<std::uint64_t>(std::max<MPI_Count>(bytes, 0))};
 }
 
 // Returns `result`.
@@ -64,8 +71,9 @@ inline int note_result(const Hook& hook, const Communicator* communicator, int r
   RINGSIDE_PMPI(Error_string)(result, message.data(), &length);
   // MPICH goes on with its own call stack.
   const std::string_view text = text_of(message);
-  note_api_call(ApiAction::kCommunicate, hook.name, communicator, hook.return_address, result,
-                {text.data(), std::min({text.size(), text.find('\n'), text.find(", error stack:")})});
+  note_api_call(
+      ApiAction::kCommunicate, hook.name, communicator, hook.return_address, result,
+      {text.data(), std::min({text.size(), text.find('\n'), text.find(", error stack:")})});
   return result;
 }
 

@@ -17,7 +17,8 @@ inline int note_freed(MPI_Comm communicator, int /*key*/, void* /*value*/, void*
   return MPI_SUCCESS;
 }
 
-inline int copy_nothing(MPI_Comm /*old*/, int /*key*/, void* /*state*/, void* /*in*/, void* /*out*/, int* copied) {
+inline int copy_nothing(MPI_Comm /*old*/, int /*key*/, void* /*state*/, void* /*in*/, void* /*out*/,
+                        int* copied) {
   *copied = 0;
   return MPI_SUCCESS;
 }
@@ -55,7 +56,8 @@ int initialize(const Hook& hook, Arguments... arguments) {
   end_start(start, result, threads == MPI_THREAD_MULTIPLE);
   if (result != MPI_SUCCESS) return result;
   RINGSIDE_PMPI(Comm_create_keyval)(copy_nothing, note_freed, &attribute_key, nullptr);
-  open_communicator(bits_of(MPI_COMM_WORLD), place_in(MPI_COMM_WORLD, start.world), "MPI_COMM_WORLD");
+  open_communicator(bits_of(MPI_COMM_WORLD), place_in(MPI_COMM_WORLD, start.world),
+                    "MPI_COMM_WORLD");
   return result;
 }
 
@@ -68,7 +70,8 @@ inline int finalize(const Hook& hook) {
 }
 
 inline int abort_job(const Hook& hook, MPI_Comm communicator, int code) {
-  note_api_call(ApiAction::kEndJob, hook.name, find_communicator(bits_of(communicator)), hook.return_address, code, {});
+  note_api_call(ApiAction::kEndJob, hook.name, find_communicator(bits_of(communicator)),
+                hook.return_address, code, {});
   return hook.call(communicator, code);
 }
 
@@ -79,7 +82,8 @@ inline int set_name(const Hook& hook, MPI_Comm communicator, const char* name) {
 }
 
 // Only the new communicator's members call it, so it has no place among the parent's collectives.
-inline int create_for_group(const Hook& hook, MPI_Comm parent, MPI_Group group, int tag, MPI_Comm* child) {
+inline int create_for_group(const Hook& hook, MPI_Comm parent, MPI_Group group, int tag,
+                            MPI_Comm* child) {
   const Communicator* known = find_communicator(bits_of(parent));
   const int result = hook.call(parent, group, tag, child);
   if (known != nullptr && result == MPI_SUCCESS) {

@@ -66,9 +66,9 @@ Handle launch_p2p(CallRecorder& calls, Handle context, Handle parent, Handle gro
   }
   if constexpr (Version >= 5) plan.channels = p2p.channels;
   CallArguments arguments{.function = decode<Function>(p2p.function),
-                       .datatype = decode<DataType>(p2p.datatype),
-                       .peer = p2p.peer,
-                       .count = p2p.count};
+                          .datatype = decode<DataType>(p2p.datatype),
+                          .peer = p2p.peer,
+                          .count = p2p.count};
   if constexpr (Version <= 4) complete_at_launch(arguments, context, p2p.buffer, p2p.buffer);
   return calls.launch(context, parent, group, arguments, plan);
 }
@@ -76,9 +76,9 @@ Handle launch_p2p(CallRecorder& calls, Handle context, Handle parent, Handle gro
 template <class Api>
 Handle issue_call(CallRecorder& calls, Handle context, Handle group, const Api& api, int root) {
   CallArguments arguments{.function = decode<Function>(api.function),
-                      .datatype = decode<DataType>(api.datatype),
-                      .peer = root,
-                      .count = api.count};
+                          .datatype = decode<DataType>(api.datatype),
+                          .peer = root,
+                          .count = api.count};
   complete_at_issue(arguments, context);
   return api.captured ? calls.capture(context, arguments) : calls.issue(context, group, arguments);
 }

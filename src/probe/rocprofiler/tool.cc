@@ -136,7 +136,8 @@ void become_tool(const char* register_path) {
   }
   if (!the_sdk.load(path.data())) {
     const char* error = dlerror();
-    return explain_gap("GPU activity is not recorded: %s", error != nullptr ? error : path.data());
+    return explain_gap("GPU activity is not recorded: %.900s",
+                       error != nullptr ? error : path.data());
   }
   if (!is_known_rocprofiler(the_sdk.major(), the_sdk.minor())) return refuse_version();
   if (!the_sdk.call("rocprofiler_force_configure", abi::Configure{configure_tool})) {

@@ -1,0 +1,140 @@
+#include "model/profile/traffic.h"
+
+#include <algorithm>
+#include <map>
+
+#include "format/window.h"
+
+namespace ringside {
+namespace {
+
+// Its count is that of one rank's part.
+bool is_counted_per_rank(Function function) {
+  return function == Function::kAllGather || function == Function::kReduceScatter ||
+         function == Function::kAllToAll || function == Function::kGather ||
+         function == Function::kScatter;
+}
+
+bool has_seen_ends(const Member& member) {
+  const Witness witness = member.record->witness;
+  return witness == Witness::kMpi ||
+         (witness == Witness::kPlugin && member.process->log.status.kernel_seen != 0);
+}
+
+// The rows of one communicator, whose index leads their keys.
+template <class Row>
+std::span<const Row> rows_of(const Table<Row>& table, const Member& member) {
+  const auto first_beyond = [&](int index) {
+    return std::partition_point(table.begin(), table.end(),
+                                [&](const Row& row) { return row.communicator <= index; });
+  };
+  return {first_beyond(member.record->index - 1), first_beyond(member.record->index)};
+}
+
+}  // namespace
+
+Moved moved_by(const TrafficRecord& calls, const Member& member, const Communicator& communicator) {
+  const std::uint64_t bytes = calls.bytes;
+  const auto others = static_cast<std::uint64_t>(communicator.size - 1);
+  const bool is_root = has_root(calls.function) && calls.peer == member.number;
+  const int peer = is_root ? kAllPeers : calls.peer;
+  if (calls.uneven != 0) return {peer, bytes, calls.bytes_received};
+  switch (calls.function) {
+    case Function::kSend: return {peer, bytes, 0};
+    case Function::kRecv: return {peer, 0, bytes};
+    case Function::kBroadcast:
+    case Function::kScatter:
+      return is_root ? Moved{peer, others * bytes, 0} : Moved{peer, 0, bytes};
+    case Function::kReduce:
+    case Function::kGather: return is_root ? Moved{peer, 0, others * bytes} : Moved{peer, bytes, 0};
+    case Function::kAllGather:
+    case Function::kReduceScatter:
+    case Function::kAllToAll: return {peer, others * bytes, others * bytes};
+    case Function::kAllReduce: {
+      // Each rank reduces one part, and hands the result back.
+      const auto both_ways = static_cast<std::uint64_t>(Uint128{bytes} * 2 * others / (others + 1));
+      return {peer, both_ways, both_ways};
+    }
+    case Function::kScan:
+    case Function::kExclusiveScan:
+      return {peer, member.number + 1 < communicator.size ? bytes : 0,
+              member.number > 0 ? bytes : 0};
+    default: return {peer, 0, 0};
+  }
+}
+
+std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::string>& notes) {
+  if (selection.job == nullptr) return {};
+  std::vector<Traffic> traffic;
+  bool lacks_calls = false;
+  for (const Rank& rank : selection.job->ranks) {
+    if (!selection.has_rank(rank.number)) continue;
+    const ProcessLog& log = rank.process->log;
+    lacks_calls =
+        lacks_calls || log.status.calls_missed > 0 || (log.traffic.empty() && !log.totals.empty());
+    Table<TrafficRecord> all = log.traffic;
+    for (const CallRecord& call : log.calls) add_traffic(all, call);
+    for (const Seat& seat : rank.seats) {
+      const Communicator& communicator = selection.job->communicators[seat.communicator];
+      std::map<int, Moved> by_peer;
+      for (const TrafficRecord& calls : rows_of(all, *seat.member)) {
+        const Moved moved = moved_by(calls, *seat.member, communicator);
+        if (moved.sent == 0 && moved.received == 0) continue;
+        Moved& total = by_peer[moved.peer];
+        total = {moved.peer, total.sent + moved.sent, total.received + moved.received};
+      }
+      for (const auto& [peer, moved] : by_peer)
+        traffic.push_back({rank.number, &communicator, moved});
+    }
+  }
+  if (lacks_calls)
+    notes.emplace_back(
+        "the bytes moved lack some older calls, which the recording has only counted");
+  return traffic;
+}
+
+double Bandwidth::of_bus() const {
+  const double others_share = 1 - 1.0 / communicator->size;
+  if (function == Function::kAllReduce) return of_algorithm() * 2 * others_share;
+  return is_counted_per_rank(function) ? of_algorithm() * others_share : of_algorithm();
+}
+
+std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
+  if (selection.job == nullptr) return {};
+  // With sums in place of the means.
+  std::map<std::tuple<CommunicatorIndex, Function, std::uint8_t>, Bandwidth> sums;
+  for (const Rank& rank : selection.job->ranks) {
+    if (!selection.has_rank(rank.number)) continue;
+    const Table<TotalRecord> totals = totals_until(rank.process->log, kNever);
+    for (const Seat& seat : rank.seats) {
+      if (!has_seen_ends(*seat.member)) continue;
+      const Communicator& communicator = selection.job->communicators[seat.communicator];
+      for (const TotalRecord& total : rows_of(totals, *seat.member)) {
+        // The first of a kind often includes start-up.
+        const std::uint64_t calls = std::max<std::uint64_t>(total.calls - 1, 1);
+        const Nanoseconds time = total.total_wait - (total.calls > 1 ? total.first_wait : 0);
+        if (total.bytes == 0 || total.calls == 0 || total.uneven != 0 || time <= 0) continue;
+        Bandwidth& sum = sums.try_emplace({seat.communicator, total.function, total.size_class},
+                                          Bandwidth{&communicator, total.function})
+                             .first->second;
+        sum.calls += calls;
+        sum.bytes += static_cast<double>(total.bytes) / total.calls * calls *
+                     (is_counted_per_rank(total.function) ? communicator.size : 1);
+        sum.seconds += to_seconds(time);
+      }
+    }
+  }
+  std::vector<Bandwidth> bandwidths;
+  bandwidths.reserve(sums.size());
+  for (const auto& [key, sum] : sums) bandwidths.push_back(sum);
+  std::stable_sort(
+      bandwidths.begin(), bandwidths.end(),
+      [](const Bandwidth& left, const Bandwidth& right) { return left.seconds > right.seconds; });
+  for (Bandwidth& bandwidth : bandwidths) {
+    bandwidth.bytes /= bandwidth.calls;
+    bandwidth.seconds /= bandwidth.calls;
+  }
+  return bandwidths;
+}
+
+}  // namespace ringside

@@ -1,0 +1,48 @@
+// How many bytes calls move, and how fast.
+#pragma once
+
+#include "model/profile/selection.h"
+
+namespace ringside {
+
+// What a rank must send and receive if it deals with each peer directly. What stays on the rank
+// does not count, and the library's algorithm may pass data on through others.
+struct Moved {
+  // A number in the communicator, or kAllPeers.
+  int peer = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+};
+inline constexpr int kAllPeers = -1;
+
+Moved moved_by(const TrafficRecord& calls, const Member& member, const Communicator& communicator);
+
+// Of one rank, communicator and peer, over the whole attempt.
+struct Traffic {
+  int rank = 0;
+  const Communicator* communicator = nullptr;
+  Moved moved;
+};
+
+// By rank. Adds to `notes` if some is missing.
+std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::string>& notes);
+
+// Of the calls of one communicator, function and power of two in size, over all selected ranks. The
+// size and both rates are as nccl-tests defines them (its doc/PERFORMANCE.md).
+struct Bandwidth {
+  const Communicator* communicator = nullptr;
+  Function function = Function::kUnknown;
+  std::uint64_t calls = 0;
+  // Means of one call.
+  double bytes = 0;
+  double seconds = 0;
+
+  // In bytes a second.
+  double of_algorithm() const { return bytes / seconds; }
+  double of_bus() const;
+};
+
+// Only of calls whose ends are seen, and that have one count for all ranks. The most time first.
+std::vector<Bandwidth> measure_bandwidths(const Selection& selection);
+
+}  // namespace ringside
