@@ -71,8 +71,9 @@ int main(int count, char** arguments) {
   use_gpu();
 
   // From here on a child can use the GPU only after exec. The others are like a data loader's.
-  for (int index = 0; index < kLateChildren; ++index)
+  for (int index = 0; index < kLateChildren; ++index) {
     children.push_back(start_child([] { usleep(300'000); }));
+  }
   std::thread busy(use_gpu);
   children.push_back(start_child([&] {
     execl("/proc/self/exe", arguments[0], "--worker", nullptr);

@@ -110,8 +110,9 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
                          const Path& ring_directory) {
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_host_probe(settings, libraries.host, ring_directory);
-  if (settings.probe.traces_gpu() && has_nvidia_driver())
+  if (settings.probe.traces_gpu() && has_nvidia_driver()) {
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
+  }
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);

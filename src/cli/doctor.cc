@@ -78,8 +78,9 @@ Check check_gpu() {
 
 Check check_cuda_activity() try {
   constexpr const char* kSubject = "CUDA activity";
-  if (!has_nvidia_driver())
+  if (!has_nvidia_driver()) {
     return {kSubject, Health::kNo, "libcuda.so.1 is not found", "none without an NVIDIA GPU"};
+  }
   if (const std::string other = other_cuda_tool(); !other.empty()) {
     return {kSubject, Health::kNo, "the driver starts another tool, " + other,
             fmt::format("unset {}", kCudaInjectionVariable)};

@@ -43,8 +43,9 @@ void GpuDecoder::write(const gpu::Activity& activity, std::uint32_t name) {
   const bool is_call = activity.kind == gpu::ActivityKind::kCall && activity.thread > 0;
   if (!context_.settings.windows.contain(activity.begin) ||
       was_paused(kWholeProcess, activity.begin) ||
-      (is_call && was_paused(activity.thread, activity.begin)))
+      (is_call && was_paused(activity.thread, activity.begin))) {
     return;
+  }
   const std::uint32_t thread =
       is_call ? process_.thread(context_, activity.thread, activity.begin)->row.id : 0;
   context_.out.add(GpuActivityRow{process_.row.id, thread, name, activity});
@@ -66,8 +67,9 @@ void GpuDecoder::receive(BufferRecord& record, Names& names) {
 
 void GpuDecoder::add_note(std::string_view text, bool is_urgent) {
   context_.out.add(GpuGapRow{process_.row.id, 0, std::string(text)});
-  if (is_urgent && context_.told_to_user.intern(text).is_new)
+  if (is_urgent && context_.told_to_user.intern(text).is_new) {
     tell_user(printable(fmt::format("{} {}: {}", process_.row.name, process_.row.pid, text)));
+  }
 }
 
 void GpuDecoder::decode(BufferRecord record, pid_t tid, Names& names) {

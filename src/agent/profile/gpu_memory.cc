@@ -4,8 +4,9 @@ namespace ringside {
 
 std::optional<GpuMemory::Change> GpuMemory::take_next(Nanoseconds until) {
   constexpr std::size_t kMostKept = 1 << 20;
-  if (waiting_.empty() || (waiting_.begin()->first > until && waiting_.size() < kMostKept))
+  if (waiting_.empty() || (waiting_.begin()->first > until && waiting_.size() < kMostKept)) {
     return std::nullopt;
+  }
   Change change{waiting_.extract(waiting_.begin()).mapped(), std::nullopt};
   gpu::Activity& activity = change.activity;
   const bool is_release = activity.kind == gpu::ActivityKind::kRelease;
@@ -23,8 +24,9 @@ std::optional<GpuMemory::Change> GpuMemory::take_next(Nanoseconds until) {
     return change;
   }
   if (!is_release) by_address_[activity.address] = activity;
-  if (is_on_device(activity))
+  if (is_on_device(activity)) {
     change.allocated = by_device_[activity.device] += is_release ? 0 : activity.bytes;
+  }
   return change;
 }
 

@@ -242,8 +242,9 @@ void Profiler::do_round(bool is_for_saving) {
   find_programs();
   for (auto& [pid, followed] : followed_) {
     if (followed.program != nullptr) followed.program->drain(now.ticks);
-    if (followed.program != nullptr && (followed.has_ended || is_for_saving))
+    if (followed.program != nullptr && (followed.has_ended || is_for_saving)) {
       followed.program->settle();
+    }
     writer_.write(context_.out.take_full_batches());
   }
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);

@@ -204,8 +204,9 @@ void FolderReplay::add_gpu_activity(const GpuActivityRow& row) {
   const Nanoseconds end = std::max(shifted(activity.end), begin);
   // A later release may know more kinds.
   if (!owner.is_selected || end < selection.from || begin > selection.to ||
-      activity.kind > gpu::ActivityKind::kRelease)
+      activity.kind > gpu::ActivityKind::kRelease) {
     return;
+  }
   activity.begin = std::max(begin, selection.from);
   activity.end = std::min(end, selection.to);
   const std::string made_up = row.name == 0 ? name_by_memory(activity) : "";

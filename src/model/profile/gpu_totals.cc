@@ -19,8 +19,9 @@ void GpuTotals::add(const TimelineGpuActivity& done) {
 
 std::vector<const GpuTotals::Entry*> GpuTotals::by_time(Group group) const {
   std::vector<const Entry*> entries;
-  for (const auto& [name, entry] : groups_[static_cast<std::size_t>(group)])
+  for (const auto& [name, entry] : groups_[static_cast<std::size_t>(group)]) {
     entries.push_back(&entry);
+  }
   std::stable_sort(entries.begin(), entries.end(), [](const Entry* left, const Entry* right) {
     return left->times.total > right->times.total;
   });

@@ -102,8 +102,9 @@ Json gpu_as_json(const GpuTotals& totals) {
     for (const GpuTotals::Entry* entry : totals.by_time(group)) {
       const Durations& times = entry->times;
       Json& added = entries.emplace_back(Json{{"name", entry->name}, {"count", times.count}});
-      if (group == GpuTotals::Group::kCopies || group == GpuTotals::Group::kAllocations)
+      if (group == GpuTotals::Group::kCopies || group == GpuTotals::Group::kAllocations) {
         added["bytes"] = entry->bytes;
+      }
       if (group == GpuTotals::Group::kAllocations) continue;
       added.update({{"total", to_seconds(times.total)},
                     {"mean", times.mean() / kSecond},

@@ -179,8 +179,9 @@ class ReportText {
     for (const auto& [id, measure] : summary_.measures) {
       const TimelineSeries& series = *measure.series;
       if (series.process == nullptr || !series.is_polled ||
-          !series.name.starts_with(kGpuMemorySeries))
+          !series.name.starts_with(kGpuMemorySeries)) {
         continue;
+      }
       rows.push_back(fmt::format("{:>10}{:>10}  {}: {} {}",
                                  brief_amount(measure.maximum, Unit::kBytes),
                                  brief_amount(measure.last, Unit::kBytes), series.name,

@@ -34,8 +34,9 @@ void lend_buffer(std::uint8_t** buffer, std::size_t* size, std::size_t* most_rec
   if (shared::load(has_stopped_lending)) return;
   for (Slot& slot : slots) {
     if (shared::load(slot.is_taken) || !shared::replace(slot.is_taken, false, true)) continue;
-    if (slot.bytes == nullptr)
+    if (slot.bytes == nullptr) {
       shared::store(slot.bytes, static_cast<std::uint8_t*>(std::malloc(kBufferSize)));
+    }
     *buffer = slot.bytes;
     *size = *buffer != nullptr ? kBufferSize : 0;
     if (*buffer == nullptr) shared::store(slot.is_taken, false);

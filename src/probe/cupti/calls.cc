@@ -22,8 +22,9 @@ std::string_view without_suffixes(std::string_view name) {
 void for_each_call(const Functions& functions, Domain domain, auto&& visit) {
   for (std::uint32_t function = 1; function < kMostFunctions; ++function) {
     const char* name = nullptr;
-    if (functions.get_callback_name(domain, function, &name) == kSuccess && name != nullptr)
+    if (functions.get_callback_name(domain, function, &name) == kSuccess && name != nullptr) {
       visit(function, name);
+    }
   }
 }
 
@@ -31,8 +32,9 @@ void for_each_call(const Functions& functions, Domain domain, auto&& visit) {
 
 void learn_call_names(const Functions& functions, Domain domain, CallNames& names) {
   for_each_call(functions, domain, [&](std::uint32_t function, const char* name) {
-    if (!is_bookkeeping(name))
+    if (!is_bookkeeping(name)) {
       without_suffixes(name).copy(names[function].data(), names[function].size() - 1);
+    }
   });
 }
 

@@ -58,8 +58,9 @@ void* open_under(const char* root, const char* folders, int major) {
   glob_t found{};
   void* library = nullptr;
   if (glob(make_path("%s/%s/libcupti.so.%d", root, folders, major).data(), GLOB_BRACE, nullptr,
-           &found) == 0)
+           &found) == 0) {
     library = dlopen(found.gl_pathv[0], RTLD_LAZY | RTLD_LOCAL);
+  }
   globfree(&found);
   return library;
 }
@@ -76,8 +77,9 @@ void* open_major(int major, const PathBuffer& runtime) {
     library = open_under(beside_runtime.data(),
                          "{.,../../cuda_cupti/lib,{..,../../..}/extras/CUPTI/lib64}", major);
   }
-  if (library == nullptr)
+  if (library == nullptr) {
     library = dlopen(make_path("libcupti.so.%d", major).data(), RTLD_LAZY | RTLD_LOCAL);
+  }
   for (const char* toolkit : {variable("CUDA_HOME").data(), "/usr/local/cuda"}) {
     if (library == nullptr) library = open_under(toolkit, in_toolkit, major);
   }
@@ -93,8 +95,9 @@ void* open_likeliest() {
   if (look_up(loaded_driver(), "cuDriverGetVersion", get_version)) get_version(&version);
   void* library = nullptr;
   for (int major = std::min(version / 1000, kNewestMajor);
-       library == nullptr && major >= kOldestMajor; --major)
+       library == nullptr && major >= kOldestMajor; --major) {
     library = open_major(major, runtime);
+  }
   return library;
 }
 
@@ -163,8 +166,9 @@ gpu::BusId ask_bus_id(std::uint32_t device) {
       !look_up(driver, "cuDeviceGetPCIBusId", get_bus_id) ||
       get_device(&handle, static_cast<int>(device)) != 0 ||
       get_bus_id(text.data(), text.size() - 1, handle) != 0 ||
-      std::sscanf(text.data(), "%x:%x:%x.%x", &parts[0], &parts[1], &parts[2], &parts[3]) < 3)
+      std::sscanf(text.data(), "%x:%x:%x.%x", &parts[0], &parts[1], &parts[2], &parts[3]) < 3) {
     return 0;
+  }
   return gpu::bus_id(parts[0], parts[1], parts[2], parts[3]);
 }
 

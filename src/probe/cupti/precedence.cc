@@ -67,8 +67,9 @@ int protection_at(const void* address) {
       [](dl_phdr_info* module, std::size_t /*size*/, void* data) {
         auto& [wanted, found] = *static_cast<decltype(search)*>(data);
         for (const ElfW(Phdr) & part : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-          if (part.p_type != PT_LOAD || wanted - module->dlpi_addr - part.p_vaddr >= part.p_memsz)
+          if (part.p_type != PT_LOAD || wanted - module->dlpi_addr - part.p_vaddr >= part.p_memsz) {
             continue;
+          }
           found = PROT_READ | ((part.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
                   ((part.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
         }
@@ -85,8 +86,9 @@ bool redirect(void* library, Wrapped& function, AnyFunction* replacement) {
   Dl_info place{};
   ElfW(Sym)* symbol = nullptr;
   if (dladdr1(original, &place, reinterpret_cast<void**>(&symbol), RTLD_DL_SYMENT) == 0 ||
-      symbol == nullptr || std::string_view(place.dli_sname) != function.name)
+      symbol == nullptr || std::string_view(place.dli_sname) != function.name) {
     return false;
+  }
   const int protection = protection_at(symbol);
   const auto page_size = static_cast<std::uintptr_t>(getpagesize());
   void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(&symbol->st_value) /

@@ -115,8 +115,9 @@ void begin_session() {
   const Library library = load_library();
   if (library.handle == nullptr) return refuse(library.description.data());
   functions = library.functions;
-  if (!watch_lookups(library.handle))
+  if (!watch_lookups(library.handle)) {
     return refuse("its own use of CUPTI could not be watched for");
+  }
   const Result result = start_recording();
   if (result == kSuccess) return sink->keep_flushing(flush_session);
   if (result == kHasAnotherSubscriber) return refuse(kIsInUse);

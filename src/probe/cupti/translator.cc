@@ -125,8 +125,9 @@ void Translator::translate(std::span<std::uint8_t> records) {
   if (records.empty()) return;
   compare_clocks();
   RecordKind* record = nullptr;
-  while (functions_->get_next_record(records.data(), records.size(), &record) == kSuccess)
+  while (functions_->get_next_record(records.data(), records.size(), &record) == kSuccess) {
     add_record(*record);
+  }
 }
 
 }  // namespace ringside::cupti

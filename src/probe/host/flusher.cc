@@ -46,8 +46,9 @@ void finish_flushers() {
     if (shared::load(flusher.process) != getpid()) continue;
     shared::store(flusher.is_exiting, 1);
     futex_wake_all(flusher.is_exiting);
-    while (shared::load(flusher.has_finished) == 0 && monotonic_now() < deadline)
+    while (shared::load(flusher.has_finished) == 0 && monotonic_now() < deadline) {
       futex_wait(flusher.has_finished, 0, kFlushPeriod);
+    }
   }
 }
 

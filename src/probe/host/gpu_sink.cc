@@ -21,8 +21,10 @@ std::optional<std::uint64_t> send_gpu_name(MarkerStream& out, const char* name) 
   out.gpu_name_hashes[slot] = 0;
   for (std::uint8_t mark = buffer::kFirstPiece; mark != 0 || !rest.empty(); mark = 0) {
     const std::string_view piece = rest.substr(0, buffer::kLargestPayload - sizeof slot);
-    if (!out.stream.write(buffer::Kind::kGpuName, mark, processor::ticks(), bytes_of(slot), piece))
+    if (!out.stream.write(buffer::Kind::kGpuName, mark, processor::ticks(), bytes_of(slot),
+                          piece)) {
       return std::nullopt;
+    }
     rest.remove_prefix(piece.size());
   }
   out.gpu_name_hashes[slot] = hash;

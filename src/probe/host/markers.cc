@@ -46,8 +46,9 @@ std::string_view cut_text(const char* text) {
 bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
                   std::string_view second, std::string_view third) {
   MarkerStream* out = marker_stream();
-  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third))
+  if (out != nullptr && out->stream.write(kind, detail, processor::ticks(), first, second, third)) {
     return true;
+  }
   count_lost_event();
   return false;
 }
