@@ -207,7 +207,7 @@ def test_what_does_not_fit_in_the_buffer_is_counted(bench):
 
 
 def test_no_record_is_delivered_twice_after_fork(bench):
-    trace(
+    parent = trace(
         bench,
         """
         def in_child(work):
@@ -221,10 +221,11 @@ def test_no_record_is_delivered_twice_after_fork(bench):
         kernel("before the fork")
         in_child(lambda: time.sleep(0.3))
         kernel("after the fork")
+        print(os.getpid())
         """,
     )
     assert bench.query(
-        """SELECT w.name, parent_id IS NOT NULL
+        f"""SELECT w.name, pid != {int(parent)}
         FROM gpu_work w JOIN processes ON id = process_id ORDER BY w.begin_ns"""
     ) == [("in the early child", 1), ("before the fork", 0), ("after the fork", 0)]
 

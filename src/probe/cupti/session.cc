@@ -27,8 +27,8 @@ pid_t session_owner = 0;
 // It is recursive, since starting CUPTI may run the job's code.
 pthread_mutex_t session_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 bool is_recording = false;
-const gpu::ActivitySink* sink = nullptr;
-Functions functions;
+const gpu::ActivitySink* host_sink = nullptr;
+Functions cupti_functions;
 Translator translator;
 std::uint32_t earlier_thread_id_type = 0;
 
@@ -47,10 +47,12 @@ class SessionLock {
 };
 
 void deliver_records(std::uint32_t flags) {
-  functions.flush_all(flags);
+  cupti_functions.flush_all(flags);
   read_returned_buffers([](std::span<std::uint8_t> records) { translator.translate(records); });
   std::size_t dropped = 0;
-  if (functions.get_dropped_records(nullptr, 0, &dropped) == kSuccess) sink->count_dropped(dropped);
+  if (cupti_functions.get_dropped_records(nullptr, 0, &dropped) == kSuccess) {
+    host_sink->count_dropped(dropped);
+  }
 }
 
 void flush_session(bool is_last) {
@@ -61,39 +63,41 @@ void flush_session(bool is_last) {
 // Calls stay enabled. If they are disabled while another thread is in one, CUPTI 13.0 gives all
 // that thread's later calls one correlation id, on which torch.profiler raises an error.
 void stop_recording() {
-  if (std::exchange(is_recording, false)) enable_bookkeeping_calls(functions, true);
-  for (const RecordKind kind : kWorkKinds) functions.disable(kind);
+  if (std::exchange(is_recording, false)) enable_bookkeeping_calls(cupti_functions, true);
+  for (const RecordKind kind : kWorkKinds) cupti_functions.disable(kind);
   // Disabling may complete records, which need room; what other threads add later gets none.
   deliver_records(kForcedFlush);
   stop_lending();
   deliver_records(kForcedFlush);
-  functions.set_thread_id_type(earlier_thread_id_type);
+  cupti_functions.set_thread_id_type(earlier_thread_id_type);
 }
 
 // Subscribing is how CUPTI tells of another tool. It has room for one, so we do not stay.
 Result check_that_cupti_is_free() {
   void* subscriber = nullptr;
-  const Result result = functions.subscribe(
+  const Result result = cupti_functions.subscribe(
       &subscriber, [](void*, Domain, std::uint32_t, const void*) {}, nullptr);
-  return result == kSuccess ? functions.unsubscribe(subscriber) : result;
+  return result == kSuccess ? cupti_functions.unsubscribe(subscriber) : result;
 }
 
 Result start_recording() {
   Result result = check_that_cupti_is_free();
-  if (result == kSuccess) result = functions.register_callbacks(lend_buffer, take_back_buffer);
+  if (result == kSuccess) {
+    result = cupti_functions.register_callbacks(lend_buffer, take_back_buffer);
+  }
   if (result != kSuccess) return result;
-  functions.get_thread_id_type(&earlier_thread_id_type);
-  result = functions.set_thread_id_type(kSystemThreadIds);
+  cupti_functions.get_thread_id_type(&earlier_thread_id_type);
+  result = cupti_functions.set_thread_id_type(kSystemThreadIds);
   for (const RecordKind kind : kWorkKinds) {
-    if (result == kSuccess) result = functions.enable(kind);
+    if (result == kSuccess) result = cupti_functions.enable(kind);
   }
   for (const RecordKind kind : {RecordKind::kRuntimeCall, RecordKind::kDriverCall}) {
-    if (result == kSuccess) result = functions.enable(kind);
+    if (result == kSuccess) result = cupti_functions.enable(kind);
   }
-  translator.start(functions, *sink);
+  translator.start(cupti_functions, *host_sink);
   is_recording = result == kSuccess;
   if (is_recording) {
-    enable_bookkeeping_calls(functions, false);
+    enable_bookkeeping_calls(cupti_functions, false);
   } else {
     stop_recording();
   }
@@ -101,28 +105,28 @@ Result start_recording() {
 }
 
 void refuse(const char* reason, const char* detail = "") {
-  sink->note(probe::make_path("its GPU activity is not recorded: %s%s", reason, detail).data(),
-             true);
+  host_sink->note(probe::make_path("its GPU activity is not recorded: %s%s", reason, detail).data(),
+                  true);
 }
 
 void begin_session() {
   constexpr const char* kIsInUse = "it uses CUPTI itself, or runs under a tool that does";
   if (!shared::replace(session_owner, 0, getpid())) return;
   const SessionLock lock;
-  sink = gpu::find_activity_sink();
-  if (sink == nullptr) return;
+  host_sink = gpu::find_activity_sink();
+  if (host_sink == nullptr) return;
   if (__atomic_load_n(&job_wants_cupti, __ATOMIC_SEQ_CST)) return refuse(kIsInUse);
   const Library library = load_library();
   if (library.handle == nullptr) return refuse(library.description.data());
-  functions = library.functions;
+  cupti_functions = library.functions;
   if (!watch_lookups(library.handle)) {
     return refuse("its own use of CUPTI could not be watched for");
   }
   const Result result = start_recording();
-  if (result == kSuccess) return sink->keep_flushing(flush_session);
+  if (result == kSuccess) return host_sink->keep_flushing(flush_session);
   if (result == kHasAnotherSubscriber) return refuse(kIsInUse);
   const char* text = "an unknown error";
-  functions.get_result_string(result, &text);
+  cupti_functions.get_result_string(result, &text);
   refuse("CUPTI fails with ", text);
 }
 
@@ -134,7 +138,7 @@ void leave_cupti_to_job() {
   const SessionLock lock;
   if (!is_recording) return;
   stop_recording();
-  sink->note("it began to use CUPTI itself, so its later GPU activity is not recorded", true);
+  host_sink->note("it began to use CUPTI itself, so its later GPU activity is not recorded", true);
 }
 
 }  // namespace ringside::cupti
