@@ -123,8 +123,9 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_hooks(settings.probe.categories, libraries, ring_directory);
   use_host_probe(settings, libraries.host, ring_directory);
-  if (settings.probe.traces_gpu() && has_nvidia_driver())
+  if (settings.probe.traces_gpu() && has_nvidia_driver()) {
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
+  }
   if ((settings.probe.categories.has(Category::kApi) || settings.probe.traces_gpu()) &&
       job_may_use_rocm()) {
     preload(libraries.host.parent_path() / "libringside-rocprofiler.so", ring_directory);
