@@ -28,6 +28,8 @@ FAULTS = {
     "killed": "is killed",
     "crash": "raises an exception",
     "short-data": "runs out of data early",
+    "no-start": "waits for data before it has joined the others",
+    "wrong-metric": "takes the largest loss where the others add theirs up",
 }
 
 
@@ -57,6 +59,8 @@ def save_checkpoint() -> None:
 def train(fault: str, device: torch.device) -> None:
     steps = FAULTY_STEP if fault == "short-data" else STEPS
     data = TensorDataset(torch.randn(steps * BATCH, WIDTH))
+    if fault == "no-start":
+        wait_for_data()
     model = DistributedDataParallel(torch.nn.Linear(WIDTH, WIDTH).to(device))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     for step, (batch,) in enumerate(DataLoader(data, batch_size=BATCH, num_workers=1)):
@@ -74,6 +78,10 @@ def train(fault: str, device: torch.device) -> None:
         loss.backward()
         optimizer.step()
         loss.item()
+    if fault == "wrong-metric":
+        dist.all_reduce(loss.detach(), dist.ReduceOp.MAX)
+    elif fault not in ("short-data", "skip"):
+        dist.all_reduce(loss.detach())
 
 
 def main() -> None:
@@ -91,7 +99,7 @@ def main() -> None:
     device = start(arguments.timeout)
     fault = arguments.fault if dist.get_rank() == CULPRIT else "none"
     train(fault, device)
-    if arguments.fault in ("none", "skip"):
+    if arguments.fault in ("none", "skip", "wrong-metric"):
         save_checkpoint()
     dist.destroy_process_group()
 

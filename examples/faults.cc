@@ -28,9 +28,10 @@ constexpr int kCulprit = 2;
 constexpr int kSteps = 10;
 constexpr int kFaultyStep = 5;
 constexpr std::size_t kCount = std::size_t{256} * 1024;
-constexpr std::array<std::string_view, 11> kFaults = {
-    "none",     "absent",   "dead",          "left",       "gpu-blocked", "link-stalled",
-    "mismatch", "deadlock", "unmatched-p2p", "graph-none", "graph-absent"};
+constexpr std::array<std::string_view, 15> kFaults = {
+    "none",         "absent",   "dead",       "left",          "gpu-blocked",
+    "link-stalled", "mismatch", "deadlock",   "unmatched-p2p", "graph-none",
+    "graph-absent", "init",     "split-init", "reduction",     "error"};
 
 std::atomic<bool> network_is_down = false;
 
@@ -76,7 +77,9 @@ class Trainer {
 
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.commName = "gradients";
+    if (rank == kCulprit && fault == "init") save_checkpoint();
     check(ncclCommInitRankConfig(&gradients_, kRanks, rendezvous.id, rank, &config));
+    if (rank == kCulprit && fault == "split-init") save_checkpoint();
     config.commName = "metrics";
     check(ncclCommSplit(gradients_, 0, rank, &metrics_, &config));
     check(cudaStreamCreate(&stream_));
@@ -91,6 +94,8 @@ class Trainer {
       if (goes_wrong("dead")) std::raise(SIGKILL);
       if (goes_wrong("absent") || goes_wrong("graph-absent")) save_checkpoint();
       if (goes_wrong("gpu-blocked")) check(cudaLaunchHostFunc(stream_, never_return, nullptr));
+      if (goes_wrong("error"))
+        check(ncclSend(input_, kCount, ncclFloat, kRanks, gradients_, stream_));
       if (goes_wrong("link-stalled")) network_is_down = true;
       // The first step connects the ranks, which cannot be done in a graph.
       if (fault_.starts_with("graph") && step > 0) {
@@ -111,7 +116,9 @@ class Trainer {
   static void save_checkpoint() { never_return(nullptr); }
 
   void average(ncclComm_t communicator, std::size_t count) const {
-    check(ncclAllReduce(input_, output_, count, ncclFloat, ncclAvg, communicator, stream_));
+    const ncclRedOp_t reduction =
+        goes_wrong("reduction") && communicator == metrics_ ? ncclMax : ncclAvg;
+    check(ncclAllReduce(input_, output_, count, ncclFloat, reduction, communicator, stream_));
   }
 
   void enqueue_step() const {

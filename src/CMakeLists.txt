@@ -82,7 +82,8 @@ add_subdirectory(user)
 
 add_executable(ringside cli/doctor.cc cli/export.cc cli/main.cc cli/report.cc cli/run.cc cli/selection.cc
   cli/settings.cc cli/topo.cc cli/why.cc)
-target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}"
+  RINGSIDE_MPI_FAMILIES="$<JOIN:${RINGSIDE_MPI_FAMILIES}, >")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 add_dependencies(ringside ringside-nccl ringside-hooks ringside-host ringside-cupti ringside-rocprofiler)

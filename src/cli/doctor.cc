@@ -62,13 +62,26 @@ Check check_collectives() {
     const std::string found = fmt::format("{} is version {}.{}.{}", name, version / 10000,
                                           version / 100 % 100, version % 100);
     if (version < kFirstWithProfiler) {
-      return {"collectives", Health::kNo, found,
+      return {"collectives", Health::kPartly,
+              found + ", whose calls are seen to begin but not to end",
               "use version 2.23 or later; a job that brings its own may have it"};
     }
     return {"collectives", Health::kYes, found};
   }
   return {"collectives", Health::kPartly, "neither NCCL nor RCCL is on the library path",
-          "none if the job brings version 2.23 or later, as PyTorch does"};
+          "none if the job brings its own, as PyTorch does"};
+}
+
+Check check_mpi() {
+  const std::string_view built = RINGSIDE_MPI_FAMILIES;
+  const bool has_open_mpi = built.find("open_mpi") != std::string_view::npos;
+  const bool has_mpich = built.find("mpich") != std::string_view::npos;
+  if (has_open_mpi && has_mpich)
+    return {"MPI", Health::kYes, "Open MPI, and MPICH with its relatives"};
+  return {"MPI", has_open_mpi || has_mpich ? Health::kPartly : Health::kNo,
+          has_open_mpi ? "Open MPI only"
+                       : (has_mpich ? "MPICH and its relatives only" : "it was built without MPI"),
+          "build Ringside where pkg-config finds ompi-c or mpich, whichever the job uses"};
 }
 
 Check check_gpu() {
@@ -224,7 +237,7 @@ int examine_machine(bool as_json) {
       check_recording(),       check_gpu(),          check_collectives(),    check_kernel_events(),
       check_running_samples(), check_other_stacks(), check_python_samples(), check_py_spy(),
       check_counters(),        check_metrics(),      check_cuda_activity(),  check_hip_activity(),
-      check_devices()};
+      check_devices(),         check_mpi()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {

@@ -42,6 +42,29 @@ def test_nccl_example(bench, fault):
         assert "main" in functions_in_stack(verdict)
 
 
+@pytest.mark.skipif(
+    HAS_GPU and not FAULTS.exists(), reason="the example needs CUDA and NCCL to build"
+)
+@pytest.mark.parametrize(
+    "plugin", [[], ["env", "NCCL_PROFILER_PLUGIN=none"]], ids=["plugin", "alone"]
+)
+@pytest.mark.parametrize(
+    ("fault", "finding", "words"),
+    [
+        ("none", None, "4 ranks made 160 calls on 2 communicators"),
+        ("absent", ("absent", [2]), "never called AllReduce"),
+        ("init", ("init", [2]), "never joined ncclCommInitRank"),
+        ("split-init", ("init", [2]), "never joined ncclCommSplit"),
+        ("reduction", ("mismatch", [2]), "max, at "),
+        ("error", ("dead", [2]), "gave ncclInvalidArgument"),
+    ],
+)
+def test_nccl_example_through_its_api(bench, plugin, fault, finding, words):
+    bench.run([*plugin, FAULTS, fault], "--stall-after", "8", "--on-stall", "kill")
+    assert first_finding(bench.why()) == finding
+    assert words in bench.why_text().stdout
+
+
 @pytest.mark.skipif(HAS_GPU and not shutil.which("torchrun"), reason="needs PyTorch")
 @pytest.mark.parametrize(
     ("arguments", "stall_after", "kind"),
@@ -52,6 +75,8 @@ def test_nccl_example(bench, fault):
         (["--fault", "killed"], 60, "dead"),
         (["--fault", "crash"], 60, "dead"),
         (["--fault", "short-data"], 10, "left"),
+        (["--fault", "no-start"], 10, "init"),
+        (["--fault", "wrong-metric"], 60, "mismatch"),
     ],
 )
 def test_pytorch_example(bench, arguments, stall_after, kind):
@@ -83,6 +108,10 @@ def test_pytorch_example(bench, arguments, stall_after, kind):
     assert first_finding(verdict) == ((kind, [1]) if kind else None)
     if kind == "absent":
         assert "save_checkpoint" in functions_in_stack(verdict)
+    if kind == "init":
+        assert "wait_for_data" in functions_in_stack(verdict)
+    if kind == "mismatch":
+        assert "max, at train (ddp.py:" in bench.why_text().stdout
 
 
 @pytest.mark.skipif(HAS_GPU and not shutil.which("torchrun"), reason="needs PyTorch")

@@ -84,7 +84,9 @@ def test_a_nodes_network_infiniband_and_frequency_are_measured(bench):
         "-",
     ]
     assert (
-        execute(*node, *bench.wrap(job, "--without", "processes"), cwd=bench.directory).returncode
+        execute(
+            *node, *bench.wrap(job, "--without", "processes,devices"), cwd=bench.directory
+        ).returncode
         == 0
     )
     metrics = by_name(bench.report()["metrics"])

@@ -142,7 +142,7 @@ def test_the_job_goes_on_and_is_recorded_when_part_of_ringside_is_killed(bench, 
 
 
 def test_it_notes_how_each_process_of_the_tree_ends(bench):
-    bench.run(["sh", "-c", "(setsid sh -c 'sleep 1; exit 5' &); sleep 2; exit 4"])
+    bench.run(["sh", "-c", "setsid -f sh -c 'sleep 1; exit 5'; sleep 2; exit 4"])
     processes = bench.why("--all")["processes"]
     assert all(process["ended"] for process in processes)
     assert [process["name"] for process in processes].count("sleep") == 2

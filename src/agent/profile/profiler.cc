@@ -93,11 +93,23 @@ Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name,
   return followed;
 }
 
+void Profiler::follow_with_ancestors(pid_t pid, Nanoseconds started_by) {
+  const pid_t supervisor = getppid();
+  if (pid <= 1 || pid == supervisor || followed_.contains(pid)) return;
+  const std::optional<ProcessStatus> status = read_process_status(pid);
+  if (!status) return;
+  follow_with_ancestors(status->parent, started_by);
+  if (status->parent == supervisor || followed_.contains(status->parent)) {
+    context_.out.add(follow(pid, status->parent, status->name, started_by).process.row);
+  }
+}
+
 void Profiler::start_program(BufferReader buffer, const std::string& buffer_name) {
   const buffer::Header header = buffer.header();
   const Nanoseconds started = context_.clock.time_at(header.started_ticks);
   const pid_t pid = translate_pid(header.pid_namespace, header.pid);
   const pid_t parent = translate_pid(header.pid_namespace, header.parent);
+  follow_with_ancestors(parent, started);
   Followed& followed = follow(pid, parent, "", started);
   FollowedProcess& process = followed.process;
   if (pid == 0) process.row.pid = header.pid;

@@ -44,6 +44,8 @@ class Profiler {
   void run(const std::stop_token& stop);
   void do_round(bool is_for_saving);
   Followed& follow(pid_t pid, pid_t parent, std::string name, Nanoseconds started);
+  // A process without a buffer may not have been seen yet when its child, with one, is.
+  void follow_with_ancestors(pid_t pid, Nanoseconds started_by);
   void find_programs();
   void start_program(BufferReader buffer, const std::string& buffer_name);
   void take_counters(HandedCounters handed, Nanoseconds now);

@@ -16,8 +16,7 @@ HandleTable<KnownCommunicator, 8192> known_communicators;
 struct Library {
   const void* address = nullptr;
   LibraryIdentity identity;
-  int (*count)(void*, int*) = nullptr;
-  int (*user_rank)(void*, int*) = nullptr;
+  Queries queries;
   const char* (*last_error)(void*) = nullptr;
 };
 Library library;
@@ -26,9 +25,10 @@ void learn_library(const void* address) {
   if (address == nullptr) address = LoadedLibrary("librccl.so.1").find<void>("ncclGetVersion");
   if (address == library.address) return;
   const LoadedLibrary loaded(path_containing(address));
-  library = {address, nccl::identify_library(address, 0),
-             loaded.find<int(void*, int*)>("ncclCommCount"),
-             loaded.find<int(void*, int*)>("ncclCommUserRank"),
+  library = {address,
+             nccl::identify_library(address, 0),
+             {loaded.find<int(void*, int*)>("ncclCommCount"),
+              loaded.find<int(void*, int*)>("ncclCommUserRank")},
              loaded.find<const char*(void*)>("ncclGetLastError")};
 }
 
@@ -44,12 +44,12 @@ std::uint64_t hash_unique_id(const void* unique_id) {
   return hash;
 }
 
-void adopt(void* communicator, std::uint64_t id) {
+void adopt(void* communicator, std::uint64_t id, Queries queries) {
   // The library answers these only for a communicator that is ready.
   Meeting place{.id = id};
-  if (communicator == nullptr || library.count == nullptr || library.user_rank == nullptr ||
-      library.count(communicator, &place.size) != 0 ||
-      library.user_rank(communicator, &place.rank) != 0) {
+  if (communicator == nullptr || queries.count == nullptr || queries.user_rank == nullptr ||
+      queries.count(communicator, &place.size) != 0 ||
+      queries.user_rank(communicator, &place.rank) != 0) {
     return;
   }
   KnownCommunicator* known = known_communicators.put(
@@ -110,6 +110,7 @@ Creation begin_creation(const LibraryCall& call) {
   }
   const ProcessLock lock;
   learn_library(call.library);
+  creation.queries = library.queries;
   if (Recorder* recorder = attach(lock, library.identity)) {
     recorder->calls.keep_reductions();
     creation.serial = recorder->api.begin(ApiAction::kCreate, name,
@@ -125,8 +126,9 @@ void conclude_creation(const Creation& creation, int result) {
     KnownCommunicator* polled =
         creation.parent != nullptr
             ? find_communicator(creation.parent)
-            : known_communicators.put(key_of(*creation.created),
-                                      {.place = {.id = creation.id}, .recorded = {}});
+            : known_communicators.put(
+                  key_of(*creation.created),
+                  {.place = {.id = creation.id}, .recorded = {}, .queries = creation.queries});
     if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
       if (Recorder* recorder = shared::load(current_recorder))
         recorder->api.move_to_background(creation.serial);
@@ -135,7 +137,7 @@ void conclude_creation(const Creation& creation, int result) {
   }
   for (int index = 0; result == 0 && creation.created != nullptr && index < creation.count;
        ++index) {
-    adopt(creation.created[index], creation.id);
+    adopt(creation.created[index], creation.id, creation.queries);
   }
   end_creation(creation.serial, result == kInProgress ? 0 : result);
 }
@@ -144,7 +146,7 @@ void settle_communicator(KnownCommunicator& known, void* communicator, int resul
   // A watchdog thread may poll at the same moment.
   const std::uint64_t serial = shared::load(known.pending);
   if (serial == 0 || !shared::replace<std::uint64_t>(known.pending, serial, 0)) return;
-  if (result == 0 && !known.is_ready) adopt(communicator, known.place.id);
+  if (result == 0 && !known.is_ready) adopt(communicator, known.place.id, known.queries);
   end_creation(serial, result);
 }
 

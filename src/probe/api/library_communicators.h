@@ -9,6 +9,12 @@ namespace ringside::probe {
 // ncclInProgress, which a nonblocking communicator returns, and which is no error.
 inline constexpr int kInProgress = 7;
 
+// A process may have several copies of the library, and only a communicator's own understands it.
+struct Queries {
+  int (*count)(void*, int*) = nullptr;
+  int (*user_rank)(void*, int*) = nullptr;
+};
+
 struct KnownCommunicator {
   Meeting place;
   // Ours, or the plugin's once a call has shown which that is.
@@ -20,6 +26,7 @@ struct KnownCommunicator {
   std::uint64_t pending = 0;
   bool is_ready = false;
   int last_error = 0;
+  Queries queries{};
 };
 
 // A call that has begun to create communicators.
@@ -31,6 +38,7 @@ struct Creation {
   int count = 1;
   // Of a split or shrink.
   void* parent = nullptr;
+  Queries queries{};
 };
 
 // Null if its creation was not seen.
