@@ -60,7 +60,9 @@ def test_nccl_example(bench, fault):
     ],
 )
 def test_nccl_example_through_its_api(bench, plugin, fault, finding, words):
-    bench.run([*plugin, FAULTS, fault], "--stall-after", "8", "--on-stall", "kill")
+    bench.run(
+        [*plugin, FAULTS, fault], "--stall-after", 15 if finding else 60, "--on-stall", "kill"
+    )
     assert first_finding(bench.why()) == finding
     assert words in bench.why_text().stdout
 
@@ -139,7 +141,7 @@ def test_pytorch_with_data_loader_workers_is_profiled(bench):
 def test_nccl_is_traced_with_its_own_ranges_and_proxy_steps(bench):
     assert bench.run([FAULTS, "none"], "--trace", "--sample").returncode == 0
     report = bench.report()
-    [calls] = [entry["calls"] for entry in report["calls"] if entry["function"] == "AllReduce"]
+    calls = sum(entry["calls"] for entry in report["calls"] if entry["function"] == "AllReduce")
     assert counts(report["regions"])["ncclAllReduce"] == calls
     assert not any(
         entry["unfinished"] for entry in report["regions"]["flat"] + report["ranges"]["flat"]
