@@ -94,8 +94,9 @@ class Trainer {
       if (goes_wrong("dead")) std::raise(SIGKILL);
       if (goes_wrong("absent") || goes_wrong("graph-absent")) save_checkpoint();
       if (goes_wrong("gpu-blocked")) check(cudaLaunchHostFunc(stream_, never_return, nullptr));
-      if (goes_wrong("error"))
+      if (goes_wrong("error")) {
         check(ncclSend(input_, kCount, ncclFloat, kRanks, gradients_, stream_));
+      }
       if (goes_wrong("link-stalled")) network_is_down = true;
       // The first step connects the ranks, which cannot be done in a graph.
       if (fault_.starts_with("graph") && step > 0) {

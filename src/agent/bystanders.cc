@@ -20,8 +20,9 @@ std::string launcher_variables(pid_t pid) {
   std::string kept;
   const auto keep = [&](const auto& names) {
     for (const std::string_view name : names) {
-      if (const auto value = find_setting(all, name))
+      if (const auto value = find_setting(all, name)) {
         kept += fmt::format("{}={}{}", name, *value, '\0');
+      }
     }
   };
   keep(kRankVariables);
@@ -95,8 +96,9 @@ void Bystanders::update(AgentLog& log) {
   for (const TreeRecord& process : log.tree) {
     if (process.ended != 0 && !seen_.contains(process.serial)) continue;
     Seen& seen = seen_[process.serial];
-    if (process.ended == 0 && (seen.pid == 0 || seen.name != process.name))
+    if (process.ended == 0 && (seen.pid == 0 || seen.name != process.name)) {
       examine(process, seen, log);
+    }
     if (const auto tables = log.processes.find(seen.id); tables != log.processes.end()) {
       any = true;
       StatusRecord& status = tables->second.status;

@@ -77,8 +77,9 @@ void preload(Path library, const Path& ring_directory) {
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
   if (!categories.has(Category::kMpi) &&
-      !(categories.has(Category::kApi) && categories.has(Category::kCollectives)))
+      !(categories.has(Category::kApi) && categories.has(Category::kCollectives))) {
     return;
+  }
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
   preload(libraries.hooks, ring_directory);
 }

@@ -76,8 +76,9 @@ Check check_mpi() {
   const std::string_view built = RINGSIDE_MPI_FAMILIES;
   const bool has_open_mpi = built.find("open_mpi") != std::string_view::npos;
   const bool has_mpich = built.find("mpich") != std::string_view::npos;
-  if (has_open_mpi && has_mpich)
+  if (has_open_mpi && has_mpich) {
     return {"MPI", Health::kYes, "Open MPI, and MPICH with its relatives"};
+  }
   return {"MPI", has_open_mpi || has_mpich ? Health::kPartly : Health::kNo,
           has_open_mpi ? "Open MPI only"
                        : (has_mpich ? "MPICH and its relatives only" : "it was built without MPI"),

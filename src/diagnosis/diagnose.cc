@@ -159,8 +159,9 @@ Diagnosis diagnose(const Job& job) {
   });
   std::move(stalls.begin(), stalls.end(), std::back_inserter(diagnosis.findings));
   if (diagnosis.findings.empty()) {
-    if (std::optional<Finding> error = find_errors(job))
+    if (std::optional<Finding> error = find_errors(job)) {
       diagnosis.findings.push_back(std::move(*error));
+    }
   }
   for (const Root& root : graph.roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);

@@ -34,8 +34,9 @@ std::optional<Ending> own_ending(const Scene& whole, RankIndex index) {
   const Rank& rank = whole.job().ranks[index];
   const StatusRecord& status = rank.process->log.status;
   const ApiRecord* error = last_error_of(*rank.process);
-  if (error != nullptr && error->action == ApiAction::kEndJob)
+  if (error != nullptr && error->action == ApiAction::kEndJob) {
     return Ending{error->began, 0, Manner::kFailed};
+  }
   Nanoseconds aborted = kNever;
   for (const Wait& wait : whole.of(index).waits) {
     const CommunicatorRecord& communicator = *wait.call->seat.member->record;

@@ -31,8 +31,9 @@ std::optional<Finding> find_errors(const Job& job) {
   for (const Rank& rank : job.ranks) {
     const ApiRecord* error = last_error_of(*rank.process);
     if (error == nullptr || !was_final(*rank.process, *error)) continue;
-    if (first == nullptr || error->returned < last_error_of(*first->process)->returned)
+    if (first == nullptr || error->returned < last_error_of(*first->process)->returned) {
       first = &rank;
+    }
   }
   if (first == nullptr) return std::nullopt;
   // Other errors are likely to follow from the first.

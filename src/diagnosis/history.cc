@@ -107,16 +107,19 @@ Histories reduction_histories_of(const Rank& rank) {
   Histories histories;
   for (const Call& call : rank.calls) {
     const CallRecord& record = *call.record;
-    if (log.api_calls.empty() || record.on_host != 0 || is_point_to_point(record.function))
+    if (log.api_calls.empty() || record.on_host != 0 || is_point_to_point(record.function)) {
       continue;
-    if (const auto signature = record.signature_with_reduction())
+    }
+    if (const auto signature = record.signature_with_reduction()) {
       add_call(histories, record, *signature);
+    }
   }
   for (const Seat& seat : rank.seats) {
     const LaneKey lane = seat.member->lane(LaneKind::kCollectives);
     const LaneRecord* kept = log.reductions.find(seat.member->lane(LaneKind::kReductions).packed());
-    if (kept != nullptr || histories.contains(lane.packed()))
+    if (kept != nullptr || histories.contains(lane.packed())) {
       add_digest(histories, *seat.member, lane, kept != nullptr ? kept->digest : Digest());
+    }
   }
   return histories;
 }
@@ -125,8 +128,9 @@ Histories histories_of(const Rank& rank) {
   Histories histories;
   for (const Call& call : rank.calls) add_call(histories, *call.record, call.record->signature());
   for (const Seat& seat : rank.seats) {
-    for (const LaneRecord& lane : lanes_of(*seat.member))
+    for (const LaneRecord& lane : lanes_of(*seat.member)) {
       add_digest(histories, *seat.member, lane.lane, lane.digest);
+    }
   }
   std::erase_if(histories, [](const auto& entry) { return entry.second.member == nullptr; });
   return histories;

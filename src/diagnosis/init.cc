@@ -32,9 +32,10 @@ void word_absence(const Job& job, const CallReference& call, Finding& finding) {
   std::string who = finding.unseen_culprits.empty() && !numbers.empty()
                         ? introduce(job, finding.culprits)
                         : describe_ranks(numbers);
-  if (numbers.empty())
+  if (numbers.empty()) {
     who = fmt::format("the {} numbered as {}", unseen.size() == 1 ? "member" : "members",
                       describe_ranks(unseen));
+  }
   finding.summary = fmt::format("{} never joined {}", who, locate_call(job, call));
   finding.next =
       "look for what holds a rank up before it creates the communicator, or for a branch that "
@@ -50,14 +51,16 @@ void word_absence(const Job& job, const CallReference& call, Finding& finding) {
 
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding) {
   if (!is_creation(finding.call) ||
-      (finding.kind != FindingKind::kAbsent && finding.kind != FindingKind::kDead))
+      (finding.kind != FindingKind::kAbsent && finding.kind != FindingKind::kDead)) {
     return finding;
+  }
   const CallReference call = finding.call.value_or(CallReference());
   const Job& job = evidence.job;
   const bool is_dead = finding.kind == FindingKind::kDead;
   // One that dies between two calls of a communicator is dead, whatever the next call is.
-  if (is_dead && job.communicators[call.communicator].witness() != Witness::kForming)
+  if (is_dead && job.communicators[call.communicator].witness() != Witness::kForming) {
     return finding;
+  }
   const std::vector<Call>& calls = job.ranks[finding.culprits[0]].calls;
   const auto joins = [&](const Call& made) {
     return made.seat.communicator == call.communicator && made.record->position == call.position;
@@ -97,8 +100,9 @@ std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& root
   for (const Member& member : communicator.members) {
     const ApiRecord* error = last_error_of(*member.process);
     if (error != nullptr && error->action == ApiAction::kCreate &&
-        error->meeting == communicator.id)
+        error->meeting == communicator.id) {
       finding.culprits.push_back(member.rank);
+    }
   }
   sort_unique(finding.culprits);
   const std::string where = locate_call(job, *creation);

@@ -125,8 +125,9 @@ class HistoriesByRank {
   std::vector<const History*> collectives(const Communicator& communicator) const {
     std::vector<const History*> found;
     for (const Member& member : communicator.members) {
-      if (const History* history = find(member, LaneKind::kCollectives, 0))
+      if (const History* history = find(member, LaneKind::kCollectives, 0)) {
         found.push_back(history);
+      }
     }
     return found;
   }

@@ -19,8 +19,9 @@ CallReference refer_to(const Call& call, std::uint64_t position) {
   CallReference reference{call.seat.communicator, position, record.signature(), std::nullopt};
   reference.arguments.function = record.function;
   if (is_point_to_point(record.function) && record.peer >= 0) reference.peer = record.peer;
-  if (record.given_reduction != Reduction::kUnknown)
+  if (record.given_reduction != Reduction::kUnknown) {
     reference.arguments.reduction = record.given_reduction;
+  }
   reference.is_message = record.on_host != 0 && is_point_to_point(record.function);
   if (reference.is_message && record.detail >= 0) reference.tag = record.detail;
   reference.is_uneven = record.uneven != 0;
@@ -110,8 +111,9 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
 
 std::string describe_error(const Process& process, const ApiRecord& error) {
   std::string text(text_of(error.name));
-  if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty())
+  if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty()) {
     text += " at " + site;
+  }
   if (error.action == ApiAction::kEndJob) return fmt::format("{} with code {}", text, error.result);
   const std::string_view message = trim(text_of(error.message));
   return message.empty() ? fmt::format("{} gave error {}", text, error.result)

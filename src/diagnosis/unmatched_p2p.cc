@@ -151,8 +151,9 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
             lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
         // A message that MPI has buffered, or a receive that is cancelled, holds nobody up.
         if (peer == nullptr || !communicator.counts_agree ||
-            communicator.witness() == Witness::kMpi)
+            communicator.witness() == Witness::kMpi) {
           continue;
+        }
         const LaneKey partner = peer->partner_lane(lane.kind, *seat.member);
         const std::uint64_t posted = scene.calls_made(*peer, partner.kind, partner.peer);
         if (posted >= scene.calls_made(*seat.member, lane.kind, lane.peer) ||

@@ -45,8 +45,9 @@ void read_api_calls(const ApiSlots& api, Table<ApiRecord>& calls) {
   const std::uint64_t oldest = newest - std::min<std::uint64_t>(newest, ApiSlots::kCalls) + 1;
   calls.erase_if([&](const ApiRecord& call) { return call.serial < oldest; });
   for (std::uint64_t serial = oldest; serial <= newest; ++serial) {
-    if (const ApiRecord* known = calls.find(serial); known != nullptr && !known->is_pending())
+    if (const ApiRecord* known = calls.find(serial); known != nullptr && !known->is_pending()) {
       continue;
+    }
     const ApiSlot call = shared::read_slot(api.calls[serial % ApiSlots::kCalls]);
     if (call.serial == serial && plausible(call.began, call.returned)) calls.put({call});
   }

@@ -105,8 +105,9 @@ class Absentees {
  public:
   Absentees(const Job& job, const Processes& bystanders) : job_(job) {
     // Of two with one rank, the later.
-    for (const auto& process : bystanders)
+    for (const auto& process : bystanders) {
       by_number_[process->launcher_rank().value_or(-1)] = process.get();
+    }
     for (const Rank& rank : job.ranks) by_number_[rank.number] = rank.process;
     for (const auto& [number, process] : by_number_) {
       const ProcessLog& log = process->log;

@@ -42,8 +42,9 @@ std::optional<int> Process::launcher_size() const {
 const ApiRecord* last_error_of(const Process& process) {
   const Table<ApiRecord>& calls = process.log.api_calls;
   for (std::size_t index = calls.size(); index-- > 0;) {
-    if (calls[index].has_failed() || calls[index].action == ApiAction::kEndJob)
+    if (calls[index].has_failed() || calls[index].action == ApiAction::kEndJob) {
       return &calls[index];
+    }
   }
   return nullptr;
 }

@@ -25,8 +25,9 @@ Json describe_site(const Site& site) {
         Json{{"function", text_or_null(frame->function)},
              {"language", frame->language == Language::kPython ? "python" : "native"}});
     if (!frame->file.empty()) json.update({{"file", frame->file}, {"line", frame->line}});
-    if (!frame->module.empty())
+    if (!frame->module.empty()) {
       json.update({{"module", frame->module}, {"address", frame->address}});
+    }
   }
   return frames;
 }

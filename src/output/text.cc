@@ -128,8 +128,9 @@ void add_sides(const Job& job, const Finding& finding, Lines& lines) {
     if (side.call && finding.kind != FindingKind::kDeadlock) {
       what = describe_arguments(job, *side.call);
     }
-    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty())
+    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty()) {
       what += ", at " + site;
+    }
     if (!side.call && index == 0) what = "the same calls";
     lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
                   fmt::format("{}: {}", list_ranks(job, side.ranks), what));

@@ -201,8 +201,9 @@ void CallRecorder::launch_group(Handle group, std::uint64_t first_call) {
   for (std::uint64_t serial = first_call; serial <= last; ++serial) {
     CallSlot* call = writer_.call(serial);
     if (call == nullptr || shared::load(call->group) != group.payload()) continue;
-    if (shared::load(call->position) == 0)
+    if (shared::load(call->position) == 0) {
       shared::store(call->position, count(shared::copy_out(*call)));
+    }
     shared::store(call->launched, writer_.now());
   }
 }

@@ -57,8 +57,9 @@ constexpr const Layout* layout_of(int minor_version) {
 
 // From the text of Py_GetVersion.
 inline const Layout* layout_of(const char* version) {
-  if (std::strncmp(version, "3.", 2) != 0 || std::strstr(version, "free-threading") != nullptr)
+  if (std::strncmp(version, "3.", 2) != 0 || std::strstr(version, "free-threading") != nullptr) {
     return nullptr;
+  }
   return layout_of(static_cast<int>(std::strtol(version + 2, nullptr, 10)));
 }
 

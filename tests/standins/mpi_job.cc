@@ -202,8 +202,9 @@ void send_cycle() { MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % kRanks, 0, MPI_COM
 
 void ignored_error() {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  if (rank == 1)
+  if (rank == 1) {
     expect(MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
+  }
   MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -46,8 +46,9 @@ class RandomVisits {
 
 double plain_deviation(const std::vector<Nanoseconds>& lengths, double mean) {
   double squares = 0;
-  for (const Nanoseconds length : lengths)
+  for (const Nanoseconds length : lengths) {
     squares += std::pow(static_cast<double>(length) - mean, 2);
+  }
   return std::sqrt(squares / static_cast<double>(lengths.size()));
 }
 

@@ -83,13 +83,15 @@ std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::
         Moved& total = by_peer[moved.peer];
         total = {moved.peer, total.sent + moved.sent, total.received + moved.received};
       }
-      for (const auto& [peer, moved] : by_peer)
+      for (const auto& [peer, moved] : by_peer) {
         traffic.push_back({rank.number, &communicator, moved});
+      }
     }
   }
-  if (lacks_calls)
+  if (lacks_calls) {
     notes.emplace_back(
         "the bytes moved lack some older calls, which the recording has only counted");
+  }
   return traffic;
 }
 

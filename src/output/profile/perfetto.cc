@@ -277,8 +277,9 @@ class PerfettoWriter : public TimelineSink {
     if (is_point_to_point(record.function)) details.push_back({"peer", std::int64_t{record.peer}});
     if (has_root(record.function)) details.push_back({"root", std::int64_t{record.peer}});
     const CallReference more = refer_to({&record, {0, &call.member}}, record.position);
-    if (more.arguments.reduction != Reduction::kUnknown)
+    if (more.arguments.reduction != Reduction::kUnknown) {
       details.push_back({"reduction", name_of(more.arguments.reduction)});
+    }
     if (more.tag) details.push_back({"tag", *more.tag});
     if (record.site != 0) details.push_back({"site", valid_utf8(more.site.describe())});
     add_overlapping(call.process, valid_utf8(name_communicator(call.communicator)),
@@ -324,8 +325,9 @@ class PerfettoWriter : public TimelineSink {
     const ApiRecord& record = call.record;
     std::vector<Annotation> details = {{"site", call.site},
                                        {"result", std::int64_t{record.result}}};
-    if (record.result != 0)
+    if (record.result != 0) {
       details.push_back({"message", valid_utf8(std::string(text_of(record.message)))});
+    }
     const std::string name = valid_utf8(std::string(text_of(record.name)));
     add_overlapping(call.process, "communicators and errors",
                     {.time = call.begin,

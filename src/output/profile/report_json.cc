@@ -175,10 +175,12 @@ std::string report_as_json(const Report& report) {
     json["metrics"].push_back(measure_as_json(measure));
   }
   for (const CallTotal& total : report.calls) json["calls"].push_back(calls_as_json(total));
-  for (const Bandwidth& bandwidth : report.bandwidths)
+  for (const Bandwidth& bandwidth : report.bandwidths) {
     json["bandwidth"].push_back(bandwidth_as_json(bandwidth));
-  for (const Traffic& traffic : report.traffic)
+  }
+  for (const Traffic& traffic : report.traffic) {
     json["traffic"].push_back(traffic_as_json(*timeline.selection.job, traffic));
+  }
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -28,8 +28,9 @@ class ApiRecorder {
                  .thread = current_thread(),
                  .site = site,
                  .action = action};
-    if (writer_.communicator(communicator) != nullptr)
+    if (writer_.communicator(communicator) != nullptr) {
       call.communicator = communicator.communicator_index() + 1;
+    }
     assign_text(call.name, name);
     shared::publish(slots.calls[call.serial % ApiSlots::kCalls], call);
     return call.serial;

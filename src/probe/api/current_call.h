@@ -23,8 +23,9 @@ inline void complete_at_issue(CallArguments& arguments, Handle communicator) {
 // Before that it reports it when the group ends, in an order of its own.
 inline void complete_at_launch(CallArguments& arguments, Handle communicator,
                                const void* send_buffer, const void* receive_buffer) {
-  if (shared::load(api_is_traced))
+  if (shared::load(api_is_traced)) {
     add_grouped_call(arguments, communicator, send_buffer, receive_buffer);
+  }
 }
 
 }  // namespace ringside::probe

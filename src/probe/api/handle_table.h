@@ -27,8 +27,9 @@ class HandleTable {
     const std::size_t first = first_place(key);
     for (std::size_t place = first; key != 0 && place < first + kPlaces; ++place) {
       if (shared::load(keys_[place]) != 0 ||
-          !shared::replace<std::uint64_t>(keys_[place], 0, kTaken))
+          !shared::replace<std::uint64_t>(keys_[place], 0, kTaken)) {
         continue;
+      }
       value_at(place) = value;
       shared::store(keys_[place], key);
       return &value_at(place);

@@ -98,8 +98,9 @@ Creation begin_creation(const LibraryCall& call) {
   } else if (call.kind == Kind::kShrink) {
     // The ranks that are left out do not call it, so it must not count as a split.
     name = "ncclCommShrink";
-    if (parent != nullptr)
+    if (parent != nullptr) {
       creation.id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
+    }
   } else {
     name = "ncclCommSplit";
     if (parent != nullptr) {
@@ -130,8 +131,9 @@ void conclude_creation(const Creation& creation, int result) {
                   key_of(*creation.created),
                   {.place = {.id = creation.id}, .recorded = {}, .queries = creation.queries});
     if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
-      if (Recorder* recorder = shared::load(current_recorder))
+      if (Recorder* recorder = shared::load(current_recorder)) {
         recorder->api.move_to_background(creation.serial);
+      }
       return;
     }
   }
@@ -165,8 +167,9 @@ void forget_communicator(void* communicator) {
 
 void end_api_call(Recorder& recorder, std::uint64_t serial, int result) {
   if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
-  if (result == kAbortedWhileForming)
+  if (result == kAbortedWhileForming) {
     return recorder.api.end(serial, result, "up, as the program aborted it");
+  }
   constexpr std::array kErrors = {
       "an unknown error",    "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
       "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "",

@@ -86,8 +86,9 @@ void communicate(ThreadState& thread, Recorder& recorder, const LibraryCall& cal
                     call.function,
                     reduction_of(call)};
   KnownCommunicator* known = find_communicator(call.communicator);
-  if (known != nullptr && shared::load(known->pending) != 0)
+  if (known != nullptr && shared::load(known->pending) != 0) {
     settle_communicator(*known, call.communicator, 0);
+  }
   if (known != nullptr && known->is_ours) {
     if (!thread.group) thread.group = recorder.calls.begin_group();
     const Handle issued = recorder.calls.issue(
@@ -146,8 +147,9 @@ void end_group(ThreadState& thread, int result) {
     recorder->calls.launch_group(thread.group, thread.first_in_group);
     recorder->calls.advance_group(thread.group, HostPhase::kReturned);
   }
-  for (std::size_t index = 0; index < thread.creation_count; ++index)
+  for (std::size_t index = 0; index < thread.creation_count; ++index) {
     conclude_creation(thread.creations[index], result);
+  }
   thread.group = {};
   thread.first_in_group = thread.grouped_count = thread.creation_count = 0;
 }
@@ -197,8 +199,9 @@ void end_call(ThreadState& thread, const LibraryCall& call, int result) {
     case CallKind::kFinalize:
     case CallKind::kDestroy:
     case CallKind::kAbort:
-      if (Recorder* recorder = shared::load(current_recorder))
+      if (Recorder* recorder = shared::load(current_recorder)) {
         end_api_call(*recorder, thread.serial, result);
+      }
       return;
     case CallKind::kGetAsyncError:
       if (result == 0 && call.async_error != nullptr) note_state(call, *call.async_error);

@@ -40,8 +40,9 @@ int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
   auto& site = *static_cast<SiteSlot*>(found);
   for (const ElfW(Phdr) & segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD ||
-        site.address - module->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
+        site.address - module->dlpi_addr - segment.p_vaddr >= segment.p_memsz) {
       continue;
+    }
     site.address -= module->dlpi_addr;
     const char* name = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
     PathBuffer path{};

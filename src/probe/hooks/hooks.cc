@@ -30,8 +30,9 @@ const HookHandlers* handlers() {
   if (shared::load(found) == nullptr) {
     const char* path = std::getenv(kPluginVariable);
     void* plugin = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr;
-    if (plugin != nullptr)
+    if (plugin != nullptr) {
       shared::store(found, static_cast<const HookHandlers*>(dlsym(plugin, kHookHandlersSymbol)));
+    }
     dlerror();
   }
   return shared::load(found);

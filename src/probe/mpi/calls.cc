@@ -142,8 +142,9 @@ void open_communicator(std::uint64_t handle, const Meeting& place, const char* n
 
 void name_communicator(std::uint64_t handle, const char* name) {
   const Communicator* known = find_communicator(handle);
-  if (const Access recorder; recorder && known != nullptr)
+  if (const Access recorder; recorder && known != nullptr) {
     recorder->calls.rename_communicator(known->recorded, name);
+  }
 }
 
 void close_communicator(std::uint64_t handle) {
@@ -162,8 +163,9 @@ void close_all() {
   const Nanoseconds now = current_recorder->writer.now();
   for (CommunicatorSlot& slot :
        std::span(ring.communicators).first(shared::load(ring.status.communicators))) {
-    if (slot.witness == Witness::kMpi && shared::load(slot.closed) == 0)
+    if (slot.witness == Witness::kMpi && shared::load(slot.closed) == 0) {
       shared::store(slot.closed, now);
+    }
   }
   detach(lock);
 }
@@ -196,8 +198,9 @@ void add_request(std::uint64_t handle, const Communicator& communicator, CallArg
   const Access recorder;
   if (!recorder) return;
   // The libraries give one handle to all requests that are complete from the start.
-  if (const Request* earlier = requests.find(handle))
+  if (const Request* earlier = requests.find(handle)) {
     end(*recorder, earlier->call.serial, std::nullopt);
+  }
   Request request{describe(*recorder, communicator, arguments, caller), is_persistent};
   request.call.nonblocking = 1;
   if (!is_persistent) post(*recorder, request.call);

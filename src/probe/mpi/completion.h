@@ -38,8 +38,9 @@ class Completion {
         own_statuses_(are_ignored ? count : 0),
         statuses_(statuses),
         blocks_(blocks) {
-    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr)
+    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) {
       return;
+    }
     count_ = std::max(count, 0);
     for (int index = 0; index < count_; ++index) {
       watched_.data()[index] = watch_request(bits_of(requests[index]), blocks);
@@ -109,8 +110,9 @@ struct Completing {
                   MPI_Status* statuses) {
     Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
     const int result = hook.call(count, requests, done, indexes, completion.statuses());
-    for (int index = 0; result == MPI_SUCCESS && index < *done; ++index)
+    for (int index = 0; result == MPI_SUCCESS && index < *done; ++index) {
       completion.note(indexes[index], index);
+    }
     return note_result(hook, nullptr, result);
   }
 };
@@ -123,8 +125,9 @@ inline int start_one(const Hook& hook, MPI_Request* request) {
 
 inline int start_all(const Hook& hook, int count, MPI_Request* requests) {
   const int result = hook.call(count, requests);
-  for (int index = 0; result == MPI_SUCCESS && index < count; ++index)
+  for (int index = 0; result == MPI_SUCCESS && index < count; ++index) {
     start_request(bits_of(requests[index]));
+  }
   return note_result(hook, nullptr, result);
 }
 

@@ -13,13 +13,15 @@ bool has_mpich_interface(const LoadedLibrary& library) {
   // MPI 5's standard interface is another, though the library keeps its name.
   int major = -1;
   int minor = -1;
-  if (auto* get_abi = library.find<int(int*, int*)>("PMPI_Abi_get_version"))
+  if (auto* get_abi = library.find<int(int*, int*)>("PMPI_Abi_get_version")) {
     get_abi(&major, &minor);
+  }
   auto* get_version = library.find<int(char*, int*)>("PMPI_Get_library_version");
   std::array<char, 8193> version{};
   int length = 0;
-  if (major > 0 || get_version == nullptr || get_version(version.data(), &length) != 0)
+  if (major > 0 || get_version == nullptr || get_version(version.data(), &length) != 0) {
     return false;
+  }
   const auto has = [&](const char* word) { return std::strstr(version.data(), word) != nullptr; };
   return has("MPICH") || has("MVAPICH") || has("Intel(R) MPI");
 }

@@ -119,8 +119,9 @@ int take_message_if_there(const Hook& hook, int peer, int tag, MPI_Comm handle, 
   const Communicator* communicator = find_communicator(bits_of(handle));
   if (result == MPI_SUCCESS && *found != 0) {
     if (const std::uint64_t serial =
-            begin(hook, communicator, message(Function::kRecv, 0, peer, tag)))
+            begin(hook, communicator, message(Function::kRecv, 0, peer, tag))) {
       finish(serial, arrival_of(*status));
+    }
   }
   return note_result(hook, communicator, result);
 }

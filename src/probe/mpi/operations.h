@@ -20,8 +20,9 @@ inline DataType element_of(MPI_Datatype type) {
   if (type == MPI_INT || type == MPI_INT32_T) return DataType::kInt32;
   if (type == MPI_LONG || type == MPI_LONG_LONG || type == MPI_INT64_T) return DataType::kInt64;
   if (type == MPI_UNSIGNED || type == MPI_UINT32_T) return DataType::kUint32;
-  if (type == MPI_UNSIGNED_LONG || type == MPI_UNSIGNED_LONG_LONG || type == MPI_UINT64_T)
+  if (type == MPI_UNSIGNED_LONG || type == MPI_UNSIGNED_LONG_LONG || type == MPI_UINT64_T) {
     return DataType::kUint64;
+  }
   return DataType::kBytes;
 }
 
@@ -59,8 +60,9 @@ inline CallArguments message(Function function, std::uint64_t bytes, int peer, i
 template <class Count>
 std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, MPI_Datatype type) {
   MPI_Count total = 0;
-  for (int rank = 0; counts != nullptr && rank < self.size; ++rank)
+  for (int rank = 0; counts != nullptr && rank < self.size; ++rank) {
     total += rank != self.rank ? counts[rank] : 0;
+  }
   return bytes_of(total, type);
 }
 
