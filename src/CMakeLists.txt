@@ -86,6 +86,7 @@ target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}
   RINGSIDE_MPI_FAMILIES="$<JOIN:${RINGSIDE_MPI_FAMILIES}, >")
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
 set_target_properties(ringside PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-add_dependencies(ringside ringside-nccl ringside-hooks ringside-host ringside-cupti ringside-rocprofiler)
+add_dependencies(ringside ringside-nccl ringside-hooks-nccl ringside-hooks-mpi ringside-host
+  ringside-cupti ringside-rocprofiler)
 ringside_compile_by_folder(ringside)
 install(TARGETS ringside RUNTIME DESTINATION bin)

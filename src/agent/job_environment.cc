@@ -76,12 +76,10 @@ void preload(Path library, const Path& ring_directory) {
 // Any program can load these, so they are preloaded by default.
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
-  if (!categories.has(Category::kMpi) &&
-      !(categories.has(Category::kApi) && categories.has(Category::kCollectives))) {
-    return;
-  }
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
-  preload(libraries.hooks, ring_directory);
+  if (categories.has(Category::kApi) && categories.has(Category::kCollectives))
+    preload(libraries.nccl_hooks, ring_directory);
+  if (categories.has(Category::kMpi)) preload(libraries.mpi_hooks, ring_directory);
 }
 
 void use_host_probe(const RunSettings& settings, const Path& library, const Path& ring_directory) {
@@ -116,7 +114,8 @@ ProbeLibraries find_probe_libraries() {
         fmt::format("NCCL cannot load a plugin whose path is longer than {} bytes: {}",
                     kLongestPluginPath, plugin.string()));
   }
-  return {plugin, find_library(kHostProbeName), find_library(kHooksName)};
+  return {plugin, find_library(kHostProbeName), find_library("libringside-hooks-nccl.so"),
+          find_library("libringside-hooks-mpi.so")};
 }
 
 void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,

@@ -7,7 +7,8 @@ namespace ringside {
 struct ProbeLibraries {
   Path plugin;
   Path host;
-  Path hooks;
+  Path nccl_hooks;
+  Path mpi_hooks;
 };
 
 // Those that were installed or built with this program. Throws if one is missing.

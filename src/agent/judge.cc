@@ -19,12 +19,14 @@ constexpr Nanoseconds kShortestRecheck = 100 * kMillisecond;
 
 // The same for every agent, and while the same finding lasts.
 std::uint64_t id_of(const Job& job, const Finding& finding) {
-  auto id = static_cast<std::uint64_t>(finding.kind);
+  // A rank that aborts the job is seen as either, by when the others end.
+  const FindingKind kind = finding.kind == FindingKind::kError ? FindingKind::kDead : finding.kind;
+  auto id = static_cast<std::uint64_t>(kind);
   for (const RankIndex rank : finding.culprits.empty() ? finding.suspects : finding.culprits) {
     id = hash_pair(id, job.ranks[rank].process->id);
   }
   // A rank dies once, but can be absent again and again.
-  if (finding.call && finding.kind != FindingKind::kDead) {
+  if (finding.call && kind != FindingKind::kDead) {
     id = hash_pair(hash_pair(id, job.communicators[finding.call->communicator].id),
                    finding.call->position);
   }
@@ -161,6 +163,23 @@ void Judge::check_ended_job() {
     const Verdict verdict = make_verdict(attempts, &job);
     if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty()) {
       announce("the job has ended", verdict, ids[0]);
+    }
+  }
+}
+
+void Judge::point_to_verdict() {
+  const AgentLog log = collector_.current_log();
+  if (log.agent.signalled != 0 || log.agent.killed != 0 || !claimed_.empty()) return;
+  for (const auto& [id, process] : log.processes) {
+    const auto is_open = [](const CommunicatorRecord& each) {
+      return each.closed == 0 && each.size > 1;
+    };
+    if (process.status.wait_status > 0 &&
+        std::any_of(process.communicators.begin(), process.communicators.end(), is_open)) {
+      return tell_user(fmt::format(
+          "pid {} on {} {} before the rest of the job; `ringside why {}` gives the verdict",
+          process.identity.pid, process.identity.host,
+          describe_wait_status(process.status.wait_status), settings_.recording.string()));
     }
   }
 }

@@ -51,6 +51,7 @@ class StallWatch {
   Nanoseconds next_check_ = 0;
   Nanoseconds announced_at_ = 0;
   Nanoseconds kill_began_ = 0;
+  bool has_concluded_ = false;
 
   std::mutex sending_;
   std::condition_variable_any sent_;

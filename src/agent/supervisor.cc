@@ -10,6 +10,7 @@
 #include "agent/job_environment.h"
 #include "agent/judge.h"
 #include "agent/profile/counters.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -47,10 +48,10 @@ void occupy_closed_streams() {
 }
 
 // A pipe or socket that the job closes must really close. Ours are those that close on exec.
-void close_inherited_descriptors() {
+void close_inherited_descriptors(int kept = -1) {
   for (const std::string& name : list_directory("/proc/self/fd")) {
     const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && fcntl(number, F_GETFD) == 0) close(number);
+    if (number > STDERR_FILENO && number != kept && fcntl(number, F_GETFD) == 0) close(number);
   }
   const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), STDIN_FILENO);
@@ -251,7 +252,9 @@ void supervise(const RunSettings& settings, std::span<char> own_arguments) {
   const pid_t job = fork();
   if (job <= 0) become_job(settings, inherited);
 
-  close_inherited_descriptors();
+  // When this closes, MPICH's launcher kills all ranks at once, and us before we have saved how
+  // ours ended.
+  close_inherited_descriptors(parse_integer<int>(variable("PMI_FD")).value_or(-1));
   Supervisor supervisor(job, std::move(agent));
   const int status = supervisor.wait_for_job();
   supervisor.wait_for_agent(kLongestWaitForAgent +

@@ -24,7 +24,14 @@ std::string job_name() {
 }
 
 Path recording_path(std::string path) {
+  if (path.empty() && launcher_job_name()[0] == '\0' && variable("PMI_RANK") == "1") {
+    tell_user(
+        "this launcher gives the job no id, so each rank records by itself; give them one "
+        "directory with -o");
+  }
   if (path.empty()) path = "ringside-%job%";
+  // No shell has seen a settings file.
+  if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
   const std::array<std::pair<std::string_view, std::string>, 4> placeholders = {
       {{"%job%", job_name()},
        {"%host%", std::string(text_of(host_name()))},

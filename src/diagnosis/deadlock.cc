@@ -37,6 +37,11 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle) {
     finding.summary = fmt::format("{} wait for each other in a cycle", introduce(job, cycle.ranks));
   }
   finding.next = "make every rank issue these calls in the same order, or put them in one group";
+  if (evidence.front_wait(cycle.ranks[0])->call->record->on_host != 0) {
+    finding.next =
+        "make every rank issue these calls in the same order, or use MPI_Sendrecv or nonblocking "
+        "calls";
+  }
 
   // A side's sends or receives have different peers, so each is shown by itself.
   std::vector<Side> shown;

@@ -188,8 +188,30 @@ class Judge {
            waited / kUnusualFactor >= usual_;
   }
 
+  // Some launchers answer a rank's end by killing the others along with their agents. Then only the
+  // first end is on record, and the others' are known just roughly.
+  std::vector<Departure> only_witnessed() const {
+    std::vector<Departure> witnessed;
+    Nanoseconds rest_lasted_until = kNever;
+    for (const Departure& departure : departures_) {
+      const Ending& ending = departure.ending;
+      if (process_of(departure.rank).stall_after == 0) return {};
+      if (ending.manner == Manner::kUnknown) {
+        rest_lasted_until = std::min(rest_lasted_until, ending.time + ending.slack);
+      } else if (is_own_doing(ending.manner)) {
+        witnessed.push_back(departure);
+      } else {
+        return {};
+      }
+    }
+    const bool came_first = !witnessed.empty() && rest_lasted_until != kNever &&
+                            witnessed.back().ending.time <= rest_lasted_until;
+    return came_first ? witnessed : std::vector<Departure>();
+  }
+
   std::vector<Departure> first_group() const {
     if (departures_.empty()) return {};
+    if (std::vector<Departure> few = only_witnessed(); !few.empty()) return few;
     std::size_t count = 1;
     while (count < departures_.size() && is_same_moment(count)) ++count;
     if (std::vector<Departure> few = harshest_among(count); !few.empty()) return few;

@@ -57,6 +57,18 @@ Doubt doubt_about(const Scene& scene, const Wait& wait) {
   return kind == LaneKind::kReceives ? Doubt::kNone : Doubt::kSome;
 }
 
+// An error handler that throws leaves a call unfinished, and its thread goes on. A receive from
+// anybody, beside which the rank goes on, is a listener's.
+bool holds_nothing_up(const Wait& wait, const std::vector<Wait>& candidates) {
+  const CallRecord& call = *wait.call->record;
+  const bool listens = wait.is_point_to_point() && wait.peer < 0;
+  return std::any_of(candidates.rbegin(), candidates.rend(), [&](const Wait& other) {
+    const CallRecord& later = *other.call->record;
+    const bool is_beside = later.thread != call.thread;
+    return later.issued > call.kernel_started && (is_beside ? listens : later.kernel_finished());
+  });
+}
+
 }  // namespace
 
 std::vector<Wait> find_host_waits(const Scene& scene, const std::vector<Wait>& candidates) {
@@ -66,7 +78,8 @@ std::vector<Wait> find_host_waits(const Scene& scene, const std::vector<Wait>& c
   for (const Wait& wait : candidates) {
     const CallRecord& call = *wait.call->record;
     if (call.overwritten != 0 || !before_cutoff(call.kernel_started) ||
-        before_cutoff(end_of(call)) || scene.is_retired(wait.call->seat.communicator)) {
+        before_cutoff(end_of(call)) || scene.is_retired(wait.call->seat.communicator) ||
+        holds_nothing_up(wait, candidates)) {
       continue;
     }
     const Doubt doubt = blocked.emplace_back(wait, doubt_about(scene, wait)).second;

@@ -52,6 +52,9 @@ std::optional<Finding> find_left(const Evidence& evidence) {
                                   name_call(job, *missed));
     finding.next =
         "look for a loop that ends earlier on some ranks, such as over an uneven data set";
+    if (job.communicators[missed->communicator].witness() == Witness::kMpi) {
+      finding.next += ", or for an exception or error that led to MPI_Finalize";
+    }
   } else {
     finding.summary = fmt::format("{} aborted a communicator that others still use", who);
     finding.next = "read its output for the error that made it abort";

@@ -82,6 +82,25 @@ void note_errors(const Job& job, Diagnosis& diagnosis) {
                                         describe_error(first, *last_error_of(first))));
 }
 
+void note_unrecorded_mpi(const Evidence& evidence, Diagnosis& diagnosis) {
+  const Job& job = evidence.job;
+  Nanoseconds last_movement = 0;
+  for (RankIndex rank = 0; rank < evidence.scene.rank_count(); ++rank) {
+    last_movement = std::max(last_movement, evidence.scene.of(rank).last_movement);
+  }
+  const auto is_mpi_and_open = [](const Communicator& each) {
+    return each.witness() == Witness::kMpi && each.members[0].record->closed == 0;
+  };
+  const Nanoseconds quiet = job.last_observed - last_movement;
+  if (diagnosis.findings.empty() && diagnosis.longest_wait == 0 && quiet >= kShortestStall &&
+      std::any_of(job.communicators.begin(), job.communicators.end(), is_mpi_and_open)) {
+    diagnosis.notes.push_back(
+        fmt::format("no rank made a recorded MPI call for the last {}; a hang in a polling loop, "
+                    "on an intercommunicator, or in one-sided or file calls is not seen",
+                    describe_duration(quiet)));
+  }
+}
+
 void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {
   const auto with = [&](KernelEvents state) {
     return ranks_where(
@@ -133,6 +152,7 @@ void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
   note_missing_data(evidence.job, diagnosis.notes);
   note_losses(evidence.job, diagnosis.notes);
   note_errors(evidence.job, diagnosis);
+  note_unrecorded_mpi(evidence, diagnosis);
   note_abandoned_communicators(evidence, diagnosis.notes);
   remark_on_kernel_events(evidence.job, diagnosis);
   if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {

@@ -99,8 +99,11 @@ int WaitGraph::wildcard_node(const Wait& wait) {
   std::vector<Edge>& edges = edges_.emplace_back();
   const std::vector<Member>& members = scene_.job().communicators[communicator].members;
   const auto has_left = [&](const Member& member) { return endings_.has_left(member); };
-  const bool is_alone =
-      members.size() - std::count_if(members.begin(), members.end(), has_left) <= 1;
+  // Those that have left are missed only if nobody else is there to send.
+  const bool is_alone = std::all_of(members.begin(), members.end(), [&](const Member& member) {
+    const std::vector<Wait>& waits = scene_.of(member.rank).waits;
+    return has_left(member) || (!waits.empty() && waits[0].is_message() && waits[0].peer < 0);
+  });
   for (const Member& member : members) {
     if (endings_.went_first(member.rank) || (is_alone && has_left(member))) {
       edges.push_back({departed_node(member.rank), &wait});

@@ -87,10 +87,11 @@ void read_lanes(const Ring& ring, ProcessLog& process) {
       slot = shared::copy_out(ring.lanes[index]);
       intact = slot.revision % 2 == 0 && shared::load(ring.lanes[index].revision) == slot.revision;
     }
-    if (slot.revision < 2) continue;
     Table<LaneRecord>& lanes =
         slot.key.kind == LaneKind::kReductions ? process.reductions : process.lanes;
     const LaneRecord* known = lanes.find(slot.key.packed());
+    // One that is still being set up has no calls; nor has one whose only call was taken back.
+    if (slot.revision < 2 && (known == nullptr || (slot.key == LaneKey() && index > 0))) continue;
     const Digest older = known != nullptr ? known->digest : Digest{};
     lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
   }

@@ -21,8 +21,9 @@ std::string Site::describe() const {
   const std::vector<const SiteRecord*> all = frames();
   if (all.empty()) return "";
   const auto is_users = [](const SiteRecord* frame) {
-    return frame->file.find("/site-packages/") == std::string::npos &&
-           frame->file.find("/dist-packages/") == std::string::npos;
+    const auto has = [&](const char* part) { return frame->file.find(part) != std::string::npos; };
+    return !has("/site-packages/") && !has("/dist-packages/") && !has("/lib/python3") &&
+           !has("/lib64/python3");
   };
   const auto users = std::find_if(all.begin(), all.end(), is_users);
   const SiteRecord& frame = users != all.end() ? **users : *all.back();

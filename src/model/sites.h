@@ -14,7 +14,8 @@ struct Site {
 
   // Innermost first; none if the place is not known.
   std::vector<const SiteRecord*> frames() const;
-  // `step (train.py:12)`: the innermost frame outside of installed packages. Or "".
+  // `step (train.py:12)`: the innermost frame outside of Python's library and installed packages.
+  // Or "".
   std::string describe() const;
 };
 

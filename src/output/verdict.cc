@@ -33,7 +33,8 @@ std::vector<const FrameRecord*> frames_of(const ProcessLog& log, std::int32_t th
                                           Language language) {
   std::vector<const FrameRecord*> frames;
   for (const FrameRecord& frame : log.frames) {
-    if (frame.thread == thread && frame.language == language) frames.push_back(&frame);
+    const bool is_ours = Path(frame.module).filename().string().starts_with("libringside-");
+    if (frame.thread == thread && frame.language == language && !is_ours) frames.push_back(&frame);
   }
   return frames;
 }

@@ -110,6 +110,16 @@ std::uint64_t CallRecorder::append(CallSlot& call) {
   return call.serial;
 }
 
+void CallRecorder::retract(std::uint64_t serial) {
+  CallSlot* slot = writer_.call(serial);
+  if (slot == nullptr) return;
+  const CallSlot call = shared::copy_out(*slot);
+  if (lanes_.remove_last(call.lane(), call.position, call.signature()))
+    shared::store(slot->position, 0);
+  shared::store(slot->count, 0);
+  shared::store(slot->detail, 0);
+}
+
 Handle CallRecorder::issue(Handle communicator, Handle group, const CallArguments& arguments) {
   if (writer_.communicator(communicator) == nullptr) return {};
   CallSlot call = describe(communicator, group, arguments);

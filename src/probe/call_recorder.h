@@ -75,6 +75,8 @@ class CallRecorder {
   CallSlot describe(Handle communicator, Handle group, const CallArguments& arguments) const;
   std::uint64_t count(const CallSlot& call);
   std::uint64_t append(CallSlot& call);
+  // Takes a call out of its lane, if it is the last there, and leaves it without data.
+  void retract(std::uint64_t serial);
 
  private:
   static constexpr std::size_t kOpenGroups = 1024;

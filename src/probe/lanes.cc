@@ -6,12 +6,16 @@ namespace ringside::probe {
 
 namespace {
 
+void write_digest(LaneSlot& lane, const Digest& digest) {
+  shared::store(lane.revision, shared::load(lane.revision) + 1);
+  shared::copy_in(lane.digest, digest);
+  shared::store(lane.revision, 2 * digest.calls);
+}
+
 std::uint64_t push(LaneSlot& lane, const Signature& call) {
   Digest digest = shared::copy_out(lane.digest);
   digest.push(call);
-  shared::store(lane.revision, 2 * digest.calls - 1);
-  shared::copy_in(lane.digest, digest);
-  shared::store(lane.revision, 2 * digest.calls);
+  write_digest(lane, digest);
   return digest.calls;
 }
 
@@ -43,6 +47,16 @@ std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
     return 0;
   }
   return push(*lane, call);
+}
+
+bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& call) {
+  LaneSlot* lane = find_or_add(key, 0);
+  if (lane == nullptr || position == 0 || shared::load(lane->digest.calls) != position)
+    return false;
+  Digest digest = shared::copy_out(lane->digest);
+  digest.pop(call);
+  write_digest(*lane, digest);
+  return true;
 }
 
 void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position,

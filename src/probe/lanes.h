@@ -14,6 +14,8 @@ class Lanes {
 
   // Returns the call's position, or 0 if there is no room for its lane.
   std::uint64_t append(LaneKey key, const Signature& call);
+  // False if the call at `position` is not the last.
+  bool remove_last(LaneKey key, std::uint64_t position, const Signature& call);
   // Stops for good at the first position that it is not given.
   void append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call);
 

@@ -34,7 +34,7 @@ class LoadedLibrary {
   // Our own hooks do not count.
   bool defines(const char* name) const {
     const char* path = path_containing(find<void>(name));
-    return path != nullptr && std::strstr(path, kHooksName) == nullptr;
+    return path != nullptr && std::strstr(path, kHooksPrefix) == nullptr;
   }
 
  private:

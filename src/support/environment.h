@@ -12,7 +12,7 @@ namespace ringside {
 
 inline constexpr const char* kHostProbeName = "libringside-host.so";
 
-inline constexpr const char* kHooksName = "libringside-hooks.so";
+inline constexpr const char* kHooksPrefix = "libringside-hooks-";
 
 inline constexpr const char* kPluginVariable = "RINGSIDE_PLUGIN";
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";

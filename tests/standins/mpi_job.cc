@@ -200,11 +200,64 @@ void receive_from_finalized() {
 
 void send_cycle() { MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % kRanks, 0, MPI_COMM_WORLD); }
 
+// Each rank has a thread that serves requests, of which none comes.
+void listeners() {
+  std::thread([] {
+    int request = 0;
+    MPI_Recv(&request, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }).detach();
+  sleep(1);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 1) hang();
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void workers_without_master() {
+  if (rank != 0) MPI_Recv(&rank, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// Rank 0 pairs up with each other rank, twice, and each pair has a size of its own.
+void pairs() {
+  std::array<int, 8> values{};
+  MPI_Group world{};
+  MPI_Comm_group(MPI_COMM_WORLD, &world);
+  for (int turn = 0; turn < 6; ++turn) {
+    const std::array members = {0, 1 + turn % 3};
+    if (rank != 0 && rank != members[1]) continue;
+    MPI_Group group{};
+    MPI_Comm pair = MPI_COMM_NULL;
+    MPI_Group_incl(world, 2, members.data(), &group);
+    MPI_Comm_create_group(MPI_COMM_WORLD, group, 0, &pair);
+    MPI_Bcast(values.data(), 1 + turn, MPI_INT, 0, pair);
+  }
+}
+
+// As Fortran's bindings call.
+void shifted_names() {
+  PMPI_Barrier(MPI_COMM_WORLD);
+  (rank == 0 ? MPI_Barrier : PMPI_Barrier)(MPI_COMM_WORLD);
+  if (rank == 3) hang();
+  PMPI_Barrier(MPI_COMM_WORLD);
+}
+
+// Rank 0 takes 200 messages of 4 bytes from rank 1, one at a time, and last to first.
+void many_requests() {
+  std::vector<int> values(400);
+  std::vector<MPI_Request> requests(200);
+  for (int tag = 0; rank == 0 && tag < 200; ++tag)
+    MPI_Irecv(&values[2 * tag], 2, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &requests[tag]);
+  for (int tag = 200, index = 0; tag-- > 0;) {
+    if (rank == 1) MPI_Ssend(&tag, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
+    if (rank == 0) MPI_Waitany(200, requests.data(), &index, MPI_STATUS_IGNORE);
+  }
+}
+
 void ignored_error() {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   if (rank == 1) {
     expect(MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
   }
+  if (rank == 1) expect(MPI_Bcast(&rank, 1, MPI_INT, 99, MPI_COMM_WORLD) != MPI_SUCCESS, "result");
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -221,10 +274,17 @@ int main(int argc, char** argv) {
                                                   {"wildcard", [] { collect(true, true); }},
                                                   {"finalized", receive_from_finalized},
                                                   {"send-cycle", send_cycle},
+                                                  {"listeners", listeners},
+                                                  {"no-master", workers_without_master},
+                                                  {"pairs", pairs},
+                                                  {"shifted-names", shifted_names},
+                                                  {"many-requests", many_requests},
                                                   {"ignored-error", ignored_error}};
   const auto job = jobs.at(argv[1]);
   int level = 0;
-  MPI_Init_thread(&argc, &argv, job == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+  MPI_Init_thread(&argc, &argv,
+                  job == threads || job == listeners ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                  &level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   job();
   MPI_Finalize();

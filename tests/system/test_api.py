@@ -44,12 +44,15 @@ def test_a_program_without_the_libraries_gets_an_error_from_their_functions(benc
     job = bench.script(
         "print(ctypes.CDLL(None).ncclGroupStart(), ctypes.CDLL(None).MPI_Finalize())"
     )
-    assert bench.record(job) == "5 5\n"
+    result = bench.run(job)
+    assert result.stdout == "5 5\n"
+    assert "--without api" in result.stderr and "--without mpi" in result.stderr
 
 
-def test_the_hooks_can_be_loaded_by_any_c_library():
+@pytest.mark.parametrize("library", ["nccl", "mpi"])
+def test_the_hooks_can_be_loaded_by_any_c_library(library):
     described = execute(
-        "readelf", "--version-info", "--dynamic", BUILD / "lib/libringside-hooks.so"
+        "readelf", "--version-info", "--dynamic", BUILD / f"lib/libringside-hooks-{library}.so"
     )
     assert "libdl.so.2" in described.stdout
     assert "GLIBC" not in described.stdout
@@ -142,6 +145,31 @@ def test_a_rank_that_never_joins_is_named_with_its_stack(bench, grouped):
         frame["function"] for frame in finding["evidence"]["ranks"][0]["stack"]
     ]
     assert lines_of(finding["evidence"]["call"]) == [11]
+
+
+def test_a_grouped_creation_keeps_no_pointer_to_the_programs_variable(bench):
+    source = """
+        api.ncclGroupStart()
+        created = api.join(rank)
+        world, created.value = created.value, 8
+        api.ncclGroupEnd()
+        api.all_reduce(world)
+        api.ncclCommDestroy(world)
+    """
+    bench.record(launch(bench, source, NO_PLUGIN))
+    assert "4 ranks made 4 calls" in bench.why_text().stdout
+
+
+def test_a_nonblocking_split_lasts_although_it_reports_success(bench):
+    source = """
+        world, child = api.join(rank), ctypes.c_void_p()
+        if rank != 1:
+            api.instead["ncclCommSplit"] = lambda: setattr(child, "value", None) or 0
+            api.ncclCommSplit(world, 0, 0, ctypes.byref(child), 0)
+        hang()
+    """
+    bench.run(launch(bench, source), "--stall-after", "2", "--on-stall", "kill")
+    assert first_finding(bench.why()) == ("init", [1])
 
 
 def test_a_rank_that_was_never_started_is_named(bench):

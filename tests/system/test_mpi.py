@@ -73,6 +73,9 @@ def test_one_agent_per_rank_gives_one_verdict(bench, family, fault):
         ("skipped-split", ("init", [1]), [0, 2, 3]),
         ("wait-all", ("unmatched-p2p", [2]), [0]),
         ("wildcard", ("unmatched-p2p", [2]), [0]),
+        ("listeners", ("absent", [1]), [0, 2, 3]),
+        ("no-master", ("unmatched-p2p", [0]), [1, 2, 3]),
+        ("shifted-names", ("absent", [3]), [0, 1, 2]),
         ("finalized", ("unmatched-p2p", [3]), [0]),
         ("send-cycle", ("deadlock", [0, 1, 2, 3]), [0, 1, 2, 3]),
     ],
@@ -90,8 +93,47 @@ def test_an_error_that_is_returned_is_noted(bench, family):
     verdict = bench.why()
     [note] = verdict["notes"]
     assert not verdict["findings"]
-    assert note.startswith("rank 1 had an error: MPI_Send at ")
-    assert "invalid rank" in note.lower()
+    assert note.startswith("rank 1 had an error: MPI_Bcast at ")
+    assert "invalid root" in note.lower()
+
+
+@FAMILIES
+def test_groups_that_share_their_first_member_are_told_apart(bench, family):
+    bench.record(standin(family, "pairs"))
+    assert bench.why()["findings"] == []
+    statement = "SELECT COUNT(*), COUNT(DISTINCT bytes) FROM calls GROUP BY communicator"
+    assert bench.query(statement) == [(2, 1)] * 6
+
+
+def test_a_crash_under_mpichs_launcher_keeps_its_status_and_its_culprit(bench):
+    job = [example("mpich"), "dead"]
+    alone = execute(*mpirun("mpich"), *job, cwd=bench.directory)
+    recorded = execute(*mpirun("mpich"), *bench.wrap(job), cwd=bench.directory)
+    assert "Segmentation fault" in alone.stdout and "Segmentation fault" in recorded.stdout
+    assert "was killed by SIGSEGV before the rest of the job" in recorded.stderr
+    assert first_finding(bench.why()) == ("dead", [2])
+
+
+@FAMILIES
+def test_mpi4py_finds_the_large_count_functions_whether_or_not_the_library_has_them(bench, family):
+    job = bench.script("""
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        assert world.bcast("text" if world.rank == 0 else None) == "text"
+        total = (ctypes.c_int * 1)(1)
+        world.Allreduce(MPI.IN_PLACE, [total, MPI.INT])
+        assert total[0] == 4 and world.allgather(world.rank) == [0, 1, 2, 3]
+        world.Allreduce(MPI.IN_PLACE, [total, MPI.INT], MPI.MAX if world.rank == 3 else MPI.SUM)
+    """)
+    library = {"open_mpi": "libmpi.so.40", "mpich": "libmpich.so.12"}[family]
+    env = {"MPI4PY_LIBMPI": library, "LD_LIBRARY_PATH": bench.directory}
+    # The name that its build for MPICH asks for.
+    (bench.directory / "libmpi.so.12").symlink_to(
+        next(Path("/usr/lib").glob("*/libmpich.so.12"), library)
+    )
+    assert bench.run([*mpirun(family), *job], env=env).returncode == 0
+    assert first_finding(bench.why()) == ("mismatch", [3])
+    assert "max, at <module> (job0.py:9)" in bench.why_text().stdout
 
 
 @FAMILIES

@@ -66,7 +66,10 @@ def test_the_probe_takes_the_sdks_calls_unless_a_hook_has_them(bench, family, wi
     bench.record(rocm_job(bench, source), env=install_rocm(bench, family))
     failed = bench.query("SELECT name, result FROM api_calls WHERE result != 0 ORDER BY begin_ns")
     assert failed == ([] if within_hook else [("ncclGroupEnd", 5), ("ncclCommGetAsyncError", 6)])
-    assert bench.query("SELECT function FROM calls") == [("AllReduce",)]
+    through_sdk = [call for call in RCCL_CALLS + LATER_RCCL_CALLS * family if "type" in call]
+    [(calls,)] = bench.query("SELECT COUNT(*) FROM calls")
+    # The last of the later calls comes when its communicator has been destroyed.
+    assert calls == (1 if within_hook else 1 + len(through_sdk) - family)
 
 
 def test_by_default_a_process_without_rccl_does_not_load_the_sdk(bench):

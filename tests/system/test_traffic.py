@@ -61,6 +61,12 @@ def test_a_receive_counts_what_arrived_and_from_whom(bench, family):
 
 
 @FAMILIES
+def test_a_wait_for_any_of_many_requests_loses_none(bench, family):
+    bench.record(standin(family, "many-requests"))
+    assert traffic_of(bench, 0) == {("MPI_COMM_WORLD", 1): (0, 800)}
+
+
+@FAMILIES
 def test_threads_that_call_mpi_at_once_lose_nothing(bench, family):
     bench.record(standin(family, "threads"))
     assert traffic_of(bench, 1) == {

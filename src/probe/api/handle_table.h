@@ -40,8 +40,7 @@ class HandleTable {
   void erase(const Value& value) { shared::store(keys_[&value - &value_at(0)], 0); }
 
  private:
-  static constexpr std::size_t kPlaces = 16;
-  static constexpr std::uint64_t kTaken = ~std::uint64_t{0};
+  enum : std::uint64_t { kPlaces = 16, kTaken = ~std::uint64_t{0} };
 
   static std::size_t first_place(std::uint64_t key) {
     return scramble(key) % (Size / kPlaces) * kPlaces;

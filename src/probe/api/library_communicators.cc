@@ -8,6 +8,7 @@ namespace ringside::probe {
 namespace {
 
 constexpr int kAbortedWhileForming = -1;
+constexpr int kNoColor = -1;
 
 bool plugin_is_in_use = false;
 HandleTable<KnownCommunicator, 8192> known_communicators;
@@ -44,14 +45,7 @@ std::uint64_t hash_unique_id(const void* unique_id) {
   return hash;
 }
 
-void adopt(void* communicator, std::uint64_t id, Queries queries) {
-  // The library answers these only for a communicator that is ready.
-  Meeting place{.id = id};
-  if (communicator == nullptr || queries.count == nullptr || queries.user_rank == nullptr ||
-      queries.count(communicator, &place.size) != 0 ||
-      queries.user_rank(communicator, &place.rank) != 0) {
-    return;
-  }
+void adopt(void* communicator, const Meeting& place) {
   KnownCommunicator* known = known_communicators.put(
       key_of(communicator), {.place = place, .recorded = {}, .is_ready = true});
   const ProcessLock lock;
@@ -60,7 +54,7 @@ void adopt(void* communicator, std::uint64_t id, Queries queries) {
   shared::store(current_recorder->writer.ring().status.kernel_events, KernelEvents::kUnsupported);
   // Not the meeting's own id, which stands for the creation while that lasts.
   known->recorded = current_recorder->calls.open_communicator(
-      {.id = scramble(id),
+      {.id = scramble(place.id),
        .rank = place.rank,
        .size = place.size,
        .thread = current_thread(),
@@ -85,28 +79,32 @@ KnownCommunicator* find_communicator(const void* communicator) {
 
 Creation begin_creation(const LibraryCall& call) {
   using Kind = LibraryCall::Kind;
-  Creation creation{.id = random_id(), .created = call.created, .parent = call.communicator};
+  Creation creation{.kind = call.kind,
+                    .place = {random_id(), call.rank, call.size},
+                    .created = call.created,
+                    .parent = call.communicator,
+                    .expects_child = call.communicator != nullptr && call.color != kNoColor};
+  std::uint64_t& id = creation.place.id;
   KnownCommunicator* parent = find_communicator(call.communicator);
+  if (parent != nullptr) settle_communicator(*parent, call.communicator, 0);
   Meeting meeting;
   const char* name = "ncclCommInitAll";
   if (call.kind == Kind::kInitRank) {
     name = "ncclCommInitRank";
-    creation.id = hash_unique_id(call.unique_id);
-    meeting = {creation.id, call.rank, call.size};
-  } else if (call.kind == Kind::kInitAll) {
-    creation.count = call.size;
+    id = hash_unique_id(call.unique_id);
+    meeting = creation.place;
   } else if (call.kind == Kind::kShrink) {
     // The ranks that are left out do not call it, so it must not count as a split.
     name = "ncclCommShrink";
     if (parent != nullptr) {
-      creation.id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
+      id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
     }
-  } else {
+  } else if (call.kind == Kind::kSplit) {
     name = "ncclCommSplit";
     if (parent != nullptr) {
       meeting = parent->place;
       meeting.id = hash_pair(meeting.id, ++parent->splits);
-      creation.id = hash_pair(meeting.id, call.color);
+      id = hash_pair(meeting.id, call.color);
     }
   }
   const ProcessLock lock;
@@ -121,34 +119,51 @@ Creation begin_creation(const LibraryCall& call) {
   return creation;
 }
 
+void take_handle(Creation& creation, bool is_grouped, int result) {
+  if (creation.parent != nullptr) return;
+  void** created = std::exchange(creation.created, nullptr);
+  if (created == nullptr || (result != 0 && result != kInProgress)) return;
+  if (creation.kind == LibraryCall::Kind::kInitRank) {
+    creation.communicator = *created;
+  } else if (!is_grouped) {
+    const Meeting& all = creation.place;
+    for (int rank = 0; rank < all.size; ++rank) adopt(created[rank], {all.id, rank, all.size});
+  }
+}
+
 void conclude_creation(const Creation& creation, int result) {
-  if (result == kInProgress && creation.serial != 0 && creation.created != nullptr) {
-    // A child's handle comes only later, to a place that may be gone when we next look.
+  void* child = creation.created != nullptr && result == 0 ? *creation.created : nullptr;
+  // A nonblocking split reports success at once. Its child's handle comes only later, to a place
+  // that may be gone when we next look.
+  const bool goes_on =
+      result == kInProgress || (result == 0 && creation.expects_child && child == nullptr);
+  if (goes_on && creation.serial != 0) {
     KnownCommunicator* polled =
         creation.parent != nullptr
             ? find_communicator(creation.parent)
-            : known_communicators.put(
-                  key_of(*creation.created),
-                  {.place = {.id = creation.id}, .recorded = {}, .queries = creation.queries});
+            : known_communicators.put(key_of(creation.communicator),
+                                      {.place = creation.place, .recorded = {}});
     if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
-      if (Recorder* recorder = shared::load(current_recorder)) {
+      if (Recorder* recorder = shared::load(current_recorder))
         recorder->api.move_to_background(creation.serial);
-      }
       return;
     }
   }
-  for (int index = 0; result == 0 && creation.created != nullptr && index < creation.count;
-       ++index) {
-    adopt(creation.created[index], creation.id, creation.queries);
+  if (result == 0 && creation.communicator != nullptr) adopt(creation.communicator, creation.place);
+  const auto [count, user_rank] = creation.queries;
+  Meeting place = creation.place;
+  if (child != nullptr && count != nullptr && user_rank != nullptr &&
+      count(child, &place.size) == 0 && user_rank(child, &place.rank) == 0) {
+    adopt(child, place);
   }
-  end_creation(creation.serial, result == kInProgress ? 0 : result);
+  end_creation(creation.serial, goes_on ? 0 : result);
 }
 
 void settle_communicator(KnownCommunicator& known, void* communicator, int result) {
   // A watchdog thread may poll at the same moment.
   const std::uint64_t serial = shared::load(known.pending);
   if (serial == 0 || !shared::replace<std::uint64_t>(known.pending, serial, 0)) return;
-  if (result == 0 && !known.is_ready) adopt(communicator, known.place.id, known.queries);
+  if (result == 0 && !known.is_ready) adopt(communicator, Meeting(known.place));
   end_creation(serial, result);
 }
 

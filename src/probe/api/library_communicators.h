@@ -26,18 +26,21 @@ struct KnownCommunicator {
   std::uint64_t pending = 0;
   bool is_ready = false;
   int last_error = 0;
-  Queries queries{};
 };
 
 // A call that has begun to create communicators.
 struct Creation {
+  LibraryCall::Kind kind = LibraryCall::Kind::kInitRank;
   std::uint64_t serial = 0;
-  // Of the new communicators.
-  std::uint64_t id = 0;
+  // Of the new communicator, as far as the arguments say.
+  Meeting place{};
+  // The program need keep that place only as long as the library writes to it: for a child until
+  // the group ends, and otherwise until the call returns.
   void** created = nullptr;
-  int count = 1;
+  void* communicator = nullptr;
   // Of a split or shrink.
   void* parent = nullptr;
+  bool expects_child = false;
   Queries queries{};
 };
 
@@ -45,6 +48,8 @@ struct Creation {
 KnownCommunicator* find_communicator(const void* communicator);
 
 Creation begin_creation(const LibraryCall& call);
+// When its call has returned.
+void take_handle(Creation& creation, bool is_grouped, int result);
 // When its call, or the group around that, has returned.
 void conclude_creation(const Creation& creation, int result);
 // When what went on in the background is seen to have ended.

@@ -189,6 +189,7 @@ void end_call(ThreadState& thread, const LibraryCall& call, int result) {
     case CallKind::kInitAll:
     case CallKind::kSplit:
     case CallKind::kShrink:
+      take_handle(thread.creations[thread.creation_count - 1], thread.group_depth > 0, result);
       if (thread.group_depth == 0 || (result != 0 && result != kInProgress)) {
         conclude_creation(thread.creations[--thread.creation_count], result);
       } else if (thread.creation_count == thread.creations.size()) {

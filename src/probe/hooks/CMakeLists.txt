@@ -1,12 +1,14 @@
 # The hooks in front of NCCL, RCCL and MPI, and their handlers in the plugin.
-add_library(ringside-hooks MODULE hooks.cc)
-target_link_libraries(ringside-hooks PRIVATE ringside_options)
-target_compile_options(ringside-hooks PRIVATE ${RINGSIDE_PROBE_FLAGS} -fno-sanitize=all)
-# Its symbols have no versions, so that any C library will do. Before glibc 2.34, dlsym is in libdl.
-target_link_options(ringside-hooks PRIVATE -nostdlib -fno-sanitize=all
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,lazy,--no-as-needed,-l:libdl.so.2)
-target_link_libraries(ringside-hooks PRIVATE -lgcc)
-install(TARGETS ringside-hooks LIBRARY DESTINATION lib)
+foreach(library nccl mpi)
+  set(hooks ringside-hooks-${library})
+  add_library(${hooks} MODULE forward.cc ${library}_hooks.cc)
+  target_link_libraries(${hooks} PRIVATE ringside_options -lgcc)
+  target_compile_options(${hooks} PRIVATE ${RINGSIDE_PROBE_FLAGS} -fno-sanitize=all)
+  # Its symbols have no versions, so that any C library will do. Before glibc 2.34, dlsym is in libdl.
+  target_link_options(${hooks} PRIVATE -nostdlib -fno-sanitize=all
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--no-as-needed,-l:libdl.so.2)
+  install(TARGETS ${hooks} LIBRARY DESTINATION lib)
+endforeach()
 
 target_sources(ringside-nccl PRIVATE handlers.cc nccl_handlers.cc ../mpi/calls.cc ../mpi/families.cc)
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)

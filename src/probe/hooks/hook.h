@@ -28,7 +28,7 @@ struct UniqueId {
 
 struct HookHandlers {
   // Null if the function's calls are not to be recorded.
-  void* (*find)(const char* name, const void* real);
+  void* (*find)(const char* name, const void* real, const void* caller);
   const LibraryTracer* (*tracer)();
 };
 inline constexpr const char* kHookHandlersSymbol = "ringside_internal_hook_handlers";
@@ -45,6 +45,6 @@ struct HandlerSearch {
 
 // These give null for a name that they do not know.
 void* find_nccl_handler(std::string_view name);
-void* find_mpi_handler(std::string_view name, const void* real);
+void* find_mpi_handler(std::string_view name, const void* real, const void* caller);
 
 }  // namespace ringside::probe

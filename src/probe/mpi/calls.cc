@@ -17,6 +17,7 @@ struct Request {
 
 HandleTable<Communicator, 8192> communicators;
 HandleTable<Request, 32768> requests;
+HandleTable<std::uint32_t, 4096> creations;
 bool is_running = false;
 bool needs_lock = false;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -155,6 +156,13 @@ void close_communicator(std::uint64_t handle) {
   }
 }
 
+std::uint32_t count_creation(std::uint64_t kind) {
+  const Access exclusive;
+  if (std::uint32_t* count = creations.find(kind)) return ++*count;
+  creations.put(kind, 0);
+  return 0;
+}
+
 void close_all() {
   const ProcessLock lock;
   if (!shared::load(is_running) || current_recorder == nullptr) return;
@@ -183,6 +191,10 @@ Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
 
 void finish(std::uint64_t serial, const std::optional<Arrival>& arrival) {
   if (const Access recorder; recorder) end(*recorder, serial, arrival);
+}
+
+void retract(std::uint64_t serial) {
+  if (const Access recorder; recorder) recorder->calls.retract(serial);
 }
 
 void stop_waiting(std::uint64_t serial) {
@@ -220,6 +232,7 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   Request* request = recorder ? requests.find(handle) : nullptr;
   if (request == nullptr || request->call.serial == 0) return {};
   CallSlot& call = request->call;
+  const std::uint64_t posted = call.serial;
   // It has outlived its slot.
   if (recorder->writer.call(call.serial) == nullptr) recorder->calls.append(call);
   if (CallSlot* slot = recorder->writer.call(call.serial); blocks && slot != nullptr) {
@@ -227,7 +240,12 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
     shared::store(slot->kernel_started, recorder->writer.now());
     shared::store(slot->kernels_started, 1);
   }
-  return {handle, call.serial, call.function == Function::kRecv};
+  return {handle, call.serial, call.function == Function::kRecv, posted};
+}
+
+std::uint64_t last_serial() {
+  const Recorder* recorder = shared::load(current_recorder);
+  return recorder != nullptr ? shared::load(recorder->writer.ring().status.calls) : 0;
 }
 
 void finish_request(const Watched& request, const std::optional<Arrival>& arrival) {

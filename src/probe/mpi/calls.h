@@ -35,6 +35,8 @@ const Communicator* find_communicator(std::uint64_t handle);
 void open_communicator(std::uint64_t handle, const Meeting& place, const char* name);
 void name_communicator(std::uint64_t handle, const char* name);
 void close_communicator(std::uint64_t handle);
+// How many communicators of this kind the process has made before.
+std::uint32_t count_creation(std::uint64_t kind);
 // At MPI_Finalize.
 void close_all();
 
@@ -46,6 +48,8 @@ struct Posted {
 Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
                       const void* caller);
 void finish(std::uint64_t serial, const std::optional<Arrival>& arrival = std::nullopt);
+// Of the last call of its lane.
+void retract(std::uint64_t serial);
 void stop_waiting(std::uint64_t serial);
 
 void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments,
@@ -56,8 +60,11 @@ struct Watched {
   std::uint64_t handle = 0;
   std::uint64_t serial = 0;
   bool is_receive = false;
+  // When it was posted, among all calls. Its serial changes if it outlives its slot.
+  std::uint64_t posted = 0;
 };
 Watched watch_request(std::uint64_t handle, bool blocks);
+std::uint64_t last_serial();
 void finish_request(const Watched& request, const std::optional<Arrival>& arrival);
 void free_request(std::uint64_t handle);
 

@@ -1,6 +1,7 @@
 // The handlers of the calls that start, wait for and test requests.
 #pragma once
 
+#include <climits>
 #include <cstdlib>
 
 #include "probe/mpi/library.h"
@@ -29,26 +30,38 @@ class Scratch {
 };
 
 // One wait or test. Only its status says what a receive got, so it gets one even if the program
-// wants none.
+// wants none. It looks at `most` open requests beforehand, and at others only if they complete: a
+// program may poll thousands at a time.
 class Completion {
  public:
-  Completion(bool blocks, int count, const MPI_Request* requests, MPI_Status* statuses,
+  static constexpr int kAll = INT_MAX;
+  static constexpr int kFew = 32;
+
+  Completion(bool blocks, int most, int count, const MPI_Request* requests, MPI_Status* statuses,
              bool are_ignored)
       : watched_(count),
         own_statuses_(are_ignored ? count : 0),
         statuses_(statuses),
         blocks_(blocks) {
-    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) {
+    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr)
       return;
-    }
     count_ = std::max(count, 0);
-    for (int index = 0; index < count_; ++index) {
-      watched_.data()[index] = watch_request(bits_of(requests[index]), blocks);
-      if (are_ignored && watched_.data()[index].is_receive) statuses_ = own_statuses_.data();
+    const std::uint64_t none = bits_of(MPI_REQUEST_NULL);
+    Watched* watched = watched_.data();
+    bool needs_statuses = false;
+    for (; looked_at_ < count_ && most > 0; ++looked_at_) {
+      const std::uint64_t handle = bits_of(requests[looked_at_]);
+      watched[looked_at_] = handle != none ? watch_request(handle, blocks) : Watched();
+      most -= watched[looked_at_].serial != 0 ? 1 : 0;
+      needs_statuses = needs_statuses || watched[looked_at_].is_receive;
     }
+    for (int index = looked_at_; index < count_; ++index)
+      watched[index].handle = bits_of(requests[index]);
+    if (looked_at_ < count_) last_serial_ = last_serial();
+    if (are_ignored && (needs_statuses || looked_at_ < count_)) statuses_ = own_statuses_.data();
   }
   ~Completion() {
-    for (int index = 0; blocks_ && index < count_; ++index) {
+    for (int index = 0; blocks_ && index < looked_at_; ++index) {
       if (const std::uint64_t serial = watched_.data()[index].serial) stop_waiting(serial);
     }
   }
@@ -59,7 +72,10 @@ class Completion {
 
   void note(int request, int status) {
     if (request < 0 || request >= count_) return;
-    const Watched watched = std::exchange(watched_.data()[request], {});
+    Watched watched = std::exchange(watched_.data()[request], {});
+    if (request >= looked_at_) watched = watch_request(watched.handle, false);
+    // Another thread has been given the handle meanwhile.
+    if (request >= looked_at_ && watched.posted > last_serial_) return;
     finish_request(
         watched, watched.is_receive ? std::optional(arrival_of(statuses_[status])) : std::nullopt);
   }
@@ -73,6 +89,8 @@ class Completion {
   MPI_Status* statuses_;
   bool blocks_;
   int count_ = 0;
+  int looked_at_ = 0;
+  std::uint64_t last_serial_ = 0;
 };
 
 // A test has a flag where its wait has nothing.
@@ -81,10 +99,10 @@ inline bool is_done(const int* flag) { return *flag != 0; }
 
 template <class... Flag>
 struct Completing {
-  static constexpr bool kBlocks = sizeof...(Flag) == 0;
+  static constexpr bool blocks() { return sizeof...(Flag) == 0; }
 
   static int one(const Hook& hook, MPI_Request* request, Flag... flag, MPI_Status* status) {
-    Completion completion(kBlocks, 1, request, status, status == MPI_STATUS_IGNORE);
+    Completion completion(blocks(), 1, 1, request, status, status == MPI_STATUS_IGNORE);
     const int result = hook.call(request, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
     return note_result(hook, nullptr, result);
@@ -92,7 +110,8 @@ struct Completing {
 
   static int all(const Hook& hook, int count, MPI_Request* requests, Flag... flag,
                  MPI_Status* statuses) {
-    Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
+    Completion completion(blocks(), blocks() ? Completion::kAll : Completion::kFew, count, requests,
+                          statuses, statuses == MPI_STATUSES_IGNORE);
     const int result = hook.call(count, requests, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
     return note_result(hook, nullptr, result);
@@ -100,7 +119,8 @@ struct Completing {
 
   static int any(const Hook& hook, int count, MPI_Request* requests, int* index, Flag... flag,
                  MPI_Status* status) {
-    Completion completion(kBlocks, count, requests, status, status == MPI_STATUS_IGNORE);
+    Completion completion(blocks(), Completion::kFew, count, requests, status,
+                          status == MPI_STATUS_IGNORE);
     const int result = hook.call(count, requests, index, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note(*index, 0);
     return note_result(hook, nullptr, result);
@@ -108,7 +128,8 @@ struct Completing {
 
   static int some(const Hook& hook, int count, MPI_Request* requests, int* done, int* indexes,
                   MPI_Status* statuses) {
-    Completion completion(kBlocks, count, requests, statuses, statuses == MPI_STATUSES_IGNORE);
+    Completion completion(blocks(), Completion::kFew, count, requests, statuses,
+                          statuses == MPI_STATUSES_IGNORE);
     const int result = hook.call(count, requests, done, indexes, completion.statuses());
     for (int index = 0; result == MPI_SUCCESS && index < *done; ++index) {
       completion.note(indexes[index], index);

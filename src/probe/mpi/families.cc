@@ -4,9 +4,17 @@
 
 #include "probe/hooks/hook.h"
 #include "probe/loaded_library.h"
+#include "probe/paths.h"
 
 namespace ringside::probe {
 namespace {
+
+bool share_module(const void* one, const void* other) {
+  Dl_info first{};
+  Dl_info second{};
+  return dladdr(one, &first) != 0 && dladdr(other, &second) != 0 &&
+         first.dli_fbase == second.dli_fbase;
+}
 
 // Both calls are allowed before MPI_Init.
 bool has_mpich_interface(const LoadedLibrary& library) {
@@ -28,8 +36,14 @@ bool has_mpich_interface(const LoadedLibrary& library) {
 
 }  // namespace
 
-void* find_mpi_handler(std::string_view name, const void* real) {
+void* find_mpi_handler(std::string_view name, const void* real, const void* caller) {
   const LoadedLibrary library(path_containing(real));
+  // A call is recorded where it enters the library itself: after any other tool, and only once.
+  if (name.starts_with('P')) name.remove_prefix(1);
+  const void* own_entry = library.find<void>(make_path("P%s", name.data()).data());
+  if (!share_module(own_entry, real) || share_module(caller, real) ||
+      share_module(caller, reinterpret_cast<const void*>(find_mpi_handler)))
+    return nullptr;
   const bool is_open_mpi = library.defines("ompi_mpi_comm_world");
   const bool is_mpich = !is_open_mpi && has_mpich_interface(library);
   auto* find =

@@ -43,7 +43,7 @@ struct Handler<Operation, Which, int(Arguments...)> {
     const std::uint64_t serial = Which == Form::kBlocking ? begin(hook, communicator, call) : 0;
     const int result = hook.call(arguments...);
     if constexpr (Which == Form::kBlocking) {
-      finish(serial);
+      finish_or_retract(serial, result);
     } else if (result == MPI_SUCCESS && call.function != Function::kUnknown) {
       add_request(bits_of(*std::get<sizeof...(Arguments) - 1>(all)), *communicator, call,
                   hook.return_address, Which == Form::kPersistent);

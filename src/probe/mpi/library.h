@@ -63,6 +63,18 @@ inline Arrival arrival_of(const MPI_Status& status) {
           static_cast<std::uint64_t>(std::max<MPI_Count>(bytes, 0))};
 }
 
+// A call that the library refuses for its arguments has not taken part.
+inline void finish_or_retract(std::uint64_t serial, int result) {
+  int kind = MPI_SUCCESS;
+  if (result != MPI_SUCCESS) RINGSIDE_PMPI(Error_class)(result, &kind);
+  for (const int refusal :
+       {MPI_ERR_ARG, MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_DIMS, MPI_ERR_GROUP, MPI_ERR_OP,
+        MPI_ERR_RANK, MPI_ERR_ROOT, MPI_ERR_TAG, MPI_ERR_TOPOLOGY, MPI_ERR_TYPE}) {
+    if (kind == refusal) retract(serial);
+  }
+  finish(serial);
+}
+
 // Returns `result`.
 inline int note_result(const Hook& hook, const Communicator* communicator, int result) {
   if (result == MPI_SUCCESS) return result;

@@ -31,19 +31,29 @@ inline Meeting place_in(MPI_Comm communicator, std::uint64_t id) {
   return place;
 }
 
-// Of the communicators that one call makes, each has another first member.
-inline void open_child(MPI_Comm parent, MPI_Comm child, std::uint64_t call_id, const char* name) {
-  if (child == MPI_COMM_NULL) return;
+// A hash of who its members are. Open MPI takes time in the parent's size for each, so it looks at
+// a few from first to last.
+inline std::uint64_t hash_members(MPI_Comm parent, MPI_Comm child) {
+  constexpr int kLooks = 16;
+  int size = 0;
+  RINGSIDE_PMPI(Comm_size)(child, &size);
+  std::array<int, kLooks> ranks{};
+  for (int look = 0; look < kLooks; ++look) ranks[look] = look * (size - 1) / (kLooks - 1);
+  std::array<int, kLooks> in_parent{};
   MPI_Group parents{};
   MPI_Group children{};
-  const int first = 0;
-  int first_in_parent = 0;
   RINGSIDE_PMPI(Comm_group)(parent, &parents);
   RINGSIDE_PMPI(Comm_group)(child, &children);
-  RINGSIDE_PMPI(Group_translate_ranks)(children, 1, &first, parents, &first_in_parent);
+  RINGSIDE_PMPI(Group_translate_ranks)(children, kLooks, ranks.data(), parents, in_parent.data());
   RINGSIDE_PMPI(Group_free)(&children);
   RINGSIDE_PMPI(Group_free)(&parents);
-  open_communicator(bits_of(child), place_in(child, hash_pair(call_id, first_in_parent)), name);
+  std::uint64_t hash = size;
+  for (const int rank : in_parent) hash = hash_pair(hash, rank);
+  return hash;
+}
+
+inline void open_child(MPI_Comm child, std::uint64_t id, const char* name) {
+  open_communicator(bits_of(child), place_in(child, id), name);
   RINGSIDE_PMPI(Comm_set_attr)(child, attribute_key, nullptr);
 }
 
@@ -86,8 +96,10 @@ inline int create_for_group(const Hook& hook, MPI_Comm parent, MPI_Group group, 
                             MPI_Comm* child) {
   const Communicator* known = find_communicator(bits_of(parent));
   const int result = hook.call(parent, group, tag, child);
-  if (known != nullptr && result == MPI_SUCCESS) {
-    open_child(parent, *child, hash_pair(~known->place.id, tag), hook.name);
+  if (known != nullptr && result == MPI_SUCCESS && *child != MPI_COMM_NULL) {
+    const std::uint64_t kind =
+        hash_pair(hash_pair(~known->place.id, tag), hash_members(parent, *child));
+    open_child(*child, hash_pair(kind, count_creation(kind)), hook.name);
   }
   return note_result(hook, known, result);
 }
@@ -103,12 +115,14 @@ struct Creating<int(MPI_Comm, Rest...)> {
     if (known == nullptr) return hook.call(parent, rest...);
     const Posted call = begin_blocking(*known, moving(Function::kCreation, 0), hook.return_address);
     const int result = hook.call(parent, rest...);
-    finish(call.serial);
-    if (result == MPI_SUCCESS && call.position != 0) {
+    finish_or_retract(call.serial, result);
+    const MPI_Comm* child = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
+    if (result == MPI_SUCCESS && call.position != 0 && *child != MPI_COMM_NULL) {
       decltype(CommunicatorSlot::name) name{};
       std::snprintf(name.data(), name.size(), "%s #%" PRIu64, hook.name, call.position);
-      const MPI_Comm* child = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
-      open_child(parent, *child, hash_pair(known->place.id, call.position), name.data());
+      open_child(*child,
+                 hash_pair(hash_pair(known->place.id, call.position), hash_members(parent, *child)),
+                 name.data());
     }
     return note_result(hook, known, result);
   }
