@@ -156,15 +156,19 @@ void Judge::act_on_stall(const Verdict& first_look) {
   });
 }
 
-void Judge::check_ended_job() {
+bool Judge::check_ended_job() {
   const Attempts attempts = load();
+  bool all_ended = true;
   for (const Job& job : attempts.jobs) {
-    if (job.running || !takes_part_in(job) || job.was_killed()) continue;
+    if (!takes_part_in(job) || job.was_killed()) continue;
+    all_ended = all_ended && !job.running;
+    if (job.running) continue;
     const Verdict verdict = make_verdict(attempts, &job);
     if (const std::vector<std::uint64_t> ids = claim(verdict); !ids.empty()) {
       announce("the job has ended", verdict, ids[0]);
     }
   }
+  return all_ended;
 }
 
 void Judge::point_to_verdict() {

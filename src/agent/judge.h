@@ -19,7 +19,8 @@ class Judge {
 
   // Returns how long it will be until a standstill can have become a stall.
   Nanoseconds check_running_job();
-  void check_ended_job();
+  // Returns false if a job of this agent runs on elsewhere.
+  bool check_ended_job();
   // For an agent that is not the last: the launcher may kill the others before they give a verdict.
   void point_to_verdict();
 

@@ -238,11 +238,8 @@ void StallWatch::conclude() {
     join_jobs(collector_.processes());
     bool is_last = false;
     for (const std::uint64_t job : joined_) is_last = board_.leave(job, name_) || is_last;
-    if (is_last) {
-      judge_.check_ended_job();
-    } else if (!std::exchange(has_concluded_, true)) {
-      judge_.point_to_verdict();
-    }
+    const bool has_judged = is_last && judge_.check_ended_job();
+    if (!std::exchange(has_concluded_, true) && !has_judged) judge_.point_to_verdict();
   } catch (const std::exception& error) {
     tell_user(fmt::format("cannot give a verdict: {}", error.what()));
   }
