@@ -50,7 +50,8 @@ Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted
 std::vector<Finding> explain_stall(const Evidence& evidence) {
   SortedRoots roots;
   for (const Root& root : evidence.graph.roots()) {
-    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root)) {
+    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root) &&
+        !may_still_form(evidence, root)) {
       place_for(evidence, root, roots).push_back(&root);
     }
   }

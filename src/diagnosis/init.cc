@@ -23,6 +23,11 @@ std::vector<int> unseen_members(const Communicator& communicator) {
   return numbers;
 }
 
+bool has_failed_in(const Communicator& forming, const Member& member) {
+  const ApiRecord* error = last_error_of(*member.process);
+  return error != nullptr && error->action == ApiAction::kCreate && error->meeting == forming.id;
+}
+
 void word_absence(const Job& job, const CallReference& call, Finding& finding) {
   const Communicator& communicator = job.communicators[call.communicator];
   const std::vector<int> unseen = unseen_members(communicator);
@@ -48,6 +53,20 @@ void word_absence(const Job& job, const CallReference& call, Finding& finding) {
 }
 
 }  // namespace
+
+bool may_still_form(const Evidence& evidence, const Root& root) {
+  // The library shows no progress meanwhile, and takes from seconds to minutes.
+  constexpr Nanoseconds kSlowestCreation = 60 * kSecond;
+  const Wait* wait = evidence.front_wait(root.ranks[0]);
+  if (root.ranks.size() > 1 || wait == nullptr) return false;
+  const Communicator& communicator = evidence.job.communicators[wait->call->seat.communicator];
+  const auto has_failed = [&](const Member& member) { return has_failed_in(communicator, member); };
+  const Nanoseconds stall_after = wait->call->seat.member->process->stall_after;
+  return communicator.witness() == Witness::kForming && unseen_members(communicator).empty() &&
+         std::none_of(communicator.members.begin(), communicator.members.end(), has_failed) &&
+         root.quiet <
+             std::max(kSlowestCreation, evidence.job.running ? kUnusualFactor * stall_after : 0);
+}
 
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding) {
   if (!is_creation(finding.call) ||
@@ -98,11 +117,7 @@ std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& root
     return finding;
   }
   for (const Member& member : communicator.members) {
-    const ApiRecord* error = last_error_of(*member.process);
-    if (error != nullptr && error->action == ApiAction::kCreate &&
-        error->meeting == communicator.id) {
-      finding.culprits.push_back(member.rank);
-    }
+    if (has_failed_in(communicator, member)) finding.culprits.push_back(member.rank);
   }
   sort_unique(finding.culprits);
   const std::string where = locate_call(job, *creation);

@@ -38,6 +38,9 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
 std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& roots);
 Finding explain_nothing(const Evidence& evidence, const Roots& roots);
 
+// Whether the root is in a creation that all have joined, and that may well be just slow.
+bool may_still_form(const Evidence& evidence, const Root& root);
+
 // Rewords a finding whose culprits others wait for in the creation of a communicator.
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding);
 

@@ -26,6 +26,7 @@ class SimulatedProcess {
 
   Ring& ring() const { return *ring_; }
   probe::CallRecorder& calls() const { return recorder_->calls; }
+  probe::ApiRecorder& api() const { return recorder_->api; }
   probe::ProxyRecorder& proxies() const { return recorder_->proxies; }
 
   probe::Handle join(std::uint64_t id, int rank, int size) const {
@@ -55,6 +56,7 @@ inline RingIdentity identity_of(int rank, const std::string& host = "node") {
   identity.pid = 1000 + rank;
   identity.process_id = scramble(rank + 1) | 1;
   identity.started = now;
+  identity.has_api = 1;
   identity.epoch_offset = 1'700'000'000 * kSecond;
   assign_text(identity.host, host);
   assign_text(identity.boot, host);

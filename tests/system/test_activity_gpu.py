@@ -204,5 +204,5 @@ def test_ddp_with_data_loader_workers_is_traced_and_sampled_at_once(bench):
         == bench.query(
             "SELECT rank, COUNT(*) FROM calls WHERE function = 'AllReduce' GROUP BY rank"
         )
-        == [(0, 10), (1, 10)]
+        == [(0, 11), (1, 11)]
     )

@@ -219,14 +219,23 @@ def test_a_split_that_one_rank_skips(bench):
     assert "ncclCommSplit" in verdict["findings"][0]["summary"]
 
 
-def test_a_creation_that_all_have_joined_blames_nobody(bench):
+def test_a_slow_creation_that_all_have_joined_is_left_alone(bench):
     source = """
-        api.hang_in("ncclCommInitRank")
+        api.instead["ncclCommInitRank"] = lambda: time.sleep(7) or 0
+        api.ncclCommDestroy(api.join(rank))
+    """
+    bench.record(launch(bench, source, NO_PLUGIN), "--stall-after", "3", "--on-stall", "kill")
+    assert first_finding(bench.why()) is None
+
+
+def test_a_rank_whose_creation_fails_is_named_while_the_others_wait(bench):
+    source = """
+        api.instead["ncclCommInitRank"] = (lambda: INVALID_USAGE) if rank == 1 else hang
         api.join(rank)
+        hang()
     """
     bench.run(launch(bench, source), "--stall-after", "3", "--on-stall", "kill")
-    assert first_finding(bench.why()) == ("init", [])
-    assert "although every rank has joined" in bench.why_text().stdout
+    assert first_finding(bench.why()) == ("init", [1])
 
 
 @pytest.mark.parametrize("absent", [None, 3])

@@ -8,6 +8,20 @@ namespace {
 
 constexpr int kFailure = 1 << 8;
 
+TEST_F(ScriptedJob, ACreationThatAllHaveJoinedIsAFindingOnlyAfterAMinute) {
+  start(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    processes_[rank].api().begin(ApiAction::kCreate, "ncclCommInitRank", {}, 0, {77, rank, 3});
+  }
+  EXPECT_TRUE(findings().empty());
+  now += 50 * kSecond;
+  const std::vector<Finding> found = findings();
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_EQ(found[0].kind, FindingKind::kInit);
+  EXPECT_TRUE(found[0].culprits.empty());
+  EXPECT_EQ(found[0].waiting.size(), 3);
+}
+
 class Teardown : public ScriptedJob {
  protected:
   void SetUp() override {

@@ -1,7 +1,11 @@
 #include "probe/host/markers.h"
 
+#include <link.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+
+#include <algorithm>
 
 #include "probe/host/lifecycle.h"
 #include "support/machine.h"
@@ -11,6 +15,20 @@ namespace ringside::host {
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadMarkers thread_markers{};
 
 namespace {
+
+// A library's literals do not count: it can be unloaded, and another take its place.
+bool is_literal_of_program(const char* text) {
+  const std::uintptr_t table = getauxval(AT_PHDR);
+  const auto* segments = reinterpret_cast<const ElfW(Phdr)*>(table);
+  // The table's own entry comes first, and shows where the program was loaded.
+  if (segments == nullptr || segments[0].p_type != PT_PHDR) return false;
+  const std::uintptr_t address =
+      reinterpret_cast<std::uintptr_t>(text) - (table - segments[0].p_vaddr);
+  return std::any_of(segments, segments + getauxval(AT_PHNUM), [&](const ElfW(Phdr) & segment) {
+    return segment.p_type == PT_LOAD && (segment.p_flags & PF_W) == 0 &&
+           address - segment.p_vaddr < segment.p_memsz;
+  });
+}
 
 // A range's id holds the pid of the process that recorded its beginning, if any did.
 constexpr int kRangeOwnerShift = 40;
@@ -60,6 +78,7 @@ bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name) {
     return false;
   }
   NameSlot& known = thread_markers.out->names[slot];
+  known.literal = is_literal_of_program(name) ? name : nullptr;
   assign_text(known.text, text);
   known.tag = text.size() < known.text.size() ? nesting + 1 : 0;
   return true;

@@ -11,6 +11,8 @@ namespace ringside::host {
 // A name is sent once, and then stands for its slot. Its address only chooses the slot: the text is
 // compared each time, since programs reuse their buffers.
 struct NameSlot {
+  // The address, if the text there can never change; else null.
+  const char* literal;
   // Its nesting plus one, or 0 if the slot is not to be trusted.
   std::uint8_t tag;
   std::array<char, 63> text;
@@ -63,7 +65,8 @@ void note_stray_end(std::uint8_t nesting);
   const auto slot =
       static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(name) * 0x9e3779b97f4a7c15 >> 56);
   const bool known = self.out != nullptr && self.out->names[slot].tag == nesting + 1 &&
-                     std::strcmp(self.out->names[slot].text.data(), name) == 0;
+                     (self.out->names[slot].literal == name ||
+                      std::strcmp(self.out->names[slot].text.data(), name) == 0);
   if (!known && !define_name(nesting, slot, name)) [[unlikely]] {
     return static_cast<int>(depth);
   }
