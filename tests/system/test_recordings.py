@@ -1,14 +1,11 @@
-"""Recordings that are restarted, partial, damaged, old, or cannot be written."""
+"""Recordings that are restarted, partial, damaged, or cannot be written."""
 
-import collections
 import os
 import random
-import re
 import shutil
 import signal
 import struct
 import subprocess
-import tarfile
 import time
 from pathlib import Path
 
@@ -19,7 +16,6 @@ from harness import (
     NATIVE_JOB,
     PLUGIN,
     RINGSIDE,
-    ROOT,
     agent_of,
     eventually,
     execute,
@@ -333,40 +329,3 @@ def test_a_trace_locates_mismatches_that_the_digest_cannot(bench):
     """
     bench.run(bench.script(job), "--trace")
     assert "on the count of AllReduce #4" in bench.why_text().stdout
-
-
-def unpack_fixture(bench, name):
-    with tarfile.open(ROOT / "tests/data/format-1" / name) as archive:
-        for member in archive.getmembers():
-            if member.isfile():
-                path = bench.recording / member.name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(archive.extractfile(member).read())
-
-
-def statuses(bench):
-    return collections.Counter(re.findall(r"status:(\w+)", "\n".join(bench.proxy_lines())))
-
-
-def test_format_1_as_an_agent_wrote_it(bench):
-    unpack_fixture(bench, "agent.tar.xz")
-    verdict = bench.why("--all")
-    assert (first_finding(verdict), verdict["notes"]) == (("absent", [1]), [])
-    culprit = verdict["findings"][0]["evidence"]["ranks"][0]
-    assert (culprit["host"], culprit["pid"], culprit["signal"]) == ("node0", 30790, signal.SIGTERM)
-    assert culprit["last_call"]["number"] == 25
-    assert [frame["line"] for frame in culprit["stack"]] == [48, 58, 102, 115]
-    assert len(verdict["processes"]) == 4
-    assert statuses(bench) == {"DONE": 238, "RECEIVING": 5, "WAITING_GPU": 6}
-
-
-def test_format_1_as_the_plugin_wrote_it_alone(bench):
-    unpack_fixture(bench, "alone.tar.xz")
-    verdict = bench.why()
-    assert first_finding(verdict) == ("mismatch", [1])
-    sides = verdict["findings"][0]["evidence"]["sides"]
-    assert [(side["ranks"], side["call"]["number"]) for side in sides] == [
-        ([0, 2, 3], 12),
-        ([1], 12),
-    ]
-    assert statuses(bench) == {"DONE": 4 * 32}
