@@ -75,18 +75,21 @@ std::map<std::string, FileEntry> read_settings_file(const Path& path,
   if (std::filesystem::file_size(path, read_file_will_say) > kLargestFile && !read_file_will_say) {
     throw std::runtime_error(path.string() + " is larger than 1 MiB, which no settings file is");
   }
-  const std::optional<std::string> text = read_file(path);
+  std::optional<std::string> text = read_file(path);
   if (!text) throw_errno("cannot read the settings in " + path.string());
   if (text->find('\0') != std::string::npos) {
     throw std::runtime_error(path.string() + " is not UTF-8 text");
   }
+  if (text->find('\n') == std::string::npos) std::replace(text->begin(), text->end(), '\r', '\n');
   std::istringstream lines(
       text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
   std::map<std::string, FileEntry> entries;
   int number = 0;
   for (std::string whole; std::getline(lines, whole);) {
     const std::string place = fmt::format("{}:{}", path.string(), ++number);
-    const std::string_view line = trim(whole);
+    std::string_view line = trim(whole);
+    // So that a shell can read the same file.
+    if (line.starts_with("export ")) line = trim(line.substr(line.find(' ')));
     if (line.empty() || line.starts_with('#')) continue;
     const std::size_t equals = line.find('=');
     if (equals == std::string_view::npos) {

@@ -21,11 +21,14 @@ std::string Site::describe() const {
   const std::vector<const SiteRecord*> all = frames();
   if (all.empty()) return "";
   const auto is_users = [](const SiteRecord* frame) {
-    const auto has = [&](const char* part) { return frame->file.find(part) != std::string::npos; };
+    const std::string& path = frame->file.empty() ? frame->module : frame->file;
+    const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
     return !has("/site-packages/") && !has("/dist-packages/") && !has("/lib/python3") &&
            !has("/lib64/python3");
   };
   const auto users = std::find_if(all.begin(), all.end(), is_users);
+  // An address in a package's native code is the same for all its calls, and tells nothing.
+  if (users == all.end() && all[0]->file.empty()) return "";
   const SiteRecord& frame = users != all.end() ? **users : *all.back();
   const std::string place =
       frame.file.empty()

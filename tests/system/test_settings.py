@@ -33,6 +33,7 @@ def test_a_flag_wins_over_a_variable_and_that_over_the_file(bench):
         "output = recording\nsample = true\nsample-rate = 50\nwithout = running,python\n",
         "\ufeff# Ours\r\n\r\nOUTPUT=recording\r\n  Sample = ON\r\nsample_rate = 50  # hertz\r\nWithout = Running, Python",
         "RINGSIDE_OUTPUT = 'recording' # here\n--sample = 1\nRINGSIDE_SAMPLE_RATE=\"50\"\nwithout=running,python\ntrace = off\n",
+        "# Ours\routput = recording\rexport RINGSIDE_SAMPLE=1\rsample-rate = 50\rwithout = running\r",
     ],
 )
 def test_a_file_as_people_save_it(bench, text):
