@@ -77,8 +77,9 @@ void preload(Path library, const Path& ring_directory) {
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
-  if (categories.has(Category::kApi) && categories.has(Category::kCollectives))
+  if (categories.has(Category::kApi) && categories.has(Category::kCollectives)) {
     preload(libraries.nccl_hooks, ring_directory);
+  }
   if (categories.has(Category::kMpi)) preload(libraries.mpi_hooks, ring_directory);
 }
 

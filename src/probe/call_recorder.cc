@@ -114,8 +114,9 @@ void CallRecorder::retract(std::uint64_t serial) {
   CallSlot* slot = writer_.call(serial);
   if (slot == nullptr) return;
   const CallSlot call = shared::copy_out(*slot);
-  if (lanes_.remove_last(call.lane(), call.position, call.signature()))
+  if (lanes_.remove_last(call.lane(), call.position, call.signature())) {
     shared::store(slot->position, 0);
+  }
   shared::store(slot->count, 0);
   shared::store(slot->detail, 0);
 }

@@ -51,8 +51,9 @@ std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
 
 bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& call) {
   LaneSlot* lane = find_or_add(key, 0);
-  if (lane == nullptr || position == 0 || shared::load(lane->digest.calls) != position)
+  if (lane == nullptr || position == 0 || shared::load(lane->digest.calls) != position) {
     return false;
+  }
   Digest digest = shared::copy_out(lane->digest);
   digest.pop(call);
   write_digest(*lane, digest);

@@ -244,8 +244,9 @@ void shifted_names() {
 void many_requests() {
   std::vector<int> values(400);
   std::vector<MPI_Request> requests(200);
-  for (int tag = 0; rank == 0 && tag < 200; ++tag)
+  for (int tag = 0; rank == 0 && tag < 200; ++tag) {
     MPI_Irecv(&values[2 * tag], 2, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &requests[tag]);
+  }
   for (int tag = 200, index = 0; tag-- > 0;) {
     if (rank == 1) MPI_Ssend(&tag, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
     if (rank == 0) MPI_Waitany(200, requests.data(), &index, MPI_STATUS_IGNORE);

@@ -144,8 +144,9 @@ void conclude_creation(const Creation& creation, int result) {
             : known_communicators.put(key_of(creation.communicator),
                                       {.place = creation.place, .recorded = {}});
     if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
-      if (Recorder* recorder = shared::load(current_recorder))
+      if (Recorder* recorder = shared::load(current_recorder)) {
         recorder->api.move_to_background(creation.serial);
+      }
       return;
     }
   }

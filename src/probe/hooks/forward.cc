@@ -48,8 +48,9 @@ void* find_in_any_library(const char* name) {
   if (binding.real != nullptr) {
     // Never closed, so that the address stays valid.
     dlopen(path_containing(binding.real), RTLD_LAZY | RTLD_NOLOAD);
-    if (const HookHandlers* plugin = handlers())
+    if (const HookHandlers* plugin = handlers()) {
       binding.handler = plugin->find(name, binding.real, caller);
+    }
   }
   dlerror();
   errno = saved_errno;

@@ -17,8 +17,9 @@ bool wants_library_calls() {
 }
 
 void* find_handler(const char* name, const void* real, const void* caller) {
-  if (name[0] != 'n')
+  if (name[0] != 'n') {
     return is_wanted(Category::kMpi) ? find_mpi_handler(name, real, caller) : nullptr;
+  }
   return wants_library_calls() ? find_nccl_handler(name) : nullptr;
 }
 

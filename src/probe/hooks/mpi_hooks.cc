@@ -27,8 +27,9 @@ constexpr int kCountTooLarge = 2;
 [[gnu::noinline]] int forward_large(const char* name, const char* plain_name, const void* caller,
                                     int first, int second, const std::array<Word, 12>& words) {
   const bool is_there = find_binding(name, caller).real != nullptr;
-  if (!is_there && static_cast<std::intptr_t>(std::max(words[first], words[second])) > INT_MAX)
+  if (!is_there && static_cast<std::intptr_t>(std::max(words[first], words[second])) > INT_MAX) {
     return kCountTooLarge;
+  }
   return std::apply(
       [&](auto... arguments) {
         return forward(is_there ? name : plain_name, caller, arguments...);

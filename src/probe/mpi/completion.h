@@ -43,8 +43,9 @@ class Completion {
         own_statuses_(are_ignored ? count : 0),
         statuses_(statuses),
         blocks_(blocks) {
-    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr)
+    if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) {
       return;
+    }
     count_ = std::max(count, 0);
     const std::uint64_t none = bits_of(MPI_REQUEST_NULL);
     Watched* watched = watched_.data();
@@ -55,8 +56,9 @@ class Completion {
       most -= watched[looked_at_].serial != 0 ? 1 : 0;
       needs_statuses = needs_statuses || watched[looked_at_].is_receive;
     }
-    for (int index = looked_at_; index < count_; ++index)
+    for (int index = looked_at_; index < count_; ++index) {
       watched[index].handle = bits_of(requests[index]);
+    }
     if (looked_at_ < count_) last_serial_ = last_serial();
     if (are_ignored && (needs_statuses || looked_at_ < count_)) statuses_ = own_statuses_.data();
   }

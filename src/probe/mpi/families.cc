@@ -42,8 +42,9 @@ void* find_mpi_handler(std::string_view name, const void* real, const void* call
   if (name.starts_with('P')) name.remove_prefix(1);
   const void* own_entry = library.find<void>(make_path("P%s", name.data()).data());
   if (!share_module(own_entry, real) || share_module(caller, real) ||
-      share_module(caller, reinterpret_cast<const void*>(find_mpi_handler)))
+      share_module(caller, reinterpret_cast<const void*>(find_mpi_handler))) {
     return nullptr;
+  }
   const bool is_open_mpi = library.defines("ompi_mpi_comm_world");
   const bool is_mpich = !is_open_mpi && has_mpich_interface(library);
   auto* find =
