@@ -49,9 +49,10 @@ Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted
 
 std::vector<Finding> explain_stall(const Evidence& evidence) {
   SortedRoots roots;
+  const std::vector<bool> unhindered = find_unhindered_creations(evidence.job);
   for (const Root& root : evidence.graph.roots()) {
     if (root.stalled && !root.departed && !may_be_miscounted(evidence, root) &&
-        !may_still_form(evidence, root)) {
+        !may_still_form(evidence, root, unhindered)) {
       place_for(evidence, root, roots).push_back(&root);
     }
   }

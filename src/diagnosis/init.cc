@@ -15,12 +15,8 @@ bool is_creation(const std::optional<CallReference>& call) {
 
 // Members with no process in the recording.
 std::vector<int> unseen_members(const Communicator& communicator) {
-  std::vector<int> numbers;
-  for (int number = 0; communicator.witness() == Witness::kForming && number < communicator.size;
-       ++number) {
-    if (communicator.find(number) == nullptr) numbers.push_back(number);
-  }
-  return numbers;
+  return communicator.witness() == Witness::kForming ? communicator.missing_members()
+                                                     : std::vector<int>();
 }
 
 bool has_failed_in(const Communicator& forming, const Member& member) {
@@ -54,18 +50,31 @@ void word_absence(const Job& job, const CallReference& call, Finding& finding) {
 
 }  // namespace
 
-bool may_still_form(const Evidence& evidence, const Root& root) {
+std::vector<bool> find_unhindered_creations(const Job& job) {
+  std::vector<bool> unhindered;
+  unhindered.reserve(job.communicators.size());
+  for (const Communicator& communicator : job.communicators) {
+    const auto has_failed = [&](const Member& member) {
+      return has_failed_in(communicator, member);
+    };
+    unhindered.push_back(
+        communicator.witness() == Witness::kForming && communicator.missing_members().empty() &&
+        std::none_of(communicator.members.begin(), communicator.members.end(), has_failed));
+  }
+  return unhindered;
+}
+
+bool may_still_form(const Evidence& evidence, const Root& root,
+                    const std::vector<bool>& unhindered) {
   // The library shows no progress meanwhile, and takes from seconds to minutes.
   constexpr Nanoseconds kSlowestCreation = 60 * kSecond;
   const Wait* wait = evidence.front_wait(root.ranks[0]);
-  if (root.ranks.size() > 1 || wait == nullptr) return false;
-  const Communicator& communicator = evidence.job.communicators[wait->call->seat.communicator];
-  const auto has_failed = [&](const Member& member) { return has_failed_in(communicator, member); };
+  if (root.ranks.size() > 1 || wait == nullptr || !unhindered[wait->call->seat.communicator]) {
+    return false;
+  }
   const Nanoseconds stall_after = wait->call->seat.member->process->stall_after;
-  return communicator.witness() == Witness::kForming && unseen_members(communicator).empty() &&
-         std::none_of(communicator.members.begin(), communicator.members.end(), has_failed) &&
-         root.quiet <
-             std::max(kSlowestCreation, evidence.job.running ? kUnusualFactor * stall_after : 0);
+  return root.quiet <
+         std::max(kSlowestCreation, evidence.job.running ? kUnusualFactor * stall_after : 0);
 }
 
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding) {

@@ -134,7 +134,7 @@ struct Launch {
       return !ranks.empty() && launch_key(process) == key &&
              process.log.identity.started <= last_observed;
     });
-    seat_absentees(processes, own);
+    seat_absentees(processes, std::move(own));
   }
 
   Processes processes;

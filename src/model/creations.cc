@@ -118,10 +118,7 @@ class Absentees {
 
   // By number in the communicator.
   std::map<int, const Process*> of(const Communicator& forming) const {
-    std::vector<int> missing;
-    for (int number = 0; number < forming.size; ++number) {
-      if (forming.find(number) == nullptr) missing.push_back(number);
-    }
+    const std::vector<int> missing = forming.missing_members();
     const bool is_world = job_.is_world(forming);
     const Communicator* alike = is_world ? nullptr : find_alike(job_, forming);
     const bool all_are_seen =
@@ -181,7 +178,7 @@ void add_forming_communicators(Processes& processes) {
   }
 }
 
-void seat_absentees(Processes& processes, Processes& bystanders) {
+void seat_absentees(Processes& processes, Processes bystanders) {
   Job job;
   job.processes = std::move(processes);
   job.communicators = match_communicators(job.processes);
@@ -202,7 +199,6 @@ void seat_absentees(Processes& processes, Processes& bystanders) {
   for (auto& process : bystanders) {
     if (seats.contains(process.get())) processes.push_back(std::move(process));
   }
-  std::erase(bystanders, nullptr);
   for (const auto& process : processes) {
     const auto [first, last] = seats.equal_range(process.get());
     for (auto seat = first; seat != last; ++seat) add_made_up(process->log, seat->second);

@@ -12,6 +12,6 @@ void add_forming_communicators(Processes& processes);
 
 // Gives those that have not joined their places, where it can be told who they are. It takes from
 // `bystanders`, which are the processes of the same launch that have no ring.
-void seat_absentees(Processes& processes, Processes& bystanders);
+void seat_absentees(Processes& processes, Processes bystanders);
 
 }  // namespace ringside

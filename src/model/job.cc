@@ -55,13 +55,16 @@ LaneKey Member::partner_lane(LaneKind kind, const Member& caller) const {
 }
 
 std::span<const LaneRecord> lanes_of(const Member& member) {
-  const Table<LaneRecord>& lanes = member.process->log.lanes;
-  const auto first_beyond = [&](int communicator) {
-    return std::partition_point(lanes.begin(), lanes.end(), [&](const LaneRecord& record) {
-      return record.lane.communicator <= communicator;
-    });
-  };
-  return {first_beyond(member.record->index - 1), first_beyond(member.record->index)};
+  return rows_of(member, member.process->log.lanes,
+                 [](const LaneRecord& record) { return record.lane.communicator; });
+}
+
+std::vector<int> Communicator::missing_members() const {
+  std::vector<int> numbers;
+  for (int number = 0; number < size; ++number) {
+    if (find(number) == nullptr) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 const Member* Communicator::find(int number) const {

@@ -1,6 +1,8 @@
 // One attempt of a job: its ranks and communicators, with every time on one clock.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -58,6 +60,17 @@ struct Member {
   LaneKey partner_lane(LaneKind kind, const Member& caller) const;
 };
 
+// The member's rows of a table whose keys begin with the communicator's index.
+template <class Row, class IndexOf>
+std::span<const Row> rows_of(const Member& member, const Table<Row>& table, IndexOf index_of) {
+  const auto first_beyond = [&](int index) {
+    return std::partition_point(table.begin(), table.end(), [&](const Row& row) {
+      return std::invoke(index_of, row) <= index;
+    });
+  };
+  return {first_beyond(member.record->index - 1), first_beyond(member.record->index)};
+}
+
 // The member's lanes: its collectives, then its sends and its receives by peer.
 std::span<const LaneRecord> lanes_of(const Member& member);
 
@@ -74,6 +87,8 @@ struct Communicator {
 
   Witness witness() const { return members.front().record->witness; }
   const Member* find(int number) const;
+  // The numbers of those whose data is not there.
+  std::vector<int> missing_members() const;
 };
 
 // A rank's place in a communicator.

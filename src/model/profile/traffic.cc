@@ -21,16 +21,6 @@ bool has_seen_ends(const Member& member) {
          (witness == Witness::kPlugin && member.process->log.status.kernel_seen != 0);
 }
 
-// The rows of one communicator, whose index leads their keys.
-template <class Row>
-std::span<const Row> rows_of(const Table<Row>& table, const Member& member) {
-  const auto first_beyond = [&](int index) {
-    return std::partition_point(table.begin(), table.end(),
-                                [&](const Row& row) { return row.communicator <= index; });
-  };
-  return {first_beyond(member.record->index - 1), first_beyond(member.record->index)};
-}
-
 }  // namespace
 
 Moved moved_by(const TrafficRecord& calls, const Member& member, const Communicator& communicator) {
@@ -77,7 +67,7 @@ std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::
     for (const Seat& seat : rank.seats) {
       const Communicator& communicator = selection.job->communicators[seat.communicator];
       std::map<int, Moved> by_peer;
-      for (const TrafficRecord& calls : rows_of(all, *seat.member)) {
+      for (const TrafficRecord& calls : rows_of(*seat.member, all, &TrafficRecord::communicator)) {
         const Moved moved = moved_by(calls, *seat.member, communicator);
         if (moved.sent == 0 && moved.received == 0) continue;
         Moved& total = by_peer[moved.peer];
@@ -111,7 +101,7 @@ std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
     for (const Seat& seat : rank.seats) {
       if (!has_seen_ends(*seat.member)) continue;
       const Communicator& communicator = selection.job->communicators[seat.communicator];
-      for (const TotalRecord& total : rows_of(totals, *seat.member)) {
+      for (const TotalRecord& total : rows_of(*seat.member, totals, &TotalRecord::communicator)) {
         // The first of a kind often includes start-up.
         const std::uint64_t calls = std::max<std::uint64_t>(total.calls - 1, 1);
         const Nanoseconds time = total.total_wait - (total.calls > 1 ? total.first_wait : 0);
