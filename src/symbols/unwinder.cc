@@ -38,41 +38,47 @@ struct Walk {
   }
 };
 
-bool could_call(std::uint64_t return_address, const CodeAddress& callee, AddressSpace& space,
-                const ReadWord& read) {
+enum class Calls : std::uint8_t { kNo, kPerhaps, kYes };
+
+Calls calls(std::uint64_t return_address, const CodeAddress& callee, AddressSpace& space,
+            const ReadWord& read) {
   const auto target =
       processor::direct_call_target(return_address, read(return_address - kWord).value_or(0));
   const std::optional<CodeAddress> called = target ? space.find(*target) : std::nullopt;
   const Module::Symbol* function = called ? called->symbol() : nullptr;
   // A call through a pointer or a linkage stub could go anywhere.
-  return function == nullptr || function->start != called->address || function == callee.symbol();
+  if (function == nullptr || function->start != called->address) return Calls::kPerhaps;
+  return function == callee.symbol() ? Calls::kYes : Calls::kNo;
 }
 
 // A function needs its frame pointer, which points at a saved one followed by a return address.
 // Take the nearest such pair from which the walk is consistent and reaches the thread's start.
+// Earlier calls leave such pairs in a frame's unused space, so one that surely calls it goes first.
 std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace& space,
                                                const ReadWord& read) {
   constexpr int kMostGuesses = 64;
   constexpr std::uint64_t kLargestFrame = std::uint64_t{128} * 1024;
   const std::uint64_t top = stopped.frame.registers[processor::kStackPointer].value_or(0);
   int guesses = 0;
+  std::optional<NativeStack> possible;
   for (std::uint64_t pointer = top; pointer - top < kLargestFrame && guesses < kMostGuesses;
        pointer += kWord) {
     const std::optional<std::uint64_t> word = read(pointer + kWord);
     if (!word) break;
     const std::uint64_t return_address = processor::plain_return_address(*word);
-    if (!space.find(return_address) ||
-        !could_call(return_address, stopped.stack.frames.back(), space, read)) {
-      continue;
-    }
+    if (!space.find(return_address)) continue;
+    const Calls link = calls(return_address, stopped.stack.frames.back(), space, read);
+    if (link == Calls::kNo || (link == Calls::kPerhaps && possible)) continue;
     ++guesses;
     Walk guess = stopped;
     guess.stack.frames.pop_back();
     guess.frame.registers[processor::kFramePointer] = pointer;
     guess.go_on(space, read);
-    if (guess.stack.is_whole) return guess.stack;
+    if (!guess.stack.is_whole) continue;
+    if (link == Calls::kYes) return guess.stack;
+    possible = std::move(guess.stack);
   }
-  return std::nullopt;
+  return possible;
 }
 
 }  // namespace

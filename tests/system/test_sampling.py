@@ -57,6 +57,7 @@ def test_time_goes_to_the_functions_that_used_it(bench, sample):
         stack for stack in stacks if "work::wait_for_nothing" in stack and stack[-1] == "[blocked]"
     ]
     assert waiting[1].startswith("worker ") and stacks[waiting] == about(0.3)
+    assert waiting[waiting.index("work::wait_for_nothing") - 1] == "operator()"
     if "only of user code" not in execute(RINGSIDE, "doctor").stdout:
         assert time_under(stacks, "work::copy_in_kernel") == about(0.4)
 
