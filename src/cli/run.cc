@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <ctime>
+#include <map>
 
 #include "agent/abilities.h"
 #include "agent/supervisor.h"
@@ -24,14 +25,35 @@ std::string job_name() {
   return fmt::format("{}-{}", text_of(time), getpid());
 }
 
+// Every word between two percent signs, with them.
+std::vector<std::string> placeholders_in(std::string_view path) {
+  std::vector<std::string> found;
+  for (std::size_t at = 0; (at = path.find('%', at)) != std::string::npos; ++at) {
+    const std::string word(path.substr(at, path.find('%', at + 1) + 1 - at));
+    const auto is_in_word = [](unsigned char each) { return std::isalpha(each) || each == '_'; };
+    if (word.size() < 4 || !word.ends_with('%') ||
+        !std::all_of(word.begin() + 1, word.end() - 1, is_in_word)) {
+      continue;
+    }
+    found.push_back(word);
+    at += word.size() - 1;
+  }
+  return found;
+}
+
 Path filled_in(std::string path) {
+  const std::map<std::string, std::string> placeholders = {
+      {"%job%", job_name()},
+      {"%host%", std::string(text_of(host_name()))},
+      {"%rank%", std::to_string(std::max(launcher_rank(), 0))},
+      {"%pid%", std::to_string(getpid())}};
+  for (const std::string& word : placeholders_in(path)) {
+    if (placeholders.contains(word)) continue;
+    tell_user(fmt::format("{} in {} stays as it is; %job%, %host%, %rank% and %pid% are filled in",
+                          word, path));
+  }
   // No shell has seen a settings file.
   if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
-  const std::array<std::pair<std::string_view, std::string>, 4> placeholders = {
-      {{"%job%", job_name()},
-       {"%host%", std::string(text_of(host_name()))},
-       {"%rank%", std::to_string(std::max(launcher_rank(), 0))},
-       {"%pid%", std::to_string(getpid())}}};
   for (const auto& [placeholder, value] : placeholders) {
     for (std::size_t at = 0; (at = path.find(placeholder, at)) != std::string::npos;
          at += value.size()) {

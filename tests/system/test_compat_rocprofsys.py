@@ -304,11 +304,21 @@ def test_ringsides_own_settings_beat_defaults_and_lose_to_flags_aloud(bench, in_
         ),
         (["-P", "--trace-file", "t"], "PERFETTO_FILE: no effect while ROCPROFSYS_TRACE is off"),
         (["-o", "%tag%%rank%-%p_%r", "%rnak%"], "%rnak% is no key; did you mean %rank%?"),
+        (["-o", "out/%rnak%"], "%rnak% is no key; did you mean %rank%?"),
     ],
 )
 def test_what_would_have_no_effect_is_named(bench, flags, warning):
     [said] = warnings(launch(bench, *flags, "--", "true"))
     assert said.endswith(warning)
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [("no-such-program", 127), ("./absent", 127), ("/", 126)]
+)
+def test_a_command_that_cannot_start_leaves_no_files(bench, command, status):
+    result = launch(bench, "-o", "out", "--", command)
+    assert (result.returncode, list(bench.directory.glob("out"))) == (status, [])
+    assert result.stderr.startswith(f"ringside: cannot run {command}: ")
 
 
 def test_the_command_shown_can_be_pasted(bench):

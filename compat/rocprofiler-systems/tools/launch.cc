@@ -29,6 +29,18 @@ int become(const Words& command) {
   return error == ENOENT ? 127 : 126;
 }
 
+bool can_start(const std::string& program) {
+  const auto is_program = [](const Path& path) {
+    return access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path);
+  };
+  if (program.find('/') != std::string::npos) return is_program(program);
+  const std::vector<std::string_view> folders = split(variable("PATH"), ':');
+  // An empty entry is the working directory, and without PATH the C library has its own.
+  return folders.empty() || is_program(program) ||
+         std::any_of(folders.begin(), folders.end(),
+                     [&](const Path& folder) { return is_program(folder / program); });
+}
+
 void export_settings(const Settings& settings, std::string_view prefix, Origin least) {
   for (const auto& [name, given] : settings.given()) {
     if (given.origin >= least) setenv((std::string(prefix) + name).c_str(), given.value.c_str(), 1);
@@ -59,10 +71,9 @@ Path recording_path(const KeySources& sources) {
   Path folder;
   for (const Path& part : Path(sources.settings.text("OUTPUT_PATH"))) {
     const std::string filled = fill_in_keys(part.string(), sources);
-    if (own_rank() ? !is_same_for_all_ranks(part.string(), sources)
-                   : filled.find(kPidKey) != std::string::npos) {
-      break;
-    }
+    // What is left is the job's pid, or a mistake that `ringside run` would warn of again.
+    const bool has_key = matches("%[a-z_]{2,}%", filled, true);
+    if (has_key || (own_rank() && !is_same_for_all_ranks(part.string(), sources))) break;
     folder = folder.empty() && part == "~" ? Path(variable("HOME")) : folder / filled;
   }
   // MPICH's launcher gives the job no id, and then each of its runs is an attempt.
@@ -187,7 +198,9 @@ int launch(std::string_view tool, const Words& arguments) {
   export_settings(settings, kSettingPrefix, Origin::kFlag);
   if (!launcher.empty()) return become(with_tool_inserted(command, launcher));
   complete_settings(settings, command);
-  return settings.is_on("ENABLED") ? record(settings, command) : become(command);
+  // A mistyped command must not write empty files over those of the last run.
+  const bool records = settings.is_on("ENABLED") && can_start(command[0]);
+  return records ? record(settings, command) : become(command);
 }
 
 }  // namespace ringside::rocprofsys
