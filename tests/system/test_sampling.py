@@ -260,3 +260,30 @@ def test_a_process_in_its_own_pid_namespace_is_sampled(bench):
 def test_a_process_out_of_reach_is_named(bench):
     bench.record(["sh", "-c", "unset LD_PRELOAD; sh -c 'sleep 2; true'; true"], "--sample")
     assert any("and 1 more: it is not sampled" in note for note in bench.report()["notes"])
+
+
+def test_a_wait_that_ends_while_its_stack_is_read_still_counts(bench):
+    job = marking_job(
+        bench,
+        """
+        def unblocked():
+            with open("/proc/thread-self/schedstat") as file:
+                return time.thread_time() + int(file.read().split()[1]) / 1e9
+        def nap(seconds):
+            time.sleep(seconds)
+        def descend(depth):
+            if depth:
+                return list(map(descend, [depth - 1]))
+            began, before = time.monotonic(), unblocked()
+            for turn in range(20_000):
+                nap(0.00005 if turn % 50 else 0.002)
+                end = time.monotonic() + 0.0001
+                while time.monotonic() < end:
+                    pass
+            print(time.monotonic() - began - (unblocked() - before))
+        descend(40)
+        """,
+    )
+    asleep = float(bench.record(job, "--sample"))
+    seen = by_name(bench.report()["blocked"]["flat"])["nap (marking0.py)"]["total"]
+    assert seen == pytest.approx(asleep, rel=0.25)

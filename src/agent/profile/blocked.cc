@@ -1,6 +1,5 @@
 #include "agent/profile/blocked.h"
 
-#include "agent/stacks/thread_capture.h"
 #include "format/shared_memory.h"
 #include "support/memory_cache.h"
 #include "support/python_frames.h"
@@ -32,6 +31,14 @@ std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::
                             reader.text(frame.file, file), reader.line(frame));
   });
   return keys;
+}
+
+// It changes whenever the thread runs. Empty if the kernel keeps no such figures.
+std::string read_schedule(const Descriptor& file) {
+  std::array<char, 96> text;
+  const std::string_view schedule(
+      text.data(), std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
+  return std::string(schedule.starts_with("0 ") ? "" : schedule);
 }
 
 }  // namespace
@@ -68,39 +75,49 @@ void BlockedSampler::find_threads() {
   threads_ = std::move(living);
 }
 
-bool BlockedSampler::has_not_run(Watched& watched) {
-  std::array<char, 96> text;
-  const std::string_view schedule(
-      text.data(),
-      std::max<ssize_t>(pread(watched.schedule_file.get(), text.data(), text.size(), 0), 0));
-  // A kernel that keeps no such figures gives nothing, or zeros.
-  const bool is_same =
-      schedule == watched.schedule && !schedule.empty() && !schedule.starts_with("0 ");
-  watched.schedule = schedule;
-  return is_same;
+BlockedSampler::Reading BlockedSampler::read_stack(const BlockedThread& place,
+                                                   std::uint64_t pthread) {
+  CachedMemory stack({&*memory_});
+  const auto read = [&](std::uint64_t address) {
+    std::uint64_t word = 0;
+    return stack.read(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
+  };
+  // The innermost frames of both kinds are the first to change if it wakes, so they are read first.
+  read(place.stack_pointer);
+  CachedMemory heap({&*memory_});
+  std::vector<std::uint64_t> python_keys = read_python_keys(heap, header_, pthread, stacks_);
+  return {code_.unwind_at(UINT64_MAX, place.state(), read), std::move(python_keys)};
 }
 
 bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
   constexpr int kTries = 3;
+  constexpr std::size_t kMostPlaces = 64;
   const auto followed = process_.threads.find(watched.own_tid);
   const std::uint64_t pthread = followed != process_.threads.end() ? followed->second->pthread : 0;
   std::optional<BlockedThread> blocked = where_blocked(process_.handle.pid(), tid);
   for (int tries = 0; blocked && tries < kTries; ++tries) {
-    CachedMemory memory({&*memory_});
-    const auto read = [&](std::uint64_t address) {
-      std::uint64_t word = 0;
-      return memory.read(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
-    };
-    const NativeStack native = code_.unwind_at(UINT64_MAX, blocked->state(), read);
-    const std::vector<std::uint64_t> python_keys =
-        read_python_keys(memory, header_, pthread, stacks_);
-    // If it has moved meanwhile, we may have read parts of two stacks.
-    const std::optional<BlockedThread> before =
-        std::exchange(blocked, where_blocked(process_.handle.pid(), tid));
-    if (blocked != before || code_.program_was_replaced()) continue;
-    watched.stack =
-        context_.out.keep(stacks_.make(native, python_keys, code_.space_at(UINT64_MAX)));
-    watched.is_whole = native.is_whole;
+    const BlockedThread place = *blocked;
+    const Reading reading = read_stack(place, pthread);
+    if (code_.program_was_replaced()) return false;
+    blocked = where_blocked(process_.handle.pid(), tid);
+    // If it has run meanwhile, we may have read parts of two stacks, even if it is back in its
+    // place.
+    const bool has_run =
+        blocked != place || read_schedule(watched.schedule_file) != watched.schedule;
+    if (has_run) {
+      // To drop the sample would make short waits look shorter.
+      const auto known = watched.known.find(place);
+      if (known != watched.known.end() && context_.out.still_holds(known->second.kept)) {
+        watched.stack = known->second;
+        return true;
+      }
+      if (blocked != place) continue;
+    }
+    watched.stack = {context_.out.keep(stacks_.make(reading.native, reading.python_keys,
+                                                    code_.space_at(UINT64_MAX))),
+                     reading.native.is_whole};
+    if (watched.known.size() == kMostPlaces) watched.known.clear();
+    if (!has_run) watched.known[place] = watched.stack;
     // Its Python frames can be found once the probe has told of it.
     if (pthread == 0 && header_.python_runtime != 0) watched.schedule.clear();
     return true;
@@ -126,7 +143,10 @@ void BlockedSampler::sample(Nanoseconds now) {
   }
   find_threads();
   for (auto& [tid, watched] : threads_) {
-    if (!has_not_run(watched) || !context_.out.still_holds(watched.stack)) {
+    const std::string before =
+        std::exchange(watched.schedule, read_schedule(watched.schedule_file));
+    const bool has_not_run = !before.empty() && before == watched.schedule;
+    if (!has_not_run || !context_.out.still_holds(watched.stack.kept)) {
       watched.stack = {};
       if (!take_stack(tid, watched)) continue;
     }
@@ -135,9 +155,9 @@ void BlockedSampler::sample(Nanoseconds now) {
     context_.out.add(SampleRow{.thread = thread.row.id,
                                .time = now,
                                .weight = weight,
-                               .stack = watched.stack.id,
+                               .stack = watched.stack.kept.id,
                                .is_blocked = 1,
-                               .is_whole = static_cast<Flag>(watched.is_whole)});
+                               .is_whole = static_cast<Flag>(watched.stack.is_whole)});
   }
 }
 

@@ -3,6 +3,7 @@
 #include "agent/profile/code_history.h"
 #include "agent/profile/followed.h"
 #include "agent/profile/stack_maker.h"
+#include "agent/stacks/thread_capture.h"
 #include "format/event_buffer.h"
 #include "symbols/process_memory.h"
 
@@ -19,18 +20,29 @@ class BlockedSampler {
   void sample(Nanoseconds now);
 
  private:
+  struct Stack {
+    CachedId kept;
+    bool is_whole = false;
+  };
+
   struct Watched {
     // What it calls itself.
     pid_t own_tid = 0;
     Descriptor schedule_file;
     // While this is the same, the thread has not run.
     std::string schedule;
-    CachedId stack;
-    bool is_whole = false;
+    Stack stack;
+    // For each place where it has slept, the last stack that was read without its waking.
+    std::map<BlockedThread, Stack> known;
+  };
+
+  struct Reading {
+    NativeStack native;
+    std::vector<std::uint64_t> python_keys;
   };
 
   void find_threads();
-  bool has_not_run(Watched& watched);
+  Reading read_stack(const BlockedThread& place, std::uint64_t pthread);
   bool take_stack(pid_t tid, Watched& watched);
 
   ProfileContext& context_;

@@ -13,7 +13,7 @@ struct BlockedThread {
   std::uint64_t program_counter = 0;
 
   ThreadState state() const;
-  bool operator==(const BlockedThread&) const = default;
+  auto operator<=>(const BlockedThread&) const = default;
 };
 
 // Nothing if it is running, has ended, or may not be looked at.
