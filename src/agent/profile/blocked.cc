@@ -34,11 +34,10 @@ std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::
 }
 
 // It changes whenever the thread runs. Empty if the kernel keeps no such figures.
-std::string read_schedule(const Descriptor& file) {
-  std::array<char, 96> text;
-  const std::string_view schedule(
-      text.data(), std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
-  return std::string(schedule.starts_with("0 ") ? "" : schedule);
+std::string read_schedule(PolledFile& file) {
+  std::string schedule = file.read();
+  if (schedule.starts_with("0 ")) schedule.clear();
+  return schedule;
 }
 
 }  // namespace
@@ -60,10 +59,9 @@ void BlockedSampler::find_threads() {
       living.insert(std::move(known));
       continue;
     }
-    Watched& watched = living[tid];
+    Watched& watched =
+        living.try_emplace(tid, fmt::format("/proc/{}/task/{}/schedstat", pid, tid)).first->second;
     watched.own_tid = header_.pid == pid ? tid : innermost_pid(tid);
-    watched.schedule_file = Descriptor(
-        open(fmt::format("/proc/{}/task/{}/schedstat", pid, tid).c_str(), O_RDONLY | O_CLOEXEC));
   }
   // The probe tells of the end of those that it knows.
   for (const auto& [tid, gone] : threads_) {

@@ -5,6 +5,7 @@
 #include "agent/profile/stack_maker.h"
 #include "agent/stacks/thread_capture.h"
 #include "format/event_buffer.h"
+#include "support/procfs.h"
 #include "symbols/process_memory.h"
 
 namespace ringside {
@@ -26,9 +27,11 @@ class BlockedSampler {
   };
 
   struct Watched {
+    explicit Watched(std::string schedule_path) : schedule_file(std::move(schedule_path)) {}
+
     // What it calls itself.
     pid_t own_tid = 0;
-    Descriptor schedule_file;
+    PolledFile schedule_file;
     // While this is the same, the thread has not run.
     std::string schedule;
     Stack stack;
