@@ -321,6 +321,13 @@ def test_a_command_that_cannot_start_leaves_no_files(bench, command, status):
     assert result.stderr.startswith(f"ringside: cannot run {command}: ")
 
 
+@pytest.mark.parametrize(("entry", "status"), [("", 127), (":", 0), (":.", 0)])
+def test_a_program_in_the_working_directory_is_recorded_only_if_path_has_it(bench, entry, status):
+    (bench.directory / "solver").symlink_to("/bin/true")
+    result = launch(bench, "-o", "out", "--", "solver", PATH="/usr/bin:/bin" + entry)
+    assert (result.returncode, (bench.directory / "out").exists()) == (status, status == 0)
+
+
 def test_the_command_shown_can_be_pasted(bench):
     job = ["printf", "%s|", "it's", "a b", "$HOME", ""]
     result = launch(bench, "-v", "1", "--", *job)

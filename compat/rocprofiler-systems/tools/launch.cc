@@ -36,7 +36,9 @@ bool can_start(const std::string& program) {
   if (program.find('/') != std::string::npos) return is_program(program);
   const std::vector<std::string_view> folders = split(variable("PATH"), ':');
   // An empty entry is the working directory, and without PATH the C library has its own.
-  return folders.empty() || is_program(program) ||
+  const bool has_empty_entry =
+      fmt::format(":{}:", variable("PATH")).find("::") != std::string::npos;
+  return folders.empty() || (has_empty_entry && is_program(program)) ||
          std::any_of(folders.begin(), folders.end(),
                      [&](const Path& folder) { return is_program(folder / program); });
 }
