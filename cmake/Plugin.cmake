@@ -1,23 +1,18 @@
 # The code that runs inside the job. It must need only the C runtime, because the job's C++ runtime may
 # be older than ours.
 add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/format/proxy_line.cc)
-add_library(ringside_probe STATIC
-  ${RINGSIDE_SOURCES}/probe/api/library_communicators.cc
-  ${RINGSIDE_SOURCES}/probe/api/library_tracer.cc
-  ${RINGSIDE_SOURCES}/probe/api/sites.cc
-  ${RINGSIDE_SOURCES}/probe/call_recorder.cc
-  ${RINGSIDE_SOURCES}/probe/kept_settings.cc
-  ${RINGSIDE_SOURCES}/probe/lanes.cc
-  ${RINGSIDE_SOURCES}/probe/lifeline.cc
-  ${RINGSIDE_SOURCES}/probe/nccl/kernel_events.cc
-  ${RINGSIDE_SOURCES}/probe/nccl/library.cc
-  ${RINGSIDE_SOURCES}/probe/nccl/miscounts.cc
-  ${RINGSIDE_SOURCES}/probe/nccl/next_plugin.cc
-  ${RINGSIDE_SOURCES}/probe/process.cc
-  ${RINGSIDE_SOURCES}/probe/proxy_recorder.cc
-  ${RINGSIDE_SOURCES}/probe/proxytrace/dump.cc
-  ${RINGSIDE_SOURCES}/probe/quick_clock.cc
-  ${RINGSIDE_SOURCES}/probe/ring_file.cc)
+set(hot_sources api/blocking_calls.cc api/data_calls.cc api/library_communicators.cc api/sites.cc
+  call_recorder.cc lanes.cc proxy_recorder.cc)
+set(stream_sources capture.cc gpu.cc graphs.cc marker.cc poller.cc queue.cc replayer.cc runtime.cc submission.cc)
+list(TRANSFORM stream_sources PREPEND ${RINGSIDE_SOURCES}/probe/stream/)
+set(other_sources hooks/redirect.cc kept_settings.cc lifeline.cc nccl/library.cc nccl/next_plugin.cc process.cc
+  proxytrace/dump.cc quick_clock.cc ring_file.cc)
+list(TRANSFORM hot_sources PREPEND ${RINGSIDE_SOURCES}/probe/ OUTPUT_VARIABLE RINGSIDE_HOT_SOURCES)
+list(TRANSFORM other_sources PREPEND ${RINGSIDE_SOURCES}/probe/)
+add_library(ringside_probe STATIC ${RINGSIDE_HOT_SOURCES} ${stream_sources} ${other_sources})
+set_source_files_properties(${stream_sources} PROPERTIES UNITY_GROUP UnifiedSource_stream)
+set_target_properties(ringside_probe PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+  UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 set(RINGSIDE_PROBE_FLAGS -fno-exceptions -fno-plt -fno-rtti -fno-threadsafe-statics)
 foreach(library ringside_proxy_line ringside_probe)
   set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
@@ -44,9 +39,7 @@ endfunction()
 function(ringside_add_plugin name)
   cmake_parse_arguments(PLUGIN "" IS_PROXY_TRACE "" ${ARGN})
   # The callbacks and the recorders are compiled as one file, so that each event is one straight run of code.
-  set(hot_sources api/library_communicators.cc api/library_tracer.cc api/sites.cc
-    call_recorder.cc lanes.cc proxy_recorder.cc nccl/plugin.cc)
-  list(TRANSFORM hot_sources PREPEND ${RINGSIDE_SOURCES}/probe/)
+  set(hot_sources ${RINGSIDE_HOT_SOURCES} ${RINGSIDE_SOURCES}/probe/nccl/plugin.cc)
   add_library(${name} MODULE ${hot_sources})
   set_source_files_properties(${hot_sources} PROPERTIES UNITY_GROUP UnifiedSource_callbacks)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUILD ON UNITY_BUILD_MODE GROUP

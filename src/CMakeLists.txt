@@ -96,7 +96,7 @@ target_compile_definitions(ringside PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}
   RINGSIDE_MPI_FAMILIES="$<JOIN:${RINGSIDE_MPI_FAMILIES}, >"
   RINGSIDE_HAS_SQLITE=$<BOOL:${RINGSIDE_SQLITE}> RINGSIDE_HAS_HTTP=$<TARGET_EXISTS:ringside::httplib>)
 target_link_libraries(ringside PRIVATE ringside_agent CLI11::CLI11)
-add_dependencies(ringside ringside-nccl ringside-hooks-nccl ringside-hooks-mpi ringside-host
+add_dependencies(ringside ringside-nccl ringside-hooks ringside-host
   ringside-cupti ringside-rocprofiler)
 ringside_compile_by_folder(ringside)
 ringside_install_program(ringside bin)

@@ -69,14 +69,14 @@ void preload(Path library, const Path& ring_directory) {
   setenv("ASAN_OPTIONS", fmt::format("{}{}", kAnyOrder, variable("ASAN_OPTIONS")).c_str(), 1);
 }
 
-// Any program can load these, so they are preloaded by default.
+// Any program can load this one, so it is preloaded by default.
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
-  if (categories.has(Category::kApi) && categories.has(Category::kCollectives)) {
-    preload(libraries.nccl_hooks, ring_directory);
+  if (categories.has(Category::kMpi) ||
+      (categories.has(Category::kApi) && categories.has(Category::kCollectives))) {
+    preload(libraries.hooks, ring_directory);
   }
-  if (categories.has(Category::kMpi)) preload(libraries.mpi_hooks, ring_directory);
 }
 
 void use_host_probe(const RunSettings& settings, const Path& library, const Path& ring_directory) {
@@ -121,8 +121,7 @@ ProbeLibraries find_probe_libraries() {
         fmt::format("NCCL cannot load a plugin whose path is longer than {} bytes: {}",
                     kLongestPluginPath, plugin.string()));
   }
-  return {plugin, find_library(kHostProbeName), find_library("libringside-hooks-nccl.so"),
-          find_library("libringside-hooks-mpi.so")};
+  return {plugin, find_library(kHostProbeName), find_library("libringside-hooks.so")};
 }
 
 void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
@@ -133,8 +132,7 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.traces_gpu() && has_nvidia_driver()) {
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
   }
-  if ((settings.probe.categories.has(Category::kApi) || settings.probe.traces_gpu()) &&
-      job_may_use_rocm()) {
+  if (settings.probe.traces_gpu() && job_may_use_rocm()) {
     preload(libraries.host.parent_path() / "libringside-rocprofiler.so", ring_directory);
   }
   setenv(kOutputVariable, settings.recording.c_str(), 1);

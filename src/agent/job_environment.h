@@ -7,8 +7,7 @@ namespace ringside {
 struct ProbeLibraries {
   Path plugin;
   Path host;
-  Path nccl_hooks;
-  Path mpi_hooks;
+  Path hooks;
 };
 
 // The parent of this program's directory.

@@ -10,7 +10,6 @@
 #include "agent/profile/cupti_setup.h"
 #include "agent/stacks/stacks.h"
 #include "cli/commands.h"
-#include "support/proxy_pool.h"
 #include "support/rocm.h"
 #include "support/subprocess.h"
 #include "support/text.h"
@@ -135,19 +134,6 @@ Check check_devices() {
           "none without a GPU; a container needs the driver's utilities too"};
 }
 
-Check check_kernel_events() {
-  const std::uint64_t room = free_bytes("/dev/shm").value_or(0);
-  const std::uint64_t needed = kSharedMemoryReserve + kAssumedRanksPerNode * kProxyPoolBytes;
-  const std::string detail = room == UINT64_MAX
-                                 ? "/dev/shm has no limit"
-                                 : fmt::format("/dev/shm has {} free", describe_bytes(room));
-  if (room >= needed) return {"kernel events", Health::kYes, detail};
-  return {"kernel events",
-          room >= kSharedMemoryReserve + kProxyPoolBytes ? Health::kPartly : Health::kNo, detail,
-          fmt::format("{} ranks need {}: start a container with --shm-size=1g or more",
-                      kAssumedRanksPerNode, describe_bytes(needed))};
-}
-
 Check check_running_samples() {
   const std::string problem = perf_problem(kTaskClock);
   if (!problem.empty()) {
@@ -235,11 +221,13 @@ Check check_metrics() {
 }  // namespace
 
 int examine_machine(bool as_json) {
-  const std::vector<Check> checks = {
-      check_recording(),       check_gpu(),          check_collectives(),    check_kernel_events(),
-      check_running_samples(), check_other_stacks(), check_python_samples(), check_py_spy(),
-      check_counters(),        check_metrics(),      check_cuda_activity(),  check_hip_activity(),
-      check_devices(),         check_mpi()};
+  const std::vector<Check> checks = {check_recording(),    check_gpu(),
+                                     check_collectives(),  check_running_samples(),
+                                     check_other_stacks(), check_python_samples(),
+                                     check_py_spy(),       check_counters(),
+                                     check_metrics(),      check_cuda_activity(),
+                                     check_hip_activity(), check_devices(),
+                                     check_mpi()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {

@@ -18,16 +18,20 @@ enum class ApiAction : std::uint8_t {
   kAbort,
   // MPI_Abort, whose code is the result.
   kEndJob,
+  // Another blocking call that all of a communicator's ranks must make, as to register a window.
+  kCollective,
+  // Another blocking call that needs no other rank, as to register a buffer.
+  kLocal,
 };
 
-// A call that begins or ends a communicator, or that failed.
+// A blocking call of the library, or any call that failed.
 struct ApiSlot {
   std::uint64_t serial = 0;
   Nanoseconds began = 0;
   // Set last. Of a creation in a group or in the background: when that was seen to have ended.
   Nanoseconds returned = 0;
-  // Of a creation: an id that all who must join it share, this one's number, and how many they are.
-  // The size is 0 where that is not known.
+  // Of kCreate and kCollective: an id that all who must join it share, this one's number, and how
+  // many they are. The size is 0 where that is not known.
   std::uint64_t meeting = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
@@ -40,7 +44,9 @@ struct ApiSlot {
   ApiAction action = ApiAction::kCommunicate;
   // The call has returned, but the library is still at work.
   Flag in_background = 0;
-  std::array<std::uint8_t, 2> unused{};
+  // Graphs with calls of the communicator still existed when it began. Closing waits for them.
+  Flag has_graphs = 0;
+  std::uint8_t unused = 0;
   std::array<char, 32> name{};
   // What the library says of its error.
   std::array<char, 296> message{};

@@ -5,8 +5,9 @@
 // - Only the process writes. It never waits for a reader, and readers leave no trace.
 // - Every field is accessed through format/shared_memory.h. The file is consistent at any instant,
 //   so it can be read after SIGKILL.
-// - Communicators and lanes are appended and never overwritten. Calls overwrite the oldest call.
-//   Proxy operations overwrite the oldest one that is no longer needed.
+// - Communicators and lanes are appended. Once a table is full, those of the communicator that was
+//   closed longest ago are reused. Calls overwrite the oldest call. Proxy operations overwrite the
+//   oldest one that is no longer needed.
 // - Slot serials count from 1, and serial n lives at n modulo the table's size.
 // - Times are the process's CLOCK_MONOTONIC.
 // - What does not fit is counted in `Losses`.
@@ -31,13 +32,9 @@ inline constexpr std::uint64_t kRingMagic = 0x474e4952'45444953;  // "SIDERING"
 inline constexpr std::string_view kRingSuffix = ".ring";
 inline constexpr Nanoseconds kHeartbeatPeriod = 100 * kMillisecond;
 
-enum class KernelEvents : std::uint8_t {
-  kOn,
-  kSwitchedOff,
-  kSmallSharedMemory,
-  kUnsupported,
-  kMiscounted
-};
+// Whether the process looks for the start and end of its calls on the GPU. Recordings may hold
+// further numbers, which all mean that it did not.
+enum class KernelEvents : std::uint8_t { kOn, kSwitchedOff, kUnsupported = 3 };
 
 struct Losses {
   std::uint64_t communicators = 0;
@@ -85,12 +82,16 @@ struct RingStatus {
   std::uint32_t lanes = 0;
   Losses losses;
   KernelEvents kernel_events = KernelEvents::kOn;
-  // The library really delivers kernel events.
+  // Calls do get marks on their streams, or kernel events.
   Flag kernel_seen = 0;
-  std::array<std::uint8_t, 6> unused{};
+  std::array<std::uint8_t, 2> unused{};
+  // How many slots of communicators have been reused.
+  std::uint32_t communicators_reused = 0;
   // The last serials taken. Different threads advance them, so each has a cache line.
   alignas(64) std::uint64_t calls = 0;
   alignas(64) std::uint64_t proxy_operations = 0;
+  // When the GPU last ended a call whose slot had been overwritten.
+  Nanoseconds overwritten_call_ended = 0;
 };
 static_assert(sizeof(RingStatus) == 192);
 
@@ -99,7 +100,7 @@ using BusId = std::array<char, 19>;
 // Who has reported a communicator.
 enum class Witness : std::uint8_t {
   kPlugin,
-  // Only the library's API, so the ends of its calls are not seen.
+  // Only the hooks.
   kApi,
   kMpi,
   // Nobody yet: the job model makes these up for the ranks that meet to create one.
@@ -120,7 +121,7 @@ struct CommunicatorSlot {
   std::int32_t thread = 0;
   Flag captured = 0;
   Flag replayed = 0;
-  // A graph was captured with kernel events off, so some of its replays may be invisible.
+  // The hooks missed a graph's capture, so some of its replays may be invisible.
   Flag replays_uncertain = 0;
   // A lane did not fit, so some calls have no position.
   Flag lanes_incomplete = 0;
@@ -135,7 +136,15 @@ static_assert(sizeof(CommunicatorSlot) == 128);
 // A lane is a sequence of calls that the library matches by order: all collectives of a
 // communicator, or its sends to one peer, or its receives from one.
 // kReductions repeats the collectives with their reduction operators, for as long as all are known.
-enum class LaneKind : std::uint8_t { kCollectives, kSends, kReceives, kReductions };
+// The last two only count the one-sided signals to a peer, and those awaited from it.
+enum class LaneKind : std::uint8_t {
+  kCollectives,
+  kSends,
+  kReceives,
+  kReductions,
+  kSignals,
+  kAwaitedSignals
+};
 
 struct LaneKey {
   std::uint16_t communicator = 0;
@@ -143,8 +152,8 @@ struct LaneKey {
   std::int32_t peer = 0;
 
   constexpr std::uint64_t packed() const {
-    return std::uint64_t{communicator} << 32 | static_cast<std::uint64_t>(kind) << 30 |
-           (static_cast<std::uint32_t>(peer) & 0x3fffffff);
+    return std::uint64_t{communicator} << 32 | static_cast<std::uint64_t>(kind) << 29 |
+           (static_cast<std::uint32_t>(peer) & 0x1fffffff);
   }
   bool operator==(const LaneKey&) const = default;
 };
@@ -157,8 +166,9 @@ struct LaneSlot {
 };
 static_assert(sizeof(LaneSlot) == 80);
 
-// How far the host has come with the group that a call ends.
-enum class HostPhase : std::uint8_t { kUnknown, kGrouping, kSubmitting, kReturned };
+// How far the host has come with the group that a call ends. A call that the library has refused or
+// only simulated is discarded, and no part of a recording.
+enum class HostPhase : std::uint8_t { kUnknown, kGrouping, kSubmitting, kReturned, kDiscarded };
 
 struct CallSlot {
   std::uint64_t serial = 0;
@@ -168,12 +178,14 @@ struct CallSlot {
   Nanoseconds issued = 0;
   // When the library had connected and planned it. Some calls are never reported as launched.
   Nanoseconds launched = 0;
-  // When the library's polling thread noticed the first channel start and the last one end.
+  // When its stream reached it and went past it. With kernel events: when the library's polling
+  // thread noticed the first channel start and the last one end.
   Nanoseconds kernel_started = 0;
   Nanoseconds kernel_ended = 0;
   // When one of its proxy operations last finished, or one without a slot last moved.
   Nanoseconds proxy_moved = 0;
-  // The same kernel times on the GPU's clock: nanoseconds on NVIDIA, wall-clock ticks on AMD.
+  // Of kernel events, the same times on the GPU's clock: nanoseconds on NVIDIA, wall-clock ticks on
+  // AMD.
   std::uint64_t device_started = 0;
   std::uint64_t device_ended = 0;
   // Calls of one group share this, and run concurrently.
@@ -208,9 +220,20 @@ struct CallSlot {
   Flag nonblocking = 0;
   // Each peer has a count of its own. `count` is then the bytes that it sends.
   Flag uneven = 0;
-  std::uint8_t unused = 0;
-  // The tag of an MPI message, negative for any; or the bytes that an uneven call receives.
+  // Unless it is 0, the kernel's times are only bounds: it began no sooner and ended no later. They
+  // are off by less than two to this power, in nanoseconds, or else are kTimesOfReplay.
+  std::uint8_t time_error_bits = 0;
+  // The tag of an MPI message, negative for any; the bytes that an uneven call receives; or the
+  // number of signals that a one-sided call gives or awaits.
   std::int64_t detail = 0;
+
+  // The times are exact, but are those of the whole replay that the call is part of.
+  static constexpr std::uint8_t kTimesOfReplay = 1;
+
+  constexpr Nanoseconds time_error() const {
+    return time_error_bits > kTimesOfReplay ? Nanoseconds{1} << std::min<int>(time_error_bits, 56)
+                                            : 0;
+  }
 
   constexpr bool kernel_finished() const {
     return kernels_started > 0 && kernels_ended >= kernels_started;
@@ -218,6 +241,10 @@ struct CallSlot {
 
   constexpr LaneKey lane() const {
     if (!is_point_to_point(function)) return {communicator, LaneKind::kCollectives, 0};
+    if (is_one_sided(function)) [[unlikely]] {
+      const bool waits = function == Function::kWaitSignal;
+      return {communicator, waits ? LaneKind::kAwaitedSignals : LaneKind::kSignals, peer};
+    }
     return {communicator, function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives,
             peer};
   }
@@ -335,6 +362,8 @@ static_assert(sizeof(RcclProxySlot) == 128);
 
 struct Ring {
   static constexpr std::size_t kCommunicators = 12288;
+  // The last slot is never used. Its index stands for all communicators whose slots were reused.
+  static constexpr std::uint16_t kEarlierCommunicators = kCommunicators - 1;
   static constexpr std::size_t kLanes = 20480;
   static constexpr std::size_t kCalls = 32768;
   static constexpr std::size_t kProxyOperations = 32768;

@@ -33,6 +33,10 @@ enum class Function : std::uint8_t {
   kCreation,
   // Waiting for a message without receiving it.
   kProbe,
+  // One-sided. A put and a bare signal both signal the peer, and need no call of it.
+  kPutSignal,
+  kSignal,
+  kWaitSignal,
 };
 
 enum class DataType : std::uint8_t {
@@ -78,10 +82,11 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 }
 
 constexpr const char* name_of(Function function) {
-  return entry_for(std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter",
-                              "Broadcast", "Reduce", "Send", "Recv", "AllToAll", "Gather",
-                              "Scatter", "Barrier", "Scan", "Exscan", "Creation", "Probe"},
-                   function);
+  return entry_for(
+      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce",
+                 "Send", "Recv", "AllToAll", "Gather", "Scatter", "Barrier", "Scan", "Exscan",
+                 "Creation", "Probe", "PutSignal", "Signal", "WaitSignal"},
+      function);
 }
 
 constexpr const char* name_of(DataType type) {
@@ -117,8 +122,13 @@ constexpr bool is_among(Function function) {
   return (kSet >> std::min(static_cast<unsigned>(function), 31U) & 1) != 0;
 }
 
+constexpr bool is_one_sided(Function function) {
+  return is_among<Function::kPutSignal, Function::kSignal, Function::kWaitSignal>(function);
+}
+
 constexpr bool is_point_to_point(Function function) {
-  return is_among<Function::kSend, Function::kRecv, Function::kProbe>(function);
+  return is_among<Function::kSend, Function::kRecv, Function::kProbe, Function::kPutSignal,
+                  Function::kSignal, Function::kWaitSignal>(function);
 }
 
 constexpr bool has_root(Function function) {

@@ -12,23 +12,48 @@ std::int32_t current_thread() {
   return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
+// The last index if there is none.
+std::uint16_t CallRecorder::take_communicator_slot() {
+  constexpr std::size_t kLanesKeptFree = Ring::kLanes / 4;
+  RingStatus& status = writer_.ring().status;
+  const std::uint32_t reused = shared::load(status.communicators_reused);
+  const bool is_full = shared::load(status.communicators) == Ring::kEarlierCommunicators;
+  const bool lacks_lanes = lanes_.in_use() > Ring::kLanes - kLanesKeptFree;
+  if (reused == closed_count_ || (!is_full && !lacks_lanes)) {
+    return static_cast<std::uint16_t>(shared::load(status.communicators));
+  }
+  const std::uint16_t index = closed_[reused % closed_.size()];
+  shared::increment(status.communicators_reused);
+  lanes_.release(index);
+  return index;
+}
+
 Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
   Ring& ring = writer_.ring();
-  const std::uint32_t index = shared::load(ring.status.communicators);
-  if (index == Ring::kCommunicators) {
+  const std::uint16_t index = take_communicator_slot();
+  if (index == Ring::kEarlierCommunicators) {
     shared::claim(ring.status.losses.communicators);
     return {};
   }
   communicator.created = writer_.now();
-  shared::copy_in(ring.communicators[index], communicator);
-  shared::store(ring.status.communicators, index + 1);
+  shared::store(states_[index].source, Source::kPlugin);
+  shared::store(states_[index].is_aborted, false);
+  // A reader that sees the same time before and after its copy has one communicator's fields.
+  CommunicatorSlot& slot = ring.communicators[index];
+  shared::store(slot.created, 0);
+  const Nanoseconds created = std::exchange(communicator.created, 0);
+  shared::copy_in(slot, communicator);
+  shared::store(slot.created, created);
+  if (index == shared::load(ring.status.communicators))
+    shared::increment(ring.status.communicators);
   return writer_.make(Kind::kCommunicator, index + 1);
 }
 
 void CallRecorder::close_communicator(Handle communicator) {
-  if (CommunicatorSlot* slot = writer_.communicator(communicator)) {
-    shared::store(slot->closed, writer_.now());
-  }
+  CommunicatorSlot* slot = writer_.communicator(communicator);
+  if (slot == nullptr || shared::load(slot->closed) != 0) return;
+  shared::store(slot->closed, writer_.now());
+  closed_[closed_count_++ % closed_.size()] = communicator.communicator_index();
 }
 
 void CallRecorder::rename_communicator(Handle communicator, const char* name) {
@@ -40,12 +65,13 @@ void CallRecorder::rename_communicator(Handle communicator, const char* name) {
 }
 
 void CallRecorder::identify_communicator(Handle communicator, std::uint64_t id, std::int32_t rank,
-                                         const char* name) {
+                                         const char* name, std::int32_t size) {
   CommunicatorSlot* slot = writer_.communicator(communicator);
   if (slot == nullptr || shared::load(slot->rank) >= 0) return;
   CommunicatorSlot identified = shared::copy_out(*slot);
   // Without an id, the order of creation is the best clue to which communicators are the same.
   identified.id = id != 0 ? id : communicator.communicator_index() + 1;
+  identified.size = size;
   assign_text(identified.name, name != nullptr ? name : "");
   shared::copy_in(*slot, identified);
   shared::store(slot->rank, rank);
@@ -84,16 +110,20 @@ CallSlot* CallRecorder::last_call_of(std::uint32_t group) {
 
 CallSlot CallRecorder::describe(Handle communicator, Handle group,
                                 const CallArguments& arguments) const {
-  const Nanoseconds now = writer_.now();
+  const std::uint64_t number = usually(writer_.is(Kind::kGroup, group)) ? group.payload() : 0;
+  return describe(communicator.communicator_index(), static_cast<std::uint32_t>(number), arguments,
+                  writer_.now());
+}
+
+CallSlot CallRecorder::describe(std::uint16_t communicator, std::uint32_t group,
+                                const CallArguments& arguments, Nanoseconds now) {
   const std::int32_t thread = current_thread();
   return {.count = arguments.count,
           .issued = now,
-          .group = usually(writer_.is(Kind::kGroup, group))
-                       ? static_cast<std::uint32_t>(group.payload())
-                       : 0,
+          .group = group,
           .peer = arguments.peer,
           .thread = thread,
-          .communicator = communicator.communicator_index(),
+          .communicator = communicator,
           .function = arguments.function,
           .datatype = arguments.datatype,
           .reduction = arguments.reduction,
@@ -104,6 +134,7 @@ CallSlot CallRecorder::describe(Handle communicator, Handle group,
 }
 
 std::uint64_t CallRecorder::count(const CallSlot& call) {
+  if (rarely(is_one_sided(call.function))) return lanes_.advance(call.lane(), call.detail);
   const std::uint64_t position = lanes_.append(call.lane(), call.signature());
   if (shared::load(keeps_reductions_) && call.on_host == 0 && !is_point_to_point(call.function)) {
     if (const std::optional<Signature> signature = call.signature_with_reduction()) {
@@ -134,19 +165,31 @@ std::uint64_t CallRecorder::append_issued(const CallSlot& call) {
   const auto put = [&](auto... fields) { (shared::store(slot.*fields, call.*fields), ...); };
   put(&CallSlot::position, &CallSlot::count, &CallSlot::issued, &CallSlot::group, &CallSlot::peer,
       &CallSlot::thread, &CallSlot::communicator, &CallSlot::function, &CallSlot::datatype,
-      &CallSlot::reduction, &CallSlot::host_phase, &CallSlot::ordered_by_launch,
+      &CallSlot::reduction, &CallSlot::host_phase, &CallSlot::replay, &CallSlot::ordered_by_launch,
       &CallSlot::given_reduction, &CallSlot::site, &CallSlot::uneven, &CallSlot::detail);
   shared::store(slot.serial, serial);
   return serial;
 }
 
+void CallRecorder::uncount(CallSlot& slot) {
+  const CallSlot call = shared::copy_out(slot);
+  if (call.position == 0) return;
+  if (is_one_sided(call.function)) {
+    lanes_.advance(call.lane(), -call.detail);
+  } else if (!lanes_.remove_last(call.lane(), call.position, call.signature())) {
+    return;
+  }
+  if (const auto full = call.signature_with_reduction();
+      full && !is_point_to_point(call.function)) {
+    lanes_.remove_last({call.communicator, LaneKind::kReductions}, call.position, *full);
+  }
+  shared::store(slot.position, 0);
+}
+
 void CallRecorder::retract(std::uint64_t serial) {
   CallSlot* slot = writer_.call(serial);
   if (slot == nullptr) return;
-  const CallSlot call = shared::copy_out(*slot);
-  if (lanes_.remove_last(call.lane(), call.position, call.signature())) {
-    shared::store(slot->position, 0);
-  }
+  uncount(*slot);
   shared::store(slot->count, 0);
   shared::store(slot->detail, 0);
 }
@@ -176,20 +219,15 @@ Handle CallRecorder::issue(Handle communicator, Handle group, const CallArgument
   CommunicatorSlot* slot = writer_.communicator(communicator);
   if (slot == nullptr) return {};
   shared::store(slot->captured, 1);
-  if (shared::load(writer_.ring().status.kernel_events) != KernelEvents::kOn) {
-    shared::store(slot->replays_uncertain, 1);
-  }
-  return writer_.make(Kind::kCapturedCall, std::uint64_t{arguments.site} << 16 |
-                                               static_cast<std::uint64_t>(arguments.given_reduction)
-                                                   << 8 |
-                                               static_cast<std::uint64_t>(arguments.datatype));
+  if (!shared::load(expects_kernel_events_)) shared::store(slot->replays_uncertain, 1);
+  return writer_.make(Kind::kCapturedCall, static_cast<std::uint64_t>(arguments.datatype));
 }
 
 bool CallRecorder::expects_kernel(const CommunicatorSlot& communicator, Function function,
                                   std::int32_t peer) const {
   const bool to_itself =
       rarely(is_point_to_point(function)) && peer == shared::load(communicator.rank);
-  return !to_itself && shared::load(writer_.ring().status.kernel_events) == KernelEvents::kOn;
+  return !to_itself && shared::load(expects_kernel_events_);
 }
 
 [[gnu::noinline]] void CallRecorder::count_late(CallSlot& call) {
@@ -227,11 +265,9 @@ Handle CallRecorder::launch_issued(Handle communicator, Handle issued, std::int3
   CallSlot call = describe(communicator, group, arguments);
   if (kind == Kind::kCapturedCall) {
     // The library has turned some elements into bytes.
-    const auto original = static_cast<DataType>(issued.payload() & 0xff);
+    const auto original = static_cast<DataType>(issued.payload());
     call.count = call.count * size_of(call.datatype) / size_of(original);
     call.datatype = original;
-    call.given_reduction = static_cast<Reduction>(issued.payload() >> 8 & 0xff);
-    call.site = static_cast<std::uint16_t>(issued.payload() >> 16);
     call.replay = 1;
     shared::store(slot->replayed, 1);
   }
@@ -244,20 +280,108 @@ Handle CallRecorder::launch_issued(Handle communicator, Handle issued, std::int3
   return writer_.make(Kind::kCall, append(call));
 }
 
-void CallRecorder::launch_group(Handle group, std::uint64_t first_call) {
-  const std::uint64_t last = shared::load(writer_.ring().status.calls);
-  for (std::uint64_t serial = first_call; serial <= last; ++serial) {
-    CallSlot* call = writer_.call(serial);
-    if (call == nullptr || shared::load(call->group) != group.payload()) continue;
-    if (shared::load(call->position) == 0) count_late(*call);
-    shared::store(call->launched, writer_.now());
+Handle CallRecorder::add_plan(Handle communicator, Handle call, const CallPlan& plan) {
+  CallSlot* slot = writer_.call(call.payload());
+  const CommunicatorSlot* members = writer_.communicator(communicator);
+  if (slot == nullptr || members == nullptr) return {};
+  shared::store(slot->algorithm, plan.algorithm);
+  shared::store(slot->protocol, plan.protocol);
+  shared::store(slot->channels, plan.channels);
+  if (rarely(source_of(communicator) == Source::kHooks) &&
+      expects_kernel(*members, shared::load(slot->function), shared::load(slot->peer))) {
+    shared::store(slot->expects_kernel, 1);
   }
+  return call;
+}
+
+CallSlot* CallRecorder::member_of(const Batch& batch, std::uint64_t serial) const {
+  CallSlot* call = writer_.call(serial);
+  return call != nullptr && shared::load(call->group) == batch.group &&
+                 shared::load(call->communicator) == batch.communicator
+             ? call
+             : nullptr;
+}
+
+template <class Visit>
+void CallRecorder::for_each_call(const Batch& batch, Visit visit) const {
+  for (std::uint64_t serial = batch.first_call; serial <= batch.last_call; ++serial) {
+    if (CallSlot* call = member_of(batch, serial)) visit(*call);
+  }
+}
+
+std::uint64_t CallRecorder::add(Batch& batch, const CallArguments& arguments, Nanoseconds now,
+                                Stage stage) {
+  CallSlot call = describe(batch.communicator, batch.group, arguments, now);
+  call.host_phase = stage == Stage::kGrouped ? HostPhase::kGrouping : HostPhase::kSubmitting;
+  call.replay = static_cast<Flag>(stage == Stage::kReplayed);
+  if (stage != Stage::kGrouped) call.position = count(call);
+  batch.last_call = append_issued(call);
+  if (batch.first_call == 0) batch.first_call = batch.last_call;
+  return batch.last_call;
+}
+
+void CallRecorder::submit(const Batch& batch) {
+  for_each_call(batch, [&](CallSlot& call) {
+    count_late(call);
+    shared::store(call.host_phase, HostPhase::kSubmitting);
+  });
+}
+
+void CallRecorder::launch(const Batch& batch, Nanoseconds now, bool is_marked) const {
+  for_each_call(batch, [&](CallSlot& call) {
+    if (is_marked) shared::store(call.expects_kernel, 1);
+    shared::store(call.launched, now);
+    shared::store(call.host_phase, HostPhase::kReturned);
+  });
+}
+
+void CallRecorder::discard(const Batch& batch) {
+  for (std::uint64_t serial = batch.last_call; serial >= batch.first_call && serial > 0; --serial) {
+    if (CallSlot* call = member_of(batch, serial)) {
+      uncount(*call);
+      shared::store(call->host_phase, HostPhase::kDiscarded);
+    }
+  }
+}
+
+void CallRecorder::start_on_gpu(const Batch& batch, Nanoseconds started) const {
+  if (shared::load(states_[batch.communicator].is_aborted)) return;
+  for_each_call(batch, [&](CallSlot& call) {
+    shared::store(call.kernel_started, started);
+    shared::store(call.kernels_started, 1);
+  });
+}
+
+void CallRecorder::end_on_gpu(const Batch& batch, Nanoseconds started, Nanoseconds ended,
+                              std::uint8_t time_error_bits) const {
+  if (shared::load(states_[batch.communicator].is_aborted)) return;
+  if (writer_.call(batch.last_call) == nullptr) {
+    shared::store(writer_.ring().status.overwritten_call_ended, ended);
+  }
+  for_each_call(batch, [&](CallSlot& call) {
+    shared::store(call.kernel_started, started);
+    shared::store(call.kernel_ended, ended);
+    shared::store(call.time_error_bits, time_error_bits);
+    shared::store(call.kernels_started, 1);
+    shared::store(call.kernels_ended, 1);
+  });
+}
+
+void CallRecorder::lose_sight_of(const Batch& batch) const {
+  for_each_call(batch, [&](CallSlot& call) {
+    if (shared::load(call.kernels_ended) != 0) return;
+    shared::store(call.expects_kernel, 0);
+    shared::store(call.kernels_started, 0);
+  });
 }
 
 [[gnu::hot, gnu::noinline]] Handle CallRecorder::start_kernel(Handle call,
                                                               std::uint64_t device_time) {
   CallSlot* slot = usually(writer_.is(Kind::kCall, call)) ? writer_.call(call.payload()) : nullptr;
-  if (slot == nullptr) return {};
+  if (slot == nullptr ||
+      shared::load(states_[shared::load(slot->communicator)].source) == Source::kHooksWithMarks) {
+    return {};
+  }
   if (usually(shared::load(slot->kernels_started) == 0)) {
     shared::store(slot->kernel_started, writer_.now());
     shared::store(slot->device_started, device_time);

@@ -28,6 +28,14 @@ struct CallPlan {
   std::uint8_t channels = 0;
 };
 
+// The calls of one group on one communicator. Other calls may lie between their serials.
+struct Batch {
+  std::uint64_t first_call = 0;
+  std::uint64_t last_call = 0;
+  std::uint32_t group = 0;
+  std::uint16_t communicator = 0;
+};
+
 // The kernel's id of the calling thread, without a system call.
 std::int32_t current_thread();
 
@@ -35,22 +43,40 @@ class CallRecorder {
  public:
   explicit CallRecorder(const RingWriter& writer) : writer_(writer), lanes_(writer.ring()) {}
 
-  // One thread at a time. Null if there is no room.
+  Nanoseconds now() const { return writer_.now(); }
+
+  // These two are for one thread at a time. Null if there is no room.
   Handle open_communicator(CommunicatorSlot communicator);
   void close_communicator(Handle communicator);
   void rename_communicator(Handle communicator, const char* name);
   // For libraries that say what a communicator is only with its calls.
   void identify_communicator(Handle communicator, std::uint64_t id, std::int32_t rank,
-                             const char* name);
+                             const char* name, std::int32_t size = 0);
   // The library has launched a call without counting it, as it does for replays of a graph that was
   // captured without kernel events.
   void note_uncounted_replay(Handle communicator);
   bool has_graphs(Handle communicator) const;
 
+  // Who records a communicator's calls. The plugin only adds to those of the hooks.
+  enum class Source : std::uint8_t { kPlugin, kHooks, kHooksWithMarks };
+  Source source_of(Handle communicator) const {
+    const std::uint16_t index = communicator.communicator_index();
+    return index < Ring::kCommunicators ? shared::load(states_[index].source) : Source::kPlugin;
+  }
+  void set_source(Handle communicator, Source source) {
+    shared::store(states_[communicator.communicator_index()].source, source);
+  }
+  // Its calls no longer start or end, whatever the GPU does.
+  void note_abort(Handle communicator) {
+    shared::store(states_[communicator.communicator_index()].is_aborted, true);
+  }
+
   // `communicator` is that of any of its calls, if known.
   Handle begin_group(Handle communicator = {});
   void advance_group(Handle group, HostPhase phase);
 
+  // For the plugin.
+  //
   // The program makes a call, or captures one into a graph.
   Handle issue(Handle communicator, Handle group, const CallArguments& arguments);
   Handle capture(Handle communicator, const CallArguments& arguments);
@@ -62,23 +88,35 @@ class CallRecorder {
   // The usual case of that, in which the arguments are known already. Null in any other.
   Handle launch_issued(Handle communicator, Handle issued, std::int32_t peer, const CallPlan& plan);
 
-  // For a library without a plugin: launches what the group has issued, from this serial on.
-  void launch_group(Handle group, std::uint64_t first_call);
+  // Of a call that the hooks have recorded. Null if it is gone.
+  Handle add_plan(Handle communicator, Handle call, const CallPlan& plan);
 
   // Once per channel. `device_time` is 0 if the library does not give it.
   Handle start_kernel(Handle call, std::uint64_t device_time);
   void set_kernel_end_time(Handle kernel, std::uint64_t device_time);
   void end_kernel(Handle kernel);
 
+  void expect_kernel_events() { shared::store(expects_kernel_events_, true); }
+
+  // For the hooks.
+  //
+  // A call in an open group is not counted until the group is submitted.
+  enum class Stage : std::uint8_t { kGrouped, kSubmitted, kReplayed };
+  // Returns its serial.
+  std::uint64_t add(Batch& batch, const CallArguments& arguments, Nanoseconds now, Stage stage);
+  void submit(const Batch& batch);
+  void launch(const Batch& batch, Nanoseconds now, bool is_marked) const;
+  // No later call of the communicator may have been counted.
+  void discard(const Batch& batch);
+
+  // For the poller of the streams.
+  void start_on_gpu(const Batch& batch, Nanoseconds started) const;
+  void end_on_gpu(const Batch& batch, Nanoseconds started, Nanoseconds ended,
+                  std::uint8_t time_error_bits) const;
+  void lose_sight_of(const Batch& batch) const;
+
   // From now on reduction operators are seen.
   void keep_reductions() { shared::store(keeps_reductions_, true); }
-
-  // Whether calls have passed the library's API on their way here (probe/api/current_call.h).
-  bool sees_api() const { return shared::load(sees_api_); }
-  void note_api_call() {
-    if (!sees_api()) shared::store(sees_api_, true);
-    prepare_to_write(writer_.ring().status.calls);
-  }
 
   // The steps of recording a call, for a source that takes them itself. They give the call, its
   // position and its serial.
@@ -103,21 +141,37 @@ class CallRecorder {
     std::array<OpenGroup, 64> groups{};
   };
 
+  struct CommunicatorState {
+    Source source = Source::kPlugin;
+    bool is_aborted = false;
+  };
+
   OpenGroup& entry_of(std::uint32_t group) {
     auto& groups = group_series_[group % kSeries].groups;
     return groups[group / kSeries % groups.size()];
   }
+  static CallSlot describe(std::uint16_t communicator, std::uint32_t group,
+                           const CallArguments& arguments, Nanoseconds now);
   CallSlot* last_call_of(std::uint32_t group);
   bool expects_kernel(const CommunicatorSlot& communicator, Function function,
                       std::int32_t peer) const;
   CallSlot& claim_slot(std::uint64_t& serial);
   std::uint64_t append_issued(const CallSlot& call);
+  void uncount(CallSlot& slot);
+  CallSlot* member_of(const Batch& batch, std::uint64_t serial) const;
+  template <class Visit>
+  void for_each_call(const Batch& batch, Visit visit) const;
+  std::uint16_t take_communicator_slot();
   void count_late(CallSlot& call);
 
   const RingWriter& writer_;
   bool keeps_reductions_ = false;
-  bool sees_api_ = false;
+  bool expects_kernel_events_ = false;
   std::array<GroupSeries, kSeries> group_series_{};
+  std::array<CommunicatorState, Ring::kCommunicators> states_{};
+  // In the order of closing, by count modulo the size. The ring counts those that have been reused.
+  std::array<std::uint16_t, Ring::kCommunicators> closed_{};
+  std::uint32_t closed_count_ = 0;
   Lanes lanes_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "format/ring.h"
@@ -17,12 +18,13 @@ class Handle {
     kGroup,         // Its number.
     kCall,          // Its serial.
     kPendingCall,   // The serial of a call that gets its position at launch.
-    kCapturedCall,  // Its site, reduction and data type, which a graph's replays have lost.
+    kCapturedCall,  // Its data type, which a graph's replays have lost.
     kKernel,        // The call's serial.
     kProxy,         // Its serial.
     kProxyStep,     // The low bits of the operation's serial and of the step's number.
     kUnkeptProxy,   // The call's serial, for an operation that got no slot.
     kUnkeptStep,    // The same, for its steps.
+    kLaunch,        // A Launch, of a call that the hooks have recorded in a slot that is not known.
     kShared,        // NextPlugin's serial for a pair of handles, ours and the next plugin's.
   };
 
@@ -51,6 +53,26 @@ class Handle {
   static constexpr std::uint64_t kPayloadMask = (std::uint64_t{1} << kPayloadBits) - 1;
 
   std::uint64_t bits_ = 0;
+};
+
+// What proxy operations need to know of their call, in a handle's payload.
+struct Launch {
+  Function function = Function::kUnknown;
+  Algorithm algorithm = Algorithm::kUnknown;
+  Protocol protocol = Protocol::kUnknown;
+  // Only its 24 highest bits are kept.
+  std::uint64_t bytes = 0;
+
+  constexpr std::uint64_t pack() const {
+    const std::uint64_t shift = std::bit_width(bytes >> 24);
+    return static_cast<std::uint64_t>(function) << 35 |
+           static_cast<std::uint64_t>(algorithm) << 32 |
+           static_cast<std::uint64_t>(protocol) << 30 | shift << 24 | bytes >> shift;
+  }
+  static constexpr Launch unpack(std::uint64_t bits) {
+    return {static_cast<Function>(bits >> 35), static_cast<Algorithm>(bits >> 32 & 7),
+            static_cast<Protocol>(bits >> 30 & 3), (bits & 0xffffff) << (bits >> 24 & 63)};
+  }
 };
 
 }  // namespace ringside::probe

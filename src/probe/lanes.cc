@@ -1,5 +1,7 @@
 #include "probe/lanes.h"
 
+#include <utility>
+
 #include "format/shared_memory.h"
 #include "probe/hints.h"
 
@@ -24,33 +26,31 @@ std::uint64_t push(LaneSlot& lane, const Signature& call) {
 }  // namespace
 
 LaneSlot* Lanes::find_or_add(LaneKey key, std::size_t limit) {
-  if (key.kind == LaneKind::kSends || key.kind == LaneKind::kReceives) {
-    return find_or_add_by_peer(key, limit);
-  }
-  std::uint16_t& place =
-      of_communicators_[key.communicator][key.kind == LaneKind::kReductions ? 1 : 0];
-  std::uint16_t entry = shared::load(place);
+  OfCommunicator& own = of_communicators_[key.communicator];
+  Entry& place = key.kind == LaneKind::kCollectives  ? own.collectives
+                 : key.kind == LaneKind::kReductions ? own.reductions
+                                                     : place_by_peer(key);
+  Entry entry = shared::load(place);
   if (rarely(entry == 0)) shared::store(place, entry = add(key, limit));
   return entry != 0 ? &ring_.lanes[entry - 1] : nullptr;
 }
 
-[[gnu::noinline]] LaneSlot* Lanes::find_or_add_by_peer(LaneKey key, std::size_t limit) {
-  std::size_t bucket = scramble(key.packed()) % kBuckets;
-  for (; const std::uint16_t entry = shared::load(buckets_[bucket]);
-       bucket = (bucket + 1) % kBuckets) {
-    if (ring_.lanes[entry - 1].key == key) return &ring_.lanes[entry - 1];
+[[gnu::noinline]] Lanes::Entry& Lanes::place_by_peer(LaneKey key) {
+  Entry* place = &of_communicators_[key.communicator].by_peer;
+  for (std::uint64_t way = scramble(key.packed());; way >>= 1) {
+    const Entry entry = shared::load(*place);
+    if (entry == 0 || ring_.lanes[entry - 1].key == key) return *place;
+    place = &children_[entry - 1][way & 1];
   }
-  const std::uint16_t entry = add(key, limit);
-  if (entry == 0) return nullptr;
-  // Another lane may have taken the bucket meanwhile.
-  while (!shared::replace<std::uint16_t>(buckets_[bucket], 0, entry)) {
-    bucket = (bucket + 1) % kBuckets;
-  }
-  return &ring_.lanes[entry - 1];
 }
 
-[[gnu::cold, gnu::noinline]] std::uint16_t Lanes::add(LaneKey key, std::size_t limit) {
-  if (shared::load(ring_.status.lanes) >= limit) return 0;
+std::size_t Lanes::in_use() const {
+  const std::uint64_t reused = shared::load(reused_count_);
+  return std::min<std::size_t>(shared::load(ring_.status.lanes), Ring::kLanes) -
+         (shared::load(released_count_) - reused);
+}
+
+Lanes::Entry Lanes::take_new() {
   // Threads that drive different GPUs must not share a cache line, so their first lanes lie between
   // unused ones.
   constexpr std::uint32_t kMostSpacedLanes = 256;
@@ -58,22 +58,64 @@ LaneSlot* Lanes::find_or_add(LaneKey key, std::size_t limit) {
   shared::replace(first_adder_, pthread_t{}, self);
   if (shared::load(first_adder_) != self) shared::store(has_several_adders_, true);
   const std::uint32_t taken = shared::load(ring_.status.lanes);
+  if (taken >= Ring::kLanes) return 0;
   const std::uint32_t gap =
       shared::load(has_several_adders_) && taken > 0 && taken < kMostSpacedLanes ? 1 : 0;
   const std::uint32_t entry = shared::claim(ring_.status.lanes, 1 + 2 * gap) - gap;
-  if (entry > Ring::kLanes) return 0;
-  shared::copy_in(ring_.lanes[entry - 1], {.key = key, .digest = {}});
-  return static_cast<std::uint16_t>(entry);
+  return entry <= Ring::kLanes ? static_cast<Entry>(entry) : 0;
+}
+
+Lanes::Entry Lanes::take_released() {
+  for (;;) {
+    const std::uint64_t reused = shared::load(reused_count_);
+    if (reused == shared::load(released_count_)) return 0;
+    const Entry entry = shared::load(released_[reused % Ring::kLanes]);
+    if (shared::replace(reused_count_, reused, reused + 1)) return entry;
+  }
+}
+
+[[gnu::cold, gnu::noinline]] Lanes::Entry Lanes::add(LaneKey key, std::size_t limit) {
+  if (in_use() >= limit) return 0;
+  Entry entry = take_released();
+  if (entry == 0) entry = take_new();
+  if (entry != 0) shared::copy_in(ring_.lanes[entry - 1], {.key = key, .digest = {}});
+  return entry;
+}
+
+void Lanes::release_tree(Entry root) {
+  if (root == 0) return;
+  for (Entry& child : children_[root - 1]) release_tree(std::exchange(child, 0));
+  shared::copy_in(ring_.lanes[root - 1], {});
+  shared::store(released_[released_count_ % Ring::kLanes], root);
+  shared::increment(released_count_);
+}
+
+void Lanes::release(std::uint16_t communicator) {
+  const OfCommunicator own = std::exchange(of_communicators_[communicator], {});
+  for (const Entry root : {own.collectives, own.reductions, own.by_peer}) release_tree(root);
+}
+
+LaneSlot* Lanes::find_or_count_loss(LaneKey key) {
+  LaneSlot* lane = find_or_add(key, Ring::kLanes);
+  if (rarely(lane == nullptr)) {
+    shared::claim(ring_.status.losses.lanes);
+    shared::store(ring_.communicators[key.communicator].lanes_incomplete, 1);
+  }
+  return lane;
 }
 
 std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
-  LaneSlot* lane = find_or_add(key, Ring::kLanes);
-  if (lane == nullptr) {
-    shared::claim(ring_.status.losses.lanes);
-    shared::store(ring_.communicators[key.communicator].lanes_incomplete, 1);
-    return 0;
-  }
-  return push(*lane, call);
+  LaneSlot* lane = find_or_count_loss(key);
+  return lane != nullptr ? push(*lane, call) : 0;
+}
+
+[[gnu::noinline]] std::uint64_t Lanes::advance(LaneKey key, std::int64_t count) {
+  LaneSlot* lane = find_or_count_loss(key);
+  if (lane == nullptr) return 0;
+  Digest digest;
+  digest.calls = lane->digest.calls + count;
+  write_digest(*lane, digest);
+  return digest.calls;
 }
 
 bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& call) {
@@ -90,7 +132,7 @@ bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& ca
 void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position,
                              const Signature& call) {
   // These must not crowd out the lanes that a verdict cannot do without.
-  const std::size_t limit = position == 1 ? Ring::kLanes / 4 : 0;
+  const std::size_t limit = position == 1 ? Ring::kLanes - Ring::kLanes / 8 : 0;
   LaneSlot* lane = find_or_add({communicator, LaneKind::kReductions}, limit);
   if (lane != nullptr && shared::load(lane->digest.calls) + 1 == position) push(*lane, call);
 }

@@ -8,35 +8,55 @@
 
 namespace ringside::probe {
 
-// Numbers the calls of each lane and keeps the lanes' digests. Any thread may use it, but one lane
-// only from one thread at a time, as the library demands for a communicator.
+// Numbers the calls of each lane and keeps the lanes' digests. Any thread may use it, but one
+// communicator only from one thread at a time, as the library demands.
 class Lanes {
  public:
   explicit Lanes(Ring& ring) : ring_(ring) {}
 
   // Returns the call's position, or 0 if there is no room for its lane.
   std::uint64_t append(LaneKey key, const Signature& call);
+  // For a lane that only counts. Returns the new count, or 0 in the same case.
+  std::uint64_t advance(LaneKey key, std::int64_t count);
   // False if the call at `position` is not the last.
   bool remove_last(LaneKey key, std::uint64_t position, const Signature& call);
   // Stops for good at the first position that it is not given.
   void append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call);
 
- private:
-  static constexpr std::size_t kBuckets = 32768;
-  static_assert(kBuckets > Ring::kLanes * 3 / 2 && Ring::kLanes < UINT16_MAX);
+  std::size_t in_use() const;
+  // Frees the lanes of a closed communicator. One thread at a time.
+  void release(std::uint16_t communicator);
 
-  // Adds none once there are `limit`.
+ private:
+  // A lane's index plus one, or 0.
+  using Entry = std::uint16_t;
+  static_assert(Ring::kLanes < UINT16_MAX);
+
+  struct OfCommunicator {
+    Entry collectives;
+    Entry reductions;
+    // The root of a tree of the others, in which the bits of a key's hash choose the way.
+    Entry by_peer;
+  };
+
+  // Adds none once `limit` are in use.
   LaneSlot* find_or_add(LaneKey key, std::size_t limit);
-  LaneSlot* find_or_add_by_peer(LaneKey key, std::size_t limit);
-  std::uint16_t add(LaneKey key, std::size_t limit);
+  Entry& place_by_peer(LaneKey key);
+  Entry add(LaneKey key, std::size_t limit);
+  Entry take_new();
+  Entry take_released();
+  LaneSlot* find_or_count_loss(LaneKey key);
+  void release_tree(Entry root);
 
   Ring& ring_;
   pthread_t first_adder_{};
   bool has_several_adders_ = false;
-  // Both hold a lane's index plus one, or 0. Those of collectives and of reductions are here, and
-  // those of sends and receives in the buckets, with open addressing.
-  std::array<std::array<std::uint16_t, 2>, Ring::kCommunicators> of_communicators_{};
-  std::array<std::uint16_t, kBuckets> buckets_{};
+  std::array<OfCommunicator, Ring::kCommunicators> of_communicators_{};
+  std::array<std::array<Entry, 2>, Ring::kLanes> children_{};
+  // A queue, by count modulo the size.
+  std::uint64_t released_count_ = 0;
+  std::uint64_t reused_count_ = 0;
+  std::array<Entry, Ring::kLanes> released_{};
 };
 
 }  // namespace ringside::probe

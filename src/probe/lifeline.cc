@@ -1,8 +1,7 @@
 #include "probe/lifeline.h"
 
-#include <csignal>
-
 #include "format/shared_memory.h"
+#include "probe/quiet_thread.h"
 #include "support/futex.h"
 
 namespace ringside::probe {
@@ -13,14 +12,7 @@ void Lifeline::hold(RingStatus& status, QuickClock& clock) {
   clock_ = QuickClock::is_possible() ? &clock : nullptr;
   started_ = 0;
   released_ = 0;
-  // The thread inherits the mask, so none of the job's signals can ever be delivered to it.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const int error = pthread_create(&thread_, nullptr, run, this);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0) {
+  if (!start_quiet_thread(thread_, run, this)) {
     status_ = nullptr;
     return;
   }

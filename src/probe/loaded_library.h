@@ -2,10 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstring>
-
-#include "support/environment.h"
-
 namespace ringside::probe {
 
 inline const char* path_containing(const void* address) {
@@ -31,11 +27,7 @@ class LoadedLibrary {
     return reinterpret_cast<Function*>(dlsym(handle_ != nullptr ? handle_ : RTLD_DEFAULT, name));
   }
 
-  // Our own hooks do not count.
-  bool defines(const char* name) const {
-    const char* path = path_containing(find<void>(name));
-    return path != nullptr && std::strstr(path, kHooksPrefix) == nullptr;
-  }
+  bool defines(const char* name) const { return find<void>(name) != nullptr; }
 
  private:
   void* handle_;

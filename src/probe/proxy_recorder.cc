@@ -129,6 +129,13 @@ Handle ProxyRecorder::queue(Handle communicator, Handle call, const ProxyArgumen
     shared::increment(parent->proxies_queued);
   } else if (writer_.communicator(communicator) != nullptr) {
     operation.origin = writer_.tag();
+    if (writer_.is(Kind::kLaunch, call)) {
+      const Launch launch = Launch::unpack(call.payload());
+      operation.call_bytes = launch.bytes;
+      operation.function = launch.function;
+      operation.algorithm = launch.algorithm;
+      operation.protocol = launch.protocol;
+    }
   } else {
     return {};
   }

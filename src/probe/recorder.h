@@ -16,8 +16,6 @@ struct Recorder {
 
   // The small ones first, so that a callback touches few pages.
   RingWriter writer;
-  // Some kernel events are wrong (nccl/miscounts.h).
-  bool kernels_miscounted = false;
   ProxyRecorder proxies;
   ApiRecorder api;
   CallRecorder calls;

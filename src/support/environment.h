@@ -12,8 +12,6 @@ namespace ringside {
 
 inline constexpr const char* kHostProbeName = "libringside-host.so";
 
-inline constexpr const char* kHooksPrefix = "libringside-hooks-";
-
 inline constexpr const char* kPluginVariable = "RINGSIDE_PLUGIN";
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
 inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";

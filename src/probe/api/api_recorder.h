@@ -4,21 +4,21 @@
 
 namespace ringside::probe {
 
-// The ranks that must all call the library for a communicator to be created.
+// The ranks that must all make a blocking call, as to create a communicator.
 struct Meeting {
   std::uint64_t id = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
 };
 
-// Records the calls that begin or end a communicator, and those that fail.
+// Records blocking calls, and any that fail.
 class ApiRecorder {
  public:
   explicit ApiRecorder(const RingWriter& writer) : writer_(writer) {}
 
   // Returns its serial.
   std::uint64_t begin(ApiAction action, const char* name, Handle communicator, std::uint16_t site,
-                      const Meeting& meeting = {}) {
+                      const Meeting& meeting = {}, bool has_graphs = false) {
     ApiSlots& slots = writer_.ring().api;
     ApiSlot call{.serial = shared::claim(slots.calls_begun),
                  .began = writer_.now(),
@@ -27,7 +27,8 @@ class ApiRecorder {
                  .size = meeting.size,
                  .thread = current_thread(),
                  .site = site,
-                 .action = action};
+                 .action = action,
+                 .has_graphs = static_cast<Flag>(has_graphs)};
     if (writer_.communicator(communicator) != nullptr) {
       call.communicator = communicator.communicator_index() + 1;
     }
@@ -36,8 +37,8 @@ class ApiRecorder {
     return call.serial;
   }
 
-  void move_to_background(std::uint64_t serial) {
-    if (ApiSlot* slot = find(serial)) shared::store(slot->in_background, 1);
+  void set_in_background(std::uint64_t serial, bool is_so) {
+    if (ApiSlot* slot = find(serial)) shared::store(slot->in_background, static_cast<Flag>(is_so));
   }
 
   void end(std::uint64_t serial, int result, std::string_view message = {}) {

@@ -1,201 +1,228 @@
 #include "probe/api/library_communicators.h"
 
-#include "probe/api/current_call.h"
+#include <vector>
+
 #include "probe/loaded_library.h"
 #include "probe/nccl/library.h"
+#include "probe/progress_setting.h"
+#include "probe/stream/poller.h"
 
 namespace ringside::probe {
 namespace {
 
-constexpr int kAbortedWhileForming = -1;
-constexpr int kNoColor = -1;
-
-bool plugin_is_in_use = false;
 HandleTable<KnownCommunicator, 8192> known_communicators;
 
-// Set by each creation, under the lock.
-struct Library {
-  const void* address = nullptr;
-  LibraryIdentity identity;
-  Queries queries;
-  const char* (*last_error)(void*) = nullptr;
+struct PluginContext {
+  Handle communicator;
+  const void* address;
 };
-Library library;
 
-void learn_library(const void* address) {
-  if (address == nullptr) address = LoadedLibrary("librccl.so.1").find<void>("ncclGetVersion");
-  if (address == library.address) return;
-  const LoadedLibrary loaded(path_containing(address));
-  library = {address,
-             nccl::identify_library(address, 0),
-             {loaded.find<int(void*, int*)>("ncclCommCount"),
-              loaded.find<int(void*, int*)>("ncclCommUserRank")},
-             loaded.find<const char*(void*)>("ncclGetLastError")};
+// All of this needs the ProcessLock, and is never destroyed.
+struct Adoption {
+  // Those that no handle has been matched with.
+  std::vector<PluginContext> contexts;
+  bool has_plugin = false;
+  std::vector<std::uint64_t> expected_ids;
+  // By the communicator's index.
+  std::vector<std::unique_ptr<stream::Marker>> markers;
+};
+
+Adoption& adoption(const ProcessLock& /*lock*/) {
+  static auto* const state = new Adoption();
+  return *state;
 }
 
 std::uint64_t key_of(const void* communicator) {
   return reinterpret_cast<std::uintptr_t>(communicator);
 }
 
-std::uint64_t hash_unique_id(const void* unique_id) {
-  std::array<std::uint64_t, 16> words{};
-  if (unique_id != nullptr) std::memcpy(words.data(), unique_id, sizeof words);
-  std::uint64_t hash = 0;
-  for (const std::uint64_t word : words) hash = hash_pair(hash, word);
-  return hash;
+// The plugin is not told the handle, but its context lies within the communicator.
+Handle take_plugin_context(const ProcessLock& lock, const RingWriter& writer,
+                           const void* communicator, const Meeting& place) {
+  std::vector<PluginContext>& contexts = adoption(lock).contexts;
+  // A forked child has none of its parent's.
+  std::erase_if(contexts, [&](const PluginContext& each) {
+    return writer.communicator(each.communicator) == nullptr;
+  });
+  auto nearest = contexts.end();
+  const auto distance = [&](auto each) { return key_of(each->address) - key_of(communicator); };
+  for (auto each = contexts.begin(); each != contexts.end(); ++each) {
+    const CommunicatorSlot& slot = *writer.communicator(each->communicator);
+    const bool fits = slot.size == 0 || (slot.size == place.size && slot.rank == place.rank);
+    if (fits && (nearest == contexts.end() || distance(each) < distance(nearest))) nearest = each;
+  }
+  if (nearest == contexts.end()) return {};
+  const Handle found = nearest->communicator;
+  contexts.erase(nearest);
+  return found;
 }
 
-void adopt(void* communicator, const Meeting& place) {
-  KnownCommunicator* known = known_communicators.put(
-      key_of(communicator), {.place = place, .recorded = {}, .is_ready = true});
-  const ProcessLock lock;
-  if (known == nullptr || plugin_is_in_use || current_recorder == nullptr) return;
-  attach(lock, library.identity);
-  shared::store(current_recorder->writer.ring().status.kernel_events, KernelEvents::kUnsupported);
+// Null unless the library uses the copy of the runtime that has our hooks.
+stream::Runtime* runtime_of(const LoadedLibrary& library, Vendor vendor) {
+  stream::Runtime& runtime = vendor == Vendor::kRccl ? stream::hip : stream::cuda;
+  const bool is_same_copy =
+      !runtime.is_hip || library.find<int(void*, void*)>("hipEventRecord") == runtime.record_event;
+  return runtime.is_usable && is_same_copy ? &runtime : nullptr;
+}
+
+void note_if_ranks_share_process(const Ring& ring, const CommunicatorSlot& added) {
+  for (const CommunicatorSlot& slot :
+       std::span(ring.communicators).first(ring.status.communicators)) {
+    if (slot.id == added.id && slot.rank != added.rank && slot.closed == 0) {
+      stream::note_ranks_share_process();
+    }
+  }
+}
+
+void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* communicator,
+                     const void* in_library) {
+  const LoadedLibrary library(path_containing(in_library));
+  const LibraryIdentity identity = nccl::identify_library(in_library, 0);
+  stream::Runtime* runtime = runtime_of(library, identity.vendor);
+  auto* get_device = library.find<int(void*, int*)>("ncclCommCuDevice");
+  int device = 0;
+  stream::Context context =
+      runtime != nullptr && get_device != nullptr && get_device(communicator, &device) == 0
+          ? runtime->context_of(device)
+          : nullptr;
+
+  Recorder& recorder = *current_recorder;
+  Ring& ring = recorder.writer.ring();
   // Not the meeting's own id, which stands for the creation while that lasts.
-  known->recorded = current_recorder->calls.open_communicator(
-      {.id = scramble(place.id),
-       .rank = place.rank,
-       .size = place.size,
-       .thread = current_thread(),
-       .bus_id = nccl::current_bus_id(library.address, library.identity.vendor),
-       .witness = Witness::kApi});
-  known->is_ours = true;
-}
+  const std::uint64_t own_id = scramble(known.place.id);
+  known.recorded = take_plugin_context(lock, recorder.writer, communicator, known.place);
+  if (known.recorded) {
+    // An old library tells the plugin neither of these.
+    recorder.calls.identify_communicator(known.recorded, own_id, known.place.rank, "",
+                                         known.place.size);
+  } else if (known.place.id != 0) {
+    std::optional<stream::ScopedContext> scope;
+    if (context != nullptr) scope.emplace(*runtime, context);
+    attach(lock, identity);
+    known.is_attached = true;
+    known.recorded = recorder.calls.open_communicator(
+        {.id = own_id,
+         .rank = known.place.rank,
+         .size = known.place.size,
+         .thread = current_thread(),
+         .bus_id = nccl::current_bus_id(in_library, identity.vendor),
+         .witness = Witness::kApi});
+  }
+  const CommunicatorSlot* slot = recorder.writer.communicator(known.recorded);
+  if (slot == nullptr) return;
+  known.place.id = slot->id;
+  note_if_ranks_share_process(ring, *slot);
 
-void end_creation(std::uint64_t serial, int result) {
-  const ProcessLock lock;
-  if (current_recorder != nullptr) end_api_call(*current_recorder, serial, result);
-  detach(lock);
+  if (runtime != nullptr && known.place.size > 1) {
+    auto& markers = adoption(lock).markers;
+    const std::size_t index = known.recorded.communicator_index();
+    markers.resize(std::max(markers.size(), index + 1));
+    const bool is_wanted = progress_setting() != ProgressSetting::kOff;
+    markers[index] =
+        std::make_unique<stream::Marker>(*runtime, is_wanted ? context : nullptr, known.recorded);
+    known.marker = markers[index].get();
+  }
+  const bool has_marks = known.marker != nullptr && known.marker->marks_streams();
+  using Source = CallRecorder::Source;
+  recorder.calls.set_source(known.recorded, has_marks ? Source::kHooksWithMarks : Source::kHooks);
+  if (has_marks) shared::store(ring.status.kernel_seen, 1);
+  if (known.place.size > 1) note_progress_source(ring, has_marks);
 }
 
 }  // namespace
 
-void note_plugin_in_use() { plugin_is_in_use = true; }
+void note_plugin_context(const ProcessLock& lock, Handle communicator, const void* context) {
+  adoption(lock).has_plugin = true;
+  if (communicator) adoption(lock).contexts.push_back({communicator, context});
+}
+
+void forget_plugin_context(const ProcessLock& lock, Handle communicator) {
+  std::erase_if(adoption(lock).contexts, [&](const PluginContext& each) {
+    return each.communicator.communicator_index() == communicator.communicator_index();
+  });
+}
 
 KnownCommunicator* find_communicator(const void* communicator) {
   return known_communicators.find(key_of(communicator));
 }
 
-Creation begin_creation(const LibraryCall& call) {
-  using Kind = LibraryCall::Kind;
-  Creation creation{.kind = call.kind,
-                    .place = {random_id(), call.rank, call.size},
-                    .created = call.created,
-                    .parent = call.communicator,
-                    .expects_child = call.communicator != nullptr && call.color != kNoColor};
-  std::uint64_t& id = creation.place.id;
-  KnownCommunicator* parent = find_communicator(call.communicator);
-  if (parent != nullptr) settle_communicator(*parent, call.communicator, 0);
-  Meeting meeting;
-  const char* name = "ncclCommInitAll";
-  if (call.kind == Kind::kInitRank) {
-    name = "ncclCommInitRank";
-    id = hash_unique_id(call.unique_id);
-    meeting = creation.place;
-  } else if (call.kind == Kind::kShrink) {
-    // The ranks that are left out do not call it, so it must not count as a split.
-    name = "ncclCommShrink";
-    if (parent != nullptr) {
-      id = hash_pair(parent->place.id, ~std::uint64_t{parent->splits});
-    }
-  } else if (call.kind == Kind::kSplit) {
-    name = "ncclCommSplit";
-    if (parent != nullptr) {
-      meeting = parent->place;
-      meeting.id = hash_pair(meeting.id, ++parent->splits);
-      id = hash_pair(meeting.id, call.color);
-    }
-  }
-  const ProcessLock lock;
-  learn_library(call.library);
-  creation.queries = library.queries;
-  if (Recorder* recorder = attach(lock, library.identity)) {
-    recorder->calls.keep_reductions();
-    creation.serial = recorder->api.begin(ApiAction::kCreate, name,
-                                          parent != nullptr ? parent->recorded : Handle(),
-                                          recorder->sites.here(call.caller), meeting);
-  }
-  return creation;
-}
-
-void take_handle(Creation& creation, bool is_grouped, int result) {
-  if (creation.parent != nullptr) return;
-  void** created = std::exchange(creation.created, nullptr);
-  if (created == nullptr || (result != 0 && result != kInProgress)) return;
-  if (creation.kind == LibraryCall::Kind::kInitRank) {
-    creation.communicator = *created;
-  } else if (!is_grouped) {
-    const Meeting& all = creation.place;
-    for (int rank = 0; rank < all.size; ++rank) adopt(created[rank], {all.id, rank, all.size});
-  }
-}
-
-void conclude_creation(const Creation& creation, int result) {
-  void* child = creation.created != nullptr && result == 0 ? *creation.created : nullptr;
-  // A nonblocking split reports success at once. Its child's handle comes only later, to a place
-  // that may be gone when we next look.
-  const bool goes_on =
-      result == kInProgress || (result == 0 && creation.expects_child && child == nullptr);
-  if (goes_on && creation.serial != 0) {
-    KnownCommunicator* polled =
-        creation.parent != nullptr
-            ? find_communicator(creation.parent)
-            : known_communicators.put(key_of(creation.communicator),
-                                      {.place = creation.place, .recorded = {}});
-    if (polled != nullptr && shared::replace<std::uint64_t>(polled->pending, 0, creation.serial)) {
-      if (Recorder* recorder = shared::load(current_recorder)) {
-        recorder->api.move_to_background(creation.serial);
-      }
-      return;
-    }
-  }
-  if (result == 0 && creation.communicator != nullptr) adopt(creation.communicator, creation.place);
-  const auto [count, user_rank] = creation.queries;
-  Meeting place = creation.place;
-  if (child != nullptr && count != nullptr && user_rank != nullptr &&
-      count(child, &place.size) == 0 && user_rank(child, &place.rank) == 0) {
-    adopt(child, place);
-  }
-  end_creation(creation.serial, goes_on ? 0 : result);
-}
-
-[[gnu::noinline]] void settle_communicator(KnownCommunicator& known, void* communicator,
-                                           int result) {
-  // A watchdog thread may poll at the same moment.
-  const std::uint64_t serial = shared::load(known.pending);
-  if (serial == 0 || !shared::replace<std::uint64_t>(known.pending, serial, 0)) return;
-  if (result == 0 && !known.is_ready) adopt(communicator, Meeting(known.place));
-  end_creation(serial, result);
-}
-
-void forget_communicator(void* communicator) {
+KnownCommunicator* find_or_adopt(void* communicator, const void* in_library) {
   KnownCommunicator* known = find_communicator(communicator);
-  if (known == nullptr) return;
-  settle_communicator(*known, communicator, kAbortedWhileForming);
-  const ProcessLock lock;
-  // A forked child may destroy what it inherited.
-  if (known->is_ours && current_recorder != nullptr && known->recorded.tag() == process_tag(lock)) {
-    current_recorder->calls.close_communicator(known->recorded);
-    detach(lock);
+  if (usually(known != nullptr) || communicator == nullptr) return known;
+  Meeting place;
+  {
+    // Of several, nothing says which is this one.
+    const ProcessLock lock;
+    std::vector<std::uint64_t>& ids = adoption(lock).expected_ids;
+    if (ids.size() == 1) place.id = std::exchange(ids, {})[0];
   }
-  known_communicators.erase(*known);
+  return adopt_communicator(communicator, place, in_library);
 }
 
-void end_api_call(Recorder& recorder, std::uint64_t serial, int result) {
-  if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
-  if (result == kAbortedWhileForming) {
-    return recorder.api.end(serial, result, "up, as the program aborted it");
+KnownCommunicator* remember_communicator(void* communicator, const Meeting& place) {
+  return known_communicators.put(key_of(communicator), {.place = place});
+}
+
+[[gnu::cold, gnu::noinline]] KnownCommunicator* adopt_communicator(void* communicator,
+                                                                   Meeting place,
+                                                                   const void* in_library) {
+  if (place.size == 0) {
+    const LoadedLibrary library(path_containing(in_library));
+    auto* count = library.find<int(void*, int*)>("ncclCommCount");
+    auto* user_rank = library.find<int(void*, int*)>("ncclCommUserRank");
+    if (count == nullptr || user_rank == nullptr || count(communicator, &place.size) != 0 ||
+        user_rank(communicator, &place.rank) != 0) {
+      return nullptr;
+    }
   }
-  constexpr std::array kErrors = {
-      "an unknown error",    "ncclUnhandledCudaError", "ncclSystemError", "ncclInternalError",
-      "ncclInvalidArgument", "ncclInvalidUsage",       "ncclRemoteError", "",
-      "ncclTimeout"};
-  const char* warning = library.last_error != nullptr ? library.last_error(nullptr) : "";
-  decltype(ApiSlot::message) message{};
-  std::snprintf(message.data(), message.size(), "%s%s%.240s", entry_for(kErrors, result),
-                *warning != '\0' ? ": " : "", warning);
-  recorder.api.end(serial, result, text_of(message));
+  KnownCommunicator* known = remember_communicator(communicator, place);
+  if (known == nullptr) return nullptr;
+  const ProcessLock lock;
+  if (current_recorder != nullptr) start_recording(lock, *known, communicator, in_library);
+  known->is_ready = true;
+  return known;
+}
+
+void expect_communicator(std::uint64_t id) {
+  const ProcessLock lock;
+  if (!adoption(lock).has_plugin) adoption(lock).expected_ids.push_back(id);
+}
+
+void note_abort(const KnownCommunicator& known) {
+  Recorder* recorder = shared::load(current_recorder);
+  if (recorder == nullptr || recorder->writer.communicator(known.recorded) == nullptr) return;
+  stream::poll_now();
+  recorder->calls.note_abort(known.recorded);
+}
+
+void close_communicator(KnownCommunicator& known) {
+  const ProcessLock lock;
+  // This ignores one that a forked child has inherited.
+  if (current_recorder != nullptr) {
+    current_recorder->calls.close_communicator(std::exchange(known.recorded, {}));
+  }
+  if (std::exchange(known.is_attached, false)) detach(lock);
+}
+
+void forget_communicator(void* communicator, const KnownCommunicator& as_it_was) {
+  // Another thread may have been given the address meanwhile.
+  const KnownCommunicator* known = find_communicator(communicator);
+  if (known != nullptr && known->is_closing && known->place.id == as_it_was.place.id) {
+    known_communicators.erase(*known);
+  }
+}
+
+[[gnu::noinline]] void end_launch(KnownCommunicator& known, bool is_at_once) {
+  const std::int32_t thread = shared::load(known.launching_thread);
+  Recorder* recorder = shared::load(current_recorder);
+  if (thread == 0 || !shared::replace(known.launching_thread, thread, 0) || recorder == nullptr) {
+    return;
+  }
+  if (known.marker == nullptr) {
+    return recorder->calls.launch(known.launching, recorder->calls.now(), false);
+  }
+  known.marker->end(recorder->calls, known.launching,
+                    is_at_once && !known.marker->may_have_lost_stream());
 }
 
 }  // namespace ringside::probe

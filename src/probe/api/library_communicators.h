@@ -1,62 +1,65 @@
-// The communicators of NCCL and RCCL, as their API shows them: from creation to the end.
+// The communicators of NCCL and RCCL, as the hooks know them.
 #pragma once
 
-#include "probe/api/tracer.h"
 #include "probe/process.h"
+#include "probe/stream/marker.h"
 
 namespace ringside::probe {
 
-// ncclInProgress, which a nonblocking communicator returns, and which is no error.
+// The library's results.
+inline constexpr int kInvalidArgument = 4;
+inline constexpr int kInvalidUsage = 5;
+// A nonblocking communicator returns this, which is no error.
 inline constexpr int kInProgress = 7;
-
-// A process may have several copies of the library, and only a communicator's own understands it.
-struct Queries {
-  int (*count)(void*, int*) = nullptr;
-  int (*user_rank)(void*, int*) = nullptr;
-};
 
 struct KnownCommunicator {
   Meeting place;
-  // Ours, or the plugin's once a call has shown which that is.
-  Handle recorded;
-  // There is no plugin, so its calls are ours to record.
-  bool is_ours = false;
-  std::uint32_t splits = 0;
-  // The serial of a creation that goes on in the background: its own, or that of a child.
-  std::uint64_t pending = 0;
+  // Null while it is being created, and if its calls are not recorded.
+  Handle recorded{};
+  // Null without a runtime that has hooks. It outlives the communicator, since a watchdog may abort
+  // that while another thread is in a call.
+  stream::Marker* marker = nullptr;
   bool is_ready = false;
+  bool is_closing = false;
+  // No plugin has opened it, so we hold the process's recorder for it.
+  bool is_attached = false;
+  // How many blocking calls of all its ranks it has had.
+  std::uint32_t meetings = 0;
   int last_error = 0;
+
+  // The serial of a blocking call that goes on in the background, and when that began.
+  std::uint64_t pending = 0;
+  Nanoseconds pending_since = 0;
+
+  // A group that the library launches in the background. Whoever resets the thread ends it.
+  std::int32_t launching_thread = 0;
+  Nanoseconds launching_since = 0;
+  Batch launching{};
 };
 
-// A call that has begun to create communicators.
-struct Creation {
-  LibraryCall::Kind kind = LibraryCall::Kind::kInitRank;
-  std::uint64_t serial = 0;
-  // Of the new communicator, as far as the arguments say.
-  Meeting place{};
-  // The program need keep that place only as long as the library writes to it: for a child until
-  // the group ends, and otherwise until the call returns.
-  void** created = nullptr;
-  void* communicator = nullptr;
-  // Of a split or shrink.
-  void* parent = nullptr;
-  bool expects_child = false;
-  Queries queries{};
-};
+// The plugin has opened a communicator. `context` is where the library keeps its context.
+void note_plugin_context(const ProcessLock& lock, Handle communicator, const void* context);
+void forget_plugin_context(const ProcessLock& lock, Handle communicator);
 
-// Null if its creation was not seen.
+// Null if it is not known.
 KnownCommunicator* find_communicator(const void* communicator);
+// Also learns of one whose creation gave no handle in time. `in_library` is any of its addresses.
+KnownCommunicator* find_or_adopt(void* communicator, const void* in_library);
 
-Creation begin_creation(const LibraryCall& call);
-// When its call has returned.
-void take_handle(Creation& creation, bool is_grouped, int result);
-// When its call, or the group around that, has returned.
-void conclude_creation(const Creation& creation, int result);
-// When what went on in the background is seen to have ended.
-void settle_communicator(KnownCommunicator& known, void* communicator, int result);
-void forget_communicator(void* communicator);
+// Of one that is still being created.
+KnownCommunicator* remember_communicator(void* communicator, const Meeting& place);
+// When it has been created. Without a size, its rank and size are asked for.
+KnownCommunicator* adopt_communicator(void* communicator, Meeting place, const void* in_library);
+// A creation has ended without showing its handle.
+void expect_communicator(std::uint64_t id);
 
-// Ends one of the ApiRecorder's calls, with the library's words for an error.
-void end_api_call(Recorder& recorder, std::uint64_t serial, int result);
+// Its calls are about to be cut short.
+void note_abort(const KnownCommunicator& known);
+// No further call can be made on it.
+void close_communicator(KnownCommunicator& known);
+void forget_communicator(void* communicator, const KnownCommunicator& as_it_was);
+
+// Ends a group that was launched in the background, if there is one.
+void end_launch(KnownCommunicator& known, bool is_at_once);
 
 }  // namespace ringside::probe

@@ -1,47 +1,64 @@
-// How a source tells the probe of a call into NCCL or RCCL. Our own hooks are one source, and
-// rocprofiler-sdk's callbacks another. A call that begins within another on the same thread is
-// ignored, so one that both see is one call.
+// How the hooks tell the probe of a call into NCCL or RCCL. The library calls its own API, so a
+// call that begins within another on the same thread is ignored. Numbers are the library's
+// (nccl.h).
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "format/vocabulary.h"
+#include "probe/hooks/hook.h"
 
 namespace ringside::probe {
 
-// Numbers are the library's own (nccl.h). Pointers must stay valid until `leave`.
-struct LibraryCall {
+// A call that puts work on a stream.
+struct DataCall {
+  Function function = Function::kUnknown;
+  void* communicator = nullptr;
+  void* stream = nullptr;
+  const void* send_buffer = nullptr;
+  const void* receive_buffer = nullptr;
+  std::size_t count = 0;
+  int datatype = 0;
+  // Or the root.
+  int peer = -1;
+  int reduction = 0;
+  // Of a one-sided call: how many it gives or awaits.
+  int signals = 0;
+  // Of an all-to-all with a count per peer.
+  const std::size_t* send_counts = nullptr;
+  const std::size_t* receive_counts = nullptr;
+};
+
+// One function may stand for several calls.
+void enter_data_call(const Hook& hook, std::span<const DataCall> calls);
+void leave_data_call(const Hook& hook, int result);
+
+void enter_group_start();
+void leave_group_start();
+void enter_group_end(bool is_simulated);
+void leave_group_end(const Hook& hook, bool is_simulated, int result);
+
+// A call that the host waits in, or in the ncclGroupEnd after it.
+struct BlockingCall {
   enum class Kind : std::uint8_t {
-    kCommunicate,
-    kGroupStart,
-    kGroupEnd,
     kInitRank,
     kInitAll,
     kSplit,
     kShrink,
+    kGrow,
     kFinalize,
     kDestroy,
     kAbort,
-    kGetAsyncError,
+    kRevoke,
+    // The rest, by whether all of the communicator's ranks must make them.
+    kCollective,
+    kLocal,
   };
 
-  Kind kind = Kind::kCommunicate;
-  // For kSplit and kShrink, the parent.
+  Kind kind = Kind::kLocal;
+  // Of a creation, the parent if there is one.
   void* communicator = nullptr;
-
-  // kCommunicate.
-  Function function = Function::kUnknown;
-  int datatype = 0;
-  int reduction = 0;
-  // Root or peer.
-  int peer = -1;
-  std::size_t count = 0;
-  const void* send_buffer = nullptr;
-  const void* receive_buffer = nullptr;
-  // Of an all-to-all with a count per peer; otherwise null.
-  const std::size_t* send_counts = nullptr;
-  const std::size_t* receive_counts = nullptr;
-
   // Where the library puts the new communicator, or `size` of them for kInitAll.
   void** created = nullptr;
   // kInitRank: its 128 bytes.
@@ -50,24 +67,14 @@ struct LibraryCall {
   int rank = 0;
   // kSplit.
   int color = 0;
-
-  // kGetAsyncError: where the library puts it.
-  const int* async_error = nullptr;
-
-  // The return address of the program's call, and any address within the library. Either may be
-  // null; the library is then taken to be RCCL.
-  const void* caller = nullptr;
-  const void* library = nullptr;
+  // kShrink.
+  std::span<const int> excluded{};
 };
 
-// Both are called on the calling thread, with the same arguments.
-struct LibraryTracer {
-  void (*enter)(const LibraryCall& call);
-  void (*leave)(const LibraryCall& call, int result);
-};
+void enter_blocking_call(const Hook& hook, const BlockingCall& call);
+void leave_blocking_call(int result);
+
+// What ncclCommGetAsyncError has said.
+void note_state(const Hook& hook, void* communicator, int state);
 
 }  // namespace ringside::probe
-
-// The preloaded hooks define it. It gives null if API calls are not to be recorded.
-extern "C" [[gnu::weak, gnu::visibility("default")]] const ringside::probe::LibraryTracer*
-ringside_internal_library_tracer();

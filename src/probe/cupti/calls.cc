@@ -9,7 +9,8 @@ namespace {
 // These cause no work on the GPU, and frameworks make several for each kernel.
 bool is_bookkeeping(std::string_view name) {
   constexpr std::array kParts = {"Get",         "Query",     "Peek",           "Occupancy",
-                                 "IsCapturing", "SetDevice", "ThreadExchange", "CtxSetCurrent"};
+                                 "IsCapturing", "SetDevice", "ThreadExchange", "CtxSetCurrent",
+                                 "ElapsedTime"};
   return std::any_of(kParts.begin(), kParts.end(),
                      [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }

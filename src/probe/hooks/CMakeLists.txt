@@ -1,20 +1,17 @@
-# The hooks in front of NCCL, RCCL and MPI, and their handlers in the plugin.
-# They are linked without the default libraries. Before glibc 2.34, dlsym is in libdl.
+# The preloaded library, and the hooks that it has the plugin install.
+# It is linked without the default libraries. Before glibc 2.34, dlsym is in libdl.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-libgcc-file-name OUTPUT_VARIABLE libgcc OUTPUT_STRIP_TRAILING_WHITESPACE)
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libdl.so.2 OUTPUT_VARIABLE libdl OUTPUT_STRIP_TRAILING_WHITESPACE)
-foreach(library nccl mpi)
-  set(hooks ringside-hooks-${library})
-  add_library(${hooks} MODULE forward.cc ${library}_hooks.cc)
-  target_link_libraries(${hooks} PRIVATE ringside_options ${libgcc})
-  set_target_properties(${hooks} PROPERTIES CXX_VISIBILITY_PRESET default)
-  target_compile_options(${hooks} PRIVATE ${RINGSIDE_PROBE_FLAGS} -fno-sanitize=all)
-  # Its symbols have no versions, so that any C library will do.
-  target_link_options(${hooks} PRIVATE -nostdlib -fno-sanitize=all
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,undefs,--no-as-needed,${libdl})
-  install(TARGETS ${hooks} LIBRARY DESTINATION lib)
-endforeach()
+add_library(ringside-hooks MODULE preload.cc)
+target_link_libraries(ringside-hooks PRIVATE ringside_options ${libgcc})
+set_target_properties(ringside-hooks PROPERTIES CXX_VISIBILITY_PRESET default)
+target_compile_options(ringside-hooks PRIVATE ${RINGSIDE_PROBE_FLAGS} -fno-sanitize=all)
+# Its symbols have no versions, so that any C library will do.
+target_link_options(ringside-hooks PRIVATE -nostdlib -fno-sanitize=all
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,undefs,-z,now,--no-as-needed,${libdl})
+install(TARGETS ringside-hooks LIBRARY DESTINATION lib)
 
-target_sources(ringside-nccl PRIVATE handlers.cc nccl_handlers.cc ../mpi/calls.cc ../mpi/families.cc)
+target_sources(ringside-nccl PRIVATE install.cc nccl_hooks.cc runtime_hooks.cc ../mpi/calls.cc ../mpi/families.cc)
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
   add_library(ringside_${family} OBJECT ../mpi/handlers.cc)
   set_target_properties(ringside_${family} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)

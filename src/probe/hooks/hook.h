@@ -1,16 +1,18 @@
-// Between the preloaded hooks and the plugin, which has their handlers.
+// Makes a hook from a handler. It has the function's true signature, which it takes from the
+// handler's, and so reads only the arguments that the caller has passed.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <string_view>
 
-#include "probe/api/tracer.h"
+#include "format/shared_memory.h"
+#include "probe/hooks/redirect.h"
 
 namespace ringside::probe {
 
 // A handler takes this first, and then the arguments of its function.
 struct Hook {
-  // The definition that the hook hides.
+  // The library's own function.
   void* real;
   const void* return_address;
   const char* name;
@@ -21,30 +23,43 @@ struct Hook {
   }
 };
 
-// ncclUniqueId, the only argument that is not one word.
-struct UniqueId {
-  std::array<char, 128> bytes;
+// A function's name, as a template's argument.
+template <std::size_t Size>
+struct FunctionName {
+  constexpr FunctionName(const char (&literal)[Size]) { std::copy_n(literal, Size, text.begin()); }
+
+  std::array<char, Size> text{};
 };
 
-struct HookHandlers {
-  // Null if the function's calls are not to be recorded.
-  void* (*find)(const char* name, const void* real, const void* caller);
-  const LibraryTracer* (*tracer)();
-};
-inline constexpr const char* kHookHandlersSymbol = "ringside_internal_hook_handlers";
+// A process may have several functions of one name, and each needs an `Instance` of its own.
+template <FunctionName Name, auto Handler, int Instance>
+struct HookFor;
 
-struct HandlerSearch {
-  std::string_view wanted;
-  void* found = nullptr;
+template <FunctionName Name, class... Arguments, int (*Handler)(const Hook&, Arguments...),
+          int Instance>
+struct HookFor<Name, Handler, Instance> {
+  static inline void* real = nullptr;
 
-  template <class... Arguments>
-  void offer(std::string_view name, int (*handler)(const Hook&, Arguments...)) {
-    if (name == wanted) found = reinterpret_cast<void*>(handler);
+  static int enter(Arguments... arguments) {
+    return Handler({shared::load(real), __builtin_return_address(0), Name.text.data()},
+                   arguments...);
   }
 };
 
-// These give null for a name that they do not know.
-void* find_nccl_handler(std::string_view name);
-void* find_mpi_handler(std::string_view name, const void* real, const void* caller);
+// One row of a library's table.
+struct HookEntry {
+  const char* name;
+  void** real;
+  void* hook;
+
+  // `prefix` is that of the name which the library offers to profilers, if that is meant.
+  void install(const Module& library, const char* prefix = "") const;
+};
+
+template <FunctionName Name, auto Handler, int Instance = 0>
+HookEntry hook_entry() {
+  using Made = HookFor<Name, Handler, Instance>;
+  return {Name.text.data(), &Made::real, reinterpret_cast<void*>(Made::enter)};
+}
 
 }  // namespace ringside::probe

@@ -122,6 +122,8 @@ void end_start(const Start& start, int result, bool is_multithreaded) {
   shared::store(is_running, true);
 }
 
+bool has_started() { return shared::load(is_running); }
+
 const Communicator* find_communicator(std::uint64_t handle) {
   return shared::load(is_running) ? communicators.find(handle) : nullptr;
 }
@@ -153,10 +155,10 @@ void name_communicator(std::uint64_t handle, const char* name) {
 
 void close_communicator(std::uint64_t handle) {
   const Communicator* known = find_communicator(handle);
-  if (const Access recorder; recorder && known != nullptr) {
-    recorder->calls.close_communicator(known->recorded);
-    communicators.erase(*known);
-  }
+  const ProcessLock lock;
+  if (known == nullptr || current_recorder == nullptr) return;
+  current_recorder->calls.close_communicator(known->recorded);
+  communicators.erase(*known);
 }
 
 std::uint32_t count_creation(std::uint64_t kind) {

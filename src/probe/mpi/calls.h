@@ -30,6 +30,7 @@ struct Start {
 };
 Start begin_start(const char* name, const void* caller);
 void end_start(const Start& start, int result, bool is_multithreaded);
+bool has_started();
 
 // Null for one that is not recorded.
 const Communicator* find_communicator(std::uint64_t handle);

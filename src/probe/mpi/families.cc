@@ -3,62 +3,47 @@
 #include <unistd.h>
 
 #include "probe/hooks/hook.h"
-#include "probe/loaded_library.h"
-#include "probe/paths.h"
+#include "probe/hooks/libraries.h"
+#include "probe/mpi/calls.h"
+#include "support/environment.h"
 
 namespace ringside::probe {
 namespace {
 
-bool share_module(const void* one, const void* other) {
-  Dl_info first{};
-  Dl_info second{};
-  return dladdr(one, &first) != 0 && dladdr(other, &second) != 0 &&
-         first.dli_fbase == second.dli_fbase;
-}
+// An address within such a library.
+const void* unrecorded = nullptr;
+const char* why_unrecorded = "";
 
-// MPI 5's standard interface is neither family's, though the library keeps its name and insides.
-// This call and the next are allowed before MPI_Init.
-bool has_standard_interface(const LoadedLibrary& library) {
-  int major = -1;
-  int minor = -1;
-  auto* get_abi = library.find<int(int*, int*)>("PMPI_Abi_get_version");
-  return get_abi != nullptr && get_abi(&major, &minor) == 0 && major > 0;
-}
-
-bool is_of_mpichs_family(const LoadedLibrary& library) {
-  auto* get_version = library.find<int(char*, int*)>("PMPI_Get_library_version");
-  std::array<char, 8193> version{};
-  int length = 0;
-  if (get_version == nullptr || get_version(version.data(), &length) != 0) return false;
-  const auto has = [&](const char* word) { return std::strstr(version.data(), word) != nullptr; };
-  // MPItrampoline has an interface of its own, and quotes the version of the library behind it.
-  return !has("MPIwrapper") && (has("MPICH") || has("MVAPICH") || has("Intel(R) MPI"));
+// These two have the same signature in every MPI.
+template <class... Rest>
+int initialize_unrecorded(const Hook& hook, int* count, char*** arguments, Rest... rest) {
+  const int result = hook.call(count, arguments, rest...);
+  // A library may only pass calls on to another, which has its own hooks.
+  if (!mpi::has_started() && launcher_rank() <= 0) {
+    dprintf(STDERR_FILENO, "ringside: MPI calls are not recorded: %s\n", why_unrecorded);
+  }
+  return result;
 }
 
 }  // namespace
 
-void* find_mpi_handler(std::string_view name, const void* real, const void* caller) {
-  const LoadedLibrary library(path_containing(real));
-  // A call is recorded where it enters the library itself: after any other tool, and only once.
-  if (name.starts_with('P')) name.remove_prefix(1);
-  const void* own_entry = library.find<void>(make_path("P%s", name.data()).data());
-  if (!share_module(own_entry, real) || share_module(caller, real) ||
-      share_module(caller, reinterpret_cast<const void*>(find_mpi_handler))) {
-    return nullptr;
-  }
-  const bool is_native = !has_standard_interface(library);
+void hook_mpi(const Module& library) {
+  // MPI 5 prescribes this name for a library with its standard interface, whatever is inside.
+  const bool is_native = std::strstr(library.path(), "libmpi_abi") == nullptr;
+  // Each family's mpi.h makes programs refer to these.
   const bool is_open_mpi = is_native && library.defines("ompi_mpi_comm_world");
-  const bool is_mpich = is_native && !is_open_mpi && is_of_mpichs_family(library);
-  auto* find =
-      is_open_mpi ? mpi::open_mpi::find_handler : (is_mpich ? mpi::mpich::find_handler : nullptr);
-  if (find != nullptr) return find(name, real);
-  if (name.starts_with("MPI_Init") && launcher_rank() <= 0) {
-    dprintf(STDERR_FILENO, "ringside: MPI calls are not recorded: %s\n",
-            is_open_mpi ? "this Ringside was built without Open MPI's headers"
-            : is_mpich  ? "this Ringside was built without MPICH's headers"
-                        : "the library has neither Open MPI's binary interface nor MPICH's");
-  }
-  return nullptr;
+  const bool is_mpich = is_native && !is_open_mpi && library.defines("MPIR_Dup_fn");
+  auto* install =
+      is_open_mpi ? mpi::open_mpi::install_hooks : (is_mpich ? mpi::mpich::install_hooks : nullptr);
+  if (install != nullptr) return install(library);
+  if (is_redirected(Module::containing(unrecorded), "MPI_Init")) return;
+  why_unrecorded = is_open_mpi ? "this Ringside was built without Open MPI's headers"
+                   : is_mpich  ? "this Ringside was built without MPICH's headers"
+                               : "the library has neither Open MPI's binary interface nor MPICH's";
+  unrecorded = library.find<void>("MPI_Init");
+  hook_entry<"MPI_Init", initialize_unrecorded<>>().install(library);
+  hook_entry<"MPI_Init_thread", initialize_unrecorded<int, int*>>().install(library);
+  rebind_references(library);
 }
 
 }  // namespace ringside::probe

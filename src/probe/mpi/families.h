@@ -1,16 +1,16 @@
 // Open MPI and MPICH share no binary interface, so handlers.cc is compiled for each that was found.
 #pragma once
 
-#include <string_view>
+#include "probe/hooks/module.h"
 
 namespace ringside::probe::mpi {
 
-// `real` is any function of the job's library. Null where the family was not built.
+// Null where the family was not built.
 namespace open_mpi {
-[[gnu::weak]] void* find_handler(std::string_view name, const void* real);
+[[gnu::weak]] void install_hooks(const Module& library);
 }
 namespace mpich {
-[[gnu::weak]] void* find_handler(std::string_view name, const void* real);
+[[gnu::weak]] void install_hooks(const Module& library);
 }
 
 }  // namespace ringside::probe::mpi

@@ -136,12 +136,56 @@ template <class... Arguments, std::size_t... Counts>
 struct Large<int(Arguments...), Counts...> {
   static constexpr bool is_count(std::size_t place) { return ((place == Counts) || ...); }
 
+  // An array of displacements has MPI_Aint, which is as wide.
+  template <class Narrow>
+  using Wide = std::conditional_t<std::is_pointer_v<Narrow>, const MPI_Count*, MPI_Count>;
+
   template <std::size_t... Places>
   static auto widen(std::index_sequence<Places...>)
-      -> int (*)(std::conditional_t<is_count(Places), MPI_Count, Arguments>...);
+      -> int (*)(std::conditional_t<is_count(Places), Wide<Arguments>, Arguments>...);
 
   using Signature = std::remove_pointer_t<decltype(widen(std::index_sequence_for<Arguments...>()))>;
 };
+
+struct Range {
+  std::uintptr_t begin = 0;
+  std::uintptr_t size = 0;
+
+  static Range of(const Module& module) {
+    const auto segments = module.segments();
+    const auto code = std::find_if(segments.begin(), segments.end(), [](const auto& segment) {
+      return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
+    });
+    return code != segments.end() ? Range{module.base() + code->p_vaddr, code->p_memsz} : Range();
+  }
+  bool has(const void* address) const {
+    return reinterpret_cast<std::uintptr_t>(address) - begin < size;
+  }
+};
+
+Range librarys_code;
+Range own_code;
+
+template <auto Handle>
+struct FromOutside;
+
+// The library calls its own functions, sometimes as the last thing that it does.
+template <class... Arguments, int (*Handle)(const Hook&, Arguments...)>
+struct FromOutside<Handle> {
+  static int handle(const Hook& hook, Arguments... arguments) {
+    const bool is_inner =
+        librarys_code.has(hook.return_address) || own_code.has(hook.return_address);
+    return rarely(is_inner) ? hook.call(arguments...) : Handle(hook, arguments...);
+  }
+};
+
+// Fortran's bindings and other tools call the name that begins with P, which may be a function of
+// its own.
+template <FunctionName Name, auto Handle>
+void hook(const Module& library) {
+  hook_entry<Name, FromOutside<Handle>::handle, 0>().install(library);
+  hook_entry<Name, FromOutside<Handle>::handle, 1>().install(library, "P");
+}
 
 #if MPI_VERSION >= 4 && defined(MPICH)
 #define RINGSIDE_CHECK_LARGE(name, ...) \
@@ -149,114 +193,113 @@ struct Large<int(Arguments...), Counts...> {
 #else
 #define RINGSIDE_CHECK_LARGE(name, ...)
 #endif
-#define RINGSIDE_OFFER_ONE(name, form, operation) \
-  search.offer(#name, Handler<operation, Form::form, decltype(name)>::handle);
-#define RINGSIDE_OFFER(name, form, operation, ...)                          \
-  RINGSIDE_OFFER_ONE(name, form, operation)                                 \
-  RINGSIDE_CHECK_LARGE(name, Large<decltype(name), __VA_ARGS__>::Signature) \
-  search.offer(                                                             \
-      #name "_c",                                                           \
-      Handler<operation, Form::form, Large<decltype(name), __VA_ARGS__>::Signature>::handle);
-#define RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, operation, ...) \
-  RINGSIDE_OFFER(blocking, kBlocking, operation, __VA_ARGS__)            \
-  RINGSIDE_OFFER(nonblocking, kNonblocking, operation, __VA_ARGS__)
-// Without a large form, or with one that has no hook.
-#define RINGSIDE_OFFER_PLAIN(blocking, nonblocking, operation) \
-  RINGSIDE_OFFER_ONE(blocking, kBlocking, operation)           \
-  RINGSIDE_OFFER_ONE(nonblocking, kNonblocking, operation)
-#define RINGSIDE_OFFER_SEND(blocking, nonblocking)                              \
-  RINGSIDE_OFFER_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>, 1) \
-  RINGSIDE_OFFER(blocking##_init, kPersistent, Message<Function::kSend>, 1)
-#define RINGSIDE_OFFER_CREATION(name) search.offer(#name, Creating<decltype(name)>::handle);
+#define RINGSIDE_HOOK_ONE(name, form, operation) \
+  hook<#name, Handler<operation, Form::form, decltype(name)>::handle>(library);
+#define RINGSIDE_HOOK(name, form, operation, ...)                                              \
+  RINGSIDE_HOOK_ONE(name, form, operation)                                                     \
+  RINGSIDE_CHECK_LARGE(name, Large<decltype(name), __VA_ARGS__>::Signature)                    \
+  hook<#name "_c",                                                                             \
+       Handler<operation, Form::form, Large<decltype(name), __VA_ARGS__>::Signature>::handle>( \
+      library);
+#define RINGSIDE_HOOK_COLLECTIVE(blocking, nonblocking, operation, ...) \
+  RINGSIDE_HOOK(blocking, kBlocking, operation, __VA_ARGS__)            \
+  RINGSIDE_HOOK(nonblocking, kNonblocking, operation, __VA_ARGS__)
+#define RINGSIDE_HOOK_SEND(blocking, nonblocking)                              \
+  RINGSIDE_HOOK_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>, 1) \
+  RINGSIDE_HOOK(blocking##_init, kPersistent, Message<Function::kSend>, 1)
+#define RINGSIDE_HOOK_CREATION(name) hook<#name, Creating<decltype(name)>::handle>(library);
 
-void offer_collectives(HandlerSearch& search) {
+void hook_collectives(const Module& library) {
   // clang-format off
-  RINGSIDE_OFFER_PLAIN(MPI_Barrier, MPI_Ibarrier, Barrier)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Bcast, MPI_Ibcast, Broadcast, 1)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Reduce, MPI_Ireduce, Reduce, 2)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce, ReduceForAll<Function::kAllReduce>, 2)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Scan, MPI_Iscan, ReduceForAll<Function::kScan>, 2)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Exscan, MPI_Iexscan, ReduceForAll<Function::kExclusiveScan>, 2)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
-                            ReduceForAll<Function::kReduceScatter>, 2)
-  RINGSIDE_OFFER_PLAIN(MPI_Reduce_scatter, MPI_Ireduce_scatter, ReduceScatterUneven)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Gather, MPI_Igather, GatherOrScatter<Function::kGather>, 1, 4)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Scatter, MPI_Iscatter, GatherOrScatter<Function::kScatter>, 1, 4)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Allgather, MPI_Iallgather, AmongAll<Function::kAllGather>, 1, 4)
-  RINGSIDE_OFFER_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall, AmongAll<Function::kAllToAll>, 1, 4)
-  RINGSIDE_OFFER_PLAIN(MPI_Gatherv, MPI_Igatherv, GatherUneven)
-  RINGSIDE_OFFER_PLAIN(MPI_Scatterv, MPI_Iscatterv, ScatterUneven)
-  RINGSIDE_OFFER_PLAIN(MPI_Allgatherv, MPI_Iallgatherv, AllGatherUneven)
-  RINGSIDE_OFFER_PLAIN(MPI_Alltoallv, MPI_Ialltoallv, AllToAllUneven)
-  RINGSIDE_OFFER_PLAIN(MPI_Alltoallw, MPI_Ialltoallw, AllToAllUneven)
+  RINGSIDE_HOOK_ONE(MPI_Barrier, kBlocking, Barrier)
+  RINGSIDE_HOOK_ONE(MPI_Ibarrier, kNonblocking, Barrier)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Bcast, MPI_Ibcast, Broadcast, 1)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce, MPI_Ireduce, Reduce, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce, ReduceForAll<Function::kAllReduce>, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scan, MPI_Iscan, ReduceForAll<Function::kScan>, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Exscan, MPI_Iexscan, ReduceForAll<Function::kExclusiveScan>, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
+                           ReduceForAll<Function::kReduceScatter>, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce_scatter, MPI_Ireduce_scatter, ReduceScatterUneven, 2)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Gather, MPI_Igather, GatherOrScatter<Function::kGather>, 1, 4)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatter, MPI_Iscatter, GatherOrScatter<Function::kScatter>, 1, 4)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgather, MPI_Iallgather, AmongAll<Function::kAllGather>, 1, 4)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall, AmongAll<Function::kAllToAll>, 1, 4)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Gatherv, MPI_Igatherv, GatherUneven, 1, 4, 5)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatterv, MPI_Iscatterv, ScatterUneven, 1, 2, 5)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgatherv, MPI_Iallgatherv, AllGatherUneven, 1, 4, 5)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallv, MPI_Ialltoallv, AllToAllUneven, 1, 2, 5, 6)
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallw, MPI_Ialltoallw, AllToAllUneven, 1, 2, 5, 6)
   // clang-format on
 }
 
-void offer_messages(HandlerSearch& search) {
+void hook_messages(const Module& library) {
   // clang-format off
-  RINGSIDE_OFFER_SEND(MPI_Send, MPI_Isend)
-  RINGSIDE_OFFER_SEND(MPI_Ssend, MPI_Issend)
-  RINGSIDE_OFFER_SEND(MPI_Bsend, MPI_Ibsend)
-  RINGSIDE_OFFER_SEND(MPI_Rsend, MPI_Irsend)
-  RINGSIDE_OFFER(MPI_Irecv, kNonblocking, Message<Function::kRecv>, 1)
-  RINGSIDE_OFFER(MPI_Recv_init, kPersistent, Message<Function::kRecv>, 1)
+  RINGSIDE_HOOK_SEND(MPI_Send, MPI_Isend)
+  RINGSIDE_HOOK_SEND(MPI_Ssend, MPI_Issend)
+  RINGSIDE_HOOK_SEND(MPI_Bsend, MPI_Ibsend)
+  RINGSIDE_HOOK_SEND(MPI_Rsend, MPI_Irsend)
+  RINGSIDE_HOOK(MPI_Irecv, kNonblocking, Message<Function::kRecv>, 1)
+  RINGSIDE_HOOK(MPI_Recv_init, kPersistent, Message<Function::kRecv>, 1)
   // clang-format on
-  search.offer("MPI_Recv", blocking_receive<int>);
-  search.offer("MPI_Recv_c", blocking_receive<MPI_Count>);
-  search.offer("MPI_Sendrecv", send_and_receive<int>);
-  search.offer("MPI_Sendrecv_c", send_and_receive<MPI_Count>);
-  search.offer("MPI_Sendrecv_replace", send_and_replace<int>);
-  search.offer("MPI_Sendrecv_replace_c", send_and_replace<MPI_Count>);
-  search.offer("MPI_Probe", look_for_message);
-  search.offer("MPI_Mprobe", take_message);
-  search.offer("MPI_Improbe", take_message_if_there);
+  hook<"MPI_Recv", blocking_receive<int>>(library);
+  hook<"MPI_Recv_c", blocking_receive<MPI_Count>>(library);
+  hook<"MPI_Sendrecv", send_and_receive<int>>(library);
+  hook<"MPI_Sendrecv_c", send_and_receive<MPI_Count>>(library);
+  hook<"MPI_Sendrecv_replace", send_and_replace<int>>(library);
+  hook<"MPI_Sendrecv_replace_c", send_and_replace<MPI_Count>>(library);
+  hook<"MPI_Probe", look_for_message>(library);
+  hook<"MPI_Mprobe", take_message>(library);
+  hook<"MPI_Improbe", take_message_if_there>(library);
 }
 
-void offer_completions(HandlerSearch& search) {
-  search.offer("MPI_Start", start_one);
-  search.offer("MPI_Startall", start_all);
-  search.offer("MPI_Request_free", free_one);
-  search.offer("MPI_Wait", Completing<>::one);
-  search.offer("MPI_Waitall", Completing<>::all);
-  search.offer("MPI_Waitany", Completing<>::any);
-  search.offer("MPI_Waitsome", Completing<>::some);
-  search.offer("MPI_Test", Completing<int*>::one);
-  search.offer("MPI_Testall", Completing<int*>::all);
-  search.offer("MPI_Testany", Completing<int*>::any);
-  search.offer("MPI_Testsome", Completing<int*>::some);
+void hook_completions(const Module& library) {
+  hook<"MPI_Start", start_one>(library);
+  hook<"MPI_Startall", start_all>(library);
+  hook<"MPI_Request_free", free_one>(library);
+  hook<"MPI_Wait", Completing<>::one>(library);
+  hook<"MPI_Waitall", Completing<>::all>(library);
+  hook<"MPI_Waitany", Completing<>::any>(library);
+  hook<"MPI_Waitsome", Completing<>::some>(library);
+  hook<"MPI_Test", Completing<int*>::one>(library);
+  hook<"MPI_Testall", Completing<int*>::all>(library);
+  hook<"MPI_Testany", Completing<int*>::any>(library);
+  hook<"MPI_Testsome", Completing<int*>::some>(library);
 }
 
-void offer_lifecycle(HandlerSearch& search) {
-  search.offer("MPI_Init", initialize<int*, char***>);
-  search.offer("MPI_Init_thread", initialize<int*, char***, int, int*>);
-  search.offer("MPI_Finalize", finalize);
-  search.offer("MPI_Abort", abort_job);
-  search.offer("MPI_Comm_set_name", set_name);
-  search.offer("MPI_Comm_create_group", create_for_group);
+void hook_lifecycle(const Module& library) {
+  hook<"MPI_Init", initialize<int*, char***>>(library);
+  hook<"MPI_Init_thread", initialize<int*, char***, int, int*>>(library);
+  hook<"MPI_Finalize", finalize>(library);
+  hook<"MPI_Abort", abort_job>(library);
+  hook<"MPI_Comm_set_name", set_name>(library);
+  hook<"MPI_Comm_create_group", create_for_group>(library);
   // clang-format off
-  RINGSIDE_OFFER_CREATION(MPI_Comm_dup)
-  RINGSIDE_OFFER_CREATION(MPI_Comm_dup_with_info)
-  RINGSIDE_OFFER_CREATION(MPI_Comm_split)
-  RINGSIDE_OFFER_CREATION(MPI_Comm_split_type)
-  RINGSIDE_OFFER_CREATION(MPI_Comm_create)
-  RINGSIDE_OFFER_CREATION(MPI_Cart_create)
-  RINGSIDE_OFFER_CREATION(MPI_Cart_sub)
-  RINGSIDE_OFFER_CREATION(MPI_Graph_create)
-  RINGSIDE_OFFER_CREATION(MPI_Dist_graph_create)
-  RINGSIDE_OFFER_CREATION(MPI_Dist_graph_create_adjacent)
+  RINGSIDE_HOOK_CREATION(MPI_Comm_dup)
+  RINGSIDE_HOOK_CREATION(MPI_Comm_dup_with_info)
+  RINGSIDE_HOOK_CREATION(MPI_Comm_split)
+  RINGSIDE_HOOK_CREATION(MPI_Comm_split_type)
+  RINGSIDE_HOOK_CREATION(MPI_Comm_create)
+  RINGSIDE_HOOK_CREATION(MPI_Cart_create)
+  RINGSIDE_HOOK_CREATION(MPI_Cart_sub)
+  RINGSIDE_HOOK_CREATION(MPI_Graph_create)
+  RINGSIDE_HOOK_CREATION(MPI_Dist_graph_create)
+  RINGSIDE_HOOK_CREATION(MPI_Dist_graph_create_adjacent)
   // clang-format on
 }
 
 }  // namespace
 
-void* find_handler(std::string_view name, const void* real) {
-  shared::store(in_library, real);
-  HandlerSearch search{name};
-  offer_collectives(search);
-  offer_messages(search);
-  offer_completions(search);
-  offer_lifecycle(search);
-  return search.found;
+void install_hooks(const Module& library) {
+  // The handlers serve one library at a time.
+  if (is_redirected(Module::containing(shared::load(in_library)), "PMPI_Init")) return;
+  shared::store(in_library, library.find<const void>("PMPI_Init"));
+  librarys_code = Range::of(library);
+  own_code = Range::of(Module::containing(&own_code));
+  hook_collectives(library);
+  hook_messages(library);
+  hook_completions(library);
+  hook_lifecycle(library);
 }
 
 }  // namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cinttypes>
+#include <cstdio>
 #include <tuple>
 
 #include "probe/mpi/operations.h"

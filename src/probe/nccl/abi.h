@@ -1,4 +1,4 @@
-// The profiler plugin interface of NCCL and RCCL, versions 1 to 7. Layouts and numbers are from
+// The profiler plugin interface of NCCL and RCCL, versions 1 to 8. Layouts and numbers are from
 // src/include/plugin/nccl_profiler.h and profiler/profiler_v*.h of NVIDIA/nccl and of RCCL in
 // ROCm/rocm-systems. Events that are neither recorded nor translated have no layout here.
 #pragma once
@@ -213,11 +213,18 @@ struct P2pV5 : P2pV4 {
   void* group;
 };
 
-template <class Type, class Coll, class P2p>
+// From v8 on, events and the arguments of states begin with these. They are 0 unless a plugin asks.
+struct Timestamp {
+  std::uint64_t time, uncertainty;
+};
+struct NoTimestamp {};
+
+template <class Type, class Coll, class P2p, class Stamp = NoTimestamp>
 struct EventLayout {
   Type type;
   void* parent;
   int rank;
+  [[no_unique_address]] Stamp stamp;
   // `coll` is the largest member in every version, so the size is the library's.
   union {
     Coll coll;
@@ -244,9 +251,18 @@ template <>
 struct Event<4> : EventLayout<std::uint8_t, CollV4, P2pV4> {};
 template <>
 struct Event<7> : EventLayout<std::uint64_t, CollV7, P2pV5> {};
+template <>
+struct Event<8> : EventLayout<std::uint64_t, CollV7, P2pV5, Timestamp> {};
 
 static_assert(sizeof(Event<1>) == 120 && sizeof(Event<2>) == 128 && sizeof(Event<3>) == 120);
 static_assert(sizeof(Event<4>) == 104 && sizeof(Event<6>) == 112 && sizeof(Event<7>) == 136);
+static_assert(sizeof(Event<8>) == 152);
+
+// A state's own arguments, as older versions have them.
+template <int Version>
+void* without_timestamp(void* arguments) {
+  return Version >= 8 && arguments != nullptr ? static_cast<Timestamp*>(arguments) + 1 : arguments;
+}
 
 using InitV1 = int (*)(void** context, int* mask);
 using InitV4 = int (*)(void** context, int* mask, const char* name, std::uint64_t id, int nodes,
@@ -254,13 +270,18 @@ using InitV4 = int (*)(void** context, int* mask, const char* name, std::uint64_
 using InitV5 = int (*)(void** context, std::uint64_t id, int* mask, const char* name, int nodes,
                        int size, int rank, Logger logger);
 
-// What the symbol ncclProfiler_vN holds. Only `init` and the event's layout vary.
-template <class Init>
+using InitV8 = int (*)(void** context, std::uint64_t id, int* mask, const char* name, int nodes,
+                       int size, int rank, Logger logger, void* config);
+using StopV1 = int (*)(void* handle);
+using StopV8 = int (*)(void* handle, void* event);
+
+// What the symbol ncclProfiler_vN holds. Only `init`, `stop` and the layouts vary.
+template <class Init, class Stop = StopV1>
 struct Plugin {
   const char* name;
   Init init;
   int (*start)(void* context, void** handle, void* event);
-  int (*stop)(void* handle);
+  Stop stop;
   int (*change_state)(void* handle, int state, void* arguments);
   int (*finalize)(void* context);
 };
@@ -273,6 +294,8 @@ struct InitArguments {
   int size = 0;
   int rank = -1;
   Logger logger = nullptr;
+  // Where a plugin asks for timestamps. We do not, since reading our own clock is cheaper.
+  void* config = nullptr;
 };
 
 }  // namespace ringside::probe::nccl

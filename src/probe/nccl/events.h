@@ -5,8 +5,6 @@
 
 #include "probe/api/current_call.h"
 #include "probe/nccl/abi.h"
-#include "probe/nccl/kernel_events.h"
-#include "probe/nccl/miscounts.h"
 #include "probe/nccl/names.h"
 #include "probe/recorder.h"
 
@@ -37,14 +35,47 @@ class ReplayDetector {
 
 inline ReplayDetector replay_detector;
 
+// The hooks have recorded the call, so the launch only adds its plan, and gives its proxy
+// operations a parent. Replays, and some calls of an old library, are reported on threads that
+// cannot say which call they are.
 template <int Version>
-[[gnu::hot, gnu::noinline, gnu::flatten]] Handle launch_collective(CallRecorder& calls,
+Handle add_to_hooked_call(Recorder& recorder, Handle context, Handle parent, const CallPlan& plan,
+                          const auto& call, std::int32_t peer, const void* send_buffer,
+                          const void* receive_buffer) {
+  const RingWriter& writer = recorder.writer;
+  if (Version >= 5 && usually(writer.is(Handle::Kind::kCall, parent))) {
+    return recorder.calls.add_plan(context, parent, plan);
+  }
+  const CallArguments arguments{.function = decode<Function>(call.function),
+                                .datatype = decode<DataType>(call.datatype),
+                                .peer = peer,
+                                .count = call.count};
+  if (const std::uint64_t serial =
+          Version < 5 ? find_call_in_group(context, arguments, send_buffer, receive_buffer) : 0) {
+    return recorder.calls.add_plan(context, writer.make(Handle::Kind::kCall, serial), plan);
+  }
+  const Launch launch{arguments.function, plan.algorithm, plan.protocol,
+                      arguments.count * size_of(arguments.datatype)};
+  return writer.make(Handle::Kind::kLaunch, launch.pack());
+}
+
+inline bool has_hooks(const CallRecorder& calls, Handle context) {
+  return calls.source_of(context) != CallRecorder::Source::kPlugin;
+}
+
+template <int Version>
+[[gnu::hot, gnu::noinline, gnu::flatten]] Handle launch_collective(Recorder& recorder,
                                                                    Handle context, Handle parent,
                                                                    Handle group,
                                                                    const Event<Version>& event) {
+  CallRecorder& calls = recorder.calls;
   const auto& coll = event.coll;
   const CallPlan plan{decode<Algorithm>(coll.algorithm), decode<Protocol>(coll.protocol),
                       coll.channels};
+  if (has_hooks(calls, context)) {
+    return add_to_hooked_call<Version>(recorder, context, parent, plan, coll, coll.root,
+                                       coll.send_buffer, coll.receive_buffer);
+  }
   if constexpr (Version >= 5) {
     const Handle call = calls.launch_issued(context, parent, coll.root, plan);
     if (usually(static_cast<bool>(call))) return call;
@@ -58,7 +89,6 @@ template <int Version>
     calls.identify_communicator(context, coll.communicator_id, event.rank, coll.name);
   }
   if constexpr (Version <= 4) {
-    complete_at_launch(calls, arguments, context, coll.send_buffer, coll.receive_buffer);
     if (replay_detector.repeats(context.communicator_index(), arguments.function, coll.sequence)) {
       calls.note_uncounted_replay(context);
     }
@@ -67,35 +97,43 @@ template <int Version>
 }
 
 template <int Version>
-[[gnu::hot, gnu::noinline, gnu::flatten]] Handle launch_p2p(CallRecorder& calls, Handle context,
+[[gnu::hot, gnu::noinline, gnu::flatten]] Handle launch_p2p(Recorder& recorder, Handle context,
                                                             Handle parent, Handle group,
                                                             const Event<Version>& event) {
+  CallRecorder& calls = recorder.calls;
   const auto& p2p = event.p2p;
   CallPlan plan;
+  if constexpr (Version >= 5) plan.channels = p2p.channels;
+  if (has_hooks(calls, context)) {
+    return add_to_hooked_call<Version>(recorder, context, parent, plan, p2p, p2p.peer, p2p.buffer,
+                                       p2p.buffer);
+  }
   if constexpr (Version <= 3) {
     calls.identify_communicator(context, p2p.communicator_id, event.rank, p2p.name);
   }
   if constexpr (Version >= 5) {
-    plan.channels = p2p.channels;
     if (const Handle call = calls.launch_issued(context, parent, p2p.peer, plan)) return call;
   }
-  CallArguments arguments{.function = decode<Function>(p2p.function),
-                          .datatype = decode<DataType>(p2p.datatype),
-                          .peer = p2p.peer,
-                          .count = p2p.count};
-  if constexpr (Version <= 4) complete_at_launch(calls, arguments, context, p2p.buffer, p2p.buffer);
+  const CallArguments arguments{.function = decode<Function>(p2p.function),
+                                .datatype = decode<DataType>(p2p.datatype),
+                                .peer = p2p.peer,
+                                .count = p2p.count};
   return calls.launch(context, parent, group, arguments, plan);
 }
 
 template <class Api>
-[[gnu::hot, gnu::noinline, gnu::flatten]] Handle issue_call(CallRecorder& calls, Handle context,
+[[gnu::hot, gnu::noinline, gnu::flatten]] Handle issue_call(Recorder& recorder, Handle context,
                                                             Handle group, const Api& api,
                                                             int root) {
-  CallArguments arguments{.function = decode<Function>(api.function),
-                          .datatype = decode<DataType>(api.datatype),
-                          .peer = root,
-                          .count = api.count};
-  complete_at_issue(calls, arguments, context);
+  CallRecorder& calls = recorder.calls;
+  if (has_hooks(calls, context)) {
+    const std::uint64_t serial = current_call();
+    return serial != 0 ? recorder.writer.make(Handle::Kind::kCall, serial) : Handle();
+  }
+  const CallArguments arguments{.function = decode<Function>(api.function),
+                                .datatype = decode<DataType>(api.datatype),
+                                .peer = root,
+                                .count = api.count};
   return rarely(api.captured) ? calls.capture(context, arguments)
                               : calls.issue(context, group, arguments);
 }
@@ -136,26 +174,6 @@ void* launch_group_of(const Event<Version>& event) {
   }
 }
 
-// Before v5, 0: their order is not known.
-inline std::uint8_t channels_of(const P2pV5& p2p) { return p2p.channels; }
-std::uint8_t channels_of(const auto& /*p2p*/) { return 0; }
-
-inline Handle note_launch(const Recorder& recorder, Handle context, Handle call) {
-  if (shared::load(recorder.kernels_miscounted)) [[unlikely]] {
-    miscounts.note_launch(recorder, context, call);
-  }
-  return call;
-}
-
-// The library has read the mask for this call already, and will read it again for the next.
-[[gnu::cold, gnu::noinline]] inline void note_if_broadcast(Recorder& recorder, Handle context,
-                                                           Handle group, const CollApi& call) {
-  if (hides_broadcasts() && decode<Function>(call.function) == Function::kBroadcast &&
-      miscounts.note_broadcast(recorder, context, group, call.root)) {
-    withdraw_kernel_events(recorder.writer.ring());
-  }
-}
-
 template <int Version>
 Handle start_event(Recorder& recorder, Handle context, Handle parent, Handle group,
                    const Event<Version>& event) {
@@ -165,36 +183,24 @@ Handle start_event(Recorder& recorder, Handle context, Handle parent, Handle gro
   }
   switch (event.type) {
     case kProxyOp: return queue_proxy_op(recorder, context, parent, event);
-    case kKernelCh:
-      if (shared::load(recorder.kernels_miscounted)) [[unlikely]] {
-        if (miscounts.discard(recorder, parent, event.kernel.channel)) return {};
-      }
-      return calls.start_kernel(parent, Version >= 4 ? event.kernel.device_time : 0);
-    case kColl:
-      return note_launch(recorder, context,
-                         launch_collective(calls, context, parent, group, event));
-    case kP2p:
-      if constexpr (Version >= 3 && Version <= 6) {
-        if (event.p2p.peer == event.rank) [[unlikely]] {
-          miscounts.note_send_to_oneself(recorder, context, channels_of(event.p2p));
-        }
-      }
-      return note_launch(recorder, context, launch_p2p(calls, context, parent, group, event));
+    case kKernelCh: return calls.start_kernel(parent, Version >= 4 ? event.kernel.device_time : 0);
+    case kColl: return launch_collective(recorder, context, parent, group, event);
+    case kP2p: return launch_p2p(recorder, context, parent, group, event);
     // From v5 on, only replays lack a group of the program's.
     case kGroup:
-      return Version < 5 || calls.has_graphs(context) ? calls.begin_group(context) : Handle();
+      return !has_hooks(calls, context) && (Version < 5 || calls.has_graphs(context))
+                 ? calls.begin_group(context)
+                 : Handle();
     default: break;
   }
   if constexpr (Version >= 5) {
-    if (event.type == kGroupApi) return calls.begin_group(context);
-    if (event.type == kCollApi) {
-      // The first letter spares most calls a second look at their name.
-      if (Version >= 6 && event.coll_api.function != nullptr && *event.coll_api.function == 'B') {
-        note_if_broadcast(recorder, context, parent, event.coll_api);
-      }
-      return issue_call(calls, context, parent, event.coll_api, event.coll_api.root);
+    if (event.type == kGroupApi) {
+      return has_hooks(calls, context) ? Handle() : calls.begin_group(context);
     }
-    if (event.type == kP2pApi) return issue_call(calls, context, parent, event.p2p_api, -1);
+    if (event.type == kCollApi) {
+      return issue_call(recorder, context, parent, event.coll_api, event.coll_api.root);
+    }
+    if (event.type == kP2pApi) return issue_call(recorder, context, parent, event.p2p_api, -1);
   }
   return {};
 }

@@ -1,6 +1,7 @@
 #include "probe/nccl/library.h"
 
 #include <cctype>
+#include <cstring>
 
 #include "probe/loaded_library.h"
 
@@ -16,7 +17,7 @@ LibraryIdentity identify_library(const void* address, int abi) {
   }
   const char* slash = path != nullptr ? std::strrchr(path, '/') : nullptr;
   const bool named_rccl = slash != nullptr && std::string_view(slash + 1).starts_with("librccl.");
-  // Our hooks have that name too, as has Meta's fork of NCCL.
+  // Meta's fork of NCCL has the first of these names too.
   if (named_rccl || (library.defines("ncclAllToAllv") && library.defines("hipGetDevice"))) {
     identity.vendor = Vendor::kRccl;
   }

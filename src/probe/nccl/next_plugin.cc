@@ -72,7 +72,7 @@ NextPlugin* NextPlugin::load(int version, Vendor vendor, std::uint32_t tag) {
   for (int older = version; library != nullptr && older >= 1 && instance == nullptr; --older) {
     std::array<char, 32> symbol{};
     std::snprintf(symbol.data(), symbol.size(), "ncclProfiler_v%d", older);
-    storage.plugin_ = static_cast<const Plugin<void*>*>(dlsym(library, symbol.data()));
+    storage.plugin_ = static_cast<const Plugin<void*, void*>*>(dlsym(library, symbol.data()));
     if (storage.plugin_ == nullptr) continue;
     storage.dump_hook_ =
         reinterpret_cast<void (*)(void*, Logger)>(dlsym(library, "ncclProfilerProxyTraceDump"));
@@ -93,11 +93,14 @@ std::uint32_t NextPlugin::open(const InitArguments& arguments) {
   const auto unused =
       std::find_if(contexts_.begin(), contexts_.end(), [](const Context& c) { return !c.open; });
   if (unused == contexts_.end()) return 0;
-  const auto& [id, name, nodes, size, rank, given_logger] = arguments;
+  const auto& [id, name, nodes, size, rank, given_logger, config] = arguments;
   const Logger logger = given_logger != nullptr ? given_logger : log_nothing;
   void* theirs = nullptr;
   int result = kSuccess;
-  if (version_ >= 5) {
+  if (version_ >= 8) {
+    result = reinterpret_cast<InitV8>(plugin_->init)(&theirs, id, &mask_, name, nodes, size, rank,
+                                                     logger, config);
+  } else if (version_ >= 5) {
     result = reinterpret_cast<InitV5>(plugin_->init)(&theirs, id, &mask_, name, nodes, size, rank,
                                                      logger);
   } else if (version_ == 4) {
@@ -149,7 +152,7 @@ void* NextPlugin::pack(Handle ours, void* theirs, std::uint32_t context,
   const std::uint64_t serial = handles_.add({0, ours.pointer(), theirs, context}, lifetime);
   if (serial != 0) return Handle(Handle::Kind::kShared, tag_, serial).pointer();
   // It would never hear of this event again, and never free it.
-  plugin_->stop(theirs);
+  stop_theirs(theirs, nullptr);
   return ours.pointer();
 }
 
@@ -161,6 +164,7 @@ HandlePair NextPlugin::unpack(void* handle) {
 
 void NextPlugin::change_state(void* theirs, int state, void* arguments) const {
   if (theirs == nullptr) return;
+  if (library_version_ >= 8 && version_ < 8) arguments = without_timestamp<8>(arguments);
   if (version_ <= 3 && library_version_ >= 4) {
     // Only the states of steps and of the proxy thread mean the same on both sides of v4.
     if (state < kStepSendGpuWait || state > kCtrlAppendEnd) return;
@@ -173,9 +177,17 @@ void NextPlugin::change_state(void* theirs, int state, void* arguments) const {
   }
 }
 
-void NextPlugin::stop(void* handle, void* theirs) {
+void NextPlugin::stop_theirs(void* theirs, void* event) const {
+  if (version_ >= 8) {
+    reinterpret_cast<StopV8>(plugin_->stop)(theirs, event);
+  } else {
+    reinterpret_cast<StopV1>(plugin_->stop)(theirs);
+  }
+}
+
+void NextPlugin::stop(void* handle, void* theirs, void* event) {
   if (theirs == nullptr) return;
-  plugin_->stop(theirs);
+  stop_theirs(theirs, event);
   handles_.stop(Handle(handle).payload());
 }
 

@@ -36,7 +36,8 @@ class NextPlugin {
   void* start(std::uint32_t context, const Event<Version>& event, const HandlePair& parent,
               const HandlePair& group, Handle ours);
   void change_state(void* theirs, int state, void* arguments) const;
-  void stop(void* handle, void* theirs);
+  // `event` has the time, from v8 on.
+  void stop(void* handle, void* theirs, void* event);
 
  private:
   struct Context {
@@ -47,13 +48,14 @@ class NextPlugin {
 
   template <int To, int From>
   void* start_as(const Context& context, const Event<From>& event, void* parent, void* group) const;
+  void stop_theirs(void* theirs, void* event) const;
   std::uint32_t any_open_context() const;
   void* pack(Handle ours, void* theirs, std::uint32_t context, SharedHandles::Lifetime lifetime);
 
   static inline NextPlugin* instance = nullptr;
   static inline bool named_proxy_trace = false;
 
-  const Plugin<void*>* plugin_ = nullptr;
+  const Plugin<void*, void*>* plugin_ = nullptr;
   void (*dump_hook_)(void*, Logger) = nullptr;
   int version_ = 0;
   int library_version_ = 0;

@@ -1,11 +1,12 @@
 // The entry points that NCCL and RCCL call. Compiled twice: as Ringside's plugin, and as the
 // drop-in for RCCL's proxy trace, which differs only in always answering the dump hook.
+#include "probe/api/library_communicators.h"
 #include "probe/nccl/event_mask.h"
 #include "probe/nccl/events.h"
-#include "probe/nccl/kernel_events.h"
 #include "probe/nccl/library.h"
 #include "probe/nccl/next_plugin.h"
 #include "probe/process.h"
+#include "probe/progress_setting.h"
 #include "probe/proxytrace/dump.h"
 #include "support/environment.h"
 
@@ -17,10 +18,12 @@ constexpr const char* kName = kIsProxyTrace ? "ProxyTrace" : "Ringside";
 constexpr WithoutFile kWithoutFile = kIsProxyTrace ? WithoutFile::kUseMemory : WithoutFile::kGiveUp;
 constexpr int kNextContextShift = 16;
 
-int choose_events(Ring& ring, int version, Vendor vendor) {
-  const KernelEvents kernel_events = choose_kernel_events(ring);
-  shared::store(ring.status.kernel_events, kernel_events);
-  const int events = basic_events(version) | (kernel_events == KernelEvents::kOn ? kKernelCh : 0);
+// The same for every communicator: a change while calls are under way can hang the library.
+int choose_events(Recorder& recorder, int version, Vendor vendor) {
+  const bool wants_kernels = version >= 3 && progress_setting() == ProgressSetting::kKernelEvents;
+  if (wants_kernels) recorder.calls.expect_kernel_events();
+  note_progress_source(recorder.writer.ring(), false);
+  const int events = basic_events(version) | (wants_kernels ? kKernelCh : 0);
   if (vendor != Vendor::kRccl) return events;
   // Where RCCL turns a collective into sends and receives, it now reports both to a plugin that
   // asks for both. Other collectives' calls come unasked, as the parents of their launches.
@@ -32,7 +35,6 @@ int choose_events(Ring& ring, int version, Vendor vendor) {
 // Never fails: after a failure the library unloads the plugin once too often.
 int init(int version, void** context, int* mask, const InitArguments& arguments) {
   const ProcessLock lock;
-  note_plugin_in_use();
   // Nothing says which vendor is calling, but both of these addresses are inside its library.
   const void* in_library =
       arguments.logger != nullptr ? reinterpret_cast<const void*>(arguments.logger) : mask;
@@ -48,12 +50,13 @@ int init(int version, void** context, int* mask, const InitArguments& arguments)
     communicator.bus_id = current_bus_id(in_library, library.vendor);
     assign_text(communicator.name, arguments.name != nullptr ? arguments.name : "");
     ours = recorder->calls.open_communicator(communicator);
-    shared::store(own_mask, choose_events(recorder->writer.ring(), version, library.vendor));
+    shared::store(own_mask, choose_events(*recorder, version, library.vendor));
     if (arguments.logger != nullptr && *own_recording() != '\0' && ours.communicator_index() == 0) {
       arguments.logger(kLogInfo, kLogInit, "ringside", 0, "Ringside is recording into %s",
                        own_recording());
     }
   }
+  note_plugin_context(lock, ours, context);
   NextPlugin* next = NextPlugin::load(version, library.vendor, process_tag(lock));
   shared::store(sole_recorder, next == nullptr ? current_recorder : nullptr);
   const std::uint64_t next_context = next != nullptr ? next->open(arguments) : 0;
@@ -80,6 +83,11 @@ template <int Version>
 int init_since_v5(void** context, std::uint64_t id, int* mask, const char* name, int nodes,
                   int size, int rank, Logger logger) {
   return init(Version, context, mask, {id, name, nodes, size, rank, logger});
+}
+
+int init_v8(void** context, std::uint64_t id, int* mask, const char* name, int nodes, int size,
+            int rank, Logger logger, void* config) {
+  return init(8, context, mask, {id, name, nodes, size, rank, logger, config});
 }
 
 std::uint32_t next_context_of(Handle context) {
@@ -109,15 +117,16 @@ template <int Version>
   const HandlePair pair = next->unpack(handle);
   next->change_state(pair.theirs, state, arguments);
   if (Recorder* recorder = shared::load(current_recorder)) {
-    change_state<Version>(*recorder, Handle(pair.ours), state, arguments);
+    change_state<Version>(*recorder, Handle(pair.ours), state,
+                          without_timestamp<Version>(arguments));
   }
 }
 
-[[gnu::noinline]] void stop_for_both(void* handle) {
+[[gnu::noinline]] void stop_for_both(void* handle, void* event) {
   NextPlugin* next = NextPlugin::get();
   if (next == nullptr) return;
   const HandlePair pair = next->unpack(handle);
-  next->stop(handle, pair.theirs);
+  next->stop(handle, pair.theirs, event);
   if (Recorder* recorder = shared::load(current_recorder)) stop_event(*recorder, Handle(pair.ours));
 }
 
@@ -138,28 +147,34 @@ template <int Version>
 template <int Version>
 [[gnu::hot, gnu::flatten]] int record_state(void* handle, int state, void* arguments) {
   if (Recorder* recorder = shared::load(sole_recorder)) [[likely]] {
-    change_state<Version>(*recorder, Handle(handle), state, arguments);
+    change_state<Version>(*recorder, Handle(handle), state, without_timestamp<Version>(arguments));
   } else {
     record_state_for_both<Version>(handle, state, arguments);
   }
   return kSuccess;
 }
 
-[[gnu::hot, gnu::flatten]] int stop(void* handle) {
+[[gnu::hot, gnu::flatten]] int stop_v8(void* handle, void* event) {
   if (Recorder* recorder = shared::load(sole_recorder)) [[likely]] {
     stop_event(*recorder, Handle(handle));
   } else {
-    stop_for_both(handle);
+    stop_for_both(handle, event);
   }
   return kSuccess;
 }
+
+[[gnu::hot, gnu::flatten]] int stop(void* handle) { return stop_v8(handle, nullptr); }
 
 int finalize(void* context) {
   const ProcessLock lock;
   const Handle communicator(context);
   // A forked child may destroy what it inherited.
   if (communicator.tag() != process_tag(lock)) return kSuccess;
-  if (current_recorder != nullptr) current_recorder->calls.close_communicator(communicator);
+  forget_plugin_context(lock, communicator);
+  // The hooks close theirs once they have seen its last calls end.
+  if (current_recorder != nullptr && !has_hooks(current_recorder->calls, communicator)) {
+    current_recorder->calls.close_communicator(communicator);
+  }
   if (NextPlugin* next = NextPlugin::get()) next->close(next_context_of(communicator));
   detach(lock);
   return kSuccess;
@@ -198,6 +213,8 @@ constinit Plugin<InitV4> ncclProfiler_v4 = plugin_with<4>(init_v4);
 constinit Plugin<InitV5> ncclProfiler_v5 = plugin_with<5>(init_since_v5<5>);
 constinit Plugin<InitV5> ncclProfiler_v6 = plugin_with<6>(init_since_v5<6>);
 constinit Plugin<InitV5> ncclProfiler_v7 = plugin_with<7>(init_since_v5<7>);
+constinit Plugin<InitV8, StopV8> ncclProfiler_v8 = {kName,   init_v8,         start<8>,
+                                                    stop_v8, record_state<8>, finalize};
 
 void ncclProfilerProxyTraceDump(void* context, Logger logger) { dump(context, logger); }
 

@@ -54,9 +54,13 @@ template <int To, int From>
 Event<To> translate_event(const Event<From>& from, std::uint64_t communicator_id) {
   static_assert(To <= From);
   Event<To> to;
-  if constexpr (To == From || To >= 5) {
-    // Since v5 the layouts have only grown.
+  if constexpr (To == From) {
     std::memcpy(static_cast<void*>(&to), &from, sizeof to);
+  } else if constexpr (To >= 5) {
+    to.type = from.type;
+    to.rank = from.rank;
+    // Since v5 these layouts have only grown, and `coll` is the largest.
+    std::memcpy(static_cast<void*>(&to.coll), &from.coll, sizeof to.coll);
   } else {
     std::memset(static_cast<void*>(&to), 0, sizeof to);
     to.type = static_cast<std::uint8_t>(from.type);

@@ -14,7 +14,6 @@ enum class Domain : int {
   kCodeObject = 10,
   kDispatch = 12,
   kCopy = 13,
-  kRccl = 14,
   kAllocation = 16,
 };
 
@@ -123,107 +122,5 @@ struct Allocation {
 // with the library, so the second is found from the end.
 inline constexpr std::size_t kArgumentsOffset = 8;
 inline constexpr std::size_t kHipResultSize = 24;
-inline constexpr std::size_t kRcclResultSize = 8;
-
-// RCCL's arguments.
-struct AllGather {
-  const void* send_buffer;
-  void* receive_buffer;
-  std::size_t count;
-  int datatype;
-  void* communicator;
-};
-
-struct AllReduce {
-  const void* send_buffer;
-  void* receive_buffer;
-  std::size_t count;
-  int datatype;
-  int reduction;
-  void* communicator;
-};
-
-struct AllToAllv {
-  const void* send_buffer;
-  const std::size_t* send_counts;
-  const std::size_t* send_offsets;
-  void* receive_buffer;
-  const std::size_t* receive_counts;
-  const std::size_t* receive_offsets;
-  int datatype;
-  void* communicator;
-};
-
-struct Broadcast {
-  const void* send_buffer;
-  void* receive_buffer;
-  std::size_t count;
-  int datatype;
-  int peer;
-  void* communicator;
-};
-
-struct Reduce {
-  const void* send_buffer;
-  void* receive_buffer;
-  std::size_t count;
-  int datatype;
-  int reduction;
-  int peer;
-  void* communicator;
-};
-
-struct Send {
-  const void* send_buffer;
-  std::size_t count;
-  int datatype;
-  int peer;
-  void* communicator;
-};
-
-struct Recv {
-  void* receive_buffer;
-  std::size_t count;
-  int datatype;
-  int peer;
-  void* communicator;
-};
-
-struct InitRank {
-  void** created;
-  int size;
-  std::array<char, 128> unique_id;
-  int rank;
-};
-
-struct InitAll {
-  void** created;
-  int size;
-};
-
-struct Split {
-  void* communicator;
-  int color;
-  int key;
-  void** created;
-};
-
-struct Shrink {
-  void* communicator;
-  const int* excluded;
-  int excluded_count;
-  void** created;
-};
-
-struct Close {
-  void* communicator;
-};
-
-struct GetAsyncError {
-  void* communicator;
-  const int* async_error;
-};
-
-struct NoArguments {};
 
 }  // namespace ringside::rocprofiler::abi

@@ -1,5 +1,5 @@
 // HIP, HSA and RCCL each hand their table of functions to rocprofiler-register, which passes it to
-// the SDK if it knows of a tool. We come between, and decide at the first table that we need
+// the SDK if it knows of a tool. We come between, and decide at the first table
 // whether to be one.
 //
 // The documented ways, ROCP_TOOL_LIBRARIES and exporting rocprofiler_configure, would decide for
@@ -50,7 +50,7 @@ extern "C" [[gnu::visibility("default")]] int rocprofiler_register_library_api_t
   const char* real_library = library_containing(real);
   const bool is_there = real != nullptr &&
                         real_library != library_containing(reinterpret_cast<void*>(is_first_table));
-  const bool is_first = is_there && is_of_interest(name) && is_first_table();
+  const bool is_first = is_there && is_first_table();
   // The SDK overwrites this one, even where the user has turned it off.
   std::array<char, 16> force_load{};
   variable(kForceLoadVariable).copy(force_load.data(), force_load.size() - 1);

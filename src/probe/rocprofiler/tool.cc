@@ -9,7 +9,6 @@
 #include "format/probe_settings.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
-#include "probe/rocprofiler/rccl_calls.h"
 #include "probe/rocprofiler/rivals.h"
 #include "support/rocm.h"
 
@@ -19,31 +18,22 @@ namespace {
 using PathText = std::array<char, PATH_MAX>;
 
 Sdk the_sdk;
-// Each is null unless it is wanted.
-const probe::LibraryTracer* wanted_tracer = nullptr;
 const gpu::ActivitySink* wanted_sink = nullptr;
 
 ProbeSettings probe_settings() {
   return ProbeSettings::parse(variable(kHostProbeSettingsVariable).data());
 }
 
-// Without --trace nothing is missing, since our own hooks see RCCL's calls too.
 void explain_gap(const char* format, auto... arguments) {
-  if (wanted_sink == nullptr) return;
   std::array<char, 1024> text{};
   std::snprintf(text.data(), text.size(), format, arguments...);
   wanted_sink->note(text.data(), true);
 }
 
 void refuse_version() {
-  constexpr const char* kFormat = "%srocprofiler-sdk %u.%u is not used, since only %s are known%s";
-  explain_gap(kFormat, "GPU activity is not recorded: ", the_sdk.major(), the_sdk.minor(),
-              kKnownRocprofilers, "");
-  // An older one is no news on every run.
-  if (wanted_sink == nullptr && the_sdk.major() > 0) {
-    dprintf(STDERR_FILENO, kFormat, "ringside: ", the_sdk.major(), the_sdk.minor(),
-            kKnownRocprofilers, "\n");
-  }
+  explain_gap(
+      "GPU activity is not recorded: rocprofiler-sdk %u.%u is not used, since only %s are known",
+      the_sdk.major(), the_sdk.minor(), kKnownRocprofilers);
 }
 
 // As ROCm reads its own variables.
@@ -77,8 +67,7 @@ PathText find_sdk(const char* register_path) {
 
 int initialize_tool(void* /*finalize_early*/, void* /*data*/) {
   bool has_all = the_sdk.create_context();
-  if (has_all && wanted_tracer != nullptr) trace_rccl_calls(the_sdk, *wanted_tracer);
-  if (has_all && wanted_sink != nullptr) {
+  if (has_all) {
     has_all &= trace_hip_calls(the_sdk, *wanted_sink);
     has_all &= trace_gpu_work(the_sdk, *wanted_sink);
   }
@@ -107,19 +96,9 @@ void leave_to_job(const char* sign, const char* remedy = "") {
 
 }  // namespace
 
-bool is_of_interest(const char* table_name) {
-  return probe_settings().traces_gpu() ||
-         (table_name != nullptr && std::string_view(table_name) == "rccl");
-}
-
 void become_tool(const char* register_path) {
-  const ProbeSettings settings = probe_settings();
-  if (settings.categories.has(Category::kApi) && ringside_internal_library_tracer != nullptr) {
-    wanted_tracer = ringside_internal_library_tracer();
-  }
-  if (settings.traces_gpu()) wanted_sink = gpu::find_activity_sink();
-  if (wanted_tracer == nullptr && wanted_sink == nullptr) return;
-
+  if (probe_settings().traces_gpu()) wanted_sink = gpu::find_activity_sink();
+  if (wanted_sink == nullptr) return;
   if (!is_switched_on("ROCPROFILER_REGISTER_ENABLED", true)) {
     return explain_gap("%s", "GPU activity is not recorded: ROCPROFILER_REGISTER_ENABLED is off");
   }

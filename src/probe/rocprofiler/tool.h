@@ -6,10 +6,6 @@ namespace ringside::rocprofiler {
 inline constexpr const char* kForceLoadVariable = "ROCPROFILER_REGISTER_FORCE_LOAD";
 inline constexpr const char* kSdkPathVariable = "ROCPROFILER_REGISTER_LIBRARY";
 
-// Whether we record anything of the runtime with this table. GPU activity needs them all; by
-// default only a process that uses RCCL pays for the SDK.
-bool is_of_interest(const char* table_name);
-
 // Starts the rocprofiler-sdk that belongs to this rocprofiler-register, with us as its tool, unless
 // it is unknown, nothing is to be recorded, or the job comes first. It may set those variables.
 void become_tool(const char* register_path);

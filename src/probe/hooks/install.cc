@@ -1,0 +1,38 @@
+#include <cstdio>
+#include <vector>
+
+#include "format/probe_settings.h"
+#include "probe/hooks/hook.h"
+#include "probe/hooks/libraries.h"
+#include "support/environment.h"
+
+namespace ringside::probe {
+
+void HookEntry::install(const Module& library, const char* prefix) const {
+  std::array<char, 64> full_name{};
+  std::snprintf(full_name.data(), full_name.size(), "%s%s", prefix, name);
+  redirect_symbol(library, full_name.data(), *real, hook);
+}
+
+extern "C" void ringside_internal_install_hooks() {
+  const std::string_view settings = variable(kHostProbeSettingsVariable);
+  const Categories wanted =
+      settings.empty() ? Categories::all() : ProbeSettings::parse(settings.data()).categories;
+  // Without collectives, the hooks would take the missing plugin's place.
+  const bool wants_api = wanted.has(Category::kApi) && wanted.has(Category::kCollectives);
+  std::vector<Module> modules;
+  Module::for_each([&](const Module& module) { modules.push_back(module); });
+  for (const Module& module : modules) {
+    const auto hook_once = [&](const char* sign, void (*hook)(const Module&)) {
+      if (is_redirected(module, sign)) return;
+      hook(module);
+      if (is_redirected(module, sign)) rebind_references(module);
+    };
+    if (wants_api && is_nccl(module)) hook_once("ncclGroupEnd", hook_nccl);
+    if (wants_api && is_cuda_driver(module)) hook_once("cuGraphLaunch", hook_cuda_driver);
+    if (wants_api && is_hip(module)) hook_once("hipGraphLaunch", hook_hip);
+    if (wanted.has(Category::kMpi) && is_mpi(module)) hook_once("PMPI_Init", hook_mpi);
+  }
+}
+
+}  // namespace ringside::probe

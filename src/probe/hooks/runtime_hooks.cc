@@ -1,0 +1,214 @@
+// The hooks in front of CUDA's driver and of HIP, which show when graphs are made and launched. The
+// signatures are those of cuda.h and hip_runtime_api.h.
+#include "probe/hooks/hook.h"
+#include "probe/hooks/libraries.h"
+#include "probe/process.h"
+#include "probe/stream/graphs.h"
+#include "probe/stream/poller.h"
+
+namespace ringside::probe {
+namespace {
+
+using namespace stream;
+
+// In a function's form for per-thread default streams, that is what a null stream means.
+enum class NullStream : std::uint8_t { kLegacy, kPerThread };
+
+template <NullStream Meaning>
+Stream named(Stream given) {
+  return Meaning == NullStream::kPerThread && given == nullptr ? reinterpret_cast<Stream>(2)
+                                                               : given;
+}
+
+// HIP ends a capture with an error when it is asked about an event that was recorded earlier on the
+// captured stream (clr's hip_event.cpp). Here and below, `Rest` are parameters that are passed on.
+template <class... Rest>
+int begin_hip_capture(const Hook& hook, Stream on, Rest... rest) {
+  pause_queries(hip);
+  const int result = hook.call(on, rest...);
+  if (result != 0) resume_queries(hip);
+  return result;
+}
+
+template <Runtime& Which, NullStream Meaning>
+int finish_capture(const Hook& hook, Stream on, Graph* graph) {
+  const CaptureId capture = Which.capture_of(named<Meaning>(on));
+  const int result = hook.call(on, graph);
+  if (capture == 0 || (result != 0 && Which.capture_of(named<Meaning>(on)) != 0)) return result;
+  if (Which.is_hip) resume_queries(Which);
+  end_capture(Which, capture, result == 0 && graph != nullptr ? *graph : nullptr);
+  return result;
+}
+
+template <Runtime& Which>
+int destroy_stream(const Hook& hook, Stream destroyed) {
+  shared::claim(Which.streams_destroyed);
+  return hook.call(destroyed);
+}
+
+int clone_graph(const Hook& hook, Graph* clone, Graph original) {
+  const int result = hook.call(clone, original);
+  if (result == 0) add_copy(*clone, original);
+  return result;
+}
+
+int add_child(const Hook& hook, GraphNode* node, Graph parent, const GraphNode* after,
+              std::size_t count, Graph child) {
+  const int result = hook.call(node, parent, after, count, child);
+  if (result == 0) add_copy(parent, child);
+  return result;
+}
+
+struct NodeParameters {
+  int type;
+  std::array<int, 3> reserved;
+  // If the type says so.
+  Graph child;
+};
+
+// A later form has the edges' data too.
+template <class... Edges>
+struct AddingNode {
+  static int add(const Hook& hook, GraphNode* node, Graph parent, const GraphNode* after,
+                 Edges... edges, std::size_t count, NodeParameters* parameters) {
+    const int result = hook.call(node, parent, after, edges..., count, parameters);
+    if (result == 0 && parameters->type == Runtime::kChildGraphNode) {
+      add_copy(parent, parameters->child);
+    }
+    return result;
+  }
+};
+
+template <Runtime& Which>
+int destroy_node(const Hook& hook, GraphNode node) {
+  shared::claim(Which.nodes_destroyed);
+  return hook.call(node);
+}
+
+int destroy_graph(const Hook& hook, Graph graph) {
+  return release_graph(graph) ? hook.call(graph) : 0;
+}
+
+template <Runtime& Which, class... Rest>
+int instantiate_graph(const Hook& hook, GraphExec* executable, Graph graph, Rest... rest) {
+  const int result = hook.call(executable, graph, rest...);
+  if (result == 0) instantiate(Which, *executable, graph);
+  return result;
+}
+
+template <Runtime& Which, class... Rest>
+int update_executable(const Hook& hook, GraphExec executable, Graph graph, Rest... rest) {
+  const int result = hook.call(executable, graph, rest...);
+  if (result == 0) update(Which, executable, graph);
+  return result;
+}
+
+int destroy_executable(const Hook& hook, GraphExec executable) {
+  const std::unique_ptr<Replayer> replayer = forget_executable(executable);
+  return hook.call(executable);
+}
+
+template <Runtime& Which, NullStream Meaning>
+int launch_graph(const Hook& hook, GraphExec executable, Stream given) {
+  Replayer* replayer = find_replayer(executable);
+  Recorder* recorder = shared::load(current_recorder);
+  if (replayer == nullptr || recorder == nullptr) return hook.call(executable, given);
+  Stream on = named<Meaning>(given);
+  const CaptureId capture = Which.capture_of(on);
+  if (capture == 0) replayer->begin(recorder->calls, on);
+  const int result = hook.call(executable, given);
+  if (capture == 0) {
+    replayer->end(recorder->calls, on, result == 0);
+  } else if (result == 0) {
+    add_captured_launch(capture, *replayer);
+  }
+  return result;
+}
+
+std::span<const HookEntry> cuda_table();
+
+// CUDA's runtime finds the driver's functions only in this way.
+template <class... Rest>
+int get_address(const Hook& hook, const char* name, void** address, int version,
+                std::uint64_t flags, Rest... rest) {
+  const int result = hook.call(name, address, version, flags, rest...);
+  for (const HookEntry& entry : result == 0 ? cuda_table() : std::span<const HookEntry>()) {
+    if (*address != nullptr && *address == shared::load(*entry.real)) *address = entry.hook;
+  }
+  return result;
+}
+
+constexpr NullStream kLegacy = NullStream::kLegacy;
+constexpr NullStream kPerThread = NullStream::kPerThread;
+using Flags = unsigned long long;
+
+template <Runtime& Which>
+constexpr auto kInstantiateWithLog = instantiate_graph<Which, GraphNode*, char*, std::size_t>;
+
+// clang-format off
+std::span<const HookEntry> cuda_table() {
+  static const std::array table = {
+      hook_entry<"cuGetProcAddress", get_address<>>(),
+      hook_entry<"cuGetProcAddress_v2", get_address<int*>>(),
+      hook_entry<"cuStreamEndCapture", finish_capture<cuda, kLegacy>>(),
+      hook_entry<"cuStreamEndCapture_ptsz", finish_capture<cuda, kPerThread>>(),
+      hook_entry<"cuStreamDestroy", destroy_stream<cuda>>(),
+      hook_entry<"cuStreamDestroy_v2", destroy_stream<cuda>>(),
+      hook_entry<"cuGraphClone", clone_graph>(),
+      hook_entry<"cuGraphAddChildGraphNode", add_child>(),
+      hook_entry<"cuGraphAddNode", AddingNode<>::add>(),
+      hook_entry<"cuGraphAddNode_v2", AddingNode<const void*>::add>(),
+      hook_entry<"cuGraphDestroyNode", destroy_node<cuda>>(),
+      hook_entry<"cuGraphDestroy", destroy_graph>(),
+      hook_entry<"cuGraphInstantiate", kInstantiateWithLog<cuda>>(),
+      hook_entry<"cuGraphInstantiate_v2", kInstantiateWithLog<cuda>>(),
+      hook_entry<"cuGraphInstantiateWithFlags", instantiate_graph<cuda, Flags>>(),
+      hook_entry<"cuGraphInstantiateWithParams", instantiate_graph<cuda, void*>>(),
+      hook_entry<"cuGraphInstantiateWithParams_ptsz", instantiate_graph<cuda, void*>>(),
+      hook_entry<"cuGraphExecUpdate", update_executable<cuda, GraphNode*, int*>>(),
+      hook_entry<"cuGraphExecUpdate_v2", update_executable<cuda, void*>>(),
+      hook_entry<"cuGraphExecDestroy", destroy_executable>(),
+      hook_entry<"cuGraphLaunch_ptsz", launch_graph<cuda, kPerThread>>(),
+      hook_entry<"cuGraphLaunch", launch_graph<cuda, kLegacy>>()};
+  return table;
+}
+
+auto hip_table() {
+  return std::array{
+      hook_entry<"hipStreamBeginCapture", begin_hip_capture<int>>(),
+      hook_entry<"hipStreamBeginCapture_spt", begin_hip_capture<int>>(),
+      hook_entry<"hipStreamBeginCaptureToGraph", begin_hip_capture<Graph, const GraphNode*, const void*, std::size_t, int>>(),
+      hook_entry<"hipStreamEndCapture", finish_capture<hip, kLegacy>>(),
+      hook_entry<"hipStreamEndCapture_spt", finish_capture<hip, kPerThread>>(),
+      hook_entry<"hipStreamDestroy", destroy_stream<hip>>(),
+      hook_entry<"hipGraphClone", clone_graph>(),
+      hook_entry<"hipGraphAddChildGraphNode", add_child>(),
+      hook_entry<"hipGraphAddNode", AddingNode<>::add>(),
+      hook_entry<"hipGraphDestroyNode", destroy_node<hip>>(),
+      hook_entry<"hipGraphDestroy", destroy_graph>(),
+      hook_entry<"hipGraphInstantiate", kInstantiateWithLog<hip>>(),
+      hook_entry<"hipGraphInstantiateWithFlags", instantiate_graph<hip, Flags>>(),
+      hook_entry<"hipGraphInstantiateWithParams", instantiate_graph<hip, void*>>(),
+      hook_entry<"hipGraphExecUpdate", update_executable<hip, GraphNode*, int*>>(),
+      hook_entry<"hipGraphExecDestroy", destroy_executable>(),
+      hook_entry<"hipGraphLaunch_spt", launch_graph<hip, kPerThread>>(),
+      hook_entry<"hipGraphLaunch", launch_graph<hip, kLegacy>>()};
+}
+// clang-format on
+
+// Only the first copy in the process is hooked, unless that has been unloaded.
+void hook_runtime(Runtime& runtime, const Module& library, std::span<const HookEntry> table) {
+  const Module hooked = Module::containing(shared::load(*table.back().real));
+  if (is_redirected(hooked, table.back().name)) return;
+  runtime.load(library);
+  if (!runtime.is_usable) return;
+  for (const HookEntry& entry : table) entry.install(library);
+  runtime.is_usable = is_redirected(library, table.back().name);
+}
+
+}  // namespace
+
+void hook_cuda_driver(const Module& library) { hook_runtime(cuda, library, cuda_table()); }
+void hook_hip(const Module& library) { hook_runtime(hip, library, hip_table()); }
+
+}  // namespace ringside::probe

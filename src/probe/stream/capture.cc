@@ -1,0 +1,110 @@
+#include "probe/stream/capture.h"
+
+#include <algorithm>
+
+namespace ringside::probe::stream {
+namespace {
+
+// Each mark adds about 1.5 µs to the launch.
+constexpr std::size_t kMostMarks = 512;
+// The launch of a large graph can wait for the GPU. Where one process has several ranks, that can
+// hold up the launch that the GPU is waiting for.
+constexpr std::size_t kMostMarksBesideOtherRanks = 32;
+
+using Nodes = std::vector<GraphNode>;
+
+template <class Owner>
+Nodes list_nodes(int (*list)(Owner, GraphNode*, std::size_t*), Owner owner) {
+  std::size_t count = 0;
+  if (list(owner, nullptr, &count) != 0 || count == 0) return {};
+  Nodes nodes(count);
+  return list(owner, nodes.data(), &count) == 0 ? nodes : Nodes();
+}
+
+bool records_event(const Runtime& runtime, GraphNode node) {
+  int type = 0;
+  return runtime.get_node_type(node, &type) == 0 && type == Runtime::kEventRecordNode;
+}
+
+bool has_launched(const CapturedBatch& batch) {
+  return !batch.after.empty() &&
+         std::find_first_of(batch.after.begin(), batch.after.end(), batch.before.begin(),
+                            batch.before.end()) == batch.after.end();
+}
+
+// A mark goes after all of `from` and before all of `to`.
+struct Gap {
+  Nodes from;
+  Nodes to;
+};
+
+std::vector<Gap> choose_gaps(const Runtime& runtime, std::vector<CapturedBatch>& batches) {
+  std::vector<Gap> gaps;
+  const auto add = [&](const Nodes& from, Nodes to) {
+    gaps.push_back({from, std::move(to)});
+    return static_cast<int>(gaps.size() - 1);
+  };
+  for (CapturedBatch& batch : batches) {
+    if (!has_launched(batch)) continue;
+    if (!gaps.empty() && gaps.back().from == batch.before) {
+      // It follows the previous batch at once.
+      batch.places.start = static_cast<int>(gaps.size() - 1);
+    } else if (!batch.before.empty()) {
+      batch.places.start = add(batch.before, batch.after);
+    }
+    Nodes next =
+        batch.after.size() == 1 ? list_nodes(runtime.get_dependents, batch.after[0]) : Nodes();
+    std::erase_if(next, [&](GraphNode node) { return records_event(runtime, node); });
+    batch.places.end = add(batch.after, std::move(next));
+  }
+  return gaps;
+}
+
+// The mark takes the place of the edges across its gap. Beside them it would be a branch, which the
+// runtime gives a hardware queue of its own.
+GraphNode insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark& mark) {
+  GraphNode node = nullptr;
+  if (!mark ||
+      runtime.add_event_node(&node, graph, gap.from.data(), gap.from.size(), mark.get()) != 0) {
+    return nullptr;
+  }
+  for (GraphNode to : gap.to) {
+    if (runtime.add_edges(graph, &node, &to, 1) != 0) continue;
+    for (GraphNode from : gap.from) {
+      const Nodes next = list_nodes(runtime.get_dependents, from);
+      if (std::count(next.begin(), next.end(), to) > 0) runtime.remove_edges(graph, &from, &to, 1);
+    }
+  }
+  return node;
+}
+
+}  // namespace
+
+void add_marks(const Runtime& runtime, Graph graph, Capture& capture, bool shares_process) {
+  Context context = capture.batches.front().context;
+  const auto is_on_same_gpu = [&](const CapturedBatch& batch) { return batch.context == context; };
+  const Nodes nodes = list_nodes(runtime.get_nodes, graph);
+  // The library adds such nodes itself, unless it is told not to mix graphs with other calls. A
+  // graph without any is launched on a faster path, and may go where they are forbidden.
+  const bool has_events = std::any_of(nodes.begin(), nodes.end(),
+                                      [&](GraphNode node) { return records_event(runtime, node); });
+  if (!has_events || !std::all_of(capture.batches.begin(), capture.batches.end(), is_on_same_gpu)) {
+    return;
+  }
+  const std::vector<Gap> gaps = choose_gaps(runtime, capture.batches);
+  if (gaps.size() > (shares_process ? kMostMarksBesideOtherRanks : kMostMarks)) return;
+
+  const ScopedContext scope(runtime, context);
+  capture.inner = std::make_shared<InnerMarks>();
+  capture.nodes_destroyed = shared::load(runtime.nodes_destroyed);
+  for (const Gap& gap : gaps) {
+    const Mark& mark = capture.inner->marks.emplace_back(make_mark(runtime, false));
+    capture.mark_nodes.push_back(insert(runtime, graph, gap, mark));
+  }
+  // The events must outlive the nodes that were added, but some places have none.
+  if (std::count(capture.mark_nodes.begin(), capture.mark_nodes.end(), nullptr) > 0) {
+    capture.mark_nodes.clear();
+  }
+}
+
+}  // namespace ringside::probe::stream

@@ -1,0 +1,147 @@
+#include "probe/stream/graphs.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <mutex>
+
+namespace ringside::probe::stream {
+namespace {
+
+struct OpenCapture {
+  Captures captures;
+  // The last of those, unless it belongs to a graph that was launched into this one.
+  Capture* own = nullptr;
+  bool shares_process = false;
+};
+
+// An executable's events can be changed only through the nodes of the graph that it was made from.
+struct Source {
+  Source(const Runtime& its_runtime, Graph its_graph) : runtime(its_runtime), graph(its_graph) {}
+  ~Source() {
+    if (is_released) runtime.destroy_graph(graph);
+  }
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  const Runtime& runtime;
+  Graph graph;
+  bool is_released = false;
+};
+
+struct KnownGraph {
+  Captures captures;
+  // Null unless it has one capture, whose marks are nodes of this very graph.
+  std::shared_ptr<Source> source;
+};
+
+struct Graphs {
+  std::mutex mutex;
+  std::map<CaptureId, OpenCapture> open;
+  std::map<Graph, KnownGraph> graphs;
+  std::map<GraphExec, std::unique_ptr<Replayer>> executables;
+};
+
+// Null until the job captures a call, so other programs pay nothing. It is never destroyed.
+Graphs* all = nullptr;
+
+// Takes an entry out. It is destroyed without the lock, since that calls the runtime.
+template <class Map>
+typename Map::mapped_type take(Map Graphs::*map, typename Map::key_type key) {
+  if (shared::load(all) == nullptr) return {};
+  const std::lock_guard lock(all->mutex);
+  auto entry = (all->*map).extract(key);
+  return entry ? std::move(entry.mapped()) : typename Map::mapped_type();
+}
+
+KnownGraph find_graph(Graph graph) {
+  if (shared::load(all) == nullptr) return {};
+  const std::lock_guard lock(all->mutex);
+  const auto known = all->graphs.find(graph);
+  return known != all->graphs.end() ? known->second : KnownGraph();
+}
+
+void append(Captures& captures, const Captures& more) {
+  captures.insert(captures.end(), more.begin(), more.end());
+}
+
+void replace_executable(Runtime& runtime, GraphExec executable, KnownGraph graph) {
+  forget_executable(executable);
+  if (graph.captures.empty()) return;
+  auto replayer = std::make_unique<Replayer>(runtime, executable, std::move(graph.captures),
+                                             std::move(graph.source));
+  const std::lock_guard lock(all->mutex);
+  all->executables[executable] = std::move(replayer);
+}
+
+}  // namespace
+
+void add_captured_batch(CaptureId capture, CapturedBatch batch, bool shares_process) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    pthread_atfork(nullptr, nullptr, [] { all = new Graphs(); });
+    shared::store(all, new Graphs());
+  });
+  const std::lock_guard lock(all->mutex);
+  OpenCapture& open = all->open[capture];
+  if (open.own == nullptr) open.own = open.captures.emplace_back(std::make_shared<Capture>()).get();
+  open.own->batches.push_back(std::move(batch));
+  open.shares_process = open.shares_process || shares_process;
+}
+
+void add_captured_launch(CaptureId capture, const Replayer& launched) {
+  const std::lock_guard lock(all->mutex);
+  OpenCapture& open = all->open[capture];
+  append(open.captures, launched.captures());
+  open.own = nullptr;
+}
+
+void end_capture(const Runtime& runtime, CaptureId capture, Graph graph) {
+  const OpenCapture open = take(&Graphs::open, capture);
+  if (graph == nullptr || open.captures.empty()) return;
+  // The job may capture several times into one graph.
+  KnownGraph known = take(&Graphs::graphs, graph);
+  append(known.captures, open.captures);
+  if (known.captures.size() == 1 && open.own != nullptr) {
+    add_marks(runtime, graph, *open.own, open.shares_process);
+    if (!open.own->mark_nodes.empty()) known.source = std::make_shared<Source>(runtime, graph);
+  }
+  const std::lock_guard lock(all->mutex);
+  all->graphs[graph] = std::move(known);
+}
+
+void add_copy(Graph to, Graph from) {
+  const KnownGraph original = find_graph(from);
+  if (original.captures.empty()) return;
+  const std::lock_guard lock(all->mutex);
+  append(all->graphs[to].captures, original.captures);
+}
+
+bool release_graph(Graph graph) {
+  const KnownGraph known = take(&Graphs::graphs, graph);
+  if (known.source == nullptr || known.source.use_count() == 1) return true;
+  known.source->is_released = true;
+  return false;
+}
+
+void instantiate(Runtime& runtime, GraphExec executable, Graph graph) {
+  replace_executable(runtime, executable, find_graph(graph));
+}
+
+// The executable keeps the nodes of its first graph, and takes only the events of this one.
+void update(Runtime& runtime, GraphExec executable, Graph graph) {
+  replace_executable(runtime, executable, {find_graph(graph).captures, nullptr});
+}
+
+std::unique_ptr<Replayer> forget_executable(GraphExec executable) {
+  return take(&Graphs::executables, executable);
+}
+
+Replayer* find_replayer(GraphExec executable) {
+  if (shared::load(all) == nullptr) return nullptr;
+  const std::lock_guard lock(all->mutex);
+  const auto known = all->executables.find(executable);
+  return known != all->executables.end() ? known->second.get() : nullptr;
+}
+
+}  // namespace ringside::probe::stream

@@ -1,0 +1,120 @@
+#include "probe/stream/marker.h"
+
+#include <algorithm>
+
+#include "probe/stream/graphs.h"
+#include "probe/stream/poller.h"
+
+namespace ringside::probe::stream {
+namespace {
+
+// No call of the runtime is as quick, so nothing has been put on the stream in between.
+constexpr Nanoseconds kBackToBack = 128;
+
+bool ranks_share_process = false;
+
+}  // namespace
+
+void note_ranks_share_process() { shared::store(ranks_share_process, true); }
+
+Marker::Marker(Runtime& runtime, Context context, Handle communicator)
+    : runtime_(runtime),
+      context_(context),
+      communicator_(communicator),
+      queue_(context != nullptr ? open_queue(runtime, context) : nullptr),
+      graphs_(std::make_shared<char>()) {}
+
+bool Marker::add(Stream stream, const CallArguments& call) {
+  if (std::find(streams_.begin(), streams_.end(), stream) == streams_.end()) {
+    // The library refuses a group that is only partly captured.
+    if (streams_.empty()) capture_ = runtime_.capture_of(stream);
+    streams_.push_back(stream);
+  }
+  bytes_ += call.count * size_of(call.datatype);
+  if (usually(capture_ == 0)) return false;
+  captured_.calls.push_back(call);
+  return true;
+}
+
+void Marker::add_last_nodes(Stream stream, std::vector<GraphNode>& nodes) const {
+  int status = 0;
+  const GraphNode* last = nullptr;
+  std::size_t count = 0;
+  if (runtime_.get_capture(stream, &status, nullptr, nullptr, &last, &count) != 0) return;
+  for (GraphNode node : std::span(last, count)) {
+    if (std::find(nodes.begin(), nodes.end(), node) == nodes.end()) nodes.push_back(node);
+  }
+}
+
+void Marker::begin(Nanoseconds now) {
+  streams_destroyed_ = shared::load(runtime_.streams_destroyed);
+  const bool follows_at_once = now - std::exchange(last_marked_, 0) <= kBackToBack &&
+                               streams_.size() == 1 && streams_[0] == last_stream_;
+  if (rarely(capture_ != 0)) {
+    for (Stream stream : streams_) add_last_nodes(stream, captured_.before);
+    return;
+  }
+  submission_ = queue_ != nullptr && is_polling() ? queue_->next() : nullptr;
+  if (submission_ == nullptr) return;
+  submission_->reset(streams_.size() == 1 && queue_->gpu().budget.take(1, bytes_, now));
+  submission_->begun = now;
+  // It then starts when the previous group ends.
+  if (follows_at_once && !submission_->is_timed()) return;
+  const ScopedContext scope(runtime_, context_);
+  for (Stream stream : streams_) {
+    if (submission_->mark_start(runtime_, stream)) continue;
+    queue_->gpu().budget.give_back(std::exchange(submission_, nullptr)->timed_pairs);
+    return;
+  }
+}
+
+void Marker::end_captured(const Batch& batch, bool is_at_once) {
+  if (is_at_once) add_last_nodes(streams_[0], captured_.after);
+  captured_.communicator = communicator_;
+  captured_.context = context_;
+  captured_.group = batch.group;
+  captured_.keeps_communicator = graphs_;
+  add_captured_batch(capture_, std::move(captured_), shared::load(ranks_share_process));
+}
+
+void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
+  if (rarely(capture_ != 0)) {
+    end_captured(batch, is_at_once);
+    return cancel();
+  }
+  // A mark's time is bounded by a reading from before it, and a gap begins at one from after it.
+  const Nanoseconds before_mark =
+      submission_ != nullptr && submission_->is_timed() ? calls.now() : 0;
+  bool is_marked = false;
+  if (submission_ != nullptr && is_at_once) {
+    const ScopedContext scope(runtime_, context_);
+    is_marked = submission_->mark_end(runtime_, streams_[0]);
+  }
+  const Nanoseconds launched = before_mark != 0 ? before_mark : calls.now();
+  calls.launch(batch, launched, is_marked);
+  if (rarely(!is_marked)) return cancel();
+  submission_->launched = launched;
+  submission_->parts.push_back({batch});
+  queue_->push();
+  submission_ = nullptr;
+  last_stream_ = streams_[0];
+  last_marked_ = launched;
+  streams_.clear();
+  bytes_ = 0;
+}
+
+void Marker::cancel() {
+  if (submission_ != nullptr) queue_->gpu().budget.give_back(submission_->timed_pairs);
+  submission_ = nullptr;
+  streams_.clear();
+  bytes_ = 0;
+  capture_ = 0;
+  captured_ = {};
+}
+
+void Marker::close() {
+  queue_ = nullptr;
+  poll_now();
+}
+
+}  // namespace ringside::probe::stream

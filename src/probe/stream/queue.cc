@@ -1,0 +1,60 @@
+#include "probe/stream/queue.h"
+
+namespace ringside::probe::stream {
+
+Submission* Queue::next() {
+  for (const std::uint64_t ended = shared::load(ended_); reclaimed_ < ended; ++reclaimed_) {
+    free_.push_back(std::move(in_flight_[reclaimed_ % kMostInFlight]));
+    free_.back()->inner = nullptr;
+  }
+  if (rarely(pushed_ - reclaimed_ == kMostInFlight)) return nullptr;
+  if (rarely(free_.empty())) free_.push_back(std::make_unique<Submission>());
+  return free_.back().get();
+}
+
+void Queue::push() {
+  in_flight_[pushed_ % kMostInFlight] = std::move(free_.back());
+  free_.pop_back();
+  shared::store(pushed_, pushed_ + 1);
+}
+
+Submission* Queue::newest_in_flight() const { return is_empty() ? nullptr : &at(pushed_ - 1); }
+
+bool Queue::poll(const CallRecorder& calls, Nanoseconds last_poll) {
+  const std::uint64_t pushed = shared::load(pushed_);
+  // A query takes the runtime's lock, so the first that has not ended is found by bisection.
+  std::uint64_t first_unended = ended_;
+  for (std::uint64_t beyond = pushed, probe = pushed - 1; first_unended < beyond;
+       probe = first_unended + (beyond - first_unended) / 2) {
+    const int state = at(probe).query_end(gpu_->runtime);
+    if (state == 0) {
+      first_unended = probe + 1;
+    } else if (state == Runtime::kNotReady) {
+      beyond = probe;
+    } else {
+      give_up(calls);
+      return false;
+    }
+  }
+  const Bounds look{last_poll, calls.now()};
+  bool lacks_times = false;
+  for (std::uint64_t number = ended_; number < std::min(first_unended + 1, pushed); ++number) {
+    Submission& each = at(number);
+    lacks_times = lacks_times || !each.is_timed() || (each.inner && !each.inner->is_timed);
+    if (number < first_unended) {
+      each.finish(*gpu_, calls, look);
+    } else {
+      each.follow(*gpu_, calls, look);
+    }
+  }
+  shared::store(ended_, first_unended);
+  return lacks_times;
+}
+
+void Queue::give_up(const CallRecorder& calls) {
+  const std::uint64_t pushed = shared::load(pushed_);
+  for (std::uint64_t number = ended_; number < pushed; ++number) at(number).give_up(*gpu_, calls);
+  shared::store(ended_, pushed);
+}
+
+}  // namespace ringside::probe::stream

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+
+#include "probe/stream/submission.h"
+
+namespace ringside::probe::stream {
+
+// Submissions that the GPU ends in order: those of one communicator, or the replays of one graph.
+// One thread of the job at a time adds to it, and the poller takes from it. Neither waits.
+class Queue {
+ public:
+  explicit Queue(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {}
+
+  Gpu& gpu() const { return *gpu_; }
+
+  // One to fill in, with the events that it had before. Null if too many are in flight.
+  Submission* next();
+  // Hands over the one that next() gave.
+  void push();
+  // Null if there is none, or it is known to have ended.
+  Submission* newest_in_flight() const;
+
+  // These are for the poller.
+  bool is_empty() const { return shared::load(pushed_) == shared::load(ended_); }
+  // Returns whether any submission was without times of its own.
+  bool poll(const CallRecorder& calls, Nanoseconds last_poll);
+  void give_up(const CallRecorder& calls);
+
+ private:
+  // More than the runtime's own queue holds.
+  static constexpr std::size_t kMostInFlight = 2048;
+
+  Submission& at(std::uint64_t number) const { return *in_flight_[number % kMostInFlight]; }
+
+  std::shared_ptr<Gpu> gpu_;
+  std::uint64_t pushed_ = 0;
+  std::uint64_t reclaimed_ = 0;
+  // The last is used next, so that few events are made.
+  std::vector<std::unique_ptr<Submission>> free_;
+  alignas(64) std::uint64_t ended_ = 0;
+  alignas(64) std::array<std::unique_ptr<Submission>, kMostInFlight> in_flight_;
+};
+
+}  // namespace ringside::probe::stream

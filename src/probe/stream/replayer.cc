@@ -1,0 +1,152 @@
+#include "probe/stream/replayer.h"
+
+#include <algorithm>
+
+#include "probe/stream/poller.h"
+
+namespace ringside::probe::stream {
+namespace {
+
+constexpr std::size_t kMostInnerEvents = 8192;
+
+}  // namespace
+
+Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures,
+                   std::shared_ptr<void> source)
+    : runtime_(runtime),
+      executable_(executable),
+      captures_(std::move(captures)),
+      source_(std::move(source)) {
+  for (const auto& capture : captures_) shared::claim(capture->executables);
+  const Capture& first = *captures_.front();
+  if (Context context = first.batches.front().context) queue_ = open_queue(runtime, context);
+  if (captures_.size() == 1 && !first.mark_nodes.empty()) {
+    installed_ = mark_sets_.emplace_back(first.inner).get();
+  }
+}
+
+Replayer::~Replayer() {
+  for (const auto& capture : captures_) shared::claim(capture->executables, -1);
+}
+
+bool Replayer::has_inner_marks() const {
+  const Capture& capture = *captures_.front();
+  return installed_ != nullptr &&
+         (installed_ != capture.inner.get() || shared::load(capture.executables) == 1);
+}
+
+// The job may have destroyed our nodes along with its own.
+bool Replayer::can_change_marks() const {
+  return source_ != nullptr && installed_ != nullptr &&
+         captures_.front()->nodes_destroyed == shared::load(runtime_.nodes_destroyed);
+}
+
+std::shared_ptr<InnerMarks> Replayer::find_unused_marks(bool is_timed) {
+  const Capture& capture = *captures_.front();
+  for (const std::shared_ptr<InnerMarks>& set : mark_sets_) {
+    const bool is_graphs_own = set == capture.inner;
+    if (set->is_timed == is_timed && set.use_count() == (is_graphs_own ? 2 : 1) &&
+        (!is_graphs_own || shared::load(capture.executables) == 1)) {
+      return set;
+    }
+  }
+  const std::size_t count = capture.mark_nodes.size();
+  if ((mark_sets_.size() + 1) * count > kMostInnerEvents) return nullptr;
+  auto set = std::make_shared<InnerMarks>(InnerMarks{{}, is_timed});
+  while (set->marks.size() < count) {
+    if (!set->marks.emplace_back(make_mark(runtime_, is_timed))) return nullptr;
+  }
+  return mark_sets_.emplace_back(set);
+}
+
+// This affects only later launches.
+bool Replayer::install(const std::shared_ptr<InnerMarks>& marks) {
+  const std::vector<GraphNode>& nodes = captures_.front()->mark_nodes;
+  for (std::size_t index = 0; marks.get() != installed_ && index < nodes.size(); ++index) {
+    if (runtime_.set_node_event(executable_, nodes[index], marks->marks[index].get()) != 0) {
+      installed_ = nullptr;
+      return false;
+    }
+  }
+  installed_ = marks.get();
+  return true;
+}
+
+// Changing the events takes the host 0.2 µs each, but is needed only while it is ahead of the GPU.
+void Replayer::choose_inner_marks(Submission& replay, bool wants_times) {
+  const RelaxedCaptureMode relaxed(runtime_);
+  Submission* previous = queue_->newest_in_flight();
+  const bool are_in_use =
+      previous != nullptr && previous->inner.get() == installed_ &&
+      (installed_->is_timed || !runtime_.may_query() || previous->query_end(runtime_) != 0);
+  const bool would_do = has_inner_marks() && !are_in_use && installed_->is_timed == wants_times;
+  if (!would_do && can_change_marks()) {
+    if (std::shared_ptr<InnerMarks> unused = find_unused_marks(wants_times)) {
+      if (install(unused)) replay.inner = std::move(unused);
+      return;
+    }
+  }
+  if (are_in_use) shared::store(previous->has_lost_inner_marks, true);
+  replay.inner = *std::find_if(mark_sets_.begin(), mark_sets_.end(),
+                               [&](const auto& set) { return set.get() == installed_; });
+  replay.has_lost_inner_marks = !has_inner_marks();
+}
+
+void Replayer::begin(CallRecorder& calls, Stream stream) {
+  const Nanoseconds now = calls.now();
+  std::uint64_t bytes = 0;
+  parts_.clear();
+  for (const auto& capture : captures_) {
+    std::uint32_t group = 0;
+    std::uint32_t captured_group = 0;
+    for (const CapturedBatch& captured : capture->batches) {
+      if (std::exchange(captured_group, captured.group) != captured.group) {
+        group = static_cast<std::uint32_t>(calls.begin_group(captured.communicator).payload());
+      }
+      Batch batch{.group = group, .communicator = captured.communicator.communicator_index()};
+      for (const CallArguments& call : captured.calls) {
+        calls.add(batch, call, now, CallRecorder::Stage::kReplayed);
+        bytes += call.count * size_of(call.datatype);
+      }
+      parts_.push_back({batch, captured.places});
+    }
+  }
+
+  replay_ = queue_ != nullptr && is_polling() ? queue_->next() : nullptr;
+  if (replay_ == nullptr) return;
+  Gpu& gpu = queue_->gpu();
+  const ScopedContext scope(runtime_, gpu.context);
+  const int inner_pairs = static_cast<int>(captures_.front()->mark_nodes.size() + 1) / 2;
+  const bool times_parts =
+      can_change_marks() && gpu.budget.take(inner_pairs + 1, bytes / parts_.size(), now);
+  replay_->reset(times_parts || gpu.budget.take(1, bytes, now));
+  replay_->timed_pairs += times_parts ? inner_pairs : 0;
+  replay_->is_replay = true;
+  replay_->inner = nullptr;
+  if (installed_ != nullptr) choose_inner_marks(*replay_, times_parts);
+  replay_->begun = calls.now();
+  if (!replay_->mark_start(runtime_, stream)) {
+    gpu.budget.give_back(std::exchange(replay_, nullptr)->timed_pairs);
+  }
+}
+
+void Replayer::end(CallRecorder& calls, Stream stream, bool is_launched) {
+  const Nanoseconds now = calls.now();
+  bool is_marked = false;
+  if (replay_ != nullptr) {
+    const ScopedContext scope(runtime_, queue_->gpu().context);
+    is_marked = is_launched && replay_->mark_end(runtime_, stream);
+    if (!is_marked) queue_->gpu().budget.give_back(replay_->timed_pairs);
+  }
+  for (auto part = parts_.rbegin(); !is_launched && part != parts_.rend(); ++part) {
+    calls.discard(part->calls);
+  }
+  if (!is_launched) return;
+  for (const Submission::Part& part : parts_) calls.launch(part.calls, now, is_marked);
+  if (!is_marked) return;
+  replay_->launched = now;
+  std::swap(replay_->parts, parts_);
+  queue_->push();
+}
+
+}  // namespace ringside::probe::stream

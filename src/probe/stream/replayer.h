@@ -1,0 +1,48 @@
+#pragma once
+
+#include "probe/stream/capture.h"
+#include "probe/stream/queue.h"
+
+namespace ringside::probe::stream {
+
+// What a graph holds, in order: its own capture, and those of the graphs that were added to it.
+using Captures = std::vector<std::shared_ptr<Capture>>;
+
+// Records the calls of an executable graph each time that it is launched, and marks the launch. The
+// runtime forbids two threads to use one such graph at once.
+class Replayer {
+ public:
+  // `source` is the graph that it was made from, if the marks' nodes are that one's own.
+  Replayer(Runtime& runtime, GraphExec executable, Captures captures, std::shared_ptr<void> source);
+  ~Replayer();
+  Replayer(const Replayer&) = delete;
+  Replayer& operator=(const Replayer&) = delete;
+
+  const Captures& captures() const { return captures_; }
+
+  // Around the launch.
+  void begin(CallRecorder& calls, Stream stream);
+  void end(CallRecorder& calls, Stream stream, bool is_launched);
+
+ private:
+  bool has_inner_marks() const;
+  bool can_change_marks() const;
+  void choose_inner_marks(Submission& replay, bool wants_times);
+  bool install(const std::shared_ptr<InnerMarks>& marks);
+  std::shared_ptr<InnerMarks> find_unused_marks(bool is_timed);
+
+  Runtime& runtime_;
+  GraphExec executable_;
+  Captures captures_;
+  std::shared_ptr<void> source_;
+  // Null if launches are not marked.
+  std::shared_ptr<Queue> queue_;
+  // Replays that are queued at once need events of their own. One set is in the executable.
+  std::vector<std::shared_ptr<InnerMarks>> mark_sets_;
+  InnerMarks* installed_ = nullptr;
+  // Of the launch that is under way.
+  std::vector<Submission::Part> parts_;
+  Submission* replay_ = nullptr;
+};
+
+}  // namespace ringside::probe::stream

@@ -1,0 +1,91 @@
+#include "probe/stream/runtime.h"
+
+namespace ringside::probe::stream {
+
+void Runtime::load(const Module& library) {
+  bool has_all = true;
+  const auto find = [&]<class Function>(Function*& function, const char* cudas, const char* hips) {
+    const char* name = is_hip ? hips : cudas;
+    if (name == nullptr) return;
+    function = library.find<Function>(name);
+    has_all = has_all && function != nullptr;
+  };
+  find(create_event, "cuEventCreate", "hipEventCreateWithFlags");
+  find(destroy_event, "cuEventDestroy_v2", "hipEventDestroy");
+  find(record_event, "cuEventRecord", "hipEventRecord");
+  find(query_event, "cuEventQuery", "hipEventQuery");
+  find(elapsed_milliseconds, "cuEventElapsedTime", "hipEventElapsedTime");
+  find(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode",
+       "hipThreadExchangeStreamCaptureMode");
+  find(get_capture, "cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2");
+  find(get_nodes, "cuGraphGetNodes", "hipGraphGetNodes");
+  find(get_node_type, "cuGraphNodeGetType", "hipGraphNodeGetType");
+  find(get_dependents, "cuGraphNodeGetDependentNodes", "hipGraphNodeGetDependentNodes");
+  find(add_event_node, "cuGraphAddEventRecordNode", "hipGraphAddEventRecordNode");
+  find(add_edges, "cuGraphAddDependencies", "hipGraphAddDependencies");
+  find(remove_edges, "cuGraphRemoveDependencies", "hipGraphRemoveDependencies");
+  find(set_node_event, "cuGraphExecEventRecordNodeSetEvent", "hipGraphExecEventRecordNodeSetEvent");
+  find(destroy_graph, "cuGraphDestroy", "hipGraphDestroy");
+  find(get_context, "cuCtxGetCurrent", nullptr);
+  find(make_current, "cuCtxSetCurrent", nullptr);
+  find(get_device_of_context, "cuCtxGetDevice", nullptr);
+  find(retain_primary_context, "cuDevicePrimaryCtxRetain", nullptr);
+  find(release_primary_context, "cuDevicePrimaryCtxRelease_v2", nullptr);
+  find(get_device, nullptr, "hipGetDevice");
+  find(set_device, nullptr, "hipSetDevice");
+  is_usable = has_all;
+}
+
+CaptureId Runtime::capture_of(Stream stream) const {
+  int status = 0;
+  CaptureId id = 0;
+  const int result = get_capture(stream, &status, &id, nullptr, nullptr, nullptr);
+  return result == 0 && status != 0 ? id + 1 : 0;
+}
+
+Context Runtime::context_of(int device) const {
+  if (is_hip) return reinterpret_cast<Context>(static_cast<std::uintptr_t>(device) + 1);
+  if (int current = -1; get_device_of_context(&current) == 0 && current == device) {
+    return current_context();
+  }
+  // The library has made it already, so this only counts a reference up and down.
+  Context primary = nullptr;
+  if (retain_primary_context(&primary, device) == 0) release_primary_context(device);
+  return primary;
+}
+
+Context Runtime::current_context() const {
+  Context context = nullptr;
+  if (!is_hip) {
+    get_context(&context);
+  } else if (int device = 0; get_device(&device) == 0) {
+    context = context_of(device);
+  }
+  return context;
+}
+
+void Runtime::set_context(Context context) const {
+  if (!is_hip) {
+    make_current(context);
+  } else if (context != nullptr) {
+    set_device(static_cast<int>(reinterpret_cast<std::uintptr_t>(context) - 1));
+  }
+}
+
+void EventDeleter::operator()(Event event) const {
+  const RelaxedCaptureMode relaxed(*runtime);
+  runtime->destroy_event(event);
+}
+
+Mark make_mark(const Runtime& runtime, bool is_timed) {
+  constexpr unsigned kDisableTiming = 2;
+  // HIP would otherwise flush the GPU's caches at each event.
+  constexpr unsigned kDisableSystemFence = 0x20000000;
+  const unsigned flags =
+      (is_timed ? 0 : kDisableTiming) | (runtime.is_hip ? kDisableSystemFence : 0);
+  const RelaxedCaptureMode relaxed(runtime);
+  Event event = nullptr;
+  return {runtime.create_event(&event, flags) == 0 ? event : nullptr, {&runtime}};
+}
+
+}  // namespace ringside::probe::stream

@@ -1,0 +1,58 @@
+"""Runs jobs of gpu_rank on each library that can be had: on the stand-ins always, and where there is a
+GPU on each folder with a libnccl.so.2 that NCCL_LIBRARIES names, or else on the system's."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD
+
+HAS_GPU = bool(
+    shutil.which("nvidia-smi")
+    and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
+)
+ONE_NODE = {"NCCL_MULTI_RANK_GPU_ENABLE": "1"}
+STANDIN = {"LD_LIBRARY_PATH": BUILD / "lib/standin-gpu", "RINGSIDE_KERNEL_EVENTS": "auto"}
+STANDINS = {
+    "cuda": STANDIN,
+    "cuda-one-node": STANDIN | ONE_NODE,
+    "hip": STANDIN | {"GPU_VENDOR": "amd"},
+}
+
+
+def real_libraries():
+    """Before NCCL 2.30, ranks that share a GPU cannot be one node. A folder's name asks for that by
+    ending in a plus sign."""
+    for folder in os.environ.get("NCCL_LIBRARIES", "").split(":"):
+        path = f"{folder.removesuffix('+')}:{os.environ.get('LD_LIBRARY_PATH', '')}".strip(":")
+        variables = {"LD_LIBRARY_PATH": path, "RINGSIDE_KERNEL_EVENTS": "auto"}
+        variables |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_DEBUG": "WARN"}
+        yield pytest.param(
+            variables | (ONE_NODE if folder.endswith("+") else {}),
+            id=f"real-{Path(folder).parent.name}{'+' * folder.endswith('+')}",
+            marks=pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU"),
+        )
+
+
+REAL = list(real_libraries())
+on_each_library = pytest.mark.parametrize(
+    "library", [*(pytest.param(value, id=name) for name, value in STANDINS.items()), *REAL]
+)
+
+
+def is_real(library):
+    return "NCCL_SOCKET_IFNAME" in library
+
+
+def run_on_gpu(bench, library, command, *options):
+    """Ends the job at a stall. Ranks that take turns on a real GPU need more patience."""
+    stall = ("--stall-after", os.environ.get("STALL_AFTER", 6) if is_real(library) else 1.5)
+    return bench.run(command, *stall, "--on-stall", "kill", *options, env=library)
+
+
+def sequences(*arguments):
+    return [sys.executable, Path(__file__).with_name("sequences.py"), *arguments]
