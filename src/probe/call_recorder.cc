@@ -147,7 +147,8 @@ std::uint64_t CallRecorder::count(const CallSlot& call) {
 CallSlot& CallRecorder::claim_slot(std::uint64_t& serial) {
   Ring& ring = writer_.ring();
   serial = shared::claim(ring.status.calls);
-  prepare_to_write(ring.calls[(serial + 1) % Ring::kCalls]);
+  // Two threads that take turns then each fetch their own next slot.
+  prepare_to_write(ring.calls[(serial + 2) % Ring::kCalls]);
   return ring.calls[serial % Ring::kCalls];
 }
 
@@ -158,7 +159,8 @@ std::uint64_t CallRecorder::append(CallSlot& call) {
 
 // As append(), for the fields that issue() knows. Stored one by one they never leave the registers,
 // while reading back words of them would stall the processor.
-std::uint64_t CallRecorder::append_issued(const CallSlot& call) {
+template <class Finish>
+std::uint64_t CallRecorder::append_issued(const CallSlot& call, Finish finish) {
   std::uint64_t serial = 0;
   CallSlot& slot = claim_slot(serial);
   shared::clear(slot);
@@ -167,8 +169,22 @@ std::uint64_t CallRecorder::append_issued(const CallSlot& call) {
       &CallSlot::thread, &CallSlot::communicator, &CallSlot::function, &CallSlot::datatype,
       &CallSlot::reduction, &CallSlot::host_phase, &CallSlot::replay, &CallSlot::ordered_by_launch,
       &CallSlot::given_reduction, &CallSlot::site, &CallSlot::uneven, &CallSlot::detail);
+  finish(slot);
   shared::store(slot.serial, serial);
   return serial;
+}
+
+std::uint64_t CallRecorder::append_issued(const CallSlot& call) {
+  return append_issued(call, [](CallSlot& /*slot*/) {});
+}
+
+std::uint64_t CallRecorder::append_running(const CallSlot& call) {
+  return append_issued(call, [&](CallSlot& slot) {
+    shared::store(slot.on_host, 1);
+    shared::store(slot.launched, call.issued);
+    shared::store(slot.kernel_started, call.issued);
+    shared::store(slot.kernels_started, 1);
+  });
 }
 
 void CallRecorder::uncount(CallSlot& slot) {

@@ -102,6 +102,7 @@ class CallRecorder {
   //
   // A call in an open group is not counted until the group is submitted.
   enum class Stage : std::uint8_t { kGrouped, kSubmitted, kReplayed };
+  void prepare_to_add() const { prepare_to_write(writer_.ring().status.calls); }
   // Returns its serial.
   std::uint64_t add(Batch& batch, const CallArguments& arguments, Nanoseconds now, Stage stage);
   void submit(const Batch& batch);
@@ -123,6 +124,8 @@ class CallRecorder {
   CallSlot describe(Handle communicator, Handle group, const CallArguments& arguments) const;
   std::uint64_t count(const CallSlot& call);
   std::uint64_t append(CallSlot& call);
+  // Of a call that the host itself begins to run as it is made.
+  std::uint64_t append_running(const CallSlot& call);
   // Takes a call out of its lane, if it is the last there, and leaves it without data.
   void retract(std::uint64_t serial);
 
@@ -156,6 +159,8 @@ class CallRecorder {
   bool expects_kernel(const CommunicatorSlot& communicator, Function function,
                       std::int32_t peer) const;
   CallSlot& claim_slot(std::uint64_t& serial);
+  template <class Finish>
+  std::uint64_t append_issued(const CallSlot& call, Finish finish);
   std::uint64_t append_issued(const CallSlot& call);
   void uncount(CallSlot& slot);
   CallSlot* member_of(const Batch& batch, std::uint64_t serial) const;

@@ -127,6 +127,7 @@ void note_if_failed(const ThreadState& thread, const Hook& hook, int result) {
   ThreadState& thread = thread_state;
   Recorder* recorder = shared::load(current_recorder);
   if (thread.depth++ > 0 || rarely(recorder == nullptr)) return;
+  recorder->calls.prepare_to_add();
   const Nanoseconds now = recorder->calls.now();
   for (const DataCall& call : calls) add_call(thread, *recorder, hook, call, now);
   if (thread.group_depth == 0) begin_launch(thread, now);

@@ -5,6 +5,7 @@
 #include "probe/loaded_library.h"
 #include "probe/nccl/library.h"
 #include "probe/progress_setting.h"
+#include "probe/stream/graphs.h"
 #include "probe/stream/poller.h"
 
 namespace ringside::probe {

@@ -11,7 +11,7 @@ target_link_options(ringside-hooks PRIVATE -nostdlib -fno-sanitize=all
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,undefs,-z,now,--no-as-needed,${libdl})
 install(TARGETS ringside-hooks LIBRARY DESTINATION lib)
 
-target_sources(ringside-nccl PRIVATE install.cc nccl_hooks.cc runtime_hooks.cc ../mpi/calls.cc ../mpi/families.cc)
+target_sources(ringside-nccl PRIVATE install.cc nccl_hooks.cc runtime_hooks.cc ../mpi/families.cc)
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
   add_library(ringside_${family} OBJECT ../mpi/handlers.cc)
   set_target_properties(ringside_${family} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)

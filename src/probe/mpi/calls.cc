@@ -64,10 +64,10 @@ Meeting launchers_meeting() {
   return meeting;
 }
 
-CallSlot describe(Recorder& recorder, const Communicator& communicator, CallArguments arguments,
-                  const void* caller) {
-  arguments.site = recorder.sites.here(caller);
+CallSlot describe(Recorder& recorder, const Communicator& communicator,
+                  const CallArguments& arguments, const void* caller) {
   CallSlot call = recorder.calls.describe(communicator.recorded, {}, arguments);
+  call.site = recorder.sites.here(caller);
   call.on_host = 1;
   return call;
 }
@@ -183,18 +183,21 @@ void close_all() {
   detach(lock);
 }
 
-Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
-                      const void* caller) {
+[[gnu::hot, gnu::flatten]] Posted begin_blocking(const Communicator& communicator,
+                                                 const CallArguments& arguments,
+                                                 const void* caller) {
   const Access recorder;
   if (!recorder) return {};
   CallSlot call = describe(*recorder, communicator, arguments, caller);
-  call.kernel_started = call.issued;
-  call.kernels_started = 1;
-  post(*recorder, call);
-  return {call.serial, call.position};
+  call.position = has_lane(call) ? recorder->calls.count(call) : 0;
+  return {recorder->calls.append_running(call), call.position};
 }
 
-void finish(std::uint64_t serial, const std::optional<Arrival>& arrival) {
+[[gnu::hot, gnu::flatten]] void finish(std::uint64_t serial) {
+  if (const Access recorder; recorder) end(*recorder, serial, std::nullopt);
+}
+
+void finish(std::uint64_t serial, const Arrival& arrival) {
   if (const Access recorder; recorder) end(*recorder, serial, arrival);
 }
 

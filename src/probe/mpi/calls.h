@@ -47,9 +47,10 @@ struct Posted {
   std::uint64_t serial = 0;
   std::uint64_t position = 0;
 };
-Posted begin_blocking(const Communicator& communicator, CallArguments arguments,
+Posted begin_blocking(const Communicator& communicator, const CallArguments& arguments,
                       const void* caller);
-void finish(std::uint64_t serial, const std::optional<Arrival>& arrival = std::nullopt);
+void finish(std::uint64_t serial);
+void finish(std::uint64_t serial, const Arrival& arrival);
 // Of the last call of its lane.
 void retract(std::uint64_t serial);
 void stop_waiting(std::uint64_t serial);

@@ -35,7 +35,7 @@ struct Handler;
 
 template <class Operation, Form Which, class... Arguments>
 struct Handler<Operation, Which, int(Arguments...)> {
-  static int handle(const Hook& hook, Arguments... arguments) {
+  [[gnu::flatten]] static int handle(const Hook& hook, Arguments... arguments) {
     const std::tuple all(arguments...);
     const Communicator* communicator =
         find_communicator(bits_of(std::get<Operation::kCommunicator>(all)));

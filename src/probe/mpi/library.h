@@ -13,7 +13,7 @@ namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 inline const void* in_library = nullptr;
 
 // The program's own copy of a variable comes first.
-inline void* look_up(const char* name) {
+[[gnu::cold, gnu::noinline]] inline void* look_up(const char* name) {
   void* global = LoadedLibrary(nullptr).find<void>(name);
   return global != nullptr
              ? global
@@ -21,7 +21,7 @@ inline void* look_up(const char* name) {
 }
 
 inline void* look_up_once(const char* name, void*& found) {
-  if (shared::load(found) == nullptr) shared::store(found, look_up(name));
+  if (rarely(shared::load(found) == nullptr)) shared::store(found, look_up(name));
   return shared::load(found);
 }
 
@@ -68,7 +68,7 @@ inline Arrival arrival_of_request(const MPI_Status& status) {
 }
 
 // A call that the library refuses for its arguments has not taken part.
-inline void retract_if_refused(std::uint64_t serial, int result) {
+[[gnu::noinline]] inline void retract_if_refused(std::uint64_t serial, int result) {
   if (result == MPI_SUCCESS) return;
   int kind = MPI_SUCCESS;
   RINGSIDE_PMPI(Error_class)(result, &kind);
@@ -80,13 +80,11 @@ inline void retract_if_refused(std::uint64_t serial, int result) {
 }
 
 inline void finish_or_retract(std::uint64_t serial, int result) {
-  retract_if_refused(serial, result);
+  if (rarely(result != MPI_SUCCESS)) retract_if_refused(serial, result);
   finish(serial);
 }
 
-// Returns `result`.
-inline int note_result(const Hook& hook, const Communicator* communicator, int result) {
-  if (result == MPI_SUCCESS) return result;
+[[gnu::cold, gnu::noinline]] inline void note_error(const Hook& hook, const Communicator* communicator, int result) {
   std::array<char, MPI_MAX_ERROR_STRING> message{};
   int length = 0;
   RINGSIDE_PMPI(Error_string)(result, message.data(), &length);
@@ -95,6 +93,11 @@ inline int note_result(const Hook& hook, const Communicator* communicator, int r
   note_api_call(
       ApiAction::kCommunicate, hook.name, communicator, hook.return_address, result,
       {text.data(), std::min({text.size(), text.find('\n'), text.find(", error stack:")})});
+}
+
+// Returns `result`.
+inline int note_result(const Hook& hook, const Communicator* communicator, int result) {
+  if (rarely(result != MPI_SUCCESS)) note_error(hook, communicator, result);
   return result;
 }
 

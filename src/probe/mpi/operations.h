@@ -40,11 +40,11 @@ inline CallArguments moving_unevenly(Function function, std::uint64_t sent, std:
 
 inline CallArguments reducing(Function function, MPI_Count count, MPI_Datatype type, MPI_Op op,
                               int root = -1) {
-  CallArguments call = moving(function, bytes_of(count, type), root);
+  CallArguments call = moving(function, 0, root);
   call.reduction = reduction_of(op);
   // Only with a predefined operator must the ranks name the same type.
   if (call.reduction != Reduction::kCustom) call.datatype = element_of(type);
-  call.count /= size_of(call.datatype);
+  call.count = call.datatype == DataType::kBytes ? bytes_of(count, type) : std::max<MPI_Count>(count, 0);
   return call;
 }
 

@@ -7,9 +7,6 @@ namespace {
 
 // Each mark adds about 1.5 µs to the launch.
 constexpr std::size_t kMostMarks = 512;
-// The launch of a large graph can wait for the GPU. Where one process has several ranks, that can
-// hold up the launch that the GPU is waiting for.
-constexpr std::size_t kMostMarksBesideOtherRanks = 32;
 
 using Nodes = std::vector<GraphNode>;
 
@@ -80,7 +77,7 @@ GraphNode insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark
 
 }  // namespace
 
-void add_marks(const Runtime& runtime, Graph graph, Capture& capture, bool shares_process) {
+void add_marks(const Runtime& runtime, Graph graph, Capture& capture) {
   Context context = capture.batches.front().context;
   const auto is_on_same_gpu = [&](const CapturedBatch& batch) { return batch.context == context; };
   const Nodes nodes = list_nodes(runtime.get_nodes, graph);
@@ -92,7 +89,7 @@ void add_marks(const Runtime& runtime, Graph graph, Capture& capture, bool share
     return;
   }
   const std::vector<Gap> gaps = choose_gaps(runtime, capture.batches);
-  if (gaps.size() > (shares_process ? kMostMarksBesideOtherRanks : kMostMarks)) return;
+  if (gaps.size() > kMostMarks) return;
 
   const ScopedContext scope(runtime, context);
   capture.inner = std::make_shared<InnerMarks>();

@@ -12,7 +12,6 @@ struct OpenCapture {
   Captures captures;
   // The last of those, unless it belongs to a graph that was launched into this one.
   Capture* own = nullptr;
-  bool shares_process = false;
 };
 
 // An executable's events can be changed only through the nodes of the graph that it was made from.
@@ -44,6 +43,7 @@ struct Graphs {
 
 // Null until the job captures a call, so other programs pay nothing. It is never destroyed.
 Graphs* all = nullptr;
+bool ranks_share_process = false;
 
 // Takes an entry out. It is destroyed without the lock, since that calls the runtime.
 template <class Map>
@@ -76,7 +76,9 @@ void replace_executable(Runtime& runtime, GraphExec executable, KnownGraph graph
 
 }  // namespace
 
-void add_captured_batch(CaptureId capture, CapturedBatch batch, bool shares_process) {
+void note_ranks_share_process() { shared::store(ranks_share_process, true); }
+
+void add_captured_batch(CaptureId capture, CapturedBatch batch) {
   static std::once_flag once;
   std::call_once(once, [] {
     pthread_atfork(nullptr, nullptr, [] { all = new Graphs(); });
@@ -86,7 +88,6 @@ void add_captured_batch(CaptureId capture, CapturedBatch batch, bool shares_proc
   OpenCapture& open = all->open[capture];
   if (open.own == nullptr) open.own = open.captures.emplace_back(std::make_shared<Capture>()).get();
   open.own->batches.push_back(std::move(batch));
-  open.shares_process = open.shares_process || shares_process;
 }
 
 void add_captured_launch(CaptureId capture, const Replayer& launched) {
@@ -102,8 +103,8 @@ void end_capture(const Runtime& runtime, CaptureId capture, Graph graph) {
   // The job may capture several times into one graph.
   KnownGraph known = take(&Graphs::graphs, graph);
   append(known.captures, open.captures);
-  if (known.captures.size() == 1 && open.own != nullptr) {
-    add_marks(runtime, graph, *open.own, open.shares_process);
+  if (known.captures.size() == 1 && open.own != nullptr && !shared::load(ranks_share_process)) {
+    add_marks(runtime, graph, *open.own);
     if (!open.own->mark_nodes.empty()) known.source = std::make_shared<Source>(runtime, graph);
   }
   const std::lock_guard lock(all->mutex);

@@ -6,7 +6,11 @@
 
 namespace ringside::probe::stream {
 
-void add_captured_batch(CaptureId capture, CapturedBatch batch, bool shares_process);
+// The process has several ranks of one communicator. Its graphs then get no marks inside: with those,
+// two that wait for each other on one GPU were seen to deadlock.
+void note_ranks_share_process();
+
+void add_captured_batch(CaptureId capture, CapturedBatch batch);
 // A launch that is itself captured.
 void add_captured_launch(CaptureId capture, const Replayer& launched);
 // `graph` is null if the capture has failed.

@@ -11,11 +11,7 @@ namespace {
 // No call of the runtime is as quick, so nothing has been put on the stream in between.
 constexpr Nanoseconds kBackToBack = 128;
 
-bool ranks_share_process = false;
-
 }  // namespace
-
-void note_ranks_share_process() { shared::store(ranks_share_process, true); }
 
 Marker::Marker(Runtime& runtime, Context context, Handle communicator)
     : runtime_(runtime),
@@ -54,10 +50,11 @@ void Marker::begin(Nanoseconds now) {
     for (Stream stream : streams_) add_last_nodes(stream, captured_.before);
     return;
   }
-  submission_ = queue_ != nullptr && is_polling() ? queue_->next() : nullptr;
+  submission_ = queue_ != nullptr && is_polling() ? queue_->next(false) : nullptr;
   if (submission_ == nullptr) return;
   submission_->reset(streams_.size() == 1 && queue_->gpu().budget.take(1, bytes_, now));
   submission_->begun = now;
+  processor::prefetch_for_writing(submission_->parts.data());
   // It then starts when the previous group ends.
   if (follows_at_once && !submission_->is_timed()) return;
   const ScopedContext scope(runtime_, context_);
@@ -74,7 +71,7 @@ void Marker::end_captured(const Batch& batch, bool is_at_once) {
   captured_.context = context_;
   captured_.group = batch.group;
   captured_.keeps_communicator = graphs_;
-  add_captured_batch(capture_, std::move(captured_), shared::load(ranks_share_process));
+  add_captured_batch(capture_, std::move(captured_));
 }
 
 void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
@@ -82,15 +79,12 @@ void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
     end_captured(batch, is_at_once);
     return cancel();
   }
-  // A mark's time is bounded by a reading from before it, and a gap begins at one from after it.
-  const Nanoseconds before_mark =
-      submission_ != nullptr && submission_->is_timed() ? calls.now() : 0;
+  const Nanoseconds launched = calls.now();
   bool is_marked = false;
   if (submission_ != nullptr && is_at_once) {
     const ScopedContext scope(runtime_, context_);
     is_marked = submission_->mark_end(runtime_, streams_[0]);
   }
-  const Nanoseconds launched = before_mark != 0 ? before_mark : calls.now();
   calls.launch(batch, launched, is_marked);
   if (rarely(!is_marked)) return cancel();
   submission_->launched = launched;
@@ -98,9 +92,9 @@ void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
   queue_->push();
   submission_ = nullptr;
   last_stream_ = streams_[0];
-  last_marked_ = launched;
   streams_.clear();
   bytes_ = 0;
+  last_marked_ = calls.now();
 }
 
 void Marker::cancel() {

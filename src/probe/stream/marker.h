@@ -55,7 +55,4 @@ class Marker {
   Nanoseconds last_marked_ = 0;
 };
 
-// The process has several ranks of one communicator.
-void note_ranks_share_process();
-
 }  // namespace ringside::probe::stream

@@ -2,13 +2,15 @@
 
 namespace ringside::probe::stream {
 
-Submission* Queue::next() {
+Submission* Queue::next(bool is_replay) {
   for (const std::uint64_t ended = shared::load(ended_); reclaimed_ < ended; ++reclaimed_) {
     free_.push_back(std::move(in_flight_[reclaimed_ % kMostInFlight]));
-    free_.back()->inner = nullptr;
+    if (is_replay) free_.back()->inner = nullptr;
   }
   if (rarely(pushed_ - reclaimed_ == kMostInFlight)) return nullptr;
   if (rarely(free_.empty())) free_.push_back(std::make_unique<Submission>());
+  // The poller has had the one after it, which arrives while the library is at work.
+  if (free_.size() > 1) prepare_to_write(*free_[free_.size() - 2]);
   return free_.back().get();
 }
 
@@ -22,10 +24,11 @@ Submission* Queue::newest_in_flight() const { return is_empty() ? nullptr : &at(
 
 bool Queue::poll(const CallRecorder& calls, Nanoseconds last_poll) {
   const std::uint64_t pushed = shared::load(pushed_);
-  // A query takes the runtime's lock, so the first that has not ended is found by bisection.
+  // A query takes the runtime's lock. The GPU is mostly just behind the host, so the search for the
+  // first that has not ended goes back from the newest in growing steps, and then bisects.
   std::uint64_t first_unended = ended_;
-  for (std::uint64_t beyond = pushed, probe = pushed - 1; first_unended < beyond;
-       probe = first_unended + (beyond - first_unended) / 2) {
+  for (std::uint64_t beyond = pushed, step = 1; first_unended < beyond; step *= 2) {
+    const std::uint64_t probe = beyond - std::min(step, (beyond - first_unended + 1) / 2);
     const int state = at(probe).query_end(gpu_->runtime);
     if (state == 0) {
       first_unended = probe + 1;

@@ -15,7 +15,7 @@ class Queue {
   Gpu& gpu() const { return *gpu_; }
 
   // One to fill in, with the events that it had before. Null if too many are in flight.
-  Submission* next();
+  Submission* next(bool is_replay);
   // Hands over the one that next() gave.
   void push();
   // Null if there is none, or it is known to have ended.

@@ -17,7 +17,12 @@ Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures,
       executable_(executable),
       captures_(std::move(captures)),
       source_(std::move(source)) {
-  for (const auto& capture : captures_) shared::claim(capture->executables);
+  for (const auto& capture : captures_) {
+    shared::claim(capture->executables);
+    for (const CapturedBatch& batch : capture->batches) {
+      for (const CallArguments& call : batch.calls) bytes_ += call.count * size_of(call.datatype);
+    }
+  }
   const Capture& first = *captures_.front();
   if (Context context = first.batches.front().context) queue_ = open_queue(runtime, context);
   if (captures_.size() == 1 && !first.mark_nodes.empty()) {
@@ -92,34 +97,41 @@ void Replayer::choose_inner_marks(Submission& replay, bool wants_times) {
   replay.has_lost_inner_marks = !has_inner_marks();
 }
 
-void Replayer::begin(CallRecorder& calls, Stream stream) {
-  const Nanoseconds now = calls.now();
-  std::uint64_t bytes = 0;
-  parts_.clear();
+// Records the first batch, or all the others.
+void Replayer::record_calls(CallRecorder& calls, bool first) {
   for (const auto& capture : captures_) {
-    std::uint32_t group = 0;
-    std::uint32_t captured_group = 0;
+    const CapturedBatch* previous = nullptr;
     for (const CapturedBatch& captured : capture->batches) {
-      if (std::exchange(captured_group, captured.group) != captured.group) {
-        group = static_cast<std::uint32_t>(calls.begin_group(captured.communicator).payload());
-      }
-      Batch batch{.group = group, .communicator = captured.communicator.communicator_index()};
+      const bool continues_group = previous != nullptr && previous->group == captured.group;
+      const bool is_first = std::exchange(previous, &captured) == nullptr && &capture == captures_.data();
+      if (is_first != first) continue;
+      const std::uint64_t group = continues_group ? parts_.back().calls.group
+                                                  : calls.begin_group(captured.communicator).payload();
+      Batch batch{.group = static_cast<std::uint32_t>(group),
+                  .communicator = captured.communicator.communicator_index()};
       for (const CallArguments& call : captured.calls) {
-        calls.add(batch, call, now, CallRecorder::Stage::kReplayed);
-        bytes += call.count * size_of(call.datatype);
+        calls.add(batch, call, issued_, CallRecorder::Stage::kReplayed);
       }
       parts_.push_back({batch, captured.places});
+      if (first) return;
     }
   }
+}
 
-  replay_ = queue_ != nullptr && is_polling() ? queue_->next() : nullptr;
+// A launch can block, and the rank must then be seen to be in a call. The rest is recorded
+// afterwards, while the GPU is at work.
+void Replayer::begin(CallRecorder& calls, Stream stream) {
+  const Nanoseconds now = issued_ = calls.now();
+  parts_.clear();
+  record_calls(calls, true);
+  replay_ = queue_ != nullptr && is_polling() ? queue_->next(true) : nullptr;
   if (replay_ == nullptr) return;
   Gpu& gpu = queue_->gpu();
   const ScopedContext scope(runtime_, gpu.context);
   const int inner_pairs = static_cast<int>(captures_.front()->mark_nodes.size() + 1) / 2;
   const bool times_parts =
-      can_change_marks() && gpu.budget.take(inner_pairs + 1, bytes / parts_.size(), now);
-  replay_->reset(times_parts || gpu.budget.take(1, bytes, now));
+      can_change_marks() && gpu.budget.take(inner_pairs + 1, bytes_ / captures_.front()->batches.size(), now);
+  replay_->reset(times_parts || gpu.budget.take(1, bytes_, now));
   replay_->timed_pairs += times_parts ? inner_pairs : 0;
   replay_->is_replay = true;
   replay_->inner = nullptr;
@@ -138,10 +150,8 @@ void Replayer::end(CallRecorder& calls, Stream stream, bool is_launched) {
     is_marked = is_launched && replay_->mark_end(runtime_, stream);
     if (!is_marked) queue_->gpu().budget.give_back(replay_->timed_pairs);
   }
-  for (auto part = parts_.rbegin(); !is_launched && part != parts_.rend(); ++part) {
-    calls.discard(part->calls);
-  }
-  if (!is_launched) return;
+  if (!is_launched) return calls.discard(parts_.front().calls);
+  record_calls(calls, false);
   for (const Submission::Part& part : parts_) calls.launch(part.calls, now, is_marked);
   if (!is_marked) return;
   replay_->launched = now;

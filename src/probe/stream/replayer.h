@@ -25,6 +25,7 @@ class Replayer {
   void end(CallRecorder& calls, Stream stream, bool is_launched);
 
  private:
+  void record_calls(CallRecorder& calls, bool first);
   bool has_inner_marks() const;
   bool can_change_marks() const;
   void choose_inner_marks(Submission& replay, bool wants_times);
@@ -35,12 +36,14 @@ class Replayer {
   GraphExec executable_;
   Captures captures_;
   std::shared_ptr<void> source_;
+  std::uint64_t bytes_ = 0;
   // Null if launches are not marked.
   std::shared_ptr<Queue> queue_;
   // Replays that are queued at once need events of their own. One set is in the executable.
   std::vector<std::shared_ptr<InnerMarks>> mark_sets_;
   InnerMarks* installed_ = nullptr;
   // Of the launch that is under way.
+  Nanoseconds issued_ = 0;
   std::vector<Submission::Part> parts_;
   Submission* replay_ = nullptr;
 };
