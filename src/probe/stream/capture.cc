@@ -5,8 +5,9 @@
 namespace ringside::probe::stream {
 namespace {
 
-// Each mark adds about 1.5 µs to the launch.
-constexpr std::size_t kMostMarks = 512;
+// A mark costs each replay about 0.5 µs on the GPU, 3 µs on the host and a place in the launch
+// queue. So a graph that is dense with calls is followed only as a whole.
+std::size_t most_marks(std::size_t nodes) { return std::clamp<std::size_t>(nodes / 8, 32, 256); }
 
 using Nodes = std::vector<GraphNode>;
 
@@ -89,7 +90,7 @@ void add_marks(const Runtime& runtime, Graph graph, Capture& capture) {
     return;
   }
   const std::vector<Gap> gaps = choose_gaps(runtime, capture.batches);
-  if (gaps.size() > kMostMarks) return;
+  if (gaps.size() > most_marks(nodes.size())) return;
 
   const ScopedContext scope(runtime, context);
   capture.inner = std::make_shared<InnerMarks>();
