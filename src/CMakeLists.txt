@@ -8,7 +8,7 @@ function(ringside_add_library folder)
 endfunction()
 
 ringside_add_library(support
-  SOURCES files.cc procfs.cc progress.cc settings_file.cc subprocess.cc text.cc
+  SOURCES files.cc output_file.cc procfs.cc progress.cc settings_file.cc subprocess.cc text.cc
   USES ringside_options fmt::fmt nlohmann_json::nlohmann_json)
 ringside_add_library(format
   SOURCES buffer_reader.cc changes.cc digest.cc folder.cc links.cc milestones.cc recording.cc ring_directory.cc ring_reader.cc

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 
 #include "cli/selection.h"
 #include "output/profile/exports.h"
 #include "output/proxytrace.h"
 #include "output/verdict.h"
+#include "support/output_file.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -13,11 +13,13 @@ namespace {
 
 template <class Write>
 Notes write_stream(const std::string& output, Write write) {
-  std::ofstream file;
-  if (output != "-") file.open(output, std::ios::binary);
-  std::ostream& out = output != "-" ? file : std::cout;
-  Notes notes = out ? write(out) : Notes();
-  if (!out.flush()) throw_errno("cannot write " + output);
+  Notes notes;
+  if (output != "-") {
+    write_output(output, [&](std::ostream& out) { notes = write(out); });
+  } else {
+    notes = write(std::cout);
+    if (!std::cout.flush()) throw_errno("cannot write to standard output");
+  }
   return notes;
 }
 
@@ -44,21 +46,20 @@ Notes export_proxytrace(const ExportOptions& options) {
 }
 
 #if RINGSIDE_HAS_SQLITE
-// An earlier database stays until the new one is whole.
 Notes export_sqlite(const Selection& selection, const Path& output) {
   std::error_code is_missing;
   if (output == "-" || (exists(output, is_missing) && !is_regular_file(output))) {
     throw std::runtime_error("a database must be a file: name it with -o");
   }
-  const Path unfinished = std::filesystem::absolute(output).concat("." + std::to_string(getpid()));
-  try {
-    Notes notes = write_sqlite(selection, unfinished);
-    std::filesystem::rename(unfinished, output);
-    return notes;
-  } catch (const std::exception& error) {
-    unlink(unfinished.c_str());
-    throw std::runtime_error(output.string() + ": " + error.what());
-  }
+  Notes notes;
+  write_output_through_draft(output, [&](const Path& draft) {
+    try {
+      notes = write_sqlite(selection, draft);
+    } catch (const std::exception& error) {
+      throw std::runtime_error(output.string() + ": " + error.what());
+    }
+  });
+  return notes;
 }
 #else
 Notes export_sqlite(const Selection& /*selection*/, const Path& /*output*/) {

@@ -1,8 +1,9 @@
-#include <fcntl.h>
+#include <ostream>
 
 #include "cli/selection.h"
 #include "output/html/page.h"
 #include "output/profile/report_json.h"
+#include "support/output_file.h"
 
 namespace ringside {
 namespace {
@@ -39,8 +40,7 @@ void print_report(std::string_view text) {
 
 void save_page(const std::string& path, std::string_view page) {
   if (path == "-") return print_report(page);
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), page)) throw_errno("cannot write " + path);
+  write_output(path, [&](std::ostream& out) { out << page; });
 }
 
 std::string name_of_recording(const Path& directory) {

@@ -2,16 +2,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 #include <map>
-#include <sstream>
 
 #include "cli/commands.h"
 #include "diagnosis/setup/prediction.h"
 #include "model/attempts.h"
 #include "output/topology/exploration.h"
-#include "support/files.h"
+#include "support/output_file.h"
 #include "support/text.h"
 #include "topology/advice/what_if.h"
 #include "topology/input/catalogue.h"
@@ -147,10 +145,7 @@ class Files {
             fmt::format("{} is already in use by this command; write to another file", path));
       }
     }
-    std::ostringstream text;
-    write(text);
-    std::ofstream file(path);
-    if (!(file << text.str()).flush()) throw_errno("cannot write " + path);
+    write_output(path, write);
     protect(path);
   }
 

@@ -22,13 +22,14 @@ std::string metrics_part_name(std::string_view target) {
 void replace_file(const Path& path, std::string_view content, mode_t mode) {
   // node_exporter reads only names that end in .prom.
   std::string draft = path.string() + ".XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
-  if (file && fchmod(file.get(), mode) == 0 && write_all(file.get(), content) &&
+  Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) throw_errno("cannot write " + path.string());
+  if (fchmod(file.get(), mode) == 0 && write_all(file.get(), content) && file.close() &&
       rename(draft.c_str(), path.c_str()) == 0) {
     return;
   }
   const int error = errno;
-  if (file) unlink(draft.c_str());
+  unlink(draft.c_str());
   throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
 }
 

@@ -17,11 +17,14 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    if (number_ >= 0) close(number_);
+    if (number_ >= 0) ::close(number_);
   }
 
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
+
+  // False on an error, with errno set. Network file systems report a failed write only now.
+  [[nodiscard]] bool close() { return ::close(std::exchange(number_, -1)) == 0; }
 
  private:
   int number_ = -1;

@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
@@ -49,12 +51,30 @@ Descriptor create_private_file(const Path& path) {
   return Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
 }
 
+bool write_private_file(const Path& path, std::string_view bytes) {
+  Descriptor file = create_private_file(path);
+  if (!file) return false;
+  if (write_all(file.get(), bytes) && file.close()) return true;
+  const int error = errno;
+  file = {};
+  unlink(path.c_str());
+  errno = error;
+  return false;
+}
+
 void create_private_directory(const Path& path) {
   std::error_code reported_by_mkdir;
   std::filesystem::create_directories(path.parent_path(), reported_by_mkdir);
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     throw_errno("cannot create " + path.string());
   }
+}
+
+bool is_served_from_user_space(const Path& path) {
+  constexpr long kFuseMagic = 0x65735546;
+  struct statfs status {};
+  return statfs(path.c_str(), &status) == 0 &&
+         (status.f_type == kFuseMagic || status.f_type == V9FS_MAGIC);
 }
 
 std::vector<std::string> list_directory(const Path& path) {

@@ -1,14 +1,15 @@
 // rocprof-sys-run and rocprof-sys-sample, after the end of the job.
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <csignal>
+#include <ostream>
 
 #include "command_line.h"
 #include "output_keys.h"
 #include "profiles.h"
 #include "support/environment.h"
+#include "support/output_file.h"
 #include "support/subprocess.h"
 #include "support/text.h"
 #include "tools.h"
@@ -99,8 +100,7 @@ void write_metadata(const Settings& settings, Words& written) {
 
 void write_file(const Path& path, std::string_view bytes) {
   make_folder_for(path);
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), bytes)) throw_errno("cannot write " + path.string());
+  write_output(path, [&](std::ostream& out) { out << bytes; });
 }
 
 void write_files() {
