@@ -106,7 +106,7 @@ Json describe_rank(const Job& job, const Rank& rank) {
   if (const ApiRecord* error = last_error_of(*rank.process)) {
     json["error"] = {{"function", text_of(error->name)},
                      {"result", error->result},
-                     {"message", text_of(error->message)},
+                     {"message", valid_utf8(std::string(text_of(error->message)))},
                      {"time", to_seconds(error->returned)},
                      {"site", describe_site({&log, error->site})}};
   }
@@ -210,7 +210,7 @@ void add_processes(const Verdict& verdict, Json& json) {
       Json described = {{"host", agent.host},
                         {"pid", process.pid},
                         {"parent", process.parent},
-                        {"name", process.name}};
+                        {"name", valid_utf8(process.name)}};
       add_end(process.ended != 0 ? process.ended + agent.epoch_offset : 0, process.wait_status,
               described);
       json["processes"].push_back(std::move(described));

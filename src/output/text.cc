@@ -49,13 +49,7 @@ std::string describe_last_call(const Job& job, const Rank& rank, Nanoseconds lim
 }
 
 std::string name_of_frame(const FrameRecord& frame) {
-  std::string name = frame.function.empty() ? "?" : frame.function;
-  if (name.size() <= kLongestFunction) return name;
-  std::size_t end = kLongestFunction - 3;
-  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0) == 0x80) {
-    --end;  // Inside a UTF-8 character.
-  }
-  return name.substr(0, end) + "...";
+  return frame.function.empty() ? "?" : ellipsized(frame.function, kLongestFunction);
 }
 
 std::string place_of_frame(const FrameRecord& frame) {
@@ -278,7 +272,7 @@ std::string processes_as_text(const Verdict& verdict) {
                              : fmt::format("{} after {}", describe_wait_status(process.wait_status),
                                            describe_duration(process.ended - agent.started));
       lines.add(fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", agent.host, process.pid,
-                            process.parent, process.name, end));
+                            process.parent, valid_utf8(process.name), end));
     }
   }
   return lines.take();

@@ -16,6 +16,7 @@
 #include "support/clock.h"
 #include "support/descriptor.h"
 #include "support/hash.h"
+#include "support/utf8.h"
 
 namespace ringside {
 
@@ -24,10 +25,11 @@ inline constexpr std::uint64_t kMebibyte = std::uint64_t{1} << 20;
 using HostName = std::array<char, 72>;
 using BootId = std::array<char, 40>;
 
-// The text in a fixed-size field, which need not end in a NUL.
+// The text in a fixed-size field, which need not end in a NUL. One that fills it may have been cut.
 template <std::size_t Size>
 std::string_view text_of(const std::array<char, Size>& field) {
-  return {field.data(), strnlen(field.data(), Size)};
+  const std::string_view text(field.data(), strnlen(field.data(), Size));
+  return text.size() + 1 < Size ? text : without_cut_character(text);
 }
 
 template <std::size_t Size>

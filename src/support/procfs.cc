@@ -15,6 +15,7 @@
 #include "support/files.h"
 #include "support/machine.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace ringside {
 namespace {
@@ -117,7 +118,8 @@ std::vector<pid_t> list_threads(pid_t pid) {
 std::string name_of_thread(pid_t pid, pid_t thread) {
   std::string name = read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread)).value_or("");
   if (name.ends_with('\n')) name.pop_back();
-  return name;
+  // The kernel keeps 15 bytes.
+  return std::string(without_cut_character(name));
 }
 
 pid_t innermost_pid(pid_t pid) {

@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "support/files.h"
+#include "support/utf8.h"
 
 namespace ringside {
 namespace {
@@ -112,8 +113,14 @@ std::string valid_utf8(std::string text) {
   if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) {
     return text;
   }
+  text.resize(without_cut_character(text).size());
   using Json = nlohmann::json;
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string ellipsized(std::string_view text, std::size_t most_bytes) {
+  if (text.size() <= most_bytes) return std::string(text);
+  return std::string(without_cut_character(text.substr(0, most_bytes - 3))) + "...";
 }
 
 std::string suggestion_for(std::string_view text, const std::vector<std::string>& words) {

@@ -36,8 +36,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // Escapes control characters, so that a name from the job cannot steer a terminal.
 std::string printable(std::string_view text);
 
-// With U+FFFD in place of whatever is not UTF-8.
+// With U+FFFD in place of whatever is not UTF-8. A last character that was cut in two is left out.
 std::string valid_utf8(std::string text);
+
+// If it has more bytes than that, as many whole characters as fit with "...".
+std::string ellipsized(std::string_view text, std::size_t most_bytes);
 
 // "; did you mean X?" if one of the words is nearly `text`; else "".
 std::string suggestion_for(std::string_view text, const std::vector<std::string>& words);

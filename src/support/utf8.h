@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace ringside {
 
@@ -14,6 +15,21 @@ inline std::size_t encode_utf8(std::uint32_t letter, char* out) {
     *out++ = static_cast<char>(0x80 | (letter >> 6 * left & 0x3f));
   }
   return trailing + 1;
+}
+
+// Without the first bytes of a character whose rest has been cut off.
+inline std::string_view without_cut_character(std::string_view text) {
+  for (std::size_t present = 1; present < 4 && present <= text.size(); ++present) {
+    const auto byte = static_cast<unsigned char>(text[text.size() - present]);
+    if ((byte & 0xc0) == 0x80) continue;
+    const std::size_t needed = byte < 0xc2 || byte > 0xf4 ? 1
+                               : byte < 0xe0              ? 2
+                               : byte < 0xf0              ? 3
+                                                          : 4;
+    if (present < needed) text.remove_suffix(present);
+    break;
+  }
+  return text;
 }
 
 }  // namespace ringside

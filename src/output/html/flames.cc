@@ -1,4 +1,5 @@
 #include "output/html/figures.h"
+#include "support/text.h"
 
 namespace ringside {
 namespace {
@@ -101,10 +102,7 @@ class FlameView {
     for (const std::uint32_t node : nodes) {
       const std::string& name = profiles_.name_of(node);
       const auto [id, is_new] = names.intern(name);
-      if (is_new) {
-        json["names"].push_back(
-            name.size() > kLongestFrameName ? name.substr(0, kLongestFrameName) + "..." : name);
-      }
+      if (is_new) json["names"].push_back(ellipsized(name, kLongestFrameName));
       const auto parent = std::ranges::lower_bound(nodes, profiles_.nodes[node].parent);
       json["nodes"].push_back(
           std::tuple(parent - nodes.begin(), id - 1, profiles_.nodes[node].is_python ? 1 : 0));

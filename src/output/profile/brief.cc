@@ -16,7 +16,9 @@ std::string brief_time(double nanoseconds) {
                             : fmt::format("{:.3g} {}", nanoseconds, kUnits[unit]);
 }
 
-void TextTables::line(std::string_view words) { text_.append(printable(words)).push_back('\n'); }
+void TextTables::line(std::string_view words) {
+  text_.append(valid_utf8(printable(words))).push_back('\n');
+}
 
 void TextTables::table(std::string_view title, std::string_view columns,
                        const std::vector<std::string>& rows) {
@@ -33,10 +35,8 @@ void TextTables::table(std::string_view title, std::string_view columns,
 }
 
 std::string TextTables::shortened(const std::string& label) const {
-  constexpr std::size_t kLongestLabel = 100;
-  return !has_all_ && label.size() > kLongestLabel
-             ? valid_utf8(label.substr(0, kLongestLabel)) + "..."
-             : label;
+  constexpr std::size_t kLongestLabel = 103;
+  return has_all_ ? label : ellipsized(label, kLongestLabel);
 }
 
 std::string TextTables::finish() {

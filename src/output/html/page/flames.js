@@ -57,7 +57,7 @@ function flameGraph(root, side, label, compares, zoom) {
       if (room < 28) continue;
       let text = (node.folded ? "⋯ " : "") + node.name;
       const fits = (room - 8) / context.measureText(text).width;
-      if (fits < 1) text = `${text.slice(0, Math.max(1, Math.floor(text.length * fits) - 2))}…`;
+      if (fits < 1) text = `${[...text].slice(0, Math.max(1, Math.floor([...text].length * fits) - 2)).join("")}…`;
       write(context, text, x + 4, y + FRAME_HEIGHT / 2, colours.of("ink"));
     }
   }

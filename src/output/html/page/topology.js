@@ -31,7 +31,7 @@ function leavesOf(host) {
 // `yOf` turns the second host upside down, so that the devices of both face each other.
 function drawHost(host, { places, row, hasSwitch, height }, width, yOf) {
   const text = (kind, x, y, words, anchor = "middle") => svg(`text.${kind}`, { x, y: y + 4, "text-anchor": anchor }, words);
-  const cut = (words, most) => (words.length > most ? `…${words.slice(1 - most)}` : words);
+  const cut = (words, most) => ([...words].length > most ? `…${[...words].slice(1 - most).join("")}` : words);
   const wires = host.boxes.map((box, at) => {
     const [own, parent] = [places[at], places[box.parent]];
     return [
