@@ -182,7 +182,7 @@ void Collector::drain_all() {
   });
   bystanders_.update(log_);
   log_.agent.heartbeat = monotonic_now();
-  cadence_ = cadence_of(log_);
+  cadence_ = cadence_of(log_, on_object_store_);
   log_.agent.save_period = cadence_.save_period;
   log_.agent.cpu_time = read_clock(CLOCK_PROCESS_CPUTIME_ID);
   if (rusage usage{}; getrusage(RUSAGE_SELF, &usage) == 0) {
@@ -344,6 +344,11 @@ void Collector::store(std::uint64_t process, const SetupRecord& setup) {
 void Collector::store(NodeLog node) {
   const std::lock_guard lock(mutex_);
   log_.node = std::move(node);
+}
+
+void Collector::store(Table<ProfileFileRecord> files) {
+  const std::lock_guard lock(mutex_);
+  log_.profile_files = std::move(files);
 }
 
 bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {

@@ -94,10 +94,12 @@ class Collector {
   void note_killing();
   void note_failed_write();
   void note_finished();
+  void note_object_store() { on_object_store_ = true; }
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
   void store(std::uint64_t process, const SiteRecord& site);
   void store(std::uint64_t process, const SetupRecord& setup);
   void store(NodeLog node);
+  void store(Table<ProfileFileRecord> files);
   void signal_job(int number);
 
  private:
@@ -126,6 +128,7 @@ class Collector {
   AgentLog log_;
   AgentLog history_;
   Cadence cadence_;
+  std::atomic<bool> on_object_store_ = false;
   ProcessTree tree_;
   Bystanders bystanders_;
   // By process: the last id handed out.

@@ -14,7 +14,10 @@ struct Cadence {
   Nanoseconds shortest_look_at_board = 0;
 };
 
-inline Cadence cadence_of(const AgentLog& log) {
+// On an object store each write is a file that is paid for, and may never be removed.
+inline Cadence cadence_of(const AgentLog& log, bool on_object_store = false) {
+  constexpr Nanoseconds kWritesInAStall = 8;
+  constexpr Nanoseconds kMostPeriodsOnObjectStore = 8;
   constexpr std::uint32_t kAgentsAtUsualPeriod = 2048;
   constexpr std::uint32_t kMostAgents = 16 * kAgentsAtUsualPeriod;
   std::int32_t ranks = 1;
@@ -24,7 +27,10 @@ inline Cadence cadence_of(const AgentLog& log) {
     ranks = std::max(ranks, process.largest_communicator());
   }
   const std::uint32_t agents = std::clamp(ranks / std::max(own_ranks, 1U), 1U, kMostAgents);
-  return {kUsualSavePeriod * std::bit_ceil((agents - 1) / kAgentsAtUsualPeriod + 1),
+  const auto for_store = static_cast<std::uint32_t>(std::clamp<Nanoseconds>(
+      log.agent.stall_after / kWritesInAStall / kUsualSavePeriod, 1, kMostPeriodsOnObjectStore));
+  return {kUsualSavePeriod * std::max(std::bit_ceil((agents - 1) / kAgentsAtUsualPeriod + 1),
+                                      on_object_store ? std::bit_floor(for_store) : 1),
           kUsualSavePeriod * agents / kAgentsAtUsualPeriod};
 }
 

@@ -67,6 +67,7 @@ struct AgentLog {
   AgentRecord agent;
   Table<TreeRecord> tree;
   NodeLog node;
+  Table<ProfileFileRecord> profile_files;
   // By RingIdentity::process_id.
   std::map<std::uint64_t, ProcessLog> processes;
 
@@ -75,6 +76,7 @@ struct AgentLog {
     each(2, logs.tree...);
     each(3, logs.node.record...);
     each(4, logs.node.devices...);
+    each(5, logs.profile_files...);
   }
   bool operator==(const AgentLog&) const = default;
 };

@@ -27,6 +27,19 @@ struct ProfileStatus {
   bool operator==(const ProfileStatus&) const = default;
 };
 
+// In the agent's state, so that a file that is missing or cut short can be told.
+struct ProfileFileRecord {
+  std::uint32_t number = 0;
+  // What had been written when the state was.
+  std::uint64_t size = 0;
+  // The agent removes it once there are this many later ones; 0 if never.
+  std::uint32_t successors = 0;
+
+  std::uint64_t key() const { return number; }
+  static void columns(auto& row, auto&& each) { each(row.number, row.size, row.successors); }
+  bool operator==(const ProfileFileRecord&) const = default;
+};
+
 // It stays the same process through exec.
 struct ProcessRow {
   std::uint32_t id = 0;
