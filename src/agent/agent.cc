@@ -179,8 +179,11 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   collector.note_finished();
   const bool saved = saver.save_last();
   exporter.stop();
-  // Otherwise `ringside why` on this node can still read them.
-  if (saved || saver.folder_is_gone()) rings.remove();
+  if (saved) {
+    rings.remove();
+  } else {
+    rings.keep(collector.current_log());
+  }
   watch.conclude();
   exporter.write_last();
   watch.stop();

@@ -6,6 +6,12 @@
 //   board/judge-JOB      a lease: its holder alone reads the whole recording to look for a stall
 //   board/running-JOB/   a file per agent, so that the last to finish can tell
 //   verdicts/ID          a verdict that has been announced; whoever creates the file announces it
+//
+// On an object store no file may ever change or go, and two nodes can both create one. So there:
+//
+//   board/left-JOB/      a file per agent that has finished
+//   board/claim-ID/      an election, whose winner announces the verdict
+//   board/judge-JOB/N/   an election, whose winner holds the lease for one term
 #pragma once
 
 #include <optional>
@@ -62,8 +68,10 @@ class Board {
 
  private:
   Path path_of(const Request& request) const;
+  Path entry(std::string_view prefix, std::uint64_t id) const;
 
   Path recording_;
+  mutable Nanoseconds last_claim_won_ = 0;
 };
 
 // Keeps thousands of agents from reading the whole recording at once. Two may hold it for a moment.
@@ -81,7 +89,11 @@ class Lease {
   bool is_held() const { return !held_.empty(); }
 
  private:
+  bool hold_by_election(const Path& path);
+
   Path held_;
+  // The last that it has stood for.
+  std::int64_t term_ = 0;
   Nanoseconds renewed_ = 0;
   std::optional<std::string> seen_;
   Nanoseconds seen_since_ = 0;

@@ -44,22 +44,26 @@ bool Saver::attempt(const std::function<void()>& write) try {
 bool Saver::save(bool full_copy) {
   const std::lock_guard lock(mutex_);
   const bool saved = attempt([&] {
+    if (!created_) {
+      create_recording(folder_.parent_path());
+      // Even the first state must tell readers when to expect the next.
+      if (is_object_store(folder_.parent_path())) collector_.note_object_store();
+    }
     Collector::Harvest harvest = collector_.harvest();
     spent_rings_.insert(spent_rings_.end(), harvest.spent_rings.begin(), harvest.spent_rings.end());
-    if (!created_) create_recording(folder_.parent_path());
     AgentRecord& agent = harvest.log.agent;
     const Path ring_directory = agent.ring_directory;
-    // The tables may fit where the history does not.
-    if (agent.trace != 0 &&
-        !attempt([&] { agent.history_size = writer_.append_history(harvest.history); })) {
-      ++agent.failed_writes;
+    if (agent.trace != 0) {
+      // The tables may fit where the history does not.
+      if (!attempt([&] { writer_.append_history(harvest.history); })) ++agent.failed_writes;
+      agent.history_size = writer_.history_size();
     }
     if (full_copy) {
       writer_.write_full_copy(std::move(harvest.log));
     } else {
       writer_.write(std::move(harvest.log));
     }
-    if (!std::exchange(created_, true)) forget_first_state(ring_directory);
+    if (!created_.exchange(true)) forget_first_state(ring_directory);
   });
   while (spent_rings_.size() > (saved ? 0 : kMostSpentRingsKept)) {
     unlink(spent_rings_.front().c_str());
@@ -75,6 +79,8 @@ bool Saver::save_last() {
   return save(true);
 }
 
-bool Saver::folder_is_gone() const { return access(folder_.c_str(), F_OK) != 0; }
+bool Saver::folder_is_gone() const {
+  return created_ && access(folder_.c_str(), F_OK) != 0 && errno == ENOENT;
+}
 
 }  // namespace ringside

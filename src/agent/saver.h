@@ -31,7 +31,7 @@ class Saver {
   std::mutex mutex_;
   FolderWriter writer_;
   std::vector<Path> spent_rings_;
-  bool created_ = false;
+  std::atomic<bool> created_ = false;
   bool failing_ = false;
   std::jthread thread_;
 };

@@ -39,6 +39,7 @@ Selection choose_selection(const Attempts& attempts, const SelectionOptions& opt
       job != nullptr ? select_job(attempts, *job) : select_run(attempts, options.attempt);
   selection.from = std::max(selection.from, from_seconds(options.from_seconds));
   selection.to = std::max(selection.from, std::min(selection.to, from_seconds(options.to_seconds)));
+  selection.is_of_one_agent = !options.agent.empty();
   selection.ranks = parse_ranks(options.ranks);
   return selection;
 }

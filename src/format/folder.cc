@@ -3,12 +3,15 @@
 #include <fcntl.h>
 
 #include <cerrno>
+#include <cstdio>
 
 #include "format/cadence.h"
 #include "format/changes.h"
+#include "format/errors.h"
 #include "format/plausible.h"
+#include "format/recording.h"
 #include "format/segment.h"
-#include "format/segment_file.h"
+#include "support/text.h"
 
 namespace ringside {
 namespace {
@@ -29,18 +32,105 @@ std::size_t room_for_changes(const AgentLog& log, std::size_t full_copy) {
   return std::max({kLeastRoom, 2 * full_copy, std::min(extended, kMostExtendedRoom)});
 }
 
-// Newest first.
-std::vector<std::uint64_t> state_generations(const Path& folder) {
-  const std::vector<std::uint64_t> generations = numbered_files(folder, kStatePrefix);
-  return {generations.rbegin(), generations.rend()};
+std::uint64_t last_state_number(const Path& directory) {
+  const std::vector<std::uint64_t> numbers = numbered_files(directory, kStatePrefix);
+  return numbers.empty() ? 0 : numbers.back();
 }
 
-Replay replay_changes(const Path& path, AgentLog& log) {
+// The last few, newest first.
+std::vector<Path> state_files(const Path& folder) {
+  constexpr std::size_t kEnough = 8;
+  std::vector<Path> files;
+  std::vector<std::uint64_t> generations = numbered_files(folder, kStatePrefix);
+  for (; !generations.empty() && files.size() < kEnough; generations.pop_back()) {
+    const Path generation = numbered_file(folder, kStatePrefix, generations.back());
+    std::vector<std::uint64_t> copies = numbered_files(generation, kStatePrefix);
+    if (copies.empty()) files.push_back(generation);
+    for (; !copies.empty() && files.size() < kEnough; copies.pop_back()) {
+      files.push_back(numbered_file(generation, kStatePrefix, copies.back()));
+    }
+  }
+  return files;
+}
+
+// The newest that holds anything stays, in case its successor is damaged.
+void remove_older_states(const std::vector<Path>& older) {
+  bool keeps_one = false;
+  for (const Path& file : older) {
+    if (!keeps_one && stored_size(file) > 0) {
+      keeps_one = true;
+    } else if (std::remove(file.c_str()) != 0 && errno != ENOENT) {
+      return;
+    }
+  }
+}
+
+// Other nodes see a write to NFS once it is flushed, which closing a duplicate does.
+bool write_and_flush(const Descriptor& file, std::string_view bytes) {
+  Descriptor duplicate(fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+  return duplicate && write_all(duplicate.get(), bytes) && duplicate.close();
+}
+
+// Returns the new file, for the changes that follow.
+Descriptor start_generation(const Path& folder, std::string_view segment) {
+  const std::vector<Path> older = state_files(folder);
+  const Path path = numbered_file(folder, kStatePrefix, last_state_number(folder) + 1);
+  Descriptor file = create_private_file(path);
+  if (!file) throw_errno("cannot create " + path.string());
+  if (!write_and_flush(file, segment)) {
+    const int error = errno;
+    // One empty file, for which even a full disk has room, shows readers that the state went on.
+    const bool is_shown = !older.empty() && stored_size(older[0]) == 0;
+    if (is_shown || ftruncate(file.get(), 0) != 0) unlink(path.c_str());
+    errno = error;
+    throw_errno("cannot write " + path.string());
+  }
+  remove_older_states(older);
+  return file;
+}
+
+// Where nothing can be removed, the newest copy is still found by two short listings.
+void add_copy_on_object_store(const Path& folder, std::string_view segment) {
+  constexpr std::uint64_t kCopiesInGeneration = 1000;
+  const std::vector<Path> older = state_files(folder);
+  std::uint64_t generation = last_state_number(folder);
+  std::uint64_t copies = last_state_number(numbered_file(folder, kStatePrefix, generation));
+  if (copies == 0 || copies >= kCopiesInGeneration) {
+    ++generation;
+    copies = 0;
+  }
+  const Path directory = numbered_file(folder, kStatePrefix, generation);
+  create_private_directory(directory);
+  const Path path = numbered_file(directory, kStatePrefix, copies + 1);
+  if (!write_private_file(path, segment)) throw_errno("cannot write " + path.string());
+  remove_older_states(older);
+}
+
+Replay replay_changes(const Path& path, AgentLog& log, std::uint64_t written = 0) {
   Allowance allowance;
-  return replay_file(path, [&](std::string_view changes, std::size_t size) {
+  const auto apply = [&](std::string_view changes, std::size_t size) {
     allowance.earn(size);
     apply_changes(changes, log, allowance);
-  });
+  };
+  return replay_file(path, apply, written);
+}
+
+// Returns false if the agent has removed a file since they were listed.
+bool read_newest_state(Folder& folder) {
+  bool all_there = true;
+  for (const Path& file : state_files(folder.path)) {
+    const Replay replay = replay_changes(file, folder.log);
+    all_there = all_there && replay.open_error != ENOENT;
+    if (!replay.is_whole()) {
+      // An object store's mount may refuse to open a file until it is closed.
+      folder.may_be_mid_write =
+          folder.damaged_files == 0 && (replay.cut_short || replay.open_error == EPERM);
+      folder.note_damaged_file(replay.describe_problem(folder.path, file));
+    }
+    if (replay.segments > 0) break;
+    folder.log = {};
+  }
+  return all_there;
 }
 
 template <class Row>
@@ -56,9 +146,7 @@ void FolderWriter::write(AgentLog log) {
   const std::string segment = make_segment(encode_changes(written_, log));
   struct stat status {};
   const bool deleted = fstat(state_file_.get(), &status) != 0 || status.st_nlink == 0;
-  // Other nodes see a write to NFS once it is flushed, which closing a duplicate does.
-  if (deleted || segment.size() > bytes_left_ ||
-      !write_all(Descriptor(fcntl(state_file_.get(), F_DUPFD_CLOEXEC, 0)).get(), segment)) {
+  if (deleted || segment.size() > bytes_left_ || !write_and_flush(state_file_, segment)) {
     return write_full_copy(std::move(log));
   }
   bytes_left_ -= segment.size();
@@ -69,85 +157,73 @@ void FolderWriter::write_full_copy(AgentLog log) {
   state_file_ = {};
   create_private_directory(folder_.parent_path());
   create_private_directory(folder_);
-  const std::vector<std::uint64_t> older = state_generations(folder_);
-  const Path path = numbered_file(folder_, kStatePrefix, older.empty() ? 1 : older.front() + 1);
   const std::string segment = make_segment(encode_changes({}, log));
-  Descriptor file = create_private_file(path);
-  if (!file) throw_errno("cannot create " + path.string());
-  if (!write_all(file.get(), segment) || close(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) != 0) {
-    const int error = errno;
-    unlink(path.c_str());
-    errno = error;
-    throw_errno("cannot write " + path.string());
-  }
-  for (std::size_t age = 1; age < older.size(); ++age) {
-    unlink(numbered_file(folder_, kStatePrefix, older[age]).c_str());
-  }
-  state_file_ = std::move(file);
+  if (is_object_store(folder_.parent_path())) return add_copy_on_object_store(folder_, segment);
+  state_file_ = start_generation(folder_, segment);
   bytes_left_ = room_for_changes(log, segment.size());
   written_ = std::move(log);
 }
 
-std::int64_t FolderWriter::append_history(const AgentLog& history) {
-  const Path path = folder_ / kHistoryName;
+void FolderWriter::append_history(const AgentLog& history) {
   if (const std::string changes = encode_changes({}, history); !changes.empty()) {
-    if (access(path.c_str(), F_OK) != 0) {
-      create_private_directory(folder_.parent_path());
-      create_private_directory(folder_);
-    }
-    append_segment(path, changes);
+    history_.append(changes);
   }
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+}
+
+void write_local_state(const Path& directory, const AgentLog& log) {
+  start_generation(directory, make_segment(encode_changes({}, log)));
 }
 
 Folder read_folder_state(const Path& path) {
+  constexpr int kMostReadings = 4;
   Folder folder{path, {}, {}};
-  std::vector<std::string> cut_short;
-  for (const std::uint64_t generation : state_generations(path)) {
-    const Path file = numbered_file(path, kStatePrefix, generation);
-    folder.log = {};
-    const Replay replay = replay_changes(file, folder.log);
-    if (!replay.damage.empty()) folder.problems.push_back(replay.describe_problem(file));
-    if (replay.cut_short) cut_short.push_back(replay.describe_problem(file));
-    if (replay.segments > 0) break;
-    folder.log = {};
+  for (int readings = 1; !read_newest_state(folder) && readings < kMostReadings; ++readings) {
+    folder = {path, {}, {}};
   }
   remove_implausible(folder);
   // Only the last segment of a file can be in the making, and it follows the one before closely.
   const AgentRecord& agent = folder.log.agent;
-  const bool being_written =
-      agent.finished == 0 && cut_short.size() == 1 &&
-      epoch_now() - (agent.heartbeat + agent.epoch_offset) < 2 * kSecond + extra_lag_of(agent);
-  if (!being_written) {
-    folder.problems.insert(folder.problems.end(), cut_short.begin(), cut_short.end());
+  if (folder.may_be_mid_write && agent.finished == 0 &&
+      epoch_now() - (agent.heartbeat + agent.epoch_offset) < 2 * kSecond + extra_lag_of(agent)) {
+    folder.problems.erase(folder.problems.begin());
+    folder.damaged_files = 0;
+    folder.may_be_mid_write = false;
   }
   return folder;
 }
 
 Nanoseconds time_of_last_state(const Path& path) {
-  const std::vector<std::uint64_t> generations = state_generations(path);
-  if (generations.empty()) return 0;
-  // NFS asks its server when a file is opened.
-  const Path newest = numbered_file(path, kStatePrefix, generations[0]);
-  const Descriptor file(open(newest.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  return fstat(file.get(), &status) == 0 ? status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec
-                                         : 0;
+  for (const Path& newest : state_files(path)) {
+    // NFS asks its server when a file is opened.
+    const Descriptor file(open(newest.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (struct stat status{}; fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+      return status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec;
+    }
+  }
+  return 0;
 }
 
 void remove_folder_state(const Path& path) {
-  for (const std::uint64_t generation : state_generations(path)) {
-    unlink(numbered_file(path, kStatePrefix, generation).c_str());
-  }
+  for (const Path& file : state_files(path)) unlink(file.c_str());
+}
+
+Nanoseconds end_of_profile(const Path& path) try {
+  const std::vector<std::uint64_t> files = numbered_files(path, kProfilePrefix);
+  if (files.empty()) return 0;
+  const std::string batch = last_segment(numbered_file(path, kProfilePrefix, files.back()));
+  Allowance allowance;
+  return decode_batch(batch, allowance).status.until;
+} catch (const DamagedData&) {
+  return 0;
 }
 
 void read_folder_history(Folder& folder) {
   const Path path = folder.path / kHistoryName;
-  if (access(path.c_str(), F_OK) != 0) return;
+  const std::uint64_t written = std::max<std::int64_t>(folder.log.agent.history_size, 0);
+  if (written == 0 && access(path.c_str(), F_OK) != 0) return;
   AgentLog history;
-  const Replay replay = replay_changes(path, history);
-  if (!replay.is_whole()) folder.problems.push_back(replay.describe_problem(path));
+  const Replay replay = replay_changes(path, history, written);
+  if (!replay.is_whole()) folder.problems.push_back(replay.describe_problem(folder.path, path));
   for (auto& [id, process] : folder.log.processes) {
     remove_implausible(history.processes[id], process.identity.started, folder.path,
                        folder.problems);
@@ -159,7 +235,10 @@ void read_folder_history(Folder& folder) {
 bool is_agent_folder(const Path& path) {
   const std::vector<std::string> names = list_directory(path);
   return std::any_of(names.begin(), names.end(), [](const std::string& name) {
-    return name.starts_with(kStatePrefix) || name.ends_with(kRingSuffix);
+    const auto is_numbered = [&](std::string_view prefix) {
+      return name.starts_with(prefix) && parse_integer<std::uint64_t>(name.substr(prefix.size()));
+    };
+    return is_numbered(kStatePrefix) || is_numbered(kProfilePrefix) || name.ends_with(kRingSuffix);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
 
 #include "format/errors.h"
 #include "format/ring_directory.h"
@@ -23,6 +24,12 @@ void check_version(const Path& directory) {
   if (version > kFormatVersion) throw NewerFormat(version);
 }
 
+// All agents try at once, and a recording can be read without it.
+void mark_version(const Path& directory) {
+  write_private_file(directory / kVersionFileName,
+                     fmt::format("ringside recording {}\n", kFormatVersion));
+}
+
 bool holds_data(const Folder& folder) {
   return folder.log.agent.started != 0 || !folder.log.processes.empty();
 }
@@ -32,11 +39,15 @@ Recording read_entry(const Path& path, const ReadOptions& options) {
   Recording part;
   if (path == options.skipped_folder) return part;
   if (is_agent_folder(path)) {
-    part.folders.push_back(read_folder(path, part.running_here));
-    if (options.with_history) read_folder_history(part.folders.back());
+    Folder& folder = part.folders.emplace_back(read_folder(path, part.running_here));
+    if (!holds_data(folder) && folder.problems.empty()) {
+      folder.note_damaged_file(path.filename().string() + " has no state file");
+      folder.may_be_mid_write = true;
+    }
+    if (options.with_history) read_folder_history(folder);
   } else if (access((path / ".").c_str(), R_OK) != 0 && errno == EACCES) {
-    part.folders.push_back(
-        {path, {}, {path.filename().string() + " cannot be read: Permission denied"}});
+    part.folders.emplace_back(Folder{path, {}, {}})
+        .note_damaged_file(path.filename().string() + " cannot be read: Permission denied");
   }
   return part;
 }
@@ -45,9 +56,31 @@ Recording read_entry(const Path& path, const ReadOptions& options) {
 
 void create_recording(const Path& directory) {
   create_private_directory(directory);
-  if (const Descriptor file = create_private_file(directory / kVersionFileName)) {
-    write_all(file.get(), fmt::format("ringside recording {}\n", kFormatVersion));
+  mark_version(directory);
+}
+
+// The mounts differ in what they refuse, and some take an append only to upload the whole file
+// again. Their names differ too. But none has hard links, and a refused link leaves nothing behind.
+bool is_object_store(const Path& directory) {
+  static std::mutex mutex;
+  static std::map<Path, bool> known;
+  // The lock is never held over a system call, since another recording's may not return.
+  const auto remember = [&](bool answer) {
+    const std::lock_guard lock(mutex);
+    return known[directory] = answer;
+  };
+  if (const std::lock_guard lock(mutex); known.contains(directory)) return known[directory];
+  if (access(directory.c_str(), F_OK) != 0) return false;
+  if (!is_served_from_user_space(directory)) return remember(false);
+  mark_version(directory);
+  const Path trial = directory / fmt::format(".link-{:016x}", random_id());
+  if (link((directory / kVersionFileName).c_str(), trial.c_str()) == 0) {
+    unlink(trial.c_str());
+    return remember(false);
   }
+  // After any other error, the way that works everywhere is taken for now.
+  if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) remember(true);
+  return true;
 }
 
 Folder read_folder(const Path& path, std::set<std::uint64_t>& running_here) {
@@ -94,10 +127,12 @@ Recording read_recording(const Path& directory, const ReadOptions& options) {
     const auto read = std::find_if(recording.folders.begin(), recording.folders.end(), is_same);
     if (read != recording.folders.end() && holds_data(*read)) continue;
     std::erase_if(recording.folders, is_same);
-    recording.running_here.merge(recover_rings(folder));
-    if (access(folder.log.agent.ring_directory.c_str(), F_OK) != 0) {
+    const Path rings = folder.log.agent.ring_directory;
+    recording.running_here.merge(folder.log.agent.started != 0 ? recover_rings(folder)
+                                                               : read_rings(rings, folder));
+    if (access(rings.c_str(), F_OK) != 0) {
       // Whoever removed the rings has saved them first.
-      folder = read_folder_state(folder.path);
+      folder = read_folder(Path(folder.path), recording.running_here);
     }
     recording.folders.push_back(std::move(folder));
   }

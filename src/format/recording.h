@@ -24,6 +24,10 @@ struct ReadOptions {
 // Creates the directory and marks it with the format version. Throws std::system_error.
 void create_recording(const Path& directory);
 
+// Whether the recording, which must exist, is on the mount of an object store such as S3. Only this
+// can be relied on there: a new file can be written once, and others can list it once it is closed.
+bool is_object_store(const Path& directory);
+
 // One agent's folder, with what its rings add if they are on this machine.
 Folder read_folder(const Path& path, std::set<std::uint64_t>& running_here);
 

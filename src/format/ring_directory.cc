@@ -33,28 +33,27 @@ void remove_directory(const Path& path) {
   std::filesystem::remove_all(path, left_for_a_later_sweep);
 }
 
-// From the folder, or from the ring directory if the folder has never been written.
+// From the folder, or from the ring directory if that has what could not be written there.
 Folder latest_state(const Path& ring_directory, const Path& folder_path) {
   Folder folder = read_folder_state(folder_path);
-  if (folder.log.agent.started != 0) return folder;
-  AgentLog first = read_folder_state(ring_directory).log;
-  return first.agent.started != 0 ? Folder{folder_path, std::move(first), {}} : folder;
+  AgentLog local = read_folder_state(ring_directory).log;
+  const AgentRecord& saved = folder.log.agent;
+  const bool is_later = saved.started == 0 || local.agent.heartbeat > saved.heartbeat;
+  if (local.agent.started != 0 && is_later) return {folder_path, std::move(local), {}};
+  return folder;
 }
 
 // Returns false if the recording cannot be written.
 bool save_recovered(Folder& folder, const AgentLog& history) try {
   AgentRecord& agent = folder.log.agent;
   agent.finished = 1;
-  FolderWriter writer(folder.path);
+  // What lies beyond that size has just been read again, and may be half a segment.
+  FolderWriter writer(folder.path, agent.history_size >= 0
+                                       ? agent.history_size
+                                       : stored_size(folder.path / kHistoryName));
   if (agent.trace != 0) {
-    // What lies beyond has just been read again, and may be half a segment.
-    const Path path = folder.path / kHistoryName;
-    std::error_code there_is_none;
-    const auto size = static_cast<std::uintmax_t>(agent.history_size);
-    if (size < std::filesystem::file_size(path, there_is_none) && !there_is_none) {
-      std::filesystem::resize_file(path, size);
-    }
-    agent.history_size = writer.append_history(history);
+    writer.append_history(history);
+    agent.history_size = writer.history_size();
   }
   writer.write_full_copy(folder.log);
   // The links of a plugin that ran alone would now dangle.
@@ -64,7 +63,35 @@ bool save_recovered(Folder& folder, const AgentLog& history) try {
   return false;
 }
 
-void sweep(const Path& path) {
+// A ring directory that holds the only copy of something.
+struct Unsaved {
+  Path path;
+  // Its recording has been deleted or moved, or is on a file system that is not mounted here.
+  bool is_orphan = false;
+  // Since its job was last seen.
+  Nanoseconds age = 0;
+};
+
+Nanoseconds age_of(const AgentLog& log) {
+  Nanoseconds last = log.agent.heartbeat + log.agent.epoch_offset;
+  for (const auto& [id, process] : log.processes) {
+    last = std::max(last, process.status.observed + process.identity.epoch_offset);
+  }
+  return epoch_now() - last;
+}
+
+// Rings and event buffers have holes.
+std::uintmax_t allocated_size(const Path& directory) {
+  std::uintmax_t size = 0;
+  for (const std::string& name : list_directory(directory)) {
+    if (struct stat status{}; lstat((directory / name).c_str(), &status) == 0) {
+      size += status.st_blocks * S_BLKSIZE;
+    }
+  }
+  return size;
+}
+
+void sweep(const Path& path, std::vector<Unsaved>& unsaved) {
   // Without its link, a directory is being set up, or was when its owner was killed.
   constexpr std::chrono::seconds kLongestSetUp(2);
   const Descriptor directory = open_own_directory(path);
@@ -81,10 +108,47 @@ void sweep(const Path& path) {
   if (!read_rings(path, folder, &history).empty()) return;
   // One that the user has deleted is not brought back.
   const bool is_wanted = access(folder_path.c_str(), F_OK) == 0 || !folder.log.agent.host.empty();
-  if (is_wanted && (folder.log.agent.started != 0 || !folder.log.processes.empty())) {
-    save_recovered(folder, history);
+  const bool has_data = folder.log.agent.started != 0 || !folder.log.processes.empty();
+  const bool is_saved = is_wanted && has_data && save_recovered(folder, history);
+  if (is_saved || folder_path.empty() || folder.log.processes.empty()) {
+    remove_directory(path);
+  } else {
+    unsaved.push_back({path, !is_wanted, age_of(folder.log)});
   }
-  remove_directory(path);
+}
+
+// They may be in memory, and on a file system that jobs need. Orphans go first, then the oldest.
+// One stays whatever its size.
+void limit_unsaved(std::vector<Unsaved> unsaved) {
+  constexpr Nanoseconds kLongestKept = kSecond * 7 * 24 * 3600;
+  constexpr std::size_t kMostKept = 32;
+  constexpr std::uintmax_t kMostBytes = 512 * kMebibyte;
+  constexpr std::uintmax_t kSharesOfFileSystem = 8;
+  std::ranges::sort(unsaved, {},
+                    [](const Unsaved& each) { return std::pair(each.is_orphan, each.age); });
+  std::size_t kept = 0;
+  std::uintmax_t bytes = 0;
+  for (const Unsaved& each : unsaved) {
+    std::error_code it_is_gone;
+    const std::uintmax_t capacity = std::filesystem::space(each.path, it_is_gone).capacity;
+    // A tmpfs mounted without a limit reports no blocks at all.
+    const std::uintmax_t room =
+        capacity == 0 ? kMostBytes : std::min(kMostBytes, capacity / kSharesOfFileSystem);
+    const std::uintmax_t size = allocated_size(each.path);
+    if (each.age < kLongestKept && (kept == 0 || (kept < kMostKept && bytes + size <= room))) {
+      ++kept;
+      bytes += size;
+    } else if (const Descriptor directory = open_own_directory(each.path); try_lock(directory)) {
+      remove_directory(each.path);
+    }
+  }
+}
+
+// Where a folder can hold no link, nothing in it leads to the ring of a plugin that runs alone.
+bool has_lone_ring(const Path& ring_directory, const Path& folder) {
+  std::error_code there_is_none;
+  return !std::filesystem::is_symlink(ring_directory / kAgentLinkName, there_is_none) &&
+         !list_rings(ring_directory).empty() && access(folder.c_str(), F_OK) == 0;
 }
 
 }  // namespace
@@ -104,7 +168,7 @@ RingDirectory RingDirectory::create(const Path& agent_folder, AgentRecord first_
     AgentLog log;
     log.agent = std::move(first_state);
     log.agent.ring_directory = path;
-    FolderWriter(path).write_full_copy(std::move(log));
+    write_local_state(path, log);
   } catch (const std::system_error&) {
     remove_directory(path);
     throw;
@@ -116,6 +180,16 @@ void RingDirectory::announce_agent(pid_t pid) const {
   std::error_code only_stacks_depend_on_it;
   std::filesystem::create_symlink(fmt::format("{} {}", pid, pid_namespace()),
                                   path_ / kAgentLinkName, only_stacks_depend_on_it);
+}
+
+void RingDirectory::keep(AgentLog log) const try {
+  // The rings still have the calls that a trace has lost.
+  if (log.agent.trace != 0) return;
+  log.agent.finished = 0;
+  write_local_state(path_, log);
+  for (const Path& ring : list_rings(path_)) unlink(ring.c_str());
+} catch (const std::system_error&) {
+  return;
 }
 
 void RingDirectory::remove() {
@@ -140,7 +214,9 @@ std::vector<Folder> unwritten_folders(const Path& recording) {
     if (folder.empty() || (name != wanted.filename() && name != recording.filename())) continue;
     try {
       AgentLog first = read_folder_state(path).log;
-      if (first.agent.started != 0 && resolve(folder.parent_path()) == wanted) {
+      if (resolve(folder.parent_path()) == wanted &&
+          (first.agent.started != 0 || has_lone_ring(path, folder))) {
+        first.agent.ring_directory = path;
         folders.push_back({recording / folder.filename(), std::move(first), {}});
       }
     } catch (const NewerFormat&) {
@@ -172,6 +248,7 @@ std::vector<Path> list_rings(const Path& directory) {
 
 std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder, AgentLog* history) {
   std::set<std::uint64_t> running;
+  std::uint64_t unread = 0;
   const std::vector<Path> rings = list_rings(directory);
   for (const Path& path : rings) {
     try {
@@ -182,11 +259,15 @@ std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder, AgentL
     } catch (const DamagedData& error) {
       struct stat status {};
       if (lstat(path.c_str(), &status) != 0) continue;  // Its agent has just saved and removed it.
-      folder.problems.push_back(
+      folder.note_damaged_file(
           S_ISLNK(status.st_mode)
               ? fmt::format("the data of {} is on its own node; run `ringside why` there",
                             folder.path.filename().string())
               : fmt::format("{} cannot be read: {}", path.string(), error.what()));
+      folder.may_be_mid_write = false;
+      // The count outlasts the ring.
+      AgentRecord& agent = folder.log.agent;
+      if (agent.started != 0) agent.processes_unread = std::max(agent.processes_unread, ++unread);
     }
   }
   if (!rings.empty()) remove_implausible(folder);
@@ -218,13 +299,15 @@ std::set<std::uint64_t> recover_rings(Folder& folder) {
 }
 
 void sweep_stale_rings() {
+  std::vector<Unsaved> unsaved;
   for (const Path& directory : own_ring_directories()) {
     try {
-      sweep(directory);
+      sweep(directory, unsaved);
     } catch (const NewerFormat&) {
       continue;  // A newer Ringside's, and for it to sweep.
     }
   }
+  limit_unsaved(std::move(unsaved));
 }
 
 }  // namespace ringside

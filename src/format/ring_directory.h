@@ -19,6 +19,9 @@ class RingDirectory {
   const Path& path() const { return path_; }
   // Lets the plugin name the agent as the one process that may trace it.
   void announce_agent(pid_t pid) const;
+  // For last tables that the recording did not take. They wait here in place of the rings, which
+  // are far larger.
+  void keep(AgentLog log) const;
   void remove();
 
  private:
@@ -30,7 +33,8 @@ class RingDirectory {
 
 void forget_first_state(const Path& ring_directory);
 
-// The recording's folders that agents on this machine have not written yet, without their rings.
+// The recording's folders whose data is on this machine but has not reached them, without their
+// rings.
 std::vector<Folder> unwritten_folders(const Path& recording);
 
 // This user's, on this machine.
@@ -49,7 +53,7 @@ std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder,
 std::set<std::uint64_t> recover_rings(Folder& folder);
 
 // Does the same for every ring directory that this user's killed agents have left on this machine.
-// Those that cannot be saved are removed too.
+// Those that cannot be saved stay, within limits of age, number and size.
 void sweep_stale_rings();
 
 }  // namespace ringside

@@ -86,8 +86,12 @@ Ring* RingFile::create_in(const PathBuffer& directory, const RingIdentity& ident
   Ring* ring = map_new_file(unfinished, identity);
   if (ring == nullptr) return nullptr;
   ring->identity = identity;
-  rename(unfinished.data(), path_.data());
-  return ring;
+  if (rename(unfinished.data(), path_.data()) == 0) return ring;
+  const int error = errno;
+  munmap(ring, ring_file_size(identity));
+  unlink(unfinished.data());
+  errno = error;
+  return nullptr;
 }
 
 Ring* RingFile::create_alone(const RingIdentity& identity) {
@@ -110,8 +114,8 @@ Ring* RingFile::create_alone(const RingIdentity& identity) {
   if (ring == nullptr) return nullptr;
   // One link lets `why` on this node read the ring; the other lets a sweep save it after SIGKILL.
   const PathBuffer destination = make_path("%s%s", folder.data(), std::strrchr(path_.data(), '/'));
-  if (symlink(path_.data(), destination.data()) == 0 &&
-      symlink(folder.data(), make_path("%s/%s", local.data(), kFolderLinkName).data()) == 0) {
+  has_link_ = symlink(path_.data(), destination.data()) == 0;
+  if (symlink(folder.data(), make_path("%s/%s", local.data(), kFolderLinkName).data()) == 0) {
     temporary_directory_ = local;
   }
   destination_ = destination;
@@ -147,11 +151,13 @@ bool RingFile::make_room_for_rccl() const {
 
 void RingFile::deliver(const Ring& ring) const {
   if (destination_[0] == '\0') return;
-  const PathBuffer unfinished = make_path("%s.new", destination_.data());
-  const Descriptor file(open(unfinished.data(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  // An object store's mount may have neither links nor rename. It shows a file once that is closed.
+  const PathBuffer unfinished = make_path("%s%s", destination_.data(), has_link_ ? ".new" : "");
+  Descriptor file(open(unfinished.data(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return;
   const auto size = static_cast<ssize_t>(ring_file_size(ring.identity));
-  if (write(file.get(), &ring, size) != size ||
-      rename(unfinished.data(), destination_.data()) != 0) {
+  if (write(file.get(), &ring, size) != size || !file.close() ||
+      (has_link_ && rename(unfinished.data(), destination_.data()) != 0)) {
     unlink(unfinished.data());
     return;
   }

@@ -33,6 +33,8 @@ class RingFile {
   // Only for a ring that is to be delivered.
   PathBuffer destination_{};
   PathBuffer temporary_directory_{};
+  // The destination is a link to the ring until then.
+  bool has_link_ = false;
 };
 
 }  // namespace ringside::probe

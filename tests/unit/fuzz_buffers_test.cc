@@ -203,7 +203,9 @@ void follow_buffer(BufferReader buffer, std::uint64_t ticks, const Path& folder)
     abandon_regions(context, *thread, monotonic_now());
   }
   context.out.seal(monotonic_now());
-  ProfileWriter writer(folder, true, [] { ADD_FAILURE() << "the profile was not written"; });
+  ProfileWriter writer(
+      folder, true, [] { ADD_FAILURE() << "the profile was not written"; },
+      [](const ProfileWriter::Files&) {});
   writer.write(context.out.take_full_batches());
   writer.wait_until_written();
 }

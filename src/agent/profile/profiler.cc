@@ -40,8 +40,9 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
                ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}),
                {},
                {}},
-      writer_(folder, settings.keeps_whole_profile(),
-              [&collector] { collector.note_failed_write(); }),
+      writer_(
+          folder, settings.keeps_whole_profile(), [&collector] { collector.note_failed_write(); },
+          [&collector](const ProfileWriter::Files& files) { collector.store(files); }),
       counters_(std::move(counter_listener)),
       devices_(settings),
       idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf

@@ -2,7 +2,6 @@
 
 #include "format/changes.h"
 #include "format/folder.h"
-#include "format/segment_file.h"
 
 namespace ringside {
 namespace {
@@ -12,10 +11,12 @@ constexpr std::uint32_t kRecentFilesKept = 4;
 
 }  // namespace
 
-ProfileWriter::ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure)
+ProfileWriter::ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
+                             std::function<void(const Files&)> on_written)
     : folder_(std::move(folder)),
       keeps_all_(keeps_all),
       on_failure_(std::move(on_failure)),
+      on_written_(std::move(on_written)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void ProfileWriter::write(std::vector<SealedBatch> batches) {
@@ -59,22 +60,24 @@ void ProfileWriter::append(const SealedBatch& batch) {
   const Path path = numbered_file(folder_, kProfilePrefix, batch.file);
   const bool is_new = std::exchange(last_file_, batch.file) != batch.file;
   if (is_new) {
-    create_private_directory(folder_.parent_path());
-    create_private_directory(folder_);
+    file_.emplace(path);
   } else if (access(path.c_str(), F_OK) != 0) {
     throw_errno("cannot write " + path.string());
   }
+  std::error_code it_stays;
   try {
-    append_segment(path, encode_batch(batch.rows));
+    file_->append(encode_batch(batch.rows));
   } catch (const std::system_error&) {
-    if (is_new) unlink(path.c_str());
+    if (is_new) std::filesystem::remove_all(path, it_stays);
     throw;
   }
-  if (!is_new || keeps_all_) return;
-  const std::vector<std::uint64_t> files = numbered_files(folder_, kProfilePrefix);
-  for (std::size_t index = 0; index + kRecentFilesKept < files.size(); ++index) {
-    unlink(numbered_file(folder_, kProfilePrefix, files[index]).c_str());
+  files_.put({batch.file, file_->size(), keeps_all_ ? 0 : kRecentFilesKept});
+  if (!keeps_all_ && files_.size() > kRecentFilesKept) {
+    const std::uint32_t oldest = files_[0].number;
+    files_.erase_if([&](const ProfileFileRecord& file) { return file.number == oldest; });
+    std::filesystem::remove_all(numbered_file(folder_, kProfilePrefix, oldest), it_stays);
   }
+  on_written_(files_);
 }
 
 void ProfileWriter::run(const std::stop_token& stop) {

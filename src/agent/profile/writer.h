@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "agent/profile/builder.h"
+#include "format/segment_file.h"
+#include "format/table.h"
 
 namespace ringside {
 
@@ -12,8 +14,11 @@ namespace ringside {
 // information can take seconds to load, and a shared file system can freeze.
 class ProfileWriter {
  public:
+  using Files = Table<ProfileFileRecord>;
+
   // Unless it keeps all files, it keeps the last few.
-  ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure);
+  ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
+                std::function<void(const Files&)> on_written);
 
   void write(std::vector<SealedBatch> batches);
   void wait_until_written();
@@ -38,8 +43,11 @@ class ProfileWriter {
   Path folder_;
   bool keeps_all_;
   std::function<void()> on_failure_;
+  std::function<void(const Files&)> on_written_;
   std::unordered_map<const ModuleFile*, NamedModule> modules_;
   std::uint32_t last_file_ = 0;
+  std::optional<SegmentWriter> file_;
+  Files files_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -123,12 +123,19 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
       ranks.emplace_back(timeline, source, *rank, profile.process_of(*rank));
     }
   }
-  if (!timeline.sink.wants_communication()) return;
   const Path path = source.folder->path / kHistoryName;
-  if (!ranks.empty() && access(path.c_str(), F_OK) == 0) {
-    std::int64_t left = source.folder->log.agent.history_size;
+  std::int64_t left = source.folder->log.agent.history_size;
+  const std::uint64_t written = std::max<std::int64_t>(left, 0);
+  const auto note_if_lost = [&](const Replay& result) {
+    // What follows the size that the state gives only repeats its rows.
+    if (result.is_whole() || (written > 0 && result.bytes >= written)) return;
+    timeline.notes.push_back(result.describe_problem(source.folder->path, path));
+    ++timeline.lost_files;
+  };
+  if (!timeline.sink.wants_communication()) return note_if_lost(check_size(path, written));
+  if (!ranks.empty() && (left > 0 || (left < 0 && access(path.c_str(), F_OK) == 0))) {
     Allowance allowance;
-    const Replay result = replay_file(path, [&](std::string_view changes, std::size_t size) {
+    const auto replay_segment = [&](std::string_view changes, std::size_t size) {
       if (left == 0) return;
       left -= static_cast<std::int64_t>(size);
       AgentLog history;
@@ -146,8 +153,8 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
         rank.replay(log);
       }
       timeline.progress.add(size);
-    });
-    if (!result.is_whole()) timeline.notes.push_back(result.describe_problem(path));
+    };
+    note_if_lost(replay_file(path, replay_segment, written));
   }
   std::set<const Process*> owners;
   for (RankReplay& rank : ranks) {

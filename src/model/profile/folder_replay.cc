@@ -32,6 +32,28 @@ std::string name_by_memory(const gpu::Activity& activity) {
              : fmt::format("{} of {} memory", name_of(activity.kind), name_of(activity.to));
 }
 
+// Those that are there or should be, by number, with the size that each is known to have had.
+std::map<std::uint64_t, std::uint64_t> profile_files_of(const Folder& folder) {
+  constexpr std::size_t kMostFilesInferred = 1024;
+  const std::vector<std::uint64_t> present = numbered_files(folder.path, kProfilePrefix);
+  const std::uint64_t newest = present.empty() ? 0 : present.back();
+  std::map<std::uint64_t, std::uint64_t> files;
+  for (const std::uint64_t number : present) files[number] = 0;
+  for (const ProfileFileRecord& file : folder.log.profile_files) {
+    const bool is_due = file.successors != 0 && newest >= file.key() + file.successors;
+    if (!is_due) files[file.number] = file.size;
+  }
+  // Without that table, the numbers must do. Every agent that gives its cost has a profile.
+  const AgentRecord& agent = folder.log.agent;
+  if (!folder.log.profile_files.empty() || agent.failed_writes > 0) return files;
+  if (present.empty() && agent.cpu_time != 0 && agent.finished != 0) files[1] = 0;
+  for (std::uint64_t number = agent.trace != 0 || present.empty() ? 1 : present.front();
+       number < newest && files.size() < kMostFilesInferred; ++number) {
+    files[number] = 0;
+  }
+  return files;
+}
+
 }  // namespace
 
 Nanoseconds FolderReplay::shifted(Nanoseconds time) const {
@@ -254,13 +276,12 @@ void FolderReplay::replay_batch(ProfileBatch batch) {
 
 void FolderReplay::replay_profile() {
   const Folder& folder = *source_.folder;
-  timeline_.notes.insert(timeline_.notes.end(), folder.problems.begin(), folder.problems.end());
   if (folder.log.agent.failed_writes > 0) {
     timeline_.notes.push_back(
         fmt::format("writes to the recording failed on {}, so it has gaps", folder.log.agent.host));
   }
   std::uint64_t expected = 1;
-  for (const std::uint64_t number : numbered_files(folder.path, kProfilePrefix)) {
+  for (const auto& [number, written] : profile_files_of(folder)) {
     if (number != expected && expected == 1) {
       timeline_.notes.push_back(fmt::format(
           "of {}, only recent events are left; --trace keeps them all", folder.log.agent.host));
@@ -273,13 +294,18 @@ void FolderReplay::replay_profile() {
     file_ = {};
     const Path path = numbered_file(folder.path, kProfilePrefix, number);
     Allowance allowance;
-    const Replay result = replay_file(path, [&](std::string_view content, std::size_t size) {
+    const auto replay_segment = [&](std::string_view content, std::size_t size) {
       allowance.earn(size);
       replay_batch(decode_batch(content, allowance));
       timeline_.progress.add(size);
-    });
+    };
+    const Replay result = replay_file(path, replay_segment, written);
     follows_gap_ = !result.is_whole();
-    if (follows_gap_) timeline_.notes.push_back(result.describe_problem(path));
+    const bool is_being_written = folder.log.agent.finished == 0 && result.bytes >= written &&
+                                  (result.cut_short || result.open_error == EPERM);
+    if (!follows_gap_ || (is_being_written && !folder.log.profile_files.empty())) continue;
+    timeline_.notes.push_back(result.describe_problem(folder.path, path));
+    ++timeline_.lost_files;
   }
   timeline_.end = std::max(timeline_.end, until_);
 }

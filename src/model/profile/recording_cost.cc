@@ -7,9 +7,7 @@ namespace {
 
 void add_files(const Path& folder, RecordingCost& cost) {
   for (const std::string& name : list_directory(folder)) {
-    std::error_code is_gone;
-    const std::uintmax_t size = std::filesystem::file_size(folder / name, is_gone);
-    if (is_gone) continue;
+    const std::uint64_t size = stored_size(folder / name);
     cost.bytes += size;
     if (!name.starts_with(kProfilePrefix)) cost.bytes_of_calls += size;
   }
@@ -73,7 +71,9 @@ RecordingCost measure_cost(const Timeline& timeline) {
                  {"events", "event", all.lost_events},
                  {"samples", "sample", all.lost_samples},
                  {"gpu_records", "GPU record", all.dropped_gpu_activities},
-                 {"writes", "write", failed_writes}};
+                 {"writes", "write", failed_writes},
+                 {"files", "file", timeline.lost_files},
+                 {"ranks", "rank", selection.missing_ranks().size()}};
   return cost;
 }
 

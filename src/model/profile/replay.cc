@@ -28,12 +28,26 @@ std::uint64_t bytes_to_read(const Timeline& timeline) {
           (name != kHistoryName || !timeline.sink.wants_communication())) {
         continue;
       }
-      std::error_code is_gone;
-      const std::uintmax_t size = std::filesystem::file_size(source.folder->path / name, is_gone);
-      bytes += is_gone ? 0 : size;
+      bytes += stored_size(source.folder->path / name);
     }
   }
   return bytes;
+}
+
+void note_problems(const Folder& folder, Timeline& timeline) {
+  timeline.notes.insert(timeline.notes.end(), folder.problems.begin(), folder.problems.end());
+  timeline.lost_files += folder.damaged_files;
+}
+
+void note_missing_data(Timeline& timeline) {
+  for (const Folder* folder : timeline.selection.unreadable) note_problems(*folder, timeline);
+  if (timeline.lost_files > 1) {
+    timeline.notes.push_back(
+        fmt::format("{} of the recording's files are missing or damaged", timeline.lost_files));
+  }
+  if (const std::vector<int> ranks = timeline.selection.missing_ranks(); !ranks.empty()) {
+    timeline.notes.push_back("the recording is missing the data of " + describe_ranks(ranks));
+  }
 }
 
 void note_losses(Timeline& timeline) {
@@ -109,6 +123,7 @@ void replay(Timeline& timeline) {
         std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) {
       continue;
     }
+    note_problems(*source.folder, timeline);
     FolderReplay folder(timeline, source,
                         measured_hosts.insert(source.folder->log.agent.host).second);
     folder.replay_profile();
@@ -116,6 +131,7 @@ void replay(Timeline& timeline) {
     folder.finish();
   }
   timeline.progress.finish();
+  note_missing_data(timeline);
   note_losses(timeline);
   const Selection& selection = timeline.selection;
   const auto is_selected = [&](const TimelineProcess& process) {

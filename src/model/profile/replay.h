@@ -36,6 +36,8 @@ struct Timeline {
   std::set<SampleClock> sample_clocks;
   // What is missing, as sentences.
   std::vector<std::string> notes;
+  // Those that are missing, cut short or damaged. Each has a note.
+  std::uint64_t lost_files = 0;
 
  private:
   TextInterner frame_ids_;

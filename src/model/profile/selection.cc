@@ -30,6 +30,10 @@ std::vector<const Folder*> distinct_folders(const Attempts& attempts) {
   return folders;
 }
 
+bool is_unreadable(const Folder& folder) {
+  return folder.log.agent.started == 0 && folder.damaged_files > 0;
+}
+
 void set_origin(Selection& selection) {
   selection.origin = selection.job != nullptr ? selection.job->started : kNever;
   for (const Selection::Source& source : selection.sources) {
@@ -45,6 +49,13 @@ bool Selection::has_rank(std::optional<int> rank) const {
   return ranks.empty() || std::any_of(ranks.begin(), ranks.end(), [&](const auto& interval) {
            return rank >= interval.first && rank <= interval.second;
          });
+}
+
+std::vector<int> Selection::missing_ranks() const {
+  if (job == nullptr || is_of_one_agent) return {};
+  std::vector<int> missing = job->missing_ranks;
+  std::erase_if(missing, [&](int rank) { return !has_rank(rank); });
+  return missing;
 }
 
 Selection select_job(const Attempts& attempts, const Job& job) {
@@ -81,6 +92,8 @@ Selection select_job(const Attempts& attempts, const Job& job) {
                             last_sign_of(*folder) + correction >= job.started;
     if (!ranks.empty() || ran_beside) {
       selection.sources.push_back({folder, folder->log.agent.epoch_offset + correction, ranks});
+    } else if (is_unreadable(*folder)) {
+      selection.unreadable.push_back(folder);
     }
   }
   set_origin(selection);
@@ -108,6 +121,9 @@ Selection select_run(const Attempts& attempts, int attempt) {
   if (selection.attempt > selection.attempts) {
     throw std::runtime_error(
         fmt::format("there is no attempt {}: the recording has {}", attempt, runs.size()));
+  }
+  for (const Folder& folder : attempts.folders) {
+    if (is_unreadable(folder)) selection.unreadable.push_back(&folder);
   }
   for (const Folder* folder : runs[selection.attempt - 1]) {
     selection.sources.push_back({folder, folder->log.agent.epoch_offset, {}});

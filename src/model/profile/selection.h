@@ -19,6 +19,10 @@ struct Selection {
   int attempt = 1;
   int attempts = 1;
   std::vector<Source> sources;
+  // Nothing of these could be read, so they may belong to any attempt.
+  std::vector<const Folder*> unreadable;
+  // The other agents' folders were left out on purpose.
+  bool is_of_one_agent = false;
   // The timeline's start, since the epoch.
   Nanoseconds origin = 0;
   Nanoseconds from = 0;
@@ -27,6 +31,8 @@ struct Selection {
   std::vector<std::pair<int, int>> ranks;
 
   bool has_rank(std::optional<int> rank) const;
+  // Those of the chosen ranks whose data is not in the recording.
+  std::vector<int> missing_ranks() const;
 };
 
 // The job's agents, and others that ran beside them.
