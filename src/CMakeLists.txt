@@ -48,7 +48,7 @@ ringside_add_library(topology
     search/search.cc search/tour.cc
   USES ringside_support pugixml::pugixml ${CMAKE_DL_LIBS})
 ringside_add_library(output
-  SOURCES json.cc proxytrace.cc setup_json.cc slowness.cc text.cc verdict.cc
+  SOURCES json.cc missing_data.cc proxytrace.cc setup_json.cc slowness.cc text.cc verdict.cc
     profile/folded.cc profile/perfetto.cc profile/perfetto_packets.cc profile/report.cc profile/report_json.cc
     profile/report_devices.cc profile/report_text.cc
     profile/baseline.cc profile/baseline_setup.cc profile/baseline_text.cc profile/brief.cc profile/call_groups.cc

@@ -41,13 +41,18 @@ class Advice:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What `ringside why` says. `json` is all of it."""
+    """What `ringside why` says. `json` is all of it.
+
+    If there are no findings but the recording lacks too much to rule out a hang, `cannot_tell`
+    says what it lacks.
+    """
 
     findings: list[Finding]
     advice: list[Advice]
     notes: list[str]
     running: bool
     json: dict[str, Any]
+    cannot_tell: str | None = None
 
 
 class Recording:
@@ -78,11 +83,15 @@ class Recording:
             notes=found["notes"],
             running=found["running"],
             json=found,
+            cannot_tell=found["cannot_tell"],
         )
 
     def findings(self) -> list[Finding]:
-        """The root cause comes first. A healthy job has none."""
-        return self.verdict().findings
+        """The root cause comes first. A healthy job has none. Raises if it cannot tell."""
+        verdict = self.verdict()
+        if verdict.cannot_tell is not None:
+            raise Error(f"cannot tell whether the job hung: {verdict.cannot_tell}")
+        return verdict.findings
 
     def report(self) -> dict[str, Any]:
         """What `ringside report --json` prints."""
@@ -126,8 +135,9 @@ class Recording:
         attempt = [] if self.attempt is None else ["--attempt", str(self.attempt)]
         words = [str(prefix() / "bin/ringside"), command, str(self.path), *attempt, *options]
         result = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        # `why` exits 1 when it has findings.
-        if result.returncode not in ((0, 1) if command == "why" else (0,)):
+        # `why` exits 1 with findings, and 2 with a verdict that it cannot tell.
+        has_verdict = command == "why" and result.returncode > 0 and result.stdout.endswith(b"}\n")
+        if result.returncode != 0 and not has_verdict:
             said = result.stderr.decode(errors="replace").strip().removeprefix("ringside: ")
             raise Error(said or f"ringside {command} ended with status {result.returncode}")
         return result.stdout

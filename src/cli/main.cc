@@ -62,7 +62,9 @@ CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
   declare_recording(*why, options.recording, options.attempt);
   why->add_flag("--json", options.json, "Print JSON");
   why->add_flag("--all", options.all, "Also list every rank and process");
-  why->footer("Exits 0 with no finding, 1 with findings, and 2 on an error.");
+  why->footer(
+      "Exits 0 with no finding, 1 with findings, and 2 on an error or if the recording lacks too "
+      "much to tell.");
   return why;
 }
 

@@ -27,7 +27,7 @@ TopView read_top_view(const TopOptions& options) {
   if (verdict.job != nullptr) diagnose_speed(*verdict.job, verdict.diagnosis);
   TopView view = make_top_view(verdict);
   const auto goes_on = [](const Folder& folder) { return folder.log.agent.finished == 0; };
-  if (verdict.job == nullptr &&
+  if (verdict.job == nullptr && !verdict.cannot_tell() &&
       std::any_of(attempts.folders.begin(), attempts.folders.end(), goes_on)) {
     view.headline = "Waiting for the job to communicate.";
   }

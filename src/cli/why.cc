@@ -83,6 +83,7 @@ int explain_job(const WhyOptions& options) {
       options.json ? verdict_as_json(verdict, options.all)
                    : verdict_as_text(verdict) + (options.all ? processes_as_text(verdict) : "");
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
+  if (verdict.cannot_tell()) return kExitError;
   return verdict.diagnosis.findings.empty() ? kExitNoFinding : kExitFindings;
 }
 

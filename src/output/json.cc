@@ -228,6 +228,7 @@ std::string verdict_as_json(const Verdict& verdict, bool with_processes) {
                               {"summary", advice.summary},
                               {"ranks", verdict.job->numbers_of(advice.ranks)}});
   }
+  json["cannot_tell"] = verdict.cannot_tell() ? Json(verdict.missing_data) : Json();
   json["attempt"] = verdict.attempt_number();
   json["attempts"] = verdict.attempts->jobs.size();
   if (const Job* job = verdict.job) {

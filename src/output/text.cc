@@ -193,14 +193,21 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
   lines.add_row("next", finding.next);
 }
 
-std::string describe_healthy(const Job& job, const Pace& pace) {
+std::string describe_calls_made(const Job& job) {
   std::uint64_t calls = 0;
   for (const auto& process : job.processes) {
     for (const LaneRecord& lane : process->log.lanes) calls += lane.calls;
   }
-  return fmt::format("No hang or mismatch{}: {} made {} on {}.{}", job.running ? " so far" : "",
-                     counted(job.ranks.size(), "rank"), counted(calls, "call"),
-                     counted(job.communicators.size(), "communicator"),
+  return fmt::format("{} made {} on {}", counted(job.ranks.size(), "rank"), counted(calls, "call"),
+                     counted(job.communicators.size(), "communicator"));
+}
+
+std::string describe_healthy(const Job& job, const Pace& pace) {
+  const bool lacks_end = std::ranges::any_of(
+      job.ranks, [](const Rank& rank) { return rank.process->log.status.ended == 0; });
+  return fmt::format("No hang or mismatch{}: {}.{}",
+                     job.running ? " so far" : (lacks_end ? " until its data ends" : ""),
+                     describe_calls_made(job),
                      pace.was_compared ? " No rank or link holds the others up." : "");
 }
 
@@ -213,6 +220,12 @@ FindingText describe_finding(const Job& job, const Finding& finding) {
 }
 
 std::string describe_no_finding(const Verdict& verdict) {
+  if (verdict.cannot_tell()) {
+    return fmt::format("Cannot tell whether the job hung: {}.{}", verdict.missing_data,
+                       verdict.job != nullptr
+                           ? fmt::format(" In the rest, {}.", describe_calls_made(*verdict.job))
+                           : "");
+  }
   if (verdict.job != nullptr) return describe_healthy(*verdict.job, verdict.diagnosis.pace);
   return "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked "
          "statically must be NCCL 2.23 or later, or an RCCL based on it.";
@@ -229,9 +242,7 @@ std::string verdict_as_text(const Verdict& verdict) {
                             verdict.attempt_number(), count));
       lines.add("");
     }
-    if (diagnosis.findings.empty()) {
-      lines.add(describe_healthy(*verdict.job, verdict.diagnosis.pace));
-    }
+    if (diagnosis.findings.empty()) lines.add(describe_no_finding(verdict));
     for (const Finding& finding : diagnosis.findings) {
       if (&finding != diagnosis.findings.data()) lines.add("");
       add_finding(*verdict.job, finding, lines);

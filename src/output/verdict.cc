@@ -6,6 +6,7 @@
 
 #include "diagnosis/diagnose.h"
 #include "diagnosis/slow/differences.h"
+#include "output/missing_data.h"
 
 namespace ringside {
 namespace {
@@ -67,6 +68,9 @@ std::vector<const FrameRecord*> without_start_up(std::vector<const FrameRecord*>
 Verdict make_verdict(const Attempts& attempts, const Job* job) {
   Verdict verdict{&attempts, job, job != nullptr ? diagnose(*job) : Diagnosis()};
   note_folder_problems(attempts, verdict.diagnosis.notes);
+  if (verdict.diagnosis.findings.empty()) {
+    verdict.missing_data = describe_missing_data(attempts, job);
+  }
   return verdict;
 }
 

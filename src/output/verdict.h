@@ -12,6 +12,10 @@ struct Verdict {
   const Job* job = nullptr;
   // Its notes include what could not be read or written.
   Diagnosis diagnosis;
+  // If there is no hang or fault: what the recording lacks to rule one out. Otherwise "".
+  std::string missing_data{};
+
+  bool cannot_tell() const { return diagnosis.findings.empty() && !missing_data.empty(); }
 
   // From 1; 0 without a job.
   int attempt_number() const {

@@ -19,7 +19,7 @@ Json verdict_figure(const Report& report) {
   const Verdict& verdict = report.verdict;
   const Diagnosis& diagnosis = verdict.diagnosis;
   Json json;
-  json["communicates"] = verdict.job != nullptr;
+  json["can_tell"] = verdict.job != nullptr && !verdict.cannot_tell();
   json["otherwise"] = describe_no_finding(verdict);
   json["findings"] = json["advice"] = Json::array();
   for (const Finding& finding : diagnosis.findings) {

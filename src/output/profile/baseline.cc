@@ -108,6 +108,13 @@ class Comparer {
                      });
     comparison_.new_findings = findings_only_in(after_, before_);
     comparison_.gone_findings = findings_only_in(before_, after_);
+    for (const Report* run : {&before_, &after_}) {
+      if (!run->verdict.cannot_tell()) continue;
+      comparison_.new_findings = comparison_.gone_findings = {};
+      comparison_.notes.push_back(fmt::format("findings are not compared, since in {} {}",
+                                              run == &before_ ? "the baseline" : "this run",
+                                              run->verdict.missing_data));
+    }
     comparison_.setup = compare_setups(before_, after_);
   }
 

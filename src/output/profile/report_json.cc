@@ -283,6 +283,7 @@ std::string report_as_json(const Report& report, const std::optional<RunComparis
     json["findings"].emplace_back(finding_in_brief(finding))["culprits"] =
         finding.culprit_numbers(*report.verdict.job);
   }
+  json["cannot_tell"] = report.verdict.cannot_tell() ? Json(report.verdict.missing_data) : Json();
   json["pace"] = pace_as_json(report);
   json["cost"] = cost_as_json(report.cost);
   if (comparison) json["baseline"] = comparison_as_json(*comparison);

@@ -6,6 +6,7 @@
 #include "output/profile/brief.h"
 #include "output/profile/report.h"
 #include "output/profile/report_devices.h"
+#include "output/text.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -80,6 +81,10 @@ class ReportText {
   }
 
   void write_findings() {
+    if (report_.verdict.cannot_tell() && !report_.timeline.selection.is_of_one_agent) {
+      text_.line("");
+      text_.line(describe_no_finding(report_.verdict));
+    }
     std::vector<std::string> rows;
     for (const Finding& finding : report_.verdict.diagnosis.findings) {
       rows.push_back(fmt::format("  {}: {}{}", name_of(finding.kind), finding.summary,

@@ -13,7 +13,7 @@ function verdictSection({ verdict, pace }) {
   const cards = verdict.findings.map(({ slow, heading, kind, summary, rows }) =>
     findingCard(slow ? "slow" : "", heading, kind === heading.toLowerCase() ? "" : kind, summary, rows));
   if (cards.length === 0) {
-    const [tone, heading] = verdict.communicates ? ["healthy", "NO FINDING"] : ["unknown", "NO VERDICT"];
+    const [tone, heading] = verdict.can_tell ? ["healthy", "NO FINDING"] : ["unknown", "NO VERDICT"];
     cards.push(findingCard(tone, heading, "", verdict.otherwise, []));
   }
   const remarks = [
