@@ -48,21 +48,30 @@ pid_t program_under(pid_t pid, const Table<TreeRecord>& tree) {
   return pid;
 }
 
+// Two launchers under one agent give out the same ranks.
+std::string place_in_job(const IdentityRecord& identity) {
+  std::string place = std::to_string(find_launcher_rank(identity.environment).value_or(-1));
+  for (const std::string_view name : kJobIdVariables) {
+    place.append(" ").append(find_setting(identity.environment, name).value_or(""));
+  }
+  return place;
+}
+
 void drop_needless(AgentLog& log) {
-  std::map<int, Nanoseconds> newest_rings;
+  std::map<std::string, Nanoseconds> newest_rings;
   std::size_t ended = 0;
   for (const auto& [id, process] : log.processes) {
     if (process.identity.is_bystander != 0) {
       ended += process.status.ended != 0 ? 1 : 0;
-    } else if (const std::optional<int> rank = find_launcher_rank(process.identity.environment)) {
-      newest_rings[*rank] = std::max(newest_rings[*rank], process.status.observed);
+    } else {
+      Nanoseconds& newest = newest_rings[place_in_job(process.identity)];
+      newest = std::max(newest, process.status.observed);
     }
   }
   std::erase_if(log.processes, [&](const auto& entry) {
     const ProcessLog& process = entry.second;
     if (process.identity.is_bystander == 0) return false;
-    const auto ring =
-        newest_rings.find(find_launcher_rank(process.identity.environment).value_or(-1));
+    const auto ring = newest_rings.find(place_in_job(process.identity));
     if (ring != newest_rings.end() && ring->second >= process.identity.started) return true;
     return process.status.ended != 0 && ended-- > kMostEndedBystanders;
   });

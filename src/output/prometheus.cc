@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <set>
-
 #include "format/window.h"
 #include "support/text.h"
 
@@ -47,15 +45,30 @@ class Exposition {
   std::string text_;
 };
 
-// The launcher's, or else that in its largest communicator.
-std::optional<int> rank_for_label(const ProcessLog& process) {
-  if (process.communicators.empty() && process.api_calls.empty()) return std::nullopt;
-  if (const auto rank = find_launcher_rank(process.identity.environment)) return rank;
-  const CommunicatorRecord* largest = nullptr;
-  for (const CommunicatorRecord& each : process.communicators) {
-    if (each.rank >= 0 && (largest == nullptr || each.size > largest->size)) largest = &each;
-  }
-  return largest != nullptr ? std::optional(largest->rank) : std::nullopt;
+bool has_communicated(const ProcessLog& process) {
+  return !process.communicators.empty() || !process.api_calls.empty();
+}
+
+// That in its largest communicator, or else in the one that it is creating.
+std::optional<int> rank_by_library(const ProcessLog& process) {
+  std::optional<int> rank;
+  int largest = 0;
+  const auto consider = [&](const auto& each) {
+    if (each.rank < 0 || each.size <= largest) return;
+    rank = each.rank;
+    largest = each.size;
+  };
+  std::ranges::for_each(process.communicators, consider);
+  if (!rank) std::ranges::for_each(process.api_calls, consider);
+  return rank;
+}
+
+// One that follows another is its restart.
+bool ran_together(const ProcessLog& one, const ProcessLog& other) {
+  const auto outlived_start = [](const ProcessLog& first, const ProcessLog& second) {
+    return first.status.ended == 0 || first.status.ended > second.identity.started;
+  };
+  return outlived_start(one, other) && outlived_start(other, one);
 }
 
 void count_up(std::uint64_t seen, std::uint64_t& counted, std::uint64_t& series) {
@@ -67,12 +80,48 @@ void count_up(std::uint64_t seen, std::uint64_t& counted, std::uint64_t& series)
 AgentMetrics::AgentMetrics(std::string_view recording, std::string_view agent)
     : labels_(label_of("recording", recording) + "," + label_of("agent", agent)) {}
 
-AgentMetrics::RankSeries* AgentMetrics::series_for(const ProcessLog& process) {
-  const std::optional<int> rank = rank_for_label(process);
+// A series that a worker got while it was the only one is given up, and counted anew.
+void AgentMetrics::find_shared_ranks(const AgentLog& log) {
+  std::map<int, std::vector<const ProcessLog*>> by_rank;
+  for (const auto& [id, process] : log.processes) {
+    const std::optional<int> rank = find_launcher_rank(process.identity.environment);
+    if (rank && has_communicated(process) && !shared_ranks_.contains(*rank)) {
+      by_rank[*rank].push_back(&process);
+    }
+  }
+  for (auto& [rank, processes] : by_rank) {
+    std::ranges::sort(processes, {}, [](const ProcessLog* each) { return each->identity.started; });
+    const auto overlap = [](auto* one, auto* other) { return ran_together(*one, *other); };
+    if (std::ranges::adjacent_find(processes, overlap) == processes.end()) continue;
+    shared_ranks_.insert(rank);
+    const auto series = ranks_.find(label_of("rank", std::to_string(rank)));
+    if (series == ranks_.end()) continue;
+    std::erase_if(followed_,
+                  [&](const auto& entry) { return entry.second.series == &series->second; });
+    ranks_.erase(series);
+  }
+}
+
+AgentMetrics::RankSeries* AgentMetrics::series_for(std::uint64_t id, const AgentLog& log) {
+  const ProcessLog& process = log.processes.at(id);
+  if (!has_communicated(process)) return nullptr;
+  std::optional<int> rank = find_launcher_rank(process.identity.environment);
+  if (!rank || shared_ranks_.contains(*rank)) rank = rank_by_library(process);
   if (!rank) return nullptr;
-  const std::string label = label_of("rank", std::to_string(*rank));
-  const bool fits = ranks_.size() < kMostRankLabels || ranks_.contains(label);
-  return &ranks_[fits ? label : label_of("rank", "other")];
+  // Workers with communicators of their own can have the same rank in those too.
+  for (int worker = 0;; ++worker) {
+    std::string label = label_of("rank", std::to_string(*rank));
+    if (worker > 0) label += "," + label_of("worker", std::to_string(worker));
+    if (ranks_.size() >= kMostRankLabels && !ranks_.contains(label)) {
+      return &ranks_[label_of("rank", "other")];
+    }
+    RankSeries& series = ranks_[label];
+    const auto holder = log.processes.find(series.holder);
+    if (holder == log.processes.end() || !ran_together(holder->second, process)) {
+      series.holder = id;
+      return &series;
+    }
+  }
 }
 
 void AgentMetrics::count(const ProcessLog& process, Followed& followed) {
@@ -104,11 +153,14 @@ void AgentMetrics::count(const ProcessLog& process, Followed& followed) {
 void AgentMetrics::update(const AgentLog& log, const std::map<std::uint64_t, Liveness>& liveness) {
   agent_ = log.agent;
   open_communicators_ = 0;
-  for (auto& [label, series] : ranks_) series = {std::move(series.counts)};
+  for (auto& [label, series] : ranks_) {
+    series = {.counts = std::move(series.counts), .holder = series.holder};
+  }
   std::erase_if(followed_, [&](const auto& entry) { return !log.processes.contains(entry.first); });
+  find_shared_ranks(log);
   for (const auto& [id, process] : log.processes) {
     Followed& followed = followed_[id];
-    if (followed.series == nullptr) followed.series = series_for(process);
+    if (followed.series == nullptr) followed.series = series_for(id, log);
     if (followed.series == nullptr) continue;
     count(process, followed);
     if (process.status.ended != 0) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "output/verdict.h"
 
@@ -44,6 +45,8 @@ class AgentMetrics {
     bool up = false;
     Nanoseconds quiet = 0;
     Nanoseconds waiting = 0;
+    // The last process that it was given to.
+    std::uint64_t holder = 0;
   };
   struct Followed {
     RankSeries* series = nullptr;
@@ -51,12 +54,15 @@ class AgentMetrics {
     Counts counted;
   };
 
-  RankSeries* series_for(const ProcessLog& process);
+  void find_shared_ranks(const AgentLog& log);
+  RankSeries* series_for(std::uint64_t id, const AgentLog& log);
   static void count(const ProcessLog& process, Followed& followed);
 
   std::string labels_;
   std::map<std::string, RankSeries> ranks_;
   std::map<std::uint64_t, Followed> followed_;
+  // The launcher's ranks that several workers have inherited.
+  std::set<int> shared_ranks_;
   AgentRecord agent_;
   std::size_t open_communicators_ = 0;
   std::string finding_labels_;

@@ -105,6 +105,7 @@ void hand_over_names(const KeySources& sources) {
   setenv(kStemVariable, stem.c_str(), 1);
   setenv(kSuffixVariable, suffix.c_str(), 1);
   setenv(kTraceVariable, trace.c_str(), 1);
+  setenv(kLaunchedVariable, std::to_string(epoch_now()).c_str(), 1);
 }
 
 void hand_over_settings(Settings settings) {

@@ -15,6 +15,8 @@ inline constexpr std::string_view kHandedOverPrefix = "RINGSIDE_COMPAT_SETTING_"
 inline constexpr const char* kStemVariable = "RINGSIDE_COMPAT_STEM";
 inline constexpr const char* kSuffixVariable = "RINGSIDE_COMPAT_SUFFIX";
 inline constexpr const char* kTraceVariable = "RINGSIDE_COMPAT_TRACE";
+// And when it was made, in nanoseconds since the epoch.
+inline constexpr const char* kLaunchedVariable = "RINGSIDE_COMPAT_LAUNCHED";
 
 // As long as a helper takes.
 inline constexpr std::int64_t kNoTimeout = std::int64_t{1} << 60;

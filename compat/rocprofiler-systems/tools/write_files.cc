@@ -1,5 +1,8 @@
 // rocprof-sys-run and rocprof-sys-sample, after the end of the job.
 #include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/utsname.h>
 
 #include <csignal>
@@ -32,6 +35,32 @@ std::string with_job_pid(std::string path) {
 Path path_for(std::string_view name, std::string_view extension) {
   return with_job_pid(fmt::format("{}{}{}.{}", variable(kStemVariable), name,
                                   variable(kSuffixVariable), extension));
+}
+
+// Workers that have inherited one rank would write the same files, so all but the first add their
+// pid. The others are on this node: they hold this socket while they write, or have written since
+// we began.
+Descriptor claim_names() {
+  if (!own_rank() || variable(kSuffixVariable).empty()) return {};
+  const Path metadata = std::filesystem::absolute(path_for("metadata", "json"));
+  sockaddr_un address{AF_UNIX, {}};
+  fmt::format_to(&address.sun_path[1], "ringside-{:x}", std::hash<std::string>()(metadata));
+  Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const bool is_being_written =
+      bind(claim.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+      errno == EADDRINUSE;
+  struct stat status {};
+  const bool is_written =
+      stat(metadata.c_str(), &status) == 0 &&
+      status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec >
+          parse_integer<Nanoseconds>(variable(kLaunchedVariable)).value_or(kNever);
+  if (!is_being_written && !is_written) return claim;
+  Path trace = variable(kTraceVariable);
+  trace.replace_filename(
+      fmt::format("{}-{}{}", trace.stem().string(), kPidKey, trace.extension().string()));
+  setenv(kTraceVariable, trace.c_str(), 1);
+  setenv(kSuffixVariable, fmt::format("{}-{}", variable(kSuffixVariable), kPidKey).c_str(), 1);
+  return {};
 }
 
 // About what this run has recorded, and not the other ranks.
@@ -108,6 +137,7 @@ void write_files() {
   std::signal(SIGPIPE, SIG_IGN);
   Settings settings;
   settings.read_environment(kHandedOverPrefix);
+  const Descriptor claim = claim_names();
   Words written;
   // One that fails is no reason to go without the others.
   const auto attempt = [&](bool is_wanted, auto write) {

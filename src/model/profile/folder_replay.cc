@@ -79,8 +79,12 @@ void FolderReplay::add_process(const ProcessRow& row) {
   process.lost_samples = row.lost_samples;
   process.problem = valid_utf8(row.problem);
 
+  // Workers may have inherited the rank of the process that started them.
+  const bool is_no_world_rank = std::ranges::any_of(source_.ranks, [&](const Rank* rank) {
+    return rank->process->launcher_rank() == row.launcher_rank && rank->number != row.launcher_rank;
+  });
   // Each of these knows better than the one before.
-  if (row.launcher_rank >= 0) process.rank = row.launcher_rank;
+  if (row.launcher_rank >= 0 && !is_no_world_rank) process.rank = row.launcher_rank;
   if (parent != processes_.end() && parent->second.has_job_rank) {
     process.rank = process.parent->rank;
     known.has_job_rank = true;
