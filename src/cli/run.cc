@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/socket.h>
 
 #include <cstring>
 #include <ctime>
@@ -15,10 +16,30 @@
 namespace ringside {
 namespace {
 
-// The agents of one job must choose the same name without talking to each other.
-std::string job_name() {
+// MPICH's launcher gives the job no id. But a rank's PMI socket leads to its node's proxy, and all
+// proxies are told the same address to report to.
+std::string name_by_hydra() {
+  ucred proxy{};
+  socklen_t size = sizeof proxy;
+  const int descriptor = parse_integer<int>(variable("PMI_FD")).value_or(-1);
+  if (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &proxy, &size) != 0) return "";
+  const std::string command = read_file(fmt::format("/proc/{}/cmdline", proxy.pid)).value_or("");
+  const std::vector<std::string_view> words = split(command, '\0');
+  const auto flag = std::ranges::find(words, "--control-port");
+  std::string name(words.end() - flag > 1 ? flag[1] : "");
+  std::ranges::replace_if(
+      name, [](unsigned char each) { return std::isalnum(each) == 0; }, '-');
+  return name;
+}
+
+// The agents of one job must choose the same name without talking to each other. "" if they cannot.
+std::string shared_job_name() {
   const JobName job = launcher_job_name();
-  if (job[0] != '\0') return std::string(text_of(job));
+  return job[0] != '\0' ? std::string(text_of(job)) : name_by_hydra();
+}
+
+std::string job_name() {
+  if (std::string name = shared_job_name(); !name.empty()) return name;
   const std::time_t now = std::time(nullptr);
   std::array<char, 32> time{};
   std::strftime(time.data(), time.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
@@ -64,7 +85,7 @@ Path filled_in(std::string path) {
 }
 
 Path recording_path(const std::string& path) {
-  if (path.empty() && launcher_job_name()[0] == '\0' && variable("PMI_RANK") == "1") {
+  if (path.empty() && shared_job_name().empty() && variable("PMI_RANK") == "1") {
     tell_user(
         "this launcher gives the job no id, so each rank records by itself; give them one "
         "directory with -o");
