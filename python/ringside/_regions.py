@@ -6,6 +6,7 @@ import ctypes
 import functools
 import inspect
 import numbers
+import threading
 import types
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast, overload
@@ -73,6 +74,14 @@ def resume() -> None:
     _resume()
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.open_regions: list[Region] = []
+
+
+_thread = _Thread()
+
+
 class Region:
     """What region() returns. It can be used many times, and by several threads at once."""
 
@@ -92,9 +101,23 @@ class Region:
             except BaseException:
                 _end()
                 raise
+        _thread.open_regions.append(self)
 
     def __exit__(self, *exception: object) -> None:
-        _end()
+        regions = _thread.open_regions
+        place = len(regions) - 1
+        while place >= 0 and regions[place]._name != self._name:
+            place -= 1
+        if place < 0:
+            # It began on another thread.
+            return
+        # Those of suspended tasks or generators may lie above it. They end, and begin again.
+        ended = regions[place:]
+        del regions[place:]
+        for _ in ended:
+            _end()
+        for other in ended[1:]:
+            other.__enter__()
 
     def __call__(self, function: Function) -> Function:
         if self._name is None:
