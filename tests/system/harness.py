@@ -160,9 +160,11 @@ class Bench:
 
     def why(self, *options):
         result = self.why_text("--json", *options)
-        assert result.returncode in (0, 1), result.stderr
+        assert result.stdout, result.stderr
         verdict = json.loads(result.stdout)
-        assert result.returncode == (1 if verdict["findings"] else 0)
+        # Many tests play only some members of a communicator.
+        lacks_members = "is missing the data of" in (verdict["cannot_tell"] or "")
+        assert result.returncode == (2 if lacks_members else 1 if verdict["findings"] else 0)
         return verdict
 
     def wait_for_finding(self):
