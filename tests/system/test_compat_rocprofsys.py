@@ -173,6 +173,19 @@ def test_each_rank_has_its_own_files_and_all_share_a_recording(bench):
     assert len(bench.folders()) == 2
 
 
+def test_workers_that_inherit_one_rank_have_their_own_files(bench):
+    env = PLAIN_NAMES | {"SLURM_PROCID": 1, "SLURM_NTASKS": 2, "HOME": bench.directory}
+    command = [RUN, "-o", "out", "--", "sh", "-c", "echo; read line"]
+    runs = [bench.spawn(command, env=env, stdin=-1) for _ in range(3)]
+    for run in runs:
+        run.stdout.readline()
+    for run in runs:
+        run.stdin.close()
+    for run in runs:
+        run.wait(60)
+    assert len(list(bench.directory.glob("out/perfetto-trace-1*.proto"))) == 3
+
+
 def test_a_hung_job_is_diagnosed_and_leaves_a_trace_when_it_is_killed(bench):
     job = bench.script("Communicator(load(5), 0, 2, 77).get_stuck(); print(); hang()")
     env = PLAIN_NAMES | {"HOME": bench.directory, "RINGSIDE_OUTPUT": bench.recording}

@@ -105,3 +105,10 @@ def test_a_job_that_is_ended_as_its_node_vanishes_still_gets_a_verdict(bench, cl
     errors = runs[0].errors() + runs[1].errors()
     assert len(verdicts_in(errors)) == 1, errors
     assert "the data of ranks 2, 3 (node2) is cut short" in errors
+
+
+def test_the_ranks_of_mpichs_launcher_agree_on_a_recording(bench):
+    result = execute(*mpirun("mpich"), RINGSIDE, "run", "--", "true", cwd=bench.directory)
+    assert (result.returncode, result.stderr) == (0, "")
+    [bench.recording] = bench.directory.glob("ringside-*")
+    assert len(bench.folders()) == 4

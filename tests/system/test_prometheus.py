@@ -105,6 +105,28 @@ def test_the_textfile_ends_with_exact_totals(bench):
     assert [value for _, value in samples_in(text, "running")] == [0]
 
 
+@pytest.mark.parametrize("size", [3, 1])
+def test_workers_that_inherit_one_rank_have_their_own_series(bench, size):
+    job = f"""
+        worker = fork_ranks(3)
+        # The first is seen alone.
+        while worker > 0 and "calls_total" not in os.popen("cat node.prom 2>&-").read():
+            time.sleep(0.05)
+        world = Communicator(load(), worker % {size}, {size}, identifier=1 + worker // {size})
+        world.complete(worker + 1)
+        world.close()
+        open(f"done{{worker}}", "w").close()
+        while not all(os.path.exists(f"done{{other}}") for other in range(3)):
+            time.sleep(0.05)
+    """
+    run = bench.start(bench.script(job), "--prometheus-file", "node.prom", env={"SLURM_PROCID": 1})
+    assert run.wait(60) == 0
+    samples = samples_in((bench.directory / "node.prom").read_text(), "calls_total")
+    assert sorted(value for _, value in samples) == [1, 2, 3]
+    assert len({(labels["rank"], labels.get("worker")) for labels, _ in samples}) == 3
+    assert all(int(labels["rank"]) == (value - 1) % size for labels, value in samples)
+
+
 def test_labels_are_bounded_and_counters_only_grow(bench):
     job = """
         plugin = load()

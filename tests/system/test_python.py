@@ -26,6 +26,23 @@ def python(bench, prefix):
     return command
 
 
+def test_regions_of_tasks_that_take_turns_end_when_they_are_left(bench, python):
+    job = python("""
+        def task(name):
+            with ringside.region(name):
+                yield
+            ringside.mark(name)
+
+        first, second = task("first"), task("second")
+        for each in (first, second, first, second):
+            next(each, None)
+    """)
+    bench.record(job)
+    ends = dict(bench.query("SELECT name, max(end_ns) FROM regions GROUP BY name"))
+    marks = dict(bench.query("SELECT name, time_ns FROM marks"))
+    assert ends["first"] <= marks["first"] <= ends["second"] <= marks["second"]
+
+
 def test_regions_are_recorded_and_do_nothing_otherwise(bench, python):
     job = python("""
         @ringside.region

@@ -409,12 +409,15 @@ def test_without_its_first_files_a_profile_still_has_the_open_regions(bench):
     assert bench.query("SELECT COUNT(DISTINCT name) FROM marks") == [(600_000,)]
     (bench.folders()[0] / "profile-1").unlink()
     assert bench.query(REGIONS) == [("outer", 0, "ended"), ("last", 1, "ended")]
-    assert "only recent events are left" in bench.output("report")
+    assert "profile-1 is missing" in bench.output("report")
 
 
 def test_only_a_trace_grows_without_end(bench):
     job = [BUILD / "bin/ringside-benchmark-regions", 50]
     bench.record(job, "--buffer-size", "128")
     assert len(list(bench.folders()[0].glob("profile-*"))) == 4
+    report = bench.report()
+    assert "only recent events are left" in report["notes"][0]
+    assert report["cost"]["lost"]["files"] == 0
     bench.record(job, "--trace", "--buffer-size", "128")
     assert counts(bench.report()["regions"]) == {"forward pass": 5_000_000}

@@ -170,3 +170,22 @@ def test_a_baseline_that_is_no_recording_is_named(bench):
     simulate(bench.recording)
     result = execute(RINGSIDE, "report", bench.recording, "--baseline", bench.directory / "absent")
     assert (result.returncode, result.stdout, "absent" in result.stderr) == (2, "", True)
+
+
+def test_names_are_cut_between_characters(bench):
+    job = """
+        name = "\\u6f22" * 400
+        ctypes.CDLL(None).prctl(15, ("x" + name).encode())
+        library = ctypes.CDLL(os.environ["BUILD_DIRECTORY"] + "/lib/libringside.so.1")
+        for start in ("", "x", "xx"):
+            library.ringside_region_begin((start + name).encode())
+            Communicator(load(), 0, 1, len(start) + 1, (start + name).encode()).complete()
+            time.sleep(0.1)
+            library.ringside_region_end()
+    """
+    bench.record(bench.script(job))
+    views = [["report"], ["report", "--all"], ["report", "--json"], ["report", "--html", "-"]]
+    for view in [*views, ["why", "--all"], ["why", "--all", "--json"]]:
+        text = bench.output(*view)
+        assert "\u6f22" in text or "\\u6f22" in text
+        assert "\ufffd" not in text and "\\ufffd" not in text

@@ -5,6 +5,7 @@ KILLS=1000 and CHILDREN=10000 give the full sizes; -s shows what was measured.
 
 import collections
 import contextlib
+import json
 import mmap
 import os
 import random
@@ -49,7 +50,8 @@ def rings_of(bench):
 
 
 def calls_by_rank(bench):
-    ranks = bench.why("--all").get("ranks", [])
+    # A rank that was killed before it had a ring is missing, so there may be no verdict.
+    ranks = json.loads(bench.why_text("--json", "--all").stdout).get("ranks", [])
     return {rank["rank"]: (rank.get("last_call") or {}).get("number", 0) for rank in ranks}
 
 
@@ -321,20 +323,24 @@ def test_shared_memory_that_fills_up_costs_only_later_ranks(bench):
         first.close()
         print("first")
     """
-    result = on_a_node_of_its_own(bench, "$RUN; $WHY", job)
+    result = on_a_node_of_its_own(bench, "$RUN; $WHY || true", job)
     assert result.stdout.startswith("second\nfirst\n")
     assert "1 rank made 40000 calls" in result.stdout
     assert "missing the data of rank 1" in result.stdout
     assert "cannot create its ring: No space left on device" in result.stderr
 
 
-def test_a_read_only_recording_is_told_once(bench):
-    steps = "mount -o remount,ro disk; $RUN"
+def test_a_read_only_recording_is_told_once_and_written_later(bench):
+    steps = """mount -o remount,ro disk; $RUN; $NEXT; du -sk /dev/shm
+        mount -o remount,rw disk; $NEXT; $WHY"""
     result = on_a_node_of_its_own(bench, steps, "train(0, 1); time.sleep(1.2); print('done')")
-    assert (result.stdout, result.stderr.count("Read-only file system")) == ("done\n", 1)
+    assert result.stderr.count("Read-only file system") == 1
+    done, kept, verdict = result.stdout.splitlines()[:3]
+    assert (done, "1 rank made 4 calls" in verdict) == ("done", True)
+    assert int(kept.split()[0]) < 100
 
 
-def test_rings_that_cannot_be_saved_are_read_until_the_next_run(bench):
+def test_a_disk_that_stays_full_is_not_taken_for_the_end_of_the_job(bench):
     job = """
         world = Communicator(load(), 0, 1)
         while not any(name.startswith("state") for *_, names in os.walk("disk") for name in names):
@@ -344,9 +350,30 @@ def test_rings_that_cannot_be_saved_are_read_until_the_next_run(bench):
         world.complete(3)
         world.close()
     """
-    result = on_a_node_of_its_own(bench, "$RUN; $WHY; $NEXT", job)
-    assert "made 3 calls" in result.stdout
+    # A copy has no rings. For a moment, it looks like that of a job that still runs.
+    steps = f"""$RUN; cp -r disk/recording copy
+        while {RINGSIDE} why copy > /dev/null; do sleep 0.2; done
+        {RINGSIDE} why copy || echo status $?
+        $NEXT; $WHY; rm disk/full; $NEXT"""
+    result = on_a_node_of_its_own(bench, steps, job)
+    elsewhere, on_the_node = result.stdout.split("status 2")
+    assert elsewhere.startswith("Cannot tell") and "made 3 calls" in on_the_node
     assert result.stderr.count("its recording is incomplete") == 1
+
+
+def test_rings_that_cannot_be_saved_are_kept_within_bounds(bench):
+    job = """
+        world = Communicator(load(), 0, 1, identifier=os.getpid())
+        world.complete(int(sys.argv[1]))
+        os.killpg(0, signal.SIGKILL)
+    """
+    steps = """mount -o remount,ro disk; mount -o remount,size=1600m /dev/shm
+        for calls in $(seq 20); do setsid -w $RUN $calls || true; done
+        for each in /dev/shm/*; do flock $each true; done
+        $NEXT; du -sm /dev/shm; mount -o remount,rw disk; $NEXT; $WHY"""
+    result = on_a_node_of_its_own(bench, steps, job)
+    assert 150 < int(result.stdout.split()[0]) <= 1600 / 8
+    assert "made 20 calls" in result.stdout
 
 
 def test_what_killed_runs_have_filled_the_node_with_is_swept(bench):

@@ -196,7 +196,7 @@ def test_the_latest_run_into_a_directory_is_the_one_shown(bench):
         (["report", "--from", "2", "--to", "1"], "--to must be later"),
         (["export", "--format", "perfeto"], "did you mean perfetto?"),
         (["export", "--format", "sqlite"], "name it with -o"),
-        (["export", "--format", "sqlite", "-o", "/nowhere/x.db"], "/nowhere/x.db: cannot write"),
+        (["export", "--format", "sqlite", "-o", "/nowhere/x.db"], "cannot write /nowhere/x.db"),
         (["export", "--format", "perfetto", "-o", "/dev/full"], "No space left"),
     ],
 )
