@@ -106,9 +106,13 @@ std::vector<std::uint64_t> Judge::claim(const Verdict& verdict) {
 Nanoseconds Judge::check_running_job() {
   Nanoseconds began = monotonic_now();
   Attempts attempts = load();
-  if (std::any_of(attempts.jobs.begin(), attempts.jobs.end(), [&](const Job& job) {
-        return job.running && takes_part_in(job) && has_stale_data(job);
-      })) {
+  const auto is_stale = [&](const Job& job) {
+    return job.running && takes_part_in(job) && has_stale_data(job);
+  };
+  // A second reading that took long may have met a second standstill.
+  for (int waits = 0; waits < 3 && std::ranges::any_of(attempts.jobs, is_stale) &&
+                      (waits == 0 || monotonic_now() - began > kTimeToCatchUp);
+       ++waits) {
     sleep_for(kTimeToCatchUp);
     began = monotonic_now();
     attempts = load();
