@@ -1,4 +1,4 @@
-"""The library's side of the NCCL profiler plugin interface, versions 1 to 7, through ctypes.
+"""The library's side of the NCCL profiler plugin interface, versions 1 to 8, through ctypes.
 
 Field names are those of NCCL's src/include/plugin/profiler/profiler_v*.h.
 """
@@ -127,8 +127,9 @@ class Plugin:
             ("parent", c_void_p),
             ("rank", c_int),
         ]
+        stamp = _only(version >= 8, ("tsCpu", c_uint64), ("tsCpuUncertainty", c_uint64))
         self._event = _aggregate(
-            ctypes.Structure, [*header, ("payload", _aggregate(ctypes.Union, members))]
+            ctypes.Structure, [*header, *stamp, ("payload", _aggregate(ctypes.Union, members))]
         )
 
     def wants(self, kind: str) -> bool:
@@ -147,6 +148,8 @@ class Plugin:
             arguments = [mask, name, c_uint64(identifier), nodes, size, rank, self.logger]
         else:
             arguments = [c_uint64(identifier), mask, name, nodes, size, rank, self.logger]
+        if self.version >= 8:
+            arguments.append((c_uint32 * 2)())
         if self._init(ctypes.byref(context), *arguments) != 0:
             raise RuntimeError("the plugin's init failed")
         return context.value
@@ -172,11 +175,12 @@ class Plugin:
 
     def state(self, handle: int | None, state: int, *words: int) -> None:
         if handle:
-            self._state(c_void_p(handle), state, (c_uint64 * 3)(*words) if words else None)
+            words = (0, 0, *words) if self.version >= 8 else words
+            self._state(c_void_p(handle), state, (c_uint64 * 5)(*words) if words else None)
 
     def stop(self, handle: int | None) -> None:
         if handle:
-            self._stop(c_void_p(handle))
+            self._stop(c_void_p(handle), *[ctypes.byref(self._event())] * (self.version >= 8))
 
     def finalize(self, context: int | None) -> None:
         if context:

@@ -39,6 +39,11 @@ int init(void** context, int* mask, const char* /*name*/, std::uint64_t /*id*/, 
          int /*size*/, int rank, nccl::Logger /*logger*/) {
   return open(context, mask, rank);
 }
+#elif VERSION >= 8
+int init(void** context, std::uint64_t /*id*/, int* mask, const char* /*name*/, int /*nodes*/,
+         int /*size*/, int rank, nccl::Logger /*logger*/, void* config) {
+  return config != nullptr ? open(context, mask, rank) : 1;
+}
 #else
 int init(void** context, std::uint64_t /*id*/, int* mask, const char* /*name*/, int /*nodes*/,
          int /*size*/, int rank, nccl::Logger /*logger*/) {
@@ -58,13 +63,23 @@ int start(void* context, void** handle, void* description) {
   return 0;
 }
 
+#if VERSION >= 8
+int stop(void* handle, void* event) {
+  std::printf("stop %s, %s a time\n", name_of(handle), event != nullptr ? "with" : "without");
+  return 0;
+}
+#else
 int stop(void* handle) {
   std::printf("stop %s\n", name_of(handle));
   return 0;
 }
+#endif
 
-int change_state(void* handle, int state, void* /*arguments*/) {
+int change_state(void* handle, int state, void* arguments) {
+  const auto* word = static_cast<const std::size_t*>(nccl::without_timestamp<VERSION>(arguments));
+  const bool has_size = VERSION >= 5 && state == nccl::kStepSendWait;
   std::printf("state %d of %s\n", state, name_of(handle));
+  if (has_size) std::printf("%zu bytes\n", *word);
   return 0;
 }
 
@@ -77,7 +92,7 @@ int finalize(void* context) {
 
 extern "C" {
 // NOLINTNEXTLINE(readability-identifier-naming): a macro gives the library's name for it.
-nccl::Plugin<decltype(&init)> SYMBOL = {"Other", init, start, stop, change_state, finalize};
+nccl::Plugin<decltype(&init), decltype(&stop)> SYMBOL = {"Other", init, start, stop, change_state, finalize};
 
 void set_other_plugin_mask(int mask) { *mask_in_use = mask; }
 }

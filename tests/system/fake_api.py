@@ -1,4 +1,4 @@
-"""NCCL's API for the tests' jobs. Calls go through the preloaded hooks to a stand-in library, which
+"""NCCL's API for the tests' jobs. Calls go through the hooks to a stand-in library, which
 tells the plugin what NCCL would, if it is new enough to have one."""
 
 import ctypes
@@ -30,7 +30,7 @@ class Api:
         self.instead = {}
 
     def __getattr__(self, name):
-        function = getattr(ctypes.CDLL(None), name)
+        function = getattr(self.client, name)
         return lambda *arguments: function(
             *(ctypes.c_ssize_t(each) if isinstance(each, int) else each for each in arguments)
         )

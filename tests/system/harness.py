@@ -38,7 +38,7 @@ def environment(**added):
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUNBUFFERED": "1",
         "BUILD_DIRECTORY": str(BUILD),
-        # Not "auto": a container's /dev/shm is small.
+        # Scripted ranks have no GPU, and end their calls by kernel events.
         "RINGSIDE_KERNEL_EVENTS": "on",
         **{name: str(value) for name, value in added.items()},
     }

@@ -28,8 +28,8 @@ def test_a_call_that_both_sources_see_is_one_call(bench, version):
 
 def test_arguments_and_results_pass_through_a_library_that_is_loaded_locally(bench):
     source = """
-        world = api.join(0, 1, identifier=77)
-        assert api.seen == [("ncclCommInitRank", [world.value, 1, 77, 0, 0, 0, 0, 0, 0])]
+        world = api.join(0, 2, identifier=77)
+        assert api.seen == [("ncclCommInitRank", [world.value, 2, 77, 0, 0, 0, 0, 0, 0])]
         api.fail_in("ncclReduce", IN_PROGRESS)
         assert api.ncclReduce(11, 12, 2**40, 7, 3, 0, world, 18) == IN_PROGRESS
         assert api.seen[-1][1] == [11, 12, 2**40, 7, 3, 0, world.value, 18, 0]
@@ -40,20 +40,35 @@ def test_arguments_and_results_pass_through_a_library_that_is_loaded_locally(ben
     assert bench.why("--all")["ranks"][0]["last_call"]["number"] == 2
 
 
-def test_a_program_without_the_libraries_gets_an_error_from_their_functions(bench):
-    job = bench.script(
-        "print(ctypes.CDLL(None).ncclGroupStart(), ctypes.CDLL(None).MPI_Finalize())"
-    )
-    result = bench.run(job)
-    assert result.stdout == "5 5\n"
-    assert "--without api" in result.stderr and "--without mpi" in result.stderr
+def test_a_program_sees_the_same_names_as_without_ringside(bench):
+    job = bench.script("""
+        names = ["ncclAllReduce", "ncclAlltoAll", "ncclCommGrow", "MPI_Init", "PMPI_Init", "MPI_Send_c"]
+        for library in (None, os.environ["BUILD_DIRECTORY"] + "/lib/libstandin-api.so", None):
+            loaded = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+            print([name for name in names if hasattr(loaded, name)])
+    """)
+    assert bench.record(job) == execute(*job).stdout == "[]\n" + "['ncclAllReduce']\n" * 2
 
 
-@pytest.mark.parametrize("library", ["nccl", "mpi"])
-def test_the_hooks_can_be_loaded_by_any_c_library(library):
-    described = execute(
-        "readelf", "--version-info", "--dynamic", BUILD / f"lib/libringside-hooks-{library}.so"
-    )
+def test_a_hook_reads_no_more_of_the_stack_than_its_function(bench):
+    assert bench.record([BUILD / "bin/standin-coroutine"]) == "ncclGroupStart is hooked, and gave 0\n"
+
+
+def test_a_library_is_hooked_again_when_it_is_loaded_again(bench):
+    job = bench.script("""
+        import _ctypes
+        for _ in range(6):
+            library = ctypes.CDLL(os.environ["BUILD_DIRECTORY"] + "/lib/libstandin-api.so")
+            own, hooked = (ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+                           for name in ("ncclGetVersion", "ncclAllReduce"))
+            print(abs(own - hooked) > 0x4000, end=" ")
+            _ctypes.dlclose(library._handle)
+    """)
+    assert bench.record(job) == "True " * 6
+
+
+def test_the_preloaded_library_can_be_loaded_by_any_c_library():
+    described = execute("readelf", "--version-info", "--dynamic", BUILD / "lib/libringside-hooks.so")
     assert "libdl.so.2" in described.stdout
     assert "GLIBC" not in described.stdout
 
@@ -95,18 +110,33 @@ def test_a_mismatched_reduction_is_found_long_after(bench):
 
 
 @pytest.mark.parametrize("count", [256, 512])
-def test_a_rank_whose_calls_go_round_the_hooks_disagrees_only_if_it_does(bench, count):
+def test_a_rank_without_hooks_disagrees_only_if_it_does(bench, count):
     source = f"""
-        world = api.join(rank)
+        world = Communicator(api.plugin, rank, 4, identifier=1) if rank == 2 else api.join(rank)
         for step in range(1500):
-            if rank == 2 and step == 5:
-                api.communicators[world.value].complete(count={count})
+            if rank == 2:
+                world.complete(count={count} if step == 5 else 256)
             else:
                 api.all_reduce(world, MAX)
-        api.ncclCommDestroy(world)
+        world.close() if rank == 2 else api.ncclCommDestroy(world)
     """
     bench.run(launch(bench, source))
     assert first_finding(bench.why()) == (None if count == 256 else ("mismatch", [2]))
+
+
+@LIBRARIES
+def test_a_call_that_the_plugin_never_reports_counts_like_any_other(bench, version):
+    source = """
+        world = api.join(rank)
+        api.all_reduce(world)
+        if rank != 2:
+            api.ncclAllGather(0, 0, 256, FLOAT32, world, 0)
+        hang()
+    """
+    bench.run(launch(bench, source, version), "--stall-after", "2", "--on-stall", "kill")
+    verdict = bench.why()
+    assert first_finding(verdict) == ("absent", [2])
+    assert "never called AllGather #2" in verdict["findings"][0]["summary"]
 
 
 def test_a_library_without_a_plugin_has_its_hangs_explained(bench):

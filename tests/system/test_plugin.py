@@ -14,7 +14,7 @@ from harness import (
     in_namespaces,
 )
 
-VERSIONS = range(1, 8)
+VERSIONS = range(1, 9)
 KERNEL_EVENTS = 1 << 6
 
 
@@ -93,7 +93,7 @@ def test_it_needs_only_the_c_runtime_and_exports_only_its_interface(library):
         for line in execute("nm", "-D", "--defined-only", library).stdout.splitlines()
     }
     expected = {f"ncclProfiler_v{version}" for version in VERSIONS}
-    expected |= {"ringside_internal_hook_handlers"} if library == PLUGIN else set()
+    expected |= {"ringside_internal_install_hooks"} if library == PLUGIN else set()
     assert exported == expected | {"ncclProfilerProxyTraceDump", "ringside_plugin_is_proxy_trace"}
 
 
@@ -262,39 +262,6 @@ def test_a_send_to_oneself_that_the_library_drops_is_no_hang(bench, with_launche
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_the_channel_of_a_send_to_oneself_no_longer_says_that_a_call_has_run(bench):
-    job = """
-        rank = fork_ranks(2)
-        world = Communicator(load(), rank, 2)
-        world.complete()
-        for func in ("Send", "Recv"):
-            world.enqueue(func=func, root=rank)
-        world.complete()
-        call = world.enqueue(channels=2)
-        world.run_kernel(call, channel=0)
-        if rank == 0:
-            world.start_kernel(call, channel=1)
-        hang()
-    """
-    bench.run(bench.script(job), *KILL_AT_STALL)
-    assert first_finding(bench.why()) == ("gpu-blocked", [1])
-
-
-def test_a_call_on_such_a_channel_alone_is_no_hang(bench):
-    job = """
-        rank = fork_ranks(2)
-        world = Communicator(load(), rank, 2)
-        world.complete()
-        for func in ("Send", "Recv"):
-            world.enqueue(func=func, root=rank)
-        world.complete()
-        time.sleep(2)
-        world.close()
-    """
-    result = bench.run(bench.script(job), *KILL_AT_STALL)
-    assert (result.returncode, result.stderr) == (0, "")
-
-
 def test_an_old_library_that_tells_only_network_ranks_of_replays_accuses_nobody(bench):
     job = """
         rank = fork_ranks(4)
@@ -385,66 +352,13 @@ def test_kernel_events_can_be_switched(bench, setting, wanted):
     assert bool(mask & KERNEL_EVENTS) == wanted
 
 
-@pytest.mark.parametrize(("version", "wanted"), [(3, False), (4, True)])
-def test_kernel_events_are_not_volunteered_to_a_library_that_they_would_hang(
-    bench, version, wanted
-):
-    mount = 'mount -t tmpfs -o size=2g none /dev/shm && exec "$@"'
+@pytest.mark.parametrize("options", [[], ["--trace"]])
+@pytest.mark.parametrize("version", [3, 5, 8])
+def test_kernel_events_are_never_asked_for_by_default(bench, version, options):
     job = bench.script(MASK_JOB.replace("load()", f"load({version})"))
-    result = execute(
-        *in_namespaces("--mount"),
-        "sh",
-        "-c",
-        mount,
-        "-",
-        *bench.wrap(job, "--kernel-events", "auto"),
-    )
-    assert bool(int(result.stdout) & KERNEL_EVENTS) == wanted
-
-
-@pytest.mark.parametrize(("size", "wanted"), [("64m", False), ("2g", True)])
-def test_kernel_events_go_off_where_shared_memory_is_small(bench, size, wanted):
-    mount = f'mount -t tmpfs -o size={size} none /dev/shm && exec "$@"'
-    command = bench.wrap(bench.script(MASK_JOB), "--kernel-events", "auto")
-    result = execute(*in_namespaces("--mount"), "sh", "-c", mount, "-", *command)
-    assert bool(int(result.stdout) & KERNEL_EVENTS) == wanted
-    assert [advice["kind"] for advice in bench.why()["advice"]] == (
-        [] if wanted else ["small-shared-memory"]
-    )
-
-
-@pytest.mark.parametrize(
-    ("version", "sends_to_itself", "roots", "allgatherv", "stay_on"),
-    [
-        (5, True, [0, 1], "1", True),
-        (6, False, [1, 1], "1", True),
-        (6, False, [0, 1], "1", False),
-        (6, True, [0], "1", False),
-        (7, False, [0], "1", False),
-        (7, True, [0, 1], "0", True),
-    ],
-)
-def test_kernel_events_go_off_at_a_broadcast_after_which_they_could_hang_the_library(
-    bench, version, sends_to_itself, roots, allgatherv, stay_on
-):
-    job = f"""
-        os.environ["NCCL_ALLGATHERV_ENABLE"] = "{allgatherv}"
-        plugin = load({version})
-        world = Communicator(plugin, 0, 2)
-        for func in ("Send", "Recv") * {sends_to_itself}:
-            world.enqueue(func=func, root=0)
-        group = plugin.start(world.context, "GroupApi", None)
-        for root in {roots}:
-            plugin.start(world.context, "CollApi", group, func="Broadcast", count=8, datatype="ncclInt8", root=root)
-        plugin.stop(group)
-        Communicator(plugin, 0, 2, identifier=2)
-        print(plugin.mask.value)
-    """
-    mount = 'mount -t tmpfs -o size=2g none /dev/shm && exec "$@"'
-    command = bench.wrap(bench.script(job), "--kernel-events", "auto")
-    result = execute(*in_namespaces("--mount"), "sh", "-c", mount, "-", *command)
-    assert bool(int(result.stdout) & KERNEL_EVENTS) == stay_on
-    assert ("miscounted-kernels" in [each["kind"] for each in bench.why()["advice"]]) != stay_on
+    mask = int(bench.run(job, "--kernel-events", "auto", *options).stdout)
+    assert mask != 0
+    assert mask & KERNEL_EVENTS == 0
 
 
 def test_it_works_alone_live_and_after_sigkill(bench):

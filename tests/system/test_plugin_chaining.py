@@ -20,10 +20,10 @@ CHAINED_JOB = """
 """
 
 
-@pytest.mark.parametrize(("library_version", "mask"), [(5, 0xFFF), (7, 0xFFF), (5, 0x2), (5, 0x10)])
-def test_the_users_plugin_gets_just_what_it_would_have_got(bench, library_version, mask):
-    env = {"NCCL_PROFILER_PLUGIN": other_plugin(5), "OTHER_PLUGIN_MASK": mask}
-    by_itself = execute(*bench.script(CHAINED_JOB.format(version=5)), env=env)
+@pytest.mark.parametrize(("own_version", "library_version", "mask"), [(5, 5, 0xFFF), (5, 7, 0xFFF), (5, 8, 0xFFF), (8, 8, 0xFFF), (5, 5, 0x2), (5, 5, 0x10)])
+def test_the_users_plugin_gets_just_what_it_would_have_got(bench, own_version, library_version, mask):
+    env = {"NCCL_PROFILER_PLUGIN": other_plugin(own_version), "OTHER_PLUGIN_MASK": mask}
+    by_itself = execute(*bench.script(CHAINED_JOB.format(version=own_version)), env=env)
     beside = bench.run(bench.script(CHAINED_JOB.format(version=library_version)), env=env)
     assert "finalize context" in by_itself.stdout
     assert (beside.stdout, beside.stderr) == (by_itself.stdout, "")
