@@ -26,10 +26,21 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle) {
   std::stable_sort(
       finding.sides.begin(), finding.sides.end(),
       [](const Side& left, const Side& right) { return left.ranks.size() < right.ranks.size(); });
-  finding.culprits = minority_of(finding.sides);
+  // If it is not known whom creations wait for, the other ranks may be mere victims.
+  std::vector<Side> creations;
+  std::copy_if(finding.sides.begin(), finding.sides.end(), std::back_inserter(creations),
+               [&](const Side& side) {
+                 return side.call &&
+                        job.communicators[side.call->communicator].awaits_unknown_ranks();
+               });
+  finding.culprits = minority_of(creations.empty() ? finding.sides : creations);
   finding.call = finding.sides.back().call;
 
-  if (finding.culprits.size() < cycle.ranks.size()) {
+  if (creations.size() > 1 && finding.culprits.size() > 1) {
+    finding.summary =
+        fmt::format("{} create different communicators, and wait for each other in a cycle",
+                    introduce(job, finding.culprits));
+  } else if (finding.culprits.size() < cycle.ranks.size()) {
     finding.summary = fmt::format(
         "{} {} calls in another order than the rest, so they wait in a cycle",
         introduce(job, finding.culprits), inflect(finding.culprits, "makes its", "make their"));
@@ -37,7 +48,12 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle) {
     finding.summary = fmt::format("{} wait for each other in a cycle", introduce(job, cycle.ranks));
   }
   finding.next = "make every rank issue these calls in the same order, or put them in one group";
-  if (evidence.front_wait(cycle.ranks[0])->call->record->on_host != 0) {
+  const Call& first = *evidence.front_wait(finding.culprits[0])->call;
+  if (job.communicators[first.seat.communicator].witness() == Witness::kForming) {
+    finding.next =
+        "make every rank create its communicators in the same order, or in one group, and check "
+        "that all members are given the same id";
+  } else if (first.record->on_host != 0) {
     finding.next =
         "make every rank issue these calls in the same order, or use MPI_Sendrecv or nonblocking "
         "calls";

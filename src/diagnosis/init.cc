@@ -107,22 +107,36 @@ std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& root
   const Job& job = evidence.job;
   std::optional<CallReference> creation;
   Roots waiting;
+  // In other creations that cannot be told whom they wait for.
+  Roots beside;
   for (const Root* root : roots) {
     const Wait* wait = evidence.front_wait(root->ranks[0]);
     if (wait == nullptr || !is_creation(wait->reference())) continue;
     if (!creation) creation = wait->reference();
-    if (creation->communicator == wait->call->seat.communicator) waiting.push_back(root);
+    if (creation->communicator == wait->call->seat.communicator) {
+      waiting.push_back(root);
+    } else if (job.communicators[wait->call->seat.communicator].awaits_unknown_ranks()) {
+      beside.push_back(root);
+    }
   }
   if (!creation) return std::nullopt;
   const Communicator& communicator = job.communicators[creation->communicator];
   const bool all_joined = unseen_members(communicator).empty();
   if (all_joined && evidence.scene.has_unknown_members(creation->communicator)) return std::nullopt;
 
+  if (!all_joined) waiting.insert(waiting.end(), beside.begin(), beside.end());
   Finding finding = evidence.blame(FindingKind::kInit, waiting);
   finding.suspects = std::exchange(finding.culprits, {});
   finding.call = creation;
   if (!all_joined) {
     word_absence(job, *creation, finding);
+    if (!beside.empty() && finding.unseen_culprits.empty()) {
+      finding.summary = fmt::format("{} create different communicators, which nobody else joins",
+                                    introduce(job, finding.suspects));
+      finding.next =
+          "look for creations that wait for each other in a cycle, or for what holds up the ranks "
+          "that are in no call (--all lists them)";
+    }
     return finding;
   }
   for (const Member& member : communicator.members) {

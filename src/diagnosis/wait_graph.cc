@@ -22,6 +22,18 @@ bool is_held_up(const Scene& scene, const Endings& endings, RankIndex rank) {
                      [&](const Wait& wait) { return scene.lacks_partner(wait); });
 }
 
+// Then whoever a creation waits for is waiting too.
+bool are_all_in_calls(const Scene& scene) {
+  const Job& job = scene.job();
+  for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
+    const std::vector<Wait>& waits = scene.of(rank).waits;
+    const auto is_draining = [](const Wait& wait) { return wait.stage == Wait::Stage::kDraining; };
+    if (std::all_of(waits.begin(), waits.end(), is_draining)) return false;
+  }
+  return job.missing_ranks.empty() &&
+         scene.rank_count() >= job.processes[0]->launcher_size().value_or(0);
+}
+
 // What is known of everyone upstream of a node.
 struct Upstream {
   Nanoseconds last_movement = 0;
@@ -49,7 +61,10 @@ struct Upstream {
 }  // namespace
 
 WaitGraph::WaitGraph(const Scene& scene, const Endings& endings)
-    : scene_(scene), endings_(endings), edges_(2 * static_cast<std::size_t>(scene.rank_count())) {
+    : scene_(scene),
+      endings_(endings),
+      all_are_in_calls_(endings.first_to_go().empty() && are_all_in_calls(scene)),
+      edges_(2 * static_cast<std::size_t>(scene.rank_count())) {
   for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
     if (endings.went_first(rank) || is_frozen(scene, rank)) continue;
     for (const Wait& wait : scene.of(rank).waits) {
@@ -114,10 +129,23 @@ int WaitGraph::wildcard_node(const Wait& wait) {
   return entry->second;
 }
 
+// It stands for a rank that cannot be told, and so has an edge to each.
+int WaitGraph::any_rank_node(const Wait& wait) {
+  if (any_rank_node_ < 0) {
+    any_rank_node_ = node_count();
+    std::vector<Edge>& edges = edges_.emplace_back();
+    for (RankIndex rank = 0; rank < scene_.rank_count(); ++rank) edges.push_back({rank, &wait});
+  }
+  return any_rank_node_;
+}
+
 void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   const CommunicatorIndex index = wait.call->seat.communicator;
   const Communicator& communicator = scene_.job().communicators[index];
-  if (!wait.is_point_to_point()) {
+  if (all_are_in_calls_ && communicator.awaits_unknown_ranks()) {
+    const int node = any_rank_node(wait);
+    edges_[rank].push_back({node, &wait});
+  } else if (!wait.is_point_to_point()) {
     const int node = collective_node(wait);
     if (!edges_[node].empty()) edges_[rank].push_back({node, &wait});
   } else if (wait.peer >= 0) {

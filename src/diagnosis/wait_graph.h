@@ -32,9 +32,9 @@ class WaitGraph {
   // ranks if they wait in a call.
   std::vector<RankIndex> waiting_for(const std::vector<const Root*>& roots) const;
 
-  // A node is a rank, or that rank as departed, or a collective, or a communicator's receives from
-  // any rank. The last two stand between those that wait and those they wait for, which keeps the
-  // edges linear in the ranks.
+  // A node is a rank, or that rank as departed, or a collective, or calls that may wait for any
+  // rank. The last two stand between those that wait and those they wait for, which keeps the edges
+  // linear in the ranks.
   struct Edge {
     int to = 0;
     const Wait* wait = nullptr;
@@ -55,11 +55,14 @@ class WaitGraph {
   std::optional<int> node_awaited(const Member& partner, const Wait& wait) const;
   int collective_node(const Wait& wait);
   int wildcard_node(const Wait& wait);
+  int any_rank_node(const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
 
   const Scene& scene_;
   const Endings& endings_;
+  bool all_are_in_calls_;
+  int any_rank_node_ = -1;
   std::vector<std::vector<Edge>> edges_;
   std::vector<std::vector<int>> waiters_;
   std::map<std::tuple<CommunicatorIndex, std::uint64_t, bool>, int> collectives_;

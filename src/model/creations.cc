@@ -75,8 +75,24 @@ void add_if_troubled(const std::vector<Joiner>& joiners, std::uint64_t id) {
   }
 }
 
-// Another communicator in which all who have joined have the same numbers, as a split's parent.
+// The communicator that is being split, if one is.
+const Communicator* find_parent(const Job& job, const Communicator& forming) {
+  const Member& joiner = forming.members[0];
+  for (const ApiRecord& call : joiner.process->log.api_calls) {
+    if (call.action != ApiAction::kCreate || call.meeting != forming.id) continue;
+    for (const Seat& seat : job.ranks[joiner.rank].seats) {
+      if (seat.member->record->index + 1 == call.communicator) {
+        return &job.communicators[seat.communicator];
+      }
+    }
+  }
+  return nullptr;
+}
+
+// Another communicator in which all who have joined have the same numbers. One rank alone has the
+// same number in many.
 const Communicator* find_alike(const Job& job, const Communicator& forming) {
+  if (forming.members.size() < 2) return nullptr;
   const std::vector<Seat>& seats = job.ranks[forming.members[0].rank].seats;
   const Communicator* found = nullptr;
   for (const Seat& seat : seats) {
@@ -117,27 +133,67 @@ class Absentees {
   }
 
   // By number in the communicator.
-  std::map<int, const Process*> of(const Communicator& forming) const {
-    const std::vector<int> missing = forming.missing_members();
-    const bool is_world = job_.is_world(forming);
-    const Communicator* alike = is_world ? nullptr : find_alike(job_, forming);
-    const bool all_are_seen =
-        static_cast<int>(by_number_.size()) >= job_.processes[0]->launcher_size().value_or(0);
-    std::map<int, const Process*> found;
-    for (std::size_t index = 0; index < missing.size(); ++index) {
-      const int number = missing[index];
-      if (is_world) {
-        if (by_number_.contains(number)) found[number] = by_number_.at(number);
-      } else if (alike != nullptr) {
-        if (const Member* member = alike->find(number)) found[number] = member->process;
-      } else if (all_are_seen && idle_.size() == missing.size()) {
-        found[number] = idle_[index];
+  using Found = std::map<int, const Process*>;
+
+  std::map<const Communicator*, Found> find() const {
+    std::map<const Communicator*, Found> found;
+    std::vector<const Communicator*> unsettled;
+    for (const Communicator& forming : job_.communicators) {
+      if (forming.witness() != Witness::kForming) continue;
+      if (std::optional<Found> known = by_numbers(forming)) {
+        found[&forming] = std::move(*known);
+      } else {
+        unsettled.push_back(&forming);
+      }
+    }
+    const int all = std::max(job_.world_size, job_.processes[0]->launcher_size().value_or(0));
+    if (std::ssize(by_number_) < all) return found;
+    for (const Communicator* forming : unsettled) {
+      const std::vector<int> missing = forming->missing_members();
+      std::vector<const Process*> candidates;
+      if (forming->size == std::ssize(by_number_)) {
+        candidates = outside(*forming);
+      } else if (unsettled.size() == 1) {
+        // Several creations may be waiting for each other's ranks instead.
+        candidates = idle_;
+      }
+      if (candidates.size() != missing.size()) continue;
+      for (std::size_t index = 0; index < missing.size(); ++index) {
+        found[forming][missing[index]] = candidates[index];
       }
     }
     return found;
   }
 
  private:
+  // Nothing unless it is known what the communicator's numbers stand for.
+  std::optional<Found> by_numbers(const Communicator& forming) const {
+    const std::vector<int> missing = forming.missing_members();
+    Found found;
+    if (missing.empty() || job_.is_world(forming)) {
+      for (const int number : missing) {
+        if (by_number_.contains(number)) found[number] = by_number_.at(number);
+      }
+      return found;
+    }
+    const Communicator* alike = find_parent(job_, forming);
+    if (alike == nullptr) alike = find_alike(job_, forming);
+    if (alike == nullptr) return std::nullopt;
+    for (const int number : missing) {
+      if (const Member* member = alike->find(number)) found[number] = member->process;
+    }
+    return found;
+  }
+
+  std::vector<const Process*> outside(const Communicator& forming) const {
+    std::map<int, const Process*> rest = by_number_;
+    for (const Member& member : forming.members) rest.erase(job_.ranks[member.rank].number);
+    std::vector<const Process*> processes;
+    processes.reserve(rest.size());
+    for (const auto& [number, process] : rest) processes.push_back(process);
+    return processes;
+  }
+
   const Job& job_;
   std::map<int, const Process*> by_number_;
   std::vector<const Process*> idle_;
@@ -183,12 +239,10 @@ void seat_absentees(Processes& processes, Processes bystanders) {
   job.processes = std::move(processes);
   job.communicators = match_communicators(job.processes);
   identify_ranks(job);
-  const Absentees absentees(job, bystanders);
   std::multimap<const Process*, CommunicatorRecord> seats;
-  for (const Communicator& communicator : job.communicators) {
-    if (communicator.witness() != Witness::kForming) continue;
-    for (const auto& [number, process] : absentees.of(communicator)) {
-      CommunicatorRecord record = *communicator.members[0].record;
+  for (const auto& [communicator, absentees] : Absentees(job, bystanders).find()) {
+    for (const auto& [number, process] : absentees) {
+      CommunicatorRecord record = *communicator->members[0].record;
       record.rank = number;
       record.closed = 0;
       record.thread = 0;

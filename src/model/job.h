@@ -100,6 +100,10 @@ struct Communicator {
   const Member* find(int number) const;
   // The numbers of those whose data is not there.
   std::vector<int> missing_members() const;
+  // It is forming, and it cannot be told which ranks it still needs.
+  bool awaits_unknown_ranks() const {
+    return witness() == Witness::kForming && std::ssize(members) < size;
+  }
 };
 
 // A rank's place in a communicator.
