@@ -37,14 +37,22 @@ void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_sh
   if (end.wait_status != kUnknownStatus) status.wait_status = end.wait_status;
 }
 
-const CallRecord* earliest_unfinished_call(const ProcessLog& process) {
+// The first in the GPU's queue, or else the one that the host began to wait for last.
+const CallRecord* find_awaited_call(const ProcessLog& process) {
+  const CallRecord* on_host = nullptr;
   const CallRecord* earliest = nullptr;
   // A communicator runs its groups in order, but the calls of one group end in any order.
   std::map<std::uint16_t, std::uint32_t> newest_ended_group;
   std::optional<std::uint16_t> last_ended;
   for (std::size_t index = process.calls.size(); index-- > 0;) {
     const CallRecord& call = process.calls[index];
-    if (!is_unfinished(call, process)) {
+    if (call.on_host != 0) {
+      // MPI's requests end in any order.
+      if (is_unfinished(call, process) &&
+          (on_host == nullptr || call.kernel_started >= on_host->kernel_started)) {
+        on_host = &call;
+      }
+    } else if (!is_unfinished(call, process)) {
       if (last_ended == call.communicator || end_of(call) == 0) continue;
       newest_ended_group.try_emplace(call.communicator, call.group);
       last_ended = call.communicator;
@@ -54,7 +62,7 @@ const CallRecord* earliest_unfinished_call(const ProcessLog& process) {
       earliest = &call;
     }
   }
-  return earliest;
+  return earliest != nullptr ? earliest : on_host;
 }
 
 LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds clock_shift) {
@@ -84,8 +92,8 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     local.active = local.active || (local.alive && !local.stopped && creation.is_pending());
   }
   // Enqueueing behind a call that is stuck is not progress.
-  const CallRecord* call = local.active ? earliest_unfinished_call(process) : nullptr;
-  const std::uint64_t front = call != nullptr ? call->serial : UINT64_MAX;
+  const CallRecord* call = local.active ? find_awaited_call(process) : nullptr;
+  const std::uint64_t front = call != nullptr && call->on_host == 0 ? call->serial : UINT64_MAX;
   for (const CallRecord& each : process.calls) {
     last =
         std::max(last, each.serial <= front
@@ -102,7 +110,11 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   if (call == nullptr || monotonic_now() - local.last_movement < kSecond) return local;
   if (const CommunicatorRecord* communicator = process.communicators.find(call->communicator)) {
     local.usual_wait = usual_wait(totals_until(process, kNever), *call);
-    local.unfinished_call = hash_pair(communicator->id, call->position) | 1;
+    // A receive from any rank has no position yet.
+    const std::uint64_t place = call->position != 0 ? call->position : ~call->serial;
+    const std::uint64_t lane =
+        hash_pair(communicator->id, is_point_to_point(call->function) ? 1 : 0);
+    local.unfinished_call = hash_pair(lane, place) | 1;
   }
   return local;
 }

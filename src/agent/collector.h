@@ -29,7 +29,7 @@ struct LocalProcess {
   // On our clock.
   Nanoseconds last_movement = 0;
   Nanoseconds stacks_taken = 0;
-  // Of its earliest call that is plainly unfinished: how long such calls take, and a name for it
+  // Of a call that it plainly waits for: how long such calls take, and a name for it
   // that its peers share. The name is 0 without such a call.
   Nanoseconds usual_wait = 0;
   std::uint64_t unfinished_call = 0;

@@ -198,10 +198,12 @@ struct TotalRecord {
   std::uint64_t calls = 0;
   std::uint64_t bytes = 0;
   // A call's wait runs from when it was next in line to its end. The first of a kind often includes
-  // start-up, so `longest_wait` leaves it out.
+  // start-up, so `longest_wait` leaves it out, with those that waited beside it.
   Nanoseconds total_wait = 0;
   Nanoseconds first_wait = 0;
   Nanoseconds longest_wait = 0;
+  // Of the first; 0 if unknown.
+  std::uint64_t first_serial = 0;
 
   static TotalRecord for_call(const CallRecord& call) {
     return {call.communicator, call.function,
@@ -214,7 +216,7 @@ struct TotalRecord {
   }
   static void columns(auto& row, auto&& each) {
     each(row.communicator, row.function, row.size_class, row.calls, row.bytes, row.total_wait,
-         row.first_wait, row.longest_wait, row.uneven);
+         row.first_wait, row.longest_wait, row.uneven, row.first_serial);
   }
   bool operator==(const TotalRecord&) const = default;
 };

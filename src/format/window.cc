@@ -12,6 +12,8 @@ constexpr std::size_t kCallsInAllWindows = std::size_t{1} << 20;
 // A rarely used communicator keeps this part of a window, however busy the others are.
 constexpr std::size_t kWindowsPerCommunicator = 16;
 constexpr std::size_t kRecentCallsPerClosedCommunicator = 4;
+// A process's first calls wait for the other ranks to load their data and compile their kernels.
+constexpr std::uint64_t kStartUpCalls = 256;
 
 bool has_visible_end(const CallRecord& call, const ProcessLog& process) {
   return call.launched != 0 &&
@@ -46,16 +48,39 @@ void for_each_wait(const ProcessLog& process, std::size_t count, Visit visit) {
   }
 }
 
-void add_to_totals(Table<TotalRecord>& totals, const CallRecord& call, Nanoseconds wait) {
-  const TotalRecord blank = TotalRecord::for_call(call);
-  TotalRecord* found = totals.find(blank.key());
-  TotalRecord& total = found != nullptr ? *found : totals.put(blank);
-  Nanoseconds& longest = total.calls == 0 ? total.first_wait : total.longest_wait;
-  longest = std::max(longest, wait);
-  total.calls += 1;
-  total.bytes += call.bytes();
-  total.total_wait = std::min(total.total_wait + wait, kNever);
-}
+class Totaller {
+ public:
+  explicit Totaller(Table<TotalRecord>& totals) : totals_(totals) {}
+
+  void add(const CallRecord& call, Nanoseconds wait) {
+    const TotalRecord blank = TotalRecord::for_call(call);
+    TotalRecord* found = totals_.find(blank.key());
+    TotalRecord& total = found != nullptr ? *found : totals_.put(blank);
+    if (total.calls == 0) {
+      total.first_wait = wait;
+      total.first_serial = call.serial;
+      firsts_[total.key()] = call;
+    } else if (wait > total.longest_wait && !waited_beside_first(call, total)) {
+      total.longest_wait = wait;
+    }
+    total.calls += 1;
+    total.bytes += call.bytes();
+    total.total_wait = std::min(total.total_wait + wait, kNever);
+  }
+
+ private:
+  bool waited_beside_first(const CallRecord& call, const TotalRecord& total) const {
+    const auto entry = firsts_.find(total.key());
+    if (entry == firsts_.end()) return false;
+    const CallRecord& first = entry->second;
+    return call.on_host != 0 ? call.issued < end_of(first)
+                             : call.group != 0 && call.group == first.group;
+  }
+
+  Table<TotalRecord>& totals_;
+  // By TotalRecord::key().
+  std::map<std::uint64_t, CallRecord> firsts_;
+};
 
 // Of the calls before the last `window`.
 std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
@@ -148,11 +173,12 @@ void trim_window(ProcessLog& process, Table<CallRecord>* history) {
   for_each_wait(process, keep.size(),
                 [&](std::size_t index, Nanoseconds wait, Nanoseconds) { waits[index] = wait; });
 
+  Totaller totaller(process.totals);
   std::size_t next = 0;
   process.calls.erase_if([&](const CallRecord& call) {
     const std::size_t index = next++;
     if (index >= keep.size() || keep[index] != 0) return false;
-    add_to_totals(process.totals, call, waits[index]);
+    totaller.add(call, waits[index]);
     add_traffic(process.traffic, call);
     if (history != nullptr) history->put(call);
     return true;
@@ -161,16 +187,20 @@ void trim_window(ProcessLog& process, Table<CallRecord>* history) {
 
 Table<TotalRecord> totals_until(const ProcessLog& process, Nanoseconds limit) {
   Table<TotalRecord> totals = process.totals;
+  Totaller totaller(totals);
   for_each_wait(process, process.calls.size(),
                 [&](std::size_t index, Nanoseconds wait, Nanoseconds end) {
-                  if (end < limit) add_to_totals(totals, process.calls[index], wait);
+                  if (end < limit) totaller.add(process.calls[index], wait);
                 });
   return totals;
 }
 
 Nanoseconds usual_wait(const Table<TotalRecord>& totals, const CallRecord& call) {
   if (const TotalRecord* alike = totals.find(TotalRecord::for_call(call).key())) {
-    return alike->calls > 1 ? alike->longest_wait : alike->first_wait;
+    // The only earlier call of a rare kind, such as a checkpoint's barrier, is all there is to go
+    // by.
+    const bool first_counts = alike->calls == 1 && alike->first_serial > kStartUpCalls;
+    return first_counts ? alike->first_wait : alike->longest_wait;
   }
   Nanoseconds longest = 0;
   for (const TotalRecord& total : totals) longest = std::max(longest, total.longest_wait);

@@ -300,6 +300,22 @@ void ignored_error() {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+// Rank 0 exchanges two messages with rank 1, which is late for the first step and absent from the
+// second.
+void exchange_after_slow_start() {
+  std::array<int, 2> values{};
+  std::array<MPI_Request, 2> requests{};
+  for (int step = 0; step < 2 && rank < 2; ++step) {
+    if (rank == 1 && step == 0) sleep(2);
+    if (rank == 1 && step == 1) hang();
+    for (int tag = 0; tag < 2; ++tag) {
+      MPI_Irecv(&values[tag], 1, MPI_INT, 1 - rank, tag, MPI_COMM_WORLD, &requests[tag]);
+    }
+    for (int tag = 0; tag < 2; ++tag) MPI_Send(&rank, 1, MPI_INT, 1 - rank, tag, MPI_COMM_WORLD);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  }
+}
+
 // Rank 3 stays away once there is a file of this name in the working directory.
 void steps() {
   for (;; usleep(100'000)) {
@@ -327,6 +343,7 @@ int main(int argc, char** argv) {
                                                   {"no-master", workers_without_master},
                                                   {"pairs", pairs},
                                                   {"steps", steps},
+                                                  {"slow-start", exchange_after_slow_start},
                                                   {"shifted-names", shifted_names},
                                                   {"many-requests", many_requests},
                                                   {"ignored-error", ignored_error}};

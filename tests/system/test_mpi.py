@@ -88,6 +88,15 @@ def test_hang(bench, family, name, finding, waiting):
     assert [found["waiting"] for found in verdict["findings"]] == [waiting]
 
 
+def test_a_wait_for_requests_gets_early_stacks_after_a_slow_first_step(bench):
+    # As a watchdog would, long before --stall-after.
+    bench.run(["timeout", 10, *standin("open_mpi", "slow-start")])
+    verdict = bench.why()
+    assert first_finding(verdict) == ("unmatched-p2p", [1])
+    stack = verdict["findings"][0]["evidence"]["ranks"][0]["stack"]
+    assert "main" in [frame["function"] for frame in stack]
+
+
 @FAMILIES
 def test_an_error_that_is_returned_is_noted(bench, family):
     bench.record(standin(family, "ignored-error"))

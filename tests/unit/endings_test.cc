@@ -50,8 +50,9 @@ class Teardown : public ScriptedJob {
   }
 
   // A step in which all wait this long.
-  void slow_step(Nanoseconds duration) {
-    const std::array kernels = {enter(0), enter(1), enter(2), enter(3)};
+  void slow_step(Nanoseconds duration, Function function = Function::kAllReduce) {
+    const std::array kernels = {enter(0, function), enter(1, function), enter(2, function),
+                                enter(3, function)};
     now += duration;
     for (int rank = 0; rank < 4; ++rank) processes_[rank].calls().end_kernel(kernels[rank]);
   }
@@ -114,6 +115,21 @@ TEST_F(Teardown, AWatchdogThatReachesTheAbsentRankFirstDoesNotMakeItDead) {
 TEST_F(Teardown, AWaitLikeAnEarlierOneIsNoHangWhenTheJobIsKilled) {
   slow_step(4 * kSecond);
   wait_for(1);
+  end({0, 1, 2, 3}, SIGKILL, 7 * kSecond);
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Teardown, ASlowFirstCallHidesNoHang) {
+  slow_step(20 * kSecond, Function::kAllGather);
+  for (const int rank : {0, 2, 3}) enter(rank, Function::kAllGather);
+  end({0, 1, 2, 3}, SIGKILL, 7 * kSecond);
+  EXPECT_EQ(verdict(), "absent 1");
+}
+
+TEST_F(Teardown, TheOnlyEarlierCheckpointShowsHowLongOneTakes) {
+  for (int rank = 0; rank < 4; ++rank) all_reduce(rank, 8, 300);
+  slow_step(20 * kSecond, Function::kAllGather);
+  for (const int rank : {0, 2, 3}) enter(rank, Function::kAllGather);
   end({0, 1, 2, 3}, SIGKILL, 7 * kSecond);
   EXPECT_EQ(verdict(), "");
 }
