@@ -26,7 +26,7 @@ ringside_add_library(model
   USES ringside_format)
 ringside_add_library(diagnosis
   SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc errors.cc first_to_go.cc gpu_blocked.cc
-    history.cc host_waits.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc
+    history.cc host_waits.cc idle_servers.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc
     unexplained.cc unmatched_p2p.cc wait_graph.cc wait_groups.cc waits.cc
     setup/advice.cc setup/cpus.cc setup/differences.cc setup/network.cc setup/paths.cc setup/prediction.cc
     setup/setup.cc setup/sockets.cc
@@ -70,7 +70,8 @@ list(FILTER figures INCLUDE REGEX ^output/html/)
 set_source_files_properties(${figures} PROPERTIES UNITY_GROUP UnifiedSource_output_profile)
 ringside_add_library(agent
   SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
-    saver.cc stack_request.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stall_watch.cc
+    saver.cc stack_request.cc stall_watch.cc
+    stacks/descriptors.cc stacks/idleness.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stacks/thread_wait.cc
     endpoint.cc exit_hook.cc exporter.cc supervisor.cc
     helper_process.cc library_files.cc node_survey.cc process_survey.cc setup_recorder.cc
     devices/amd_smi.cc devices/amdgpu_sysfs.cc devices/gpu_metrics.cc devices/nvml.cc devices/poller.cc

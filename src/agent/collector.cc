@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "agent/stacks/idleness.h"
 #include "format/ring_directory.h"
 #include "format/shared_memory.h"
 #include "format/window.h"
@@ -65,6 +66,33 @@ const CallRecord* find_awaited_call(const ProcessLog& process) {
   return earliest != nullptr ? earliest : on_host;
 }
 
+// A server's workers wait in such a call, and it need not show whether it has ended.
+const CallRecord* last_call_if_for_data(const ProcessLog& process) {
+  if (process.calls.empty()) return nullptr;
+  const CallRecord& last = process.calls[process.calls.size() - 1];
+  const bool is_for_data =
+      last.function == Function::kBroadcast || last.function == Function::kRecv;
+  return is_for_data && last.on_host == 0 && end_of(last) == 0 ? &last : nullptr;
+}
+
+std::int32_t find_sending_thread(const ProcessLog& process) {
+  constexpr int kFewestSends = 3;
+  const Table<CallRecord>& calls = process.calls;
+  int sends = 0;
+  Nanoseconds before_sends = 0;
+  std::int32_t thread = 0;
+  for (std::size_t index = 1; index < calls.size(); ++index) {
+    if (!hands_out_data(calls[index], process)) continue;
+    sends += 1;
+    before_sends +=
+        std::max<Nanoseconds>(calls[index].issued - last_movement_of(calls[index - 1]), 0);
+    thread = calls[index].thread;
+  }
+  const bool mostly_waits = sends >= kFewestSends &&
+                            before_sends > (calls[calls.size() - 1].issued - calls[0].issued) / 2;
+  return mostly_waits ? thread : 0;
+}
+
 LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds clock_shift) {
   LocalProcess local;
   local.id = id;
@@ -107,6 +135,10 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   }
   local.last_movement = last - clock_shift;
 
+  if (local.active && call == nullptr) {
+    if (process.snapshot.is_server == 0) local.sending_thread = find_sending_thread(process);
+    call = last_call_if_for_data(process);
+  }
   if (call == nullptr || monotonic_now() - local.last_movement < kSecond) return local;
   if (const CommunicatorRecord* communicator = process.communicators.find(call->communicator)) {
     local.usual_wait = usual_wait(totals_until(process, kNever), *call);
@@ -434,6 +466,14 @@ void Collector::note_failed_write() {
 void Collector::note_finished() {
   const std::lock_guard lock(mutex_);
   log_.agent.finished = 1;
+}
+
+void Collector::note_if_server(std::uint64_t process, const Stacks& stacks) {
+  const std::lock_guard lock(mutex_);
+  const auto tables = log_.processes.find(process);
+  if (tables != log_.processes.end() && waits_for_requests(tables->second, stacks.frames)) {
+    tables->second.snapshot.is_server = 1;
+  }
 }
 
 void Collector::store(std::uint64_t process, Stacks stacks, std::uint64_t request,

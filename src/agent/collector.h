@@ -33,6 +33,9 @@ struct LocalProcess {
   // that its peers share. The name is 0 without such a call.
   Nanoseconds usual_wait = 0;
   std::uint64_t unfinished_call = 0;
+  // It is in no call, and spends most of its time before calls that hand out data, as a server
+  // does: the thread that makes those. Else 0, as also once it is known to be a server.
+  std::int32_t sending_thread = 0;
   // Ids, the largest communicator's first.
   std::vector<std::uint64_t> communicators;
 };
@@ -95,6 +98,8 @@ class Collector {
   void note_failed_write();
   void note_finished();
   void note_object_store() { on_object_store_ = true; }
+  // Keeps only whether they are a server's, since they are not of a stall.
+  void note_if_server(std::uint64_t process, const Stacks& stacks);
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
   void store(std::uint64_t process, const SiteRecord& site);
   void store(std::uint64_t process, const SetupRecord& setup);

@@ -123,7 +123,15 @@ Nanoseconds Judge::check_running_job() {
     const Verdict verdict = make_verdict(attempts, &job);
     if (length_of_stall(verdict) > 0) {
       act_on_stall(verdict);
-    } else if (verdict.diagnosis.longest_wait < settings_.stall_after) {
+      continue;
+    }
+    // An idle server may get a request and hang, and make no call that would show it.
+    if (!verdict.diagnosis.possible_servers.empty()) {
+      Request request = request_for_stacks(verdict);
+      request.communicators.clear();
+      send_(request);
+    }
+    if (verdict.diagnosis.longest_wait < settings_.stall_after) {
       next = std::min(next, settings_.stall_after - verdict.diagnosis.longest_wait);
     }
   }
@@ -138,9 +146,13 @@ void Judge::act_on_stall(const Verdict& first_look) {
   if (!ids.empty()) {
     const Request request = request_for_stacks(first_look);
     send_(request);
-    await_stacks(*first_look.job, request, kLongestWaitForStacks, [&](const Process& process) {
-      return process.folder == folder_ && collector_.has_answered(process.id, request.id);
-    });
+    // Only its stacks tell an idle server from a rank that hangs.
+    const bool stacks_decide = !first_look.diagnosis.possible_servers.empty();
+    await_stacks(
+        *first_look.job, request, kLongestWaitForStacks + (stacks_decide ? kHelperTimeout : 0),
+        [&](const Process& process) {
+          return process.folder == folder_ && collector_.has_answered(process.id, request.id);
+        });
   }
 
   // Each step takes time, in which the job may have moved on.

@@ -15,6 +15,9 @@ Request request_for_stacks(const Verdict& verdict) {
       if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
     }
   }
+  for (const RankIndex rank : verdict.diagnosis.possible_servers) {
+    if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
+  }
   return request;
 }
 

@@ -7,7 +7,8 @@
 
 namespace ringside {
 
-// Asks all the job's agents for stacks, and most urgently for those that the verdict would show.
+// Asks all the job's agents for stacks, and most urgently for those that the verdict would show or
+// depends on.
 Request request_for_stacks(const Verdict& verdict);
 
 // Waits until the urgent processes' agents have answered, for at most `timeout`. `answered_here`

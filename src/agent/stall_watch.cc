@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/stacks/thread_capture.h"
 #include "diagnosis/scene.h"
 #include "support/text.h"
 
@@ -16,9 +17,6 @@ constexpr Nanoseconds kRelaxedPeriod = 500 * kMillisecond;
 constexpr Nanoseconds kAlertPeriod = 50 * kMillisecond;
 constexpr Nanoseconds kAlertBefore = 2 * kSecond;
 constexpr Nanoseconds kAlertAfter = 10 * kSecond;
-// A watchdog may end the job long before --stall-after, so an unusual wait of this length gets
-// stacks.
-constexpr Nanoseconds kEarlyStacksAfter = 3 * kSecond;
 constexpr Nanoseconds kRequestLifetime = 10 * kSecond;
 constexpr Nanoseconds kGraceBeforeSigkill = 5 * kSecond;
 
@@ -109,6 +107,7 @@ Nanoseconds StallWatch::look() {
   join_jobs(processes);
   ask_for_stacks_early(processes);
   answer(processes);
+  look_for_servers(processes);
   judge_if_quiet(quietest);
 
   const Nanoseconds overdue =
@@ -147,6 +146,27 @@ void StallWatch::ask_for_stacks_early(const std::vector<LocalProcess>& processes
       send({Request::Kind::kStacks, process.unfinished_call, process.communicators, {}});
     }
     return;
+  }
+}
+
+// A server whose requests come often never stands still, and would pass for a late rank. Stacks
+// cost the job a little, so they are taken ever more seldom.
+void StallWatch::look_for_servers(const std::vector<LocalProcess>& processes) {
+  constexpr int kBackOff = 8;
+  const Nanoseconds now = monotonic_now();
+  for (const LocalProcess& process : processes) {
+    if (process.sending_thread == 0 || process.pid == 0) continue;
+    if (!unanswered_.empty() || is_busy(taking_stacks_)) return;
+    auto& [next, pause] = server_looks_[process.id];
+    if (now < next || (!where_blocked(process.pid, process.sending_thread) &&
+                       !where_blocked(process.pid, process.pid))) {
+      continue;
+    }
+    pause = std::max(kSecond, pause * kBackOff);
+    next = now + pause;
+    taking_stacks_ = std::async(std::launch::async, [this, id = process.id, pid = process.pid] {
+      collector_.note_if_server(id, take_stacks(pid));
+    });
   }
 }
 

@@ -28,6 +28,7 @@ class StallWatch {
   void send(const Request& request);
   void join_jobs(const std::vector<LocalProcess>& processes);
   void ask_for_stacks_early(const std::vector<LocalProcess>& processes);
+  void look_for_servers(const std::vector<LocalProcess>& processes);
   void judge_if_quiet(const LocalProcess* quietest);
   void answer(const std::vector<LocalProcess>& processes);
   void take_stacks_of(const std::vector<LocalProcess>& processes, const Request& request);
@@ -47,6 +48,8 @@ class StallWatch {
   std::set<std::uint64_t> joined_;
   // By process: when it was last seen stopped. Time spent so is no part of a stall.
   std::map<std::uint64_t, Nanoseconds> last_stopped_;
+  // By process: when it is next looked at for being a server, and how long after the last time.
+  std::map<std::uint64_t, std::pair<Nanoseconds, Nanoseconds>> server_looks_;
   std::deque<Request> unanswered_;
   std::uint64_t last_early_request_ = 0;
   Nanoseconds next_check_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnosis/idle_servers.h"
 #include "diagnosis/kinds.h"
 #include "diagnosis/phrases.h"
 #include "diagnosis/remarks.h"
@@ -106,6 +107,23 @@ void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& s
   }
 }
 
+// Returns whether that has changed the scene.
+bool discount_idle_time(const std::vector<PossibleServer>& servers, Scene& scene,
+                        Diagnosis& diagnosis) {
+  constexpr std::size_t kMostNotes = 3;
+  bool has_changed = false;
+  for (const PossibleServer& server : servers) {
+    diagnosis.possible_servers.push_back(server.rank);
+    if (!server.note.empty() && diagnosis.notes.size() < kMostNotes) {
+      diagnosis.notes.push_back(server.note);
+    }
+    if (server.is_idle) scene.mark_idle(server.rank);
+    for (const RankIndex rank : server.ranks) scene.discount_until(rank, server.idle_until);
+    has_changed = has_changed || !server.ranks.empty();
+  }
+  return has_changed;
+}
+
 }  // namespace
 
 Finding Evidence::blame(FindingKind kind, const Roots& roots) const {
@@ -153,10 +171,15 @@ Diagnosis diagnose(const Job& job) {
     scene = Scene(job, teardown);
   }
   endings.judge(scene);
-  const WaitGraph graph(scene, endings);
-  const Evidence evidence{job, scene, endings, graph};
-
+  std::optional<WaitGraph> graph(std::in_place, scene, endings);
   Diagnosis diagnosis;
+  // A rank that ends while a server is idle has not outlived the start of a stall.
+  if (discount_idle_time(find_possible_servers(scene, endings, *graph), scene, diagnosis)) {
+    endings.judge(scene);
+    graph.emplace(scene, endings);
+  }
+  const Evidence evidence{job, scene, endings, *graph};
+
   diagnosis.findings = mismatches.get();
   std::vector<Finding> stalls = explain_stall(evidence);
   fold_consequences(diagnosis.findings, stalls);
@@ -169,7 +192,7 @@ Diagnosis diagnose(const Job& job) {
       diagnosis.findings.push_back(std::move(*error));
     }
   }
-  for (const Root& root : graph.roots()) {
+  for (const Root& root : graph->roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
   }
   diagnosis.waits = group_waits(evidence, diagnosis.findings);

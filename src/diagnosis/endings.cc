@@ -85,15 +85,23 @@ std::optional<RankEnding> dismissal(const Rank& rank) {
   return std::nullopt;
 }
 
+bool is_overdue(const Job& job, Nanoseconds quiet) {
+  const Nanoseconds stall_after = job.processes.front()->stall_after;
+  return stall_after != 0 && quiet >= stall_after;
+}
+
 }  // namespace
 
+bool is_overdue_while_running(const Job& job, Nanoseconds quiet) {
+  return is_overdue(job, quiet) && (job.running || job.was_killed());
+}
+
 bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_up) {
+  if (is_overdue_while_running(job, quiet)) return true;
   // The user, or the job's own watchdog, has said how long is too long.
-  const Nanoseconds stall_after = job.processes.front()->stall_after;
-  const bool overdue = stall_after != 0 && quiet >= stall_after;
-  if (overdue && (job.running || job.was_killed())) return true;
+  const bool is_too_long = is_overdue(job, quiet) || given_up;
   return quiet >= kShortestStall &&
-         (overdue || given_up ? quiet - quiet / 5 : quiet / kUnusualFactor) >= usual;
+         (is_too_long ? quiet - quiet / 5 : quiet / kUnusualFactor) >= usual;
 }
 
 Endings::Endings(const Scene& whole) : went_first_(whole.rank_count()) {
@@ -149,6 +157,8 @@ Nanoseconds Endings::start_of_teardown(const Scene& whole) const {
 
 void Endings::judge(const Scene& scene) {
   first_to_go_ = find_first_to_go(scene, endings_);
+  went_first_.assign(went_first_.size(), false);
+  teardown_ = kNever;
   for (const RankIndex rank : first_to_go_) went_first_[rank] = true;
   for (RankIndex rank = 0; rank < scene.rank_count(); ++rank) {
     const std::optional<RankEnding>& ending = endings_[rank];

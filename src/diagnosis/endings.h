@@ -56,6 +56,9 @@ class Endings {
 // How long a launcher gives a job between SIGTERM and SIGKILL, with some to spare.
 inline constexpr Nanoseconds kLongestShutdown = 45 * kSecond;
 
+// Whether a standstill has lasted --stall-after in a job that runs, or that Ringside ended.
+bool is_overdue_while_running(const Job& job, Nanoseconds quiet);
+
 // Whether a standstill of this length is a stall, where such calls usually wait `usual`. `given_up`
 // says that a waiting rank has aborted.
 bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_up);

@@ -130,6 +130,8 @@ struct Diagnosis {
   std::vector<std::string> notes;
   // The longest that anything has stood still, whether or not that is a finding.
   Nanoseconds longest_wait = 0;
+  // Their stacks decide whether the ranks that wait for them are idle or hung.
+  std::vector<RankIndex> possible_servers;
   // Who waits for whom, in a few dozen groups at most.
   std::vector<WaitGroup> waits;
   // Empty unless it was asked for.

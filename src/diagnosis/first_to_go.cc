@@ -41,6 +41,7 @@ class Judge {
       last_movement_ = std::max(last_movement_, scene.of(rank).last_movement);
       for (const Wait& wait : scene.of(rank).waits) {
         anyone_waits_ = true;
+        all_wait_for_data_ = all_wait_for_data_ && wait.is_for_data();
         usual_ = std::max(usual_, wait.usual);
       }
     }
@@ -202,8 +203,8 @@ class Judge {
     const Nanoseconds waited = departures_[1].ending.time - last_movement_;
     const std::vector<Wait>& waits = scene_.of(first.rank).waits;
     const auto is_draining = [](const Wait& wait) { return wait.stage == Wait::Stage::kDraining; };
-    const bool holds_others_up =
-        owing_[first.rank] && std::all_of(waits.begin(), waits.end(), is_draining);
+    const bool holds_others_up = owing_[first.rank] && !all_wait_for_data_ &&
+                                 std::all_of(waits.begin(), waits.end(), is_draining);
     return (count == 1 || holds_others_up) && waited >= kSameMomentAcrossHosts &&
            waited / kUnusualFactor >= usual_;
   }
@@ -229,8 +230,18 @@ class Judge {
     return came_first ? witnessed : std::vector<Departure>();
   }
 
+  // A server's sleeping rank is the quickest to end, and its workers were waiting for it anyway.
+  bool may_be_stopped_server() const {
+    const auto is_ended_alike = [&](const Departure& departure) {
+      return fatal_signal(departure) == SIGTERM &&
+             departure.ending.time - departures_[0].ending.time < kShortestStall;
+    };
+    return anyone_waits_ && all_wait_for_data_ && !has_survivors_ && departures_.size() > 1 &&
+           std::ranges::all_of(departures_, is_ended_alike);
+  }
+
   std::vector<Departure> first_group() const {
-    if (departures_.empty()) return {};
+    if (departures_.empty() || may_be_stopped_server()) return {};
     if (std::vector<Departure> few = only_witnessed(); !few.empty()) return few;
     std::size_t count = 1;
     while (count < departures_.size() && is_same_moment(count)) ++count;
@@ -306,6 +317,7 @@ class Judge {
   Nanoseconds last_movement_ = 0;
   Nanoseconds usual_ = 0;
   bool anyone_waits_ = false;
+  bool all_wait_for_data_ = true;
   // It has not made its part of a call that another rank has.
   std::vector<bool> owing_;
   std::vector<bool> needed_;

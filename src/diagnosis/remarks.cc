@@ -93,7 +93,8 @@ void note_unrecorded_mpi(const Evidence& evidence, Diagnosis& diagnosis) {
     return each.witness() == Witness::kMpi && each.members[0].record->closed == 0;
   };
   const Nanoseconds quiet = job.last_observed - last_movement;
-  if (diagnosis.findings.empty() && diagnosis.longest_wait == 0 && quiet >= kShortestStall &&
+  if (diagnosis.findings.empty() && diagnosis.longest_wait == 0 &&
+      diagnosis.possible_servers.empty() && quiet >= kShortestStall &&
       std::any_of(job.communicators.begin(), job.communicators.end(), is_mpi_and_open)) {
     diagnosis.notes.push_back(
         fmt::format("no rank made a recorded MPI call for the last {}; a hang in a polling loop, "

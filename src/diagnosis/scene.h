@@ -12,6 +12,9 @@ namespace ringside {
 // The shortest standstill that is a stall, and how many times the usual wait it must last.
 inline constexpr Nanoseconds kShortestStall = kSecond;
 inline constexpr int kUnusualFactor = 4;
+// A watchdog may end the job long before --stall-after, so an unusual wait of this length gets
+// stacks.
+inline constexpr Nanoseconds kEarlyStacksAfter = 3 * kSecond;
 
 // The earliest unfinished call of one of a rank's lanes.
 struct Wait {
@@ -36,6 +39,11 @@ struct Wait {
   bool is_point_to_point() const { return ringside::is_point_to_point(call->record->function); }
   // Tags and wildcards let these match in any order, so their numbers prove nothing.
   bool is_message() const { return call->record->on_host != 0 && is_point_to_point(); }
+  // It waits for what one rank sends, as the workers of a server do.
+  bool is_for_data() const {
+    return is_among<Function::kBroadcast, Function::kScatter, Function::kRecv, Function::kProbe>(
+        call->record->function);
+  }
   bool has_started() const { return stage >= Stage::kRunning; }
   // It only waits its turn.
   bool is_parked() const { return stage == Stage::kQueued && behind; }
@@ -50,6 +58,8 @@ struct Standing {
   bool known = true;
   // It goes on finishing calls beside the one that waits.
   bool busy = false;
+  // It is a server without a request.
+  bool idle = false;
   // Nothing shows whether its last call has finished.
   bool last_call_unseen = false;
   // By index in Rank::calls: it only waits its turn. Enqueueing such a call is not progress.
@@ -91,6 +101,12 @@ class Scene {
   bool owes(const Member& partner, const Wait& wait) const;
   // Whether `partner` has made its part, but not started it.
   bool has_not_started(const Member& partner, const Wait& wait) const;
+
+  // A standstill of the rank begins no earlier than `time`.
+  void discount_until(RankIndex rank, Nanoseconds time) {
+    standings_[rank].last_movement = std::max(standings_[rank].last_movement, time);
+  }
+  void mark_idle(RankIndex rank) { standings_[rank].idle = true; }
 
   // The kernel events that the job asked for do arrive.
   bool kernels_seen() const { return kernels_seen_; }

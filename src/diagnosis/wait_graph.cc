@@ -247,7 +247,11 @@ void WaitGraph::find_roots() {
     root.since = joint.last_movement;
     root.quiet = std::max<Nanoseconds>(
         std::min(joint.waiting_until, present_until) - joint.last_movement, 0);
-    root.stalled = is_stall(scene_.job(), root.quiet, joint.usual, joint.given_up);
+    root.usual = joint.usual;
+    root.given_up = joint.given_up;
+    const auto is_idle = [&](RankIndex rank) { return !root.departed && scene_.of(rank).idle; };
+    root.stalled = std::none_of(root.ranks.begin(), root.ranks.end(), is_idle) &&
+                   is_stall(scene_.job(), root.quiet, root.usual, root.given_up);
     roots_.push_back(std::move(root));
   }
 }

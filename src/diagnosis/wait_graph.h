@@ -20,6 +20,9 @@ struct Root {
   Nanoseconds since = 0;
   Nanoseconds quiet = 0;
   bool stalled = false;
+  // As is_stall() takes them.
+  Nanoseconds usual = 0;
+  bool given_up = false;
   std::vector<int> nodes;
 };
 

@@ -300,10 +300,26 @@ struct SnapshotRecord {
   Nanoseconds taken = 0;
   // Why stacks are missing, if some are.
   std::string problem;
+  // They show it waiting for requests; and it has been seen to, then or at any other time.
+  Flag is_idle = 0;
+  Flag is_server = 0;
+  // When stacks last showed it busy after the ones before had shown it idle.
+  Nanoseconds idle_until = 0;
 
   static std::uint64_t key() { return 0; }
-  static void columns(auto& row, auto&& each) { each(row.request, row.taken, row.problem); }
+  static void columns(auto& row, auto&& each) {
+    each(row.request, row.taken, row.problem, row.is_idle, row.is_server, row.idle_until);
+  }
   bool operator==(const SnapshotRecord&) const = default;
+};
+
+// What a thread of the job's own is blocked on, in the order of what that says of a server.
+enum class ThreadWait : std::uint8_t {
+  kOther,
+  // A condition variable or the like, which another thread signals.
+  kQueue,
+  // A listening socket, a client's connection, or standard input.
+  kRequests,
 };
 
 // Frames of one thread and language are adjacent, innermost first.
@@ -318,11 +334,13 @@ struct FrameRecord {
   std::string module;
   // From the start of the module.
   std::uint64_t offset = 0;
+  // In a thread's innermost native frame.
+  ThreadWait wait = ThreadWait::kOther;
 
   std::uint64_t key() const { return serial; }
   static void columns(auto& row, auto&& each) {
     each(row.serial, row.thread, row.thread_name, row.language, row.function, row.file, row.line,
-         row.module, row.offset);
+         row.module, row.offset, row.wait);
   }
   bool operator==(const FrameRecord&) const = default;
 };

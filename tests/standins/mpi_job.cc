@@ -1,12 +1,16 @@
 // MPI jobs for four ranks, by name. They check what they receive, so the hooks must have passed
 // every argument and status on.
 #include <mpi.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
+#include <condition_variable>
 #include <cstdio>
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -316,6 +320,69 @@ void exchange_after_slow_start() {
   }
 }
 
+pollfd listen_on_loopback() {
+  const sockaddr_in loopback{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  expect(bind(listener, reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback) == 0 &&
+             listen(listener, 1) == 0,
+         "socket");
+  return {listener, POLLIN, 0};
+}
+
+// Well beyond the tests' --stall-after.
+constexpr std::chrono::milliseconds kIdleTime(5000);
+
+// Rank 0 broadcasts a request before and after an idle spell.
+template <class Wait>
+void serve(Wait wait_for_request, MPI_Comm workers = MPI_COMM_WORLD) {
+  int request = 0;
+  MPI_Bcast(&request, 1, MPI_INT, 0, workers);
+  if (rank == 0) wait_for_request();
+  MPI_Bcast(&request, 1, MPI_INT, 0, workers);
+}
+
+void serve_from_socket() {
+  serve([] {
+    pollfd listener = listen_on_loopback();
+    poll(&listener, 1, kIdleTime.count());
+  });
+}
+
+void serve_from_queue() {
+  serve([] {
+    std::thread([] { accept(listen_on_loopback().fd, nullptr, nullptr); }).detach();
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable().wait_for(lock, kIdleTime);
+  });
+}
+
+// Rank 3 is the client.
+void serve_a_rank() {
+  MPI_Comm workers = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank / 3, 0, &workers);
+  if (rank == 3) {
+    std::this_thread::sleep_for(kIdleTime);
+    MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    return;
+  }
+  serve(
+      [] {
+        int request = 0;
+        MPI_Recv(&request, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      },
+      workers);
+}
+
+// Only MPI's own threads listen.
+void root_without_signal() {
+  serve([] {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable().wait(lock, [] { return false; });
+  });
+}
+
 // Rank 3 stays away once there is a file of this name in the working directory.
 void steps() {
   for (;; usleep(100'000)) {
@@ -343,6 +410,10 @@ int main(int argc, char** argv) {
                                                   {"no-master", workers_without_master},
                                                   {"pairs", pairs},
                                                   {"steps", steps},
+                                                  {"socket-server", serve_from_socket},
+                                                  {"queue-server", serve_from_queue},
+                                                  {"rank-server", serve_a_rank},
+                                                  {"lost-signal", root_without_signal},
                                                   {"slow-start", exchange_after_slow_start},
                                                   {"shifted-names", shifted_names},
                                                   {"many-requests", many_requests},

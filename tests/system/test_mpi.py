@@ -78,6 +78,7 @@ def test_one_agent_per_rank_gives_one_verdict(bench, family, fault):
         ("no-master", ("unmatched-p2p", [0]), [1, 2, 3]),
         ("shifted-names", ("absent", [3]), [0, 1, 2]),
         ("finalized", ("unmatched-p2p", [3]), [0]),
+        ("lost-signal", ("absent", [0]), [1, 2, 3]),
         ("send-cycle", ("deadlock", [0, 1, 2, 3]), [0, 1, 2, 3]),
     ],
 )
@@ -86,6 +87,15 @@ def test_hang(bench, family, name, finding, waiting):
     verdict = bench.why()
     assert first_finding(verdict) == finding
     assert [found["waiting"] for found in verdict["findings"]] == [waiting]
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("open_mpi", "socket-server"), ("mpich", "queue-server"), ("open_mpi", "rank-server")],
+)
+def test_an_idle_server_is_left_alone(bench, family, name):
+    bench.record(standin(family, name), *KILL)
+    assert bench.why()["findings"] == []
 
 
 def test_a_wait_for_requests_gets_early_stacks_after_a_slow_first_step(bench):

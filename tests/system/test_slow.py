@@ -155,3 +155,22 @@ def test_a_slow_link_has_its_rate_and_its_start(bench):
     assert 4e6 < link["bytes_per_second"] < 12e6 < link["usual_bytes_per_second"]
     assert slowness_of(verdict)["began"] is not None
     assert slowness_of(verdict)["gain"] > 0.6
+
+
+@pytest.mark.parametrize("is_server", [True, False])
+def test_a_root_is_late_unless_it_waits_for_requests(bench, is_server):
+    source = f"""
+import functools, select, socket
+door = socket.create_server(("127.0.0.1", 0))
+world.enqueue = functools.partial(world.enqueue, func="Broadcast")
+
+def get_input(step):
+    if rank == 0:
+        select.select([door] if {is_server} else [], [], [], 0.2)
+
+steps(14, get_input)
+"""
+    bench.run(bench.script(JOB + source))
+    verdict = bench.why()
+    assert first_finding(verdict) == (None if is_server else ("late-host", [0]))
+    assert any(note.endswith("waits for requests") for note in verdict["notes"]) == is_server

@@ -4,7 +4,8 @@
 
 #include <future>
 
-#include "agent/stacks/thread_capture.h"
+#include "agent/stacks/idleness.h"
+#include "agent/stacks/thread_wait.h"
 #include "format/changes.h"
 #include "format/errors.h"
 #include "support/files.h"
@@ -15,7 +16,6 @@
 namespace ringside {
 namespace {
 
-constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
 // The helper answers with the tables of one process, under this id.
 constexpr std::uint64_t kHelperProcess = 1;
 
@@ -36,6 +36,20 @@ std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSp
   return frames;
 }
 
+// An event loop with a short timeout is now and then caught between two waits.
+std::map<pid_t, BlockedThread> find_blocked(pid_t pid, const std::vector<pid_t>& threads) {
+  constexpr int kLooks = 5;
+  std::map<pid_t, BlockedThread> found;
+  for (int look = 0; look < kLooks && found.size() < threads.size(); ++look) {
+    if (look > 0) sleep_for(kMillisecond);
+    for (const pid_t thread : threads) {
+      if (found.contains(thread)) continue;
+      if (const auto blocked = where_blocked(pid, thread)) found[thread] = *blocked;
+    }
+  }
+  return found;
+}
+
 Stacks read_native_stacks(pid_t pid) {
   const ProcessMemory memory(pid);
   const std::optional<std::string> map = read_file(fmt::format("/proc/{}/maps", pid));
@@ -45,10 +59,14 @@ Stacks read_native_stacks(pid_t pid) {
   // Most threads of a process wait in the same few places.
   std::map<std::pair<Module*, std::uint64_t>, std::vector<SourceLocation>> described;
   Stacks stacks;
-  for (const pid_t thread : list_threads(pid)) {
+  Descriptors descriptors(pid);
+  const std::vector<pid_t> threads = list_threads(pid);
+  const std::map<pid_t, BlockedThread> blocked = find_blocked(pid, threads);
+  for (const pid_t thread : threads) {
     const std::optional<CapturedThread> captured = capture_thread(pid, thread, memory);
     if (!captured) continue;
     const std::string name = name_of_thread(pid, thread);
+    const std::size_t first = stacks.frames.size();
     for (const CodeAddress& code : unwind_captured(*captured, space, memory)) {
       std::vector<SourceLocation>& places = described[{code.module, code.address}];
       if (places.empty() && code.module != nullptr) places = code.module->describe(code.address);
@@ -57,6 +75,10 @@ Stacks read_native_stacks(pid_t pid) {
         stacks.frames.push_back({0, thread, name, Language::kNative, place.function, place.file,
                                  place.line, place.module, place.offset});
       }
+    }
+    const std::span own = std::span(stacks.frames).subspan(first);
+    if (blocked.contains(thread) && !own.empty()) {
+      own.front().wait = find_thread_wait(blocked.at(thread), own, memory, descriptors);
     }
   }
   if (stacks.frames.empty()) {
@@ -103,7 +125,16 @@ Stacks take_stacks(pid_t pid, const std::function<void(const Stacks&)>& if_delay
 }
 
 void store_stacks(Stacks stacks, std::uint64_t request, Nanoseconds taken, ProcessLog& process) {
-  process.snapshot = {request, taken, std::move(stacks.problem)};
+  SnapshotRecord& snapshot = process.snapshot;
+  const bool is_idle = waits_for_requests(process, stacks.frames);
+  // The native part of the same stacks may have come ahead.
+  if (snapshot.is_idle != 0 && !is_idle && snapshot.taken != taken) snapshot.idle_until = taken;
+  snapshot = {request,
+              taken,
+              std::move(stacks.problem),
+              static_cast<Flag>(is_idle),
+              static_cast<Flag>(is_idle || snapshot.is_server != 0),
+              snapshot.idle_until};
   process.frames = {};
   for (FrameRecord& frame : stacks.frames) {
     frame.serial = static_cast<std::uint32_t>(process.frames.size());

@@ -8,6 +8,8 @@
 
 namespace ringside {
 
+inline constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
+
 struct Stacks {
   std::vector<FrameRecord> frames;
   // Why some are missing.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "symbols/process_memory.h"
 #include "symbols/unwinder.h"
 
@@ -11,9 +13,13 @@ struct BlockedThread {
   long call = 0;
   std::uint64_t stack_pointer = 0;
   std::uint64_t program_counter = 0;
+  std::array<std::uint64_t, 2> arguments{};
 
   ThreadState state() const;
-  auto operator<=>(const BlockedThread&) const = default;
+  // By place alone, since the stack does not depend on the arguments.
+  auto place() const { return std::tuple(call, stack_pointer, program_counter); }
+  auto operator<=>(const BlockedThread& other) const { return place() <=> other.place(); }
+  bool operator==(const BlockedThread& other) const { return place() == other.place(); }
 };
 
 // Nothing if it is running, has ended, or may not be looked at.

@@ -26,6 +26,8 @@ struct Candidate {
   // What the time saved in the replay is a share of. 0 if there is nothing to replay, and the
   // finding has its gain already.
   Nanoseconds duration = 0;
+  // Why it is no fault, if it is none.
+  std::string excuse;
 };
 
 std::vector<Candidate> find_late_ranks(const Timing& timing);

@@ -20,6 +20,8 @@ struct Straggler {
   RankIndex rank = 0;
   const Outlier* recent = nullptr;
   const Outlier* whole = nullptr;
+  // Why it is no fault, or null.
+  const char* excuse = nullptr;
 
   const Outlier& best() const { return recent != nullptr ? *recent : *whole; }
 };
@@ -165,6 +167,32 @@ bool sends_to_all(const Stop& stop) {
          call.peer == stop.call->seat.member->number;
 }
 
+// The rank's own time in the window, and how much of it comes before stops of some sort.
+template <class Predicate>
+std::pair<Nanoseconds, Nanoseconds> own_time_before(const Timing& timing, RankIndex rank,
+                                                    Predicate is_of_sort) {
+  Nanoseconds all = 0;
+  Nanoseconds part = 0;
+  for (const Stop& stop : timing.schedule.stops_of(rank)) {
+    all += stop.gap.total();
+    part += is_of_sort(stop) ? stop.gap.total() : 0;
+  }
+  return {all, part};
+}
+
+// Its role makes it take longer than the ranks that it is compared with.
+const char* find_excuse(const Timing& timing, const Straggler& straggler) {
+  if (!straggler.best().is_of_host) return nullptr;
+  const auto [all, before_sending] = own_time_before(timing, straggler.rank, [](const Stop& stop) {
+    return sends_to_all(stop) || stop.function == Function::kSend;
+  });
+  if (timing.job.ranks[straggler.rank].process->log.snapshot.is_server != 0 &&
+      before_sending > all / 2) {
+    return "it waits for requests";
+  }
+  return nullptr;
+}
+
 void word_lateness(const Job& job, const Stop* stop, Finding& finding) {
   const Slowness& slowness = *finding.slowness;
   const bool of_host = finding.kind == FindingKind::kLateHost;
@@ -218,6 +246,7 @@ Candidate propose_late(const Timing& timing, const std::vector<const Straggler*>
     slowness.gain = latest.best().share() * part.value_or(1);
     slowness.is_bound = true;
   }
+  if (latest.excuse != nullptr) candidate.excuse = latest.excuse;
   word_lateness(timing.job, find_telling_stop(timing, latest.best()), finding);
   return candidate;
 }
@@ -233,11 +262,13 @@ std::vector<Candidate> find_late_ranks(const Timing& timing) {
     std::erase_if(stragglers, [](const Straggler& each) { return each.whole == nullptr; });
   }
   std::vector<std::vector<const Straggler*>> groups;
-  for (const Straggler& straggler : stragglers) {
+  for (Straggler& straggler : stragglers) {
+    straggler.excuse = find_excuse(timing, straggler);
     const Outlier& own = straggler.best();
     const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
       const Outlier& first = members.front()->best();
-      return first.is_of_host == own.is_of_host && own.share() > first.share() * 0.6;
+      return first.is_of_host == own.is_of_host && members.front()->excuse == straggler.excuse &&
+             own.share() > first.share() * 0.6;
     });
     if (group != groups.end()) {
       group->push_back(&straggler);

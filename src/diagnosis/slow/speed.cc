@@ -104,7 +104,10 @@ void diagnose_speed(const Job& job, Diagnosis& diagnosis) {
                                           ? candidate.duration
                                           : slowness.until - slowness.since;
     slowness.saved = static_cast<Nanoseconds>(slowness.gain * static_cast<double>(measured_over));
-    if (slowness.gain >= kLeastGain) {
+    if (!candidate.excuse.empty()) {
+      if (slowness.gain >= kLeastGain)
+        diagnosis.notes.push_back(candidate.finding.summary + ", but " + candidate.excuse);
+    } else if (slowness.gain >= kLeastGain) {
       diagnosis.findings.push_back(candidate.finding);
     } else if (is_grossly_late(slowness)) {
       diagnosis.notes.push_back(
