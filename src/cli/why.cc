@@ -73,6 +73,10 @@ int explain_job(const WhyOptions& options) {
     verdict = read(read_options);
   }
   if (is_running()) take_missing_stacks(verdict, attempts);
+  // Those stacks may show an idle server.
+  if (is_running() && !verdict.diagnosis.possible_servers.empty()) {
+    verdict = choose_verdict(attempts, options.attempt);
+  }
 
   if (const auto earlier = Board(options.recording).kept_verdicts();
       earlier && verdict.diagnosis.findings.empty()) {

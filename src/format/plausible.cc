@@ -59,7 +59,7 @@ struct Life {
     return are_counts(row.serial, row.position) &&
            has(row.began, row.moved, row.last_posted, row.last_sent);
   }
-  bool fits(const SnapshotRecord& row) const { return has(row.taken); }
+  bool fits(const SnapshotRecord& row) const { return has(row.taken, row.idle_until); }
   bool fits(const ApiRecord& row) const {
     return are_counts(row.serial) && has(row.began, row.returned);
   }
