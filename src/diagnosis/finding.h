@@ -64,6 +64,8 @@ struct StalledLink {
   RankIndex receiver = 0;
   const ProxyRecord* send = nullptr;
   const ProxyRecord* receive = nullptr;
+  // Whose adapter it leaves by: the sender's, except with PXN.
+  RankIndex relay = 0;
 };
 
 // Its lists of ranks are sorted.

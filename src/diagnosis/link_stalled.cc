@@ -17,8 +17,7 @@ bool could_share_connection(const ProxyRecord& one, const ProxyRecord& other) {
 }
 
 // The sender's operation that holds data for this receive: its oldest on the connection.
-const ProxyRecord* send_with_data_for(const Job& job, const Transfer& receive,
-                                      const Member& sender) {
+const Transfer* send_with_data_for(const Job& job, const Transfer& receive, const Member& sender) {
   const ProxyRecord& expecting = *receive.record;
   for (const Transfer& transfer : job.ranks[sender.rank].transfers) {
     const ProxyRecord& send = *transfer.record;
@@ -31,7 +30,7 @@ const ProxyRecord* send_with_data_for(const Job& job, const Transfer& receive,
     }
     const bool same_call =
         send.position == expecting.position || send.position == 0 || expecting.position == 0;
-    if (same_call) return send.counters.filled > expecting.counters.filled ? &send : nullptr;
+    if (same_call) return send.counters.filled > expecting.counters.filled ? &transfer : nullptr;
   }
   return nullptr;
 }
@@ -63,8 +62,10 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
           !is_present(sender->rank)) {
         continue;
       }
-      if (const ProxyRecord* send = send_with_data_for(job, receive, *sender)) {
-        finding.links.push_back({sender->rank, receiver, send, &record});
+      if (const Transfer* send = send_with_data_for(job, receive, *sender)) {
+        const Member& relay =
+            job.communicators[receive.seat.communicator].relay_of(*sender, *send->runner);
+        finding.links.push_back({sender->rank, receiver, send->record, &record, relay.rank});
         finding.culprits.push_back(sender->rank);
       }
     }
@@ -75,12 +76,17 @@ std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots&
   const StalledLink& link = finding.links[0];
   if (const Wait* wait = evidence.front_wait(link.receiver)) finding.call = wait->reference();
   std::vector<RankIndex> receivers;
-  for (const StalledLink& each : finding.links) receivers.push_back(each.receiver);
+  std::vector<RankIndex> relays;
+  for (const StalledLink& each : finding.links) {
+    receivers.push_back(each.receiver);
+    relays.push_back(each.relay);
+  }
   sort_unique(receivers);
   finding.summary = fmt::format("data from {} to {} is ready and expected, but does not arrive",
                                 introduce(job, finding.culprits), introduce(job, receivers));
-  finding.next = fmt::format("check the network adapter and switch port of {}, then those of {}",
-                             list_ranks(job, finding.culprits), list_ranks(job, receivers));
+  finding.next =
+      fmt::format("check the network adapter and switch port of {}, then those of {}",
+                  name_adapter_owners(job, finding.culprits, relays), list_ranks(job, receivers));
   return finding;
 }
 

@@ -109,6 +109,14 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   return text;
 }
 
+std::string name_adapter_owners(const Job& job, const std::vector<RankIndex>& senders,
+                                std::vector<RankIndex> relays) {
+  sort_unique(relays);
+  if (relays == senders) return list_ranks(job, senders);
+  return fmt::format("{}, which {} for {} (PXN)", list_ranks(job, relays),
+                     inflect(relays, "sends", "send"), list_ranks(job, senders));
+}
+
 std::string describe_error(const Process& process, const ApiRecord& error) {
   std::string text(text_of(error.name));
   if (const std::string site = Site{&process.log, error.site}.describe(); !site.empty()) {

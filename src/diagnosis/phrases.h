@@ -26,6 +26,11 @@ std::string describe_payload(const CallReference& call);
 // `AllReduce of 1024 float32 (4 KiB), root 2`
 std::string describe_arguments(const Job& job, const CallReference& call);
 
+// `rank 2`, or `rank 3, which sends for rank 2 (PXN)`. `relays` are those whose adapters carry the
+// senders' data.
+std::string name_adapter_owners(const Job& job, const std::vector<RankIndex>& senders,
+                                std::vector<RankIndex> relays);
+
 // `ncclSend at step (train.py:12) gave ncclInvalidArgument: ...`
 std::string describe_error(const Process& process, const ApiRecord& error);
 

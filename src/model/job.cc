@@ -78,6 +78,12 @@ const Member* Communicator::find(int number) const {
   return member != members.end() && member->number == number ? &*member : nullptr;
 }
 
+const Member& Communicator::relay_of(const Member& sender, const Process& runner) const {
+  if (sender.process == &runner) return sender;
+  const auto relay = std::ranges::find(members, &runner, &Member::process);
+  return relay != members.end() ? *relay : sender;
+}
+
 bool Job::was_killed() const {
   return std::any_of(processes.begin(), processes.end(),
                      [](const auto& process) { return process->killed != 0; });

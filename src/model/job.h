@@ -98,6 +98,8 @@ struct Communicator {
 
   Witness witness() const { return members.front().record->witness; }
   const Member* find(int number) const;
+  // The member whose adapter carries what `runner` sends for `sender`. With PXN that is another.
+  const Member& relay_of(const Member& sender, const Process& runner) const;
   // The numbers of those whose data is not there.
   std::vector<int> missing_members() const;
   // It is forming, and it cannot be told which ranks it still needs.

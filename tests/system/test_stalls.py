@@ -336,3 +336,22 @@ def test_a_slow_py_spy_does_not_cost_the_native_stack(bench):
     culprit = culprit_of(bench.why())
     assert culprit["stack"]
     assert "py-spy" in culprit["stack_problem"]
+
+
+def test_with_pxn_the_stalled_adapter_is_that_of_the_rank_whose_proxy_sends(bench):
+    job = """
+        reader, writer = os.pipe()
+        rank = fork_ranks(3)
+        world = Communicator(load(), rank, 3)
+        call = world.get_stuck()
+        if rank == 0:
+            os.write(writer, f"{os.getpid()} {world.context} {call}".encode())
+        if rank == 1:
+            pid, context, parent = map(int, os.read(reader, 100).split())
+            world.transfer(parent, 2, True, [3, 3, 1, 1], context=context, pid=pid, rank=0)
+        if rank == 2:
+            world.transfer(call, 0, False, [1] * 4)
+        hang()
+    """
+    errors = bench.run(bench.script(job), *KILL_AT_STALL).stderr
+    assert "port of rank 1, which sends for rank 0 (PXN), then those of rank 2" in errors

@@ -184,6 +184,23 @@ TEST(SlowJobs, SendsThatWaitForAnotherOnTheirConnectionAreNoSlowLink) {
   EXPECT_EQ(count_slow_paths(false, 3), 3U);
 }
 
+TEST(SlowJobs, WithPxnTheSlowAdapterIsThatOfTheRankWhoseProxySends) {
+  const Training training{
+      .data = 8, .ranks_per_host = 2, .trouble = Trouble::kSlowLink, .culprit = 3, .size = 20};
+  const Judged judged(training, [](Recording& recording) {
+    std::map<int, ProcessLog*> by_pid;
+    for (auto& [id, log] : recording.folders.at(1).log.processes) by_pid[log.identity.pid] = &log;
+    by_pid.at(1003)->links.erase_if([&](const LinkRecord& link) {
+      if (link.is_send != 0) by_pid.at(1002)->links.put(link);
+      return link.is_send != 0;
+    });
+  });
+  ASSERT_EQ(judged.first(), "slow-link rank 3");
+  EXPECT_EQ(judged.findings()[0].next,
+            "check the adapter, cable and switch port of rank 2, which sends for rank 3 (PXN), "
+            "then those of rank 4");
+}
+
 TEST(SlowJobs, WithoutProxiesASlowCommunicatorIsNamedAndNoRank) {
   const Judged judged({.tensor = 4,
                        .data = 4,

@@ -90,8 +90,9 @@ void measure_network(const Job& job, PathsByLikeness& paths) {
         receives_at(seat.communicator, link.peer, seat.member->number, link.channel)
             .push_back(&link);
       } else {
-        sends[{process->id, seat.communicator, link.peer, link.channel}].emplace_back(
-            SlowPath{seat.communicator, seat.member, peer, link.channel}, &link);
+        SlowPath path{seat.communicator, seat.member, peer, link.channel};
+        path.runner = process.get();
+        sends[{process->id, seat.communicator, link.peer, link.channel}].emplace_back(path, &link);
       }
     }
   }

@@ -18,6 +18,8 @@ struct SlowPath {
   double bytes = 0;
   double time = 0;
   double usual_time = 0;
+  // The process whose proxy sends, if that is known.
+  const Process* runner = nullptr;
 };
 
 std::vector<SlowPath> find_slow_paths(const Timing& timing);

@@ -68,7 +68,8 @@ void add_link(const SlowPath& path, std::vector<SlowLink>& links) {
   sort_unique(links.back().channels);
 }
 
-void word_slow_link(const Job& job, const SlowPath& worst, Finding& finding) {
+void word_slow_link(const Job& job, const SlowPath& worst, const std::vector<RankIndex>& relays,
+                    Finding& finding) {
   const double factor = worst.time / worst.usual_time;
   if (worst.sender == nullptr) {
     finding.summary = fmt::format("{} of {} moves data {:.1f} times slower than its like",
@@ -85,8 +86,9 @@ void word_slow_link(const Job& job, const SlowPath& worst, Finding& finding) {
   finding.summary =
       fmt::format("data from {} to {} moves {:.1f} times slower than on like links",
                   introduce(job, finding.culprits), introduce(job, receivers), factor);
-  finding.next = fmt::format("check the adapter, cable and switch port of {}, then those of {}",
-                             list_ranks(job, finding.culprits), list_ranks(job, receivers));
+  finding.next =
+      fmt::format("check the adapter, cable and switch port of {}, then those of {}",
+                  name_adapter_owners(job, finding.culprits, relays), list_ranks(job, receivers));
 }
 
 // `paths` has the slowest first.
@@ -107,6 +109,7 @@ std::optional<Candidate> propose_link(const Timing& timing, std::vector<SlowPath
     };
     return ends(left) < ends(right);
   });
+  std::vector<RankIndex> relays;
   std::map<StopIndex, Nanoseconds> reliefs;
   std::set<std::tuple<CommunicatorIndex, const Member*, const Member*, int>> relieved;
   for (const SlowPath& path : paths) {
@@ -120,6 +123,9 @@ std::optional<Candidate> propose_link(const Timing& timing, std::vector<SlowPath
     }
     if (path.sender != nullptr) {
       finding.culprits.push_back(path.sender->rank);
+      const Process& runner = path.runner != nullptr ? *path.runner : *path.sender->process;
+      relays.push_back(
+          timing.job.communicators[path.communicator].relay_of(*path.sender, runner).rank);
       add_link(path, slowness.links);
       continue;
     }
@@ -140,7 +146,7 @@ std::optional<Candidate> propose_link(const Timing& timing, std::vector<SlowPath
   slowness.since = edges[first_period];
   slowness.began_later = first_period > 1;
   candidate.duration = slowness.until - slowness.since;
-  word_slow_link(timing.job, worst, finding);
+  word_slow_link(timing.job, worst, relays, finding);
   return candidate;
 }
 
