@@ -174,3 +174,22 @@ steps(14, get_input)
     verdict = bench.why()
     assert first_finding(verdict) == (None if is_server else ("late-host", [0]))
     assert any(note.endswith("waits for requests") for note in verdict["notes"]) == is_server
+
+
+def test_lateness_of_a_few_milliseconds_in_all_is_no_finding(bench):
+    source = """
+for step in range(30):
+    time.sleep(0.002 if rank == 1 else 0)
+    kernel = world.start_kernel(world.enqueue())
+    barrier.wait()
+    world.plugin.stop(kernel)
+world.close()
+"""
+    # Each on a GPU of its own, or the delay would pass for a turn on a shared one.
+    own_gpu = f"""
+os.environ["STANDIN_BUS_ID"] = f"0000:1{{rank}}:00.0"
+ctypes.CDLL("{BUILD}/lib/standin-cuda/libcuda.so.1")
+world = """
+    bench.record(bench.script(JOB.replace("\nworld = ", own_gpu) + source))
+    verdict = bench.why()
+    assert (verdict["findings"], verdict["notes"]) == ([], [])

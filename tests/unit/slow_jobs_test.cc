@@ -79,8 +79,14 @@ Training random_straggler(Dice& dice) {
     case 2: training.chance = 0.3; break;
     default: break;
   }
-  size_trouble_to_cost(training, 0.05);
-  return training;
+  // It must also cost enough time to be reported.
+  for (;; training.layer_time *= 2) {
+    size_trouble_to_cost(training, 0.05);
+    const TrainingRun run = run_training(training);
+    if (run.end_of_step(training.steps - 1) - run.end_of_step(training.first_step) > 10 * kSecond) {
+      return training;
+    }
+  }
 }
 
 std::string expected_of(const Training& training) {

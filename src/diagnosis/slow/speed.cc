@@ -12,6 +12,8 @@ namespace {
 
 // Like GPUs differ by a per cent or two, which is no fault.
 constexpr double kLeastGain = 0.03;
+// Less is not worth anybody's look, and the scheduler alone can cost a short job that much.
+constexpr Nanoseconds kLeastLoss = kSecond / 4;
 
 // Replays the schedule with some of the candidates fixed.
 class Fixes {
@@ -45,6 +47,7 @@ class Fixes {
 bool is_grossly_late(const Slowness& slowness) {
   constexpr double kGrossShare = 0.05;
   return slowness.late_periods * 3 > slowness.periods * 2 &&
+         slowness.delay >= kLeastLoss / slowness.late_periods &&
          static_cast<double>(slowness.delay) > kGrossShare * static_cast<double>(slowness.period);
 }
 
@@ -104,10 +107,12 @@ void diagnose_speed(const Job& job, Diagnosis& diagnosis) {
                                           ? candidate.duration
                                           : slowness.until - slowness.since;
     slowness.saved = static_cast<Nanoseconds>(slowness.gain * static_cast<double>(measured_over));
+    const bool matters = slowness.gain >= kLeastGain && slowness.saved >= kLeastLoss;
     if (!candidate.excuse.empty()) {
-      if (slowness.gain >= kLeastGain)
+      if (matters) {
         diagnosis.notes.push_back(candidate.finding.summary + ", but " + candidate.excuse);
-    } else if (slowness.gain >= kLeastGain) {
+      }
+    } else if (matters) {
       diagnosis.findings.push_back(candidate.finding);
     } else if (is_grossly_late(slowness)) {
       diagnosis.notes.push_back(
