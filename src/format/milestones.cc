@@ -42,7 +42,8 @@ std::optional<Span> span_of(const CallRecord& call) {
     return Span{begin, begin, end};
   }
   const Nanoseconds submitted = std::max(call.issued, call.launched);
-  return Span{submitted, std::min(std::max(call.kernel_started, submitted), end), end};
+  return Span{submitted, std::min(std::max(call.kernel_started, submitted), end), end,
+              call.kernel_started != 0};
 }
 
 void add_milestones(const Table<CallRecord>& calls, Nanoseconds limit, TallyRecord& tally,

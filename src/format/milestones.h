@@ -26,6 +26,8 @@ struct Span {
   Nanoseconds submitted = 0;
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
+  // Else `begin` is only the earliest that it can have been, and the GPU's own time is not known.
+  bool start_is_seen = true;
 
   // The own time before it, if the calls before it had ended at `free_since`.
   OwnTime gap_since(Nanoseconds free_since) const {

@@ -22,6 +22,12 @@ std::uint8_t steps_in_flight(const ProxySlot& operation, std::uint8_t abi) {
   return sliced && abi > 1 ? 4 : 8;
 }
 
+// The kernel's first step is to send its own data, for which it needs no other rank.
+bool sends_at_once(const ProxySlot& operation) {
+  return operation.function == Function::kSend ||
+         (operation.algorithm == Algorithm::kRing && synchronizes(operation.function));
+}
+
 std::uint32_t& counter_for(ProxyCounters& counters, StepStage stage) {
   switch (stage) {
     case StepStage::kPosted: return counters.posted;
@@ -225,6 +231,16 @@ Handle ProxyRecorder::name_step(Handle operation, std::uint32_t step) {
   }
 }
 
+// Without kernel events, this is what shows when the kernel began.
+[[gnu::noinline]] void ProxyRecorder::note_first_data(const ProxySlot& operation,
+                                                      Nanoseconds now) const {
+  CallSlot* call = sends_at_once(operation) ? call_of(operation) : nullptr;
+  if (call != nullptr && shared::load(call->expects_kernel) == 0 &&
+      shared::load(call->kernel_started) == 0) {
+    shared::store(call->kernel_started, now);
+  }
+}
+
 template <StepStage Stage, bool IsSend>
 [[gnu::hot, gnu::noinline, gnu::flatten]] void ProxyRecorder::advance(ProxySlot& slot,
                                                                       std::uint32_t reached,
@@ -241,6 +257,10 @@ template <StepStage Stage, bool IsSend>
     shared::store(slot.network_time, slot.network_time - now);
   } else if (Stage == (IsSend ? StepStage::kDone : StepStage::kFilled) && given == reached) {
     shared::store(slot.network_time, slot.network_time + now);
+  }
+  if (IsSend && (Stage == StepStage::kFilled || Stage == StepStage::kTransmitted) &&
+      counters.filled == 0) {
+    note_first_data(slot, now);
   }
   // Before ABI v4 a send does not report that the GPU has filled it.
   if (Stage == StepStage::kTransmitted && counters.filled < reached) {

@@ -54,6 +54,7 @@ class ProxyRecorder {
   void reach(Handle step, std::uint64_t bytes);
   template <StepStage Stage, bool IsSend>
   void advance(ProxySlot& slot, std::uint32_t reached, std::uint64_t bytes) const;
+  void note_first_data(const ProxySlot& operation, Nanoseconds now) const;
   void trace(ProxySlot& slot, StepStage stage) const;
 
   const RingWriter& writer_;

@@ -55,6 +55,7 @@ struct Training {
   // It strikes in every so many steps, or in each with this chance.
   int every = 1;
   double chance = 1;
+  bool kernel_events = true;
 
   int ranks() const { return tensor * data * pipeline; }
 };

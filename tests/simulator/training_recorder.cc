@@ -36,6 +36,7 @@ class RankPlayer {
         run_(run),
         rank_(rank),
         clock_(clock) {
+    if (!training.kernel_events) process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
     for (const Instruction& instruction : run.programs[rank]) seats_[instruction.communicator];
     for (auto& [index, seat] : seats_) {
       const std::vector<int>& members = run.communicators[index];
@@ -126,7 +127,8 @@ class RankPlayer {
                      {Algorithm::kRing, Protocol::kSimple, 1});
     calls.advance_group(group, HostPhase::kReturned);
     clock_.set(time.begin);
-    const probe::Handle kernel = calls.start_kernel(call, now);
+    const probe::Handle kernel =
+        training_.kernel_events ? calls.start_kernel(call, now) : probe::Handle();
     if (time.end == 0) return;
 
     const int size = static_cast<int>(run_.communicators[instruction().communicator].size());
@@ -138,12 +140,13 @@ class RankPlayer {
       play_transfer(call, has_peer ? instruction().peer : (seat.number + size - 1) % size, false,
                     time);
     }
+    if (!training_.kernel_events) return;
     clock_.set(time.end);
     calls.set_kernel_end_time(kernel, now);
     calls.end_kernel(kernel);
   }
 
-  // A receiver waits from its start. So does the sender of a message, but in a ring data is ready
+  // A receiver waits from its start. So does the sender of a message, but in a ring data moves
   // only once all have come.
   void play_transfer(probe::Handle call, int peer, bool is_send, const CallTime& time) {
     using probe::StepStage;
@@ -162,6 +165,7 @@ class RankPlayer {
       proxies.reach_stage(step, stage, instruction().bytes);
     };
     reach(StepStage::kPosted);
+    if (is_send) reach(StepStage::kFilled);
     if (!is_point_to_point(instruction().function)) clock_.set(time.all_came);
     if (is_send) reach(StepStage::kTransmitted);
     clock_.set(time.all_came + link_time(training_, is_send ? rank_ : other, instruction().bytes,

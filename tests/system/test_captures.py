@@ -46,18 +46,7 @@ def test_verdict_on_one_node(bench, name):
     assert first_finding(bench.why()) == expected
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "healthy-mix-3",
-        "graph-2",
-        "graph-missing-3",
-        "grid-missing-4",
-        "gpu-stuck-4",
-        "net-stall-4",
-        "order-4",
-    ],
-)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in SLOW])
 def test_verdict_from_proxy_events_alone(bench, name):
     replay(bench, name, env={"RINGSIDE_KERNEL_EVENTS": "off"})
     assert first_finding(bench.why()) == planted(name)

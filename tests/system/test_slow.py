@@ -145,8 +145,17 @@ def test_a_captured_straggler_is_named_also_on_one_node(bench, name):
     assert slowness_of(verdict)["delay_seconds"] == pytest.approx(0.15, abs=0.02)
 
 
-def test_a_slow_link_has_its_rate_and_its_start(bench):
-    replay(bench, "net-slow-4")
+@pytest.mark.parametrize("name", ["host-straggler-4", "gpu-straggler-4"])
+def test_a_captured_straggler_is_named_from_proxy_events_alone(bench, name):
+    replay(bench, name, env={"RINGSIDE_KERNEL_EVENTS": "off"})
+    verdict = bench.why()
+    assert first_finding(verdict) == planted(name)
+    assert slowness_of(verdict)["delay_seconds"] == pytest.approx(0.15, abs=0.02)
+
+
+@pytest.mark.parametrize("kernel_events", ["on", "off"])
+def test_a_slow_link_has_its_rate_and_its_start(bench, kernel_events):
+    replay(bench, "net-slow-4", env={"RINGSIDE_KERNEL_EVENTS": kernel_events})
     verdict = bench.why()
     assert first_finding(verdict) == planted("net-slow-4")
     (link,) = slowness_of(verdict)["links"]

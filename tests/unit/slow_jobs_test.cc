@@ -135,6 +135,27 @@ TEST(SlowJobs, HealthyJobsHaveNoFinding) {
   EXPECT_LE(accused, jobs / 1000);
 }
 
+// Ranks then see only the calls that cross the network, and not all of them the same ones.
+TEST(SlowJobs, WithoutKernelEventsNoInnocentRankIsNamed) {
+  const int jobs = count_of_slow_jobs() / 2;
+  int named = 0;
+  for (int seed = first_seed(); seed < first_seed() + jobs; ++seed) {
+    Dice dice(seed);
+    Training training = random_straggler(dice);
+    training.proxy_events = true;
+    training.kernel_events = false;
+    const Judged judged(training);
+    named += judged.findings().empty() ? 0 : 1;
+    for (const Finding& finding : judged.findings()) {
+      EXPECT_EQ(judged.verdict.job->numbers_of(finding.culprits), std::vector{training.culprit})
+          << seed << ": " << describe_training(training) << "\n"
+          << finding.summary;
+    }
+  }
+  fmt::print("{} of {} named\n", named, jobs);
+  EXPECT_GT(named, jobs / 4);
+}
+
 TEST(SlowJobs, ASlowLinkIsNamedByItsSender) {
   for (int seed = 0; seed < count_of_slow_jobs() / 10; ++seed) {
     Dice dice(seed);

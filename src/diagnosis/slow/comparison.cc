@@ -122,7 +122,7 @@ std::vector<Comparison> compare_window(const Schedule& schedule, const Steps& st
                                        const std::vector<Likeness>& likeness,
                                        const std::vector<Excess>& excess) {
   if (steps.edges.empty()) return {};
-  std::map<int, Comparison> by_stage;
+  std::map<Likeness::Group, Comparison> by_stage;
   const std::vector<Nanoseconds> zeros(steps.edges.size() - 1);
   for (RankIndex rank = 0; rank < static_cast<int>(likeness.size()); ++rank) {
     Comparison::Row row{rank, zeros, zeros};
@@ -135,7 +135,7 @@ std::vector<Comparison> compare_window(const Schedule& schedule, const Steps& st
       row.excess[*period] += own.time;
       row.host_over_gpu[*period] += own.host_over_gpu;
     }
-    if (has_like) by_stage[likeness[rank].stage].rows.push_back(std::move(row));
+    if (has_like) by_stage[likeness[rank].group()].rows.push_back(std::move(row));
   }
   std::vector<Comparison> comparisons;
   for (auto& [stage, comparison] : by_stage) {
@@ -166,11 +166,11 @@ std::vector<Comparison> compare_milestones(const Schedule& schedule, const Steps
   for_each_in_parallel(comparisons.size(), [&](std::size_t index) {
     const Communicator& communicator = job.communicators[index];
     if (!communicator.positions_agree) return;
-    std::map<int, std::vector<Route>> by_stage;
+    std::map<Likeness::Group, std::vector<Route>> by_stage;
     for (const Member& member : communicator.members) {
       const auto own = rows_of(member, milestones[member.rank], &MilestoneRecord::communicator);
       if (own.size() > kFewestPeriods) {
-        by_stage[likeness[member.rank].stage].push_back({member.rank, own});
+        by_stage[likeness[member.rank].group()].push_back({member.rank, own});
       }
     }
     for (const auto& [stage, routes] : by_stage) {

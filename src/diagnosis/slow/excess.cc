@@ -13,6 +13,8 @@ namespace {
 
 // A kernel that begins this soon after the one before was queued behind it.
 constexpr Nanoseconds kQueuedGap = kMillisecond / 10;
+// The proxy may report a call's end this much after the host has seen it.
+constexpr Nanoseconds kLatestReport = kMillisecond;
 
 struct Transition {
   // The same on like ranks for the gap between the same two calls; 0 if there is none.
@@ -52,7 +54,8 @@ void name_transitions(const Schedule& schedule, RankIndex rank, int stage,
     const bool has_peer = is_point_to_point(call.function);
     const std::uint64_t what =
         hash_pair(has_peer ? 0 : seats[stop.call->seat.communicator],
-                  static_cast<std::uint64_t>(call.function) << 1 | (stop.comes ? 1 : 0));
+                  static_cast<std::uint64_t>(call.function) << 2 |
+                      (stop.span.start_is_seen ? 2 : 0) | (stop.comes ? 1 : 0));
     const Transition own{stop.meeting != Stop::kNoMeeting ? hash_pair(what, call.position) : 0,
                          hash_pair(what, std::bit_width(call.bytes()))};
     if (previous.instance != 0 && own.instance != 0) {
@@ -93,6 +96,9 @@ class Transitions {
 
 // From the beginning of the stop before.
 Nanoseconds stride_of(const Stop& stop) { return stop.span.begin - (&stop - 1)->span.begin; }
+
+// How long before the end of the stop before the host made its call.
+Nanoseconds lead_of(const Stop& stop) { return (&stop - 1)->span.end - stop.span.submitted; }
 
 // The kinds of transition in which the GPU computes beside the first call. The second then follows
 // the first one's beginning more steadily than its end. The longest gap of a step never counts.
@@ -139,6 +145,7 @@ std::vector<bool> find_overlaps(const Schedule& schedule, const Transitions& tra
 struct Usual {
   OwnTime gap;
   Nanoseconds stride = 0;
+  Nanoseconds lead = 0;
 };
 
 // What the same transition took on the other ranks.
@@ -155,9 +162,9 @@ class UsualTimes {
     for_each_in_parallel(samples.size(), [&](std::size_t instance) {
       Samples& own = samples[instance];
       if (own.first_rank == own.last_rank) return;
-      by_instance_[instance] = {OthersMedian(std::move(own.gaps)),
-                                OthersMedian(std::move(own.hosts)),
-                                OthersMedian(std::move(own.strides))};
+      by_instance_[instance] = {
+          OthersMedian(std::move(own.gaps)), OthersMedian(std::move(own.hosts)),
+          OthersMedian(std::move(own.strides)), OthersMedian(std::move(own.leads))};
     });
   }
 
@@ -167,7 +174,8 @@ class UsualTimes {
     if (!medians) return std::nullopt;
     const Nanoseconds host = medians->host.without(stop.gap.host);
     return Usual{{host, medians->gap.without(stop.gap.total()) - host},
-                 medians->stride.without(stride_of(stop))};
+                 medians->stride.without(stride_of(stop)),
+                 medians->lead.without(lead_of(stop))};
   }
 
  private:
@@ -178,6 +186,7 @@ class UsualTimes {
       gaps.push_back(stop.gap.total());
       hosts.push_back(stop.gap.host);
       strides.push_back(stride_of(stop));
+      leads.push_back(lead_of(stop));
     }
 
     RankIndex first_rank = 0;
@@ -185,11 +194,13 @@ class UsualTimes {
     std::vector<Nanoseconds> gaps;
     std::vector<Nanoseconds> hosts;
     std::vector<Nanoseconds> strides;
+    std::vector<Nanoseconds> leads;
   };
   struct Medians {
     OthersMedian<Nanoseconds> gap;
     OthersMedian<Nanoseconds> host;
     OthersMedian<Nanoseconds> stride;
+    OthersMedian<Nanoseconds> lead;
   };
 
   const Transitions& transitions_;
@@ -247,7 +258,9 @@ std::vector<Excess> find_excess(const Schedule& schedule, const std::vector<Like
     own.apparent = apparent.total();
 
     // What the like did while their call was queued is not seen, and may be all of this gap.
-    const bool like_are_queued = !stop.on_host && like->gap.total() < kQueuedGap;
+    // A host that waits for each call's end has queued nothing, however soon it makes the next.
+    const bool like_are_queued = !stop.on_host && like->gap.total() < kQueuedGap &&
+                                 (stop.span.start_is_seen || like->lead > kLatestReport);
     // A late host hardly has a GPU that is then late by just as much.
     const bool is_carried = host_is_behind && !like_are_queued && apparent.gpu > apparent.host &&
                             std::abs(stride_of(stop) - like->stride) < apparent.total() / 2;

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "format/milestones.h"
 #include "support/parallel.h"
 
 namespace ringside {
@@ -85,6 +86,24 @@ bool has_replicas_elsewhere(const Job& job, const std::vector<std::vector<RankIn
   });
 }
 
+std::uint64_t find_unseen_functions(const Rank& rank) {
+  constexpr int kMostFunctions = 32;
+  std::uint64_t bits = 0;
+  std::uint64_t pending = 0;
+  for (const Call& call : rank.calls) {
+    const std::uint64_t bit = std::uint64_t{1}
+                              << static_cast<int>(call.record->function) % kMostFunctions;
+    const std::optional<Span> span = span_of(*call.record);
+    if (!span) {
+      // The last calls have merely not ended yet.
+      if (call.record->on_host == 0 && call.record->expects_kernel == 0) pending |= bit;
+    } else {
+      bits |= std::exchange(pending, 0) | (span->start_is_seen ? 0 : bit << kMostFunctions);
+    }
+  }
+  return bits;
+}
+
 }  // namespace
 
 std::vector<Likeness> find_likeness(const Job& job) {
@@ -93,6 +112,9 @@ std::vector<Likeness> find_likeness(const Job& job) {
   for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
     if (lacks_neighbour(job, job.ranks[rank])) likeness[rank].stage = -1 - rank;
   }
+  for_each_in_parallel(job.ranks.size(), [&](std::size_t rank) {
+    likeness[rank].unseen = find_unseen_functions(job.ranks[rank]);
+  });
   const std::vector<std::vector<RankIndex>> pipelines = found_pipelines.get();
   const bool has_replicas = has_replicas_elsewhere(job, pipelines);
   for (const std::vector<RankIndex>& ranks : pipelines) {

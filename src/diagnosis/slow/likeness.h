@@ -16,6 +16,12 @@ struct Likeness {
   // The others wait in kernels, so a late rank also sits out their turns, as it otherwise does
   // inside its calls.
   Nanoseconds turns_of_others = 0;
+  // The functions whose start or end it does not see, as bits. One that sees less has less own
+  // time.
+  std::uint64_t unseen = 0;
+
+  using Group = std::pair<int, std::uint64_t>;
+  Group group() const { return {stage, unseen}; }
 };
 
 // By RankIndex.

@@ -135,6 +135,8 @@ void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left
     const bool is_collective = synchronizes(stop.function) && !stop.on_host;
     if ((!is_receive && !is_collective) || stop.meeting == Stop::kNoMeeting) continue;
     const CallRecord& call = stop.record();
+    // Proxies alone do not show when the last rank's kernel came.
+    if (call.kernels_started == 0) continue;
     const Seat& seat = stop.call->seat;
     if ((!is_receive && call.uneven != 0) || call.bytes() == 0 ||
         left_out.contains(seat.communicator)) {

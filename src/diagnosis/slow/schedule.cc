@@ -33,8 +33,27 @@ void begin_groups_together(std::span<Stop> stops) {
     for (auto stop = first; stop != last; ++stop) {
       whole.begin = std::min(whole.begin, stop->span.begin);
       whole.submitted = std::max(whole.submitted, stop->span.submitted);
+      whole.start_is_seen = whole.start_is_seen && stop->span.start_is_seen;
     }
-    for (; first != last; ++first) first->span = {whole.submitted, whole.begin, first->span.end};
+    for (; first != last; ++first) {
+      whole.end = first->span.end;
+      first->span = whole;
+    }
+  }
+}
+
+// A proxy may go on sending after its kernel has ended, which it has once the communicator's next
+// one begins.
+void end_before_next_kernel(std::span<Stop> stops) {
+  for (std::size_t index = 1; index < stops.size(); ++index) {
+    Stop& earlier = stops[index - 1];
+    const Stop& next = stops[index];
+    if (!earlier.on_host && earlier.record().kernels_started == 0 && !next.on_host &&
+        next.span.start_is_seen &&
+        next.call->seat.communicator == earlier.call->seat.communicator &&
+        next.record().serial > earlier.record().serial && next.span.begin > earlier.span.begin) {
+      earlier.span.end = std::min(earlier.span.end, next.span.begin);
+    }
   }
 }
 
@@ -89,7 +108,7 @@ void for_each_stop(const Job& job, RankIndex index, Visit visit) {
     }
     Stop stop{.call = &call,
               .span = {process.without_drift(span->submitted), process.without_drift(span->begin),
-                       process.without_drift(span->end)},
+                       process.without_drift(span->end), span->start_is_seen},
               .gap = {},
               .rank = index,
               .on_host = record.on_host != 0,
@@ -115,6 +134,7 @@ void arrange_stops(std::span<Stop> own) {
   if (!std::is_sorted(own.begin(), own.end(), by_begin)) {
     std::stable_sort(own.begin(), own.end(), by_begin);
   }
+  end_before_next_kernel(own);
   bundle_stops(own);
   Nanoseconds free_since = own.front().span.begin;
   for (Stop& stop : own) {
