@@ -46,14 +46,39 @@ std::optional<Span> span_of(const CallRecord& call) {
               call.kernel_started != 0};
 }
 
-void add_milestones(const Table<CallRecord>& calls, Nanoseconds limit, TallyRecord& tally,
+Nanoseconds first_unseen_before(const CallRecord& call, const ProcessLog& process) {
+  const CallRecord* const oldest = &process.calls[0];
+  const CallRecord* first = &call;
+  while (first != oldest && first[-1].serial + 1 == first->serial && end_of(first[-1]) == 0) {
+    --first;
+  }
+  // A group with one end that is seen, such as an all-to-all with its send to oneself, has ended.
+  const std::uint32_t ended_group = first != oldest ? first[-1].group : 0;
+  for (; first != &call; ++first) {
+    if (first->on_host != 0 || first->count == 0 ||
+        (first->group != 0 && (first->group == call.group || first->group == ended_group))) {
+      continue;
+    }
+    const CommunicatorRecord* communicator = process.communicators.find(first->communicator);
+    if (communicator == nullptr || communicator->size != 1) return first->issued;
+  }
+  return kNever;
+}
+
+void add_milestones(const ProcessLog& process, Nanoseconds limit, TallyRecord& tally,
                     Table<MilestoneRecord>& milestones) {
+  const Table<CallRecord>& calls = process.calls;
   using Timed = std::pair<Span, const CallRecord*>;
   std::vector<Timed> timed;
   timed.reserve(calls.size());
   for (const CallRecord& call : calls) {
-    const std::optional<Span> span = span_of(call);
-    if (span && span->begin > tally.began && span->begin <= limit) timed.emplace_back(*span, &call);
+    std::optional<Span> span = span_of(call);
+    if (!span || span->begin <= tally.began || span->begin > limit) continue;
+    // Calls that have left the window without being tallied had no end.
+    const bool follows_untallied = call.serial > tally.serial + 1 &&
+                                   (&call == &calls[0] || (&call)[-1].serial + 1 != call.serial);
+    span->unseen_from = follows_untallied ? 0 : first_unseen_before(call, process);
+    timed.emplace_back(*span, &call);
   }
   const auto by_begin = [](const Timed& left, const Timed& right) {
     return left.first.begin < right.first.begin;

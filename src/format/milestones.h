@@ -28,10 +28,12 @@ struct Span {
   Nanoseconds end = 0;
   // Else `begin` is only the earliest that it can have been, and the GPU's own time is not known.
   bool start_is_seen = true;
+  // From then on the rank may have been waiting in an earlier call, whose end is not seen.
+  Nanoseconds unseen_from = kNever;
 
   // The own time before it, if the calls before it had ended at `free_since`.
   OwnTime gap_since(Nanoseconds free_since) const {
-    const Nanoseconds gap = std::max<Nanoseconds>(begin - free_since, 0);
+    const Nanoseconds gap = std::max<Nanoseconds>(std::min(begin, unseen_from) - free_since, 0);
     const Nanoseconds host = std::clamp<Nanoseconds>(submitted - free_since, 0, gap);
     return {host, gap - host};
   }
@@ -40,8 +42,11 @@ struct Span {
 // Nothing if its end is not seen.
 std::optional<Span> span_of(const CallRecord& call);
 
+// Span::unseen_from for one of the process's calls.
+Nanoseconds first_unseen_before(const CallRecord& call, const ProcessLog& process);
+
 // Adds the calls that began after those in the tally, and by `limit`.
-void add_milestones(const Table<CallRecord>& calls, Nanoseconds limit, TallyRecord& tally,
+void add_milestones(const ProcessLog& process, Nanoseconds limit, TallyRecord& tally,
                     Table<MilestoneRecord>& milestones);
 
 }  // namespace ringside

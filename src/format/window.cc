@@ -168,7 +168,7 @@ void trim_window(ProcessLog& process, Table<CallRecord>* history) {
         keep[index] != 0 ? std::nullopt : span_of(process.calls[index]);
     if (span) last_begin = std::max(last_begin, span->begin);
   }
-  add_milestones(process.calls, last_begin, process.tally, process.milestones);
+  add_milestones(process, last_begin, process.tally, process.milestones);
   std::vector<Nanoseconds> waits(keep.size());
   for_each_wait(process, keep.size(),
                 [&](std::size_t index, Nanoseconds wait, Nanoseconds) { waits[index] = wait; });

@@ -13,6 +13,7 @@
 #include "support/environment.h"
 #include "support/text.h"
 #include "unit/mutation.h"
+#include "unit/scripted_job.h"
 
 namespace ringside::simulator {
 namespace {
@@ -387,6 +388,44 @@ TEST(SlowJobs, WaitingAndMovingAreToldApartAcrossClocks) {
   EXPECT_NEAR(to_seconds(most.waiting) / calls, 0.75 * 0.0675 / 2, 0.0002);
   EXPECT_NEAR(to_seconds(most.moving) / calls, 64.0 * kMebibyte / 25e9, 0.0003);
   EXPECT_LT(pace.ranks[1].waiting, pace.ranks[0].waiting / 100);
+}
+
+// Rank 0 is late for a broadcast whose end is not seen, rank 1 waits in it, and then all four meet.
+TEST(SlowJobs, WaitingInACallWhoseEndIsNotSeenIsNoOwnTime) {
+  // In the window, and as a spell that only the milestones have.
+  for (const auto& [late_from, late_until, steps] : {std::tuple(0, 40, 40), {1500, 2200, 3000}}) {
+    Recording recording;
+    AgentLog& log = recording.folders.emplace_back().log;
+    for (int rank = 0; rank < 4; ++rank) {
+      now = kSecond;
+      SimulatedProcess process(identity_of(rank));
+      const Handle world = process.join(1, rank, 4);
+      const Handle pair = process.join(2 + rank / 2, rank % 2, 2);
+      probe::CallRecorder& calls = process.calls();
+      const auto launch = [&](Handle communicator, Function function) {
+        return calls.launch(communicator, {}, calls.begin_group(),
+                            {function, DataType::kFloat32, Reduction::kUnknown, 0, 1024}, {});
+      };
+      for (int step = 0; step < steps; ++step) {
+        const Nanoseconds delay = step >= late_from && step < late_until ? 50 * kMillisecond : 0;
+        const Nanoseconds began = now;
+        now += 10 * kMillisecond + (rank == 0 ? delay : 0);
+        process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
+        launch(pair, Function::kBroadcast);
+        process.ring().status.kernel_events = KernelEvents::kOn;
+        now += kMillisecond + (rank == 1 ? delay : 0);
+        const Handle kernel = calls.start_kernel(launch(world, Function::kAllReduce), 0);
+        now = began + 12 * kMillisecond + delay;
+        calls.end_kernel(kernel);
+        if (step % 100 == 0) process.read();
+      }
+      log.processes[process.ring().identity.process_id] = process.read();
+    }
+    const Attempts attempts = build_attempts(std::move(recording));
+    const std::vector<Finding> findings = choose_verdict(attempts, 0).diagnosis.findings;
+    ASSERT_EQ(findings.size(), 1U) << steps;
+    EXPECT_EQ(findings[0].culprits, std::vector{0}) << steps;
+  }
 }
 
 // Four ranks on two hosts, of which rank 1 is late from half-way on, and a profile to go with them.

@@ -112,7 +112,7 @@ Table<MilestoneRecord> all_milestones(const ProcessLog& log) {
   milestones.reserve(log.milestones.size() + log.calls.size());
   milestones = log.milestones;
   TallyRecord tally = log.tally;
-  add_milestones(log.calls, kNever, tally, milestones);
+  add_milestones(log, kNever, tally, milestones);
   return milestones;
 }
 

@@ -266,7 +266,8 @@ std::vector<Excess> find_excess(const Schedule& schedule, const std::vector<Like
                             std::abs(stride_of(stop) - like->stride) < apparent.total() / 2;
     const std::optional<Nanoseconds>& open = open_strides[kind];
     const bool is_hidden = like_are_queued && behind > (open ? gap / 2 : gap + gap / 10);
-    if (!overlaps[kind] && !is_carried && !is_hidden) {
+    // A stride would include the wait that is not seen.
+    if ((!overlaps[kind] && !is_carried && !is_hidden) || stop.span.unseen_from != kNever) {
       host_is_behind = apparent.host > std::abs(apparent.gpu);
       behind = apparent.total();
       own.time = behind > 0 ? behind - likeness[stop.rank].turns_of_others : behind;

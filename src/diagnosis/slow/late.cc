@@ -239,10 +239,17 @@ Candidate propose_late(const Timing& timing, const std::vector<const Straggler*>
   }
   sort_unique(finding.culprits);
   Slowness& slowness = finding.slowness.emplace(describe_lateness(timing, latest));
-  if (latest.recent != nullptr) {
+  // The replay cannot shorten a wait that is not seen.
+  const bool has_unseen_waits =
+      std::ranges::any_of(timing.schedule.stops_of(latest.rank), [&](const Stop& stop) {
+        return stop.span.unseen_from != kNever &&
+               timing.excess[timing.schedule.index_of(stop)].time > slowness.delay / 2;
+      });
+  if (latest.recent != nullptr && !has_unseen_waits) {
     candidate.duration = latest.recent->duration();
   } else {
-    const std::optional<double> part = part_that_counts(timing, latest.best());
+    const std::optional<double> part =
+        latest.recent != nullptr ? std::nullopt : part_that_counts(timing, latest.best());
     slowness.gain = latest.best().share() * part.value_or(1);
     slowness.is_bound = true;
   }

@@ -33,6 +33,7 @@ void begin_groups_together(std::span<Stop> stops) {
     for (auto stop = first; stop != last; ++stop) {
       whole.begin = std::min(whole.begin, stop->span.begin);
       whole.submitted = std::max(whole.submitted, stop->span.submitted);
+      whole.unseen_from = std::min(whole.unseen_from, stop->span.unseen_from);
       whole.start_is_seen = whole.start_is_seen && stop->span.start_is_seen;
     }
     for (; first != last; ++first) {
@@ -113,10 +114,13 @@ void for_each_stop(const Job& job, RankIndex index, Visit visit) {
               .rank = index,
               .on_host = record.on_host != 0,
               .function = record.function};
+    if (const Nanoseconds unseen = first_unseen_before(record, process.log); unseen != kNever) {
+      stop.span.unseen_from = process.without_drift(unseen);
+    }
     if (record.nonblocking != 0) {
       const Nanoseconds posted = std::min(process.without_drift(record.issued), stop.span.begin);
       Stop post = stop;
-      post.span = {posted, posted, posted};
+      post.span = {posted, posted, posted, true, stop.span.unseen_from};
       post.waits = stop.comes = false;
       visit(post);
     }

@@ -133,7 +133,7 @@ Steps find_steps(const Schedule& schedule) {
   const Table<TotalRecord> totals = totals_until(log, kNever);
   for (const CallRecord& call : log.calls) {
     const TotalRecord* total = totals.find(TotalRecord::for_call(call).key());
-    if (total == nullptr || total->calls <= kFewestPeriods) continue;
+    if (total == nullptr || total->calls <= kFewestPeriods || end_of(call) == 0) continue;
     steps.in_job = steps.in_job == 0 ? total->calls : std::min(steps.in_job, total->calls);
     steps.may_outlast_window = steps.may_outlast_window || counts[total->key()] <= kFewestPeriods;
   }
