@@ -383,6 +383,15 @@ void root_without_signal() {
   });
 }
 
+// For two ranks.
+void only_worker() {
+  for (int task = 0, result = 0; task < 12; ++task) {
+    MPI_Bcast(&task, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    if (rank == 1) usleep(50'000);
+    MPI_Reduce(&task, &result, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
+  }
+}
+
 // Rank 3 stays away once there is a file of this name in the working directory.
 void steps() {
   for (;; usleep(100'000)) {
@@ -410,6 +419,7 @@ int main(int argc, char** argv) {
                                                   {"no-master", workers_without_master},
                                                   {"pairs", pairs},
                                                   {"steps", steps},
+                                                  {"only-worker", only_worker},
                                                   {"socket-server", serve_from_socket},
                                                   {"queue-server", serve_from_queue},
                                                   {"rank-server", serve_a_rank},

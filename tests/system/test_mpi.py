@@ -98,6 +98,11 @@ def test_an_idle_server_is_left_alone(bench, family, name):
     assert bench.why()["findings"] == []
 
 
+def test_a_masters_only_worker_is_not_late(bench):
+    bench.record([*mpirun("open_mpi", 2), BUILD / "bin/standin-open_mpi-job", "only-worker"])
+    assert bench.why()["findings"] == []
+
+
 def test_a_wait_for_requests_gets_early_stacks_after_a_slow_first_step(bench):
     # As a watchdog would, long before --stall-after.
     bench.run(["timeout", 10, *standin("open_mpi", "slow-start")])

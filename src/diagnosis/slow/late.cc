@@ -190,7 +190,21 @@ const char* find_excuse(const Timing& timing, const Straggler& straggler) {
       before_sending > all / 2) {
     return "it waits for requests";
   }
-  return nullptr;
+  const std::vector<Comparison::Row>& rows = straggler.best().comparison->rows;
+  if (rows.size() != 2) return nullptr;
+  const RankIndex other = rows[rows[0].rank == straggler.rank ? 1 : 0].rank;
+  const auto hands_in_result = [&](const Stop& stop) {
+    const Member* peer =
+        timing.job.communicators[stop.call->seat.communicator].find(stop.record().peer);
+    return is_among<Function::kGather, Function::kReduce, Function::kSend>(stop.function) &&
+           peer != nullptr && peer->rank == other;
+  };
+  constexpr int kWorkPerMastersWork = 10;
+  const Nanoseconds working = own_time_before(timing, straggler.rank, hands_in_result).second;
+  const Nanoseconds masters = own_time_before(timing, other, hands_in_result).first;
+  return working > all / 2 && working / kWorkPerMastersWork > masters
+             ? "it is its master's only worker"
+             : nullptr;
 }
 
 void word_lateness(const Job& job, const Stop* stop, Finding& finding) {
