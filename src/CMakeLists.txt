@@ -18,7 +18,7 @@ ringside_add_library(symbols
   SOURCES address_space.cc module.cc sources.cc unwind_rule.cc unwinder.cc
   USES ringside_support ringside::elfutils)
 ringside_add_library(model
-  SOURCES attempts.cc clocks.cc communicators.cc creations.cc job.cc ranks.cc sites.cc
+  SOURCES attempts.cc clocks.cc communicators.cc creations.cc job.cc launcher_ids.cc ranks.cc sites.cc
     settings.cc
     profile/call_totals.cc profile/call_tree.cc profile/communication.cc profile/devices.cc
     profile/folder_replay.cc profile/gpu_totals.cc profile/region_replay.cc profile/replay.cc

@@ -4,11 +4,13 @@
 #include <sys/resource.h>
 
 #include <map>
+#include <numeric>
 
 #include "agent/stacks/idleness.h"
 #include "format/ring_directory.h"
 #include "format/shared_memory.h"
 #include "format/window.h"
+#include "model/launcher_ids.h"
 #include "support/environment.h"
 #include "support/text.h"
 
@@ -36,6 +38,21 @@ void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_sh
     status.end_slack = end.slack;
   }
   if (end.wait_status != kUnknownStatus) status.wait_status = end.wait_status;
+}
+
+// On every node, the ranks descend from a proxy that is given the launcher's address.
+std::uint64_t find_mpich_launcher(pid_t pid) {
+  while (const std::optional<ProcessStatus> status = read_process_status(pid)) {
+    if (status->name == "hydra_pmi_proxy") {
+      const std::string command = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");
+      const std::vector<std::string_view> words = split(command, '\0');
+      const auto flag = std::ranges::find(words, "--control-port");
+      if (words.end() - flag < 2) return 0;
+      return std::accumulate(flag[1].begin(), flag[1].end(), std::uint64_t{0}, hash_pair);
+    }
+    pid = status->parent;
+  }
+  return 0;
 }
 
 // The first in the GPU's queue, or else the one that the host began to wait for last.
@@ -105,7 +122,7 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     last = std::max(last, communicator.created);
     local.active = local.active || (local.alive && !local.stopped && communicator.closed == 0);
     if (communicator.rank < 0) continue;
-    local.communicators.push_back(communicator.id);
+    local.communicators.push_back(id_in_job(communicator, process.identity));
     if (communicator.size > largest) {
       std::swap(local.communicators.front(), local.communicators.back());
     }
@@ -116,7 +133,8 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     if (creation.action != ApiAction::kCreate) continue;
     last = std::max(last, creation.began);
     if (!creation.is_pending() && !creation.has_failed()) continue;
-    local.communicators.push_back(creation.meeting_of(id));
+    local.communicators.push_back(creation.size > 0 ? id_in_job(creation, process.identity)
+                                                    : creation.meeting_of(id));
     local.active = local.active || (local.alive && !local.stopped && creation.is_pending());
   }
   // Enqueueing behind a call that is stuck is not progress.
@@ -144,8 +162,8 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     local.usual_wait = usual_wait(totals_until(process, kNever), *call);
     // A receive from any rank has no position yet.
     const std::uint64_t place = call->position != 0 ? call->position : ~call->serial;
-    const std::uint64_t lane =
-        hash_pair(communicator->id, is_point_to_point(call->function) ? 1 : 0);
+    const std::uint64_t lane = hash_pair(id_in_job(*communicator, process.identity),
+                                         is_point_to_point(call->function) ? 1 : 0);
     local.unfinished_call = hash_pair(lane, place) | 1;
   }
   return local;
@@ -191,6 +209,7 @@ void Collector::find_new_rings() {
       const pid_t pid = translate_pid(ring->identity.pid_namespace, ring->identity.pid);
       Source& source = sources_.emplace_back(path, ring, pid);
       log_.processes[ring->identity.process_id].identity.pid = pid;
+      log_.processes[ring->identity.process_id].identity.launcher = find_mpich_launcher(pid);
       clock_shifts_[ring->identity.process_id] = source.clock_shift;
       drain(source);
       stay_alert();

@@ -89,11 +89,13 @@ struct IdentityRecord {
   std::uint8_t abi = 0;
   // It has no ring. A launcher gave it a rank, and the agent watches it in case it never joins.
   Flag is_bystander = 0;
+  // A hash of the address of MPICH's launcher, which gives its jobs no id; 0 if there is none.
+  std::uint64_t launcher = 0;
 
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.pid, row.host, row.boot, row.environment, row.started, row.epoch_offset,
-         row.library_version, row.vendor, row.abi, row.is_bystander);
+         row.library_version, row.vendor, row.abi, row.is_bystander, row.launcher);
   }
   bool operator==(const IdentityRecord&) const = default;
 };

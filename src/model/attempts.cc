@@ -11,6 +11,7 @@
 #include "model/clocks.h"
 #include "model/communicators.h"
 #include "model/creations.h"
+#include "model/launcher_ids.h"
 #include "model/ranks.h"
 #include "support/environment.h"
 #include "support/parallel.h"
@@ -99,7 +100,7 @@ std::vector<Processes> connected_groups(Processes processes) {
 }
 
 std::string launch_key(const Process& process) {
-  std::string key;
+  std::string key = std::to_string(process.log.identity.launcher);
   for (const std::string_view name : kJobIdVariables) key += process.setting(name).value_or("-");
   for (const std::string_view name : kRestartVariables) key += process.setting(name).value_or("-");
   return key;
@@ -204,6 +205,7 @@ bool communicates(const Job& job) {
 
 Attempts build_attempts(Recording recording) {
   Processes processes = take_processes(recording);
+  tell_launchers_apart(processes);
   Processes bystanders = take_if(
       processes, [](const Process& process) { return process.log.identity.is_bystander != 0; });
   add_forming_communicators(processes);

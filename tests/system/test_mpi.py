@@ -1,6 +1,7 @@
 """Live jobs on Open MPI and MPICH."""
 
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -188,6 +189,18 @@ def test_two_jobs_in_a_row_are_two_attempts(bench, family):
     bench.record(["sh", "-c", '"$@" && "$@"', "sh", *job])
     verdict = bench.why()
     assert (verdict["attempts"], verdict["world_size"], verdict["findings"]) == (2, 4, [])
+
+
+def test_of_two_mpich_jobs_in_one_directory_only_the_hung_one_is_killed(bench):
+    jobs = [standin("mpich", name) for name in ("steps", "shifted-names")]
+    healthy, hung = [bench.start(job, *KILL) for job in jobs]
+    assert hung.wait(60) != 0
+    assert hung.errors().count("HANG  rank 3") == 1
+    # Time for the other agent to read the request to kill.
+    time.sleep(2)
+    verdict = bench.why()
+    assert (verdict["attempts"], first_finding(verdict)) == (2, ("absent", [3]))
+    assert (healthy.poll(), healthy.errors()) == (None, "")
 
 
 @FAMILIES
