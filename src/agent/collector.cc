@@ -94,6 +94,7 @@ const CallRecord* last_call_if_for_data(const ProcessLog& process) {
 
 std::int32_t find_sending_thread(const ProcessLog& process) {
   constexpr int kFewestSends = 3;
+  constexpr int kMostTimePerWait = 10;
   const Table<CallRecord>& calls = process.calls;
   int sends = 0;
   Nanoseconds before_sends = 0;
@@ -105,9 +106,10 @@ std::int32_t find_sending_thread(const ProcessLog& process) {
         std::max<Nanoseconds>(calls[index].issued - last_movement_of(calls[index - 1]), 0);
     thread = calls[index].thread;
   }
-  const bool mostly_waits = sends >= kFewestSends &&
-                            before_sends > (calls[calls.size() - 1].issued - calls[0].issued) / 2;
-  return mostly_waits ? thread : 0;
+  const bool often_waits =
+      sends >= kFewestSends &&
+      before_sends > (calls[calls.size() - 1].issued - calls[0].issued) / kMostTimePerWait;
+  return often_waits ? thread : 0;
 }
 
 LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds clock_shift) {

@@ -33,7 +33,7 @@ struct LocalProcess {
   // that its peers share. The name is 0 without such a call.
   Nanoseconds usual_wait = 0;
   std::uint64_t unfinished_call = 0;
-  // It is in no call, and spends most of its time before calls that hand out data, as a server
+  // It is in no call, and spends much of its time before calls that hand out data, as a server
   // does: the thread that makes those. Else 0, as also once it is known to be a server.
   std::int32_t sending_thread = 0;
   // Ids, the largest communicator's first.

@@ -186,8 +186,11 @@ const char* find_excuse(const Timing& timing, const Straggler& straggler) {
   const auto [all, before_sending] = own_time_before(timing, straggler.rank, [](const Stop& stop) {
     return sends_to_all(stop) || stop.function == Function::kSend;
   });
+  const std::span<const Stop> stops = timing.schedule.stops_of(straggler.rank);
+  const Nanoseconds length = stops.empty() ? 0 : stops.back().span.end - stops.front().span.begin;
+  const double lateness = straggler.best().share() * static_cast<double>(length);
   if (timing.job.ranks[straggler.rank].process->log.snapshot.is_server != 0 &&
-      before_sending > all / 2) {
+      static_cast<double>(before_sending) > lateness / 2) {
     return "it waits for requests";
   }
   const std::vector<Comparison::Row>& rows = straggler.best().comparison->rows;
