@@ -19,10 +19,20 @@ foreach(name callbacks floor switch)
   target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
 endforeach()
 
+# Those of alternate.py.
+if(open_mpi IN_LIST RINGSIDE_MPI_FAMILIES)
+  add_executable(ringside-benchmark-mpi mpi_loop.cc)
+  target_compile_definitions(ringside-benchmark-mpi PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(ringside-benchmark-mpi PRIVATE ringside_options PkgConfig::open_mpi)
+endif()
+
 # examples/ has looked for NCCL.
 if(TARGET ringside-example-faults)
   find_package(CUDAToolkit REQUIRED)
   add_library(ringside-benchmark-rank MODULE nccl_rank.cc)
-  target_include_directories(ringside-benchmark-rank SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-  target_link_libraries(ringside-benchmark-rank PRIVATE ringside_options CUDA::cudart ${NCCL_LIBRARY})
+  add_executable(ringside-benchmark-decode decode.cc)
+  foreach(name rank decode)
+    target_include_directories(ringside-benchmark-${name} SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options CUDA::cudart ${NCCL_LIBRARY})
+  endforeach()
 endif()

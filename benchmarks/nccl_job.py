@@ -8,6 +8,7 @@ import os
 import random
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -58,6 +59,15 @@ class Switch:
         self.library.choose_events(wanted if tools.events is None else tools.events)
 
 
+def real_functions(path: str | Path) -> dict[str, ctypes.c_void_p]:
+    """Ringside changes the loaded library's symbols to lead to its hooks, but not the file's."""
+    lines = subprocess.check_output(["nm", "--dynamic", "--defined-only", path], text=True)
+    offsets = {line.split()[-1]: int(line.split()[0], 16) for line in lines.splitlines()}
+    unhooked = ctypes.cast(ctypes.CDLL(str(path)).ncclGetVersion, ctypes.c_void_p).value or 0
+    base = unhooked - offsets["ncclGetVersion"]
+    return {name: ctypes.c_void_p(base + offset) for name, offset in offsets.items()}
+
+
 def check(succeeded: int) -> None:
     # Only the low byte of a bool is defined.
     if not succeeded & 0xFF:
@@ -76,7 +86,7 @@ class Rank:
         original = (options.build / "lib/libringside-benchmark-rank.so").read_bytes()
         own.write_bytes(original.replace(b"libnccl.so.2\0", nccl.name.encode() + b"\0"))
         self.library = ctypes.CDLL(str(own))
-        self.direct = ctypes.CDLL(str(nccl)).ncclAllReduce
+        self.direct = real_functions(nccl)["ncclAllReduce"]
         os.environ["NCCL_HOSTID"] = f"host{number}"
         check(self.library.join(self.make_id(), 1, 0))
 
@@ -103,10 +113,9 @@ def all_reduces(options: argparse.Namespace) -> list[dict[str, float]]:
         "none": Tools(),
         "floor, calls": Tools(floor, CALLS),
         "floor, calls and kernels": Tools(floor, CALLS | KERNELS),
-        "floor, calls and proxies": Tools(floor, CALLS | PROXIES),
-        "floor": Tools(floor, CALLS | KERNELS | PROXIES),
+        "floor": Tools(floor, CALLS | PROXIES),
         "Ringside": switch.ringside,
-        "floor, from Python": Tools(floor, CALLS | KERNELS | PROXIES, from_python=True),
+        "floor, from Python": Tools(floor, CALLS | PROXIES, from_python=True),
         "Ringside, from Python": replace(switch.ringside, from_python=True),
     }
     if options.inspector:
@@ -146,6 +155,11 @@ def training(options: argparse.Namespace) -> list[dict[str, float]]:
 
     from gpu_job import make_step
 
+    maps = Path("/proc/self/maps").read_text().split()
+    for name, address in real_functions(
+        next(word for word in maps if "/libnccl.so" in word)
+    ).items():
+        switch.library.add_real_function(name.encode(), address)
     rank = int(os.environ["RANK"])
     os.environ["NCCL_HOSTID"] = f"host{rank}"
     store = dist.FileStore(str(options.folder / "store"), 2)

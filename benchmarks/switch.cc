@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <map>
+#include <string>
 
 #include "probe/nccl/abi.h"
 
@@ -79,9 +81,12 @@ std::atomic<bool> uses_hooks = true;
 using Word = std::uintptr_t;
 using ApiFunction = int (*)(Word, Word, Word, Word, Word, Word, Word);
 
+// The library's symbols lead to the hooks instead.
+std::map<std::string, void*> real_functions;
+
 ApiFunction find_function(const char* name, bool hooked) {
-  void* library = hooked ? RTLD_NEXT : dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD);
-  return reinterpret_cast<ApiFunction>(dlsym(library, name));
+  void* library = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD);
+  return reinterpret_cast<ApiFunction>(hooked ? dlsym(library, name) : real_functions.at(name));
 }
 
 }  // namespace
@@ -97,6 +102,8 @@ int add_plugin(const char* path) {
   plugins.at(plugin_count) = *static_cast<Plugin<InitV5>*>(plugin);
   return plugin_count++;
 }
+
+void add_real_function(const char* name, void* function) { real_functions[name] = function; }
 
 void add_nvtx_tool(const char* path) { nvtx_tool = dlopen(path, RTLD_NOW); }
 

@@ -11,7 +11,7 @@ ringside_add_library(support
   SOURCES files.cc output_file.cc procfs.cc progress.cc settings_file.cc subprocess.cc text.cc
   USES ringside_options fmt::fmt nlohmann_json::nlohmann_json)
 ringside_add_library(format
-  SOURCES buffer_reader.cc changes.cc digest.cc folder.cc links.cc milestones.cc recording.cc ring_directory.cc ring_reader.cc
+  SOURCES buffer_reader.cc changes.cc digest.cc folder.cc links.cc milestones.cc recording.cc reused_slots.cc ring_directory.cc ring_reader.cc
     metrics_pool.cc plausible.cc segment.cc segment_file.cc window.cc
   USES ringside_support ringside_proxy_line ringside::zstd ringside::protozero)
 ringside_add_library(symbols
@@ -27,7 +27,7 @@ ringside_add_library(model
 ringside_add_library(diagnosis
   SOURCES absent.cc dead.cc deadlock.cc diagnose.cc endings.cc errors.cc first_to_go.cc gpu_blocked.cc
     history.cc host_waits.cc idle_servers.cc init.cc left.cc link_stalled.cc mismatch.cc phrases.cc remarks.cc scene.cc
-    unexplained.cc unmatched_p2p.cc wait_graph.cc wait_groups.cc waits.cc
+    stuck.cc unexplained.cc unmatched_p2p.cc wait_graph.cc wait_groups.cc waits.cc
     setup/advice.cc setup/cpus.cc setup/differences.cc setup/network.cc setup/paths.cc setup/prediction.cc
     setup/setup.cc setup/sockets.cc
     slow/comparison.cc slow/device_clock.cc slow/differences.cc slow/doings.cc slow/excess.cc slow/late.cc slow/likeness.cc

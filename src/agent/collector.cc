@@ -131,16 +131,23 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     largest = std::max(largest, communicator.size);
   }
   if (process.identity.is_bystander != 0) local.pid = process.identity.pid;
-  for (const ApiRecord& creation : process.api_calls) {
-    if (creation.action != ApiAction::kCreate) continue;
-    last = std::max(last, creation.began);
-    if (!creation.is_pending() && !creation.has_failed()) continue;
-    local.communicators.push_back(creation.size > 0 ? id_in_job(creation, process.identity)
-                                                    : creation.meeting_of(id));
-    local.active = local.active || (local.alive && !local.stopped && creation.is_pending());
+  Nanoseconds last_management = 0;
+  for (const ApiRecord& call : process.api_calls) {
+    if (call.action == ApiAction::kCommunicate) continue;
+    local.active = local.active || (local.alive && !local.stopped && call.is_pending());
+    if (call.action != ApiAction::kCreate) {
+      last_management = std::max(last_management, call.began);
+      continue;
+    }
+    last = std::max(last, call.began);
+    if (!call.is_pending() && !call.has_failed()) continue;
+    local.communicators.push_back(call.size > 0 ? id_in_job(call, process.identity)
+                                                : call.meeting_of(id));
   }
   // Enqueueing behind a call that is stuck is not progress.
   const CallRecord* call = local.active ? find_awaited_call(process) : nullptr;
+  last = std::max(
+      {last, process.status.overwritten_call_ended, call == nullptr ? last_management : 0});
   const std::uint64_t front = call != nullptr && call->on_host == 0 ? call->serial : UINT64_MAX;
   for (const CallRecord& each : process.calls) {
     last =

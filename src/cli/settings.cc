@@ -143,7 +143,8 @@ void declare_settings(CLI::App& run, RunOptions& options) {
        fmt::format("Record only these categories, of {}", fmt::join(categories, ", ")));
   list("--without", options.without, one_of(categories), "Leave out these categories");
   valued("--kernel-events", options.kernel_events, "auto|on|off", one_of({"auto", "on", "off"}),
-         "Record when calls start and end on the GPU; auto does so unless that could harm the job");
+         "How calls are seen to start and end on the GPU: auto marks their streams, on also asks "
+         "the library for its own events, which can hang a job");
   option("--on-exit", options.on_exit, "COMMAND",
          "A shell command to run when the job has ended and its recording is saved");
 

@@ -39,8 +39,10 @@ Finding explain_absent(const Evidence& evidence, const Roots& roots) {
         fmt::format("look for a branch that only {} {}, or for what holds {} up",
                     list_ranks(job, finding.culprits), inflect(finding.culprits, "takes", "take"),
                     inflect(finding.culprits, "it", "them"));
-    const std::vector<Call>& calls = job.ranks[first].calls;
-    if (!calls.empty() && calls.back().record->replay != 0) {
+    // Without the hooks, the library reports a graph's calls only as the GPU reaches them.
+    const Rank& rank = job.ranks[first];
+    if (!rank.calls.empty() && rank.calls.back().record->replay != 0 &&
+        rank.process->log.api_calls.empty()) {
       finding.next += "; in a graph, a call also stays unseen while earlier GPU work has not ended";
     }
   }

@@ -49,7 +49,9 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle) {
   }
   finding.next = "make every rank issue these calls in the same order, or put them in one group";
   const Call& first = *evidence.front_wait(finding.culprits[0])->call;
-  if (job.communicators[first.seat.communicator].witness() == Witness::kForming) {
+  if (first.record->function == Function::kManagement) {
+    finding.next = "make every rank issue these calls in the same order";
+  } else if (job.communicators[first.seat.communicator].witness() == Witness::kForming) {
     finding.next =
         "make every rank create its communicators in the same order, or in one group, and check "
         "that all members are given the same id";

@@ -17,6 +17,7 @@ struct SortedRoots {
   Roots unposted;
   Roots gpu_blocked;
   Roots cycles;
+  Roots stuck;
   // Inside a call that, as far as is known, everybody has made.
   Roots in_flight;
 };
@@ -29,21 +30,13 @@ bool may_wait_unseen(const Evidence& evidence, RankIndex rank) {
           evidence.scene.has_unknown_members(calls.back().seat.communicator));
 }
 
-// Where graphs and other calls mix, NCCL can lose count of its kernels and never report one again.
-// So a kernel that seems not to start is believed only if another rank's has.
-bool may_be_miscounted(const Evidence& evidence, const Root& root) {
-  const Wait* wait = evidence.front_wait(root.ranks[0]);
-  return root.ranks.size() == 1 && root.awaited_collective == nullptr &&
-         root.awaited_p2p == nullptr && wait != nullptr && wait->stage == Wait::Stage::kQueued &&
-         wait->call->seat.member->record->captured != 0;
-}
-
 Roots& place_for(const Evidence& evidence, const Root& root, SortedRoots& sorted) {
   if (root.ranks.size() > 1) return sorted.cycles;
   const RankIndex rank = root.ranks[0];
   const Wait* wait = evidence.front_wait(rank);
   const bool awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
   if (awaited && evidence.job.ranks[rank].process->log.status.frozen != 0) return sorted.absent;
+  if (wait != nullptr && wait->is_management()) return sorted.stuck;
   if (may_wait_unseen(evidence, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
   if (awaited && wait->stage == Wait::Stage::kGrouping) return sorted.absent;
@@ -54,8 +47,7 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   SortedRoots roots;
   const std::vector<bool> unhindered = find_unhindered_creations(evidence.job);
   for (const Root& root : evidence.graph.roots()) {
-    if (root.stalled && !root.departed && !may_be_miscounted(evidence, root) &&
-        !may_still_form(evidence, root, unhindered)) {
+    if (root.stalled && !root.departed && !may_still_return(evidence, root, unhindered)) {
       place_for(evidence, root, roots).push_back(&root);
     }
   }
@@ -75,6 +67,8 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   }
   add(find_unformed(evidence, roots.in_flight));
   if (!roots.in_flight.empty()) add(find_stalled_links(evidence, roots.in_flight));
+  // Any other cause also keeps ranks from closing their communicators.
+  if (!roots.stuck.empty() && findings.empty()) add(explain_stuck(evidence, roots.stuck));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(evidence, roots.in_flight));
   return findings;
 }

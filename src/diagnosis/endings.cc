@@ -41,7 +41,12 @@ std::optional<RankEnding> own_ending(const Scene& whole, RankIndex index) {
   for (const Wait& wait : whole.of(index).waits) {
     const CommunicatorRecord& communicator = *wait.call->seat.member->record;
     // MPI lets calls finish on a communicator that has been freed.
-    const Nanoseconds closed = communicator.witness != Witness::kMpi ? communicator.closed : 0;
+    Nanoseconds closed = communicator.witness != Witness::kMpi ? communicator.closed : 0;
+    // An abort may never return.
+    const ApiRecord* closing = wait.call->seat.member->closing_call();
+    if (closed == 0 && closing != nullptr && closing->action == ApiAction::kAbort) {
+      closed = closing->began;
+    }
     if (closed != 0 && wait.stage != Wait::Stage::kDraining) aborted = std::min(aborted, closed);
   }
   if (aborted != kNever) return RankEnding{aborted, 0, Manner::kFailed};
@@ -174,7 +179,9 @@ void Endings::judge(const Scene& scene) {
 }
 
 bool Endings::has_left(const Member& member) const {
-  const Nanoseconds closed = member.record->closed;
+  // The call may wait for the others, or for the job's end.
+  const ApiRecord* closing = member.closing_call();
+  const Nanoseconds closed = closing != nullptr ? closing->began : member.record->closed;
   return closed != 0 && closed < teardown_ && !went_first_[member.rank];
 }
 

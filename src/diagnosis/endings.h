@@ -43,7 +43,7 @@ class Endings {
   // The ranks that ended first, while others needed them.
   const std::vector<RankIndex>& first_to_go() const { return first_to_go_; }
   bool went_first(RankIndex rank) const { return went_first_[rank]; }
-  // It closed the communicator in good order, before the job began to be torn down.
+  // It began to close the communicator in good order, before the job began to be torn down.
   bool has_left(const Member& member) const;
 
  private:

@@ -22,6 +22,7 @@ enum class FindingKind : std::uint8_t {
   kGpuBlocked,
   kDeadlock,
   kLinkStalled,
+  kStuck,
   kUnexplained,
   kError,
   kLateHost,
@@ -31,8 +32,8 @@ enum class FindingKind : std::uint8_t {
 
 constexpr const char* name_of(FindingKind kind) {
   return entry_for(std::array{"mismatch", "dead", "init", "unmatched-p2p", "left", "absent",
-                              "gpu-blocked", "deadlock", "link-stalled", "unexplained", "error",
-                              "late-host", "late-gpu", "slow-link"},
+                              "gpu-blocked", "deadlock", "link-stalled", "stuck", "unexplained",
+                              "error", "late-host", "late-gpu", "slow-link"},
                    kind);
 }
 

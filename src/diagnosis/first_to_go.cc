@@ -73,8 +73,8 @@ class Judge {
     return ending && std::find(manners.begin(), manners.end(), ending->manner) != manners.end();
   }
 
-  // The last kernel events of a process that exits at once never arrive, and a running job's may be
-  // late.
+  // The ends of the last calls of a process that exits at once are never seen, and a running job's
+  // may be seen late.
   bool really_waits(RankIndex rank) const {
     if (ended_by(rank, {Manner::kExited})) return false;
     return endings_[rank] || seen_until(rank) - scene_.of(rank).last_movement >= kShortestStall;

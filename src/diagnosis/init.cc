@@ -64,8 +64,8 @@ std::vector<bool> find_unhindered_creations(const Job& job) {
   return unhindered;
 }
 
-bool may_still_form(const Evidence& evidence, const Root& root,
-                    const std::vector<bool>& unhindered) {
+bool may_still_return(const Evidence& evidence, const Root& root,
+                      const std::vector<bool>& unhindered) {
   // The library shows no progress meanwhile, and takes from seconds to minutes.
   constexpr Nanoseconds kSlowestCreation = 60 * kSecond;
   const Wait* wait = evidence.front_wait(root.ranks[0]);
@@ -73,6 +73,11 @@ bool may_still_form(const Evidence& evidence, const Root& root,
     return false;
   }
   const Nanoseconds stall_after = wait->call->seat.member->process->stall_after;
+  if (wait->is_management()) {
+    const bool is_awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
+    return !is_awaited && !wait->call->seat.member->blocking_call()->waits_for_graphs() &&
+           root.quiet < (stall_after != 0 ? stall_after : kSlowestCreation);
+  }
   return root.quiet <
          std::max(kSlowestCreation, evidence.job.running ? kUnusualFactor * stall_after : 0);
 }

@@ -36,13 +36,14 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots& roots);
 std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& roots);
+Finding explain_stuck(const Evidence& evidence, const Roots& roots);
 Finding explain_nothing(const Evidence& evidence, const Roots& roots);
 
 // By communicator: it is forming, all have joined it, and none has failed.
 std::vector<bool> find_unhindered_creations(const Job& job);
-// Whether the root is in such a creation, which may well be just slow.
-bool may_still_form(const Evidence& evidence, const Root& root,
-                    const std::vector<bool>& unhindered);
+// Whether the root is in such a creation or other blocking call, which may well be just slow.
+bool may_still_return(const Evidence& evidence, const Root& root,
+                      const std::vector<bool>& unhindered);
 
 // Rewords a finding whose culprits others wait for in the creation of a communicator.
 Finding as_init_if_unjoined(const Evidence& evidence, Finding finding);

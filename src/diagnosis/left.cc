@@ -29,7 +29,7 @@ std::optional<Finding> find_left(const Evidence& evidence) {
   for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
     if (!job.communicators[index].counts_agree || evidence.scene.is_retired(index)) continue;
     for (const Member& member : job.communicators[index].members) {
-      if (!evidence.endings.has_left(member) || !evidence.scene.has_fallen_behind(member, index)) {
+      if (!evidence.scene.has_fallen_behind(member, index) || !evidence.endings.has_left(member)) {
         continue;
       }
       leavers.push_back(member.rank);

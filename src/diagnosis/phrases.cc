@@ -60,7 +60,7 @@ std::string name_call(const Job& job, const CallReference& call) {
   std::string text = name_of(call.arguments.function);
   if (call.position != 0) text += fmt::format(" #{}", call.position);
   if (call.peer) {
-    text += call.arguments.function == Function::kSend ? " to " : " from ";
+    text += is_outgoing(call.arguments.function) ? " to " : " from ";
     text += name_member(job, communicator, *call.peer);
   } else if (call.is_message) {
     text += " from any rank";
@@ -71,6 +71,12 @@ std::string name_call(const Job& job, const CallReference& call) {
 
 std::string locate_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
+  if (call.arguments.function == Function::kManagement) {
+    const Seat* parent = job.parent_of(communicator);
+    if (parent == nullptr) return communicator.name;
+    return fmt::format("{} on {}", communicator.name,
+                       name_communicator(job.communicators[parent->communicator]));
+  }
   if (communicator.witness() == Witness::kForming) {
     return fmt::format("{} of {}", communicator.name, counted(communicator.size, "rank"));
   }
@@ -90,11 +96,12 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   std::string text = name_of(arguments.function);
   if (call.is_uneven) {
     text += " with a count per rank";
-  } else if (arguments.datatype != DataType::kBytes) {
+  } else if (arguments.datatype != DataType::kBytes &&
+             !(is_one_sided(arguments.function) && arguments.count == 0)) {
     text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
                         describe_bytes(arguments.count * size_of(arguments.datatype)));
-  } else if (arguments.function != Function::kBarrier &&
-             arguments.function != Function::kCreation) {
+  } else if (!is_among<Function::kBarrier, Function::kCreation, Function::kManagement,
+                       Function::kSignal, Function::kWaitSignal>(arguments.function)) {
     text += " of " + counted(arguments.count, "byte");
   }
   if (arguments.reduction != Reduction::kUnknown) {

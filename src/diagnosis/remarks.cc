@@ -58,7 +58,8 @@ void note_losses(const Job& job, std::vector<std::string>& notes) {
   const auto note = [&](std::uint64_t count, const char* what) {
     if (count > 0) notes.push_back(fmt::format("{} {}", count, what));
   };
-  note(losses.communicators, "communicators were not recorded, because a process created too many");
+  note(losses.communicators,
+       "communicators were not recorded, because a process had too many open");
   note(losses.lanes, "calls were not matched across ranks, because a process has too many peers");
   note(losses.proxy_operations,
        "proxy operations were not kept, because too many were queued at once");
@@ -103,30 +104,15 @@ void note_unrecorded_mpi(const Evidence& evidence, Diagnosis& diagnosis) {
   }
 }
 
-void remark_on_kernel_events(const Job& job, Diagnosis& diagnosis) {
-  const auto with = [&](KernelEvents state) {
-    return ranks_where(
-        job, [&](const Process& process) { return process.log.status.kernel_events == state; });
+void note_unseen_calls(const Job& job, Diagnosis& diagnosis) {
+  const auto is_blind = [](const Process& process) {
+    return process.log.status.kernel_events != KernelEvents::kOn;
   };
-  if (const auto ranks = with(KernelEvents::kSmallSharedMemory); !ranks.empty()) {
-    diagnosis.advice.push_back(
-        {"small-shared-memory",
-         fmt::format("kernel events went off on {} because /dev/shm is small; enlarge it "
-                     "(docker run --shm-size=8g) to see calls start and end",
-                     list_ranks(job, ranks)),
-         ranks});
-  }
-  if (const auto ranks = with(KernelEvents::kMiscounted); !ranks.empty()) {
-    diagnosis.advice.push_back(
-        {"miscounted-kernels",
-         fmt::format("kernel events went off on {} at a broadcast, after which they can hang the "
-                     "library; set NCCL_ALLGATHERV_ENABLE=0 to see calls start and end",
-                     list_ranks(job, ranks)),
-         ranks});
-  }
-  if (with(KernelEvents::kOn).size() < job.ranks.size()) {
-    diagnosis.notes.emplace_back(
-        "without kernel events, a hang in a call that every rank has made shows only on a network");
+  if (const auto ranks = ranks_where(job, is_blind); !ranks.empty()) {
+    diagnosis.notes.push_back(fmt::format(
+        "the calls of {} are not seen to start and end on the GPU, so a hang in one that every "
+        "rank has made shows only on a network",
+        list_ranks(job, ranks)));
   }
   if (std::any_of(job.communicators.begin(), job.communicators.end(),
                   [](const Communicator& communicator) { return !communicator.positions_agree; })) {
@@ -165,7 +151,7 @@ void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
   note_errors(evidence.job, diagnosis);
   note_unrecorded_mpi(evidence, diagnosis);
   note_abandoned_communicators(evidence, diagnosis.notes);
-  remark_on_kernel_events(evidence.job, diagnosis);
+  note_unseen_calls(evidence.job, diagnosis);
   advise_on_setup(evidence.job, diagnosis.advice);
   if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {
     diagnosis.notes.push_back(

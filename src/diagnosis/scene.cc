@@ -22,6 +22,7 @@ LaneKey partner_lane(const Member& partner, const Wait& wait) {
 Nanoseconds last_fresh_start(const Rank& rank) {
   Nanoseconds created = 0;
   for (const Call& call : rank.calls) {
+    if (call.record->function == Function::kManagement) continue;
     created = std::max(created, call.seat.member->record->created);
   }
   return created;
@@ -146,7 +147,11 @@ void Scene::find_usual_waits() {
 void Scene::find_last_movement(RankIndex rank) {
   Nanoseconds last = 0;
   const auto note = [&](Nanoseconds time) { last = time < cutoff_ ? std::max(last, time) : last; };
-  for (const Seat& seat : job_->ranks[rank].seats) note(seat.member->record->created);
+  for (const Seat& seat : job_->ranks[rank].seats) {
+    // One that is made up for a blocking call moves as that call does.
+    const CommunicatorRecord& record = *seat.member->record;
+    if (record.witness != Witness::kForming || standings_[rank].waits.empty()) note(record.created);
+  }
   for_each_movement(job_->ranks[rank], standings_[rank], note);
   standings_[rank].last_movement = last;
 }
@@ -284,6 +289,7 @@ bool Scene::has_posted_match(const Member& partner, const Wait& wait) const {
 
 bool Scene::owes(const Member& partner, const Wait& wait) const {
   if (wait.is_message()) return !has_posted_match(partner, wait);
+  if (wait.call->record->lane().kind == LaneKind::kSignals) return false;
   const LaneKey lane = partner_lane(partner, wait);
   return job_->communicators[wait.call->seat.communicator].counts_agree &&
          calls_made(partner, lane.kind, lane.peer) < wait.position;
@@ -294,6 +300,7 @@ bool Scene::has_not_started(const Member& partner, const Wait& wait) const {
   const std::vector<Wait>& waits = of(partner.rank).waits;
   // MPI may move a message only while both ranks are inside it.
   if (wait.is_message()) return waits.empty();
+  if (lane.kind == LaneKind::kAwaitedSignals) return false;
   return std::any_of(waits.begin(), waits.end(), [&](const Wait& other) {
     return lane_of(other) == lane && other.stage != Wait::Stage::kDraining &&
            (other.position < wait.position ||

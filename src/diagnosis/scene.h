@@ -39,6 +39,7 @@ struct Wait {
   bool is_point_to_point() const { return ringside::is_point_to_point(call->record->function); }
   // Tags and wildcards let these match in any order, so their numbers prove nothing.
   bool is_message() const { return call->record->on_host != 0 && is_point_to_point(); }
+  bool is_management() const { return call->record->function == Function::kManagement; }
   // It waits for what one rank sends, as the workers of a server do.
   bool is_for_data() const {
     return is_among<Function::kBroadcast, Function::kScatter, Function::kRecv, Function::kProbe>(
@@ -108,7 +109,7 @@ class Scene {
   }
   void mark_idle(RankIndex rank) { standings_[rank].idle = true; }
 
-  // The kernel events that the job asked for do arrive.
+  // Calls that should be seen to start and end are.
   bool kernels_seen() const { return kernels_seen_; }
 
  private:
@@ -145,6 +146,7 @@ void for_each_movement(const Rank& rank, const Standing& standing, Visit visit) 
       if (time != 0) visit(time);
     }
   }
+  if (const Nanoseconds time = rank.process->log.status.overwritten_call_ended) visit(time);
   for (const Transfer& transfer : rank.transfers) {
     if (!parked.contains(transfer.record->call)) visit(transfer.record->moved);
   }

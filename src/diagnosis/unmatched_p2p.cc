@@ -25,8 +25,12 @@ CallReference p2p_at(const Job& job, const Seat& seat, const LaneKey& lane,
 
 // The send or receive that would be the partner of `call`, which `member` made.
 CallReference partner_of(CallReference call, const Member& member) {
-  call.arguments.function =
-      call.arguments.function == Function::kSend ? Function::kRecv : Function::kSend;
+  Function& function = call.arguments.function;
+  if (function == Function::kWaitSignal) {
+    function = Function::kSignal;
+  } else {
+    function = function == Function::kSend ? Function::kRecv : Function::kSend;
+  }
   call.peer = member.number;
   return call;
 }
@@ -66,7 +70,8 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& 
 std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
                                               const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
-  if (peer == nullptr || call.is_message) return std::nullopt;
+  if (peer == nullptr || call.is_message || is_one_sided(call.arguments.function))
+    return std::nullopt;
   const LaneKind kind =
       call.arguments.function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives;
   const auto position = position_left_out(job.ranks[peer->rank], peer->partner_lane(kind, member));
@@ -107,6 +112,11 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
       "look for a send or receive that {} left out or {} not reached; the partners are paired by "
       "order",
       list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  if (call.arguments.function == Function::kWaitSignal) {
+    finding.next =
+        fmt::format("look for an ncclPutSignal or ncclSignal that {} left out or {} not reached",
+                    list_ranks(job, finding.culprits), inflect(finding.culprits, "has", "have"));
+  }
   if (call.is_message) finding.next = advise_on_message(job, finding, missing);
   return finding;
 }
@@ -147,8 +157,8 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
       const Communicator& communicator = job.communicators[seat.communicator];
       for (const LaneRecord& record : lanes_of(*seat.member)) {
         const LaneKey& lane = record.lane;
-        const Member* peer =
-            lane.kind != LaneKind::kCollectives ? communicator.find(lane.peer) : nullptr;
+        const bool is_paired = lane.kind == LaneKind::kSends || lane.kind == LaneKind::kReceives;
+        const Member* peer = is_paired ? communicator.find(lane.peer) : nullptr;
         // A message that MPI has buffered, or a receive that is cancelled, holds nobody up.
         if (peer == nullptr || !communicator.counts_agree ||
             communicator.witness() == Witness::kMpi) {
@@ -169,7 +179,8 @@ std::optional<Finding> find_unposted_before_closing(const Evidence& evidence) {
   for (const Root& root : evidence.graph.roots()) {
     const Wait* wait = root.awaited_p2p;
     if (!root.departed || wait == nullptr) continue;
-    if (wait->is_message() ? !root.stalled : wait->call->record->position != 0) continue;
+    const bool is_unpaired = wait->is_message() || is_one_sided(wait->call->record->function);
+    if (is_unpaired ? !root.stalled : wait->call->record->position != 0) continue;
     for (const Seat& seat : job.ranks[root.ranks[0]].seats) {
       if (seat.communicator != wait->call->seat.communicator ||
           !only_owes_p2p(*seat.member, seat.communicator)) {

@@ -139,10 +139,44 @@ int WaitGraph::any_rank_node(const Wait& wait) {
   return any_rank_node_;
 }
 
+// Closing a communicator waits until its other members on the node have let go of it.
+void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
+  const Job& job = scene_.job();
+  const Seat* parent = job.parent_of(job.communicators[wait.call->seat.communicator]);
+  if (parent == nullptr) return;
+  const auto [entry, is_new] = unclosed_.try_emplace(parent->communicator);
+  const auto has_let_go = [&](const Member& member) {
+    const std::vector<Wait>& waits = scene_.of(member.rank).waits;
+    const ApiRecord* closing = member.closing_call();
+    if (closing == nullptr) {
+      // One that was ended along with this rank had stayed away until then.
+      const std::optional<RankEnding>& ending = endings_.of(member.rank);
+      return member.record->closed != 0 ||
+             (ending && ending->manner == RankEnding::Manner::kExited);
+    }
+    return !closing->is_pending() ||
+           (!closing->waits_for_graphs() && std::ranges::all_of(waits, &Wait::is_management));
+  };
+  for (const Member& member : is_new ? std::span(job.communicators[parent->communicator].members)
+                                     : std::span<const Member>()) {
+    if (scene_.is_known(&member) && !has_let_go(member))
+      entry->second.emplace(member.node(), &member);
+  }
+  const auto [first, last] = entry->second.equal_range(parent->member->node());
+  for (auto each = first; each != last; ++each) {
+    const RankIndex peer = each->second->rank;
+    // The ranks of one thread are closed one after the other.
+    if (each->second->process == parent->member->process) continue;
+    edges_[rank].push_back({endings_.went_first(peer) ? departed_node(peer) : peer, &wait});
+  }
+}
+
 void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   const CommunicatorIndex index = wait.call->seat.communicator;
   const Communicator& communicator = scene_.job().communicators[index];
-  if (all_are_in_calls_ && communicator.awaits_unknown_ranks()) {
+  if (wait.is_management() && wait.call->seat.member->blocking_call()->waits_for_node()) {
+    add_edges_to_node(rank, wait);
+  } else if (all_are_in_calls_ && communicator.awaits_unknown_ranks()) {
     const int node = any_rank_node(wait);
     edges_[rank].push_back({node, &wait});
   } else if (!wait.is_point_to_point()) {

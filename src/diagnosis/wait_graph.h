@@ -59,6 +59,7 @@ class WaitGraph {
   int collective_node(const Wait& wait);
   int wildcard_node(const Wait& wait);
   int any_rank_node(const Wait& wait);
+  void add_edges_to_node(RankIndex rank, const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
 
@@ -71,6 +72,8 @@ class WaitGraph {
   std::map<std::tuple<CommunicatorIndex, std::uint64_t, bool>, int> collectives_;
   // For each communicator that needs it: its one member that is not in a call, or -1.
   std::map<CommunicatorIndex, int> sole_idle_member_;
+  // For each communicator that some rank closes: its members that hold that up, by node.
+  std::map<CommunicatorIndex, std::multimap<std::string, const Member*>> unclosed_;
   std::vector<Root> roots_;
 };
 

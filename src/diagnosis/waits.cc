@@ -120,6 +120,33 @@ class WaitFinder {
   FlatMap<CommunicatorIndex, const Call*> last_ended_;
 };
 
+// The library lets the GPU finish before it destroys or registers anything, so such a call only
+// waits its turn. An abort gives up the calls instead, and is a sign of their hang only if they had
+// one.
+void weigh_management_against_gpu(const Rank& rank, Standing& standing) {
+  std::vector<Wait>& waits = standing.waits;
+  const auto is_on_gpu = [](const Wait& wait) {
+    return wait.call->record->on_host == 0 && wait.stage != Stage::kDraining;
+  };
+  const auto management = std::ranges::find_if(waits, &Wait::is_management);
+  if (management == waits.end() || std::ranges::none_of(waits, is_on_gpu)) return;
+  const ApiRecord& call = *management->call->seat.member->blocking_call();
+  const auto has_just_moved = [&](const Call& each) {
+    const CallRecord& record = *each.record;
+    const bool is_parked = standing.parked[&each - rank.calls.data()];
+    return record.on_host == 0 && !is_parked &&
+           last_movement_of(record) > call.began - kShortestStall;
+  };
+  if (call.action == ApiAction::kAbort && std::ranges::any_of(rank.calls, has_just_moved)) {
+    std::erase_if(waits, is_on_gpu);
+    return;
+  }
+  std::erase_if(waits, [&](const Wait& wait) {
+    if (wait.is_management()) standing.parked[wait.call - rank.calls.data()] = true;
+    return wait.is_management();
+  });
+}
+
 }  // namespace
 
 LaneKey lane_of(const Wait& wait) {
@@ -170,6 +197,7 @@ void find_waits(const Scene& scene, const Rank& rank, std::vector<Wait> candidat
       standing.waits.push_back(wait);
     }
   }
+  weigh_management_against_gpu(rank, standing);
 }
 
 }  // namespace ringside

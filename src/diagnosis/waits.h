@@ -1,5 +1,5 @@
-// Which of a rank's calls are unfinished. No single event says so: kernel events can be off or
-// wrong, proxy events exist only on a network, and some calls have neither.
+// Which of a rank's calls are unfinished. No single event says so: marks on the stream can be
+// off, proxy events exist only on a network, and some calls have neither.
 #pragma once
 
 #include "diagnosis/scene.h"

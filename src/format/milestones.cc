@@ -42,8 +42,9 @@ std::optional<Span> span_of(const CallRecord& call) {
     return Span{begin, begin, end};
   }
   const Nanoseconds submitted = std::max(call.issued, call.launched);
-  return Span{submitted, std::min(std::max(call.kernel_started, submitted), end), end,
-              call.kernel_started != 0};
+  return Span{submitted, std::min(std::max(call.kernel_started, submitted), end),
+              end,       call.kernel_started != 0,
+              kNever,    call.time_error()};
 }
 
 Nanoseconds first_unseen_before(const CallRecord& call, const ProcessLog& process) {
@@ -94,6 +95,8 @@ void add_milestones(const ProcessLog& process, Nanoseconds limit, TallyRecord& t
       tally.holes += 1;
     } else if (tally.ended != 0) {
       tally.own += span.gap_since(tally.ended);
+      tally.own.unsure +=
+          std::clamp<Nanoseconds>(span.end - std::max(span.begin, tally.ended), 0, 2 * span.error);
     }
     tally.began = span.begin;
     tally.ended = std::max(tally.ended, span.end);

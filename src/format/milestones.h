@@ -30,6 +30,8 @@ struct Span {
   bool start_is_seen = true;
   // From then on the rank may have been waiting in an earlier call, whose end is not seen.
   Nanoseconds unseen_from = kNever;
+  // It may have begun up to this much later, and ended up to this much sooner.
+  Nanoseconds error = 0;
 
   // The own time before it, if the calls before it had ended at `free_since`.
   OwnTime gap_since(Nanoseconds free_since) const {

@@ -38,22 +38,23 @@ struct Life {
   }
   bool fits(const TreeRecord& row) const { return has(row.first_seen, row.ended); }
   bool fits(const StatusRecord& row) const {
-    return has(row.observed, row.ended) && are_durations(row.end_slack);
+    return has(row.observed, row.ended, row.overwritten_call_ended) && are_durations(row.end_slack);
   }
   bool fits(const CommunicatorRecord& row) const {
     return has(row.created, row.closed) && row.index < Ring::kCommunicators &&
            row.witness != Witness::kForming && row.size >= 0;
   }
   bool fits(const LaneRecord& row) const {
-    return are_counts(row.calls, row.digest.calls) && row.lane.kind <= LaneKind::kReductions;
+    return are_counts(row.calls, row.digest.calls) && row.lane.kind <= LaneKind::kAwaitedSignals;
   }
   bool fits(const CallRecord& row) const {
-    return are_counts(row.serial, row.position) &&
+    return are_counts(row.serial, row.position) && row.function != Function::kManagement &&
            has(row.issued, row.launched, row.kernel_started, row.kernel_ended, row.proxy_moved);
   }
   bool fits(const TotalRecord& row) const {
     return are_counts(row.calls) && are_durations(row.first_wait, row.longest_wait) &&
-           plausible(row.total_wait);
+           plausible(row.total_wait, row.untimed_wait) &&
+           row.untimed_calls < std::max<std::uint64_t>(row.calls, 1);
   }
   bool fits(const ProxyRecord& row) const {
     return are_counts(row.serial, row.position) &&
@@ -64,11 +65,11 @@ struct Life {
     return are_counts(row.serial) && has(row.began, row.returned);
   }
   bool fits(const TallyRecord& row) const {
-    return has(row.began, row.ended) && are_durations(row.own.host, row.own.gpu);
+    return has(row.began, row.ended) && are_durations(row.own.host, row.own.gpu, row.own.unsure);
   }
   bool fits(const MilestoneRecord& row) const {
     return are_counts(row.position) && row.position != 0 && has(row.time) &&
-           are_durations(row.own.host, row.own.gpu);
+           are_durations(row.own.host, row.own.gpu, row.own.unsure);
   }
   bool fits(const LinkRecord& row) const {
     return has(row.latest) && are_counts(row.operations) &&

@@ -118,12 +118,16 @@ struct StatusRecord {
   // proxy operations taken.
   std::uint64_t calls_read = 0;
   Nanoseconds proxies_read = 0;
+  // As in RingStatus.
+  std::uint32_t communicators_reused = 0;
+  Nanoseconds overwritten_call_ended = 0;
 
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.observed, row.ended, row.end_slack, row.wait_status, row.frozen, row.kernel_events,
          row.kernel_seen, row.losses.communicators, row.losses.lanes, row.losses.proxy_operations,
-         row.calls_missed, row.calls_read, row.proxies_read);
+         row.calls_missed, row.calls_read, row.proxies_read, row.communicators_reused,
+         row.overwritten_call_ended);
   }
   bool operator==(const StatusRecord&) const = default;
 };
@@ -170,7 +174,7 @@ struct CallRecord : CallSlot {
          row.algorithm, row.protocol, row.channels, row.host_phase, row.expects_kernel, row.replay,
          row.ordered_by_launch, row.kernels_started, row.kernels_ended, row.proxies_queued,
          row.proxies_finished, row.moved_data, row.overwritten, row.given_reduction, row.site,
-         row.on_host, row.nonblocking, row.uneven, row.detail);
+         row.on_host, row.nonblocking, row.uneven, row.detail, row.time_error_bits);
   }
   bool operator==(const CallRecord&) const = default;
 };
@@ -206,6 +210,24 @@ struct TotalRecord {
   Nanoseconds longest_wait = 0;
   // Of the first; 0 if unknown.
   std::uint64_t first_serial = 0;
+  // The calls after the first whose times are not exact, and their part of `total_wait`.
+  std::uint64_t untimed_calls = 0;
+  Nanoseconds untimed_wait = 0;
+
+  // The calls with exact times, and their wait. The first counts only if it is the only call.
+  std::uint64_t timed_calls() const { return calls > 1 ? calls - 1 - untimed_calls : calls; }
+  Nanoseconds timed_wait() const {
+    return total_wait - untimed_wait - (calls > 1 ? first_wait : 0);
+  }
+
+  // The wait of all calls, if the others took as long as those that were timed.
+  Nanoseconds estimated_wait() const {
+    if (untimed_calls == 0 || timed_calls() == 0) return total_wait;
+    const double share = static_cast<double>(untimed_calls) / static_cast<double>(timed_calls());
+    const double untimed =
+        std::min(static_cast<double>(timed_wait()) * share, static_cast<double>(untimed_wait));
+    return total_wait - untimed_wait + static_cast<Nanoseconds>(untimed);
+  }
 
   static TotalRecord for_call(const CallRecord& call) {
     return {call.communicator, call.function,
@@ -218,7 +240,8 @@ struct TotalRecord {
   }
   static void columns(auto& row, auto&& each) {
     each(row.communicator, row.function, row.size_class, row.calls, row.bytes, row.total_wait,
-         row.first_wait, row.longest_wait, row.uneven, row.first_serial);
+         row.first_wait, row.longest_wait, row.uneven, row.first_serial, row.untimed_calls,
+         row.untimed_wait);
   }
   bool operator==(const TotalRecord&) const = default;
 };
@@ -259,7 +282,14 @@ struct TrafficRecord {
 struct ApiRecord : ApiSlot {
   bool is_pending() const { return returned == 0; }
   bool has_failed() const { return returned != 0 && result != 0; }
-  // A creation whose partners are not known is a meeting of one.
+  bool closes() const {
+    return action == ApiAction::kFinalize || action == ApiAction::kDestroy ||
+           action == ApiAction::kAbort;
+  }
+  bool waits_for_graphs() const { return closes() && has_graphs != 0; }
+  // NCCL's manual calls these collective within a node.
+  bool waits_for_node() const { return closes() && action != ApiAction::kAbort && has_graphs == 0; }
+  // A call whose partners are not known is a meeting of one.
   std::uint64_t meeting_of(std::uint64_t process) const {
     return size > 0 ? meeting : hash_pair(process, serial);
   }
@@ -268,7 +298,7 @@ struct ApiRecord : ApiSlot {
   static void columns(auto& row, auto&& each) {
     each(row.serial, row.began, row.returned, row.meeting, row.rank, row.size, row.result,
          row.thread, row.communicator, row.site, row.action, row.in_background, row.name,
-         row.message);
+         row.message, row.has_graphs);
   }
   bool operator==(const ApiRecord&) const = default;
 };

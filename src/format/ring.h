@@ -103,7 +103,7 @@ enum class Witness : std::uint8_t {
   // Only the hooks.
   kApi,
   kMpi,
-  // Nobody yet: the job model makes these up for the ranks that meet to create one.
+  // Nobody: the job model makes these up for the ranks in a blocking call, as to create one.
   kForming,
 };
 
@@ -179,7 +179,8 @@ struct CallSlot {
   // When the library had connected and planned it. Some calls are never reported as launched.
   Nanoseconds launched = 0;
   // When its stream reached it and went past it. With kernel events: when the library's polling
-  // thread noticed the first channel start and the last one end.
+  // thread noticed the first channel start and the last one end. With neither, the start is when
+  // the proxy first saw the GPU move data.
   Nanoseconds kernel_started = 0;
   Nanoseconds kernel_ended = 0;
   // When one of its proxy operations last finished, or one without a slot last moved.

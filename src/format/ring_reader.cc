@@ -9,6 +9,7 @@
 #include "format/errors.h"
 #include "format/links.h"
 #include "format/plausible.h"
+#include "format/reused_slots.h"
 #include "format/shared_memory.h"
 #include "format/window.h"
 #include "support/procfs.h"
@@ -78,7 +79,12 @@ void read_communicators(const Ring& ring, ProcessLog& process) {
       std::min<std::size_t>(shared::load(ring.status.communicators), Ring::kCommunicators);
   for (std::size_t index = 0; index < count; ++index) {
     const CommunicatorSlot slot = shared::copy_out(ring.communicators[index]);
-    if (plausible(slot.created, slot.closed)) {
+    // A slot that is being reused has another time, or none.
+    const CommunicatorRecord* known = process.communicators.find(index);
+    const bool is_whole = slot.created != 0 &&
+                          (known == nullptr || known->created == slot.created) &&
+                          shared::load(ring.communicators[index].created) == slot.created;
+    if (is_whole && plausible(slot.created, slot.closed)) {
       process.communicators.put({slot, static_cast<std::uint16_t>(index)});
     }
   }
@@ -115,7 +121,16 @@ CallSlot read_call(const Ring& ring, std::uint64_t serial) {
 }
 
 void read_calls(const Ring& ring, bool writer_ended, ProcessLog& process, ProcessLog* history) {
-  const auto trim = [&] { trim_window(process, history != nullptr ? &history->calls : nullptr); };
+  const auto trim = [&] {
+    process.calls.erase_if(
+        [](const CallRecord& call) { return call.host_phase == HostPhase::kDiscarded; });
+    for (CallRecord& call : process.calls) {
+      if (is_of_earlier_communicator(process, call.communicator, call.issued)) {
+        call.communicator = Ring::kEarlierCommunicators;
+      }
+    }
+    trim_window(process, history != nullptr ? &history->calls : nullptr);
+  };
   for (CallRecord& call : process.calls) {
     fetch_ahead(ring.calls, call.serial);
     if (call.overwritten != 0 ||
@@ -317,12 +332,19 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   process.status.kernel_events = shared::load(ring.status.kernel_events);
   process.status.kernel_seen = shared::load(ring.status.kernel_seen);
   process.status.losses = shared::copy_out(ring.status.losses);
+  if (const Nanoseconds ended = shared::load(ring.status.overwritten_call_ended);
+      plausible(ended)) {
+    process.status.overwritten_call_ended = ended;
+  }
+  forget_replaced_communicators(ring, process);
   // In this order, a closed communicator has all its calls, and a digest all the calls behind it.
   read_communicators(ring, process);
   read_lanes(ring, process);
   read_calls(ring, now == kNever, process, history);
   ProxyCursor from_the_start;
   read_proxy_operations(ring, now, process, history, cursor != nullptr ? *cursor : from_the_start);
+  // What was read of a slot that changed hands meanwhile may be of either communicator.
+  forget_replaced_communicators(ring, process);
   if (ring.identity.has_api == 0) return;
   read_api_calls(ring.api, process.api_calls);
   read_sites(ring.api, process.sites);

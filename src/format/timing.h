@@ -11,10 +11,30 @@ struct OwnTime {
   // Until it had made its next call, and from then until that call's kernel began.
   Nanoseconds host = 0;
   Nanoseconds gpu = 0;
+  // How much more it may have been, since the times of some calls are only bounds.
+  Nanoseconds unsure = 0;
 
   Nanoseconds total() const { return host + gpu; }
-  OwnTime& operator+=(const OwnTime& other) { return *this = {host + other.host, gpu + other.gpu}; }
-  OwnTime operator-(const OwnTime& other) const { return {host - other.host, gpu - other.gpu}; }
+  OwnTime& operator+=(const OwnTime& other) {
+    return *this = {host + other.host, gpu + other.gpu, unsure + other.unsure};
+  }
+  OwnTime operator-(const OwnTime& other) const {
+    return {host - other.host, gpu - other.gpu, unsure - other.unsure};
+  }
+
+  // How much longer it is than `usual`. Bounds hide own time, so this leaves out what may come from
+  // one of the two being known more exactly.
+  OwnTime beyond(const OwnTime& usual) const {
+    const OwnTime apparent = *this - usual;
+    const Nanoseconds all = apparent.total();
+    const Nanoseconds sure = std::clamp(all + apparent.unsure, std::min<Nanoseconds>(all, 0),
+                                        std::max<Nanoseconds>(all, 0));
+    if (sure == all) return {apparent.host, apparent.gpu};
+    const double share = static_cast<double>(sure) / static_cast<double>(all);
+    const auto of_host = static_cast<Nanoseconds>(static_cast<double>(apparent.host) * share);
+    return {of_host, sure - of_host};
+  }
+
   bool operator==(const OwnTime&) const = default;
 };
 
@@ -30,7 +50,7 @@ struct TallyRecord {
 
   static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
-    each(row.began, row.ended, row.serial, row.own.host, row.own.gpu, row.holes);
+    each(row.began, row.ended, row.serial, row.own.host, row.own.gpu, row.holes, row.own.unsure);
   }
   bool operator==(const TallyRecord&) const = default;
 };
@@ -46,7 +66,8 @@ struct MilestoneRecord {
 
   std::uint64_t key() const { return std::uint64_t{communicator} << 48 | position; }
   static void columns(auto& row, auto&& each) {
-    each(row.communicator, row.position, row.time, row.own.host, row.own.gpu, row.holes);
+    each(row.communicator, row.position, row.time, row.own.host, row.own.gpu, row.holes,
+         row.own.unsure);
   }
   bool operator==(const MilestoneRecord&) const = default;
 };

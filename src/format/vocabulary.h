@@ -37,6 +37,8 @@ enum class Function : std::uint8_t {
   kPutSignal,
   kSignal,
   kWaitSignal,
+  // Any other call that the host waits in, as to destroy a communicator or register a buffer.
+  kManagement,
 };
 
 enum class DataType : std::uint8_t {
@@ -83,9 +85,10 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 
 constexpr const char* name_of(Function function) {
   return entry_for(
-      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce",
-                 "Send", "Recv", "AllToAll", "Gather", "Scatter", "Barrier", "Scan", "Exscan",
-                 "Creation", "Probe", "PutSignal", "Signal", "WaitSignal"},
+      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast",
+                 "Reduce",       "Send",      "Recv",      "AllToAll",      "Gather",
+                 "Scatter",      "Barrier",   "Scan",      "Exscan",        "Creation",
+                 "Probe",        "PutSignal", "Signal",    "WaitSignal",    "Management"},
       function);
 }
 
@@ -129,6 +132,10 @@ constexpr bool is_one_sided(Function function) {
 constexpr bool is_point_to_point(Function function) {
   return is_among<Function::kSend, Function::kRecv, Function::kProbe, Function::kPutSignal,
                   Function::kSignal, Function::kWaitSignal>(function);
+}
+
+constexpr bool is_outgoing(Function function) {
+  return is_among<Function::kSend, Function::kPutSignal, Function::kSignal>(function);
 }
 
 constexpr bool has_root(Function function) {

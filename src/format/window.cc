@@ -25,6 +25,7 @@ template <class Visit>
 void for_each_wait(const ProcessLog& process, std::size_t count, Visit visit) {
   const Table<CallRecord>& calls = process.calls;
   Nanoseconds previous_end = 0;
+  Nanoseconds previous_error = 0;
   for (std::size_t index = 0; index < count; ++index) {
     const CallRecord& call = calls[index];
     Nanoseconds end = end_of(call);
@@ -41,10 +42,17 @@ void for_each_wait(const ProcessLog& process, std::size_t count, Visit visit) {
     if (end == 0) continue;
     // Connecting comes before the launch, and is no precedent for later calls.
     Nanoseconds begin = std::max(call.issued, call.launched);
+    // An end that is only a bound may seem to come after this call's start.
+    if (previous_error > 0 && call.kernel_started != 0) {
+      previous_end = std::min(previous_end, call.kernel_started);
+    }
     if (previous_end <= end) begin = std::max(begin, previous_end);
     visit(index, std::max<Nanoseconds>(end - begin, 0), end);
     // Calls of one group wait together.
-    if (index + 1 == calls.size() || calls[index + 1].group != call.group) previous_end = end;
+    if (index + 1 == calls.size() || calls[index + 1].group != call.group) {
+      previous_end = end;
+      previous_error = call.time_error();
+    }
   }
 }
 
@@ -62,6 +70,10 @@ class Totaller {
       firsts_[total.key()] = call;
     } else if (wait > total.longest_wait && !waited_beside_first(call, total)) {
       total.longest_wait = wait;
+    }
+    if (total.calls > 0 && call.time_error_bits != 0) {
+      total.untimed_calls += 1;
+      total.untimed_wait = std::min(total.untimed_wait + wait, kNever);
     }
     total.calls += 1;
     total.bytes += call.bytes();

@@ -120,7 +120,8 @@ std::string clock_of(const Process& process) {
 
 void shift_times(ProcessLog& log, Nanoseconds shift) {
   shift_each(shift, log.identity.started, log.status.observed, log.status.ended, log.snapshot.taken,
-             log.snapshot.idle_until, log.tally.began, log.tally.ended);
+             log.snapshot.idle_until, log.tally.began, log.tally.ended,
+             log.status.overwritten_call_ended);
   for (MilestoneRecord& milestone : log.milestones) shift_each(shift, milestone.time);
   for (LinkRecord& link : log.links) shift_each(shift, link.latest);
   for (CommunicatorRecord& communicator : log.communicators) {

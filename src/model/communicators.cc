@@ -95,6 +95,16 @@ std::vector<Communicator> match_communicators(
     taken[member.number] = communicators.size();
     communicators.back().members.push_back(member);
   }
+  // Processes forget long closed communicators at different times.
+  if (std::ranges::any_of(processes, [](const auto& process) {
+        return process->log.status.communicators_reused > 0;
+      })) {
+    std::erase_if(communicators, [](const Communicator& each) {
+      const CommunicatorRecord& first = *each.members.front().record;
+      return first.closed != 0 && first.witness != Witness::kForming &&
+             std::ssize(each.members) < first.size;
+    });
+  }
   std::stable_sort(communicators.begin(), communicators.end(),
                    [](const Communicator& left, const Communicator& right) {
                      return left.members.front().record->created <

@@ -43,6 +43,9 @@ void add_joiner(const Joiner& joiner, std::uint64_t id, bool has_ended) {
   communicator.size = std::max(api.size, 1);
   communicator.thread = api.thread;
   assign_text(communicator.name, text_of(api.name));
+  if (const auto* parent = joiner.process->log.communicators.find(api.communicator - 1)) {
+    communicator.bus_id = parent->bus_id;
+  }
 
   CallRecord call;
   call.serial = kFirstMadeUpSerial + api.serial;
@@ -53,7 +56,7 @@ void add_joiner(const Joiner& joiner, std::uint64_t id, bool has_ended) {
   call.kernels_ended = has_ended ? 1 : 0;
   call.thread = api.thread;
   call.communicator = add_made_up(joiner.process->log, communicator);
-  call.function = Function::kCreation;
+  call.function = api.action == ApiAction::kCreate ? Function::kCreation : Function::kManagement;
   call.datatype = DataType::kBytes;
   call.site = api.site;
   call.on_host = 1;
@@ -64,7 +67,7 @@ void add_if_troubled(const std::vector<Joiner>& joiners, std::uint64_t id) {
   const bool all_joined = static_cast<int>(joiners.size()) >= joiners[0].call->size;
   // One in the background may have ended with nobody looking.
   const auto is_trouble = [&](const Joiner& joiner) {
-    return joiner.call->has_failed() ||
+    return (joiner.call->has_failed() && joiner.call->action == ApiAction::kCreate) ||
            (joiner.call->is_pending() && !(all_joined && joiner.call->in_background != 0));
   };
   if (std::none_of(joiners.begin(), joiners.end(), is_trouble)) return;
@@ -75,18 +78,31 @@ void add_if_troubled(const std::vector<Joiner>& joiners, std::uint64_t id) {
   }
 }
 
-// The communicator that is being split, if one is.
-const Communicator* find_parent(const Job& job, const Communicator& forming) {
-  const Member& joiner = forming.members[0];
-  for (const ApiRecord& call : joiner.process->log.api_calls) {
-    if (call.action != ApiAction::kCreate || call.meeting != forming.id) continue;
-    for (const Seat& seat : job.ranks[joiner.rank].seats) {
-      if (seat.member->record->index + 1 == call.communicator) {
-        return &job.communicators[seat.communicator];
-      }
+// By number in a communicator.
+using Found = std::map<int, const Process*>;
+
+// Who has yet to join a shrink. The parent's members keep their order, so those between two that
+// have joined take the numbers between theirs. Nothing if that leaves a choice.
+std::optional<Found> find_kept_members(const Communicator& parent, const Communicator& shrunk) {
+  Found found;
+  std::vector<const Process*> between;
+  int number = 0;
+  const auto number_them = [&](int until) {
+    if (number < until && std::ssize(between) != until - number) return false;
+    for (std::size_t index = 0; number < until; ++index) found[number++] = between[index];
+    between.clear();
+    number = until + 1;
+    return true;
+  };
+  auto joined = shrunk.members.begin();
+  for (const Member& member : parent.members) {
+    if (joined != shrunk.members.end() && joined->rank == member.rank) {
+      if (!number_them((joined++)->number)) return std::nullopt;
+    } else if (member.process->log.status.ended == 0) {
+      between.push_back(member.process);
     }
   }
-  return nullptr;
+  return number_them(shrunk.size) ? std::optional(found) : std::nullopt;
 }
 
 // Another communicator in which all who have joined have the same numbers. One rank alone has the
@@ -132,9 +148,6 @@ class Absentees {
     }
   }
 
-  // By number in the communicator.
-  using Found = std::map<int, const Process*>;
-
   std::map<const Communicator*, Found> find() const {
     std::map<const Communicator*, Found> found;
     std::vector<const Communicator*> unsettled;
@@ -176,9 +189,11 @@ class Absentees {
       }
       return found;
     }
-    const Communicator* alike = find_parent(job_, forming);
-    if (alike == nullptr) alike = find_alike(job_, forming);
+    const Seat* parent = job_.parent_of(forming);
+    const Communicator* alike =
+        parent != nullptr ? &job_.communicators[parent->communicator] : find_alike(job_, forming);
     if (alike == nullptr) return std::nullopt;
+    if (alike->size > forming.size) return find_kept_members(*alike, forming);
     for (const int number : missing) {
       if (const Member* member = alike->find(number)) found[number] = member->process;
     }
@@ -205,7 +220,9 @@ void add_forming_communicators(Processes& processes) {
   std::map<std::uint64_t, std::vector<Joiner>> meetings;
   for (const auto& process : processes) {
     for (const ApiRecord& call : process->log.api_calls) {
-      if (call.action != ApiAction::kCreate) continue;
+      const bool may_have_partners =
+          call.action == ApiAction::kCreate || call.action == ApiAction::kCollective;
+      if (!may_have_partners && (!call.is_pending() || call.action == ApiAction::kEndJob)) continue;
       meetings[call.meeting_of(process->id)].push_back({process.get(), &call});
     }
   }
@@ -246,6 +263,7 @@ void seat_absentees(Processes& processes, Processes bystanders) {
       record.rank = number;
       record.closed = 0;
       record.thread = 0;
+      record.bus_id = {};
       seats.emplace(process, record);
     }
   }

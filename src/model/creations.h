@@ -1,5 +1,6 @@
 // A creation that does not end, or fails, has made no communicator. It is given one, with one call,
-// so that its ranks wait for each other as in any collective.
+// so that its ranks wait for each other as in any collective. So is any other blocking call that
+// does not end.
 #pragma once
 
 #include "model/job.h"

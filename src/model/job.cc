@@ -52,8 +52,34 @@ const ApiRecord* last_error_of(const Process& process) {
 }
 
 LaneKey Member::partner_lane(LaneKind kind, const Member& caller) const {
-  if (kind == LaneKind::kCollectives) return lane(kind);
-  return lane(kind == LaneKind::kSends ? LaneKind::kReceives : LaneKind::kSends, caller.number);
+  switch (kind) {
+    case LaneKind::kSends: return lane(LaneKind::kReceives, caller.number);
+    case LaneKind::kReceives: return lane(LaneKind::kSends, caller.number);
+    case LaneKind::kSignals: return lane(LaneKind::kAwaitedSignals, caller.number);
+    case LaneKind::kAwaitedSignals: return lane(LaneKind::kSignals, caller.number);
+    default: return lane(kind);
+  }
+}
+
+const ApiRecord* Member::blocking_call() const {
+  const Table<ApiRecord>& calls = process->log.api_calls;
+  const auto call = std::ranges::find_if(calls, [&](const ApiRecord& each) {
+    return each.began == record->created && each.meeting_of(process->id) == record->id;
+  });
+  return call != calls.end() ? &*call : nullptr;
+}
+
+const ApiRecord* Member::closing_call() const {
+  const Table<ApiRecord>& calls = process->log.api_calls;
+  const auto call = std::ranges::find_if(calls, [&](const ApiRecord& each) {
+    return each.communicator == record->index + 1 && each.closes() &&
+           each.began >= record->created && !each.has_failed();
+  });
+  return call != calls.end() ? &*call : nullptr;
+}
+
+std::string Member::node() const {
+  return std::string(process->setting("NCCL_HOSTID").value_or(process->log.identity.host));
 }
 
 std::span<const LaneRecord> lanes_of(const Member& member) {
@@ -101,6 +127,17 @@ bool Job::is_world(const Communicator& communicator) const {
       launched ? std::max(process.launcher_size().value_or(0), world_size) : world_size;
   return communicator.size == size &&
          std::all_of(communicator.members.begin(), communicator.members.end(), has_own_number);
+}
+
+const Seat* Job::parent_of(const Communicator& made_up) const {
+  for (const Member& member : made_up.members) {
+    const ApiRecord* call = member.blocking_call();
+    if (call == nullptr) continue;
+    for (const Seat& seat : ranks[member.rank].seats) {
+      if (seat.member->record->index + 1 == call->communicator) return &seat;
+    }
+  }
+  return nullptr;
 }
 
 std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {

@@ -69,6 +69,13 @@ struct Member {
   LaneKey lane(LaneKind kind, int peer = 0) const { return {record->index, kind, peer}; }
   // Its lane for the partners of what `caller` makes in a lane of this kind.
   LaneKey partner_lane(LaneKind kind, const Member& caller) const;
+
+  // Of a communicator that is made up for a blocking call: that call. Null if it has not joined.
+  const ApiRecord* blocking_call() const;
+  // Its first call to finalize, destroy or abort the communicator, or null.
+  const ApiRecord* closing_call() const;
+  // What the library takes to be its node.
+  std::string node() const;
 };
 
 // The member's rows of a table whose keys begin with the communicator's index.
@@ -155,6 +162,8 @@ struct Job {
   bool was_killed() const;
   // Whether a number in the communicator is a world rank, also for members that are not seen.
   bool is_world(const Communicator& communicator) const;
+  // Of a communicator that is made up for a blocking call: a seat in the one that it was made on.
+  const Seat* parent_of(const Communicator& made_up) const;
   std::vector<int> numbers_of(const std::vector<RankIndex>& indexes) const;
 };
 

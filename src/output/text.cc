@@ -173,7 +173,12 @@ void add_finding(const Job& job, const Finding& finding, Lines& lines) {
   }
   add_sides(job, finding, lines);
   add_links(job, finding, lines);
-  if (!finding.waiting.empty()) {
+  if (finding.kind == FindingKind::kStuck) {
+    const std::string site = finding.call ? finding.call->site.describe() : "";
+    lines.add_row("stuck", fmt::format("for {}{}{}", describe_duration(finding.stalled_for),
+                                       site.empty() ? "" : ", at ", site));
+    if (!finding.waiting.empty()) lines.add_row("waiting", list_ranks(job, finding.waiting));
+  } else if (!finding.waiting.empty()) {
     std::string text = fmt::format("{}, for {}", list_ranks(job, finding.waiting),
                                    describe_duration(finding.stalled_for));
     if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {

@@ -1,5 +1,5 @@
-// Calls the library from the very top of a coroutine's stack, above which nothing may be read. It is
-// bound to the library before any constructor runs.
+// Calls the library from the very top of a coroutine's stack, above which nothing may be read. It
+// is bound to the library before any constructor runs.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -25,7 +25,8 @@ void call_library() { result = ncclGroupStart(); }
 int main() {
   constexpr std::size_t kStackSize = 1 << 20;
   set_body([](const char* /*name*/, const std::intptr_t* /*arguments*/) { return 0; });
-  void* stack = mmap(nullptr, kStackSize + getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* stack =
+      mmap(nullptr, kStackSize + getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mprotect(stack, kStackSize, PROT_READ | PROT_WRITE);
   ucontext_t caller{};
   ucontext_t coroutine{};

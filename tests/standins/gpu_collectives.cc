@@ -165,13 +165,27 @@ int ncclCommSplit(Communicator* parent, int color, int /*key*/, Communicator** c
   return 0;
 }
 
+// It takes one rank to leave out.
+int ncclCommShrink(Communicator* parent, const int* excluded, int /*count*/, Communicator** created,
+                   Config* /*config*/, int /*flags*/) {
+  const int rank = parent->rank - (parent->rank > *excluded ? 1 : 0);
+  return *created = join(parent->name + ".shrunk", rank, parent->size - 1), 0;
+}
+
 // On one node the real one waits for its peers to let go of its proxy.
 int ncclCommDestroy(Communicator* destroyed) {
   wait_until_unused(destroyed);
   if (std::getenv("NCCL_MULTI_RANK_GPU_ENABLE") != nullptr) destroyed->meet();
   return 0;
 }
-int ncclCommAbort(Communicator* aborted) { return aborted->is_aborted = true, 0; }
+int ncclCommAbort(Communicator* aborted) {
+  aborted->is_aborted = true;
+  return wait_until_unused(aborted), 0;
+}
+// Here it takes a second for each byte.
+int ncclCommRegister(Communicator* /*of*/, void* /*buffer*/, std::size_t size, void** /*handle*/) {
+  return static_cast<int>(sleep(size));
+}
 int ncclCommSuspend(Communicator* of, int /*flags*/) { return of->meet(), 0; }
 int ncclCommResume(Communicator* of) { return of->meet(), 0; }
 int ncclCommWindowRegister(Communicator* of, void*, std::size_t, void**, int) {

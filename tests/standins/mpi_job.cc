@@ -264,6 +264,23 @@ void pairs() {
   }
 }
 
+// More than a ring has slots for, and then a mismatch on one more.
+void many_communicators() {
+  int value = 1;
+  for (int turn = 0; turn <= 14000; ++turn) {
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Comm_dup(turn % 1000 == 0 ? MPI_COMM_WORLD : MPI_COMM_SELF, &copy);
+    const bool is_odd = turn == 14000 && rank == 2;
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, is_odd ? MPI_MIN : MPI_MAX, copy);
+    MPI_Comm_free(&copy);
+    // The ranks then reuse their slots at different times.
+    if (rank == 1 && turn % 10 == 0) {
+      MPI_Comm_dup(MPI_COMM_SELF, &copy);
+      MPI_Comm_free(&copy);
+    }
+  }
+}
+
 // As Fortran's bindings call.
 void shifted_names() {
   PMPI_Barrier(MPI_COMM_WORLD);
@@ -418,6 +435,7 @@ int main(int argc, char** argv) {
                                                   {"listeners", listeners},
                                                   {"no-master", workers_without_master},
                                                   {"pairs", pairs},
+                                                  {"many-communicators", many_communicators},
                                                   {"steps", steps},
                                                   {"only-worker", only_worker},
                                                   {"socket-server", serve_from_socket},

@@ -92,7 +92,8 @@ int finalize(void* context) {
 
 extern "C" {
 // NOLINTNEXTLINE(readability-identifier-naming): a macro gives the library's name for it.
-nccl::Plugin<decltype(&init), decltype(&stop)> SYMBOL = {"Other", init, start, stop, change_state, finalize};
+nccl::Plugin<decltype(&init), decltype(&stop)> SYMBOL = {"Other", init,         start,
+                                                         stop,    change_state, finalize};
 
 void set_other_plugin_mask(int mask) { *mask_in_use = mask; }
 }

@@ -1,8 +1,5 @@
-// RCCL and HIP, which hand their tables to rocprofiler-register, and a program's calls through
-// them.
+// HIP, which hands its table to rocprofiler-register, and a program's calls through it.
 #include <dlfcn.h>
-
-#include <cstdio>
 
 #include "rocm_functions.h"
 
@@ -14,9 +11,7 @@ namespace rocm {
 namespace {
 
 constexpr int kOutOfMemory = 2;
-constexpr int kInvalidUsage = 5;
 
-constinit RcclTable rccl;
 constinit HipTable hip;
 // Null with a real SDK, or none.
 const Driver* driver = nullptr;
@@ -39,11 +34,6 @@ int call(auto& table, Function<Place, int(Arguments...)> /*which*/,
 int hand_over(const char* name, void* table) {
   std::uint64_t identifier = 0;
   return rocprofiler_register_library_api_table(name, nullptr, 60400, &table, 1, &identifier);
-}
-
-int create(Pointer* communicator, std::uintptr_t address) {
-  *communicator = at(address);
-  return 0;
 }
 
 void find_driver() {
@@ -89,61 +79,6 @@ void find_driver() {
 }  // namespace
 
 extern "C" {
-
-// Each argument has a value of its own, so that one that is misplaced shows.
-void call_all_of_rccl() {
-  each_rccl_function([](auto function) { define(rccl, function); }, true);
-  define(rccl, kInitRank, [](Pointer* made, int, UniqueId, int) { return create(made, 0xc1); });
-  define(rccl, kInitRankConfig,
-         [](Pointer* made, int, UniqueId, int, Pointer) { return create(made, 0xc2); });
-  define(rccl, kInitAll, [](Pointer* made, int, int*) { return create(made, 0xc3); });
-  define(rccl, kSplit,
-         [](Pointer, int, int, Pointer* made, Pointer) { return create(made, 0xc4); });
-  define(rccl, kShrink,
-         [](Pointer, int*, int, Pointer* made, Pointer, int) { return create(made, 0xc5); });
-  define(rccl, kGroupEnd, [] { return kInvalidUsage; });
-  define(rccl, kGetAsyncError, [](Pointer, int* error) {
-    *error = 6;
-    return 0;
-  });
-  hand_over("rccl", &rccl);
-
-  Pointer world = nullptr;
-  Pointer other = nullptr;
-  int number = 0;
-  Pointer from = at(0xa0);
-  Pointer to = at(0xb0);
-  Pointer stream = at(0x50);
-  const std::array<Size, 4> sizes = {21, 22, 23, 24};
-  constexpr int kType = 9;
-  constexpr int kMaximum = 2;
-  call(rccl, kGetVersion, &number);
-  call(rccl, kInitRank, &world, 8, UniqueId{"first"}, 5);
-  call(rccl, kInitRankConfig, &other, 4, UniqueId{"second"}, 3, nullptr);
-  call(rccl, kInitAll, &other, 1, nullptr);
-  call(rccl, kSplit, world, 7, 1, &other, nullptr);
-  call(rccl, kAllGather, from, to, 10, kType, world, stream);
-  call(rccl, kAllReduce, from, to, Size{5} << 30, kType, kMaximum, world, stream);
-  call(rccl, kAllToAll, from, to, 12, kType, world, stream);
-  call(rccl, kAllToAllv, from, &sizes[0], &sizes[1], to, &sizes[2], &sizes[3], kType, world,
-       stream);
-  call(rccl, kBroadcast, from, to, 14, kType, 3, world, stream);
-  call(rccl, kGather, from, to, 15, kType, 4, world, stream);
-  call(rccl, kReduce, from, to, 16, kType, kMaximum, 6, world, stream);
-  call(rccl, kReduceScatter, from, to, 17, kType, kMaximum, world, stream);
-  call(rccl, kScatter, from, to, 18, kType, 7, world, stream);
-  call(rccl, kGroupStart);
-  call(rccl, kSend, from, 19, kType, 6, world, stream);
-  call(rccl, kRecv, to, 20, kType, 4, world, stream);
-  std::printf("the program got %d\n", call(rccl, kGroupEnd));
-  call(rccl, kGetAsyncError, world, &number);
-  call(rccl, kAbort, other);
-  call(rccl, kFinalize, world);
-  call(rccl, kDestroy, world);
-  call(rccl, kShrink, world, &number, 1, &other, nullptr, 0);
-  call(rccl, kLaterAllToAll, from, to, 25, kType, world, stream);
-  std::fflush(stdout);
-}
 
 void launch_kernel() { call(hip, kLaunchKernel, at(1), {}, {}, nullptr, 0, nullptr); }
 void synchronize() { call(hip, kSynchronize); }

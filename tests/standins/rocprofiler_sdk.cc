@@ -17,7 +17,7 @@
 namespace rocm {
 namespace {
 
-enum Kind { kHip = 5, kCodeObject = 10, kDispatch = 12, kCopy = 13, kRccl = 14, kAllocation = 16 };
+enum Kind { kHip = 5, kCodeObject = 10, kDispatch = 12, kCopy = 13, kAllocation = 16 };
 enum Phase { kNoPhase, kEnter, kExit };
 constexpr int kRefused = 17;
 constexpr int kLocked = 16;
@@ -94,7 +94,7 @@ struct Wrapper {
   static int call(Arguments... arguments) {
     // The unions of arguments differ in size between versions.
     constexpr std::size_t kResultOffset = 160 + FAMILY * 16;
-    Block<kResultOffset + (Library == kHip ? 24 : 8)> payload{{sizeof payload}};
+    Block<kResultOffset + 24> payload{{sizeof payload}};
     [[maybe_unused]] std::size_t offset = 8;
     ((offset = (offset + alignof(Arguments) - 1) / alignof(Arguments) * alignof(Arguments),
       payload.put(offset, arguments), offset += sizeof(std::array<Arguments, 1>)),
@@ -122,7 +122,6 @@ std::map<int, const char*> operations_of(int kind) {
   const auto add = [&]<int Place, class Signature>(Function<Place, Signature> function) {
     names[Place] = function.name;
   };
-  if (kind == kRccl) each_rccl_function(add, FAMILY == 1);
   if (kind == kHip) each_hip_function(add);
   return names;
 }
@@ -210,10 +209,6 @@ int rocprofiler_set_api_table(const char* name, std::uint64_t /*version*/,
   if (state == State::kFresh) initialise(nullptr);
   if (name == std::string_view("hip")) {
     each_hip_function([&](auto each) { wrap<kHip>(*static_cast<HipTable*>(*tables), each); });
-  }
-  if (name == std::string_view("rccl")) {
-    each_rccl_function([&](auto each) { wrap<kRccl>(*static_cast<RcclTable*>(*tables), each); },
-                       FAMILY == 1);
   }
   return 0;
 }

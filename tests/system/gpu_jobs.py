@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, execute
 
 HAS_GPU = bool(
     shutil.which("nvidia-smi")
@@ -52,6 +53,26 @@ def run_on_gpu(bench, library, command, *options):
     """Ends the job at a stall. Ranks that take turns on a real GPU need more patience."""
     stall = ("--stall-after", os.environ.get("STALL_AFTER", 6) if is_real(library) else 1.5)
     return bench.run(command, *stall, "--on-stall", "kill", *options, env=library)
+
+
+def on_ranks(bench, size, source):
+    """A job in which each `rank` has joined `world`, and has made one call that has ended."""
+    start = f"""
+        from ctypes import byref, c_int, c_size_t, c_void_p
+        from gpu_rank import *
+        rank = start_ranks({size})
+        world = rank.join()
+        rank.call(world)
+        rank.synchronize()
+    """
+    return bench.script(textwrap.dedent(start) + textwrap.dedent(source))
+
+
+def skip_without(library, function):
+    """Real releases differ in their functions."""
+    probe = f"import ctypes; ctypes.CDLL('libnccl.so.2').{function}"
+    if is_real(library) and execute(sys.executable, "-c", probe, env=library).returncode != 0:
+        pytest.skip(f"this release has no {function}")
 
 
 def sequences(*arguments):

@@ -20,7 +20,6 @@ SAME_NUMBER(Domain::kHipRuntime, CALLBACK_TRACING_HIP_RUNTIME_API);
 SAME_NUMBER(Domain::kCodeObject, CALLBACK_TRACING_CODE_OBJECT);
 SAME_NUMBER(Domain::kDispatch, CALLBACK_TRACING_KERNEL_DISPATCH);
 SAME_NUMBER(Domain::kCopy, CALLBACK_TRACING_MEMORY_COPY);
-SAME_NUMBER(Domain::kRccl, CALLBACK_TRACING_RCCL_API);
 SAME_NUMBER(Domain::kAllocation, CALLBACK_TRACING_MEMORY_ALLOCATION);
 SAME_NUMBER(Phase::kEnter, CALLBACK_PHASE_ENTER);
 SAME_NUMBER(Phase::kEnter, CALLBACK_PHASE_LOAD);
@@ -83,45 +82,5 @@ SAME_FIELD(Allocation, bytes, TheirAllocation, allocation_size);
 using HipCall = rocprofiler_callback_tracing_hip_api_data_t;
 static_assert(offsetof(HipCall, args.hipGraphLaunch.graphExec) == kArgumentsOffset);
 static_assert(offsetof(HipCall, retval) + kHipResultSize == sizeof(HipCall));
-
-using RcclCall = rocprofiler_callback_tracing_rccl_api_data_t;
-static_assert(offsetof(RcclCall, args) == kArgumentsOffset);
-static_assert(offsetof(RcclCall, retval) + kRcclResultSize == sizeof(RcclCall));
-
-#define SAME_ARGUMENT(Ours, ours, theirs) \
-  SAME_FIELD(Ours, ours, rocprofiler_rccl_api_args_t, theirs)
-#define SAME_COLLECTIVE(Ours, function, its_count)        \
-  SAME_ARGUMENT(Ours, send_buffer, function.sendbuff);    \
-  SAME_ARGUMENT(Ours, receive_buffer, function.recvbuff); \
-  SAME_ARGUMENT(Ours, count, function.its_count);         \
-  SAME_ARGUMENT(Ours, datatype, function.datatype);       \
-  SAME_ARGUMENT(Ours, communicator, function.comm)
-
-SAME_COLLECTIVE(AllGather, ncclAllGather, sendcount);
-SAME_COLLECTIVE(AllGather, ncclAllToAll, count);
-SAME_COLLECTIVE(AllReduce, ncclAllReduce, count);
-SAME_COLLECTIVE(AllReduce, ncclReduceScatter, recvcount);
-SAME_COLLECTIVE(Broadcast, ncclBroadcast, count);
-SAME_COLLECTIVE(Broadcast, ncclGather, sendcount);
-SAME_COLLECTIVE(Broadcast, ncclScatter, recvcount);
-SAME_COLLECTIVE(Reduce, ncclReduce, count);
-SAME_ARGUMENT(AllReduce, reduction, ncclAllReduce.op);
-SAME_ARGUMENT(Broadcast, peer, ncclBroadcast.root);
-SAME_ARGUMENT(Reduce, reduction, ncclReduce.op);
-SAME_ARGUMENT(Reduce, peer, ncclReduce.root);
-SAME_ARGUMENT(AllToAllv, send_counts, ncclAllToAllv.sendcounts);
-SAME_ARGUMENT(AllToAllv, receive_counts, ncclAllToAllv.recvcounts);
-SAME_ARGUMENT(AllToAllv, communicator, ncclAllToAllv.comm);
-SAME_ARGUMENT(Send, peer, ncclSend.peer);
-SAME_ARGUMENT(Send, communicator, ncclSend.comm);
-SAME_ARGUMENT(Recv, peer, ncclRecv.peer);
-SAME_ARGUMENT(Recv, communicator, ncclRecv.comm);
-SAME_ARGUMENT(InitRank, unique_id, ncclCommInitRank.commId);
-SAME_ARGUMENT(InitRank, rank, ncclCommInitRank.myrank);
-SAME_ARGUMENT(InitRank, rank, ncclCommInitRankConfig.myrank);
-SAME_ARGUMENT(InitAll, size, ncclCommInitAll.ndev);
-SAME_ARGUMENT(Split, color, ncclCommSplit.color);
-SAME_ARGUMENT(Split, created, ncclCommSplit.newcomm);
-SAME_ARGUMENT(GetAsyncError, async_error, ncclCommGetAsyncError.asyncError);
 
 }  // namespace

@@ -194,7 +194,9 @@ class Player:
             rank.compute(1e-4, step.stream)
         elif step.kind == "wait":
             rank.synchronize()
-        elif rank.number == 0 and self.plan.blocks and hasattr(rank.library, "ncclGroupSimulateEnd"):
+        elif (
+            rank.number == 0 and self.plan.blocks and hasattr(rank.library, "ncclGroupSimulateEnd")
+        ):
             with rank.group(world, is_simulated=True):
                 rank.call(world)
 

@@ -51,7 +51,9 @@ def test_a_program_sees_the_same_names_as_without_ringside(bench):
 
 
 def test_a_hook_reads_no_more_of_the_stack_than_its_function(bench):
-    assert bench.record([BUILD / "bin/standin-coroutine"]) == "ncclGroupStart is hooked, and gave 0\n"
+    assert (
+        bench.record([BUILD / "bin/standin-coroutine"]) == "ncclGroupStart is hooked, and gave 0\n"
+    )
 
 
 def test_a_library_is_hooked_again_when_it_is_loaded_again(bench):
@@ -59,16 +61,18 @@ def test_a_library_is_hooked_again_when_it_is_loaded_again(bench):
         import _ctypes
         for _ in range(6):
             library = ctypes.CDLL(os.environ["BUILD_DIRECTORY"] + "/lib/libstandin-api.so")
-            own, hooked = (ctypes.cast(getattr(library, name), ctypes.c_void_p).value
-                           for name in ("ncclGetVersion", "ncclAllReduce"))
-            print(abs(own - hooked) > 0x4000, end=" ")
+            found = (ctypes.c_char_p * 4)()
+            ctypes.CDLL(None).dladdr(library.ncclAllReduce, found)
+            print(os.path.basename(found[0]).decode(), end=" ")
             _ctypes.dlclose(library._handle)
     """)
-    assert bench.record(job) == "True " * 6
+    assert bench.record(job) == "libringside-nccl.so " * 6
 
 
 def test_the_preloaded_library_can_be_loaded_by_any_c_library():
-    described = execute("readelf", "--version-info", "--dynamic", BUILD / "lib/libringside-hooks.so")
+    described = execute(
+        "readelf", "--version-info", "--dynamic", BUILD / "lib/libringside-hooks.so"
+    )
     assert "libdl.so.2" in described.stdout
     assert "GLIBC" not in described.stdout
 

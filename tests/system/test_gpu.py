@@ -8,14 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from gpu_jobs import HAS_GPU
 from harness import BUILD, ROOT, first_finding
 from profiles import Trace, by_name, counts
 
 FAULTS = BUILD / "bin/ringside-example-faults"
-HAS_GPU = bool(
-    shutil.which("nvidia-smi")
-    and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
-)
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
 
 

@@ -126,10 +126,10 @@ def test_an_error_that_is_returned_is_noted(bench, family):
     assert bench.query(statement) == [(1,), (1,)]
 
 
-@pytest.mark.parametrize("interface", ["standard", "trampoline"])
-def test_a_library_with_another_interface_runs_unrecorded(bench, interface):
+@pytest.mark.parametrize("library", ["libmpi_abi-standin.so", "libstandin-mpi-trampoline.so"])
+def test_a_library_with_another_interface_runs_unrecorded(bench, library):
     job = bench.script(f"""
-        ctypes.CDLL("{BUILD}/lib/libstandin-mpi-{interface}.so", ctypes.RTLD_GLOBAL)
+        ctypes.CDLL("{BUILD}/lib/{library}", ctypes.RTLD_GLOBAL)
         print(ctypes.CDLL(None).MPI_Init(None, None))
     """)
     result = bench.run(job)
@@ -152,6 +152,15 @@ def test_groups_that_share_their_first_member_are_told_apart(bench, family):
     assert bench.query(statement) == [(2, 1)] * 6
 
 
+@FAMILIES
+def test_a_process_is_recorded_however_many_communicators_it_has_closed(bench, family):
+    bench.run(standin(family, "many-communicators"))
+    verdict = bench.why()
+    assert [(each["kind"], each["culprits"]) for each in verdict["findings"]] == [("mismatch", [2])]
+    assert verdict["cannot_tell"] is None
+    assert any("closed first are not listed" in note for note in bench.report()["notes"])
+
+
 def test_a_crash_under_mpichs_launcher_keeps_its_status_and_its_culprit(bench):
     job = [example("mpich"), "dead"]
     alone = execute(*mpirun("mpich"), *job, cwd=bench.directory)
@@ -162,10 +171,13 @@ def test_a_crash_under_mpichs_launcher_keeps_its_status_and_its_culprit(bench):
 
 
 @FAMILIES
-def test_mpi4py_finds_the_large_count_functions_whether_or_not_the_library_has_them(bench, family):
+def test_mpi4py_finds_the_large_count_functions_only_where_the_library_has_them(bench, family):
     job = bench.script("""
         from mpi4py import MPI
         world = MPI.COMM_WORLD
+        library = ctypes.CDLL(os.environ["MPI4PY_LIBMPI"])
+        assert hasattr(library, "MPI_Allreduce_c") == (MPI.VERSION >= 4)
+        assert not hasattr(ctypes.CDLL(None), "MPI_Allreduce_c") or MPI.VERSION >= 4
         assert world.bcast("text" if world.rank == 0 else None) == "text"
         total = (ctypes.c_int * 1)(1)
         world.Allreduce(MPI.IN_PLACE, [total, MPI.INT])

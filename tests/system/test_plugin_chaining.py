@@ -20,8 +20,13 @@ CHAINED_JOB = """
 """
 
 
-@pytest.mark.parametrize(("own_version", "library_version", "mask"), [(5, 5, 0xFFF), (5, 7, 0xFFF), (5, 8, 0xFFF), (8, 8, 0xFFF), (5, 5, 0x2), (5, 5, 0x10)])
-def test_the_users_plugin_gets_just_what_it_would_have_got(bench, own_version, library_version, mask):
+@pytest.mark.parametrize(
+    ("own_version", "library_version", "mask"),
+    [(5, 5, 0xFFF), (5, 7, 0xFFF), (5, 8, 0xFFF), (8, 8, 0xFFF), (5, 5, 0x2), (5, 5, 0x10)],
+)
+def test_the_users_plugin_gets_just_what_it_would_have_got(
+    bench, own_version, library_version, mask
+):
     env = {"NCCL_PROFILER_PLUGIN": other_plugin(own_version), "OTHER_PLUGIN_MASK": mask}
     by_itself = execute(*bench.script(CHAINED_JOB.format(version=own_version)), env=env)
     beside = bench.run(bench.script(CHAINED_JOB.format(version=library_version)), env=env)

@@ -9,14 +9,10 @@ from harness import BUILD, RINGSIDE, execute, in_namespaces
 from profiles import Trace
 from rocm import (
     HIP_CALLS,
-    LATER_RCCL_CALLS,
     NATIVE_ROCM_JOB,
-    RCCL_CALLS,
     STANDINS,
-    TRACER,
     rocm_job,
     traced_hip_calls,
-    traced_rccl_calls,
     using_rocm,
 )
 
@@ -42,40 +38,11 @@ def assert_only_told(bench, result, words):
     assert traced_hip_calls(bench) == []
 
 
-@each_family
-def test_rccl_calls_reach_the_tracer_by_default(bench, family):
-    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
-    output = bench.record(job, env=install_rocm(bench, family) | TRACER)
-    assert traced_rccl_calls(output) == RCCL_CALLS + LATER_RCCL_CALLS * family
-    assert traced_hip_calls(bench) == []
-
-
-@each_family
-@pytest.mark.parametrize("within_hook", [False, True])
-def test_the_probe_takes_the_sdks_calls_unless_a_hook_has_them(bench, family, within_hook):
-    source = f"""
-        from fake_api import Api
-        api = Api(0)
-        world = api.join(0, 1)
-        if {within_hook}:
-            api.instead["ncclAllReduce"] = lambda: rocm.call_all_of_rccl() and 0
-        else:
-            rocm.call_all_of_rccl()
-        api.all_reduce(world)
-    """
-    bench.record(rocm_job(bench, source), env=install_rocm(bench, family))
-    failed = bench.query("SELECT name, result FROM api_calls WHERE result != 0 ORDER BY begin_ns")
-    assert failed == ([] if within_hook else [("ncclGroupEnd", 5), ("ncclCommGetAsyncError", 6)])
-    through_sdk = [call for call in RCCL_CALLS + LATER_RCCL_CALLS * family if "type" in call]
-    [(calls,)] = bench.query("SELECT COUNT(*) FROM calls")
-    # The last of the later calls comes when its communicator has been destroyed.
-    assert calls == (1 if within_hook else 1 + len(through_sdk) - family)
-
-
-def test_by_default_a_process_without_rccl_does_not_load_the_sdk(bench):
+def test_by_default_a_process_loads_neither_the_back_end_nor_the_sdk(bench):
     job = rocm_job(bench, "rocm.use_gpu(); print(open('/proc/self/maps').read())")
-    maps = bench.record(job, env=install_rocm(bench, 1) | TRACER)
-    assert "libringside-rocprofiler" in maps and "librocprofiler-sdk" not in maps
+    maps = bench.record(job, env=install_rocm(bench, 1))
+    assert "libruntimes" in maps
+    assert "libringside-rocprofiler" not in maps and "librocprofiler-sdk" not in maps
 
 
 def test_a_program_that_is_linked_with_hip_is_traced(bench):
@@ -83,14 +50,11 @@ def test_a_program_that_is_linked_with_hip_is_traced(bench):
     assert traced_hip_calls(bench) == HIP_CALLS
 
 
-def test_the_categories_are_independent(bench):
-    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
-    env = install_rocm(bench, 1) | TRACER
-    assert traced_rccl_calls(bench.record(job, "--trace", "--without", "api", env=env)) == []
-    assert traced_hip_calls(bench) == HIP_CALLS
-    shutil.rmtree(bench.recording)
-    assert traced_rccl_calls(bench.record(job, "--trace", "--without", "gpu", env=env)) != []
-    assert traced_hip_calls(bench) == []
+@pytest.mark.parametrize(("category", "calls"), [("api", HIP_CALLS), ("gpu", [])])
+def test_the_categories_are_independent(bench, category, calls):
+    job = rocm_job(bench, "rocm.use_gpu()")
+    bench.record(job, "--trace", "--without", category, env=install_rocm(bench, 1))
+    assert traced_hip_calls(bench) == calls
 
 
 @each_family
@@ -164,9 +128,7 @@ def test_a_job_on_a_node_without_the_driver_runs(bench):
 def test_a_job_whose_rocm_has_no_sdk_runs(bench):
     # The machine's own ROCm has one, but is not the job's.
     env = install_rocm(bench, None, "wheel") | {"ROCM_PATH": install_rocm(bench, 1)["ROCM_PATH"]}
-    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
-    assert traced_rccl_calls(bench.record(job, env=env | TRACER)) == []
-    shutil.rmtree(bench.recording)
+    job = rocm_job(bench, "rocm.use_gpu()")
     assert_only_told(bench, bench.run(job, "--trace", env=env), "no librocprofiler-sdk.so beside")
 
 
@@ -180,13 +142,9 @@ def test_a_child_whose_rocm_has_no_sdk_runs(bench):
 
 @pytest.mark.parametrize(("major", "minor"), [(2, 0), (0, 5), (0, 7)])
 def test_an_unknown_version_is_refused(bench, major, minor):
-    env = install_rocm(bench, 1) | TRACER | {"STANDIN_SDK_MAJOR": major, "STANDIN_SDK_MINOR": minor}
-    job = rocm_job(bench, "rocm.call_all_of_rccl(); rocm.use_gpu()")
+    env = install_rocm(bench, 1) | {"STANDIN_SDK_MAJOR": major, "STANDIN_SDK_MINOR": minor}
+    job = rocm_job(bench, "rocm.use_gpu()")
     refusal = f"rocprofiler-sdk {major}.{minor} is not used"
-    result = bench.run(job, env=env)
-    assert (result.returncode, traced_rccl_calls(result.stdout)) == (0, [])
-    assert (refusal in result.stderr) == (major == 2)
-    shutil.rmtree(bench.recording)
     assert_only_told(bench, bench.run(job, "--trace", env=env), refusal)
 
 

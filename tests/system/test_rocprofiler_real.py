@@ -10,11 +10,8 @@ from profiles import counts, marking_job
 from rocm import (
     HIP_CALLS,
     NATIVE_ROCM_JOB,
-    RCCL_CALLS,
-    TRACER,
     rocm_job,
     traced_hip_calls,
-    traced_rccl_calls,
     using_rocm,
 )
 
@@ -30,13 +27,6 @@ def test_layouts_agree_with_the_headers():
         *("-isystem", PREFIX / "include", Path(__file__).with_name("rocprofiler_layouts.cc")),
     )
     assert result.returncode == 0, result.stderr
-
-
-def test_rccl_calls_reach_the_tracer(bench):
-    job = rocm_job(bench, "rocm.call_all_of_rccl()")
-    result = bench.run(job, env=using_rocm(PREFIX) | TRACER)
-    assert result.returncode == 0, result.stderr
-    assert traced_rccl_calls(result.stdout)[: len(RCCL_CALLS)] == RCCL_CALLS
 
 
 @pytest.mark.parametrize("is_linked", [True, False])

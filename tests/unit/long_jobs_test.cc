@@ -126,7 +126,7 @@ TEST_F(LongJobs, WhatExceedsTheTablesIsCountedAndAccusesNobody) {
   }
   EXPECT_TRUE(findings().empty());
   EXPECT_EQ(processes_[0].log.status.losses.lanes, 6U);
-  EXPECT_EQ(processes_[1].log.status.losses.communicators, 3U);
+  EXPECT_EQ(processes_[1].log.status.losses.communicators, 4U);
 }
 
 TEST_F(LongJobs, AJobThatAbortsAndGoesOnWithANewCommunicatorIsNotHung) {

@@ -59,10 +59,12 @@ Comparison compare_at(const std::vector<Route>& routes,
 
   std::vector<Nanoseconds> totals;
   std::vector<Nanoseconds> hosts;
+  std::vector<Nanoseconds> unsure;
   std::vector<Comparison::Row*> rows;
   for (std::size_t period = 0; period < comparison.periods(); ++period) {
     totals.clear();
     hosts.clear();
+    unsure.clear();
     rows.clear();
     for (std::size_t index = 0; index < routes.size(); ++index) {
       const MilestoneRecord& from = *routes[index].find(routes.front(), *common[period]);
@@ -70,19 +72,23 @@ Comparison compare_at(const std::vector<Route>& routes,
       if (from.holes != to.holes) continue;
       totals.push_back((to.own - from.own).total());
       hosts.push_back((to.own - from.own).host);
+      unsure.push_back((to.own - from.own).unsure);
       rows.push_back(&comparison.rows[index]);
     }
     if (rows.size() < 2) continue;
     const OthersMedian usual(totals);
     const OthersMedian usual_host(hosts);
+    const OthersMedian usual_unsure(unsure);
     const auto calls =
         static_cast<Nanoseconds>(common[period + 1]->position - common[period]->position);
     for (std::size_t index = 0; index < rows.size(); ++index) {
-      const Nanoseconds excess = totals[index] - usual.without(totals[index]);
-      if (std::abs(excess) / calls < likeness[rows[index]->rank].turn) continue;
-      rows[index]->excess[period] = excess;
-      rows[index]->host_over_gpu[period] =
-          2 * (hosts[index] - usual_host.without(hosts[index])) - excess;
+      const Nanoseconds host = usual_host.without(hosts[index]);
+      const OwnTime excess =
+          OwnTime{hosts[index], totals[index] - hosts[index], unsure[index]}.beyond(
+              {host, usual.without(totals[index]) - host, usual_unsure.without(unsure[index])});
+      if (std::abs(excess.total()) / calls < likeness[rows[index]->rank].turn) continue;
+      rows[index]->excess[period] = excess.total();
+      rows[index]->host_over_gpu[period] = excess.host - excess.gpu;
     }
   }
   return comparison;

@@ -164,7 +164,8 @@ class UsualTimes {
       if (own.first_rank == own.last_rank) return;
       by_instance_[instance] = {
           OthersMedian(std::move(own.gaps)), OthersMedian(std::move(own.hosts)),
-          OthersMedian(std::move(own.strides)), OthersMedian(std::move(own.leads))};
+          OthersMedian(std::move(own.unsure)), OthersMedian(std::move(own.strides)),
+          OthersMedian(std::move(own.leads))};
     });
   }
 
@@ -173,7 +174,8 @@ class UsualTimes {
     const std::optional<Medians>& medians = by_instance_[transitions_.before(stop).instance];
     if (!medians) return std::nullopt;
     const Nanoseconds host = medians->host.without(stop.gap.host);
-    return Usual{{host, medians->gap.without(stop.gap.total()) - host},
+    return Usual{{host, medians->gap.without(stop.gap.total()) - host,
+                  medians->unsure.without(stop.gap.unsure)},
                  medians->stride.without(stride_of(stop)),
                  medians->lead.without(lead_of(stop))};
   }
@@ -185,6 +187,7 @@ class UsualTimes {
       last_rank = stop.rank;
       gaps.push_back(stop.gap.total());
       hosts.push_back(stop.gap.host);
+      unsure.push_back(stop.gap.unsure);
       strides.push_back(stride_of(stop));
       leads.push_back(lead_of(stop));
     }
@@ -193,12 +196,14 @@ class UsualTimes {
     RankIndex last_rank = 0;
     std::vector<Nanoseconds> gaps;
     std::vector<Nanoseconds> hosts;
+    std::vector<Nanoseconds> unsure;
     std::vector<Nanoseconds> strides;
     std::vector<Nanoseconds> leads;
   };
   struct Medians {
     OthersMedian<Nanoseconds> gap;
     OthersMedian<Nanoseconds> host;
+    OthersMedian<Nanoseconds> unsure;
     OthersMedian<Nanoseconds> stride;
     OthersMedian<Nanoseconds> lead;
   };
@@ -253,7 +258,7 @@ std::vector<Excess> find_excess(const Schedule& schedule, const std::vector<Like
     const std::uint64_t kind = transitions.before(stop).kind;
     own.may_overlap = overlaps[kind] || (gap < kQueuedGap && stop.bundle > 0 && !stop.on_host &&
                                          !is_point_to_point(stop.function));
-    const OwnTime apparent = stop.gap - like->gap;
+    const OwnTime apparent = stop.gap.beyond(like->gap);
     if (std::abs(apparent.total()) < likeness[stop.rank].turn) continue;
     own.apparent = apparent.total();
 
@@ -267,7 +272,9 @@ std::vector<Excess> find_excess(const Schedule& schedule, const std::vector<Like
     const std::optional<Nanoseconds>& open = open_strides[kind];
     const bool is_hidden = like_are_queued && behind > (open ? gap / 2 : gap + gap / 10);
     // A stride would include the wait that is not seen.
-    if ((!overlaps[kind] && !is_carried && !is_hidden) || stop.span.unseen_from != kNever) {
+    // Nor can one be compared that is known only roughly.
+    if ((!overlaps[kind] && !is_carried && !is_hidden) || stop.span.unseen_from != kNever ||
+        stop.gap.unsure + like->gap.unsure > 0) {
       host_is_behind = apparent.host > std::abs(apparent.gpu);
       behind = apparent.total();
       own.time = behind > 0 ? behind - likeness[stop.rank].turns_of_others : behind;

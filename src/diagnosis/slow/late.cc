@@ -235,9 +235,10 @@ void word_lateness(const Job& job, const Stop* stop, Finding& finding) {
         "the others wait for what {} sends; unless it is a server that waits for requests, look at "
         "how it gets that",
         who);
-  } else if (stop != nullptr && stop->record().replay != 0) {
+  } else if (stop != nullptr && stop->record().replay != 0 && stop->record().device_started != 0) {
     finding.next = fmt::format(
-        "a graph's calls are seen only as the GPU reaches them, so check both host and GPU of {}",
+        "kernel events show a graph's calls only as the GPU reaches them, so check both host and "
+        "GPU of {}",
         who);
   } else {
     finding.next = fmt::format("look for slow input, work that only {} {}, or too few cores", who,

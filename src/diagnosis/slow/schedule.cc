@@ -34,6 +34,7 @@ void begin_groups_together(std::span<Stop> stops) {
       whole.begin = std::min(whole.begin, stop->span.begin);
       whole.submitted = std::max(whole.submitted, stop->span.submitted);
       whole.unseen_from = std::min(whole.unseen_from, stop->span.unseen_from);
+      whole.error = std::max(whole.error, stop->span.error);
       whole.start_is_seen = whole.start_is_seen && stop->span.start_is_seen;
     }
     for (; first != last; ++first) {
@@ -83,7 +84,7 @@ void bundle_stops(std::span<Stop> stops) {
 std::uint64_t name_meeting(const Job& job, const Call& call) {
   const CallRecord& record = *call.record;
   if (record.position == 0 || record.function == Function::kProbe ||
-      !job.communicators[call.seat.communicator].positions_agree) {
+      is_one_sided(record.function) || !job.communicators[call.seat.communicator].positions_agree) {
     return 0;
   }
   const std::uint64_t name = hash_pair(call.seat.communicator, record.position);
@@ -109,7 +110,7 @@ void for_each_stop(const Job& job, RankIndex index, Visit visit) {
     }
     Stop stop{.call = &call,
               .span = {process.without_drift(span->submitted), process.without_drift(span->begin),
-                       process.without_drift(span->end), span->start_is_seen},
+                       process.without_drift(span->end), span->start_is_seen, kNever, span->error},
               .gap = {},
               .rank = index,
               .on_host = record.on_host != 0,
@@ -141,8 +142,10 @@ void arrange_stops(std::span<Stop> own) {
   end_before_next_kernel(own);
   bundle_stops(own);
   Nanoseconds free_since = own.front().span.begin;
+  Nanoseconds error_before = 0;
   for (Stop& stop : own) {
     stop.gap = stop.span.gap_since(free_since);
+    stop.gap.unsure = std::exchange(error_before, stop.span.error) + stop.span.error;
     stop.awaited = stop.span.begin;
     free_since = std::max(free_since, stop.span.end);
   }

@@ -23,7 +23,7 @@ std::vector<CallTotal> total_calls(const Selection& selection) {
     for (const TotalRecord& row : log.totals) add(row, row.calls, row.bytes, 0);
     for (const CallRecord& call : log.calls) add(call, 1, call.bytes(), 0);
     // This has only the calls whose end is known.
-    for (const TotalRecord& row : totals_until(log, kNever)) add(row, 0, 0, row.total_wait);
+    for (const TotalRecord& row : totals_until(log, kNever)) add(row, 0, 0, row.estimated_wait());
     for (const Seat& seat : rank.seats) {
       if (seat.member->record->witness == Witness::kForming) continue;
       const std::uint16_t index = seat.member->record->index;

@@ -2,6 +2,7 @@
 
 #include "format/changes.h"
 #include "format/plausible.h"
+#include "format/reused_slots.h"
 #include "format/segment_file.h"
 #include "format/window.h"
 #include "model/clocks.h"
@@ -51,8 +52,10 @@ class RankReplay {
       const Ending ending = call.is_pending() ? Ending::kStillOpen : Ending::kEnded;
       timeline_.sink.add_api_call(
           {call, process_,
-           seat != seats_.end() ? &selection.job->communicators[seat->second.communicator]
-                                : nullptr,
+           seat != seats_.end() &&
+                   !is_of_earlier_communicator(owner().log, call.communicator - 1, call.began)
+               ? &selection.job->communicators[seat->second.communicator]
+               : nullptr,
            valid_utf8(Site{&owner().log, call.site}.describe()), std::max(begin, selection.from),
            std::min(end, selection.to), end > selection.to ? Ending::kCutOff : ending});
     }
@@ -66,6 +69,7 @@ class RankReplay {
                                              Nanoseconds end, bool is_open) const {
     const Selection& selection = timeline_.selection;
     const auto seat = seats_.find(record.communicator);
+    if (is_of_earlier_communicator(owner().log, record.communicator, begin)) return std::nullopt;
     begin += shift_;
     end = std::max(begin, is_open ? observed() : end + shift_);
     if (seat == seats_.end() || end < selection.from || begin > selection.to) return std::nullopt;

@@ -11,7 +11,7 @@ namespace {
 bool has_seen_ends(const Member& member) {
   const Witness witness = member.record->witness;
   return witness == Witness::kMpi ||
-         (witness == Witness::kPlugin && member.process->log.status.kernel_seen != 0);
+         (witness != Witness::kForming && member.process->log.status.kernel_seen != 0);
 }
 
 }  // namespace
@@ -23,7 +23,8 @@ Moved moved_by(const TrafficRecord& calls, const Member& member, const Communica
   const int peer = is_root ? kAllPeers : calls.peer;
   if (calls.uneven != 0) return {peer, bytes, calls.bytes_received};
   switch (calls.function) {
-    case Function::kSend: return {peer, bytes, 0};
+    case Function::kSend:
+    case Function::kPutSignal: return {peer, bytes, 0};
     case Function::kRecv: return {peer, 0, bytes};
     case Function::kBroadcast:
     case Function::kScatter:
@@ -50,11 +51,13 @@ std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::
   if (selection.job == nullptr) return {};
   std::vector<Traffic> traffic;
   bool lacks_calls = false;
+  bool lacks_communicators = false;
   for (const Rank& rank : selection.job->ranks) {
     if (!selection.has_rank(rank.number)) continue;
     const ProcessLog& log = rank.process->log;
     lacks_calls =
         lacks_calls || log.status.calls_missed > 0 || (log.traffic.empty() && !log.totals.empty());
+    lacks_communicators = lacks_communicators || log.status.communicators_reused > 0;
     Table<TrafficRecord> all = log.traffic;
     for (const CallRecord& call : log.calls) add_traffic(all, call);
     for (const Seat& seat : rank.seats) {
@@ -74,6 +77,10 @@ std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::
   if (lacks_calls) {
     notes.emplace_back(
         "the bytes moved lack some older calls, which the recording has only counted");
+  }
+  if (lacks_communicators) {
+    notes.emplace_back(
+        "a process has made so many communicators that those it closed first are not listed");
   }
   return traffic;
 }
@@ -95,10 +102,9 @@ std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
       if (!has_seen_ends(*seat.member)) continue;
       const Communicator& communicator = selection.job->communicators[seat.communicator];
       for (const TotalRecord& total : rows_of(*seat.member, totals, &TotalRecord::communicator)) {
-        // The first of a kind often includes start-up.
-        const std::uint64_t calls = std::max<std::uint64_t>(total.calls - 1, 1);
-        const Nanoseconds time = total.total_wait - (total.calls > 1 ? total.first_wait : 0);
-        if (total.bytes == 0 || total.calls == 0 || total.uneven != 0 || time <= 0) continue;
+        const std::uint64_t calls = total.timed_calls();
+        const Nanoseconds time = total.timed_wait();
+        if (total.bytes == 0 || calls == 0 || total.uneven != 0 || time <= 0) continue;
         Bandwidth& sum = sums.try_emplace({seat.communicator, total.function, total.size_class},
                                           Bandwidth{&communicator, total.function})
                              .first->second;

@@ -122,8 +122,8 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
   const ProcessLock lock;
   if (Recorder* recorder = attach(lock, library)) {
     recorder->calls.keep_reductions();
-    const bool has_graphs =
-        known != nullptr && known->marker != nullptr && known->marker->has_graphs();
+    const bool has_graphs = call.kind != BlockingKind::kRevoke && known != nullptr &&
+                            known->marker != nullptr && known->marker->has_graphs();
     open.serial = recorder->api.begin(
         action_of(call.kind), hook.name, known != nullptr ? known->recorded : Handle(),
         recorder->sites.here(hook.return_address), meeting, has_graphs);

@@ -84,7 +84,8 @@ inline void finish_or_retract(std::uint64_t serial, int result) {
   finish(serial);
 }
 
-[[gnu::cold, gnu::noinline]] inline void note_error(const Hook& hook, const Communicator* communicator, int result) {
+[[gnu::cold, gnu::noinline]] inline void note_error(const Hook& hook,
+                                                    const Communicator* communicator, int result) {
   std::array<char, MPI_MAX_ERROR_STRING> message{};
   int length = 0;
   RINGSIDE_PMPI(Error_string)(result, message.data(), &length);

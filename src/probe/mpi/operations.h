@@ -44,7 +44,8 @@ inline CallArguments reducing(Function function, MPI_Count count, MPI_Datatype t
   call.reduction = reduction_of(op);
   // Only with a predefined operator must the ranks name the same type.
   if (call.reduction != Reduction::kCustom) call.datatype = element_of(type);
-  call.count = call.datatype == DataType::kBytes ? bytes_of(count, type) : std::max<MPI_Count>(count, 0);
+  call.count =
+      call.datatype == DataType::kBytes ? bytes_of(count, type) : std::max<MPI_Count>(count, 0);
   return call;
 }
 

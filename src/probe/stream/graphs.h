@@ -6,8 +6,8 @@
 
 namespace ringside::probe::stream {
 
-// The process has several ranks of one communicator. Its graphs then get no marks inside: with those,
-// two that wait for each other on one GPU were seen to deadlock.
+// The process has several ranks of one communicator. Its graphs then get no marks inside: with
+// those, two that wait for each other on one GPU were seen to deadlock.
 void note_ranks_share_process();
 
 void add_captured_batch(CaptureId capture, CapturedBatch batch);

@@ -103,10 +103,12 @@ void Replayer::record_calls(CallRecorder& calls, bool first) {
     const CapturedBatch* previous = nullptr;
     for (const CapturedBatch& captured : capture->batches) {
       const bool continues_group = previous != nullptr && previous->group == captured.group;
-      const bool is_first = std::exchange(previous, &captured) == nullptr && &capture == captures_.data();
+      const bool is_first =
+          std::exchange(previous, &captured) == nullptr && &capture == captures_.data();
       if (is_first != first) continue;
-      const std::uint64_t group = continues_group ? parts_.back().calls.group
-                                                  : calls.begin_group(captured.communicator).payload();
+      const std::uint64_t group = continues_group
+                                      ? parts_.back().calls.group
+                                      : calls.begin_group(captured.communicator).payload();
       Batch batch{.group = static_cast<std::uint32_t>(group),
                   .communicator = captured.communicator.communicator_index()};
       for (const CallArguments& call : captured.calls) {
@@ -130,7 +132,8 @@ void Replayer::begin(CallRecorder& calls, Stream stream) {
   const ScopedContext scope(runtime_, gpu.context);
   const int inner_pairs = static_cast<int>(captures_.front()->mark_nodes.size() + 1) / 2;
   const bool times_parts =
-      can_change_marks() && gpu.budget.take(inner_pairs + 1, bytes_ / captures_.front()->batches.size(), now);
+      can_change_marks() &&
+      gpu.budget.take(inner_pairs + 1, bytes_ / captures_.front()->batches.size(), now);
   replay_->reset(times_parts || gpu.budget.take(1, bytes_, now));
   replay_->timed_pairs += times_parts ? inner_pairs : 0;
   replay_->is_replay = true;

@@ -74,7 +74,7 @@ function callsTable(calls) {
 
 function bandwidthSection({ charts, calls }) {
   if (charts.length + calls.length === 0) {
-    return "No call was seen to end. With NCCL or RCCL, that needs version 2.26 or later and `ringside run --kernel-events on`.";
+    return "No call was seen to end. With NCCL or RCCL, that needs `ringside run`, without `--kernel-events off`.";
   }
   const hasModel = charts.some((chart) => chart.model.length > 0);
   return [
