@@ -14,6 +14,8 @@ namespace {
 // Beyond anything that a ring gives.
 constexpr std::uint16_t kFirstMadeUpIndex = 0x8000;
 constexpr std::uint64_t kFirstMadeUpSerial = std::uint64_t{1} << 62;
+// Clocks are not aligned yet.
+constexpr Nanoseconds kClockSlack = kSecond;
 
 struct Joiner {
   Process* process = nullptr;
@@ -94,11 +96,15 @@ std::optional<Found> find_kept_members(const Communicator& parent, const Communi
     number = until + 1;
     return true;
   };
+  const auto was_alive = [&](const Member& member) {
+    const Nanoseconds ended = member.process->log.status.ended;
+    return ended == 0 || ended > shrunk.members[0].record->created + kClockSlack;
+  };
   auto joined = shrunk.members.begin();
   for (const Member& member : parent.members) {
     if (joined != shrunk.members.end() && joined->rank == member.rank) {
       if (!number_them((joined++)->number)) return std::nullopt;
-    } else if (member.process->log.status.ended == 0) {
+    } else if (was_alive(member)) {
       between.push_back(member.process);
     }
   }
@@ -235,10 +241,8 @@ void add_forming_communicators(Processes& processes) {
     std::set<int> taken;
     Nanoseconds until = 0;
     for (const Joiner& joiner : joiners) {
-      // Clocks are not aligned yet.
-      constexpr Nanoseconds kSlack = kSecond;
       if (!together.empty() &&
-          (taken.contains(joiner.call->rank) || joiner.call->began - kSlack > until)) {
+          (taken.contains(joiner.call->rank) || joiner.call->began - kClockSlack > until)) {
         add_if_troubled(std::exchange(together, {}), id);
         taken.clear();
         until = 0;
