@@ -96,7 +96,7 @@ class CallRecorder {
   void set_kernel_end_time(Handle kernel, std::uint64_t device_time);
   void end_kernel(Handle kernel);
 
-  void expect_kernel_events() { shared::store(expects_kernel_events_, true); }
+  void expect_kernel_events(bool expects) { shared::store(expects_kernel_events_, expects); }
 
   // For the hooks.
   //

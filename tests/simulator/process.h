@@ -22,6 +22,12 @@ class SimulatedProcess {
               [](Ring* ring) { munmap(ring, sizeof(Ring)); }) {
     ring_->identity = identity;
     recorder_ = std::make_unique<probe::Recorder>(*ring_, [] { return now; });
+    set_kernel_events(true);
+  }
+
+  void set_kernel_events(bool is_on) const {
+    ring_->status.kernel_events = is_on ? KernelEvents::kOn : KernelEvents::kSwitchedOff;
+    calls().expect_kernel_events(is_on);
   }
 
   Ring& ring() const { return *ring_; }

@@ -74,9 +74,7 @@ class Simulation {
       }
       ranks_.push_back({SimulatedProcess(identity)});
       ranks_.back().host_free_since = now;
-      if (!scenario.kernel_events) {
-        ranks_.back().process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
-      }
+      ranks_.back().process.set_kernel_events(scenario.kernel_events);
     }
     for (int index = 0; index < static_cast<int>(scenario.communicators.size()); ++index) {
       const std::vector<int>& members = scenario.communicators[index];

@@ -36,7 +36,7 @@ class RankPlayer {
         run_(run),
         rank_(rank),
         clock_(clock) {
-    if (!training.kernel_events) process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
+    process.set_kernel_events(training.kernel_events);
     for (const Instruction& instruction : run.programs[rank]) seats_[instruction.communicator];
     for (auto& [index, seat] : seats_) {
       const std::vector<int>& members = run.communicators[index];

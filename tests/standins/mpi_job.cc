@@ -267,15 +267,17 @@ void pairs() {
 // More than a ring has slots for, and then a mismatch on one more.
 void many_communicators() {
   int value = 1;
+  MPI_Comm pair = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &pair);
   for (int turn = 0; turn <= 14000; ++turn) {
     MPI_Comm copy = MPI_COMM_NULL;
-    MPI_Comm_dup(turn % 1000 == 0 ? MPI_COMM_WORLD : MPI_COMM_SELF, &copy);
+    MPI_Comm_dup(turn % 1000 == 0 ? MPI_COMM_WORLD : pair, &copy);
     const bool is_odd = turn == 14000 && rank == 2;
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, is_odd ? MPI_MIN : MPI_MAX, copy);
     MPI_Comm_free(&copy);
     // The ranks then reuse their slots at different times.
-    if (rank == 1 && turn % 10 == 0) {
-      MPI_Comm_dup(MPI_COMM_SELF, &copy);
+    if (rank < 2 && turn % 10 == 0) {
+      MPI_Comm_dup(pair, &copy);
       MPI_Comm_free(&copy);
     }
   }

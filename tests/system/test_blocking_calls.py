@@ -77,16 +77,15 @@ def test_a_blocked_gpu_is_the_cause_when_all_wait_to_destroy(bench, library):
 @on_each_library
 def test_a_watchdogs_abort_leaves_the_verdict_on_the_hang_before_it(bench, library):
     source = """
+        signal.alarm(5)
         if rank.number == 1:
             stay_away()
         graph = rank.instantiate(rank.capture(lambda: rank.call(world)))
         rank.replay(graph)
         time.sleep(4)
-        threading.Timer(0.7, os.killpg, (os.getpgid(0), signal.SIGKILL)).start()
         rank.nccl("CommAbort", world)
     """
-    job = on_ranks(bench, 3, source.replace("if rank", "import threading\n        if rank", 1))
-    bench.run(["setsid", "--wait", *job], env=library)
+    bench.run(on_ranks(bench, 3, source), env=library)
     assert first_finding(bench.why()) == ("absent", [1]), bench.why_text("--all").stdout
 
 

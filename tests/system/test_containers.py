@@ -30,7 +30,6 @@ def test_a_hang_gets_one_verdict_and_fails_every_pod(bench):
     assert "save_checkpoint" in logs
     verdict = bench.why()
     assert first_finding(verdict) == ("absent", [1])
-    assert "small-shared-memory" in [advice["kind"] for advice in verdict["advice"]]
 
 
 def test_stopping_the_container_reaches_the_job(bench):

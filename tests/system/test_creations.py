@@ -29,11 +29,10 @@ def test_pairs_that_are_created_in_a_cycle_are_a_deadlock(bench, before):
 def test_a_rank_that_waits_for_such_a_cycle_is_no_culprit(bench):
     source = """
         world = api.join(rank)
+        api.all_reduce(world)
         if rank == 3:
-            api.communicators[world.value].complete()
-            api.communicators[world.value].get_stuck()
-            hang()
-        api.communicators[world.value].complete()
+            api.hang_in("ncclAllReduce")
+            api.all_reduce(world)
         api.hang_in("ncclCommInitRank")
         api.join(int(rank == 2), size=2, identifier=10 + rank)
     """

@@ -192,7 +192,7 @@ def test_mpi4py_finds_the_large_count_functions_only_where_the_library_has_them(
     )
     assert bench.run([*mpirun(family), *job], env=env).returncode == 0
     assert first_finding(bench.why()) == ("mismatch", [3])
-    assert "max, at <module> (job0.py:9)" in bench.why_text().stdout
+    assert "max, at <module> (job0.py:12)" in bench.why_text().stdout
 
 
 @FAMILIES

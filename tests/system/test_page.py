@@ -54,7 +54,7 @@ def test_a_late_rank_comes_first_and_shows_from_when_it_began(bench, browser):
 
 
 def test_a_large_job_has_a_small_page_that_marks_its_slow_link(bench, browser):
-    simulate(bench.recording, **LARGE, trouble="link", culprit=263, size=8)
+    simulate(bench.recording, **LARGE, trouble="link", culprit=263, size=40)
     path = page_of(bench)
     assert path.stat().st_size < 500_000
     page = browser.open(path)

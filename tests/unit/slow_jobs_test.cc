@@ -410,9 +410,9 @@ TEST(SlowJobs, WaitingInACallWhoseEndIsNotSeenIsNoOwnTime) {
         const Nanoseconds delay = step >= late_from && step < late_until ? 50 * kMillisecond : 0;
         const Nanoseconds began = now;
         now += 10 * kMillisecond + (rank == 0 ? delay : 0);
-        process.ring().status.kernel_events = KernelEvents::kSwitchedOff;
+        process.set_kernel_events(false);
         launch(pair, Function::kBroadcast);
-        process.ring().status.kernel_events = KernelEvents::kOn;
+        process.set_kernel_events(true);
         now += kMillisecond + (rank == 1 ? delay : 0);
         const Handle kernel = calls.start_kernel(launch(world, Function::kAllReduce), 0);
         now = began + 12 * kMillisecond + delay;

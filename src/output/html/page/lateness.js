@@ -54,7 +54,7 @@ function heatMap(edges, rows, top, since) {
 
 function latenessSection({ lateness }) {
   if (!lateness) {
-    return "Lateness needs two or more ranks that repeat the same calls, and the ends of those calls.";
+    return "Lateness needs two or more ranks that repeat the same calls, and the ends of those calls, which `ringside run` records.";
   }
   const { edges, rows, latest, since } = lateness;
   // Jitter stays pale in a job where nobody is late.
