@@ -32,6 +32,8 @@ def real_libraries():
         path = f"{folder.removesuffix('+')}:{os.environ.get('LD_LIBRARY_PATH', '')}".strip(":")
         variables = {"LD_LIBRARY_PATH": path, "RINGSIDE_KERNEL_EVENTS": "auto"}
         variables |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_DEBUG": "WARN"}
+        # Ranks that share a GPU take seconds to connect many channels.
+        variables |= {"NCCL_MAX_NCHANNELS": "2"}
         yield pytest.param(
             variables | (ONE_NODE if folder.endswith("+") else {}),
             id=f"real-{Path(folder).parent.name}{'+' * folder.endswith('+')}",
