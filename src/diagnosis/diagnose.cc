@@ -68,6 +68,7 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   add(find_unformed(evidence, roots.in_flight));
   if (!roots.in_flight.empty()) add(find_stalled_links(evidence, roots.in_flight));
   // Any other cause also keeps ranks from closing their communicators.
+  if (findings.empty()) add(find_exited_without_closing(evidence, roots.stuck));
   if (!roots.stuck.empty() && findings.empty()) add(explain_stuck(evidence, roots.stuck));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(evidence, roots.in_flight));
   return findings;

@@ -36,6 +36,7 @@ Finding explain_deadlock(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots& roots);
 std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& roots);
+std::optional<Finding> find_exited_without_closing(const Evidence& evidence, const Roots& roots);
 Finding explain_stuck(const Evidence& evidence, const Roots& roots);
 Finding explain_nothing(const Evidence& evidence, const Roots& roots);
 

@@ -6,6 +6,59 @@
 #include "diagnosis/phrases.h"
 
 namespace ringside {
+namespace {
+
+// Up to this release a process that exits lets go of a communicator. In later ones, closing it is a
+// barrier of the node's ranks.
+constexpr int kLastWithoutClosingBarrier = 23099;
+
+// The members on a closing rank's node that exited with the communicator open.
+std::vector<RankIndex> find_exited_peers(const Evidence& evidence, const Wait& wait) {
+  const Job& job = evidence.job;
+  const Member& closing = *wait.call->seat.member;
+  const IdentityRecord& identity = closing.process->log.identity;
+  const Seat* parent = job.parent_of(job.communicators[wait.call->seat.communicator]);
+  std::vector<RankIndex> exited;
+  if (parent == nullptr || !closing.blocking_call()->waits_for_node() ||
+      identity.library_version <= kLastWithoutClosingBarrier) {
+    return exited;
+  }
+  for (const Member& member : job.communicators[parent->communicator].members) {
+    const std::optional<RankEnding>& ending = evidence.endings.of(member.rank);
+    if (ending && ending->manner == RankEnding::Manner::kExited && member.record->closed == 0 &&
+        member.node() == closing.node()) {
+      exited.push_back(member.rank);
+    }
+  }
+  return exited;
+}
+
+}  // namespace
+
+std::optional<Finding> find_exited_without_closing(const Evidence& evidence, const Roots& roots) {
+  Roots closing;
+  std::vector<RankIndex> exited;
+  for (const Root* root : roots) {
+    const Wait& wait = *evidence.front_wait(root->ranks[0]);
+    const std::vector<RankIndex> peers = find_exited_peers(evidence, wait);
+    if (!peers.empty()) closing.push_back(root);
+    exited.insert(exited.end(), peers.begin(), peers.end());
+  }
+  if (exited.empty()) return std::nullopt;
+
+  Finding finding = evidence.blame(FindingKind::kDead, closing);
+  finding.call = evidence.front_wait(finding.culprits[0])->reference();
+  sort_unique(exited);
+  finding.culprits = std::move(exited);
+  finding.summary = fmt::format("{} exited with status 0 while others needed {} for {}",
+                                introduce(evidence.job, finding.culprits),
+                                inflect(finding.culprits, "it", "them"),
+                                locate_call(evidence.job, *finding.call));
+  finding.next =
+      "destroy the communicator on every rank (in PyTorch: destroy_process_group); this release of "
+      "NCCL waits there for all ranks of the node";
+  return finding;
+}
 
 Finding explain_stuck(const Evidence& evidence, const Roots& roots) {
   const auto call_of = [&](const Root* root) -> const ApiRecord& {

@@ -129,7 +129,10 @@ int take(Communicator* among, Stream* stream, const Count& given, int& taken, in
 // NOLINTBEGIN(readability-identifier-naming): the vendors' names.
 extern "C" {
 
-int ncclGetVersion(int* version) { return *version = 22105, 0; }
+// Ranks that share a GPU can be one node only in recent releases.
+int ncclGetVersion(int* version) {
+  return *version = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE") != nullptr ? 23207 : 22105, 0;
+}
 int ncclCommCount(const Communicator* of, int* size) { return *size = of->size, 0; }
 int ncclCommUserRank(const Communicator* of, int* rank) { return *rank = of->rank, 0; }
 int ncclCommCuDevice(const Communicator* /*of*/, int* device) { return *device = 0; }
@@ -172,7 +175,7 @@ int ncclCommShrink(Communicator* parent, const int* excluded, int /*count*/, Com
   return *created = join(parent->name + ".shrunk", rank, parent->size - 1), 0;
 }
 
-// On one node the real one waits for its peers to let go of its proxy.
+// On one node the real one waits for its peers to close it too.
 int ncclCommDestroy(Communicator* destroyed) {
   wait_until_unused(destroyed);
   if (std::getenv("NCCL_MULTI_RANK_GPU_ENABLE") != nullptr) destroyed->meet();

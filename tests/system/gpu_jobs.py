@@ -77,5 +77,13 @@ def skip_without(library, function):
         pytest.skip(f"this release has no {function}")
 
 
+def version_of(library):
+    probe = (
+        "from ctypes import *; version = c_int();"
+        "CDLL('libnccl.so.2').ncclGetVersion(byref(version)); print(version.value)"
+    )
+    return int(execute(sys.executable, "-c", probe, env=library).stdout)
+
+
 def sequences(*arguments):
     return [sys.executable, Path(__file__).with_name("sequences.py"), *arguments]

@@ -64,7 +64,7 @@ def start_ranks(size):
             if "NCCL_MULTI_RANK_GPU_ENABLE" not in os.environ:
                 os.environ["NCCL_HOSTID"] = f"host{number}"
             return Rank(number, size)
-    sys.exit(any([os.wait()[1] for _ in range(size)]))  # noqa: C419
+    sys.exit(any([os.wait()[1] for _ in range(size)]))
 
 
 def stay_away():

@@ -9,6 +9,7 @@ from gpu_jobs import (
     on_ranks,
     run_on_gpu,
     skip_without,
+    version_of,
 )
 from harness import first_finding
 
@@ -51,13 +52,17 @@ def test_destroying_waits_only_for_the_ranks_of_the_node(bench, library):
 
 
 @on_each_library
-def test_a_rank_that_exits_without_destroying_is_no_finding(bench, library):
+def test_a_rank_that_exits_without_destroying_is_named_only_if_others_hang(bench, library):
     source = """
-        if rank.number != 1 and "NCCL_SOCKET_IFNAME" in os.environ:
+        if rank.number != 1:
             rank.nccl("CommDestroy", world)
     """
     result = run_on_gpu(bench, library, on_ranks(bench, 3, source))
-    assert (result.returncode, first_finding(bench.why())) == (0, None), result.stderr
+    if is_one_node(library) and version_of(library) >= 23100:
+        assert first_finding(bench.why()) == ("dead", [1]), result.stderr
+        assert "while others needed it for ncclCommDestroy" in result.stderr
+    else:
+        assert (result.returncode, first_finding(bench.why())) == (0, None), result.stderr
 
 
 @on_each_library

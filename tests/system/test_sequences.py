@@ -30,7 +30,7 @@ def test_a_fault_at_a_random_place_is_found(bench, library, seed):
     result = run_on_gpu(bench, library, sequences("faulty", seed))
     kind, culprits = first_finding(bench.why()) or ("none", [])
     right_kinds, right_culprits = plan.findings()
-    assert kind in right_kinds and culprits == right_culprits, (  # noqa: PT018
+    assert kind in right_kinds and culprits == right_culprits, (
         f"{plan.fault} of rank {plan.culprit} at {plan.place}\n{bench.why_text('--all').stdout}"
         f"{result.stdout[-1000:]}"
     )
