@@ -70,8 +70,9 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const LaneKey& 
 std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
                                               const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
-  if (peer == nullptr || call.is_message || is_one_sided(call.arguments.function))
+  if (peer == nullptr || call.is_message || is_one_sided(call.arguments.function)) {
     return std::nullopt;
+  }
   const LaneKind kind =
       call.arguments.function == Function::kSend ? LaneKind::kSends : LaneKind::kReceives;
   const auto position = position_left_out(job.ranks[peer->rank], peer->partner_lane(kind, member));

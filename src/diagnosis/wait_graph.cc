@@ -159,8 +159,9 @@ void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
   };
   for (const Member& member : is_new ? std::span(job.communicators[parent->communicator].members)
                                      : std::span<const Member>()) {
-    if (scene_.is_known(&member) && !has_let_go(member))
+    if (scene_.is_known(&member) && !has_let_go(member)) {
       entry->second.emplace(member.node(), &member);
+    }
   }
   const auto [first, last] = entry->second.equal_range(parent->member->node());
   for (auto each = first; each != last; ++each) {

@@ -44,8 +44,10 @@ Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
   const Nanoseconds created = std::exchange(communicator.created, 0);
   shared::copy_in(slot, communicator);
   shared::store(slot.created, created);
-  if (index == shared::load(ring.status.communicators))
+  if (index == shared::load(ring.status.communicators)) {
     shared::increment(ring.status.communicators);
+  }
+  if (communicator.witness != Witness::kMpi) shared::store(has_gpu_calls_, true);
   return writer_.make(Kind::kCommunicator, index + 1);
 }
 
@@ -144,16 +146,19 @@ std::uint64_t CallRecorder::count(const CallSlot& call) {
   return position;
 }
 
-CallSlot& CallRecorder::claim_slot(std::uint64_t& serial) {
+CallSlot& CallRecorder::claim_slot(std::uint64_t& serial, bool is_on_host) {
   Ring& ring = writer_.ring();
-  serial = shared::claim(ring.status.calls);
+  // MPI's calls are recorded one at a time, and a lock would be half of what each costs.
+  serial = is_on_host && !shared::load(has_gpu_calls_)
+               ? processor::increment_without_barrier(ring.status.calls)
+               : shared::claim(ring.status.calls);
   // Two threads that take turns then each fetch their own next slot.
   prepare_to_write(ring.calls[(serial + 2) % Ring::kCalls]);
   return ring.calls[serial % Ring::kCalls];
 }
 
 std::uint64_t CallRecorder::append(CallSlot& call) {
-  shared::publish(claim_slot(call.serial), call);
+  shared::publish(claim_slot(call.serial, call.on_host != 0), call);
   return call.serial;
 }
 
@@ -162,7 +167,7 @@ std::uint64_t CallRecorder::append(CallSlot& call) {
 template <class Finish>
 std::uint64_t CallRecorder::append_issued(const CallSlot& call, Finish finish) {
   std::uint64_t serial = 0;
-  CallSlot& slot = claim_slot(serial);
+  CallSlot& slot = claim_slot(serial, call.on_host != 0);
   shared::clear(slot);
   const auto put = [&](auto... fields) { (shared::store(slot.*fields, call.*fields), ...); };
   put(&CallSlot::position, &CallSlot::count, &CallSlot::issued, &CallSlot::group, &CallSlot::peer,

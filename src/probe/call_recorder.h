@@ -158,7 +158,7 @@ class CallRecorder {
   CallSlot* last_call_of(std::uint32_t group);
   bool expects_kernel(const CommunicatorSlot& communicator, Function function,
                       std::int32_t peer) const;
-  CallSlot& claim_slot(std::uint64_t& serial);
+  CallSlot& claim_slot(std::uint64_t& serial, bool is_on_host);
   template <class Finish>
   std::uint64_t append_issued(const CallSlot& call, Finish finish);
   std::uint64_t append_issued(const CallSlot& call);
@@ -172,6 +172,7 @@ class CallRecorder {
   const RingWriter& writer_;
   bool keeps_reductions_ = false;
   bool expects_kernel_events_ = false;
+  bool has_gpu_calls_ = false;
   std::array<GroupSeries, kSeries> group_series_{};
   std::array<CommunicatorState, Ring::kCommunicators> states_{};
   // In the order of closing, by count modulo the size. The ring counts those that have been reused.

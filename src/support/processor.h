@@ -54,6 +54,14 @@ inline void prefetch_for_writing(const void* address) {
   asm("prefetchw %0" ::"m"(*static_cast<const char*>(address)));
 }
 
+// Returns the new value. No signal or switch of threads can come between its load and its store,
+// but another core can. A locked instruction would wait for all earlier stores to reach the cache.
+inline std::uint64_t increment_without_barrier(std::uint64_t& counter) {
+  std::uint64_t before = 1;
+  asm volatile("xaddq %0, %1" : "+r"(before), "+m"(counter) : : "memory");
+  return before + 1;
+}
+
 // Since this Linux, a CPU timer's signal is raised on the way back to user code, where it can
 // interrupt no system call (HAVE_POSIX_CPU_TIMERS_TASK_WORK).
 inline constexpr std::array kFirstLinuxToDeferTimers = {5, 9};
@@ -117,6 +125,10 @@ inline std::uint64_t ticks() {
 inline constexpr const char* kTickSourceAsListed = " arch_sys_counter ";
 
 inline void prefetch_for_writing(const void* address) { __builtin_prefetch(address, 1); }
+
+inline std::uint64_t increment_without_barrier(std::uint64_t& counter) {
+  return __atomic_add_fetch(&counter, 1, __ATOMIC_RELAXED);
+}
 
 inline constexpr std::array kFirstLinuxToDeferTimers = {5, 16};
 

@@ -54,6 +54,18 @@ struct Config {
   int blocks;
 };
 
+// NOLINTBEGIN(readability-identifier-naming): the vendors' names.
+#if IS_HIP
+extern "C" int hipStreamCreateWithFlags(Stream**, unsigned), hipStreamDestroy(Stream*);
+constexpr auto create_stream = hipStreamCreateWithFlags;
+constexpr auto destroy_stream = hipStreamDestroy;
+#else
+extern "C" int cuStreamCreate(Stream**, unsigned), cuStreamDestroy_v2(Stream*);
+constexpr auto create_stream = cuStreamCreate;
+constexpr auto destroy_stream = cuStreamDestroy_v2;
+#endif
+// NOLINTEND(readability-identifier-naming)
+
 namespace {
 
 constexpr int kInvalidArgument = 4, kInProgress = 7;
@@ -87,6 +99,8 @@ int end_group() {
         for (const Call& call : made.calls) waits.push_back(call());
         for (const auto& wait : waits) wait();
       });
+      // The real one does this in each captured launch.
+      if (Stream* own = nullptr; create_stream(&own, 1) == 0) destroy_stream(own);
       among->is_busy = false;
     };
     among->is_busy = true;

@@ -62,6 +62,7 @@ struct Order {
   std::weak_ptr<const void> in_graphs;
   unsigned long long capture = 0;
   Node* last_node = nullptr;
+  Event event;
 };
 
 // Never destroyed, since streams outlive main.
@@ -167,7 +168,7 @@ void launch_in_order(const std::vector<Stream*>& used, const void* key,
   for (Stream* other : used) other->tail = {order.last_node};
   const char* mixes = std::getenv("NCCL_GRAPH_MIXING_SUPPORT");
   if (mixes == nullptr || *mixes != '0') {
-    add_node(*first.capture, {.type = kEventNode, .event = new Event(), .after = first.tail});
+    add_node(*first.capture, {.type = kEventNode, .event = &order.event, .after = first.tail});
   }
 }
 
@@ -216,6 +217,12 @@ API(LaunchKernel, ModuleLaunchKernel)
 
 API(StreamCreate, StreamCreateWithFlags)(Stream** stream, unsigned /*flags*/) {
   LOCKED streams.insert(*stream = new Stream());
+  return 0;
+}
+
+API(StreamDestroy_v2, StreamDestroy)(Stream* stream) {
+  LOCKED streams.erase(stream);
+  delete stream;
   return 0;
 }
 

@@ -76,7 +76,8 @@ int stop(void* handle) {
 #endif
 
 int change_state(void* handle, int state, void* arguments) {
-  const auto* word = static_cast<const std::size_t*>(nccl::without_timestamp<VERSION>(arguments));
+  [[maybe_unused]] const auto* word =
+      static_cast<const std::size_t*>(nccl::without_timestamp<VERSION>(arguments));
   const bool has_size = VERSION >= 5 && state == nccl::kStepSendWait;
   std::printf("state %d of %s\n", state, name_of(handle));
   if (has_size) std::printf("%zu bytes\n", *word);

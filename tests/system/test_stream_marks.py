@@ -61,6 +61,24 @@ def test_a_replay_that_hangs_names_the_rank_whose_gpu_has_not_begun_it(bench, li
 
 
 @on_each_library
+@pytest.mark.parametrize("blocks", [True, False])
+def test_a_gpu_that_is_blocked_inside_a_replay_is_named(bench, library, blocks):
+    source = f"""
+        other = rank.join(blocks={blocks})
+        rank.call(other)
+        def body():
+            rank.call(other)
+            rank.compute(FOR_EVER if rank.number == 1 else 0)
+            rank.call(other)
+        rank.replay(rank.instantiate(rank.capture(body)))
+        rank.synchronize()
+    """
+    run_on_gpu(bench, library, on_ranks(bench, 2, source))
+    assert first_finding(bench.why()) == ("gpu-blocked", [1])
+    assert "enqueued AllReduce #3 " in bench.why_text().stdout
+
+
+@on_each_library
 def test_a_simulated_or_refused_call_does_not_count(bench, library):
     skip_without(library, "ncclGroupSimulateEnd")
     source = """

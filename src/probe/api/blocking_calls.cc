@@ -228,8 +228,9 @@ void leave_blocking_call(int result) {
       call.new_communicator = nullptr;
       call.expects_child = false;
     }
-    if (is_over || has_no_room)
+    if (is_over || has_no_room) {
       conclude(thread.open_calls[--thread.open_count], is_over ? result : 0);
+    }
   }
   --thread.depth;
 }

@@ -107,9 +107,10 @@ void end_launch_of(CallRecorder& calls, const Member& member, bool is_simulated,
 }
 
 void end_group(ThreadState& thread, bool is_simulated, int result) {
-  Recorder* recorder = shared::load(current_recorder);
-  for (const Member& member : recorder != nullptr ? members_of(thread) : std::span<Member>()) {
-    end_launch_of(recorder->calls, member, is_simulated, result);
+  if (Recorder* recorder = shared::load(current_recorder)) {
+    for (const Member& member : members_of(thread)) {
+      end_launch_of(recorder->calls, member, is_simulated, result);
+    }
   }
   thread.group = 0;
   thread.member_count = thread.call_count = 0;

@@ -42,7 +42,7 @@ int finish_capture(const Hook& hook, Stream on, Graph* graph) {
 
 template <Runtime& Which>
 int destroy_stream(const Hook& hook, Stream destroyed) {
-  shared::claim(Which.streams_destroyed);
+  Which.note_destroyed(destroyed);
   return hook.call(destroyed);
 }
 

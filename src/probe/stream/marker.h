@@ -27,9 +27,10 @@ class Marker {
   // The communicator has been destroyed, and nobody else is using it.
   void close();
 
-  // Whether any stream has been destroyed since begin().
+  // Whether the group's stream may have been destroyed since begin(). The library destroys streams
+  // of its own in every captured launch.
   bool may_have_lost_stream() const {
-    return streams_destroyed_ != shared::load(runtime_.streams_destroyed);
+    return streams_.empty() || runtime_.may_have_destroyed(streams_[0], streams_destroyed_);
   }
 
  private:

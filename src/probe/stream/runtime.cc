@@ -43,6 +43,21 @@ CaptureId Runtime::capture_of(Stream stream) const {
   return result == 0 && status != 0 ? id + 1 : 0;
 }
 
+void Runtime::note_destroyed(Stream stream) {
+  const std::uint64_t count = shared::claim(streams_destroyed);
+  shared::store(last_streams_destroyed[count % last_streams_destroyed.size()], stream);
+}
+
+bool Runtime::may_have_destroyed(Stream stream, std::uint64_t since) const {
+  const std::size_t size = last_streams_destroyed.size();
+  for (std::uint64_t count = shared::load(streams_destroyed); count > since; --count) {
+    if (count - since > size || shared::load(last_streams_destroyed[count % size]) == stream) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Context Runtime::context_of(int device) const {
   if (is_hip) return reinterpret_cast<Context>(static_cast<std::uintptr_t>(device) + 1);
   if (int current = -1; get_device_of_context(&current) == 0 && current == device) {

@@ -2,6 +2,7 @@
 // same parameters and constants (cuda.h, hip_runtime_api.h).
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 
@@ -37,11 +38,17 @@ struct Runtime {
 
   bool may_query() const { return shared::load(pauses) == 0; }
 
+  void note_destroyed(Stream stream);
+  // `since` is an earlier value of `streams_destroyed`.
+  bool may_have_destroyed(Stream stream, std::uint64_t since) const;
+
   const bool is_hip;
   bool is_usable = false;
   // Kept by the hooks.
   int pauses = 0;
   std::uint64_t streams_destroyed = 0;
+  // By count modulo the size.
+  std::array<Stream, 256> last_streams_destroyed{};
   std::uint64_t nodes_destroyed = 0;
 
   int (*create_event)(Event*, unsigned flags) = nullptr;
