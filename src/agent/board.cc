@@ -148,7 +148,7 @@ std::vector<Request> Board::new_requests(std::set<std::string>& seen) const {
 
 bool Board::claim_verdict(std::uint64_t id) const {
   if (!is_object_store(recording_)) {
-    return create_file(recording_ / "verdicts" / hexadecimal(id), "") != Creation::kExists;
+    return create_file(recording_ / kVerdictsName / hexadecimal(id), "") != Creation::kExists;
   }
   // A verdict's further findings have the same rivals as its first.
   const bool is_further = last_claim_won_ != 0 && monotonic_now() - last_claim_won_ < kSecond;
@@ -162,11 +162,11 @@ void Board::unclaim_verdict(std::uint64_t id) const {
   for (const std::string& name : candidates_in(election)) {
     create_file(election / (name + std::string(kWithdrawnSuffix)), kLeastContent);
   }
-  unlink((recording_ / "verdicts" / hexadecimal(id)).c_str());
+  unlink((recording_ / kVerdictsName / hexadecimal(id)).c_str());
 }
 
 void Board::keep_verdict(std::uint64_t id, std::string_view text) const {
-  const Path path = recording_ / "verdicts" / hexadecimal(id);
+  const Path path = recording_ / kVerdictsName / hexadecimal(id);
   const bool is_kept = is_object_store(recording_) ? create_file(path, text) != Creation::kFailed
                                                    : overwrite(path, text);
   // If even the claim could not be written, the saver has said so.
@@ -176,7 +176,7 @@ void Board::keep_verdict(std::uint64_t id, std::string_view text) const {
 }
 
 std::optional<Path> Board::kept_verdicts() const {
-  const Path folder = recording_ / "verdicts";
+  const Path folder = recording_ / kVerdictsName;
   return list_directory(folder).empty() ? std::nullopt : std::optional(folder);
 }
 

@@ -349,6 +349,17 @@ Collector::Harvest Collector::harvest() {
   return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
 }
 
+void Collector::take_back(AgentLog history) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, newer] : history_.processes) {
+    ProcessLog& older = history.processes[id];
+    for (const CallRecord& call : newer.calls) older.calls.put(call);
+    for (const ProxyRecord& operation : newer.proxy_operations)
+      older.proxy_operations.put(operation);
+  }
+  history_ = std::move(history);
+}
+
 void Collector::inspect(const std::function<void(const AgentLog&)>& look) {
   const std::lock_guard lock(mutex_);
   look(log_);

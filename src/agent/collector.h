@@ -67,6 +67,8 @@ class Collector {
   // Reads everything. harvest() also takes what is only handed out once.
   AgentLog current_log();
   Harvest harvest();
+  // Of a harvest whose history could not be written, so that the next has those rows again.
+  void take_back(AgentLog history);
   // As of the last reading, which is at most a second or so ago. `look` holds up all other callers.
   std::vector<LocalProcess> processes();
   void inspect(const std::function<void(const AgentLog&)>& look);

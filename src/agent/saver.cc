@@ -55,7 +55,10 @@ bool Saver::save(bool full_copy) {
     const Path ring_directory = agent.ring_directory;
     if (agent.trace != 0) {
       // The tables may fit where the history does not.
-      if (!attempt([&] { writer_.append_history(harvest.history); })) ++agent.failed_writes;
+      if (!attempt([&] { writer_.append_history(harvest.history); })) {
+        ++agent.failed_writes;
+        collector_.take_back(std::move(harvest.history));
+      }
       agent.history_size = writer_.history_size();
     }
     if (full_copy) {

@@ -30,6 +30,16 @@ Manner manner_of(int status) {
   }
 }
 
+// All members gave up a call that had only just been made, which is one way to end a job.
+bool was_aborted_by_all(const Job& job, const Wait& wait, Nanoseconds aborted) {
+  const auto aborted_then = [&](const Member& member) {
+    const ApiRecord* closing = member.closing_call();
+    return closing != nullptr && std::abs(closing->began - aborted) < kShortestStall;
+  };
+  return aborted - wait.call->record->issued < kShortestStall &&
+         std::ranges::all_of(job.communicators[wait.call->seat.communicator].members, aborted_then);
+}
+
 std::optional<RankEnding> own_ending(const Scene& whole, RankIndex index) {
   const Rank& rank = whole.job().ranks[index];
   const StatusRecord& status = rank.process->log.status;
@@ -47,7 +57,10 @@ std::optional<RankEnding> own_ending(const Scene& whole, RankIndex index) {
     if (closed == 0 && closing != nullptr && closing->action == ApiAction::kAbort) {
       closed = closing->began;
     }
-    if (closed != 0 && wait.stage != Wait::Stage::kDraining) aborted = std::min(aborted, closed);
+    if (closed == 0 || wait.stage == Wait::Stage::kDraining) continue;
+    const bool has_exited = status.ended != 0 && status.wait_status == 0;
+    if (!has_exited || !was_aborted_by_all(whole.job(), wait, closed))
+      aborted = std::min(aborted, closed);
   }
   if (aborted != kNever) return RankEnding{aborted, 0, Manner::kFailed};
   if (status.ended == 0) return std::nullopt;

@@ -131,6 +131,8 @@ struct Diagnosis {
   std::vector<Advice> advice;
   // What the verdict could not take into account, as sentences.
   std::vector<std::string> notes;
+  // Why a job that has long been silent may be hung without a finding. Otherwise "".
+  std::string possible_unseen_hang;
   // The longest that anything has stood still, whether or not that is a finding.
   Nanoseconds longest_wait = 0;
   // Their stacks decide whether the ranks that wait for them are idle or hung.

@@ -48,18 +48,22 @@ void note_missing_data(const Job& job, std::vector<std::string>& notes) {
 void note_losses(const Job& job, std::vector<std::string>& notes) {
   Losses losses;
   std::uint64_t calls_missed = 0;
+  std::uint64_t forgotten = 0;
   for (const auto& process : job.processes) {
     const StatusRecord& status = process->log.status;
     losses.communicators += status.losses.communicators;
     losses.lanes += status.losses.lanes;
     losses.proxy_operations += status.losses.proxy_operations;
     calls_missed += status.calls_missed;
+    forgotten = std::max<std::uint64_t>(forgotten, status.communicators_reused);
   }
   const auto note = [&](std::uint64_t count, const char* what) {
     if (count > 0) notes.push_back(fmt::format("{} {}", count, what));
   };
   note(losses.communicators,
        "communicators were not recorded, because a process had too many open");
+  note(forgotten,
+       "long closed communicators have made room for new ones, and are not checked for mismatches");
   note(losses.lanes, "calls were not matched across ranks, because a process has too many peers");
   note(losses.proxy_operations,
        "proxy operations were not kept, because too many were queued at once");
@@ -84,23 +88,51 @@ void note_errors(const Job& job, Diagnosis& diagnosis) {
                                         describe_error(first, *last_error_of(first))));
 }
 
-void note_unrecorded_mpi(const Evidence& evidence, Diagnosis& diagnosis) {
+// Where nothing is seen to wait, the job may still stand in a call that is not seen.
+void note_silence(const Evidence& evidence, Diagnosis& diagnosis) {
+  constexpr Nanoseconds kLongSilenceWithoutAgent = 60 * kSecond;
   const Job& job = evidence.job;
   Nanoseconds last_movement = 0;
   for (RankIndex rank = 0; rank < evidence.scene.rank_count(); ++rank) {
     last_movement = std::max(last_movement, evidence.scene.of(rank).last_movement);
   }
-  const auto is_mpi_and_open = [](const Communicator& each) {
-    return each.witness() == Witness::kMpi && each.members[0].record->closed == 0;
-  };
   const Nanoseconds quiet = job.last_observed - last_movement;
-  if (diagnosis.findings.empty() && diagnosis.longest_wait == 0 &&
-      diagnosis.possible_servers.empty() && quiet >= kShortestStall &&
-      std::any_of(job.communicators.begin(), job.communicators.end(), is_mpi_and_open)) {
-    diagnosis.notes.push_back(
-        fmt::format("no rank made a recorded MPI call for the last {}; a hang in a polling loop, "
-                    "on an intercommunicator, or in one-sided or file calls is not seen",
-                    describe_duration(quiet)));
+  if (!diagnosis.findings.empty() || diagnosis.longest_wait != 0 ||
+      !diagnosis.possible_servers.empty() || quiet < kShortestStall) {
+    return;
+  }
+  const auto is_open = [](const Member& member) { return member.record->closed == 0; };
+  const auto is_mpi_and_open = [&](const Communicator& each) {
+    return each.witness() == Witness::kMpi && each.size > 1 &&
+           std::ranges::any_of(each.members, is_open);
+  };
+  // It was still there when the job was ended, or is now.
+  const auto may_be_in_call = [&](const Member& member) {
+    const StatusRecord& status = member.process->log.status;
+    return is_open(member) && (status.ended == 0 || status.wait_status != 0) &&
+           evidence.scene.of(member.rank).last_call_unseen;
+  };
+  const auto may_be_in_call_together = [&](const Communicator& each) {
+    return each.size > 1 && std::ranges::all_of(each.members, may_be_in_call);
+  };
+  std::string silence;
+  if (std::ranges::any_of(job.communicators, is_mpi_and_open)) {
+    silence = fmt::format(
+        "no rank made a recorded MPI call for the last {}; a hang in a polling loop, "
+        "on an intercommunicator, or in one-sided or file calls is not seen",
+        describe_duration(quiet));
+  } else if (std::ranges::any_of(job.communicators, may_be_in_call_together)) {
+    silence = fmt::format(
+        "no rank made a call for the last {}, and the ends of the last ones cannot be seen",
+        describe_duration(quiet));
+  } else {
+    return;
+  }
+  const Nanoseconds stall_after = job.processes.front()->stall_after;
+  if (quiet >= (stall_after != 0 ? stall_after : kLongSilenceWithoutAgent)) {
+    diagnosis.possible_unseen_hang = std::move(silence);
+  } else {
+    diagnosis.notes.push_back(std::move(silence));
   }
 }
 
@@ -149,7 +181,7 @@ void add_remarks(const Evidence& evidence, Diagnosis& diagnosis) {
   note_missing_data(evidence.job, diagnosis.notes);
   note_losses(evidence.job, diagnosis.notes);
   note_errors(evidence.job, diagnosis);
-  note_unrecorded_mpi(evidence, diagnosis);
+  note_silence(evidence, diagnosis);
   note_abandoned_communicators(evidence, diagnosis.notes);
   note_unseen_calls(evidence.job, diagnosis);
   advise_on_setup(evidence.job, diagnosis.advice);

@@ -207,14 +207,23 @@ void remove_folder_state(const Path& path) {
   for (const Path& file : state_files(path)) unlink(file.c_str());
 }
 
-Nanoseconds end_of_profile(const Path& path) try {
+bool lacks_last_state(const Folder& folder) try {
+  const Path& path = folder.path;
+  if (folder.log.agent.finished != 0) return false;
   const std::vector<std::uint64_t> files = numbered_files(path, kProfilePrefix);
-  if (files.empty()) return 0;
+  if (files.empty()) return false;
   const std::string batch = last_segment(numbered_file(path, kProfilePrefix, files.back()));
   Allowance allowance;
-  return decode_batch(batch, allowance).status.until;
+  const ProfileStatus profile = decode_batch(batch, allowance).status;
+  const auto is_early = [&](const AgentRecord& agent) {
+    return agent.finished == 0 &&
+           (profile.is_last != 0 ||
+            profile.until > agent.heartbeat + 3 * kUsualSavePeriod + extra_lag_of(agent));
+  };
+  // A running agent has written on since the state was read.
+  return is_early(folder.log.agent) && is_early(read_folder_state(path).log.agent);
 } catch (const DamagedData&) {
-  return 0;
+  return false;
 }
 
 void read_folder_history(Folder& folder) {

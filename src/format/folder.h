@@ -69,8 +69,9 @@ Folder read_folder_state(const Path& path);
 Nanoseconds time_of_last_state(const Path& path);
 void remove_folder_state(const Path& path);
 
-// On the agent's clock; 0 without a profile.
-Nanoseconds end_of_profile(const Path& path);
+// A state that is cut between two segments, or whose successor is gone, looks like that of a job
+// that was killed. But a kill ends the profile too.
+bool lacks_last_state(const Folder& folder);
 
 // Adds the history's rows to the processes' tables.
 void read_folder_history(Folder& folder);

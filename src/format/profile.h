@@ -20,9 +20,11 @@ struct ProfileStatus {
   // 0 without `--sample`.
   Nanoseconds sample_period = 0;
   SampleClock sample_clock = SampleClock::kNone;
+  // The job has ended, and the agent's last state follows.
+  Flag is_last = 0;
 
   static void columns(auto& row, auto&& each) {
-    each(row.until, row.sample_period, row.sample_clock);
+    each(row.until, row.sample_period, row.sample_clock, row.is_last);
   }
   bool operator==(const ProfileStatus&) const = default;
 };

@@ -7,6 +7,9 @@
 
 namespace ringside {
 
+// The folder of the verdicts that agents have announced.
+inline constexpr const char* kVerdictsName = "verdicts";
+
 struct Recording {
   std::vector<Folder> folders;
   // The processes that were found running on this machine while it was read.

@@ -348,6 +348,8 @@ struct SnapshotRecord {
 // What a thread of the job's own is blocked on, in the order of what that says of a server.
 enum class ThreadWait : std::uint8_t {
   kOther,
+  // A sleep as short as that between two polls of a queue.
+  kPause,
   // A condition variable or the like, which another thread signals.
   kQueue,
   // A listening socket, a client's connection, or standard input.

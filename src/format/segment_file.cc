@@ -94,17 +94,6 @@ Replay replay_file(const Path& path, const SegmentVisitor& visit, std::uint64_t 
   return replay;
 }
 
-Replay check_size(const Path& path, std::uint64_t written) {
-  Replay replay;
-  for (const Part& part : parts_of(path)) {
-    if (part.offset != replay.bytes) break;
-    replay.bytes += stored_size(part.path);
-  }
-  replay.cut_short = replay.bytes < written;
-  if (replay.cut_short && access(path.c_str(), F_OK) != 0) replay.open_error = errno;
-  return replay;
-}
-
 std::string last_segment(const Path& path) {
   std::string last;
   replay_file(parts_of(path).back().path,

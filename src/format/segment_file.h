@@ -32,9 +32,6 @@ using SegmentVisitor = std::function<void(std::string_view content, std::size_t 
 // the file is known to have reached. `visit` may throw DamagedData too. Throws NewerFormat.
 Replay replay_file(const Path& path, const SegmentVisitor& visit, std::uint64_t written = 0);
 
-// What its size alone shows.
-Replay check_size(const Path& path, std::uint64_t written);
-
 // The content of the last intact segment, or "". Throws NewerFormat.
 std::string last_segment(const Path& path);
 

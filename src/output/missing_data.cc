@@ -5,6 +5,7 @@
 #include <map>
 
 #include "format/cadence.h"
+#include "format/recording.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -44,18 +45,6 @@ std::vector<std::pair<const Folder*, Presence>> folders_of(const Attempts& attem
   return folders;
 }
 
-// A state that is cut between two segments, or whose successor is gone, looks like that of a job
-// that was killed. But a kill ends the profile too.
-bool ends_before_profile(const Folder& folder) {
-  const AgentRecord& agent = folder.log.agent;
-  const Nanoseconds end = end_of_profile(folder.path);
-  const auto is_early = [&](const AgentRecord& state) {
-    return end > state.heartbeat + 3 * kUsualSavePeriod + extra_lag_of(agent);
-  };
-  // A running agent has written on since the state was read.
-  return is_early(agent) && is_early(read_folder_state(folder.path).log.agent);
-}
-
 // On a slow file system its next state may be late. But an agent of this machine whose ring
 // directory is gone will write no more.
 bool may_write_on(const AgentRecord& agent, const Presence& presence) {
@@ -86,7 +75,10 @@ std::string describe_missing_files(const Attempts& attempts, const Job* job) {
     }
   }
   // Any that ends earlier shows by comparison with this one.
-  if (latest == nullptr || !ends_before_profile(*latest)) return "";
+  if (latest == nullptr) return "";
+  // The data does not show what an announced verdict was about.
+  const bool has_verdict = !list_directory(latest->path.parent_path() / kVerdictsName).empty();
+  if (!has_verdict && !lacks_last_state(*latest)) return "";
   return fmt::format("the state in {} ends before the job did", latest->path.filename().string());
 }
 

@@ -20,7 +20,7 @@ void note_folder_problems(const Attempts& attempts, std::vector<std::string>& no
     if (agent.failed_writes > 0) {
       problems.push_back(fmt::format("{} writes to the recording failed on {}{}",
                                      agent.failed_writes, agent.host,
-                                     agent.trace != 0 ? ", so its trace has gaps" : ""));
+                                     agent.trace != 0 ? ", so its trace may have gaps" : ""));
     }
     if (agent.processes_dropped > 0) {
       problems.push_back(
@@ -70,6 +70,7 @@ Verdict make_verdict(const Attempts& attempts, const Job* job) {
   note_folder_problems(attempts, verdict.diagnosis.notes);
   if (verdict.diagnosis.findings.empty()) {
     verdict.missing_data = describe_missing_data(attempts, job);
+    if (verdict.missing_data.empty()) verdict.missing_data = verdict.diagnosis.possible_unseen_hang;
   }
   return verdict;
 }

@@ -164,7 +164,10 @@ int ncclCommInitRankConfig(Communicator** created, int size, UniqueId id, int ra
                            Config* config) {
   *created = join(id.text.data(), rank, size);
   (*created)->blocks = config == nullptr || config->blocks != 0;
-  return 0;
+  if ((*created)->blocks) return 0;
+  (*created)->is_busy = true;
+  std::thread([joined = *created] { usleep(3000), joined->is_busy = false; }).detach();
+  return kInProgress;
 }
 
 // Ranks keep their order.

@@ -42,6 +42,7 @@ struct Graph {
   unsigned long long id = 0;
   int mode = 0;
   bool is_broken = false;
+  Graph* own_child = nullptr;
 };
 
 // Copies of the nodes, in the order that they run in.
@@ -69,6 +70,7 @@ struct Order {
 auto& mutex = *new std::recursive_mutex;
 auto& streams = *new std::set<Stream*>;
 auto& orders = *new std::map<const void*, Order>;
+auto& events = *new std::vector<Event*>;
 thread_local int capture_mode = kGlobal;
 
 bool is_done(const Done& done) {
@@ -134,6 +136,15 @@ Executable instantiate(const Graph& graph) {
   return ordered;
 }
 
+int update(Executable& executable, const Graph& graph) {
+  const Executable updated = instantiate(graph);
+  if (updated.size() != executable.size()) return 910;
+  for (std::size_t index = 0; index < updated.size(); ++index) {
+    executable[index].second = updated[index].second;
+  }
+  return 0;
+}
+
 void copy_nodes(const Graph& from, Graph& to) {
   std::map<Node*, Node*> copies;
   for (Node* node : from.nodes) copies[node] = add_node(to, *node);
@@ -194,7 +205,24 @@ API(CtxGetDevice, GetDevice)(int* device) { return *device = 0; }
 API(MemAlloc_v2, Malloc)(void** /*memory*/, std::size_t /*size*/) { return 0; }
 ALIKE(ModuleLoadData)(void** /*module*/, const char* /*code*/) { return 0; }
 ALIKE(ModuleGetFunction)(void** /*kernel*/, void* /*module*/, const char* /*name*/) { return 0; }
+
+// It waits for the GPU, and holds up other threads meanwhile.
+API(MemFree_v2, Free)(void* /*memory*/) {
+  LOCKED for (Stream* each : streams) {
+    if (each->last.valid()) each->last.wait();
+  }
+  return 0;
+}
+
+API(DevicePrimaryCtxReset_v2, DeviceReset)() {
+  LOCKED for (Event* each : std::exchange(events, {})) each->is_destroyed = true;
+  return 0;
+}
+
 #if !IS_HIP
+extern "C" int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* /*flags*/, int* is_active) {
+  return *is_active = 1, 0;
+}
 extern "C" int cuDevicePrimaryCtxRelease_v2(int /*device*/) { return 0; }
 extern "C" int cuCtxGetCurrent(void** context) {
   *context = &mutex;
@@ -242,7 +270,7 @@ ALIKE(StreamWaitEvent)(Stream* stream, Event* event, unsigned /*flags*/) {
 }
 
 API(EventCreate, EventCreateWithFlags)(Event** event, unsigned flags) {
-  *event = new Event{.is_timed = (flags & 2) == 0};
+  LOCKED events.push_back(*event = new Event{.is_timed = (flags & 2) == 0});
   return 0;
 }
 
@@ -261,7 +289,7 @@ ALIKE(EventQuery)(Event* event) {
   for (Stream* each : streams) {
     if (each->capture == nullptr) continue;
     const bool is_forbidden = each->capture->mode == kGlobal && capture_mode != kRelaxed;
-    if (is_forbidden || (IS_HIP && each == event->stream)) {
+    if (is_forbidden || (each == event->stream && (IS_HIP || !event->captured.empty()))) {
       each->capture->is_broken = true;
       return kCaptureError;
     }
@@ -270,7 +298,8 @@ ALIKE(EventQuery)(Event* event) {
 }
 
 ALIKE(EventElapsedTime)(float* milliseconds, Event* from, Event* to) {
-  LOCKED if (!from->is_timed || !to->is_timed) return 400;
+  LOCKED if (from->is_destroyed || to->is_destroyed) std::abort();
+  if (!from->is_timed || !to->is_timed) return 400;
   if (!is_done(from->done) || !is_done(to->done)) return kNotReady;
   *milliseconds =
       std::chrono::duration<float, std::milli>(to->done.get() - from->done.get()).count();
@@ -350,14 +379,28 @@ ALIKE(GraphClone)(Graph** clone, Graph* graph) {
   return 0;
 }
 
-ALIKE(GraphAddChildGraphNode)(Node**, Graph* parent, Node**, std::size_t, Graph* child) {
+// A graph can have one child, and nothing else.
+ALIKE(GraphAddChildGraphNode)(Node** node, Graph* parent, Node**, std::size_t, Graph* child) {
   copy_nodes(*child, *parent);
+  *node = parent->nodes.front();
   return 0;
 }
 
+#if !IS_HIP
+// Only for a child that the parent takes over.
+extern "C" int cuGraphAddNode_v2(Node** node, Graph* parent, Node**, void*, std::size_t,
+                                 Graph** parameters) {
+  copy_nodes(*(parent->own_child = parameters[2]), *parent);
+  *node = parent->nodes.front();
+  return 0;
+}
+#endif
+
 ALIKE(GraphDestroy)(Graph* graph) {
-  LOCKED for (Node* node : graph->nodes)* node = {.is_destroyed = true};
-  delete graph;
+  LOCKED while (graph != nullptr) {
+    for (Node* node : graph->nodes) *node = {.is_destroyed = true};
+    delete std::exchange(graph, graph->own_child);
+  }
   return 0;
 }
 
@@ -367,12 +410,11 @@ ALIKE(GraphInstantiateWithFlags)(Executable** executable, Graph* graph, unsigned
 }
 
 ALIKE(GraphExecUpdate)(Executable* executable, Graph* graph, Node** /*node*/, int* /*result*/) {
-  LOCKED const Executable updated = instantiate(*graph);
-  if (updated.size() != executable->size()) return 910;
-  for (std::size_t index = 0; index < updated.size(); ++index) {
-    (*executable)[index].second = updated[index].second;
-  }
-  return 0;
+  LOCKED return update(*executable, *graph);
+}
+
+ALIKE(GraphExecChildGraphNodeSetParams)(Executable* executable, Node* /*node*/, Graph* child) {
+  LOCKED return update(*executable, *child);
 }
 
 ALIKE(GraphExecEventRecordNodeSetEvent)(Executable* executable, Node* node, Event* event) {

@@ -15,6 +15,8 @@ GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 FOR_EVER = 600
 HIP_NAMES = {
     "MemAlloc_v2": "Malloc",
+    "MemFree_v2": "Free",
+    "DevicePrimaryCtxReset_v2": "DeviceReset",
     "LaunchKernel": "ModuleLaunchKernel",
     "StreamCreate": "StreamCreateWithFlags",
     "EventCreate": "EventCreateWithFlags",
@@ -82,6 +84,9 @@ class Rank:
         self.runtime = ctypes.CDLL("libamdhip64.so" if self.is_amd else "libcuda.so.1")
         self.library = ctypes.CDLL("librccl.so.1" if self.is_amd else "libnccl.so.2")
         self.gpu("Init", 0)
+        self.open_device()
+
+    def open_device(self):
         if not self.is_amd:
             self.gpu("CtxSetCurrent", self.make("DevicePrimaryCtxRetain", 0))
         self.streams = [self.make("StreamCreate", 1) for _ in range(2)]
@@ -119,7 +124,7 @@ class Rank:
         self.nccl(name, *arguments, byref(answer))
         return answer.value
 
-    def join(self, blocks=True):
+    def join(self, blocks=True, before_waiting=lambda world: None):
         self.worlds += 1
         file, unique_id = Path(f"id-{os.getppid()}-{self.worlds}"), UniqueId()
         if self.number == 0:
@@ -131,7 +136,9 @@ class Rank:
         unique_id, world = UniqueId.from_buffer_copy(file.read_bytes()), c_void_p()
         config = Versioned(48, 0xCAFEBEEF, 21800, (blocks, *[UNDEFINED] * 3), None, UNDEFINED)
         arguments = (byref(world), self.size, unique_id, self.number, byref(config))
-        self.nccl("CommInitRankConfig", *arguments, among=[world])
+        self.nccl("CommInitRankConfig", *arguments)
+        before_waiting(world)
+        self.wait_for(world)
         return world
 
     def split(self, parent, color):

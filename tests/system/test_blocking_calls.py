@@ -36,6 +36,16 @@ def test_closing_under_a_graph_is_stuck_and_the_job_is_ended(bench, library, fun
     assert "destroy every graph" in bench.why_text().stdout
 
 
+def test_ranks_that_abort_a_call_together_and_exit_are_not_blamed(bench):
+    source = f"""{WITH_GRAPH}
+    rank.compute(0.3)
+    rank.call(world)
+    rank.nccl("CommAbort", world)
+    """
+    run_on_gpu(bench, STANDIN, on_ranks(bench, 3, source))
+    assert first_finding(bench.why()) == ("stuck", [1])
+
+
 @on_each_library
 def test_destroying_waits_only_for_the_ranks_of_the_node(bench, library):
     source = """

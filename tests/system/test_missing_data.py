@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from gpu_jobs import STANDIN, on_ranks, run_on_gpu
 from harness import RINGSIDE, Bench, eventually, execute, first_finding, succeed
 
 CANNOT_TELL = "Cannot tell whether the job hung: "
@@ -83,6 +84,37 @@ def assert_cannot_tell(bench, words):
 def test_a_state_that_ends_before_the_hang(bench, hung, segments, extra_bytes, keeps_newer, words):
     spoil_states(copy_of(hung, bench), segments, extra_bytes, keeps_newer)
     assert_cannot_tell(bench, words)
+
+
+def test_a_copy_that_was_made_before_the_hang_but_has_its_verdict(bench, hung):
+    folder = copy_of(hung, bench)
+    spoil_states(folder, 1, 0, False)
+    keep_start(folder / "profile-1", ends_of_segments(folder / "profile-1")[0])
+    assert_cannot_tell(bench, "ends before the job did")
+
+
+def test_a_short_job_whose_last_state_is_gone(bench, traced):
+    max(copy_of(traced, bench).glob("state-*")).unlink()
+    assert_cannot_tell(bench, "ends before the job did")
+    assert "lost: 1 file" in bench.output("report")
+
+
+def test_a_changed_byte_of_the_history_is_a_loss(bench, traced):
+    history = copy_of(traced, bench) / "history"
+    content = bytearray(history.read_bytes())
+    content[len(content) // 2] ^= 1
+    history.write_bytes(content)
+    assert "lost: 1 file" in bench.output("report")
+
+
+def test_a_long_silence_after_a_call_whose_end_cannot_be_seen(bench):
+    source = """
+        rank.call(world)
+        time.sleep(2)
+        os.kill(os.getpid(), signal.SIGTERM)
+    """
+    run_on_gpu(bench, STANDIN, on_ranks(bench, 2, source), "--kernel-events", "off")
+    assert_cannot_tell(bench, "the ends of the last ones cannot be seen")
 
 
 def test_every_view_says_that_it_cannot_tell(bench, hung, prefix):

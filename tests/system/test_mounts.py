@@ -6,6 +6,7 @@ import re
 import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -161,9 +162,11 @@ def test_a_write_that_fails_at_the_close_is_counted_and_made_up_for(bench, kind)
     wait_until_saved(bench, 1500)
     (bench.directory / "outage").touch()
     eventually(lambda: "Input/output error" in run.errors())
+    # These push calls out of the window while no write succeeds.
+    make_batch(run)
+    time.sleep(1.2)
     (bench.directory / "outage").unlink()
     eventually(lambda: re.search(r"\d+ writes to the recording failed", bench.why_text().stdout))
-    make_batch(run)
     wait_until_saved(bench, 3000)
     run.stdin.close()
     assert run.wait(60) == 0

@@ -158,7 +158,22 @@ def test_a_process_is_recorded_however_many_communicators_it_has_closed(bench, f
     verdict = bench.why()
     assert [(each["kind"], each["culprits"]) for each in verdict["findings"]] == [("mismatch", [2])]
     assert verdict["cannot_tell"] is None
-    assert any("closed first are not listed" in note for note in bench.report()["notes"])
+    assert any("are not checked for mismatches" in note for note in verdict["notes"])
+    report = bench.report()
+    assert any("closed first are not listed" in note for note in report["notes"])
+    assert report["cost"]["lost"]["communicators"] > 0
+
+
+def test_why_cannot_tell_if_a_job_is_long_silent_outside_the_recorded_calls(bench):
+    job = bench.script("""
+        ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL).MPI_Init(None, None)
+        time.sleep(2.5)
+        os._exit(0)
+    """)
+    bench.run([*mpirun("open_mpi", 2), *job], "--stall-after", "1")
+    result = bench.why_text()
+    assert result.returncode == 2
+    assert result.stdout.startswith("Cannot tell whether the job hung: no rank made a recorded MPI")
 
 
 def test_a_crash_under_mpichs_launcher_keeps_its_status_and_its_culprit(bench):

@@ -45,11 +45,14 @@ IDLE = {
     """,
     "input": "os.dup2(os.pipe()[0], 0); input()",
     "queue": "beside(listen().accept); queue.Queue().get()",
+    "polled queue": "beside(listen().accept)\nwhile queue.Queue().empty(): time.sleep(0.02)",
+    "named pipe": "os.mkfifo('requests'); os.read(os.open('requests', os.O_RDWR), 1)",
 }
 HUNG = {
     "sleep": "beside(listen().accept)",
     "lock": "beside(listen().accept); lock = threading.Lock(); lock.acquire(); lock.acquire()",
     "worker": "beside(listen().accept); multiprocessing.Queue().get()",
+    "polling that nobody ends": "while True: time.sleep(0.02)",
     "queue that nobody fills": "queue.Queue().get()",
     "own connection": "door = listen(); socket.create_connection(door.getsockname()).recv(1)",
 }

@@ -34,6 +34,8 @@ class ProfileBuilder {
  public:
   explicit ProfileBuilder(const ProfileStatus& status) : status_(status) {}
 
+  void note_end_of_job() { status_.is_last = 1; }
+
   std::uint32_t text(std::string_view text);
   std::uint32_t place(const CodeAddress& code);
   // For one that has its name already.

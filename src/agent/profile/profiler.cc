@@ -89,6 +89,10 @@ void Profiler::save_now() {
 
 void Profiler::save_last() {
   thread_ = {};
+  {
+    const std::lock_guard lock(mutex_);
+    context_.out.note_end_of_job();
+  }
   save_now();
 }
 

@@ -79,7 +79,12 @@ ThreadWait Descriptors::wait_on_one(int descriptor, const std::string& file) {
   const bool is_socket = file.starts_with("socket:");
   const bool is_input =
       descriptor == STDIN_FILENO || file.starts_with("/dev/pts/") || file.starts_with("/dev/tty");
-  const bool brings_requests = is_input || (is_socket && sockets().serving.contains(file)) ||
+  std::error_code it_is_closed;
+  const bool is_named_pipe =
+      file.starts_with('/') &&
+      std::filesystem::is_fifo(fmt::format("/proc/{}/fd/{}", pid_, descriptor), it_is_closed);
+  const bool brings_requests = is_input || is_named_pipe ||
+                               (is_socket && sockets().serving.contains(file)) ||
                                ((is_socket || file.starts_with("pipe:")) && is_fed_by_parent(file));
   return brings_requests ? ThreadWait::kRequests : ThreadWait::kOther;
 }

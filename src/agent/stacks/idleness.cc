@@ -69,7 +69,8 @@ bool waits_for_requests(const ProcessLog& process, std::span<const FrameRecord> 
            call.peer < 0 && is_unfinished(call, process);
   });
   const bool waits_for_work =
-      own->wait == ThreadWait::kQueue && python_waits_for_work(frames, thread);
+      own->wait == ThreadWait::kPause ||
+      (own->wait == ThreadWait::kQueue && python_waits_for_work(frames, thread));
   return (waits_for_work || receives_from_any) &&
          std::ranges::count(frames, ThreadWait::kRequests, &FrameRecord::wait) > 0;
 }

@@ -10,6 +10,7 @@ namespace ringside {
 namespace {
 
 constexpr std::uint64_t kMostDescriptorsPolled = 4096;
+constexpr Nanoseconds kLongestPause = 100 * kMillisecond;
 
 template <std::size_t Size>
 bool begins_like(std::string_view name, const std::array<std::string_view, Size>& beginnings) {
@@ -111,6 +112,29 @@ std::vector<int> awaited_descriptors(long call, const BlockedThread& thread,
   }
 }
 
+// Nothing unless the call only sleeps.
+std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& thread,
+                                           const ProcessMemory& memory) {
+  const auto& arguments = thread.arguments;
+  const auto read_time = [&](std::uint64_t address,
+                             Nanoseconds unit) -> std::optional<Nanoseconds> {
+    timespec time{};
+    if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX)
+      return std::nullopt;
+    return time.tv_sec * kSecond + time.tv_nsec * unit;
+  };
+#ifdef SYS_select
+  if (call == SYS_select && arguments[0] == 0) return read_time(arguments[4], 1000);
+#endif
+  if (call == SYS_pselect6 && arguments[0] == 0) return read_time(arguments[4], 1);
+  if (call == SYS_nanosleep) return read_time(arguments[0], 1);
+  if (call != SYS_clock_nanosleep) return std::nullopt;
+  const std::optional<Nanoseconds> time = read_time(arguments[2], 1);
+  if (!time || (arguments[1] & TIMER_ABSTIME) == 0) return time;
+  return *time -
+         (static_cast<clockid_t>(arguments[0]) == CLOCK_REALTIME ? epoch_now() : monotonic_now());
+}
+
 }  // namespace
 
 ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const FrameRecord> frames,
@@ -124,7 +148,11 @@ ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const FrameRe
   const std::span<const FrameRecord> in_system(frames.begin(), caller);
   // After a stop, such as for an earlier stack, a call goes on under another number.
   long call = thread.call;
+  if (call == SYS_restart_syscall && has_function(in_system, "sleep")) call = SYS_clock_nanosleep;
   if (call == SYS_restart_syscall) call = has_function(in_system, "poll") ? SYS_ppoll : SYS_futex;
+  if (const std::optional<Nanoseconds> length = length_of_sleep(call, thread, memory)) {
+    return *length <= kLongestPause ? ThreadWait::kPause : ThreadWait::kOther;
+  }
   if (call == SYS_futex) {
     return waits_for_signal(thread, in_system, *caller) ? ThreadWait::kQueue : ThreadWait::kOther;
   }

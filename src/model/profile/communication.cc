@@ -136,7 +136,13 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
     timeline.notes.push_back(result.describe_problem(source.folder->path, path));
     ++timeline.lost_files;
   };
-  if (!timeline.sink.wants_communication()) return note_if_lost(check_size(path, written));
+  if (!timeline.sink.wants_communication()) {
+    // Only its checksums are needed.
+    if (written > 0)
+      note_if_lost(replay_file(
+          path, [](std::string_view, std::size_t) {}, written));
+    return;
+  }
   if (!ranks.empty() && (left > 0 || (left < 0 && access(path.c_str(), F_OK) == 0))) {
     Allowance allowance;
     const auto replay_segment = [&](std::string_view changes, std::size_t size) {

@@ -54,7 +54,7 @@ RecordingCost measure_cost(const Timeline& timeline) {
     for (const LaneRecord& lane : log.lanes) cost.calls += lane.calls;
     cost.ring_bytes = std::max(cost.ring_bytes, ring_memory_of(log.identity));
     calls_missed += log.status.calls_missed;
-    of_rings.communicators += log.status.losses.communicators;
+    of_rings.communicators += log.status.losses.communicators + log.status.communicators_reused;
     of_rings.lanes += log.status.losses.lanes;
     of_rings.proxy_operations += log.status.losses.proxy_operations;
   }

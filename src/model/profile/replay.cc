@@ -124,6 +124,12 @@ void replay(Timeline& timeline) {
       continue;
     }
     note_problems(*source.folder, timeline);
+    const bool is_running = timeline.selection.job != nullptr && timeline.selection.job->running;
+    if (!is_running && source.folder->damaged_files == 0 && lacks_last_state(*source.folder)) {
+      timeline.notes.push_back(fmt::format("the state in {} ends before the job did",
+                                           source.folder->path.filename().string()));
+      ++timeline.lost_files;
+    }
     FolderReplay folder(timeline, source,
                         measured_hosts.insert(source.folder->log.agent.host).second);
     folder.replay_profile();

@@ -2,6 +2,7 @@
 
 #include "probe/api/thread_state.h"
 #include "probe/nccl/library.h"
+#include "probe/stream/poller.h"
 
 namespace ringside::probe {
 namespace {
@@ -113,14 +114,15 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
     if (!cuts_short) end_launch(*known, false);
     const bool is_given_up = cuts_short || (frees(call.kind) && !known->is_ready);
     settle(*known, call.communicator, hook.real, is_given_up ? kAbortedMeanwhile : 0);
+    if (!cuts_short) wait_for_watchdog(*known);
     known->is_closing = frees(call.kind);
     if (known->is_closing) open.closed = *known;
   }
   const Meeting meeting = meeting_of(call, known, open.place);
   // That takes the loader's lock, which must not be waited for under ours.
-  const LibraryIdentity library = nccl::identify_library(hook.real, 0);
+  open.library = known != nullptr ? known->library : nccl::identify_library(hook.real, 0);
   const ProcessLock lock;
-  if (Recorder* recorder = attach(lock, library)) {
+  if (Recorder* recorder = attach(lock, open.library)) {
     recorder->calls.keep_reductions();
     const bool has_graphs = call.kind != BlockingKind::kRevoke && known != nullptr &&
                             known->marker != nullptr && known->marker->has_graphs();
@@ -148,12 +150,13 @@ void take_handle(OpenCall& call, bool is_grouped, int result) {
 
 // The program polls the communicator that it made the call on, or else the new one.
 bool move_to_background(const OpenCall& call) {
-  KnownCommunicator* polled = call.communicator != nullptr
-                                  ? find_communicator(call.communicator)
-                                  : remember_communicator(call.new_communicator, call.place);
+  KnownCommunicator* polled =
+      call.communicator != nullptr
+          ? find_communicator(call.communicator)
+          : remember_communicator(call.new_communicator, call.place, call.library);
   Recorder* recorder = shared::load(current_recorder);
   if (polled == nullptr || recorder == nullptr ||
-      !shared::replace<std::uint64_t>(polled->pending, 0, call.serial)) {
+      !shared::replace<std::int64_t>(polled->pending, 0, static_cast<std::int64_t>(call.serial))) {
     return false;
   }
   shared::store(polled->pending_since, recorder->calls.now());
@@ -166,9 +169,7 @@ void conclude_closing(OpenCall& call, int result) {
       call.kind == BlockingKind::kRevoke ? find_communicator(call.communicator) : nullptr;
   if (revoked != nullptr && result != kInvalidArgument) close_communicator(*revoked);
   if (!frees(call.kind)) return;
-  if (call.kind == BlockingKind::kDestroy && call.closed.marker != nullptr) {
-    call.closed.marker->close();
-  }
+  if (call.kind == BlockingKind::kDestroy) stream::poll_now();
   close_communicator(call.closed);
   forget_communicator(call.communicator, call.closed);
 }
@@ -194,9 +195,12 @@ void conclude(OpenCall& call, int result) {
 [[gnu::noinline]] void settle(KnownCommunicator& known, void* communicator, const void* in_library,
                               int result) {
   // A watchdog thread may poll at the same moment.
-  const std::uint64_t serial = shared::load(known.pending);
-  if (serial == 0 || !shared::replace<std::uint64_t>(known.pending, serial, 0)) return;
-  if (result == 0 && !known.is_ready) adopt_communicator(communicator, known.place, in_library);
+  const std::int64_t serial = shared::load(known.pending);
+  if (serial <= 0 ||
+      !shared::replace<std::int64_t>(known.pending, serial, KnownCommunicator::kBeingEnded))
+    return;
+  if (result == 0 && !known.is_ready) make_ready(known, communicator, in_library);
+  shared::store(known.pending, 0);
   end_blocking_call(serial, in_library, result);
 }
 
@@ -244,10 +248,10 @@ void note_state(const Hook& hook, void* communicator, int state) {
   const auto has_lasted = [&](const Nanoseconds& since) {
     return recorder->calls.now() - shared::load(since) > kLongWait;
   };
-  const std::uint64_t pending = known != nullptr ? shared::load(known->pending) : 0;
+  const std::int64_t pending = known != nullptr ? shared::load(known->pending) : 0;
   if (state == kInProgress) {
     // The program is waiting for it, as in a blocking call.
-    if (pending != 0 && has_lasted(known->pending_since)) {
+    if (pending > 0 && has_lasted(known->pending_since)) {
       recorder->api.set_in_background(pending, false);
     }
     return;

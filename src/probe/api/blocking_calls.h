@@ -11,6 +11,7 @@ struct OpenCall {
   BlockingCall::Kind kind = BlockingCall::Kind::kLocal;
   std::uint64_t serial = 0;
   const void* in_library = nullptr;
+  LibraryIdentity library{};
   // The one that it was made on; of a creation, the parent.
   void* communicator = nullptr;
   // A copy, for a call after which the library can give the address to another thread.

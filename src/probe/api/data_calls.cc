@@ -54,6 +54,7 @@ void add_call(ThreadState& thread, Recorder& recorder, const Hook& hook, const D
     settle(*known, call.communicator, hook.real, 0);
   }
   if (rarely(shared::load(known->launching_thread) != 0)) end_launch(*known, false);
+  wait_for_watchdog(*known);
   if (recorder.writer.communicator(known->recorded) == nullptr || known->is_closing ||
       known->place.size < 2 || rarely(is_dropped(call))) {
     return;

@@ -1,5 +1,7 @@
 #include "probe/api/library_communicators.h"
 
+#include <sched.h>
+
 #include <vector>
 
 #include "probe/loaded_library.h"
@@ -75,18 +77,30 @@ void note_if_ranks_share_process(const Ring& ring, const CommunicatorSlot& added
   }
 }
 
-void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* communicator,
-                     const void* in_library) {
-  const LoadedLibrary library(path_containing(in_library));
-  const LibraryIdentity identity = nccl::identify_library(in_library, 0);
-  stream::Runtime* runtime = runtime_of(library, identity.vendor);
-  auto* get_device = library.find<int(void*, int*)>("ncclCommCuDevice");
-  int device = 0;
-  stream::Context context =
-      runtime != nullptr && get_device != nullptr && get_device(communicator, &device) == 0
-          ? runtime->context_of(device)
-          : nullptr;
+struct Placement {
+  stream::Runtime* runtime = nullptr;
+  stream::Context context = nullptr;
+  decltype(CommunicatorSlot::bus_id) bus_id{};
+};
 
+// This takes the locks of the loader and of the runtime, which must not be waited for under ours.
+Placement find_placement(void* communicator, const void* in_library, Vendor vendor) {
+  const LoadedLibrary library(path_containing(in_library));
+  Placement placement{runtime_of(library, vendor)};
+  auto* get_device = library.find<int(void*, int*)>("ncclCommCuDevice");
+  std::optional<stream::ScopedContext> scope;
+  if (int device = 0; placement.runtime != nullptr && get_device != nullptr &&
+                      get_device(communicator, &device) == 0) {
+    placement.context = placement.runtime->context_of(device);
+    if (placement.context != nullptr) scope.emplace(*placement.runtime, placement.context);
+  }
+  placement.bus_id = nccl::current_bus_id(in_library, vendor);
+  return placement;
+}
+
+void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* communicator,
+                     const Placement& placement) {
+  const auto& [runtime, context, bus_id] = placement;
   Recorder& recorder = *current_recorder;
   Ring& ring = recorder.writer.ring();
   // Not the meeting's own id, which stands for the creation while that lasts.
@@ -97,17 +111,14 @@ void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* co
     recorder.calls.identify_communicator(known.recorded, own_id, known.place.rank, "",
                                          known.place.size);
   } else if (known.place.id != 0) {
-    std::optional<stream::ScopedContext> scope;
-    if (context != nullptr) scope.emplace(*runtime, context);
-    attach(lock, identity);
+    attach(lock, known.library);
     known.is_attached = true;
-    known.recorded = recorder.calls.open_communicator(
-        {.id = own_id,
-         .rank = known.place.rank,
-         .size = known.place.size,
-         .thread = current_thread(),
-         .bus_id = nccl::current_bus_id(in_library, identity.vendor),
-         .witness = Witness::kApi});
+    known.recorded = recorder.calls.open_communicator({.id = own_id,
+                                                       .rank = known.place.rank,
+                                                       .size = known.place.size,
+                                                       .thread = current_thread(),
+                                                       .bus_id = bus_id,
+                                                       .witness = Witness::kApi});
   }
   const CommunicatorSlot* slot = recorder.writer.communicator(known.recorded);
   if (slot == nullptr) return;
@@ -160,8 +171,16 @@ KnownCommunicator* find_or_adopt(void* communicator, const void* in_library) {
   return adopt_communicator(communicator, place, in_library);
 }
 
-KnownCommunicator* remember_communicator(void* communicator, const Meeting& place) {
-  return known_communicators.put(key_of(communicator), {.place = place});
+KnownCommunicator* remember_communicator(void* communicator, const Meeting& place,
+                                         const LibraryIdentity& library) {
+  return known_communicators.put(key_of(communicator), {.place = place, .library = library});
+}
+
+void make_ready(KnownCommunicator& known, void* communicator, const void* in_library) {
+  const Placement placement = find_placement(communicator, in_library, known.library.vendor);
+  const ProcessLock lock;
+  if (current_recorder != nullptr) start_recording(lock, known, communicator, placement);
+  known.is_ready = true;
 }
 
 [[gnu::cold, gnu::noinline]] KnownCommunicator* adopt_communicator(void* communicator,
@@ -176,11 +195,9 @@ KnownCommunicator* remember_communicator(void* communicator, const Meeting& plac
       return nullptr;
     }
   }
-  KnownCommunicator* known = remember_communicator(communicator, place);
-  if (known == nullptr) return nullptr;
-  const ProcessLock lock;
-  if (current_recorder != nullptr) start_recording(lock, *known, communicator, in_library);
-  known->is_ready = true;
+  KnownCommunicator* known =
+      remember_communicator(communicator, place, nccl::identify_library(in_library, 0));
+  if (known != nullptr) make_ready(*known, communicator, in_library);
   return known;
 }
 
@@ -192,11 +209,13 @@ void expect_communicator(std::uint64_t id) {
 void note_abort(const KnownCommunicator& known) {
   Recorder* recorder = shared::load(current_recorder);
   if (recorder == nullptr || recorder->writer.communicator(known.recorded) == nullptr) return;
-  stream::poll_now();
+  if (known.marker != nullptr && known.marker->marks_streams()) stream::await_poll();
   recorder->calls.note_abort(known.recorded);
 }
 
 void close_communicator(KnownCommunicator& known) {
+  // The marker goes when the slot is used again.
+  if (stream::Marker* marker = std::exchange(known.marker, nullptr)) marker->close();
   const ProcessLock lock;
   // This ignores one that a forked child has inherited.
   if (current_recorder != nullptr) {
@@ -216,14 +235,22 @@ void forget_communicator(void* communicator, const KnownCommunicator& as_it_was)
 [[gnu::noinline]] void end_launch(KnownCommunicator& known, bool is_at_once) {
   const std::int32_t thread = shared::load(known.launching_thread);
   Recorder* recorder = shared::load(current_recorder);
-  if (thread == 0 || !shared::replace(known.launching_thread, thread, 0) || recorder == nullptr) {
+  if (thread <= 0 ||
+      !shared::replace(known.launching_thread, thread, KnownCommunicator::kBeingEnded))
     return;
+  if (stream::Marker* marker = known.marker; recorder != nullptr && marker != nullptr) {
+    marker->end(recorder->calls, known.launching, is_at_once && marker->is_stream_unchanged());
+  } else if (recorder != nullptr) {
+    recorder->calls.launch(known.launching, recorder->calls.now(), false);
   }
-  if (known.marker == nullptr) {
-    return recorder->calls.launch(known.launching, recorder->calls.now(), false);
+  shared::store(known.launching_thread, 0);
+}
+
+void wait_for_watchdog(const KnownCommunicator& known) {
+  while (rarely(shared::load(known.pending) == KnownCommunicator::kBeingEnded ||
+                shared::load(known.launching_thread) == KnownCommunicator::kBeingEnded)) {
+    sched_yield();
   }
-  known.marker->end(recorder->calls, known.launching,
-                    is_at_once && !known.marker->may_have_lost_stream());
 }
 
 }  // namespace ringside::probe

@@ -13,7 +13,11 @@ inline constexpr int kInvalidUsage = 5;
 inline constexpr int kInProgress = 7;
 
 struct KnownCommunicator {
+  // In `pending` and `launching_thread`, while a thread is ending what they stood for.
+  static constexpr int kBeingEnded = -1;
+
   Meeting place;
+  LibraryIdentity library{};
   // Null while it is being created, and if its calls are not recorded.
   Handle recorded{};
   // Null without a runtime that has hooks. It outlives the communicator, since a watchdog may abort
@@ -28,10 +32,10 @@ struct KnownCommunicator {
   int last_error = 0;
 
   // The serial of a blocking call that goes on in the background, and when that began.
-  std::uint64_t pending = 0;
+  std::int64_t pending = 0;
   Nanoseconds pending_since = 0;
 
-  // A group that the library launches in the background. Whoever resets the thread ends it.
+  // A group that the library launches in the background.
   std::int32_t launching_thread = 0;
   Nanoseconds launching_since = 0;
   Batch launching{};
@@ -47,13 +51,16 @@ KnownCommunicator* find_communicator(const void* communicator);
 KnownCommunicator* find_or_adopt(void* communicator, const void* in_library);
 
 // Of one that is still being created.
-KnownCommunicator* remember_communicator(void* communicator, const Meeting& place);
+KnownCommunicator* remember_communicator(void* communicator, const Meeting& place,
+                                         const LibraryIdentity& library);
+// When that creation has ended.
+void make_ready(KnownCommunicator& known, void* communicator, const void* in_library);
 // When it has been created. Without a size, its rank and size are asked for.
 KnownCommunicator* adopt_communicator(void* communicator, Meeting place, const void* in_library);
 // A creation has ended without showing its handle.
 void expect_communicator(std::uint64_t id);
 
-// Its calls are about to be cut short.
+// Its calls are about to be cut short. That may be what frees the runtime, so this never calls it.
 void note_abort(const KnownCommunicator& known);
 // No further call can be made on it.
 void close_communicator(KnownCommunicator& known);
@@ -61,5 +68,8 @@ void forget_communicator(void* communicator, const KnownCommunicator& as_it_was)
 
 // Ends a group that was launched in the background, if there is one.
 void end_launch(KnownCommunicator& known, bool is_at_once);
+// For the thread that is about to use the communicator, since a watchdog's poll may be ending what
+// went on in the background.
+void wait_for_watchdog(const KnownCommunicator& known);
 
 }  // namespace ringside::probe

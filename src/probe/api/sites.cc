@@ -1,9 +1,11 @@
 #include "probe/api/sites.h"
 
 #include <link.h>
+#include <unistd.h>
 
 #include <bit>
 #include <cerrno>
+#include <memory>
 
 #include "probe/paths.h"
 #include "support/machine.h"
@@ -46,8 +48,12 @@ int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
     }
     site.address -= module->dlpi_addr;
     const char* name = module->dlpi_name[0] != '\0' ? module->dlpi_name : "/proc/self/exe";
-    PathBuffer path{};
-    assign_path(site, realpath(name, path.data()) != nullptr ? path.data() : name);
+    // The caller may be a coroutine, with little stack to spare.
+    const auto path = std::make_unique<PathBuffer>();
+    const bool is_resolved = module->dlpi_name[0] == '\0'
+                                 ? readlink(name, path->data(), path->size() - 1) > 0
+                                 : name[0] != '/' && realpath(name, path->data()) != nullptr;
+    assign_path(site, is_resolved ? path->data() : name);
     return 1;
   }
   return 0;

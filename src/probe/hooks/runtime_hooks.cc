@@ -31,6 +31,15 @@ int begin_hip_capture(const Hook& hook, Stream on, Rest... rest) {
 }
 
 template <Runtime& Which, NullStream Meaning>
+int begin_capture_into(const Hook& hook, Stream on, Graph graph, const GraphNode* after,
+                       const void* edges, std::size_t count, int mode) {
+  const int result = Which.is_hip ? begin_hip_capture(hook, on, graph, after, edges, count, mode)
+                                  : hook.call(on, graph, after, edges, count, mode);
+  if (result == 0) note_capture_into(Which.capture_of(named<Meaning>(on)), graph);
+  return result;
+}
+
+template <Runtime& Which, NullStream Meaning>
 int finish_capture(const Hook& hook, Stream on, Graph* graph) {
   const CaptureId capture = Which.capture_of(named<Meaning>(on));
   const int result = hook.call(on, graph);
@@ -46,34 +55,44 @@ int destroy_stream(const Hook& hook, Stream destroyed) {
   return hook.call(destroyed);
 }
 
+int create_graph(const Hook& hook, Graph* graph, unsigned flags) {
+  const int result = hook.call(graph, flags);
+  if (result == 0) forget_graph(*graph);
+  return result;
+}
+
 int clone_graph(const Hook& hook, Graph* clone, Graph original) {
   const int result = hook.call(clone, original);
-  if (result == 0) add_copy(*clone, original);
-  return result;
+  if (result != 0) return result;
+  forget_graph(*clone);
+  add_copy(*clone, original);
+  return 0;
 }
 
 int add_child(const Hook& hook, GraphNode* node, Graph parent, const GraphNode* after,
               std::size_t count, Graph child) {
   const int result = hook.call(node, parent, after, count, child);
-  if (result == 0) add_copy(parent, child);
+  if (result == 0) add_copy(parent, child, *node);
   return result;
 }
 
 struct NodeParameters {
   int type;
   std::array<int, 3> reserved;
-  // If the type says so.
+  // If the type says so. Only CUDA has the second, which is 1 if the parent takes over the child.
   Graph child;
+  int ownership;
 };
 
 // A later form has the edges' data too.
-template <class... Edges>
+template <Runtime& Which, class... Edges>
 struct AddingNode {
   static int add(const Hook& hook, GraphNode* node, Graph parent, const GraphNode* after,
                  Edges... edges, std::size_t count, NodeParameters* parameters) {
     const int result = hook.call(node, parent, after, edges..., count, parameters);
     if (result == 0 && parameters->type == Runtime::kChildGraphNode) {
-      add_copy(parent, parameters->child);
+      add_copy(parent, parameters->child, *node);
+      if (!Which.is_hip && parameters->ownership == 1) forget_graph(parameters->child);
     }
     return result;
   }
@@ -103,6 +122,22 @@ int update_executable(const Hook& hook, GraphExec executable, Graph graph, Rest.
   return result;
 }
 
+template <Runtime& Which>
+int set_child(const Hook& hook, GraphExec executable, GraphNode node, Graph child) {
+  const int result = hook.call(executable, node, child);
+  if (result == 0) update_child(Which, executable, node, child);
+  return result;
+}
+
+template <Runtime& Which>
+int set_node(const Hook& hook, GraphExec executable, GraphNode node, NodeParameters* parameters) {
+  const int result = hook.call(executable, node, parameters);
+  if (result == 0 && parameters->type == Runtime::kChildGraphNode) {
+    update_child(Which, executable, node, parameters->child);
+  }
+  return result;
+}
+
 int destroy_executable(const Hook& hook, GraphExec executable) {
   const std::unique_ptr<Replayer> replayer = forget_executable(executable);
   return hook.call(executable);
@@ -122,6 +157,30 @@ int launch_graph(const Hook& hook, GraphExec executable, Stream given) {
   } else if (result == 0) {
     add_captured_launch(capture, *replayer);
   }
+  return result;
+}
+
+int destroy_cuda_context(const Hook& hook, Context context) {
+  int result = 0;
+  destroy_context(cuda, context, [&] { return (result = hook.call(context)) == 0; });
+  return result;
+}
+
+// A reset destroys it, and so does the last release.
+template <bool IsReset>
+int give_up_primary_context(const Hook& hook, int device) {
+  int result = 0;
+  destroy_context(cuda, knows_any_gpu() ? cuda.primary_context_of(device) : nullptr, [&] {
+    result = hook.call(device);
+    return result == 0 && (IsReset || !cuda.is_primary_context_active(device));
+  });
+  return result;
+}
+
+int reset_hip_device(const Hook& hook) {
+  int result = 0;
+  destroy_context(hip, knows_any_gpu() ? hip.current_context() : nullptr,
+                  [&] { return (result = hook.call()) == 0; });
   return result;
 }
 
@@ -150,14 +209,23 @@ std::span<const HookEntry> cuda_table() {
   static const std::array table = {
       hook_entry<"cuGetProcAddress", get_address<>>(),
       hook_entry<"cuGetProcAddress_v2", get_address<int*>>(),
+      hook_entry<"cuCtxDestroy", destroy_cuda_context>(),
+      hook_entry<"cuCtxDestroy_v2", destroy_cuda_context>(),
+      hook_entry<"cuDevicePrimaryCtxReset", give_up_primary_context<true>>(),
+      hook_entry<"cuDevicePrimaryCtxReset_v2", give_up_primary_context<true>>(),
+      hook_entry<"cuDevicePrimaryCtxRelease", give_up_primary_context<false>>(),
+      hook_entry<"cuDevicePrimaryCtxRelease_v2", give_up_primary_context<false>>(),
+      hook_entry<"cuStreamBeginCaptureToGraph", begin_capture_into<cuda, kLegacy>>(),
+      hook_entry<"cuStreamBeginCaptureToGraph_ptsz", begin_capture_into<cuda, kPerThread>>(),
       hook_entry<"cuStreamEndCapture", finish_capture<cuda, kLegacy>>(),
       hook_entry<"cuStreamEndCapture_ptsz", finish_capture<cuda, kPerThread>>(),
       hook_entry<"cuStreamDestroy", destroy_stream<cuda>>(),
       hook_entry<"cuStreamDestroy_v2", destroy_stream<cuda>>(),
+      hook_entry<"cuGraphCreate", create_graph>(),
       hook_entry<"cuGraphClone", clone_graph>(),
       hook_entry<"cuGraphAddChildGraphNode", add_child>(),
-      hook_entry<"cuGraphAddNode", AddingNode<>::add>(),
-      hook_entry<"cuGraphAddNode_v2", AddingNode<const void*>::add>(),
+      hook_entry<"cuGraphAddNode", AddingNode<cuda>::add>(),
+      hook_entry<"cuGraphAddNode_v2", AddingNode<cuda, const void*>::add>(),
       hook_entry<"cuGraphDestroyNode", destroy_node<cuda>>(),
       hook_entry<"cuGraphDestroy", destroy_graph>(),
       hook_entry<"cuGraphInstantiate", kInstantiateWithLog<cuda>>(),
@@ -167,6 +235,8 @@ std::span<const HookEntry> cuda_table() {
       hook_entry<"cuGraphInstantiateWithParams_ptsz", instantiate_graph<cuda, void*>>(),
       hook_entry<"cuGraphExecUpdate", update_executable<cuda, GraphNode*, int*>>(),
       hook_entry<"cuGraphExecUpdate_v2", update_executable<cuda, void*>>(),
+      hook_entry<"cuGraphExecChildGraphNodeSetParams", set_child<cuda>>(),
+      hook_entry<"cuGraphExecNodeSetParams", set_node<cuda>>(),
       hook_entry<"cuGraphExecDestroy", destroy_executable>(),
       hook_entry<"cuGraphLaunch_ptsz", launch_graph<cuda, kPerThread>>(),
       hook_entry<"cuGraphLaunch", launch_graph<cuda, kLegacy>>()};
@@ -175,21 +245,25 @@ std::span<const HookEntry> cuda_table() {
 
 auto hip_table() {
   return std::array{
+      hook_entry<"hipDeviceReset", reset_hip_device>(),
       hook_entry<"hipStreamBeginCapture", begin_hip_capture<int>>(),
       hook_entry<"hipStreamBeginCapture_spt", begin_hip_capture<int>>(),
-      hook_entry<"hipStreamBeginCaptureToGraph", begin_hip_capture<Graph, const GraphNode*, const void*, std::size_t, int>>(),
+      hook_entry<"hipStreamBeginCaptureToGraph", begin_capture_into<hip, kLegacy>>(),
       hook_entry<"hipStreamEndCapture", finish_capture<hip, kLegacy>>(),
       hook_entry<"hipStreamEndCapture_spt", finish_capture<hip, kPerThread>>(),
       hook_entry<"hipStreamDestroy", destroy_stream<hip>>(),
+      hook_entry<"hipGraphCreate", create_graph>(),
       hook_entry<"hipGraphClone", clone_graph>(),
       hook_entry<"hipGraphAddChildGraphNode", add_child>(),
-      hook_entry<"hipGraphAddNode", AddingNode<>::add>(),
+      hook_entry<"hipGraphAddNode", AddingNode<hip>::add>(),
       hook_entry<"hipGraphDestroyNode", destroy_node<hip>>(),
       hook_entry<"hipGraphDestroy", destroy_graph>(),
       hook_entry<"hipGraphInstantiate", kInstantiateWithLog<hip>>(),
       hook_entry<"hipGraphInstantiateWithFlags", instantiate_graph<hip, Flags>>(),
       hook_entry<"hipGraphInstantiateWithParams", instantiate_graph<hip, void*>>(),
       hook_entry<"hipGraphExecUpdate", update_executable<hip, GraphNode*, int*>>(),
+      hook_entry<"hipGraphExecChildGraphNodeSetParams", set_child<hip>>(),
+      hook_entry<"hipGraphExecNodeSetParams", set_node<hip>>(),
       hook_entry<"hipGraphExecDestroy", destroy_executable>(),
       hook_entry<"hipGraphLaunch_spt", launch_graph<hip, kPerThread>>(),
       hook_entry<"hipGraphLaunch", launch_graph<hip, kLegacy>>()};

@@ -34,11 +34,13 @@ int choose_events(Recorder& recorder, int version, Vendor vendor) {
 
 // Never fails: after a failure the library unloads the plugin once too often.
 int init(int version, void** context, int* mask, const InitArguments& arguments) {
-  const ProcessLock lock;
   // Nothing says which vendor is calling, but both of these addresses are inside its library.
   const void* in_library =
       arguments.logger != nullptr ? reinterpret_cast<const void*>(arguments.logger) : mask;
   const LibraryIdentity library = identify_library(in_library, version);
+  const auto bus_id = current_bus_id(in_library, library.vendor);
+  // Only now, since those take the loader's lock.
+  const ProcessLock lock;
   Handle ours;
   if (Recorder* recorder = attach(lock, library, kWithoutFile)) {
     CommunicatorSlot communicator;
@@ -47,7 +49,7 @@ int init(int version, void** context, int* mask, const InitArguments& arguments)
     communicator.size = arguments.size;
     communicator.nodes = arguments.nodes;
     communicator.thread = current_thread();
-    communicator.bus_id = current_bus_id(in_library, library.vendor);
+    communicator.bus_id = bus_id;
     assign_text(communicator.name, arguments.name != nullptr ? arguments.name : "");
     ours = recorder->calls.open_communicator(communicator);
     shared::store(own_mask, choose_events(*recorder, version, library.vendor));

@@ -78,8 +78,9 @@ GraphNode insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark
 
 }  // namespace
 
-void add_marks(const Runtime& runtime, Graph graph, Capture& capture) {
-  Context context = capture.batches.front().context;
+void add_marks(Gpu& gpu, Graph graph, Capture& capture) {
+  const Runtime& runtime = gpu.runtime;
+  Context context = gpu.context;
   const auto is_on_same_gpu = [&](const CapturedBatch& batch) { return batch.context == context; };
   const Nodes nodes = list_nodes(runtime.get_nodes, graph);
   // The library adds such nodes itself, unless it is told not to mix graphs with other calls. A
@@ -96,7 +97,7 @@ void add_marks(const Runtime& runtime, Graph graph, Capture& capture) {
   capture.inner = std::make_shared<InnerMarks>();
   capture.nodes_destroyed = shared::load(runtime.nodes_destroyed);
   for (const Gap& gap : gaps) {
-    const Mark& mark = capture.inner->marks.emplace_back(make_mark(runtime, false));
+    const Mark& mark = capture.inner->marks.emplace_back(gpu.make_mark(false));
     capture.mark_nodes.push_back(insert(runtime, graph, gap, mark));
   }
   // The events must outlive the nodes that were added, but some places have none.

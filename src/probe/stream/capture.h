@@ -31,6 +31,6 @@ struct Capture {
 };
 
 // Once the capture has ended, when nothing can break it any more.
-void add_marks(const Runtime& runtime, Graph graph, Capture& capture);
+void add_marks(Gpu& gpu, Graph graph, Capture& capture);
 
 }  // namespace ringside::probe::stream

@@ -19,6 +19,29 @@ constexpr int kMostPairsInFlight = 48;
 
 }  // namespace
 
+void EventReturner::operator()(Event event) const { pool->give_back(event); }
+
+Mark EventPool::take(const Runtime& runtime) {
+  if (const std::lock_guard lock(mutex_); !unused_.empty()) {
+    Mark mark(unused_.back(), {this});
+    unused_.pop_back();
+    return mark;
+  }
+  constexpr unsigned kDisableTiming = 2;
+  // HIP would otherwise flush the GPU's caches at each event.
+  constexpr unsigned kDisableSystemFence = 0x20000000;
+  const unsigned flags =
+      (is_timed_ ? 0 : kDisableTiming) | (runtime.is_hip ? kDisableSystemFence : 0);
+  const RelaxedCaptureMode relaxed(runtime);
+  Event event = nullptr;
+  return {runtime.create_event(&event, flags) == 0 ? event : nullptr, {this}};
+}
+
+void EventPool::give_back(Event event) {
+  const std::lock_guard lock(mutex_);
+  unused_.push_back(event);
+}
+
 bool TimingBudget::take(int pairs, std::uint64_t bytes, Nanoseconds now) {
   const bool is_large = bytes >= kLargeCall;
   Account& account = is_large ? large_calls_ : small_calls_;

@@ -1,11 +1,39 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 #include "probe/stream/runtime.h"
 #include "support/clock.h"
 
 namespace ringside::probe::stream {
+
+class EventPool;
+
+// An event of ours, which shows when a stream has come to a certain place.
+struct EventReturner {
+  EventPool* pool;
+  void operator()(Event event) const;
+};
+using Mark = std::unique_ptr<void, EventReturner>;
+
+// Events are used again, and never destroyed. The job may have copied one into a graph that we do
+// not know of, or may have destroyed its context.
+class EventPool {
+ public:
+  explicit EventPool(bool is_timed) : is_timed_(is_timed) {}
+
+  // In the current context. Null if no event can be made.
+  Mark take(const Runtime& runtime);
+  void give_back(Event event);
+
+ private:
+  bool is_timed_;
+  std::mutex mutex_;
+  std::vector<Event> unused_;
+};
 
 // Decides which calls get events that keep the time. A pair of those costs the host and the GPU
 // about 3.5 µs and two places in the launch queue, where other events cost a tenth and none.
@@ -47,12 +75,20 @@ class GpuClock {
   Nanoseconds reference_time_ = 0;
 };
 
-// A GPU as one process sees it.
+// A GPU as one process sees it: one context, from its creation to its end.
 struct Gpu {
+  Gpu(Runtime& its_runtime, Context its_context) : runtime(its_runtime), context(its_context) {}
+
+  Mark make_mark(bool is_timed) { return (is_timed ? timed_events : events).take(runtime); }
+
   Runtime& runtime;
   Context context;
-  TimingBudget budget{};
-  GpuClock clock{};
+  // Its events have gone with the context, whose address may be given to another.
+  bool is_destroyed = false;
+  EventPool events{false};
+  EventPool timed_events{true};
+  TimingBudget budget;
+  GpuClock clock;
 };
 
 }  // namespace ringside::probe::stream

@@ -2,8 +2,11 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
+
+#include "probe/stream/poller.h"
 
 namespace ringside::probe::stream {
 namespace {
@@ -12,33 +15,43 @@ struct OpenCapture {
   Captures captures;
   // The last of those, unless it belongs to a graph that was launched into this one.
   Capture* own = nullptr;
+  bool is_into_known_graph = false;
 };
 
 // An executable's events can be changed only through the nodes of the graph that it was made from.
 struct Source {
-  Source(const Runtime& its_runtime, Graph its_graph) : runtime(its_runtime), graph(its_graph) {}
+  Source(const Gpu& its_gpu, Graph its_graph) : gpu(its_gpu), graph(its_graph) {}
   ~Source() {
-    if (is_released) runtime.destroy_graph(graph);
+    if (is_released && !shared::load(gpu.is_destroyed)) gpu.runtime.destroy_graph(graph);
   }
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
 
-  const Runtime& runtime;
+  const Gpu& gpu;
   Graph graph;
   bool is_released = false;
 };
 
+// What each child graph holds, by its node.
+using Children = std::map<GraphNode, Captures>;
+
 struct KnownGraph {
   Captures captures;
   // Null unless it has one capture, whose marks are nodes of this very graph.
-  std::shared_ptr<Source> source;
+  std::shared_ptr<Source> source{};
+  Children children{};
+};
+
+struct Executable {
+  std::unique_ptr<Replayer> replayer;
+  Children children;
 };
 
 struct Graphs {
   std::mutex mutex;
   std::map<CaptureId, OpenCapture> open;
   std::map<Graph, KnownGraph> graphs;
-  std::map<GraphExec, std::unique_ptr<Replayer>> executables;
+  std::map<GraphExec, Executable> executables;
 };
 
 // Null until the job captures a call, so other programs pay nothing. It is never destroyed.
@@ -71,7 +84,7 @@ void replace_executable(Runtime& runtime, GraphExec executable, KnownGraph graph
   auto replayer = std::make_unique<Replayer>(runtime, executable, std::move(graph.captures),
                                              std::move(graph.source));
   const std::lock_guard lock(all->mutex);
-  all->executables[executable] = std::move(replayer);
+  all->executables[executable] = {std::move(replayer), std::move(graph.children)};
 }
 
 }  // namespace
@@ -97,25 +110,37 @@ void add_captured_launch(CaptureId capture, const Replayer& launched) {
   open.own = nullptr;
 }
 
-void end_capture(const Runtime& runtime, CaptureId capture, Graph graph) {
+void note_capture_into(CaptureId capture, Graph graph) {
+  if (find_graph(graph).captures.empty()) return;
+  const std::lock_guard lock(all->mutex);
+  all->open[capture].is_into_known_graph = true;
+}
+
+void end_capture(Runtime& runtime, CaptureId capture, Graph graph) {
   const OpenCapture open = take(&Graphs::open, capture);
+  if (!open.is_into_known_graph) forget_graph(graph);
   if (graph == nullptr || open.captures.empty()) return;
-  // The job may capture several times into one graph.
   KnownGraph known = take(&Graphs::graphs, graph);
   append(known.captures, open.captures);
-  if (known.captures.size() == 1 && open.own != nullptr && !shared::load(ranks_share_process)) {
-    add_marks(runtime, graph, *open.own);
-    if (!open.own->mark_nodes.empty()) known.source = std::make_shared<Source>(runtime, graph);
+  Context context = open.own != nullptr ? open.own->batches.front().context : nullptr;
+  if (known.captures.size() == 1 && context != nullptr && !shared::load(ranks_share_process)) {
+    Gpu& gpu = find_gpu(runtime, context);
+    add_marks(gpu, graph, *open.own);
+    if (!open.own->mark_nodes.empty()) known.source = std::make_shared<Source>(gpu, graph);
   }
   const std::lock_guard lock(all->mutex);
   all->graphs[graph] = std::move(known);
 }
 
-void add_copy(Graph to, Graph from) {
+void forget_graph(Graph graph) { take(&Graphs::graphs, graph); }
+
+void add_copy(Graph to, Graph from, GraphNode node) {
   const KnownGraph original = find_graph(from);
   if (original.captures.empty()) return;
   const std::lock_guard lock(all->mutex);
-  append(all->graphs[to].captures, original.captures);
+  KnownGraph& known = all->graphs[to];
+  append(known.captures, original.captures);
+  if (node != nullptr) known.children[node] = original.captures;
 }
 
 bool release_graph(Graph graph) {
@@ -131,18 +156,34 @@ void instantiate(Runtime& runtime, GraphExec executable, Graph graph) {
 
 // The executable keeps the nodes of its first graph, and takes only the events of this one.
 void update(Runtime& runtime, GraphExec executable, Graph graph) {
-  replace_executable(runtime, executable, {find_graph(graph).captures, nullptr});
+  replace_executable(runtime, executable, {find_graph(graph).captures});
+}
+
+void update_child(Runtime& runtime, GraphExec executable, GraphNode node, Graph child) {
+  const Captures held = find_graph(child).captures;
+  Executable known = take(&Graphs::executables, executable);
+  if (known.replayer == nullptr) return;
+  Captures captures = known.replayer->captures();
+  const auto replaced = std::ranges::search(captures, std::exchange(known.children[node], held));
+  if (!replaced.empty()) {
+    captures.insert(captures.erase(replaced.begin(), replaced.end()), held.begin(), held.end());
+    return replace_executable(runtime, executable, {captures, nullptr, std::move(known.children)});
+  }
+  // The node is of a clone, or lies deeper. The graph keeps its shape, and so its number of calls.
+  if (!held.empty()) known.replayer->lose_inner_marks();
+  const std::lock_guard lock(all->mutex);
+  all->executables[executable] = std::move(known);
 }
 
 std::unique_ptr<Replayer> forget_executable(GraphExec executable) {
-  return take(&Graphs::executables, executable);
+  return take(&Graphs::executables, executable).replayer;
 }
 
 Replayer* find_replayer(GraphExec executable) {
   if (shared::load(all) == nullptr) return nullptr;
   const std::lock_guard lock(all->mutex);
   const auto known = all->executables.find(executable);
-  return known != all->executables.end() ? known->second.get() : nullptr;
+  return known != all->executables.end() ? known->second.replayer.get() : nullptr;
 }
 
 }  // namespace ringside::probe::stream

@@ -17,11 +17,12 @@ Marker::Marker(Runtime& runtime, Context context, Handle communicator)
     : runtime_(runtime),
       context_(context),
       communicator_(communicator),
-      queue_(context != nullptr ? open_queue(runtime, context) : nullptr),
+      queue_(context != nullptr ? open_queue(find_gpu(runtime, context)) : nullptr),
       graphs_(std::make_shared<char>()) {}
 
 bool Marker::add(Stream stream, const CallArguments& call) {
   if (std::find(streams_.begin(), streams_.end(), stream) == streams_.end()) {
+    shared::store(is_in_use_, true);
     // The library refuses a group that is only partly captured.
     if (streams_.empty()) capture_ = runtime_.capture_of(stream);
     streams_.push_back(stream);
@@ -59,7 +60,7 @@ void Marker::begin(Nanoseconds now) {
   if (follows_at_once && !submission_->is_timed()) return;
   const ScopedContext scope(runtime_, context_);
   for (Stream stream : streams_) {
-    if (submission_->mark_start(runtime_, stream)) continue;
+    if (submission_->mark_start(queue_->gpu(), stream)) continue;
     queue_->gpu().budget.give_back(std::exchange(submission_, nullptr)->timed_pairs);
     return;
   }
@@ -83,7 +84,7 @@ void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
   bool is_marked = false;
   if (submission_ != nullptr && is_at_once) {
     const ScopedContext scope(runtime_, context_);
-    is_marked = submission_->mark_end(runtime_, streams_[0]);
+    is_marked = submission_->mark_end(queue_->gpu(), streams_[0]);
   }
   calls.launch(batch, launched, is_marked);
   if (rarely(!is_marked)) return cancel();
@@ -95,6 +96,7 @@ void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
   streams_.clear();
   bytes_ = 0;
   last_marked_ = calls.now();
+  shared::store(is_in_use_, false);
 }
 
 void Marker::cancel() {
@@ -104,11 +106,16 @@ void Marker::cancel() {
   bytes_ = 0;
   capture_ = 0;
   captured_ = {};
+  shared::store(is_in_use_, false);
 }
 
 void Marker::close() {
-  queue_ = nullptr;
-  poll_now();
+  if (!shared::load(is_in_use_)) queue_ = nullptr;
+}
+
+bool Marker::is_stream_unchanged() const {
+  return !streams_.empty() && !runtime_.may_have_destroyed(streams_[0], streams_destroyed_) &&
+         runtime_.capture_of(streams_[0]) == capture_;
 }
 
 }  // namespace ringside::probe::stream

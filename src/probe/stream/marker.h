@@ -24,14 +24,14 @@ class Marker {
   // In place of end(), if the library has launched nothing.
   void cancel();
 
-  // The communicator has been destroyed, and nobody else is using it.
+  // For any thread, and without a call of the runtime. It marks nothing afterwards, unless another
+  // thread was in a call.
   void close();
 
-  // Whether the group's stream may have been destroyed since begin(). The library destroys streams
-  // of its own in every captured launch.
-  bool may_have_lost_stream() const {
-    return streams_.empty() || runtime_.may_have_destroyed(streams_[0], streams_destroyed_);
-  }
+  // Whether the group's stream can still be marked: since begin() it has not been destroyed, nor
+  // has a capture of it begun or ended. The library destroys streams of its own in each captured
+  // launch.
+  bool is_stream_unchanged() const;
 
  private:
   void add_last_nodes(Stream stream, std::vector<GraphNode>& nodes) const;
@@ -45,6 +45,7 @@ class Marker {
 
   // Of the group under way. The library launches on the first stream.
   std::vector<Stream> streams_;
+  bool is_in_use_ = false;
   std::uint64_t bytes_ = 0;
   Submission* submission_ = nullptr;
   CaptureId capture_ = 0;

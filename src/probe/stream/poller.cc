@@ -1,11 +1,14 @@
 #include "probe/stream/poller.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <list>
 #include <mutex>
 
 #include "probe/process.h"
 #include "probe/quiet_thread.h"
+#include "support/futex.h"
 
 namespace ringside::probe::stream {
 namespace {
@@ -23,10 +26,19 @@ struct Poller {
     Nanoseconds last_poll;
   };
 
-  std::timed_mutex mutex;
+  // Held during calls of the runtime, which another thread of the job can block.
+  std::recursive_timed_mutex polling;
   std::vector<Entry> entries;
-  std::vector<std::weak_ptr<Gpu>> gpus;
   Nanoseconds last_untimed = 0;
+  // When the last complete pass began.
+  Nanoseconds last_pass = 0;
+  // Counts the requests for a pass ahead of its time.
+  std::uint32_t requests = 0;
+
+  // Never held for long.
+  std::mutex mutex;
+  std::vector<Entry> new_entries;
+  std::list<Gpu> gpus;
   bool has_thread = false;
 };
 
@@ -34,14 +46,26 @@ struct Poller {
 Poller* poller = nullptr;
 bool has_exited = false;
 
-// The mutex must be held.
+// These two need the lock for polling.
+void take_new_entries() {
+  const std::lock_guard lock(poller->mutex);
+  std::ranges::move(poller->new_entries, std::back_inserter(poller->entries));
+  poller->new_entries.clear();
+}
+
 void poll_all() {
+  const Nanoseconds began = monotonic_now();
+  take_new_entries();
   const Recorder* recorder = shared::load(current_recorder);
   if (recorder == nullptr || shared::load(has_exited)) return;
   const CallRecorder& calls = recorder->calls;
   const Nanoseconds now = calls.now();
   for (auto& [queue, last_poll] : poller->entries) {
     const Gpu& gpu = queue->gpu();
+    if (shared::load(gpu.is_destroyed)) {
+      queue->give_up(calls);
+      continue;
+    }
     if (!queue->is_empty() && !gpu.runtime.may_query()) {
       if (now - last_poll > kLongestPause) queue->give_up(calls);
       continue;
@@ -55,15 +79,19 @@ void poll_all() {
   std::erase_if(poller->entries, [](const Poller::Entry& entry) {
     return entry.queue.use_count() == 1 && entry.queue->is_empty();
   });
+  shared::store(poller->last_pass, began);
 }
 
 void* keep_polling(void* /*argument*/) {
   pthread_setname_np(pthread_self(), "ringside-gpu");
+  std::uint32_t requests = 0;
   for (Nanoseconds period = kUsualPeriod;;) {
-    sleep_for(period);
-    const std::lock_guard lock(poller->mutex);
+    futex_wait(poller->requests, requests, period);
+    requests = shared::load(poller->requests);
+    const std::lock_guard polling(poller->polling);
     poll_all();
-    if (poller->entries.empty() || shared::load(has_exited)) {
+    const std::lock_guard lock(poller->mutex);
+    if ((poller->entries.empty() && poller->new_entries.empty()) || shared::load(has_exited)) {
       poller->has_thread = false;
       return nullptr;
     }
@@ -75,7 +103,7 @@ void* keep_polling(void* /*argument*/) {
 // The runtime registered its own handler earlier, so this one runs first.
 void stop_at_exit() {
   if (poller == nullptr) return;
-  const std::unique_lock lock(poller->mutex,
+  const std::unique_lock lock(poller->polling,
                               std::chrono::system_clock::now() + std::chrono::seconds(1));
   if (lock) poll_all();
   shared::store(has_exited, true);
@@ -91,41 +119,67 @@ void create_poller() {
   });
 }
 
-std::shared_ptr<Gpu> find_gpu(Runtime& runtime, Context context) {
-  std::erase_if(poller->gpus, [](const std::weak_ptr<Gpu>& gpu) { return gpu.expired(); });
-  for (const std::weak_ptr<Gpu>& known : poller->gpus) {
-    std::shared_ptr<Gpu> gpu = known.lock();
-    if (gpu != nullptr && &gpu->runtime == &runtime && gpu->context == context) return gpu;
-  }
-  auto gpu = std::make_shared<Gpu>(Gpu{runtime, context});
-  poller->gpus.push_back(gpu);
-  return gpu;
+// The mutex must be held.
+Gpu* find_known_gpu(const Runtime& runtime, Context context) {
+  const auto found = std::ranges::find_if(poller->gpus, [&](const Gpu& gpu) {
+    return &gpu.runtime == &runtime && gpu.context == context && !shared::load(gpu.is_destroyed);
+  });
+  return found != poller->gpus.end() ? &*found : nullptr;
 }
 
 }  // namespace
 
-std::shared_ptr<Queue> open_queue(Runtime& runtime, Context context) {
+Gpu& find_gpu(Runtime& runtime, Context context) {
   create_poller();
+  const std::lock_guard lock(poller->mutex);
+  Gpu* known = find_known_gpu(runtime, context);
+  return known != nullptr ? *known : poller->gpus.emplace_back(runtime, context);
+}
+
+std::shared_ptr<Queue> open_queue(Gpu& gpu) {
   const std::lock_guard lock(poller->mutex);
   if (pthread_t thread{}; !poller->has_thread) {
     if (!start_quiet_thread(thread, keep_polling, nullptr)) return nullptr;
     pthread_detach(thread);
     poller->has_thread = true;
   }
-  auto queue = std::make_shared<Queue>(find_gpu(runtime, context));
-  poller->entries.push_back({queue, monotonic_now()});
+  auto queue = std::make_shared<Queue>(gpu);
+  poller->new_entries.push_back({queue, monotonic_now()});
   return queue;
 }
 
 void poll_now() {
   if (shared::load(poller) == nullptr) return;
-  const std::lock_guard lock(poller->mutex);
+  const std::lock_guard polling(poller->polling);
   poll_all();
+}
+
+void await_poll() {
+  const Nanoseconds asked = monotonic_now();
+  shared::claim(poller->requests);
+  futex_wake_all(poller->requests);
+  while (shared::load(poller->last_pass) < asked && monotonic_now() - asked < 5 * kUsualPeriod) {
+    sleep_for(kMillisecond / 10);
+  }
+}
+
+bool knows_any_gpu() { return shared::load(poller) != nullptr && is_polling(); }
+
+void destroy_context(Runtime& runtime, Context context, const std::function<bool()>& destroy) {
+  Gpu* gpu = nullptr;
+  if (knows_any_gpu()) {
+    const std::lock_guard lock(poller->mutex);
+    gpu = find_known_gpu(runtime, context);
+  }
+  if (gpu == nullptr) return static_cast<void>(destroy());
+  const std::lock_guard polling(poller->polling);
+  poll_all();
+  if (destroy()) shared::store(gpu->is_destroyed, true);
 }
 
 void pause_queries(Runtime& runtime) {
   create_poller();
-  const std::lock_guard lock(poller->mutex);
+  const std::lock_guard polling(poller->polling);
   poll_all();
   shared::claim(runtime.pauses);
 }

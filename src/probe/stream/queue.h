@@ -10,11 +10,12 @@ namespace ringside::probe::stream {
 // One thread of the job at a time adds to it, and the poller takes from it. Neither waits.
 class Queue {
  public:
-  explicit Queue(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {}
+  explicit Queue(Gpu& gpu) : gpu_(&gpu) {}
 
   Gpu& gpu() const { return *gpu_; }
 
-  // One to fill in, with the events that it had before. Null if too many are in flight.
+  // One to fill in, with the events that it had before. Null if too many are in flight, or the
+  // context has been destroyed.
   Submission* next(bool is_replay);
   // Hands over the one that next() gave.
   void push();
@@ -33,7 +34,7 @@ class Queue {
 
   Submission& at(std::uint64_t number) const { return *in_flight_[number % kMostInFlight]; }
 
-  std::shared_ptr<Gpu> gpu_;
+  Gpu* gpu_;
   std::uint64_t pushed_ = 0;
   std::uint64_t reclaimed_ = 0;
   // The last is used next, so that few events are made.

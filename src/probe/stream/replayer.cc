@@ -24,7 +24,9 @@ Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures,
     }
   }
   const Capture& first = *captures_.front();
-  if (Context context = first.batches.front().context) queue_ = open_queue(runtime, context);
+  if (Context context = first.batches.front().context) {
+    queue_ = open_queue(find_gpu(runtime, context));
+  }
   if (captures_.size() == 1 && !first.mark_nodes.empty()) {
     installed_ = mark_sets_.emplace_back(first.inner).get();
   }
@@ -59,7 +61,7 @@ std::shared_ptr<InnerMarks> Replayer::find_unused_marks(bool is_timed) {
   if ((mark_sets_.size() + 1) * count > kMostInnerEvents) return nullptr;
   auto set = std::make_shared<InnerMarks>(InnerMarks{{}, is_timed});
   while (set->marks.size() < count) {
-    if (!set->marks.emplace_back(make_mark(runtime_, is_timed))) return nullptr;
+    if (!set->marks.emplace_back(queue_->gpu().make_mark(is_timed))) return nullptr;
   }
   return mark_sets_.emplace_back(set);
 }
@@ -140,7 +142,7 @@ void Replayer::begin(CallRecorder& calls, Stream stream) {
   replay_->inner = nullptr;
   if (installed_ != nullptr) choose_inner_marks(*replay_, times_parts);
   replay_->begun = calls.now();
-  if (!replay_->mark_start(runtime_, stream)) {
+  if (!replay_->mark_start(gpu, stream)) {
     gpu.budget.give_back(std::exchange(replay_, nullptr)->timed_pairs);
   }
 }
@@ -150,7 +152,7 @@ void Replayer::end(CallRecorder& calls, Stream stream, bool is_launched) {
   bool is_marked = false;
   if (replay_ != nullptr) {
     const ScopedContext scope(runtime_, queue_->gpu().context);
-    is_marked = is_launched && replay_->mark_end(runtime_, stream);
+    is_marked = is_launched && replay_->mark_end(queue_->gpu(), stream);
     if (!is_marked) queue_->gpu().budget.give_back(replay_->timed_pairs);
   }
   if (!is_launched) return calls.discard(parts_.front().calls);

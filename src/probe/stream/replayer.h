@@ -20,6 +20,9 @@ class Replayer {
 
   const Captures& captures() const { return captures_; }
 
+  // The executable may record other events than those of its captures.
+  void lose_inner_marks() { installed_ = nullptr; }
+
   // Around the launch.
   void begin(CallRecorder& calls, Stream stream);
   void end(CallRecorder& calls, Stream stream, bool is_launched);

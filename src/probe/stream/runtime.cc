@@ -11,7 +11,6 @@ void Runtime::load(const Module& library) {
     has_all = has_all && function != nullptr;
   };
   find(create_event, "cuEventCreate", "hipEventCreateWithFlags");
-  find(destroy_event, "cuEventDestroy_v2", "hipEventDestroy");
   find(record_event, "cuEventRecord", "hipEventRecord");
   find(query_event, "cuEventQuery", "hipEventQuery");
   find(elapsed_milliseconds, "cuEventElapsedTime", "hipEventElapsedTime");
@@ -29,6 +28,7 @@ void Runtime::load(const Module& library) {
   find(get_context, "cuCtxGetCurrent", nullptr);
   find(make_current, "cuCtxSetCurrent", nullptr);
   find(get_device_of_context, "cuCtxGetDevice", nullptr);
+  find(get_primary_state, "cuDevicePrimaryCtxGetState", nullptr);
   find(retain_primary_context, "cuDevicePrimaryCtxRetain", nullptr);
   find(release_primary_context, "cuDevicePrimaryCtxRelease_v2", nullptr);
   find(get_device, nullptr, "hipGetDevice");
@@ -63,7 +63,18 @@ Context Runtime::context_of(int device) const {
   if (int current = -1; get_device_of_context(&current) == 0 && current == device) {
     return current_context();
   }
-  // The library has made it already, so this only counts a reference up and down.
+  return primary_context_of(device);
+}
+
+bool Runtime::is_primary_context_active(int device) const {
+  unsigned flags = 0;
+  int is_active = 0;
+  return get_primary_state(device, &flags, &is_active) == 0 && is_active != 0;
+}
+
+Context Runtime::primary_context_of(int device) const {
+  if (!is_primary_context_active(device)) return nullptr;
+  // It exists already, so this only counts a reference up and down.
   Context primary = nullptr;
   if (retain_primary_context(&primary, device) == 0) release_primary_context(device);
   return primary;
@@ -85,22 +96,6 @@ void Runtime::set_context(Context context) const {
   } else if (context != nullptr) {
     set_device(static_cast<int>(reinterpret_cast<std::uintptr_t>(context) - 1));
   }
-}
-
-void EventDeleter::operator()(Event event) const {
-  const RelaxedCaptureMode relaxed(*runtime);
-  runtime->destroy_event(event);
-}
-
-Mark make_mark(const Runtime& runtime, bool is_timed) {
-  constexpr unsigned kDisableTiming = 2;
-  // HIP would otherwise flush the GPU's caches at each event.
-  constexpr unsigned kDisableSystemFence = 0x20000000;
-  const unsigned flags =
-      (is_timed ? 0 : kDisableTiming) | (runtime.is_hip ? kDisableSystemFence : 0);
-  const RelaxedCaptureMode relaxed(runtime);
-  Event event = nullptr;
-  return {runtime.create_event(&event, flags) == 0 ? event : nullptr, {&runtime}};
 }
 
 }  // namespace ringside::probe::stream

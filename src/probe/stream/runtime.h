@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstddef>
-#include <memory>
 
 #include "format/shared_memory.h"
 #include "probe/hooks/module.h"
@@ -33,6 +32,9 @@ struct Runtime {
   // Of the GPU with this number, which must be in use. HIP has no contexts, and gives the number
   // plus one.
   Context context_of(int device) const;
+  // These two are CUDA's only. The context is null unless it is active.
+  bool is_primary_context_active(int device) const;
+  Context primary_context_of(int device) const;
   Context current_context() const;
   void set_context(Context context) const;
 
@@ -52,7 +54,6 @@ struct Runtime {
   std::uint64_t nodes_destroyed = 0;
 
   int (*create_event)(Event*, unsigned flags) = nullptr;
-  int (*destroy_event)(Event) = nullptr;
   int (*record_event)(Event, Stream) = nullptr;
   int (*query_event)(Event) = nullptr;
   int (*elapsed_milliseconds)(float*, Event from, Event to) = nullptr;
@@ -71,6 +72,7 @@ struct Runtime {
   int (*get_context)(Context*) = nullptr;
   int (*make_current)(Context) = nullptr;
   int (*get_device_of_context)(int*) = nullptr;
+  int (*get_primary_state)(int device, unsigned* flags, int* is_active) = nullptr;
   int (*retain_primary_context)(Context*, int device) = nullptr;
   int (*release_primary_context)(int device) = nullptr;
   // HIP's only.
@@ -116,15 +118,5 @@ class RelaxedCaptureMode {
   const Runtime& runtime_;
   int mode_ = kRelaxed;
 };
-
-// An event of ours, which shows when a stream has come to a certain place.
-struct EventDeleter {
-  const Runtime* runtime;
-  void operator()(Event event) const;
-};
-using Mark = std::unique_ptr<void, EventDeleter>;
-
-// In the current context. Null if that fails.
-Mark make_mark(const Runtime& runtime, bool is_timed);
 
 }  // namespace ringside::probe::stream

@@ -6,9 +6,9 @@
 namespace ringside::probe::stream {
 namespace {
 
-bool record(const Runtime& runtime, Mark& mark, bool is_timed, Stream stream) {
-  if (rarely(!mark)) mark = make_mark(runtime, is_timed);
-  return mark && runtime.record_event(mark.get(), stream) == 0;
+bool record(Gpu& gpu, Mark& mark, bool is_timed, Stream stream) {
+  if (rarely(!mark)) mark = gpu.make_mark(is_timed);
+  return mark && gpu.runtime.record_event(mark.get(), stream) == 0;
 }
 
 bool is_passed(const Runtime& runtime, const Mark& mark) {
@@ -36,14 +36,14 @@ void Submission::reset(bool is_timed) {
   has_lost_inner_marks = false;
 }
 
-bool Submission::mark_start(const Runtime& runtime, Stream stream) {
-  if (is_timed_) return record(runtime, timed_start_, true, stream);
+bool Submission::mark_start(Gpu& gpu, Stream stream) {
+  if (is_timed_) return record(gpu, timed_start_, true, stream);
   if (rarely(start_count_ == starts_.size())) starts_.emplace_back();
-  return record(runtime, starts_[start_count_++], false, stream);
+  return record(gpu, starts_[start_count_++], false, stream);
 }
 
-bool Submission::mark_end(const Runtime& runtime, Stream stream) {
-  return record(runtime, is_timed_ ? timed_end_ : end_, is_timed_, stream);
+bool Submission::mark_end(Gpu& gpu, Stream stream) {
+  return record(gpu, is_timed_ ? timed_end_ : end_, is_timed_, stream);
 }
 
 int Submission::query_end(const Runtime& runtime) const {

@@ -37,8 +37,8 @@ class Submission {
   // These are for the job's thread, in the GPU's context. They return false if the runtime refuses.
   // A group's calls start once all of its streams have come to them.
   void reset(bool is_timed);
-  bool mark_start(const Runtime& runtime, Stream stream);
-  bool mark_end(const Runtime& runtime, Stream stream);
+  bool mark_start(Gpu& gpu, Stream stream);
+  bool mark_end(Gpu& gpu, Stream stream);
   bool is_timed() const { return is_timed_; }
 
   // Any thread may ask this. An error other than kNotReady means that it will never be known.
