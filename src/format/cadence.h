@@ -6,6 +6,9 @@
 
 namespace ringside {
 
+// Beyond an agent's own lag, how much later than another's its data may come.
+inline constexpr Nanoseconds kLongestDelay = 3 * kSecond;
+
 inline constexpr Nanoseconds kUsualSavePeriod = 500 * kMillisecond;
 
 struct Cadence {

@@ -11,6 +11,7 @@
 #include "format/plausible.h"
 #include "format/recording.h"
 #include "format/segment.h"
+#include "support/machine.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -205,6 +206,12 @@ Nanoseconds time_of_last_state(const Path& path) {
 
 void remove_folder_state(const Path& path) {
   for (const Path& file : state_files(path)) unlink(file.c_str());
+}
+
+bool may_write_on(const AgentRecord& agent, bool has_running_processes) {
+  const Nanoseconds age = epoch_now() - (agent.heartbeat + agent.epoch_offset);
+  return (has_running_processes || std::abs(age) < kLongestDelay + extra_lag_of(agent)) &&
+         (agent.boot != text_of(boot_id()) || access(agent.ring_directory.c_str(), F_OK) == 0);
 }
 
 bool lacks_last_state(const Folder& folder) try {

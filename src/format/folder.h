@@ -69,6 +69,10 @@ Folder read_folder_state(const Path& path);
 Nanoseconds time_of_last_state(const Path& path);
 void remove_folder_state(const Path& path);
 
+// On a slow file system its next state may be late. But an agent of this machine whose ring
+// directory is gone will write no more.
+bool may_write_on(const AgentRecord& agent, bool has_running_processes);
+
 // A state that is cut between two segments, or whose successor is gone, looks like that of a job
 // that was killed. But a kill ends the profile too.
 bool lacks_last_state(const Folder& folder);

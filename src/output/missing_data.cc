@@ -11,9 +11,6 @@
 namespace ringside {
 namespace {
 
-// Beyond an agent's own lag, how much later than another's its data may come.
-constexpr Nanoseconds kLongestDelay = 3 * kSecond;
-
 // What the attempts say of one folder's processes.
 struct Presence {
   bool in_attempt = false;
@@ -45,14 +42,6 @@ std::vector<std::pair<const Folder*, Presence>> folders_of(const Attempts& attem
   return folders;
 }
 
-// On a slow file system its next state may be late. But an agent of this machine whose ring
-// directory is gone will write no more.
-bool may_write_on(const AgentRecord& agent, const Presence& presence) {
-  const Nanoseconds age = epoch_now() - (agent.heartbeat + agent.epoch_offset);
-  return (presence.running || std::abs(age) < kLongestDelay + extra_lag_of(agent)) &&
-         (agent.boot != text_of(boot_id()) || access(agent.ring_directory.c_str(), F_OK) == 0);
-}
-
 std::string describe_missing_files(const Attempts& attempts, const Job* job) {
   const Folder* latest = nullptr;
   const auto end_of = [](const Folder* folder) {
@@ -70,7 +59,7 @@ std::string describe_missing_files(const Attempts& attempts, const Job* job) {
       return folder->problems.at(0);
     }
     if (agent.started != 0 && (latest == nullptr || end_of(folder) > end_of(latest)) &&
-        !may_write_on(agent, presence)) {
+        !may_write_on(agent, presence.running)) {
       latest = folder;
     }
   }

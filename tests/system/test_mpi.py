@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, execute, first_finding
+from harness import BUILD, ROOT, eventually, execute, first_finding
 from mpi_jobs import FAMILIES, example, mpirun, standin
 
 KILL = ("--stall-after", "3", "--on-stall", "kill")
@@ -107,6 +107,8 @@ def test_a_masters_only_worker_is_not_late(bench):
 def test_a_wait_for_requests_gets_early_stacks_after_a_slow_first_step(bench):
     # As a watchdog would, long before --stall-after.
     bench.run(["timeout", 10, *standin("open_mpi", "slow-start")])
+    # The ranks outlive their launcher by a second.
+    eventually(lambda: not bench.why()["running"])
     verdict = bench.why()
     assert first_finding(verdict) == ("unmatched-p2p", [1])
     stack = verdict["findings"][0]["evidence"]["ranks"][0]["stack"]

@@ -19,8 +19,8 @@ namespace {
 // The helper answers with the tables of one process, under this id.
 constexpr std::uint64_t kHelperProcess = 1;
 
-std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSpace& space,
-                                         const ProcessMemory& memory) {
+NativeStack unwind_captured(const CapturedThread& thread, AddressSpace& space,
+                            const ProcessMemory& memory) {
   constexpr std::size_t kMostFrames = 256;
   const std::uint64_t top = thread.state.registers[processor::kStackPointer].value_or(0);
   const auto read = [&](std::uint64_t address) -> std::optional<std::uint64_t> {
@@ -31,9 +31,9 @@ std::vector<CodeAddress> unwind_captured(const CapturedThread& thread, AddressSp
     if (!was_copied && memory.read(address, &word, sizeof word) != sizeof word) return std::nullopt;
     return word;
   };
-  std::vector<CodeAddress> frames = unwind(thread.state, space, read).frames;
-  frames.resize(std::min(frames.size(), kMostFrames));
-  return frames;
+  NativeStack stack = unwind(thread.state, space, read);
+  stack.frames.resize(std::min(stack.frames.size(), kMostFrames));
+  return stack;
 }
 
 // An event loop with a short timeout is now and then caught between two waits.
@@ -67,7 +67,8 @@ Stacks read_native_stacks(pid_t pid) {
     if (!captured) continue;
     const std::string name = name_of_thread(pid, thread);
     const std::size_t first = stacks.frames.size();
-    for (const CodeAddress& code : unwind_captured(*captured, space, memory)) {
+    const NativeStack stack = unwind_captured(*captured, space, memory);
+    for (const CodeAddress& code : stack.frames) {
       std::vector<SourceLocation>& places = described[{code.module, code.address}];
       if (places.empty() && code.module != nullptr) places = code.module->describe(code.address);
       if (places.empty()) places.emplace_back().offset = code.address;
@@ -78,7 +79,8 @@ Stacks read_native_stacks(pid_t pid) {
     }
     const std::span own = std::span(stacks.frames).subspan(first);
     if (blocked.contains(thread) && !own.empty()) {
-      own.front().wait = find_thread_wait(blocked.at(thread), own, memory, descriptors);
+      own.front().wait =
+          find_thread_wait(blocked.at(thread), own, stack.is_whole, memory, descriptors);
     }
   }
   if (stacks.frames.empty()) {

@@ -83,10 +83,12 @@ std::optional<BlockedThread> where_blocked(pid_t pid, pid_t thread) {
   const auto address = [](std::string_view text) {
     return parse_integer<std::uint64_t>(text.substr(2), 16).value_or(0);
   };
-  const BlockedThread blocked{parse_integer<long>(fields[0]).value_or(-1),
-                              address(fields[fields.size() - 2]),
-                              address(fields.back()),
-                              {address(fields[1]), address(fields[2])}};
+  BlockedThread blocked{parse_integer<long>(fields[0]).value_or(-1),
+                        address(fields[fields.size() - 2]), address(fields.back())};
+  for (std::size_t index = 0; index < std::min(blocked.arguments.size(), fields.size() - 3);
+       ++index) {
+    blocked.arguments[index] = address(fields[index + 1]);
+  }
   return blocked.stack_pointer != 0 ? std::optional(blocked) : std::nullopt;
 }
 

@@ -13,7 +13,7 @@ struct BlockedThread {
   long call = 0;
   std::uint64_t stack_pointer = 0;
   std::uint64_t program_counter = 0;
-  std::array<std::uint64_t, 2> arguments{};
+  std::array<std::uint64_t, 6> arguments{};
 
   ThreadState state() const;
   // By place alone, since the stack does not depend on the arguments.

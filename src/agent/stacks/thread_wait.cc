@@ -138,9 +138,10 @@ std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& threa
 }  // namespace
 
 ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const FrameRecord> frames,
-                            const ProcessMemory& memory, Descriptors& descriptors) {
+                            bool is_whole, const ProcessMemory& memory, Descriptors& descriptors) {
   const auto caller = std::ranges::find_if_not(frames, is_of_system);
-  if (caller == frames.end() || std::ranges::any_of(frames, is_of_runtime)) {
+  // A whole stack has no other frame if the thread's function ended in a tail call.
+  if ((caller == frames.end() && !is_whole) || std::ranges::any_of(frames, is_of_runtime)) {
     return ThreadWait::kOther;
   }
   if (std::ranges::any_of(frames, receives_from_zeromq)) return ThreadWait::kRequests;
@@ -154,7 +155,9 @@ ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const FrameRe
     return *length <= kLongestPause ? ThreadWait::kPause : ThreadWait::kOther;
   }
   if (call == SYS_futex) {
-    return waits_for_signal(thread, in_system, *caller) ? ThreadWait::kQueue : ThreadWait::kOther;
+    return caller != frames.end() && waits_for_signal(thread, in_system, *caller)
+               ? ThreadWait::kQueue
+               : ThreadWait::kOther;
   }
   ThreadWait wait = ThreadWait::kOther;
   for (const int descriptor : awaited_descriptors(call, thread, memory)) {

@@ -9,6 +9,6 @@
 namespace ringside {
 
 ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const FrameRecord> frames,
-                            const ProcessMemory& memory, Descriptors& descriptors);
+                            bool is_whole, const ProcessMemory& memory, Descriptors& descriptors);
 
 }  // namespace ringside

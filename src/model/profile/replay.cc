@@ -125,7 +125,8 @@ void replay(Timeline& timeline) {
     }
     note_problems(*source.folder, timeline);
     const bool is_running = timeline.selection.job != nullptr && timeline.selection.job->running;
-    if (!is_running && source.folder->damaged_files == 0 && lacks_last_state(*source.folder)) {
+    if (!may_write_on(source.folder->log.agent, is_running) && source.folder->damaged_files == 0 &&
+        lacks_last_state(*source.folder)) {
       timeline.notes.push_back(fmt::format("the state in {} ends before the job did",
                                            source.folder->path.filename().string()));
       ++timeline.lost_files;
