@@ -353,6 +353,11 @@ ALIKE(GraphNodeGetType)(Node* node, int* type) {
   return 0;
 }
 
+ALIKE(GraphEventRecordNodeGetEvent)(Node* node, Event** event) { return *event = node->event, 0; }
+
+// A child's nodes become its parent's own.
+ALIKE(GraphChildGraphNodeGetGraph)(Node* /*node*/, Graph** /*child*/) { return 1; }
+
 ALIKE(GraphAddEventRecordNode)
 (Node** node, Graph* graph, Node** after, std::size_t count, Event* event) {
   *node = add_node(*graph, {.type = kEventNode, .event = event, .after = {after, after + count}});

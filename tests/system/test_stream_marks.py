@@ -78,6 +78,33 @@ def test_a_gpu_that_is_blocked_inside_a_replay_is_named(bench, library, blocks):
     assert "enqueued AllReduce #3 " in bench.why_text().stdout
 
 
+COPIES = {
+    "clone": 'graph = rank.instantiate(rank.make("GraphClone", captured))',
+    "child": 'parent = rank.make("GraphCreate", 0);'
+    'rank.make("GraphAddChildGraphNode", parent, None, c_size_t(0), captured);'
+    "graph = rank.instantiate(parent)",
+    "update": "graph = rank.instantiate(rank.capture(lambda: body(0)));"
+    'rank.gpu("GraphExecUpdate", graph, captured, byref(c_void_p()), byref(c_int()))',
+}
+
+
+@on_each_library
+@pytest.mark.parametrize("how", COPIES)
+def test_queued_replays_of_a_copied_graph_are_told_apart(bench, library, how):
+    source = f"""
+        def body(seconds):
+            rank.compute(seconds)
+            rank.call(world)
+        captured = rank.capture(lambda: body(FOR_EVER * rank.number))
+        {COPIES[how]}
+        for _ in range(3):
+            rank.replay(graph)
+        rank.synchronize()
+    """
+    run_on_gpu(bench, library, on_ranks(bench, 2, source))
+    assert first_finding(bench.why()) == ("gpu-blocked", [1])
+
+
 @on_each_library
 def test_a_simulated_or_refused_call_does_not_count(bench, library):
     skip_without(library, "ncclGroupSimulateEnd")

@@ -104,6 +104,15 @@ int destroy_node(const Hook& hook, GraphNode node) {
   return hook.call(node);
 }
 
+// A new child takes the place of the old one's nodes.
+template <Runtime& Which>
+int set_node_of_graph(const Hook& hook, GraphNode node, NodeParameters* parameters) {
+  const int result = hook.call(node, parameters);
+  if (result == 0 && parameters->type == Runtime::kChildGraphNode)
+    shared::claim(Which.nodes_destroyed);
+  return result;
+}
+
 int destroy_graph(const Hook& hook, Graph graph) {
   return release_graph(graph) ? hook.call(graph) : 0;
 }
@@ -226,6 +235,7 @@ std::span<const HookEntry> cuda_table() {
       hook_entry<"cuGraphAddChildGraphNode", add_child>(),
       hook_entry<"cuGraphAddNode", AddingNode<cuda>::add>(),
       hook_entry<"cuGraphAddNode_v2", AddingNode<cuda, const void*>::add>(),
+      hook_entry<"cuGraphNodeSetParams", set_node_of_graph<cuda>>(),
       hook_entry<"cuGraphDestroyNode", destroy_node<cuda>>(),
       hook_entry<"cuGraphDestroy", destroy_graph>(),
       hook_entry<"cuGraphInstantiate", kInstantiateWithLog<cuda>>(),
@@ -256,6 +266,7 @@ auto hip_table() {
       hook_entry<"hipGraphClone", clone_graph>(),
       hook_entry<"hipGraphAddChildGraphNode", add_child>(),
       hook_entry<"hipGraphAddNode", AddingNode<hip>::add>(),
+      hook_entry<"hipGraphNodeSetParams", set_node_of_graph<hip>>(),
       hook_entry<"hipGraphDestroyNode", destroy_node<hip>>(),
       hook_entry<"hipGraphDestroy", destroy_graph>(),
       hook_entry<"hipGraphInstantiate", kInstantiateWithLog<hip>>(),

@@ -1,6 +1,7 @@
 #include "probe/stream/capture.h"
 
 #include <algorithm>
+#include <map>
 
 namespace ringside::probe::stream {
 namespace {
@@ -60,11 +61,11 @@ std::vector<Gap> choose_gaps(const Runtime& runtime, std::vector<CapturedBatch>&
 
 // The mark takes the place of the edges across its gap. Beside them it would be a branch, which the
 // runtime gives a hardware queue of its own.
-GraphNode insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark& mark) {
+bool insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark& mark) {
   GraphNode node = nullptr;
   if (!mark ||
       runtime.add_event_node(&node, graph, gap.from.data(), gap.from.size(), mark.get()) != 0) {
-    return nullptr;
+    return false;
   }
   for (GraphNode to : gap.to) {
     if (runtime.add_edges(graph, &node, &to, 1) != 0) continue;
@@ -73,7 +74,21 @@ GraphNode insert(const Runtime& runtime, Graph graph, const Gap& gap, const Mark
       if (std::count(next.begin(), next.end(), to) > 0) runtime.remove_edges(graph, &from, &to, 1);
     }
   }
-  return node;
+  return true;
+}
+
+void collect_event_nodes(const Runtime& runtime, Graph graph, std::map<Event, GraphNode>& found) {
+  for (GraphNode node : list_nodes(runtime.get_nodes, graph)) {
+    int type = 0;
+    if (runtime.get_node_type(node, &type) != 0) continue;
+    if (Event event = nullptr;
+        type == Runtime::kEventRecordNode && runtime.get_node_event(node, &event) == 0) {
+      found[event] = node;
+    } else if (Graph child = nullptr;
+               type == Runtime::kChildGraphNode && runtime.get_child(node, &child) == 0) {
+      collect_event_nodes(runtime, child, found);
+    }
+  }
 }
 
 }  // namespace
@@ -91,19 +106,27 @@ void add_marks(Gpu& gpu, Graph graph, Capture& capture) {
     return;
   }
   const std::vector<Gap> gaps = choose_gaps(runtime, capture.batches);
-  if (gaps.size() > most_marks(nodes.size())) return;
+  if (gaps.empty() || gaps.size() > most_marks(nodes.size())) return;
 
   const ScopedContext scope(runtime, context);
-  capture.inner = std::make_shared<InnerMarks>();
-  capture.nodes_destroyed = shared::load(runtime.nodes_destroyed);
+  auto inner = std::make_shared<InnerMarks>();
+  bool has_all = true;
   for (const Gap& gap : gaps) {
-    const Mark& mark = capture.inner->marks.emplace_back(gpu.make_mark(false));
-    capture.mark_nodes.push_back(insert(runtime, graph, gap, mark));
+    has_all =
+        insert(runtime, graph, gap, inner->marks.emplace_back(gpu.make_mark(false))) && has_all;
   }
-  // The events must outlive the nodes that were added, but some places have none.
-  if (std::count(capture.mark_nodes.begin(), capture.mark_nodes.end(), nullptr) > 0) {
-    capture.mark_nodes.clear();
+  (has_all ? capture.inner : capture.unusable) = std::move(inner);
+}
+
+std::vector<GraphNode> find_mark_nodes(const Runtime& runtime, Graph graph,
+                                       const InnerMarks& marks) {
+  std::map<Event, GraphNode> by_event;
+  collect_event_nodes(runtime, graph, by_event);
+  Nodes nodes;
+  for (const Mark& mark : marks.marks) {
+    if (nodes.emplace_back(by_event[mark.get()]) == nullptr) return {};
   }
+  return nodes;
 }
 
 }  // namespace ringside::probe::stream

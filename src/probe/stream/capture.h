@@ -21,16 +21,20 @@ struct CapturedBatch {
 
 struct Capture {
   std::vector<CapturedBatch> batches;
-  // There are no nodes if the graph has no marks to go by.
+  // The events that it was given. Null if the graph has no marks to go by.
   std::shared_ptr<InnerMarks> inner;
-  std::vector<GraphNode> mark_nodes;
-  // The runtime's count when they were added.
-  std::uint64_t nodes_destroyed = 0;
+  // Those of a graph that could be given only some.
+  std::shared_ptr<InnerMarks> unusable;
   // Each of them records the same events.
   int executables = 0;
 };
 
 // Once the capture has ended, when nothing can break it any more.
 void add_marks(Gpu& gpu, Graph graph, Capture& capture);
+
+// The nodes that record these events, in their order, in a graph or its children. None if any is
+// missing.
+std::vector<GraphNode> find_mark_nodes(const Runtime& runtime, Graph graph,
+                                       const InnerMarks& marks);
 
 }  // namespace ringside::probe::stream

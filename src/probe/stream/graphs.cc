@@ -18,7 +18,7 @@ struct OpenCapture {
   bool is_into_known_graph = false;
 };
 
-// An executable's events can be changed only through the nodes of the graph that it was made from.
+// A graph that executables with marks were made from.
 struct Source {
   Source(const Gpu& its_gpu, Graph its_graph) : gpu(its_gpu), graph(its_graph) {}
   ~Source() {
@@ -37,7 +37,6 @@ using Children = std::map<GraphNode, Captures>;
 
 struct KnownGraph {
   Captures captures;
-  // Null unless it has one capture, whose marks are nodes of this very graph.
   std::shared_ptr<Source> source{};
   Children children{};
 };
@@ -78,13 +77,14 @@ void append(Captures& captures, const Captures& more) {
   captures.insert(captures.end(), more.begin(), more.end());
 }
 
-void replace_executable(Runtime& runtime, GraphExec executable, KnownGraph graph) {
+void replace_executable(Runtime& runtime, GraphExec executable, Captures captures, MarkNodes nodes,
+                        Children children = {}) {
   forget_executable(executable);
-  if (graph.captures.empty()) return;
-  auto replayer = std::make_unique<Replayer>(runtime, executable, std::move(graph.captures),
-                                             std::move(graph.source));
+  if (captures.empty()) return;
+  auto replayer =
+      std::make_unique<Replayer>(runtime, executable, std::move(captures), std::move(nodes));
   const std::lock_guard lock(all->mutex);
-  all->executables[executable] = {std::move(replayer), std::move(graph.children)};
+  all->executables[executable] = {std::move(replayer), std::move(children)};
 }
 
 }  // namespace
@@ -124,9 +124,7 @@ void end_capture(Runtime& runtime, CaptureId capture, Graph graph) {
   append(known.captures, open.captures);
   Context context = open.own != nullptr ? open.own->batches.front().context : nullptr;
   if (known.captures.size() == 1 && context != nullptr && !shared::load(ranks_share_process)) {
-    Gpu& gpu = find_gpu(runtime, context);
-    add_marks(gpu, graph, *open.own);
-    if (!open.own->mark_nodes.empty()) known.source = std::make_shared<Source>(gpu, graph);
+    add_marks(find_gpu(runtime, context), graph, *open.own);
   }
   const std::lock_guard lock(all->mutex);
   all->graphs[graph] = std::move(known);
@@ -151,12 +149,26 @@ bool release_graph(Graph graph) {
 }
 
 void instantiate(Runtime& runtime, GraphExec executable, Graph graph) {
-  replace_executable(runtime, executable, find_graph(graph));
+  KnownGraph known = find_graph(graph);
+  MarkNodes found{nullptr, {}, shared::load(runtime.nodes_destroyed)};
+  if (known.captures.size() == 1 && known.captures[0]->inner != nullptr) {
+    const Capture& capture = *known.captures[0];
+    found.nodes = find_mark_nodes(runtime, graph, *capture.inner);
+    const Gpu& gpu = find_gpu(runtime, capture.batches.front().context);
+    const std::lock_guard lock(all->mutex);
+    std::shared_ptr<Source>& source = all->graphs[graph].source;
+    if (source == nullptr) source = std::make_shared<Source>(gpu, graph);
+    found.source = source;
+  }
+  replace_executable(runtime, executable, std::move(known.captures), std::move(found),
+                     std::move(known.children));
 }
 
 // The executable keeps the nodes of its first graph, and takes only the events of this one.
 void update(Runtime& runtime, GraphExec executable, Graph graph) {
-  replace_executable(runtime, executable, {find_graph(graph).captures});
+  const Replayer* before = find_replayer(executable);
+  replace_executable(runtime, executable, find_graph(graph).captures,
+                     before != nullptr ? before->mark_nodes() : MarkNodes());
 }
 
 void update_child(Runtime& runtime, GraphExec executable, GraphNode node, Graph child) {
@@ -167,7 +179,8 @@ void update_child(Runtime& runtime, GraphExec executable, GraphNode node, Graph 
   const auto replaced = std::ranges::search(captures, std::exchange(known.children[node], held));
   if (!replaced.empty()) {
     captures.insert(captures.erase(replaced.begin(), replaced.end()), held.begin(), held.end());
-    return replace_executable(runtime, executable, {captures, nullptr, std::move(known.children)});
+    return replace_executable(runtime, executable, captures, known.replayer->mark_nodes(),
+                              std::move(known.children));
   }
   // The node is of a clone, or lies deeper. The graph keeps its shape, and so its number of calls.
   if (!held.empty()) known.replayer->lose_inner_marks();

@@ -11,12 +11,11 @@ constexpr std::size_t kMostInnerEvents = 8192;
 
 }  // namespace
 
-Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures,
-                   std::shared_ptr<void> source)
+Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures, MarkNodes nodes)
     : runtime_(runtime),
       executable_(executable),
       captures_(std::move(captures)),
-      source_(std::move(source)) {
+      mark_nodes_(std::move(nodes)) {
   for (const auto& capture : captures_) {
     shared::claim(capture->executables);
     for (const CapturedBatch& batch : capture->batches) {
@@ -27,7 +26,8 @@ Replayer::Replayer(Runtime& runtime, GraphExec executable, Captures captures,
   if (Context context = first.batches.front().context) {
     queue_ = open_queue(find_gpu(runtime, context));
   }
-  if (captures_.size() == 1 && !first.mark_nodes.empty()) {
+  if (captures_.size() == 1 && first.inner != nullptr &&
+      first.inner->marks.size() == mark_nodes_.nodes.size()) {
     installed_ = mark_sets_.emplace_back(first.inner).get();
   }
 }
@@ -44,8 +44,8 @@ bool Replayer::has_inner_marks() const {
 
 // The job may have destroyed our nodes along with its own.
 bool Replayer::can_change_marks() const {
-  return source_ != nullptr && installed_ != nullptr &&
-         captures_.front()->nodes_destroyed == shared::load(runtime_.nodes_destroyed);
+  return installed_ != nullptr &&
+         mark_nodes_.nodes_destroyed == shared::load(runtime_.nodes_destroyed);
 }
 
 std::shared_ptr<InnerMarks> Replayer::find_unused_marks(bool is_timed) {
@@ -57,7 +57,7 @@ std::shared_ptr<InnerMarks> Replayer::find_unused_marks(bool is_timed) {
       return set;
     }
   }
-  const std::size_t count = capture.mark_nodes.size();
+  const std::size_t count = mark_nodes_.nodes.size();
   if ((mark_sets_.size() + 1) * count > kMostInnerEvents) return nullptr;
   auto set = std::make_shared<InnerMarks>(InnerMarks{{}, is_timed});
   while (set->marks.size() < count) {
@@ -68,7 +68,7 @@ std::shared_ptr<InnerMarks> Replayer::find_unused_marks(bool is_timed) {
 
 // This affects only later launches.
 bool Replayer::install(const std::shared_ptr<InnerMarks>& marks) {
-  const std::vector<GraphNode>& nodes = captures_.front()->mark_nodes;
+  const std::vector<GraphNode>& nodes = mark_nodes_.nodes;
   for (std::size_t index = 0; marks.get() != installed_ && index < nodes.size(); ++index) {
     if (runtime_.set_node_event(executable_, nodes[index], marks->marks[index].get()) != 0) {
       installed_ = nullptr;
@@ -132,7 +132,7 @@ void Replayer::begin(CallRecorder& calls, Stream stream) {
   if (replay_ == nullptr) return;
   Gpu& gpu = queue_->gpu();
   const ScopedContext scope(runtime_, gpu.context);
-  const int inner_pairs = static_cast<int>(captures_.front()->mark_nodes.size() + 1) / 2;
+  const int inner_pairs = static_cast<int>(mark_nodes_.nodes.size() + 1) / 2;
   const bool times_parts =
       can_change_marks() &&
       gpu.budget.take(inner_pairs + 1, bytes_ / captures_.front()->batches.size(), now);

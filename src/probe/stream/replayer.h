@@ -8,17 +8,27 @@ namespace ringside::probe::stream {
 // What a graph holds, in order: its own capture, and those of the graphs that were added to it.
 using Captures = std::vector<std::shared_ptr<Capture>>;
 
+// An executable's events can be changed only through the nodes of the graph that it was made from.
+struct MarkNodes {
+  // Keeps that graph alive.
+  std::shared_ptr<void> source;
+  std::vector<GraphNode> nodes;
+  // The runtime's count when they were found.
+  std::uint64_t nodes_destroyed = 0;
+};
+
 // Records the calls of an executable graph each time that it is launched, and marks the launch. The
 // runtime forbids two threads to use one such graph at once.
 class Replayer {
  public:
-  // `source` is the graph that it was made from, if the marks' nodes are that one's own.
-  Replayer(Runtime& runtime, GraphExec executable, Captures captures, std::shared_ptr<void> source);
+  // Without nodes for each of its marks, a replay is followed only as a whole.
+  Replayer(Runtime& runtime, GraphExec executable, Captures captures, MarkNodes nodes);
   ~Replayer();
   Replayer(const Replayer&) = delete;
   Replayer& operator=(const Replayer&) = delete;
 
   const Captures& captures() const { return captures_; }
+  const MarkNodes& mark_nodes() const { return mark_nodes_; }
 
   // The executable may record other events than those of its captures.
   void lose_inner_marks() { installed_ = nullptr; }
@@ -38,7 +48,7 @@ class Replayer {
   Runtime& runtime_;
   GraphExec executable_;
   Captures captures_;
-  std::shared_ptr<void> source_;
+  MarkNodes mark_nodes_;
   std::uint64_t bytes_ = 0;
   // Null if launches are not marked.
   std::shared_ptr<Queue> queue_;

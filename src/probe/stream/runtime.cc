@@ -19,6 +19,8 @@ void Runtime::load(const Module& library) {
   find(get_capture, "cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2");
   find(get_nodes, "cuGraphGetNodes", "hipGraphGetNodes");
   find(get_node_type, "cuGraphNodeGetType", "hipGraphNodeGetType");
+  find(get_node_event, "cuGraphEventRecordNodeGetEvent", "hipGraphEventRecordNodeGetEvent");
+  find(get_child, "cuGraphChildGraphNodeGetGraph", "hipGraphChildGraphNodeGetGraph");
   find(get_dependents, "cuGraphNodeGetDependentNodes", "hipGraphNodeGetDependentNodes");
   find(add_event_node, "cuGraphAddEventRecordNode", "hipGraphAddEventRecordNode");
   find(add_edges, "cuGraphAddDependencies", "hipGraphAddDependencies");

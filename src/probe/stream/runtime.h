@@ -62,6 +62,8 @@ struct Runtime {
                      std::size_t* count) = nullptr;
   int (*get_nodes)(Graph, GraphNode*, std::size_t*) = nullptr;
   int (*get_node_type)(GraphNode, int*) = nullptr;
+  int (*get_node_event)(GraphNode, Event*) = nullptr;
+  int (*get_child)(GraphNode, Graph*) = nullptr;
   int (*get_dependents)(GraphNode, GraphNode*, std::size_t*) = nullptr;
   int (*add_event_node)(GraphNode*, Graph, const GraphNode* after, std::size_t, Event) = nullptr;
   int (*add_edges)(Graph, const GraphNode* from, const GraphNode* to, std::size_t) = nullptr;
