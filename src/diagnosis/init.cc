@@ -91,7 +91,8 @@ Finding as_init_if_unjoined(const Evidence& evidence, Finding finding) {
   const Job& job = evidence.job;
   const bool is_dead = finding.kind == FindingKind::kDead;
   // One that dies between two calls of a communicator is dead, whatever the next call is.
-  if (is_dead && job.communicators[call.communicator].witness() != Witness::kForming) {
+  const Communicator& created = job.communicators[call.communicator];
+  if (is_dead && (created.witness() != Witness::kForming || job.parent_of(created) != nullptr)) {
     return finding;
   }
   const std::vector<Call>& calls = job.ranks[finding.culprits[0]].calls;

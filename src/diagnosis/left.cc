@@ -47,12 +47,16 @@ std::optional<Finding> find_left(const Evidence& evidence) {
   const std::string who = introduce(job, finding.culprits);
   if (missed) {
     finding.call = missed;
-    finding.summary = fmt::format("{} closed {} while others went on to {}", who,
-                                  name_communicator(job.communicators[missed->communicator]),
-                                  name_call(job, *missed));
+    // That of a split, or of another blocking call, is its parent.
+    const Communicator& awaited = job.communicators[missed->communicator];
+    const Seat* parent = awaited.witness() == Witness::kForming ? job.parent_of(awaited) : nullptr;
+    finding.summary = fmt::format(
+        "{} closed {} while others went on to {}", who,
+        name_communicator(parent != nullptr ? job.communicators[parent->communicator] : awaited),
+        name_call(job, *missed));
     finding.next =
         "look for a loop that ends earlier on some ranks, such as over an uneven data set";
-    if (job.communicators[missed->communicator].witness() == Witness::kMpi) {
+    if (awaited.witness() == Witness::kMpi) {
       finding.next += ", or for an exception or error that led to MPI_Finalize";
     }
   } else {

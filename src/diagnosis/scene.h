@@ -59,6 +59,8 @@ struct Standing {
   bool known = true;
   // It goes on finishing calls beside the one that waits.
   bool busy = false;
+  // After those it has come to another call that waits.
+  bool waits_again = false;
   // It is a server without a request.
   bool idle = false;
   // Nothing shows whether its last call has finished.

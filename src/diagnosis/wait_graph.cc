@@ -37,6 +37,8 @@ bool are_all_in_calls(const Scene& scene) {
 // What is known of everyone upstream of a node.
 struct Upstream {
   Nanoseconds last_movement = 0;
+  // Of those that have gone on with other calls.
+  Nanoseconds last_busy = 0;
   // The last time that one of them was still waiting.
   Nanoseconds waiting_until = 0;
   // Of the calls that wait for the node directly.
@@ -44,11 +46,14 @@ struct Upstream {
   const Wait* collective = nullptr;
   const Wait* p2p = nullptr;
   bool given_up = false;
+  bool waits_again = false;
 
   void add(const Upstream& other) {
     last_movement = std::max(last_movement, other.last_movement);
+    last_busy = std::max(last_busy, other.last_busy);
     waiting_until = std::max(waiting_until, other.waiting_until);
     given_up = given_up || other.given_up;
+    waits_again = waits_again || other.waits_again;
   }
 
   void add_direct(const Wait& wait) {
@@ -239,8 +244,10 @@ void WaitGraph::find_roots() {
       if (root.departed) continue;
       present_until = std::min(present_until, endings_.present_until(scene_, rank));
       const Standing& standing = scene_.of(rank);
-      if (!standing.busy && !standing.waits.empty()) {
-        joint.last_movement = std::max(joint.last_movement, standing.last_movement);
+      if (!standing.waits.empty()) {
+        Nanoseconds& last = standing.busy ? joint.last_busy : joint.last_movement;
+        last = std::max(last, standing.last_movement);
+        joint.waits_again = joint.waits_again || standing.waits_again;
       }
       if (is_held_up(scene_, endings_, rank)) {
         joint.waiting_until = std::max(joint.waiting_until, endings_.present_until(scene_, rank));
@@ -273,6 +280,10 @@ void WaitGraph::find_roots() {
         joint.last_movement =
             std::max(joint.last_movement, last_movement_in[wait.call->seat.communicator]);
       }
+    }
+    // A call may be left open on purpose while its rank goes on, but not for a rank that is gone.
+    if (joint.last_movement == 0 && (root.departed || joint.waits_again)) {
+      joint.last_movement = joint.last_busy;
     }
     if (joint.last_movement == 0) continue;
     sort_unique(root.ranks);

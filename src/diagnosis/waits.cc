@@ -183,6 +183,7 @@ void find_waits(const Scene& scene, const Rank& rank, std::vector<Wait> candidat
     wait.stage = *stage;
     if (wait.stage != Stage::kDraining) {
       if (!first_group) first_group = call.group;
+      standing.waits_again = standing.busy;
       // The kernel events of sends and receives can come too early, but order on a communicator
       // holds.
       const bool is_next =

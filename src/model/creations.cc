@@ -262,10 +262,17 @@ void seat_absentees(Processes& processes, Processes bystanders) {
   identify_ranks(job);
   std::multimap<const Process*, CommunicatorRecord> seats;
   for (const auto& [communicator, absentees] : Absentees(job, bystanders).find()) {
+    const Seat* parent = job.parent_of(*communicator);
+    std::map<const Process*, Nanoseconds> closed_parent;
+    if (parent != nullptr) {
+      for (const Member& member : job.communicators[parent->communicator].members) {
+        closed_parent[member.process] = member.record->closed;
+      }
+    }
     for (const auto& [number, process] : absentees) {
       CommunicatorRecord record = *communicator->members[0].record;
       record.rank = number;
-      record.closed = 0;
+      record.closed = closed_parent[process];
       record.thread = 0;
       record.bus_id = {};
       seats.emplace(process, record);

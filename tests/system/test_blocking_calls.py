@@ -76,6 +76,39 @@ def test_a_rank_that_exits_without_destroying_is_named_only_if_others_hang(bench
 
 
 @on_each_library
+@pytest.mark.parametrize(
+    ("end", "kind"), [("rank.nccl('CommDestroy', world)", "left"), ("die()", "dead")]
+)
+def test_a_rank_that_ends_before_a_split(bench, library, end, kind):
+    if kind == "dead" and is_real(library):
+        pytest.skip("the real library may give the others an error instead")
+    source = f"""
+        if rank.number == 1:
+            {end}
+        else:
+            rank.split(world, 0)
+    """
+    result = run_on_gpu(bench, library, on_ranks(bench, 3, source))
+    assert first_finding(bench.why()) == (kind, [1]), result.stderr
+
+
+@pytest.mark.parametrize(("end", "kind"), [("die()", "dead"), ("stay_away()", "absent")])
+def test_a_hang_is_ended_although_a_later_call_of_another_communicator_has(bench, end, kind):
+    source = f"""
+        pair = rank.split(world, int(rank.number == 1))
+        if rank.number == 1:
+            {end}
+        rank.call(world)
+        rank.call(pair, stream=1)
+        if "{kind}" == "absent":
+            rank.call(world)
+        rank.synchronize()
+    """
+    run_on_gpu(bench, STANDIN, on_ranks(bench, 3, source))
+    assert first_finding(bench.why()) == (kind, [1])
+
+
+@on_each_library
 def test_a_blocked_gpu_is_the_cause_when_all_wait_to_destroy(bench, library):
     source = """
         if rank.number == 1:
