@@ -62,7 +62,8 @@ std::vector<Finding> explain_stall(const Evidence& evidence) {
   if (!roots.unposted.empty()) add(explain_unposted(evidence, roots.unposted));
   if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(evidence, roots.gpu_blocked));
   for (const Root* cycle : roots.cycles) {
-    std::optional<Finding> cause = find_unposted_in_cycle(evidence, *cycle);
+    std::optional<Finding> cause = find_left_in_cycle(evidence, *cycle);
+    if (!cause) cause = find_unposted_in_cycle(evidence, *cycle);
     add(cause ? std::move(cause) : explain_deadlock(evidence, *cycle));
   }
   add(find_unformed(evidence, roots.in_flight));

@@ -33,6 +33,7 @@ Finding explain_absent(const Evidence& evidence, const Roots& roots);
 Finding explain_unposted(const Evidence& evidence, const Roots& roots);
 Finding explain_gpu_blocked(const Evidence& evidence, const Roots& roots);
 Finding explain_deadlock(const Evidence& evidence, const Root& cycle);
+std::optional<Finding> find_left_in_cycle(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_unposted_in_cycle(const Evidence& evidence, const Root& cycle);
 std::optional<Finding> find_stalled_links(const Evidence& evidence, const Roots& roots);
 std::optional<Finding> find_unformed(const Evidence& evidence, const Roots& roots);

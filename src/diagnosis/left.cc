@@ -1,10 +1,15 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "diagnosis/kinds.h"
 #include "diagnosis/phrases.h"
 
 namespace ringside {
 namespace {
+
+constexpr const char* kLookForEarlierEnd =
+    "look for a loop that ends earlier on some ranks, such as over an uneven data set";
 
 // The collective at `position`, as some member made it.
 CallReference collective_at(const Job& job, CommunicatorIndex communicator,
@@ -21,6 +26,34 @@ CallReference collective_at(const Job& job, CommunicatorIndex communicator,
 }
 
 }  // namespace
+
+// Closing a communicator waits for the node's other ranks, which wait in a call of another.
+std::optional<Finding> find_left_in_cycle(const Evidence& evidence, const Root& cycle) {
+  std::vector<RankIndex> closing;
+  const Wait* missed = nullptr;
+  for (const RankIndex rank : cycle.ranks) {
+    const Wait& wait = *evidence.front_wait(rank);
+    if (!wait.is_management()) {
+      missed = &wait;
+    } else if (wait.call->seat.member->blocking_call()->closes()) {
+      closing.push_back(rank);
+    }
+  }
+  if (closing.empty() || missed == nullptr) return std::nullopt;
+
+  const Job& job = evidence.job;
+  Finding finding = evidence.blame(FindingKind::kLeft, {&cycle});
+  std::erase_if(finding.waiting,
+                [&](RankIndex rank) { return std::ranges::binary_search(closing, rank); });
+  finding.culprits = std::move(closing);
+  finding.call = missed->reference();
+  finding.summary =
+      fmt::format("{} called {} while others went on to {}", introduce(job, finding.culprits),
+                  locate_call(job, evidence.front_wait(finding.culprits[0])->reference()),
+                  locate_call(job, missed->reference()));
+  finding.next = kLookForEarlierEnd;
+  return finding;
+}
 
 std::optional<Finding> find_left(const Evidence& evidence) {
   const Job& job = evidence.job;
@@ -54,8 +87,7 @@ std::optional<Finding> find_left(const Evidence& evidence) {
         "{} closed {} while others went on to {}", who,
         name_communicator(parent != nullptr ? job.communicators[parent->communicator] : awaited),
         name_call(job, *missed));
-    finding.next =
-        "look for a loop that ends earlier on some ranks, such as over an uneven data set";
+    finding.next = kLookForEarlierEnd;
     if (awaited.witness() == Witness::kMpi) {
       finding.next += ", or for an exception or error that led to MPI_Finalize";
     }

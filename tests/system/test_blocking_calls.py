@@ -109,6 +109,20 @@ def test_a_hang_is_ended_although_a_later_call_of_another_communicator_has(bench
 
 
 @on_each_library
+def test_a_rank_that_begins_to_close_its_communicators_early_has_left(bench, library):
+    source = """
+        other = rank.split(world, 0)
+        if rank.number != 1:
+            rank.call(world)
+            rank.synchronize()
+        rank.nccl("CommDestroy", other)
+        rank.nccl("CommDestroy", world)
+    """
+    result = run_on_gpu(bench, library, on_ranks(bench, 2, source))
+    assert first_finding(bench.why()) == ("left", [1]), result.stderr
+
+
+@on_each_library
 def test_a_blocked_gpu_is_the_cause_when_all_wait_to_destroy(bench, library):
     source = """
         if rank.number == 1:
