@@ -256,8 +256,10 @@ struct CallSlot {
     if (function == Function::kUnknown) [[unlikely]] {
       return {};
     }
+    // As a word, since a byte that is set aside and read back as one would stall the processor.
+    const unsigned operation = reduces(function) ? static_cast<unsigned>(reduction) & 7 : 0;
     return {is_point_to_point(function) ? Function::kSend : function, datatype,
-            reduces(function) ? reduction : Reduction::kUnknown, has_root(function) ? peer : 0,
+            static_cast<Reduction>(operation), has_root(function) ? peer : 0,
             uneven != 0 ? 0 : count};
   }
 

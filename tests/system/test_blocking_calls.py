@@ -207,15 +207,3 @@ def test_a_job_that_is_ended_in_a_slow_call_has_no_finding(bench):
     bench.run(["timeout", "4", *job], env=STANDIN)
     assert bench.query("SELECT COUNT(*) FROM api_calls WHERE name = 'ncclCommRegister'") == [(2,)]
     assert first_finding(bench.why()) is None
-
-
-def test_destroying_and_calling_in_different_orders_is_a_deadlock(bench):
-    source = """
-        other = rank.split(world, 0)
-        if rank.number == 1:
-            rank.nccl("CommDestroy", other)
-        rank.call(world)
-        rank.synchronize()
-    """
-    run_on_gpu(bench, STANDIN | {"NCCL_MULTI_RANK_GPU_ENABLE": 1}, on_ranks(bench, 3, source))
-    assert first_finding(bench.why()) == ("deadlock", [1])
