@@ -354,8 +354,9 @@ void Collector::take_back(AgentLog history) {
   for (const auto& [id, newer] : history_.processes) {
     ProcessLog& older = history.processes[id];
     for (const CallRecord& call : newer.calls) older.calls.put(call);
-    for (const ProxyRecord& operation : newer.proxy_operations)
+    for (const ProxyRecord& operation : newer.proxy_operations) {
       older.proxy_operations.put(operation);
+    }
   }
   history_ = std::move(history);
 }

@@ -59,8 +59,9 @@ std::optional<RankEnding> own_ending(const Scene& whole, RankIndex index) {
     }
     if (closed == 0 || wait.stage == Wait::Stage::kDraining) continue;
     const bool has_exited = status.ended != 0 && status.wait_status == 0;
-    if (!has_exited || !was_aborted_by_all(whole.job(), wait, closed))
+    if (!has_exited || !was_aborted_by_all(whole.job(), wait, closed)) {
       aborted = std::min(aborted, closed);
+    }
   }
   if (aborted != kNever) return RankEnding{aborted, 0, Manner::kFailed};
   if (status.ended == 0) return std::nullopt;

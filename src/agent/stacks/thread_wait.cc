@@ -119,8 +119,9 @@ std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& threa
   const auto read_time = [&](std::uint64_t address,
                              Nanoseconds unit) -> std::optional<Nanoseconds> {
     timespec time{};
-    if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX)
+    if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX) {
       return std::nullopt;
+    }
     return time.tv_sec * kSecond + time.tv_nsec * unit;
   };
 #ifdef SYS_select

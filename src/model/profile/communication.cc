@@ -138,9 +138,10 @@ void replay_communication(Timeline& timeline, const Selection::Source& source,
   };
   if (!timeline.sink.wants_communication()) {
     // Only its checksums are needed.
-    if (written > 0)
+    if (written > 0) {
       note_if_lost(replay_file(
           path, [](std::string_view, std::size_t) {}, written));
+    }
     return;
   }
   if (!ranks.empty() && (left > 0 || (left < 0 && access(path.c_str(), F_OK) == 0))) {

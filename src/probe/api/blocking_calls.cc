@@ -197,8 +197,9 @@ void conclude(OpenCall& call, int result) {
   // A watchdog thread may poll at the same moment.
   const std::int64_t serial = shared::load(known.pending);
   if (serial <= 0 ||
-      !shared::replace<std::int64_t>(known.pending, serial, KnownCommunicator::kBeingEnded))
+      !shared::replace<std::int64_t>(known.pending, serial, KnownCommunicator::kBeingEnded)) {
     return;
+  }
   if (result == 0 && !known.is_ready) make_ready(known, communicator, in_library);
   shared::store(known.pending, 0);
   end_blocking_call(serial, in_library, result);

@@ -236,8 +236,9 @@ void forget_communicator(void* communicator, const KnownCommunicator& as_it_was)
   const std::int32_t thread = shared::load(known.launching_thread);
   Recorder* recorder = shared::load(current_recorder);
   if (thread <= 0 ||
-      !shared::replace(known.launching_thread, thread, KnownCommunicator::kBeingEnded))
+      !shared::replace(known.launching_thread, thread, KnownCommunicator::kBeingEnded)) {
     return;
+  }
   if (stream::Marker* marker = known.marker; recorder != nullptr && marker != nullptr) {
     marker->end(recorder->calls, known.launching, is_at_once && marker->is_stream_unchanged());
   } else if (recorder != nullptr) {

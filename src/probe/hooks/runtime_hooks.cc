@@ -108,8 +108,9 @@ int destroy_node(const Hook& hook, GraphNode node) {
 template <Runtime& Which>
 int set_node_of_graph(const Hook& hook, GraphNode node, NodeParameters* parameters) {
   const int result = hook.call(node, parameters);
-  if (result == 0 && parameters->type == Runtime::kChildGraphNode)
+  if (result == 0 && parameters->type == Runtime::kChildGraphNode) {
     shared::claim(Which.nodes_destroyed);
+  }
   return result;
 }
 

@@ -176,9 +176,10 @@ void update_child(Runtime& runtime, GraphExec executable, GraphNode node, Graph 
   Executable known = take(&Graphs::executables, executable);
   if (known.replayer == nullptr) return;
   Captures captures = known.replayer->captures();
-  const auto replaced = std::ranges::search(captures, std::exchange(known.children[node], held));
-  if (!replaced.empty()) {
-    captures.insert(captures.erase(replaced.begin(), replaced.end()), held.begin(), held.end());
+  const Captures before = std::exchange(known.children[node], held);
+  const auto first = std::search(captures.begin(), captures.end(), before.begin(), before.end());
+  if (!before.empty() && first != captures.end()) {
+    captures.insert(captures.erase(first, first + std::ssize(before)), held.begin(), held.end());
     return replace_executable(runtime, executable, captures, known.replayer->mark_nodes(),
                               std::move(known.children));
   }

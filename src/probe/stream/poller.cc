@@ -103,10 +103,11 @@ void* keep_polling(void* /*argument*/) {
 // The runtime registered its own handler earlier, so this one runs first.
 void stop_at_exit() {
   if (poller == nullptr) return;
+  await_poll();
+  shared::store(has_exited, true);
+  // No query may be under way when the runtime shuts down.
   const std::unique_lock lock(poller->polling,
                               std::chrono::system_clock::now() + std::chrono::seconds(1));
-  if (lock) poll_all();
-  shared::store(has_exited, true);
 }
 
 void create_poller() {
@@ -155,6 +156,7 @@ void poll_now() {
 }
 
 void await_poll() {
+  if (const std::lock_guard lock(poller->mutex); !poller->has_thread) return;
   const Nanoseconds asked = monotonic_now();
   shared::claim(poller->requests);
   futex_wake_all(poller->requests);

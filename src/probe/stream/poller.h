@@ -16,8 +16,8 @@ std::shared_ptr<Queue> open_queue(Gpu& gpu);
 
 // Brings the ring up to date.
 void poll_now();
-// The same while a queue is open, for a thread that must never be held up by the runtime. It gives
-// up after a while.
+// The same once a GPU is known, for a thread that must never be held up by the runtime. It gives up
+// after a while.
 void await_poll();
 
 bool knows_any_gpu();

@@ -7,8 +7,9 @@ Submission* Queue::next(bool is_replay) {
     free_.push_back(std::move(in_flight_[reclaimed_ % kMostInFlight]));
     if (is_replay) free_.back()->inner = nullptr;
   }
-  if (rarely(pushed_ - reclaimed_ == kMostInFlight || shared::load(gpu_->is_destroyed)))
+  if (rarely(pushed_ - reclaimed_ == kMostInFlight || shared::load(gpu_->is_destroyed))) {
     return nullptr;
+  }
   if (rarely(free_.empty())) free_.push_back(std::make_unique<Submission>());
   // The poller has had the one after it, which arrives while the library is at work.
   if (free_.size() > 1) prepare_to_write(*free_[free_.size() - 2]);
