@@ -40,7 +40,7 @@ endforeach()
 
 # For the sanitizers' presets. So that they are soon built, the driver takes only the files that drain a ring, and
 # the linker drops what those have for opening one.
-set(ring_reader digest.cc links.cc milestones.cc ring_reader.cc window.cc)
+set(ring_reader digest.cc links.cc milestones.cc reused_slots.cc ring_reader.cc window.cc)
 list(TRANSFORM ring_reader PREPEND ${RINGSIDE_SOURCES}/format/)
 add_library(ring-reader OBJECT EXCLUDE_FROM_ALL ${ring_reader})
 target_compile_options(ring-reader PRIVATE -ffunction-sections)
