@@ -69,7 +69,7 @@ get_target_property(figures ringside_output SOURCES)
 list(FILTER figures INCLUDE REGEX ^output/html/)
 set_source_files_properties(${figures} PROPERTIES UNITY_GROUP UnifiedSource_output_profile)
 ringside_add_library(agent
-  SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc process_tree.cc
+  SOURCES abilities.cc agent.cc board.cc collector.cc death_watch.cc job_environment.cc judge.cc local_process.cc process_tree.cc
     saver.cc stack_request.cc stall_watch.cc
     stacks/descriptors.cc stacks/idleness.cc stacks/python.cc stacks/stacks.cc stacks/thread_capture.cc stacks/thread_wait.cc
     endpoint.cc exit_hook.cc exporter.cc supervisor.cc

@@ -11,6 +11,7 @@
 #include "format/event_buffer.h"
 #include "support/environment.h"
 #include "support/machine.h"
+#include "support/procfs.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -23,10 +24,7 @@ std::string name_by_hydra() {
   socklen_t size = sizeof proxy;
   const int descriptor = parse_integer<int>(variable("PMI_FD")).value_or(-1);
   if (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &proxy, &size) != 0) return "";
-  const std::string command = read_file(fmt::format("/proc/{}/cmdline", proxy.pid)).value_or("");
-  const std::vector<std::string_view> words = split(command, '\0');
-  const auto flag = std::ranges::find(words, "--control-port");
-  std::string name(words.end() - flag > 1 ? flag[1] : "");
+  std::string name = read_mpich_launcher_address(proxy.pid);
   std::ranges::replace_if(
       name, [](unsigned char each) { return std::isalnum(each) == 0; }, '-');
   return name;

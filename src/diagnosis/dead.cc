@@ -14,9 +14,7 @@ std::string next_step(const IdentityRecord& identity, int status) {
   if (status >= 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
     return fmt::format("look for the out-of-memory killer in the kernel log of {}", identity.host);
   }
-  if (status == 0) {
-    return "look for a loop that ends earlier on some ranks, such as over an uneven data set";
-  }
+  if (status == 0) return kLookForEarlierEnd;
   return fmt::format(
       "read the last output of pid {} on {}; the other ranks' errors are consequences",
       identity.pid, identity.host);

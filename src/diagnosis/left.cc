@@ -8,9 +8,6 @@
 namespace ringside {
 namespace {
 
-constexpr const char* kLookForEarlierEnd =
-    "look for a loop that ends earlier on some ranks, such as over an uneven data set";
-
 // The collective at `position`, as some member made it.
 CallReference collective_at(const Job& job, CommunicatorIndex communicator,
                             std::uint64_t position) {

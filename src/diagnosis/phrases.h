@@ -5,6 +5,9 @@
 
 namespace ringside {
 
+inline constexpr const char* kLookForEarlierEnd =
+    "look for a loop that ends earlier on some ranks, such as over an uneven data set";
+
 CallReference refer_to(const Call& call, std::uint64_t position);
 
 // `(node3, pid 4121, GPU 0000:1b:00.0)`

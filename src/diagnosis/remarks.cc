@@ -6,6 +6,7 @@
 
 #include "diagnosis/phrases.h"
 #include "diagnosis/setup/advice.h"
+#include "format/cadence.h"
 #include "support/text.h"
 
 namespace ringside {
@@ -33,7 +34,7 @@ void note_missing_data(const Job& job, std::vector<std::string>& notes) {
   }
   const auto cut_short = ranks_where(job, [&](const Process& process) {
     const bool keeps_up = job.running && job.last_observed - process.log.status.observed <
-                                             3 * kSecond + process.extra_lag;
+                                             kLongestDelay + process.extra_lag;
     return process.log.status.ended == 0 && !keeps_up;
   });
   if (!cut_short.empty()) {

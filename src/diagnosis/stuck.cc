@@ -8,7 +8,7 @@
 namespace ringside {
 namespace {
 
-// Up to this release a process that exits lets go of a communicator. In later ones, closing it is a
+// Up to this release a process that exits lets go of a communicator. In 2.32, closing it is a
 // barrier of the node's ranks.
 constexpr int kLastWithoutClosingBarrier = 23099;
 

@@ -181,4 +181,11 @@ void ProcessHandle::send_signal(int number) {
   if (!has_ended()) kill(pid_, number);
 }
 
+std::string read_mpich_launcher_address(pid_t proxy) {
+  const std::string command = read_file(fmt::format("/proc/{}/cmdline", proxy)).value_or("");
+  const std::vector<std::string_view> words = split(command, '\0');
+  const auto flag = std::ranges::find(words, "--control-port");
+  return std::string(words.end() - flag > 1 ? flag[1] : "");
+}
+
 }  // namespace ringside

@@ -88,4 +88,7 @@ class ProcessHandle {
   std::string name_;
 };
 
+// The address that a proxy of MPICH's launcher was told to report to, or "".
+std::string read_mpich_launcher_address(pid_t proxy);
+
 }  // namespace ringside
