@@ -193,9 +193,7 @@ void Endings::judge(const Scene& scene) {
 }
 
 bool Endings::has_left(const Member& member) const {
-  // The call may wait for the others, or for the job's end.
-  const ApiRecord* closing = member.closing_call();
-  const Nanoseconds closed = closing != nullptr ? closing->began : member.record->closed;
+  const Nanoseconds closed = member.began_closing();
   return closed != 0 && closed < teardown_ && !went_first_[member.rank];
 }
 

@@ -52,7 +52,8 @@ class Judge {
   std::vector<RankIndex> verdict() const {
     std::vector<RankIndex> ranks;
     for (const Departure& departure : first_group()) {
-      if (needed_[departure.rank] && !outlived_start_of_stall(departure)) {
+      if (needed_[departure.rank] && !outlived_start_of_stall(departure) &&
+          !failed_after_partner_left(departure)) {
         ranks.push_back(departure.rank);
       }
     }
@@ -217,7 +218,8 @@ class Judge {
     for (const Departure& departure : departures_) {
       const RankEnding& ending = departure.ending;
       if (process_of(departure.rank).stall_after == 0) return {};
-      if (ending.manner == Manner::kUnknown) {
+      // An end whose time is exact was seen by an agent, which has yet to learn the status.
+      if (ending.manner == Manner::kUnknown && ending.slack != 0) {
         rest_lasted_until = std::min(rest_lasted_until, ending.time + ending.slack);
       } else if (is_own_doing(ending.manner)) {
         witnessed.push_back(departure);
@@ -279,6 +281,21 @@ class Judge {
       }
     }
     return was_missed(count) ? std::vector{group[0]} : std::vector<Departure>();
+  }
+
+  // A rank that closes a communicator breaks its connections, so a call that needs it may fail at
+  // once.
+  bool failed_after_partner_left(const Departure& departure) const {
+    if (departure.ending.manner != Manner::kFailed) return false;
+    return std::ranges::any_of(scene_.of(departure.rank).waits, [&](const Wait& wait) {
+      const auto had_left = [&](const Member& member) {
+        const Nanoseconds closing = member.began_closing();
+        return (!wait.is_point_to_point() || member.number == wait.peer) && closing != 0 &&
+               closing < departures_[0].ending.time && scene_.owes(member, wait);
+      };
+      return std::ranges::any_of(scene_.job().communicators[wait.call->seat.communicator].members,
+                                 had_left);
+    });
   }
 
   // Who was alive is judged when the stall began, not when the job was torn down.

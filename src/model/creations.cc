@@ -266,7 +266,7 @@ void seat_absentees(Processes& processes, Processes bystanders) {
     std::map<const Process*, Nanoseconds> closed_parent;
     if (parent != nullptr) {
       for (const Member& member : job.communicators[parent->communicator].members) {
-        closed_parent[member.process] = member.record->closed;
+        closed_parent[member.process] = member.record->closed != 0 ? member.began_closing() : 0;
       }
     }
     for (const auto& [number, process] : absentees) {

@@ -78,6 +78,11 @@ const ApiRecord* Member::closing_call() const {
   return call != calls.end() ? &*call : nullptr;
 }
 
+Nanoseconds Member::began_closing() const {
+  const ApiRecord* closing = closing_call();
+  return closing != nullptr ? closing->began : record->closed;
+}
+
 std::string Member::node() const {
   return std::string(process->setting("NCCL_HOSTID").value_or(process->log.identity.host));
 }

@@ -74,6 +74,8 @@ struct Member {
   const ApiRecord* blocking_call() const;
   // Its first call to finalize, destroy or abort the communicator, or null.
   const ApiRecord* closing_call() const;
+  // The call may wait for the other ranks, so its start counts. 0 if it has not begun.
+  Nanoseconds began_closing() const;
   // What the library takes to be its node.
   std::string node() const;
 };

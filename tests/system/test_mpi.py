@@ -105,8 +105,8 @@ def test_a_masters_only_worker_is_not_late(bench):
 
 
 def test_a_wait_for_requests_gets_early_stacks_after_a_slow_first_step(bench):
-    # As a watchdog would, long before --stall-after.
-    bench.run(["timeout", 10, *standin("open_mpi", "slow-start")])
+    # As a watchdog would, long before --stall-after. Open MPI's launcher may deadlock as it ends.
+    bench.run(["timeout", "--kill-after", 3, 10, *standin("open_mpi", "slow-start")])
     # The ranks outlive their launcher. The agent gives its verdict once it has saved how they ended.
     eventually(lambda: any(bench.recording.glob("verdicts/*")))
     verdict = bench.why()

@@ -112,6 +112,61 @@ TEST_F(Teardown, AWatchdogThatReachesTheAbsentRankFirstDoesNotMakeItDead) {
   EXPECT_EQ(verdict(), "absent 1");
 }
 
+TEST_F(Teardown, TheOnlyEndOnRecordIsTheCauseIfTheRestWereKilledWithTheirAgents) {
+  stall_after_ = 60 * kSecond;
+  wait_for(1);
+  end({1}, kFailure, kMillisecond);
+  end({0, 2, 3}, kUnknownStatus, 0);
+  for (const int rank : {0, 2, 3}) processes_[rank].log.status.end_slack = 150 * kMillisecond;
+  EXPECT_EQ(verdict(), "dead 1");
+}
+
+TEST_F(Teardown, TheFirstExitStatusToBeKnownMakesNoRankDead) {
+  stall_after_ = 60 * kSecond;
+  wait_for(1);
+  end({1}, kFailure, 7 * kSecond);
+  end({0, 2, 3}, kUnknownStatus, kMillisecond);
+  EXPECT_EQ(verdict(), "absent 1");
+}
+
+// A rank's closing of a communicator breaks the connections that the others are about to use.
+class EarlyClosing : public Teardown {
+ protected:
+  void SetUp() override {
+    Teardown::SetUp();
+    closing_ = processes_[1].api().begin(ApiAction::kDestroy, "ncclCommDestroy", world_[1], 0);
+    now += 10 * kMillisecond;
+  }
+
+  std::string verdict_after_the_others_fail() {
+    end({0, 2, 3}, kFailure, 20 * kMillisecond);
+    now += 100 * kMillisecond;
+    processes_[1].calls().close_communicator(world_[1]);
+    processes_[1].api().end(closing_, 0);
+    end({1}, 0, 100 * kMillisecond);
+    return verdict();
+  }
+
+  std::uint64_t closing_ = 0;
+};
+
+TEST_F(EarlyClosing, IsTheCauseOfErrorsInTheNextCollective) {
+  wait_for(1);
+  EXPECT_EQ(verdict_after_the_others_fail(), "left 1");
+}
+
+TEST_F(EarlyClosing, IsTheCauseOfErrorsInASplit) {
+  constexpr int kRemoteError = 6;
+  for (const int rank : {0, 2, 3}) {
+    probe::ApiRecorder& api = processes_[rank].api();
+    const auto split =
+        api.begin(ApiAction::kCreate, "ncclCommSplit", world_[rank], 0, {9, rank, 4});
+    now += kMillisecond;
+    api.end(split, kRemoteError);
+  }
+  EXPECT_EQ(verdict_after_the_others_fail(), "left 1");
+}
+
 TEST_F(Teardown, AWaitLikeAnEarlierOneIsNoHangWhenTheJobIsKilled) {
   slow_step(4 * kSecond);
   wait_for(1);

@@ -45,6 +45,7 @@ class ScriptedJob : public testing::Test {
     now += 10 * kSecond;
     Recording recording;
     AgentLog& log = recording.folders.emplace_back().log;
+    log.agent.stall_after = stall_after_;
     for (SimulatedProcess& process : processes_) {
       log.processes[process.ring().identity.process_id] = process.read();
     }
@@ -54,6 +55,8 @@ class ScriptedJob : public testing::Test {
 
   std::deque<SimulatedProcess> processes_;
   std::vector<Handle> world_;
+  // As if there were no agent, while it is 0.
+  Nanoseconds stall_after_ = 0;
   Attempts attempts_;
 };
 
