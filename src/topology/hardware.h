@@ -39,6 +39,7 @@ class Hardware {
   const Gpu& gpu(int vertex) const { return *vertices[vertex].part->gpu; }
   const Port& port(int vertex) const { return *vertices[vertex].port; }
   const Cpu& cpu(int vertex) const { return vertices[vertex].part->cpu; }
+  bool is_gpu(int vertex) const { return vertices[vertex].kind == Vertex::Kind::kGpu; }
   int host(int vertex) const { return vertices[vertex].part->host; }
   // The libraries take the first CPU to stand for all.
   const Cpu& first_cpu() const { return cpu(cpus.front()); }

@@ -1,9 +1,54 @@
 #include "topology/paths.h"
 
 #include <algorithm>
+#include <climits>
 #include <tuple>
+#include <utility>
 
 namespace ringside::topology {
+namespace {
+
+// Bellman-Ford: gives each vertex the label of least `cost` that `extend` can carry to it from
+// `root`, and the first found among equals. Dijkstra's algorithm would not do, since a path that
+// loses at one vertex can win at the next: a farther type stops counting once both cross a CPU.
+template <class Label, class Extend, class Cost>
+std::vector<Label> best_labels(const Hardware& hardware, int root, Label at_root, Extend extend,
+                               Cost cost) {
+  std::vector<Label> labels(hardware.vertices.size());
+  labels[root] = at_root;
+  std::vector<int> last_round(labels.size());
+  std::vector<std::pair<int, int>> queue = {{root, 0}};
+  for (std::size_t next = 0; next < queue.size(); ++next) {
+    const auto [vertex, round] = queue[next];
+    for (const int index : hardware.vertices[vertex].links) {
+      const Link& link = hardware.links[index];
+      const Label label = extend(labels[vertex], link);
+      if (cost(label) >= cost(labels[link.to])) continue;
+      labels[link.to] = label;
+      if (std::exchange(last_round[link.to], round + 1) <= round) {
+        queue.emplace_back(link.to, round + 1);
+      }
+    }
+  }
+  return labels;
+}
+
+// The nearest type that a path over this link can have.
+PathType type_over(const Hardware& hardware, const Link& link) {
+  const Vertex::Kind a = hardware.vertices[link.from].kind;
+  const Vertex::Kind b = hardware.vertices[link.to].kind;
+  switch (link.kind) {
+    case Link::Kind::kPort: return PathType::kLoc;
+    case Link::Kind::kFabric: return PathType::kNvl;
+    case Link::Kind::kC2c: return PathType::kC2c;
+    case Link::Kind::kSocket: return PathType::kSys;
+    default: break;
+  }
+  if (a == Vertex::Kind::kCpu || b == Vertex::Kind::kCpu) return PathType::kPhb;
+  return a == Vertex::Kind::kBridge && b == Vertex::Kind::kBridge ? PathType::kPxb : PathType::kPix;
+}
+
+}  // namespace
 
 Path join(const Path& first, const Path& second) {
   const auto [near, far] = std::minmax(first.type, second.type);
@@ -16,21 +61,18 @@ Path join(const Path& first, const Path& second) {
 }
 
 PathFinder::PathFinder(const Hardware& hardware, const Rules& rules)
-    : hardware_(hardware), rules_(rules), ways_(hardware.vertices.size()) {}
+    : hardware_(hardware), rules_(rules), labels_(hardware.vertices.size()) {}
 
 Path PathFinder::between(int from, int to) {
-  if (ways_[to].empty()) ways_[to] = ways_to(to);
-  const std::vector<Way>& ways = ways_[to];
-  Path path;
-  path.type = ways[from].type;
-  path.bandwidth = ways[from].bandwidth;
-  for (int link = ways[from].first_link; link >= 0;
-       link = ways[hardware_.links[link].to].first_link) {
-    path.links.push_back(link);
+  std::vector<Label>& labels = labels_[to];
+  if (labels.empty()) labels = labels_for(to);
+  Path path{.type = labels[from].type, .bandwidth = labels[from].bandwidth, .links = {}};
+  for (int at = from; labels[at].first_link >= 0; at = hardware_.links[path.links.back()].to) {
+    path.links.push_back(labels[at].first_link);
   }
   path.hops = path.links.size();
   if (rules_.separates_rank_from_device && path.hops > 0) {
-    path.hops += is(from, Vertex::Kind::kGpu) + is(to, Vertex::Kind::kGpu);
+    path.hops += hardware_.is_gpu(from) + hardware_.is_gpu(to);
   }
   return path;
 }
@@ -45,63 +87,26 @@ int PathFinder::cpu_of(int gpu) {
   return *std::ranges::min_element(hardware_.cpus, {}, distance);
 }
 
-// Spreads outwards from the target, so each link is met against the direction of its data.
-std::vector<PathFinder::Way> PathFinder::ways_to(int target) const {
-  std::vector<Way> ways(hardware_.vertices.size());
-  ways[target] = {PathType::kLoc, kUnlimited, 0, -1};
-  for (std::vector<int> frontier = {target}; !frontier.empty();) {
-    std::vector<int> reached;
-    for (const int vertex : frontier) {
-      for (const int index : hardware_.vertices[vertex].links) {
-        const Link& link = hardware_.links[index];
-        if (!may_pass(link, ways[vertex])) continue;
-        const Way way = extend(ways[vertex], link);
-        if (!is_better(way, ways[link.to])) continue;
-        ways[link.to] = way;
-        if (std::ranges::find(reached, link.to) == reached.end()) reached.push_back(link.to);
-      }
-    }
-    frontier = std::move(reached);
-  }
-  return ways;
-}
-
-// A GPU forwards data only if it is next to the target, and only from a GPU on its fabric.
-bool PathFinder::may_pass(const Link& link, const Way& so_far) const {
-  if (link.reverse < 0) return false;
-  if (so_far.length == 0 || !is(link.from, Vertex::Kind::kGpu)) return true;
-  return rules_.gpus_relay && so_far.length == 1 && link.kind == Link::Kind::kFabric &&
-         is(link.to, Vertex::Kind::kGpu);
-}
-
-PathFinder::Way PathFinder::extend(const Way& so_far, const Link& link) const {
-  const auto ends = [&](Vertex::Kind kind) { return is(link.from, kind) + is(link.to, kind); };
-  PathType type = PathType::kLoc;
-  switch (link.kind) {
-    case Link::Kind::kFabric:
-      type = so_far.type == PathType::kNvl && is(link.from, Vertex::Kind::kGpu) ? PathType::kNvb
-                                                                                : PathType::kNvl;
-      break;
-    case Link::Kind::kPci:
-    case Link::Kind::kSideways:
-      type = ends(Vertex::Kind::kCpu) > 0       ? PathType::kPhb
-             : ends(Vertex::Kind::kBridge) == 2 ? PathType::kPxb
-                                                : PathType::kPix;
-      break;
-    case Link::Kind::kC2c: type = PathType::kC2c; break;
-    case Link::Kind::kSocket: type = PathType::kSys; break;
-    case Link::Kind::kPort: break;
-  }
-  return {std::max(so_far.type, type), std::min(so_far.bandwidth, link.bandwidth),
-          so_far.length + 1, link.reverse};
-}
-
-bool PathFinder::is_better(const Way& way, const Way& known) const {
-  if (rules_.prefers_nearest_path_type) {
-    return std::tuple(way.type, -way.bandwidth, way.length) <
-           std::tuple(known.type, -known.bandwidth, known.length);
-  }
-  return way.bandwidth > known.bandwidth && (known.bandwidth == 0 || way.length <= known.length);
+std::vector<PathFinder::Label> PathFinder::labels_for(int target) const {
+  // Paths grow away from the target, so data takes the reverse of each link that is added.
+  const auto extend = [&](const Label& rest, const Link& link) -> Label {
+    const bool passes_gpu = rest.hops > 0 && hardware_.is_gpu(link.from);
+    const bool is_nvb = passes_gpu && rules_.gpus_relay && rest.hops == 1 &&
+                        link.kind == Link::Kind::kFabric && hardware_.is_gpu(link.to);
+    if (link.reverse < 0 || (passes_gpu && !is_nvb)) return {};
+    return {std::max(rest.type, is_nvb ? PathType::kNvb : type_over(hardware_, link)),
+            std::min(rest.bandwidth, link.bandwidth), rest.hops + 1, link.reverse};
+  };
+  const auto nearest_then_widest = [](const Label& label) {
+    return std::tuple(label.type, -label.bandwidth, label.hops);
+  };
+  const auto shortest_then_widest = [](const Label& label) {
+    return std::pair(label.bandwidth > 0 ? label.hops : INT_MAX, -label.bandwidth);
+  };
+  const Label local{PathType::kLoc, kUnlimited};
+  return rules_.prefers_nearest_path_type
+             ? best_labels(hardware_, target, local, extend, nearest_then_widest)
+             : best_labels(hardware_, target, local, extend, shortest_then_widest);
 }
 
 }  // namespace ringside::topology

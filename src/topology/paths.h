@@ -1,4 +1,4 @@
-// The way that data takes between two devices, before any rule about who may use it.
+// The best path between two devices by the links alone. routing.h applies P2P, GPUDirect and PXN.
 #pragma once
 
 #include <vector>
@@ -11,12 +11,12 @@ namespace ringside::topology {
 struct Path {
   PathType type = PathType::kDis;
   float bandwidth = 0;
-  int hops = 0;  // As the library counts them.
+  int hops = 0;  // NCCL 2.30 counts more hops than links: see Rules::separates_rank_from_device.
   std::vector<int> links;
   int relay = -1;  // With PXN, the GPU that sends on the first one's behalf.
 };
 
-// One path and then another.
+// `second` must begin where `first` ends.
 Path join(const Path& first, const Path& second);
 
 class PathFinder {
@@ -28,23 +28,19 @@ class PathFinder {
   int cpu_of(int gpu);
 
  private:
-  // The best known way from a vertex to the target.
-  struct Way {
+  // A path to one target. Only its first link is kept, since the next vertex's label has the rest.
+  struct Label {
     PathType type = PathType::kDis;
     float bandwidth = 0;
-    int length = 0;
+    int hops = 0;
     int first_link = -1;
   };
 
-  std::vector<Way> ways_to(int target) const;
-  bool may_pass(const Link& link, const Way& so_far) const;
-  Way extend(const Way& so_far, const Link& link) const;
-  bool is_better(const Way& way, const Way& known) const;
-  bool is(int vertex, Vertex::Kind kind) const { return hardware_.vertices[vertex].kind == kind; }
+  std::vector<Label> labels_for(int target) const;
 
   const Hardware& hardware_;
   const Rules& rules_;
-  std::vector<std::vector<Way>> ways_;  // By target, filled on first use.
+  std::vector<std::vector<Label>> labels_;  // By target, filled on first use.
 };
 
 }  // namespace ringside::topology

@@ -52,6 +52,10 @@ struct View {
   const Port& port(int index) const { return hardware->port(ports[index]); }
   const Part& gpu_part(int index) const { return *hardware->vertices[gpus[index]].part; }
   const Part& port_part(int index) const { return *hardware->vertices[ports[index]].part; }
+  // The vertices of the GPUs that the library counts. NCCL 2.30 counts those of other groups too.
+  const std::vector<int>& devices() const {
+    return rules().separates_rank_from_device ? hardware->gpus : gpus;
+  }
   bool has_switch() const { return hardware->fabric_switch >= 0; }
 
   // Whether the job has ranks outside this group.

@@ -1,14 +1,18 @@
 #include "topology/search/search.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <numeric>
+#include <set>
+#include <span>
 
 namespace ringside::topology {
 namespace {
 
-constexpr int kStepsInAll = 1 << 19;
-constexpr int kStepsPerAttempt = 1 << 14;
-constexpr int kStepsForSameChannels = 1 << 8;
+constexpr int kStepsPerSearch = 1 << 19;
+
+int steps_for(const Terms& terms) { return terms.same_channels ? 1 << 8 : 1 << 14; }
 
 PathType one_farther(PathType type) { return PathType{index_of(type) + 1}; }
 
@@ -17,198 +21,172 @@ bool may_cross_nics(const View& view, Pattern pattern, CrossNic how) {
          (pattern == Pattern::kRing || pattern == Pattern::kBalancedTree);
 }
 
-// Two islands of NVLink with a slower link between: trees do well there, given two channels.
-bool has_two_islands(const View& view) {
-  std::vector<int> island(view.size());
-  std::iota(island.begin(), island.end(), 0);
-  for (int gpu = 0; gpu < view.size(); ++gpu) {
-    for (int later = gpu + 1; later < view.size(); ++later) {
-      if (view.gpu_to_gpu[gpu][later].type == PathType::kNvl) island[later] = island[gpu];
-    }
-  }
-  int islands = 0;
-  for (int gpu = 0; gpu < view.size(); ++gpu) {
-    islands += std::ranges::count(island, gpu) > 1 ? 1 : 0;
-  }
-  return islands == 2;
-}
+// What the relaxations depend on. Only `best` changes during a search.
+struct Search {
+  const View& view;
+  Graph best;
+  int capability = view.lowest_capability();
+  std::span<const float> speeds = search_speeds(view.rules(), capability, view.weighs_network());
+  PathType farthest_gpu = view.size() > 1 ? type_range(view.gpu_to_gpu, true).farthest
+                                          : PathType::kSys;
+  PathType farthest_nic = view.rules().tries_all_nic_paths_before_hopper && capability < 90
+                              ? PathType::kSys
+                              : type_range(view.gpu_to_port, false).farthest;
 
-class Search {
- public:
-  Search(const View& view, Pattern pattern, ChannelRange range)
-      : view_(view),
-        packer_(view),
-        range_(range),
-        capability_(view.lowest_capability()),
-        speeds_(search_speeds(view.rules(), capability_, view.weighs_network())),
-        strictest_(strictest_terms(view, pattern)),
-        terms_(strictest_) {
-    best_.terms = strictest_;
-    if (view.size() > 1) farthest_intra_ = type_range(view.gpu_to_gpu, true).farthest;
-    if (view.weighs_network() &&
-        !(view.rules().tries_all_nic_paths_before_hopper && capability_ < 90)) {
-      farthest_inter_ = type_range(view.gpu_to_port, false).farthest;
-    }
+  bool has_graph() const { return best.size() > 0; }
+  // The next speed down the library's list, or 0 after the last.
+  float speed_below(float speed) const {
+    const auto slower = std::ranges::upper_bound(speeds, speed, std::greater());
+    return slower == speeds.end() ? 0 : *slower;
   }
+};
 
-  Graph run() {
-    explore();
-    halve_fast_channels();
-    speed_up();
-    return best_.size() > 0 || strictest_.pattern == Pattern::kNvls ? best_
-                                                                    : fallback(view_, best_.terms);
-  }
+// One way to loosen the terms by a step.
+struct Relaxation {
+  bool (*applies)(const Terms&, const Search&);
+  void (*apply)(Terms&, const Search&);
+};
 
- private:
-  void attempt() {
-    const int steps = terms_.same_channels ? kStepsForSameChannels : kStepsPerAttempt;
-    steps_in_all_ -= steps;
-    outcome_ = packer_.attempt(terms_, range_, steps, best_);
-  }
+// docs/topology-rules.md has the same table in words.
+constexpr std::array<Relaxation, 6> kRelaxations = {{
+    // Channels may differ in their order of GPUs, unless their traffic crosses AMD CPUs.
+    {[](const Terms& terms, const Search& search) {
+       const bool is_amd = search.view.hardware->first_cpu().maker == CpuMaker::kAmd;
+       return terms.same_channels && !(is_amd && terms.intra_type == PathType::kSys);
+     },
+     [](Terms& terms, const Search&) { terms.same_channels = false; }},
+    // From Hopper on, a plain tree may replace the balanced one.
+    {[](const Terms& terms, const Search& search) {
+       return terms.pattern == Pattern::kBalancedTree && search.capability >= 90;
+     },
+     [](Terms& terms, const Search&) { terms.pattern = Pattern::kTree; }},
+    // Paths between GPUs may be farther, but no farther than those to NICs or in the best graph.
+    {[](const Terms& terms, const Search& search) {
+       const PathType limit = search.view.weighs_network() ? terms.inter_type : search.farthest_gpu;
+       const PathType useful = search.has_graph() ? search.best.terms.intra_type : limit;
+       return terms.intra_type < std::min({limit, useful, PathType::kNet});
+     },
+     [](Terms& terms, const Search&) { terms.intra_type = one_farther(terms.intra_type); }},
+    // Paths to NICs may be farther: as far as PXN, or as in the best graph.
+    {[](const Terms& terms, const Search& search) {
+       const PathType useful = search.has_graph()
+                                   ? std::max(search.best.terms.inter_type, PathType::kPxn)
+                                   : PathType::kNet;
+       return search.view.weighs_network() &&
+              terms.inter_type < std::min(search.farthest_nic, useful);
+     },
+     [](Terms& terms, const Search&) { terms.inter_type = one_farther(terms.inter_type); }},
+    // A channel may leave by another NIC than it entered by.
+    {[](const Terms& terms, const Search& search) {
+       return terms.cross_nic == CrossNic::kNever &&
+              may_cross_nics(search.view, search.best.terms.pattern, CrossNic::kIfFaster);
+     },
+     [](Terms& terms, const Search&) { terms.cross_nic = CrossNic::kIfFaster; }},
+    // The speed may drop, down to about half of the best graph's.
+    {[](const Terms& terms, const Search& search) {
+       const float speed = search.speed_below(terms.inter_bandwidth);
+       return speed > 0 &&
+              (!search.has_graph() || speed / search.best.terms.inter_bandwidth > 0.49);
+     },
+     [](Terms& terms, const Search& search) {
+       terms.intra_bandwidth = terms.inter_bandwidth = search.speed_below(terms.inter_bandwidth);
+     }},
+}};
 
-  template <class IsTooFast>
-  void start_below(IsTooFast is_too_fast) {
-    speed_ = std::find_if_not(speeds_.begin(), speeds_.end() - 1, is_too_fast) - speeds_.begin();
-    terms_.intra_bandwidth = terms_.inter_bandwidth = speeds_[speed_];
-  }
-
-  // Loosens the terms like an odometer, the cheapest concession turning fastest. A concession that
-  // is used up returns to its strictest value and lets the next one turn.
-  void explore() {
-    // A chain has one link fewer than a ring, so its GPUs can carry a little more.
-    const int gpus =
-        view_.rules().separates_rank_from_device ? view_.hardware->gpus.size() : view_.size();
-    float room = view_.gpu_bandwidth;
-    if (terms_.pattern != Pattern::kRing && gpus > 1) room *= gpus / (gpus - 1.0);
-    start_below(
-        [&](float speed) { return speed > view_.widest_path || speed * range_.fewest > room; });
-    while (true) {
-      attempt();
-      if (outcome_.is_perfect ||
-          best_.size() * best_.terms.inter_bandwidth >= view_.gpu_bandwidth) {
-        return;
-      }
-      if (let_channels_differ()) continue;
-      steps_in_all_ += outcome_.steps_left;
-      if (steps_in_all_ < 0 && has_found_any()) return;
-      if (!(simplify_tree() || reach_farther_gpus() || reach_farther_nics() || cross_nics() ||
-            slow_down())) {
-        return;
-      }
-    }
-  }
-
-  bool has_found_any() const { return best_.size() > 0; }
-
-  bool let_channels_differ() {
-    // Traffic between AMD sockets does better in one order.
-    const bool must_agree =
-        view_.hardware->first_cpu().maker == CpuMaker::kAmd && terms_.intra_type == PathType::kSys;
-    const bool turns = terms_.same_channels && !must_agree;
-    terms_.same_channels = !turns && strictest_.same_channels;
-    return turns;
-  }
-
-  // Once a plain tree is the best, balanced ones are not tried again.
-  bool simplify_tree() {
-    const bool turns = capability_ >= 90 && terms_.pattern == Pattern::kBalancedTree;
-    terms_.pattern = turns ? Pattern::kTree : best_.terms.pattern;
-    return turns;
-  }
-
-  bool reach_farther_gpus() {
-    const PathType type = terms_.intra_type;
-    const PathType limit = view_.weighs_network() ? terms_.inter_type : farthest_intra_;
-    const bool turns = type < std::min(limit, PathType::kNet) &&
-                       (!has_found_any() || type < best_.terms.intra_type);
-    terms_.intra_type = turns ? one_farther(type) : strictest_.intra_type;
-    return turns;
-  }
-
-  // Paths up to PXN are always worth a try.
-  bool reach_farther_nics() {
-    const PathType type = terms_.inter_type;
-    const bool turns =
-        view_.weighs_network() && type < std::min(farthest_inter_, PathType::kNet) &&
-        (!has_found_any() || type < std::max(best_.terms.inter_type, PathType::kPxn));
-    terms_.inter_type = turns ? one_farther(type) : strictest_.inter_type;
-    return turns;
-  }
-
-  bool cross_nics() {
-    const bool turns = terms_.cross_nic == CrossNic::kNever &&
-                       may_cross_nics(view_, best_.terms.pattern, CrossNic::kIfFaster);
-    terms_.cross_nic = turns ? CrossNic::kIfFaster : strictest_.cross_nic;
-    return turns;
-  }
-
-  // Down to about half the speed of the best graph, where twice its channels could still match it.
-  bool slow_down() {
-    if (speed_ + 1 == std::ssize(speeds_)) return false;
-    if (has_found_any() && speeds_[speed_ + 1] / best_.terms.inter_bandwidth <= 0.49) return false;
-    terms_.intra_bandwidth = terms_.inter_bandwidth = speeds_[++speed_];
-    return true;
-  }
-
-  // One channel cannot drive much over 25 GB/s, or 50 on newer GPUs; such a channel is run twice.
-  void halve_fast_channels() {
-    Terms& terms = best_.terms;
-    const int count = best_.size();
-    const float limit = capability_ > 80 && count > 4 ? 50 : 25;
-    if (terms.pattern == Pattern::kNvls || terms.intra_bandwidth < limit || count == range_.most) {
+// Tries the combinations of relaxations depth first: the earlier rows are used up again after each
+// step of a later one.
+void relax(Search& search, Packer& packer, const Terms& strictest, ChannelRange range) {
+  // By row, the current terms without the relaxations of the earlier rows.
+  std::array<Terms, kRelaxations.size()> bases;
+  bases.fill(strictest);
+  for (int steps = kStepsPerSearch;;) {
+    const int allowed = steps_for(bases[0]);
+    const Packer::Outcome outcome = packer.attempt(bases[0], range, allowed, search.best);
+    const Graph& best = search.best;
+    if (outcome.is_perfect ||
+        best.size() * best.terms.inter_bandwidth >= search.view.gpu_bandwidth) {
       return;
     }
-    for (int copy = 0; copy < std::min(count, range_.most - count); ++copy) {
-      best_.channels.push_back(Channel(best_.channels[copy]));
-    }
-    terms.intra_bandwidth /= 2;
-    terms.inter_bandwidth /= 2;
-  }
+    // Once the best tree is plain, no balanced one is tried again.
+    for (Terms& base : bases) base.pattern = std::max(base.pattern, best.terms.pattern);
 
-  // Keeps the other terms and at least as many channels, and raises the speed while steps last.
-  void speed_up() {
-    terms_ = best_.terms;
-    range_.fewest = best_.size();
-    start_below([&](float speed) { return speed > best_.terms.inter_bandwidth; });
-    while (speed_ > 0 && raise_to(speeds_[--speed_])) {
-      attempt();
-      if (!outcome_.is_perfect && outcome_.steps_left == 0) return;
-    }
+    std::size_t row = 0;
+    while (row < bases.size() && !kRelaxations[row].applies(bases[row], search)) ++row;
+    // The first row is always tried, and the attempt before it counts as using all of its steps.
+    steps -= allowed - (row == 0 ? 0 : outcome.steps_left);
+    if (row == bases.size() || (row > 0 && steps < 0 && search.has_graph())) return;
+    kRelaxations[row].apply(bases[row], search);
+    std::fill_n(bases.begin(), row, bases[row]);
   }
+}
 
-  // A ring has one speed. Otherwise one side rises while it keeps succeeding, to twice the other.
-  bool raise_to(float speed) {
-    float& intra = terms_.intra_bandwidth;
-    float& inter = terms_.inter_bandwidth;
-    if (terms_.pattern == Pattern::kRing) {
-      intra = inter = speed;
-    } else if (terms_.pattern == Pattern::kNvls && inter == best_.terms.inter_bandwidth &&
-               inter < 2 * intra) {
-      range_ = {best_.size(), best_.size()};
-      inter = speed;
-    } else if (intra == best_.terms.intra_bandwidth && intra < 2 * inter) {
-      intra = speed;
+// Returns `terms` at the fastest speed of the list that `fits`, or else at the slowest.
+template <class Fits>
+Terms at_speed(Terms terms, std::span<const float> speeds, Fits fits) {
+  terms.intra_bandwidth = terms.inter_bandwidth =
+      *std::find_if(speeds.begin(), speeds.end() - 1, fits);
+  return terms;
+}
+
+// The most that a GPU's links could carry in all. A chain has one hop fewer than a ring.
+float gpu_capacity(const View& view, Pattern pattern) {
+  const int gpus = view.devices().size();
+  return view.gpu_bandwidth * (pattern != Pattern::kRing && gpus > 1 ? gpus / (gpus - 1.0) : 1);
+}
+
+// A channel is one block of GPU threads, which cannot keep up with a fast link alone.
+void split_fast_channels(Graph& graph, int capability, int max_channels) {
+  const int count = graph.size();
+  const int copies = std::min(count, max_channels - count);
+  if (copies == 0 || graph.terms.intra_bandwidth < (capability > 80 && count > 4 ? 50 : 25)) return;
+  graph.channels.resize(count + copies);
+  std::copy_n(graph.channels.begin(), copies, graph.channels.begin() + count);
+  graph.terms.intra_bandwidth /= 2;
+  graph.terms.inter_bandwidth /= 2;
+}
+
+// Climbs the list of speeds from the best graph's, keeping its other terms and its channel count.
+void raise_speed(Search& search, Packer& packer, int max_channels) {
+  const Graph& best = search.best;
+  ChannelRange range{best.size(), max_channels};
+  Terms terms = at_speed(best.terms, search.speeds,
+                         [&](float speed) { return speed <= best.terms.inter_bandwidth; });
+  // A bandwidth rises only while its last value fitted, and is under twice the other bandwidth.
+  const auto can_rise = [&](float Terms::*bandwidth) {
+    return terms.*bandwidth == best.terms.*bandwidth &&
+           terms.*bandwidth < 2 * std::min(terms.intra_bandwidth, terms.inter_bandwidth);
+  };
+  const bool is_ring = terms.pattern == Pattern::kRing;
+  const auto start = std::find(search.speeds.rbegin(), search.speeds.rend(), terms.inter_bandwidth);
+  for (auto speed = start + 1; speed != search.speeds.rend(); ++speed) {
+    const bool raises_nvls = terms.pattern == Pattern::kNvls && can_rise(&Terms::inter_bandwidth);
+    if (!is_ring && !raises_nvls && !can_rise(&Terms::intra_bandwidth)) return;
+    if (is_ring || raises_nvls) terms.inter_bandwidth = *speed;
+    if (raises_nvls) {
+      range = {best.size(), best.size()};
     } else {
-      return false;
+      terms.intra_bandwidth = *speed;
     }
-    return true;
+    const Packer::Outcome outcome = packer.attempt(terms, range, steps_for(terms), search.best);
+    if (!outcome.is_perfect && outcome.steps_left == 0) return;
   }
+}
 
-  const View& view_;
-  Packer packer_;
-  ChannelRange range_;
-  const int capability_;
-  const std::span<const float> speeds_;
-  const Terms strictest_;
-  PathType farthest_intra_ = PathType::kSys;
-  PathType farthest_inter_ = PathType::kSys;
-
-  Terms terms_;
-  int speed_ = 0;
-  int steps_in_all_ = kStepsInAll;
-  Packer::Outcome outcome_{};
-  Graph best_;
-};
+// Each GPU belongs with the last GPU before it that has an NVL path to it, which makes a forest.
+// Returns the number of its trees that have more than one GPU.
+int count_nvlink_groups(const View& view) {
+  const auto parent_of = [&](int gpu) {
+    int parent = gpu - 1;
+    while (parent >= 0 && view.gpu_to_gpu[parent][gpu].type != PathType::kNvl) --parent;
+    return parent;
+  };
+  std::set<int> roots;
+  for (int gpu = 0; gpu < view.size(); ++gpu) {
+    if (const int parent = parent_of(gpu); parent >= 0 && parent_of(parent) < 0)
+      roots.insert(parent);
+  }
+  return roots.size();
+}
 
 }  // namespace
 
@@ -238,8 +216,19 @@ Graph fallback(const View& view, Terms terms) {
 }
 
 Graph search(const View& view, Pattern pattern, ChannelRange range) {
-  if (pattern == Pattern::kRing && range.most >= 2 && has_two_islands(view)) range.fewest = 2;
-  return Search(view, pattern, range).run();
+  if (pattern == Pattern::kRing && range.most >= 2 && count_nvlink_groups(view) == 2)
+    range.fewest = 2;
+  Search state{view, {.terms = strictest_terms(view, pattern), .channels = {}}};
+  const float capacity = gpu_capacity(view, state.best.terms.pattern);
+  const Terms first = at_speed(state.best.terms, state.speeds, [&](float speed) {
+    return speed <= view.widest_path && speed * range.fewest <= capacity;
+  });
+  const bool is_nvls = first.pattern == Pattern::kNvls;
+  Packer packer(view);
+  relax(state, packer, first, range);
+  if (!is_nvls) split_fast_channels(state.best, state.capability, range.most);
+  raise_speed(state, packer, range.most);
+  return state.has_graph() || is_nvls ? state.best : fallback(view, state.best.terms);
 }
 
 }  // namespace ringside::topology
