@@ -39,7 +39,7 @@ ringside_add_library(topology
     rules.cc settings.cc view.cc
     advice/bound.cc advice/check_fabric.cc advice/check_speeds.cc advice/explain.cc advice/explain_bandwidth.cc
     advice/explain_paths.cc advice/inspect.cc advice/optimize.cc advice/remarks.cc advice/what_if.cc
-    cost/model.cc cost/nccl_figures.cc cost/rccl_figures.cc
+    cost/model.cc cost/nccl_tuning.cc cost/rccl_tuning.cc
     input/amd_gpus.cc input/catalogue.cc input/nvidia_gpus.cc input/this_machine.cc input/topology_reader.cc
     input/overlay.cc input/pci_acs.cc input/topology_writer.cc input/xml.cc
     rccl/job_rules.cc rccl/known_machines.cc rccl/listed_rings.cc rccl/quirks.cc rccl/recognise.cc

@@ -87,8 +87,8 @@ class PortMerger {
   std::map<int, int> next_dev_;
 };
 
-// Each rank brings the branches to its own GPU and to all NICs of its host, and the ranks' views
-// are laid over each other in rank order. Returns the first rank to bring any of `parts`.
+// NCCL fuses the ranks' topologies in rank order, and each has the branches to its own GPU and to
+// all NICs of its host. Sorts `parts` that way, and returns the first rank that has any of them.
 int order_by_first_rank(std::vector<Part>& parts, const std::map<int, int>& first_rank_of_host) {
   std::multimap<int, Part> ordered;
   for (Part& part : parts) {
@@ -114,7 +114,7 @@ Machine arrange(Machine machine, const Rules& rules, const Settings& settings) {
                  [](const Part& part) { return part.kind != Part::Kind::kCpu && is_unused(part); });
     return machine;
   }
-  if (settings.merge_ports) PortMerger(machine, rules.most_merged_ports).merge_all();
+  if (settings.merge_ports) PortMerger(machine, rules.max_merged_ports).merge_all();
   remove_parts(machine, is_unused);
   std::map<int, int> first_rank_of_host;
   for (const Part* part : gpus_of(machine)) first_rank_of_host.emplace(part->host, part->gpu->rank);

@@ -40,16 +40,16 @@ void check_size(const Machine& machine, const Rules& rules) {
   const auto describe_count = [](const Devices& count) {
     return fmt::format("{} and {}", counted(count.gpus, "GPU"), counted(count.nics, "NIC"));
   };
-  if (std::max(all.gpus, all.nics) > rules.most_devices) {
+  if (std::max(all.gpus, all.nics) > rules.max_devices) {
     throw std::runtime_error(fmt::format("{} has {}, and {} takes at most {} of each", machine.name,
-                                         describe_count(all), rules.name, rules.most_devices));
+                                         describe_count(all), rules.name, rules.max_devices));
   }
   for (const auto& [host, count] : by_host) {
-    if (2 * count.gpus + count.nics <= rules.most_host_elements) continue;
+    if (2 * count.gpus + count.nics <= rules.max_host_elements) continue;
     throw std::runtime_error(fmt::format(
         "{} has {} on one host, and {} describes a host in at most {} XML elements: a GPU takes "
         "two, and a NIC at least one",
-        machine.name, describe_count(count), rules.name, rules.most_host_elements));
+        machine.name, describe_count(count), rules.name, rules.max_host_elements));
   }
 }
 
@@ -123,14 +123,14 @@ Agreed worst_of(const Cluster& cluster, Graph NodePlan::*member) {
 }
 
 ChannelCounts nccl_channel_counts(const Cluster& cluster, const Settings& settings) {
-  int count = std::min(2 * cluster.ring.channels, cluster.rules().most_channels);
-  // A few fast channels need twice the blocks to fill their NICs.
+  int count = std::min(2 * cluster.ring.channels, cluster.rules().max_channels);
+  // Each channel is one thread block, and so few blocks could not keep fast NICs busy.
   if (cluster.first().view.lowest_capability() >= 90 && cluster.node_count() > 1 &&
       cluster.ring.terms.intra_bandwidth > 45 && count < 16) {
     count *= 2;
   }
-  return {std::min(count, settings.most_channels.value_or(count)),
-          settings.fewest_channels.value_or(0)};
+  return {std::min(count, settings.max_channels.value_or(count)),
+          settings.min_channels.value_or(0)};
 }
 
 ChannelCounts final_counts(const Cluster& cluster, const Settings& settings) {
@@ -174,8 +174,8 @@ void agree(Cluster& cluster) {
   cluster.ring = worst_of(cluster, &NodePlan::ring);
   cluster.tree = worst_of(cluster, &NodePlan::tree);
   cluster.nvls = worst_of(cluster, &NodePlan::nvls);
-  // Rings and trees share their channels.
-  if (!cluster.rules().lone_node_keeps_rings_without_trees || cluster.node_count() > 1) {
+  // A channel has both a ring and a tree, so the two counts must be equal.
+  if (!cluster.rules().single_node_keeps_all_rings || cluster.node_count() > 1) {
     cluster.ring.channels = std::min(cluster.ring.channels, cluster.tree.channels);
   }
   cluster.tree.channels = cluster.ring.channels;

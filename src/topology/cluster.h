@@ -1,5 +1,5 @@
-// A whole job: its nodes' plans, and what they agree on. Like nodes share one plan, so only the
-// global rings and trees grow with the job.
+// A whole job: its nodes' plans, and what they agree on. Identical nodes share one plan, so only
+// the global rings and trees grow with the job.
 #pragma once
 
 #include <algorithm>
@@ -22,17 +22,17 @@ struct Request {
 // A node is what the library takes for one: a host, part of one, or an NVLink domain.
 struct Node {
   int plan;
-  int first_rank;  // Of its machine. A GPU's rank counts from here.
+  int first_rank;  // The first rank of its machine, from which Gpu::rank counts.
 };
 
-// Every node runs a graph on the worst of all nodes' terms.
+// All nodes use the fewest channels, lowest bandwidths and farthest path types that any node has.
 struct Agreed {
   Terms terms;
   int channels = 0;
   float nic_latency = 0;
   bool is_nominal = false;  // Some node found no graph, so the speed is a placeholder.
 
-  // In all. Between nodes a tree may be slower than inside them.
+  // The total over all channels. A tree may be slower between nodes than inside them.
   float bandwidth() const {
     return channels * std::min(terms.intra_bandwidth, terms.inter_bandwidth);
   }
@@ -52,8 +52,8 @@ struct Cluster {
   Agreed ring;
   Agreed tree;
   Agreed nvls;
-  // For each final channel, its place in the graphs' channels listed twice: the second time, with
-  // the second tree.
+  // For each final channel, its index among the graph's channels and their duplicates. The
+  // duplicates follow the originals, and use the second of the two trees.
   std::vector<int> channels;
 
   const Rules& rules() const { return context->rules; }

@@ -8,9 +8,9 @@ namespace ringside::topology {
 namespace {
 
 // A node's part of one channel.
-class Stretch {
+class Segment {
  public:
-  Stretch(const Cluster& cluster, int node, Graph NodePlan::*member, int channel)
+  Segment(const Cluster& cluster, int node, Graph NodePlan::*member, int channel)
       : view_(&cluster.plans[cluster.nodes[node].plan].view),
         first_rank_(cluster.nodes[node].first_rank) {
     const Graph& graph = cluster.plans[cluster.nodes[node].plan].*member;
@@ -27,7 +27,8 @@ class Stretch {
   int size() const { return view_->size(); }
   Pattern pattern() const { return pattern_; }
 
-  // The library picks the NIC from the channel's own entry, even when it runs its twin's order.
+  // An odd node may take its GPU order from the other ring of a pair, but the NICs still come from
+  // the channel's own entry in the graph.
   Edge::End at(int position) const {
     const int gpu = run_->gpus[is_reversed_ ? size() - 1 - position : position];
     return {first_rank_ + view_->gpu(gpu).rank, view_, gpu,
@@ -81,12 +82,12 @@ int position_serving_child(Pattern pattern, bool is_first_child) {
              : 0;
 }
 
-// Where a graph is run only once, half of its channels take the second tree.
+// Where the channels are not duplicated, the second half of them takes the second tree.
 bool takes_second_tree(const Cluster& cluster, int place) {
   const int rings = cluster.ring.channels;
-  const bool is_run_once =
-      cluster.rules().runs_large_graphs_once && std::ssize(cluster.channels) <= rings && rings > 16;
-  return place >= (is_run_once ? rings / 2 : rings);
+  const bool has_no_duplicates = cluster.rules().skips_duplicating_large_graphs &&
+                                 std::ssize(cluster.channels) <= rings && rings > 16;
+  return place >= (has_no_duplicates ? rings / 2 : rings);
 }
 
 }  // namespace
@@ -97,12 +98,12 @@ std::vector<Edge> ring_edges(const Cluster& cluster, int channel) {
   std::vector<Edge> edges;
   edges.reserve(cluster.ranks());
   for (int node = 0; node < count; ++node) {
-    const Stretch stretch(cluster, node, &NodePlan::ring, index);
-    for (int position = 1; position < stretch.size(); ++position) {
-      edges.push_back(inside_node(stretch.at(position - 1), stretch.at(position)));
+    const Segment segment(cluster, node, &NodePlan::ring, index);
+    for (int position = 1; position < segment.size(); ++position) {
+      edges.push_back(inside_node(segment.at(position - 1), segment.at(position)));
     }
-    const Edge::End last = stretch.at(stretch.size() - 1);
-    const Edge::End next = Stretch(cluster, (node + 1) % count, &NodePlan::ring, index).at(0);
+    const Edge::End last = segment.at(segment.size() - 1);
+    const Edge::End next = Segment(cluster, (node + 1) % count, &NodePlan::ring, index).at(0);
     edges.push_back(count == 1 ? inside_node(last, next) : Edge{last, next, Transport::kNet});
   }
   const auto is_first = [](const Edge& edge) { return edge.from.rank == 0; };
@@ -118,16 +119,16 @@ std::vector<Edge> tree_edges(const Cluster& cluster, int channel) {
   std::vector<Edge> edges;
   edges.reserve(cluster.ranks());
   for (int node = 0; node < cluster.node_count(); ++node) {
-    const Stretch stretch(cluster, node, &NodePlan::tree, index);
-    for (int position = 1; position < stretch.size(); ++position) {
-      edges.push_back(inside_node(stretch.at(position), stretch.at(position - 1)));
+    const Segment segment(cluster, node, &NodePlan::tree, index);
+    for (int position = 1; position < segment.size(); ++position) {
+      edges.push_back(inside_node(segment.at(position), segment.at(position - 1)));
     }
     const Parent parent = parent_of(node, cluster.node_count());
     if (parent.node < 0) continue;
-    const Stretch above(cluster, parent.node, &NodePlan::tree, index);
+    const Segment above(cluster, parent.node, &NodePlan::tree, index);
     const int position = position_serving_child(above.pattern(), parent.is_of_first_child);
     edges.push_back(
-        {stretch.at(0), above.at(std::min(position, above.size() - 1)), Transport::kNet});
+        {segment.at(0), above.at(std::min(position, above.size() - 1)), Transport::kNet});
   }
   return edges;
 }

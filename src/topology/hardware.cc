@@ -74,9 +74,9 @@ void Hardware::add_below(int above, const Part& parent, bool may_absorb) {
       add_below(above, part, false);
       continue;
     }
-    if (const int twin = switch_beside(part); twin >= 0) {
-      connect_both_ways(twin, above, Link::Kind::kPci, part.link.bandwidth());
-      add_below(twin, part, false);
+    if (const int outer = absorbing_switch(part); outer >= 0) {
+      connect_both_ways(outer, above, Link::Kind::kPci, part.link.bandwidth());
+      add_below(outer, part, false);
       continue;
     }
     const Vertex::Kind kind = part.gpu             ? Vertex::Kind::kGpu
@@ -95,9 +95,9 @@ void Hardware::add_below(int above, const Part& parent, bool may_absorb) {
   }
 }
 
-// The libraries also take a switch that an earlier one links to sideways for its inner level, if
-// the two look alike. They then leave its real inner level alone.
-int Hardware::switch_beside(const Part& part) const {
+// The libraries also fold a Broadcom switch into an earlier one that has a <pcilink> to it, if
+// their ids are those of an outer and an inner level. Its real inner level then stays separate.
+int Hardware::absorbing_switch(const Part& part) const {
   for (int vertex = 0; vertex < std::ssize(vertices); ++vertex) {
     const Part& other = *vertices[vertex].part;
     if (other.host == part.host && std::ranges::count(other.sideways, part.bus) > 0 &&
@@ -113,7 +113,7 @@ void Hardware::add_gpu_links(int gpu_vertex) {
   for (const FabricLink& link : it.fabric) {
     const float bandwidth = static_cast<float>(link.count) * fabric_bandwidth(it);
     if (link.target == FabricLink::Target::kGpu) {
-      // The peer lists the way back itself.
+      // The peer's own entry adds the reverse link.
       const int peer = vertex_at(host(gpu_vertex), link.peer, Vertex::Kind::kGpu);
       if (peer >= 0) connect(gpu_vertex, peer, Link::Kind::kFabric, bandwidth);
     } else if (link.target == FabricLink::Target::kCpu) {

@@ -1,4 +1,4 @@
-// The one hardware graph: devices, and directed links with their capacity.
+// The hardware as a graph: devices are vertices, and each directed link has a bandwidth.
 #pragma once
 
 #include <map>
@@ -15,7 +15,7 @@ inline constexpr float kUnlimited = 5000;
 struct Vertex {
   enum class Kind { kCpu, kBridge, kGpu, kNic, kPort, kFabricSwitch };
   Kind kind;
-  const Part* part = nullptr;  // None for the switch: all NVSwitches count as one.
+  const Part* part = nullptr;  // Null for the NVSwitch, since one vertex stands for all.
   const Port* port = nullptr;
   int cpu = -1;            // The CPU above it.
   std::vector<int> links;  // Outgoing, widest first.
@@ -50,7 +50,7 @@ class Hardware {
   const Machine machine;
   std::vector<Vertex> vertices;
   std::vector<Link> links;
-  // Vertices, in the machine's order.
+  // These hold vertices, in the machine's order.
   std::vector<int> cpus;
   std::vector<int> gpus;
   std::vector<int> ports;
@@ -59,7 +59,7 @@ class Hardware {
  private:
   int add_vertex(Vertex::Kind kind, const Part* part, const Port* port = nullptr);
   void add_below(int above, const Part& parent, bool may_absorb);
-  int switch_beside(const Part& part) const;
+  int absorbing_switch(const Part& part) const;
   void add_gpu_links(int gpu_vertex);
   void connect(int from, int to, Link::Kind kind, float bandwidth);
   void connect_both_ways(int a, int b, Link::Kind kind, float bandwidth);

@@ -1,5 +1,5 @@
 // A machine as a topology file describes it: CPUs, the PCI trees below them, and the links between
-// GPUs. It holds no library's opinion.
+// GPUs. Nothing here depends on the library. "Fabric" stands for NVLink and xGMI alike.
 #pragma once
 
 #include <cstdint>
@@ -32,9 +32,9 @@ struct PciIdentity {
 struct PciLink {
   double gigatransfers = 8;
   int lanes = 16;
-  double share = 1;         // Below 1 only in a what-if.
-  int trained_lanes = 0;    // What the link really came up with. 0 if nobody says.
-  bool is_assumed = false;  // A file does not give its speed.
+  double share = 1;         // Only --slow makes this less than 1.
+  int trained_lanes = 0;    // The width that the link trained to, or 0 if that is unknown.
+  bool is_assumed = false;  // The file gave no speed, so this is the default.
 
   double bandwidth() const;  // GB/s, as the libraries rate it.
 };
@@ -56,12 +56,12 @@ struct FabricLink {
   enum class Target { kGpu, kSwitch, kCpu };
   Target target = Target::kGpu;
   BusId peer = kNoBus;
-  double count = 1;  // A fraction only in a what-if.
+  double count = 1;  // Only --slow makes this a fraction.
 };
 
 struct Gpu {
   int dev = 0;
-  int rank = 0;     // From 0 within the machine.
+  int rank = 0;     // Ranks count from 0 within the machine.
   int sm = 0;       // NVIDIA: the compute capability. AMD: the number of compute units.
   std::string gfx;  // AMD's architecture; empty for NVIDIA.
   bool gpu_direct = true;
@@ -69,11 +69,11 @@ struct Gpu {
   double c2c_bandwidth = 0;  // GB/s to its CPU, as on Grace.
 };
 
-// What the libraries call a net, and people a NIC.
+// One network port: a <net> of the topology file, and a NIC in the output.
 struct Port {
   std::string name;
   int dev = 0;
-  int number = 0;  // On its card.
+  int number = 0;  // The port's number on its card.
   std::uint64_t guid = 0;
   double megabits = 10'000;
   double latency = 0;
@@ -85,7 +85,7 @@ struct Port {
 };
 
 struct Part {
-  // A hint file need not say what a device is.
+  // The partial topology files that clouds supply need not give a device's class.
   enum class Kind { kCpu, kBridge, kGpu, kNic, kOther };
   Kind kind = Kind::kBridge;
   int host = 0;  // A multi-node NVLink domain is one machine of several hosts.
@@ -93,22 +93,22 @@ struct Part {
   PciIdentity identity;
   PciLink link;
   Cpu cpu;
-  std::optional<Gpu> gpu;       // A hint file places a GPU without describing it.
-  std::vector<Port> ports;      // Likewise empty in a hint file.
-  std::vector<BusId> sideways;  // Bridges that this one reaches without going up.
+  std::optional<Gpu> gpu;       // A partial file may place a GPU without describing it.
+  std::vector<Port> ports;      // A partial file may leave out a NIC's ports too.
+  std::vector<BusId> sideways;  // The PCI switches linked directly to this one (<pcilink>).
   std::vector<Part> parts;
 };
 
 struct Machine {
   std::string name;
   std::vector<Part> cpus;
-  // RCCL's dumps show ports as it merged them. What we find or make up ourselves does not.
+  // RCCL takes a file's ports as merged already, but must merge those of sysfs or the catalogue.
   bool is_file = false;
   bool is_virtual = false;
   std::vector<std::string> caveats;  // What its reader had to assume or leave out.
 };
 
-// All parts, each before those below it.
+// Each part comes before those below it.
 std::vector<Part*> parts_of(Machine& machine);
 std::vector<const Part*> parts_of(const Machine& machine);
 
@@ -120,8 +120,8 @@ bool has_amd_gpus(const Machine& machine);
 void remove_parts(Machine& machine, bool (*unwanted)(const Part&));
 // Closes the gaps in ranks, keeping their order.
 void renumber_ranks(Machine& machine);
-// The machines as hosts of one NVLink domain, with ranks in that order. If they differ, it is named
-// after the rarest.
+// Joins the machines as the hosts of one NVLink domain, with ranks in that order. If they differ,
+// the domain takes the name of the rarest.
 Machine join_hosts(const std::vector<const Machine*>& hosts);
 
 // "GPU 3", "mlx5_0", "CPU 1" or "switch 0000:05:00.0"

@@ -12,13 +12,14 @@
 namespace ringside::topology {
 namespace {
 
-constexpr int kMostNvlsHeads = 32;
+constexpr int kMaxNvlsHeads = 32;
 
-// Stand-ins for the rings of RCCL's table: as many, on the nearest paths that make a ring at all.
+// Ringside does not have the ring orders of RCCL's table, so it lays as many rings of its own, on
+// the nearest paths that allow them.
 std::vector<Channel> spread_rings(const View& view, int count) {
   const Demands demands(view);
-  for (const Reach reach : reaches_of(view)) {
-    Balancer balancer(view, demands, reach, Ends::kAnyNics);
+  for (const PathLimits limits : path_limits_of(view)) {
+    Balancer balancer(view, demands, limits, NicPairing::kAnyNics);
     int laid = 0;
     while (laid < count && balancer.add()) ++laid;
     if (laid < count) continue;
@@ -28,8 +29,8 @@ std::vector<Channel> spread_rings(const View& view, int count) {
   return {};
 }
 
-// A graph that RCCL takes from a list. It checks no link, and rates each channel at a share of all
-// that a GPU can send.
+// RCCL checks no link of a ring from its table or from NCCL_RINGS. It rates each channel at an
+// equal share of a GPU's total bandwidth.
 Graph listed_graph(const View& view, Pattern pattern, const std::vector<Channel>& channels,
                    int shares, Graph::Source source) {
   Graph graph{.terms = strictest_terms(view, pattern), .channels = channels, .source = source};
@@ -61,7 +62,7 @@ class Planner {
         view_.lowest_capability() >= 90) {
       const std::optional<Graph> given = from_file(Pattern::kNvls);
       // Within one node, every GPU has to be a head.
-      const int heads = std::min(kMostNvlsHeads, view_.size());
+      const int heads = std::min(kMaxNvlsHeads, view_.size());
       plan_.nvls =
           given ? *given : search(view_, Pattern::kNvls, {view_.uses_network() ? 1 : heads, heads});
     }
@@ -101,15 +102,15 @@ class Planner {
                : listed_graph(view_, pattern, listed_, listed_.size(), Graph::Source::kUser);
   }
 
-  // Each channel of a graph later becomes two.
+  // Each channel is duplicated later, so a graph may have only half of the limit.
   ChannelRange ring_range() const {
     const bool is_capped = recognises_machines() && rccl::searches_only_two_rings(view_);
-    return {1, is_capped ? 2 : view_.rules().most_channels / 2};
+    return {1, is_capped ? 2 : view_.rules().max_channels / 2};
   }
 
   ChannelRange tree_range() const {
     const bool may_have_fewer =
-        view_.rules().is_rccl() && !rccl::has_own_cost_figures(view_) && !view_.ports.empty();
+        view_.rules().is_rccl() && !rccl::has_own_tuning(view_) && !view_.ports.empty();
     return {may_have_fewer ? 1 : plan_.ring.size(), plan_.ring.size()};
   }
 

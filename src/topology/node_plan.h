@@ -1,4 +1,4 @@
-// What the library decides for one node by itself, before it hears from the others.
+// The graphs that the library computes for one node, before the ranks exchange their results.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,7 @@ struct NodePlan {
   Graph tree;
   Graph nvls;  // Empty without an NVSwitch that can reduce.
   std::optional<rccl::Recognition> known;
-  std::vector<std::string> dropped_rings;  // Why, for those of NCCL_RINGS.
+  std::vector<std::string> dropped_rings;  // Why each unusable ring of NCCL_RINGS is dropped.
 };
 
 NodePlan plan_node(View view);

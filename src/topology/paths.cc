@@ -91,7 +91,7 @@ std::vector<PathFinder::Label> PathFinder::labels_for(int target) const {
   // Paths grow away from the target, so data takes the reverse of each link that is added.
   const auto extend = [&](const Label& rest, const Link& link) -> Label {
     const bool passes_gpu = rest.hops > 0 && hardware_.is_gpu(link.from);
-    const bool is_nvb = passes_gpu && rules_.gpus_relay && rest.hops == 1 &&
+    const bool is_nvb = passes_gpu && rules_.has_nvb && rest.hops == 1 &&
                         link.kind == Link::Kind::kFabric && hardware_.is_gpu(link.to);
     if (link.reverse < 0 || (passes_gpu && !is_nvb)) return {};
     return {std::max(rest.type, is_nvb ? PathType::kNvb : type_over(hardware_, link)),

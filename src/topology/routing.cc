@@ -25,8 +25,8 @@ Path through_cpu(PathFinder& finder, int from, int cpu, int to) {
 // The farthest type of path over which two GPUs use P2P.
 PathType p2p_level(const View& view) {
   const CpuMaker maker = view.hardware->first_cpu().maker;
-  const std::optional<PathType> setting = view.context->settings.peer_level;
-  if (view.rules().peers_across_cpus) {
+  const std::optional<PathType> setting = view.context->settings.p2p_level;
+  if (view.rules().p2p_crosses_cpus) {
     // On these CPUs RCCL ignores NCCL_P2P_LEVEL.
     const bool is_capped =
         maker == CpuMaker::kIntel || maker == CpuMaker::kArm || maker == CpuMaker::kZhaoxin;
@@ -36,11 +36,12 @@ PathType p2p_level(const View& view) {
   return setting.value_or(is_amd_pair ? PathType::kSys : PathType::kPxb);
 }
 
-// By GPU, the bandwidth that a path to another GPU must reach, or else the network replaces it.
+// By GPU, the bandwidth of its widest NIC within PXB, or 0 if the library would not use a NIC to
+// reach a GPU of the same host.
 std::vector<float> bandwidths_by_network(const View& view) {
   std::vector<float> widest(view.size());
   const bool is_allowed =
-      view.context->settings.network_inside_host.value_or(view.rules().prefers_nics_to_slow_peers);
+      view.context->settings.network_inside_host.value_or(view.rules().prefers_nics_to_slow_p2p);
   for (int gpu = 0; is_allowed && gpu < view.size(); ++gpu) {
     for (const Path& path : view.gpu_to_port[gpu]) {
       if (path.type <= PathType::kPxb) widest[gpu] = std::max(widest[gpu], path.bandwidth);
@@ -77,8 +78,9 @@ void mark_p2c_paths(View& view, PathFinder& finder, int gpu, int cpu) {
   if (view.gpu_to_cpu[gpu].type != PathType::kC2c) return;
   const std::vector<int> nearest = best_paths(view.gpu_to_port[gpu]);
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
-    if (view.rules().c2c_reaches_only_nearest_nics && std::ranges::count(nearest, port) == 0)
+    if (view.rules().c2c_reaches_only_nearest_nics && std::ranges::count(nearest, port) == 0) {
       continue;
+    }
     if (finder.between(view.ports[port], cpu).type != PathType::kPhb) continue;
     for (Path* path : {&view.gpu_to_port[gpu][port], &view.port_to_gpu[port][gpu]}) {
       path->type = std::min(path->type, PathType::kP2c);
@@ -94,7 +96,7 @@ int pxn_relay(const View& view, int gpu, int port) {
            (paths[port].bandwidth > own.bandwidth || own.type > PathType::kPxn);
   };
   // Finding the local GPU is slow, and mostly no GPU has a better path anyway.
-  const int relay = std::ranges::any_of(view.gpu_to_port, is_better) ? view.owner_of(port) : -1;
+  const int relay = std::ranges::any_of(view.gpu_to_port, is_better) ? view.local_gpu_of(port) : -1;
   const bool is_usable = relay >= 0 && relay != gpu && is_better(view.gpu_to_port[relay]) &&
                          view.gpu_to_gpu[relay][gpu].type <= PathType::kNvl &&
                          (!view.rules().pxn_relay_needs_gpu_direct ||
@@ -129,7 +131,7 @@ void route_to_port(View& view, PathFinder& finder, const std::vector<int>& cpus,
 }
 
 float widest_path(const View& view, PathFinder& finder) {
-  const bool to_ports = view.weighs_network();
+  const bool to_ports = view.searches_with_nics();
   const Table<Path> paths =
       view.rules().separates_rank_from_device
           ? paths_between(finder, view.devices(), to_ports ? view.ports : view.devices())
@@ -174,7 +176,7 @@ void fill_paths(View& view, PathFinder& finder) {
   if (view.rules().is_rccl()) rccl::pair_by_bus_id(view);
   for (int port = 0; port < std::ssize(view.ports); ++port) route_to_port(view, finder, cpus, port);
 
-  const bool sends_nothing = view.size() == 1 && !view.weighs_network();
+  const bool sends_nothing = view.size() == 1 && !view.searches_with_nics();
   view.widest_path = sends_nothing ? kUnlimited : widest_path(view, finder);
   view.gpu_bandwidth = sends_nothing ? kUnlimited : gpu_bandwidth(view);
 }

@@ -1,4 +1,4 @@
-// Which paths the library uses: peer access, GPUDirect and PXN.
+// Applies the rules for P2P, GPUDirect RDMA and PXN to the best paths.
 #pragma once
 
 #include <memory>

@@ -12,7 +12,7 @@
 namespace ringside::topology {
 namespace {
 
-// They change what the library does, and not what we predict.
+// These change what the library does, but the prediction does not follow them.
 constexpr std::array kUnmodelled = {
     "NCCL_COLLNET_ENABLE",  "NCCL_IB_DISABLE",        "NCCL_IB_HCA",
     "NCCL_MAX_CTAS",        "NCCL_MIN_CTAS",          "NCCL_NETDEVS_POLICY",
@@ -133,9 +133,9 @@ void read_channel_limits(Reader& read, const Rules& rules, Settings& settings) {
     constexpr int kUnset = -2;
     const int value = read.number(name).value_or(kUnset);
     if (value == kUnset) return std::nullopt;
-    const int taken = std::clamp(value, least, rules.most_channels);
+    const int taken = std::clamp(value, least, rules.max_channels);
     if (taken != value) {
-      read.take_as(name, taken, fmt::format("it is not from {} to {}", least, rules.most_channels));
+      read.take_as(name, taken, fmt::format("it is not from {} to {}", least, rules.max_channels));
     }
     return taken;
   };
@@ -143,8 +143,8 @@ void read_channel_limits(Reader& read, const Rules& rules, Settings& settings) {
     const std::optional<int> value = limit(name, least);
     return value ? value : limit(old_name, least);
   };
-  settings.fewest_channels = either("NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", 0);
-  settings.most_channels = either("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", 1);
+  settings.min_channels = either("NCCL_MIN_NCHANNELS", "NCCL_MIN_NRINGS", 0);
+  settings.max_channels = either("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", 1);
 }
 
 }  // namespace
@@ -155,9 +155,9 @@ Settings read_settings(const Variables& variables, const Rules& rules) {
   settings.algorithms = read.list("NCCL_ALGO", kAlgorithmWords);
   settings.protocols = read.list("NCCL_PROTO", kProtocolNames);
   read_channel_limits(read, rules, settings);
-  settings.peer_level = read.is_not_disabled("NCCL_P2P_DISABLE").value_or(true)
-                            ? read.level("NCCL_P2P_LEVEL")
-                            : PathType::kLoc;
+  settings.p2p_level = read.is_not_disabled("NCCL_P2P_DISABLE").value_or(true)
+                           ? read.level("NCCL_P2P_LEVEL")
+                           : PathType::kLoc;
   settings.gpu_direct_level = read.level("NCCL_NET_GDR_LEVEL");
   settings.pxn = read.is_not_disabled("NCCL_PXN_DISABLE");
   settings.network_inside_host = read.is_not_disabled("NCCL_NET_DISABLE_INTRA");

@@ -22,9 +22,9 @@ inline bool is_set(const Allowed& allowed) { return allowed != Allowed{}; }
 struct Settings {
   Allowed algorithms;
   Allowed protocols;
-  std::optional<int> fewest_channels;
-  std::optional<int> most_channels;
-  std::optional<PathType> peer_level;
+  std::optional<int> min_channels;
+  std::optional<int> max_channels;
+  std::optional<PathType> p2p_level;
   std::optional<PathType> gpu_direct_level;
   std::optional<bool> pxn;
   std::optional<bool> network_inside_host;
@@ -39,8 +39,8 @@ struct Settings {
   bool reverse_odd_nodes = true;
 
   Variables used;
-  Variables ignored;                     // By name, the reason.
-  std::vector<std::string> misreadings;  // Of values that the library takes for others.
+  Variables ignored;                     // The reason, by the variable's name.
+  std::vector<std::string> misreadings;  // Says where the library takes a value for another.
 
   bool allows(Collective collective, Algorithm algorithm) const {
     const auto& list = algorithms[index_of(collective)];
@@ -52,7 +52,7 @@ struct Settings {
   }
 };
 
-// Throws on a value that would stop the library. One that it would pass over goes in `ignored`.
+// Throws on a value that would make the library fail. One that it ignores goes in `ignored`.
 Settings read_settings(const Variables& variables, const Rules& rules);
 
 }  // namespace ringside::topology

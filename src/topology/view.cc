@@ -10,8 +10,8 @@
 namespace ringside::topology {
 namespace {
 
-// Neighbouring GPUs start as far apart as they can in a list whose size is a power of two.
-int spread(unsigned number, unsigned count) {
+// Reversing the bits sends consecutive GPUs to distant NICs. It needs a power of two for `count`.
+int reversed_index(unsigned number, unsigned count) {
   if (!std::has_single_bit(count)) return number % count;
   unsigned reversed = 0;
   for (unsigned left = count; left > 1; left /= 2, number /= 2) {
@@ -29,18 +29,18 @@ std::vector<int> indexes_by(int count, Key key) {
 }
 
 template <class ShareOf>
-int soonest_taker(const View& view, int port, ShareOf share_of) {
-  int owner = -1;
+int first_user(const View& view, int port, ShareOf share_of) {
+  int local_gpu = -1;
   std::ptrdiff_t soonest = INT_MAX;
   for (const int gpu : best_paths(view.port_to_gpu[port])) {
     const std::vector<int>& share = share_of(gpu);
     const auto turn = std::ranges::find(share, port);
     if (turn != share.end() && turn - share.begin() < soonest) {
       soonest = turn - share.begin();
-      owner = gpu;
+      local_gpu = gpu;
     }
   }
-  return owner;
+  return local_gpu;
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ std::vector<int> View::ports_of(int gpu) const {
   const int neighbours = best_paths(port_to_gpu[near.front()]).size();
   const int dev = this->gpu(gpu).dev;
   const int first =
-      spread(rules().numbers_gpus_among_neighbours ? dev % neighbours : dev, near.size());
+      reversed_index(rules().numbers_gpus_among_neighbours ? dev % neighbours : dev, near.size());
   std::vector<int> share((near.size() + neighbours - 1) / neighbours);
   for (std::size_t turn = 0; turn < share.size(); ++turn) {
     share[turn] = near[(first + turn) % near.size()];
@@ -71,17 +71,17 @@ std::vector<int> View::ports_of(int gpu) const {
   return share;
 }
 
-int View::owner_of(int port) const {
-  return soonest_taker(*this, port, [&](int gpu) { return ports_of(gpu); });
+int View::local_gpu_of(int port) const {
+  return first_user(*this, port, [&](int gpu) { return ports_of(gpu); });
 }
 
-std::vector<int> View::owners() const {
+std::vector<int> View::local_gpus() const {
   Table<int> shares(size());
   for (int gpu = 0; gpu < size(); ++gpu) shares[gpu] = ports_of(gpu);
   const auto share_of = [&](int gpu) -> const std::vector<int>& { return shares[gpu]; };
   std::vector<int> all(ports.size());
   for (int port = 0; port < std::ssize(ports); ++port) {
-    all[port] = soonest_taker(*this, port, share_of);
+    all[port] = first_user(*this, port, share_of);
   }
   return all;
 }
@@ -95,7 +95,7 @@ PathType View::gpu_direct_level(int gpu, int port) const {
 GpuDirect View::gpu_direct(int gpu, int port, bool is_sending) const {
   if (!this->port(port).gpu_direct) return GpuDirect::kNotInNic;
   if (!this->gpu(gpu).gpu_direct) return GpuDirect::kNotInGpu;
-  // Reads by the NIC would compete with the GPU's own traffic on PCIe.
+  // Without NVLinks, the NIC's reads would share PCIe with the traffic between GPUs.
   const auto is_fabric = [](const Path& path) { return path.type == PathType::kNvl; };
   if (is_sending && !rules().old_gpus_send_directly && this->gpu(gpu).sm < 80 && size() > 1 &&
       std::ranges::none_of(gpu_to_gpu[gpu], is_fabric)) {

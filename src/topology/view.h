@@ -1,5 +1,5 @@
-// What one group of ranks sees: its GPUs, its NICs, and the paths that the library will really use.
-// Here a GPU or port is an index into `gpus` or `ports`.
+// The topology of one node as the library holds it: the GPUs, the NICs, and the paths between them
+// after P2P, GPUDirect and PXN are applied. Here a GPU or port is an index into `gpus` or `ports`.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ namespace ringside::topology {
 struct Context {
   Rules rules;
   Settings settings;
-  bool peer_access = true;  // What the driver says.
+  bool peer_access = true;  // Whether the driver gives GPUs access to each other.
   int ranks = 0;
 };
 
@@ -31,7 +31,7 @@ using Table = std::vector<std::vector<Cell>>;
 struct View {
   std::shared_ptr<const Context> context;
   std::shared_ptr<const Hardware> hardware;
-  // Vertices, in the library's order.
+  // These hold vertices, in the library's order, which breaks the search's ties.
   std::vector<int> gpus;
   std::vector<int> ports;
 
@@ -42,7 +42,8 @@ struct View {
   std::vector<Path> gpu_to_switch;
   std::vector<Path> switch_to_gpu;
   std::vector<Path> gpu_to_cpu;
-  // The widest path that a channel could start on, and the most that one GPU can send.
+  // NCCL logs these as maxBw and totalBw: the widest path that a channel could start on, and the
+  // most that one GPU can send.
   float widest_path = 0;
   float gpu_bandwidth = 0;
 
@@ -61,28 +62,29 @@ struct View {
   // Whether the job has ranks outside this group.
   bool uses_network() const { return size() < context->ranks; }
   // RCCL lets NICs set the search's speeds whenever it has kept any, even on one node.
-  bool weighs_network() const { return rules().is_rccl() ? !ports.empty() : uses_network(); }
+  bool searches_with_nics() const { return rules().is_rccl() ? !ports.empty() : uses_network(); }
   int lowest_capability() const;
   int highest_capability() const;
 
-  // The ports that a GPU takes in turn, channel by channel.
+  // A GPU's local NICs, which its channels use in rotation.
   std::vector<int> ports_of(int gpu) const;
-  // The GPU that takes this port soonest, or -1.
-  int owner_of(int port) const;
-  // That of every port, for far less than asking for each.
-  std::vector<int> owners() const;
+  // The GPU whose rotation reaches this port first, or -1 if it is in none.
+  int local_gpu_of(int port) const;
+  // The same for every port, and much faster than asking for each.
+  std::vector<int> local_gpus() const;
   GpuDirect gpu_direct(int gpu, int port, bool is_sending) const;
   PathType gpu_direct_level(int gpu, int port) const;
-  // Of a port's path to a GPU. RCCL may shorten a path in the other direction only.
+  // The type of the path from a port to a GPU. RCCL's pairing by bus id makes only the opposite
+  // path PXB, so that path is consulted too.
   PathType entry_type(int port, int gpu) const;
   bool are_one_port(int a, int b) const;
 
-  // The orders in which people, and our output, list them.
+  // The output lists devices in these orders, which differ from the library's.
   std::vector<int> gpus_by_rank() const;
   std::vector<int> first_hosts_ports_by_dev() const;
 };
 
-// The widest paths, and of those the nearest.
+// Returns the indexes of the widest paths, and among those only the ones of the nearest type.
 std::vector<int> best_paths(std::span<const Path> paths);
 
 // The nearest and farthest types in a table. The path of a GPU to itself does not count.

@@ -1,4 +1,4 @@
-// The libraries' own terms, under their own names.
+// Path types, collectives, algorithms and protocols, named as NCCL and RCCL name them.
 #pragma once
 
 #include <array>
@@ -16,8 +16,8 @@ enum class Collective { kAllReduce, kAllGather, kReduceScatter, kBroadcast, kRed
 inline constexpr std::array<std::string_view, 5> kCollectiveNames = {
     "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce"};
 
-// Among equally fast algorithms or protocols, the libraries take the first. Direct is RCCL's, and
-// has no place in the cost table.
+// Among equally fast algorithms or protocols, the libraries take the first in this order. Only RCCL
+// has Direct, and it picks Direct by a fixed rule, without a cost.
 enum class Algorithm { kTree, kRing, kNvls, kNvlsTree, kPat, kDirect };
 inline constexpr std::array<std::string_view, 6> kAlgorithmNames = {"Tree",     "Ring", "NVLS",
                                                                     "NVLSTree", "PAT",  "Direct"};

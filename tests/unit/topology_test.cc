@@ -126,13 +126,13 @@ TEST(Topology, RingsVisitEachRankOnceTreesSpanAndNoLinkIsOverCapacity) {
   for_random_jobs(100, [](const Request& request) { expect_sound(predict(request)); });
 }
 
-TEST(Topology, AllOwnersAtOnceAreThoseOfEachPort) {
+TEST(Topology, AllLocalGpusAtOnceAreThoseOfEachPort) {
   for_random_jobs(20, [](const Request& request) {
     const Cluster cluster = predict(request);
     const View& view = cluster.first().view;
     std::vector<int> each(view.ports.size());
-    for (int port = 0; port < std::ssize(each); ++port) each[port] = view.owner_of(port);
-    EXPECT_EQ(view.owners(), each);
+    for (int port = 0; port < std::ssize(each); ++port) each[port] = view.local_gpu_of(port);
+    EXPECT_EQ(view.local_gpus(), each);
   });
 }
 

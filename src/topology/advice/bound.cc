@@ -14,7 +14,7 @@ class FlowNetwork {
  public:
   explicit FlowNetwork(int vertices) : arcs_from_(vertices) {}
 
-  // An arc and its way back differ in their lowest bit.
+  // The indexes of an arc and its reverse differ only in the lowest bit.
   void add(int from, int to, double capacity) {
     arcs_from_[from].push_back(arcs_.size());
     arcs_.push_back({to, capacity});
@@ -22,8 +22,8 @@ class FlowNetwork {
     arcs_.push_back({from, 0});
   }
 
-  // Also says which vertices are on the source's side of the narrowest cut.
-  double most_flow(int source, int sink, std::vector<bool>& is_near) const {
+  // `is_near` receives the vertices on the source's side of the minimum cut.
+  double max_flow(int source, int sink, std::vector<bool>& is_near) const {
     std::vector<Arc> left = arcs_;
     for (double flow = 0;;) {
       std::vector<int> came_by(arcs_from_.size());
@@ -60,16 +60,16 @@ class FlowNetwork {
   Table<int> arcs_from_;
 };
 
-std::vector<int> links_within(const View& view, Reach reach) {
+std::vector<int> links_within(const View& view, PathLimits limits) {
   std::vector<bool> is_used(view.hardware->links.size());
   const auto mark = [&](const Path& path, bool is_allowed) {
     for (const int link : path.links) is_used[link] = is_used[link] || is_allowed;
   };
   for (int gpu = 0; gpu < view.size(); ++gpu) {
-    for (const Path& path : view.gpu_to_gpu[gpu]) mark(path, path.type <= reach.intra);
+    for (const Path& path : view.gpu_to_gpu[gpu]) mark(path, path.type <= limits.intra);
     for (int port = 0; view.uses_network() && port < std::ssize(view.ports); ++port) {
-      mark(view.gpu_to_port[gpu][port], view.gpu_to_port[gpu][port].type <= reach.inter);
-      mark(view.port_to_gpu[port][gpu], view.entry_type(port, gpu) <= reach.inter);
+      mark(view.gpu_to_port[gpu][port], view.gpu_to_port[gpu][port].type <= limits.inter);
+      mark(view.port_to_gpu[port][gpu], view.entry_type(port, gpu) <= limits.inter);
     }
   }
   std::vector<int> links;
@@ -81,29 +81,30 @@ std::vector<int> links_within(const View& view, Reach reach) {
 
 }  // namespace
 
-Bound capacity_bound(const View& view, Reach reach) {
+Bound capacity_bound(const View& view, PathLimits limits) {
   const Hardware& hardware = *view.hardware;
-  const std::vector<int> links = links_within(view, reach);
+  const std::vector<int> links = links_within(view, limits);
   const int network = hardware.vertices.size();
   FlowNetwork flows(network + 1);
   for (const int index : links) {
     const Link& link = hardware.links[index];
     flows.add(link.from, link.to, link.bandwidth);
   }
-  std::vector<int> stops = view.gpus;
+  std::vector<int> terminals = view.gpus;
   if (view.uses_network()) {
-    // It comes first, so that the NICs are named where they tie with another cut.
-    stops.insert(stops.begin(), network);
+    // The network comes first, so that the NICs are reported if they tie with another cut.
+    terminals.insert(terminals.begin(), network);
     for (const int port : view.ports) {
       flows.add(port, network, kEndless);
       flows.add(network, port, kEndless);
     }
   }
-  Bound bound{stops.size() > 1 ? kEndless : 0, {}};
-  // A cut that parts any two stops parts two that follow each other round the list.
-  for (std::size_t stop = 0; stop < stops.size() && stops.size() > 1; ++stop) {
+  Bound bound{terminals.size() > 1 ? kEndless : 0, {}};
+  // A cut that separates any two terminals separates two neighbours in this circular list.
+  for (std::size_t index = 0; index < terminals.size() && terminals.size() > 1; ++index) {
     std::vector<bool> is_near;
-    const double flow = flows.most_flow(stops[stop], stops[(stop + 1) % stops.size()], is_near);
+    const double flow =
+        flows.max_flow(terminals[index], terminals[(index + 1) % terminals.size()], is_near);
     if (flow > bound.bandwidth - kNothing) continue;
     bound.bandwidth = flow;
     bound.links = links;

@@ -1,6 +1,5 @@
-// The most that any rings could carry. Each ring passes through every GPU, and through the network
-// if there is one, so all of them cross any cut between two of those: the narrowest cut bounds
-// them.
+// An upper bound on the bandwidth of any set of rings. Every ring visits each GPU, and the network
+// if there is one, so it crosses every cut between two of them. The minimum cut is the bound.
 #pragma once
 
 #include <vector>
@@ -12,11 +11,11 @@ namespace ringside::topology {
 
 struct Bound {
   double bandwidth = 0;
-  std::vector<int> links;  // Of the cut. Empty for a job of one rank.
+  std::vector<int> links;  // The links of the cut. A job of one rank has none.
 };
 
-// Only links on paths within `reach` count, since the library uses no others.
-Bound capacity_bound(const View& view, Reach reach = {PathType::kSys, PathType::kSys});
+// Only links on paths within `limits` count, since the library uses no others.
+Bound capacity_bound(const View& view, PathLimits limits = {PathType::kSys, PathType::kSys});
 
 struct Bounds {
   std::vector<Bound> by_plan;

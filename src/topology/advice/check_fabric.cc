@@ -13,7 +13,7 @@ namespace ringside::topology {
 namespace {
 
 // How many links to an NVSwitch a GPU of this generation can have, or 0 if we do not know.
-int most_switch_links(const Gpu& gpu) {
+int max_switch_links(const Gpu& gpu) {
   if (!gpu.gfx.empty()) return 0;
   if (gpu.sm == 70) return 6;
   if (gpu.sm == 80) return 12;
@@ -44,7 +44,8 @@ class FabricCheck {
   void check() {
     check_ends();
     if (gpus_.size() < 2) return;
-    // Where all GPUs have as many links, the gaps are by design. MI300s and later have none.
+    // If all GPUs have equally many links, unlinked pairs are by design. From the MI300 on, every
+    // pair is linked.
     const std::string& gfx = gpus_.front()->gpu->gfx;
     const bool are_uneven = std::set(totals_.begin(), totals_.end()).size() > 1;
     const bool may_have_gaps = are_uneven || gfx.starts_with("gfx942") || gfx.starts_with("gfx950");
@@ -71,7 +72,7 @@ class FabricCheck {
     }
   }
 
-  // Only a what-if leaves part of a link.
+  // Only --slow leaves a fraction of a link.
   std::string describe_fewer(double count, double usual, std::string_view others) const {
     if (count != std::round(count) || usual != std::round(usual)) {
       return fmt::format("{:.0f}% of the {} bandwidth that {} have", 100 * count / usual, word_,
@@ -80,7 +81,7 @@ class FabricCheck {
     return fmt::format("{}, where {} have {:g}", counted(count, word_), others, usual);
   }
 
-  // Links that all GPUs lost alike show only against what their generation can have.
+  // If all GPUs lost the same links, only a comparison with their generation's maximum shows it.
   void check_generation() {
     const auto is_switched = [](const FabricLink& link) {
       return link.target == FabricLink::Target::kSwitch;
@@ -88,7 +89,7 @@ class FabricCheck {
     const double most = std::ranges::max(totals_);
     for (const Part* part : gpus_) {
       const Gpu& gpu = *part->gpu;
-      const int full = most_switch_links(gpu);
+      const int full = max_switch_links(gpu);
       if (most == 0 || most >= full || totals_[gpu.rank] < most ||
           std::ranges::none_of(gpu.fabric, is_switched)) {
         continue;

@@ -17,7 +17,7 @@ bool needs_pci(const Part& part) {
 }
 
 // Old files give no PCI ids, so the GPU's model or the start of the NIC's name must agree too.
-bool are_twins(const Part& a, const Part& b) {
+bool are_same_model(const Part& a, const Part& b) {
   const auto model = [](const Part& part) {
     return part.gpu ? architecture_of(*part.gpu) : part.ports.front().name.substr(0, 3);
   };
@@ -27,8 +27,8 @@ bool are_twins(const Part& a, const Part& b) {
 
 class SpeedCheck {
  public:
-  SpeedCheck(const Machine& machine, const std::optional<Cards>& that_matter, Remarks& remarks)
-      : machine_(machine), all_(parts_of(machine)), that_matter_(that_matter), remarks_(remarks) {}
+  SpeedCheck(const Machine& machine, const std::optional<Cards>& limiting, Remarks& remarks)
+      : machine_(machine), all_(parts_of(machine)), limiting_(limiting), remarks_(remarks) {}
 
   void check() {
     for (const Part* part : all_) {
@@ -42,12 +42,13 @@ class SpeedCheck {
   }
 
  private:
-  // What a device's link should carry: as much as its ports, or its best twin's link.
+  // A device's link should be as fast as its ports together, and as the link of any identical
+  // device.
   void check_device_link(const Part& part) {
     const PciLink& link = part.link;
     const PciLink* best = &link;
     for (const Part* other : all_) {
-      if (are_twins(part, *other) && other->link.bandwidth() > best->bandwidth()) {
+      if (are_same_model(part, *other) && other->link.bandwidth() > best->bandwidth()) {
         best = &other->link;
       }
     }
@@ -101,7 +102,7 @@ class SpeedCheck {
     double fastest = 0;
     bool has_gpu_direct = false;
     for (const Part* other : all_) {
-      if (!are_twins(part, *other)) continue;
+      if (!are_same_model(part, *other)) continue;
       for (const Port& port : other->ports) {
         fastest = std::max(fastest, port.megabits);
         has_gpu_direct = has_gpu_direct || port.gpu_direct;
@@ -122,7 +123,7 @@ class SpeedCheck {
   }
 
   std::string cost_of(const Part& flawed) const {
-    const bool is_harmless = that_matter_ && !that_matter_->contains(card_of(flawed));
+    const bool is_harmless = limiting_ && !limiting_->contains(card_of(flawed));
     return is_harmless ? ". It does not limit this job's rings" : "";
   }
 
@@ -136,13 +137,13 @@ class SpeedCheck {
 
   const Machine& machine_;
   const std::vector<const Part*> all_;
-  const std::optional<Cards>& that_matter_;
+  const std::optional<Cards>& limiting_;
   Remarks& remarks_;
 };
 
 }  // namespace
 
-Cards cards_that_matter(const NodePlan& plan, const Bound& bound) {
+Cards limiting_cards(const NodePlan& plan, const Bound& bound) {
   const Hardware& hardware = *plan.view.hardware;
   std::vector<int> links = bound.links;
   for (const Graph* graph : {&plan.ring, &plan.tree}) {
@@ -155,15 +156,14 @@ Cards cards_that_matter(const NodePlan& plan, const Bound& bound) {
   for (const int index : links) {
     const Link& link = hardware.links[index];
     if (link.kind == Link::Kind::kFabric || link.kind == Link::Kind::kSocket) continue;
-    // Vertices come after those above them.
+    // A vertex has a higher index than its parent, so this picks the link's lower end.
     cards.insert(card_of(*hardware.vertices[std::max(link.from, link.to)].part));
   }
   return cards;
 }
 
-void check_speeds(const Machine& machine, const std::optional<Cards>& that_matter,
-                  Remarks& remarks) {
-  SpeedCheck(machine, that_matter, remarks).check();
+void check_speeds(const Machine& machine, const std::optional<Cards>& limiting, Remarks& remarks) {
+  SpeedCheck(machine, limiting, remarks).check();
 }
 
 }  // namespace ringside::topology

@@ -9,14 +9,12 @@
 
 namespace ringside::topology {
 
-// The devices whose speed a job depends on, by host and PCI card. A GPU's or NIC's own link counts,
-// and so do a NIC's ports.
+// A set of PCI cards, each as its host and its bus id without the function.
 using Cards = std::set<std::pair<int, BusId>>;
-// Those on the bound's cut, or on any ring or tree.
-Cards cards_that_matter(const NodePlan& plan, const Bound& bound);
+// The cards whose speed can limit the job: those on the minimum cut, or on any ring or tree.
+Cards limiting_cards(const NodePlan& plan, const Bound& bound);
 
-// Without `that_matter`, any flaw may.
-void check_speeds(const Machine& machine, const std::optional<Cards>& that_matter,
-                  Remarks& remarks);
+// Without `limiting`, any slow card is taken to limit the job.
+void check_speeds(const Machine& machine, const std::optional<Cards>& limiting, Remarks& remarks);
 
 }  // namespace ringside::topology

@@ -32,7 +32,7 @@ std::string_view why_not_recognised(const View& view) {
   }
   for (int gpu = 0; gpu < view.size() && view.uses_network(); ++gpu) {
     const GpuDirect state = view.gpu_direct(gpu, view.ports_of(gpu).front(), true);
-    // By default it is too far only where the NIC is out of place anyway.
+    // At the default level, a NIC too far for GPUDirect is too far to match the model anyway.
     const bool is_by_distance =
         state == GpuDirect::kTooFar && !view.context->settings.gpu_direct_level;
     if (state != GpuDirect::kOn && !is_by_distance) {
@@ -60,8 +60,8 @@ std::optional<Observation> explain_table(const Cluster& cluster, const NodePlan&
                        on_machine(cluster, plan), why_not_recognised(view))}};
 }
 
-// RCCL's nodes agree on their graphs, but each takes its cost figures from its own hardware.
-bool has_unlike_cost_figures(const Cluster& cluster) {
+// RCCL's nodes agree on their graphs, but each picks its tuning table by its own hardware.
+bool has_unlike_tunings(const Cluster& cluster) {
   const auto figures_of = [](const NodePlan& plan) {
     return std::pair(rccl::tuning_index(plan), architecture_of(plan.view.gpu(0)));
   };
@@ -78,7 +78,7 @@ std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds) {
   for (const std::string& misreading : cluster.context->settings.misreadings) {
     observations.push_back({"setting", misreading});
   }
-  if (has_unlike_cost_figures(cluster)) {
+  if (has_unlike_tunings(cluster)) {
     observations.push_back({"unlike-costs",
                             "RCCL gives these nodes different cost figures, so they may pick "
                             "different methods for one call; the choices shown are rank 0's"});

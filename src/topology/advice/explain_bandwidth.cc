@@ -15,7 +15,7 @@ namespace {
 
 // Within this share of the bound, the hardware is the limit and not the library.
 constexpr double kNearlyAll = 0.85;
-// Figures that differ by less than this are the same.
+// Bandwidths within this ratio count as equal.
 constexpr double kSame = 1.01;
 
 std::string fullest_link(const NodePlan& plan) {
@@ -34,14 +34,14 @@ std::string fullest_link(const NodePlan& plan) {
                      is_surcharged ? " with the library's surcharge" : "");
 }
 
-// RCCL's ring orders are not ours to check, but those that name NICs deal the rings evenly among
-// them, whatever their speed. Each NIC's share then has to reach one of its nearest GPUs.
+// Ringside does not have the ring orders of RCCL's table. Those that name NICs spread evenly over
+// them, whatever their speed, so each NIC's share must fit the path to its nearest GPU.
 std::optional<std::string> overload_by_table(const NodePlan& plan, double rings) {
   const View& view = plan.view;
   const int ports = view.ports.size();
-  constexpr int kFewestThatNameNics = 3;
+  constexpr int kMinRingsThatNameNics = 3;
   if (!plan.known || !view.uses_network() ||
-      plan.ring.size() < std::max(ports, kFewestThatNameNics)) {
+      plan.ring.size() < std::max(ports, kMinRingsThatNameNics)) {
     return std::nullopt;
   }
   const auto distance = [](const Path& path) { return std::pair(path.type, -path.bandwidth); };
@@ -58,7 +58,8 @@ std::optional<std::string> overload_by_table(const NodePlan& plan, double rings)
                      describe_links(view, {narrowest}), rings / ports, ports * width(narrowest));
 }
 
-// Rings that nobody checked against the links.
+// The library does not check rings from a table or a setting against the links, so they may not
+// fit.
 void explain_overloads(const Cluster& cluster, const Bounds& bounds,
                        std::vector<Observation>& observations) {
   const double rings = cluster.ring.bandwidth();
@@ -106,7 +107,7 @@ std::optional<std::string> shortfall(const NodePlan& plan, double bound) {
                      knows_links ? ". Their fullest link is " + fullest_link(plan) : "");
 }
 
-// Rings and trees share their channels.
+// A channel needs both a ring and a tree.
 int usable_rings(const NodePlan& plan) { return std::min(plan.ring.size(), plan.tree.size()); }
 
 // Why the job's rings carry less than any node's would.
@@ -133,8 +134,8 @@ void explain_agreement(const Cluster& cluster, std::vector<Observation>& observa
                              slowest.machine->name, ring.bandwidth())});
 }
 
-// A chain has one link fewer than a ring, so trees may pass the bound by that much. Beyond it, they
-// gain by crossing the narrowest cut one way only, which is all that the search charges.
+// A chain has one hop fewer than a ring, so trees may exceed the bound by that ratio. Any more is
+// an overestimate: the search reserves each hop of a tree in one direction only.
 void explain_trees(const Cluster& cluster, const Bounds& bounds,
                    std::vector<Observation>& observations) {
   const double trees = cluster.tree.bandwidth();
@@ -159,7 +160,7 @@ void explain_channels(const Cluster& cluster, std::vector<Observation>& observat
   for (const int channel : cluster.channels) running.insert(channel % cluster.ring.channels);
   const int rings = running.size();
   const int channels = cluster.channels.size();
-  const bool drops_rings = settings.most_channels && rings < cluster.ring.channels;
+  const bool drops_rings = settings.max_channels && rings < cluster.ring.channels;
   if (channels == channels_without_settings(cluster)) return;
   std::string summary = fmt::format(
       "your settings make it {}, but {} rates a method by its graph's {}, so the bandwidths and "

@@ -62,7 +62,7 @@ void explain_nics(const View& view, Remarks& remarks) {
 
 std::string_view why_no_peer_access(const Context& context) {
   if (!context.peer_access) return "the driver gives no peer access";
-  if (context.settings.peer_level) return "NCCL_P2P_LEVEL or NCCL_P2P_DISABLE forbids peer access";
+  if (context.settings.p2p_level) return "NCCL_P2P_LEVEL or NCCL_P2P_DISABLE forbids peer access";
   return "the library uses no peer access through this CPU";
 }
 

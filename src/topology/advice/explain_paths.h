@@ -1,4 +1,4 @@
-// Why data takes a slower way than it might: through host memory, or a NIC that GPUs share.
+// Explains why data takes a slow path: through host memory, or through a NIC that GPUs share.
 #pragma once
 
 #include "topology/advice/remarks.h"

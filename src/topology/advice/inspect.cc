@@ -67,7 +67,7 @@ std::optional<Observation> flattened_tree(const Machine& machine) {
     }
   }
   if (gpus < 2 || !(looks_virtual || machine.is_virtual)) return std::nullopt;
-  // A truer tree would not turn GPUDirect on for NICs that do not offer it.
+  // The real PCI tree would not enable GPUDirect on NICs that do not support it.
   if (ports > 0 && !offers_gpu_direct) return std::nullopt;
   return {{"flat-pci",
            "every device hangs directly on a CPU, as in a virtual machine that hides its PCI "
@@ -75,7 +75,7 @@ std::optional<Observation> flattened_tree(const Machine& machine) {
            "GPUDirect off; set NCCL_TOPO_FILE to the cloud's topology file"}};
 }
 
-// A host's only interface is no mistake: it is a container's, or a bond.
+// A virtual interface is expected if it is the host's only one: it is a container's, or a bond.
 void check_virtual_nics(const Machine& machine, Remarks& remarks) {
   std::map<int, int> ports_of_host;
   for (const Part* part : parts_of(machine)) ports_of_host[part->host] += part->ports.size();
@@ -91,11 +91,10 @@ void check_virtual_nics(const Machine& machine, Remarks& remarks) {
 }
 
 std::vector<Observation> inspect_machine(const Machine& machine,
-                                         const std::optional<Cards>& that_matter,
-                                         bool uses_network) {
+                                         const std::optional<Cards>& limiting, bool uses_network) {
   Remarks remarks;
   check_fabric(machine, remarks);
-  check_speeds(machine, that_matter, remarks);
+  check_speeds(machine, limiting, remarks);
   if (uses_network) check_virtual_nics(machine, remarks);
 
   std::vector<Observation> observations = remarks.observations();
@@ -123,7 +122,7 @@ std::vector<Observation> inspect(const Cluster& cluster, const Bounds& bounds) {
     for (; next < cluster.plans.size() && cluster.plans[next].machine == first.machine; ++next) {
       const NodePlan& plan = cluster.plans[next];
       can_tell = can_tell && plan.ring.source != Graph::Source::kTable;
-      cards.merge(cards_that_matter(plan, bounds.by_plan[next]));
+      cards.merge(limiting_cards(plan, bounds.by_plan[next]));
     }
     for (Observation it :
          inspect_machine(*first.machine, can_tell ? std::optional(cards) : std::nullopt,

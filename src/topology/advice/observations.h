@@ -1,4 +1,4 @@
-// Why the figures are what they are, and what looks wrong.
+// Observations explain a prediction, and point out hardware that looks faulty.
 #pragma once
 
 #include <optional>
@@ -16,16 +16,16 @@ struct Observation {
   bool operator==(const Observation&) const = default;
 };
 
-// What can be said of the hardware alone, even from a hint file.
+// Checks the hardware alone, so it works on a partial topology file too.
 std::vector<Observation> inspect(const Machine& machine);
-// The same for each kind of node in a job, and with a word on the flaws that limit no ring.
+// Checks each kind of node in a job, and says which faults limit no ring.
 std::vector<Observation> inspect(const Cluster& cluster, const Bounds& bounds);
 // Which kinds of host have fewer GPUs or NICs than others.
 std::vector<Observation> compare_hosts(const std::vector<const Machine*>& kinds);
 
-// What follows from the library's decisions. The limit on bandwidth comes first.
+// Explains the library's decisions, beginning with what limits the bandwidth.
 std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds);
-// The plan that would be slowest in a job of its like, unless all are as fast.
+// The plan that would be slowest in a job of only such nodes, or nothing if all are equally fast.
 std::optional<int> slowest_plan(const Cluster& cluster, const Bounds& bounds);
 
 }  // namespace ringside::topology

@@ -15,15 +15,15 @@
 namespace ringside::topology {
 namespace {
 
-// Figures that differ by less than this are the same.
+// Bandwidths within this ratio count as equal.
 constexpr double kMargin = 1.005;
-// The model flatters paths through CPUs, so farther paths are tried only below this share of the
+// The model overrates paths through CPUs, so farther paths are tried only below this share of the
 // bound, and taken only for this gain.
 constexpr double kEnoughOfBound = 0.85;
 constexpr double kWorthFartherPaths = 1.05;
-// Nor is a smaller gain over the library worth leaving its tested graphs.
+// A smaller gain is not worth replacing the library's well-tested graphs.
 constexpr double kWorthAFile = 1.05;
-// For eight GPUs. A round takes longer with more, so there are fewer.
+// These counts are for eight GPUs. Larger nodes get fewer rounds, since each takes longer.
 constexpr int kRoundsPerNewRing = 8;
 constexpr int kRoundsToPolish = 300;
 constexpr std::size_t kCountsPolished = 8;
@@ -31,30 +31,32 @@ constexpr std::size_t kCountsPolished = 8;
 struct Rings {
   std::vector<Channel> channels;
   double bandwidth = 0;
-  Ends ends = Ends::kSameNic;
+  NicPairing pairing = NicPairing::kSameNic;
 };
 
-// A channel is a block of GPU threads, and moves only so much. These are the most that the
-// libraries give one themselves.
-double most_per_channel(const View& view) {
+// A channel is one thread block, which limits its GB/s. These are the highest rates that the
+// libraries themselves give a channel.
+double max_per_channel(const View& view) {
   if (view.rules().is_rccl() && rccl::is_mi3xx(view)) return view.uses_network() ? 6 : 12;
   return view.lowest_capability() > 80 ? 50 : 25;
 }
 
-int most_channels(const View& view) {
-  // NCCL 2.28 reads no graph file of more elements; it has two graphs.
-  constexpr int kMostElements = 4096;
-  return std::min(view.rules().most_channels / 2, (kMostElements - 3) / (2 * (view.size() + 3)));
+int max_channels(const View& view) {
+  // NCCL 2.28 rejects a graph file with more XML elements, and the file holds two graphs.
+  constexpr int kMaxElements = 4096;
+  return std::min(view.rules().max_channels / 2, (kMaxElements - 3) / (2 * (view.size() + 3)));
 }
 
-std::vector<Ends> ends_to_try(const View& view) {
-  if (!view.uses_network() || view.ports.size() == 1 || view.size() == 1) return {Ends::kSameNic};
+std::vector<NicPairing> pairings_to_try(const View& view) {
+  if (!view.uses_network() || view.ports.size() == 1 || view.size() == 1) {
+    return {NicPairing::kSameNic};
+  }
   switch (view.context->settings.cross_nic) {
-    case CrossNic::kNever: return {Ends::kSameNic};
-    case CrossNic::kFreely: return {Ends::kSameNic, Ends::kAnyNics};
+    case CrossNic::kNever: return {NicPairing::kSameNic};
+    case CrossNic::kFreely: return {NicPairing::kSameNic, NicPairing::kAnyNics};
     case CrossNic::kIfFaster: break;
   }
-  return {Ends::kSameNic, Ends::kMirrored};
+  return {NicPairing::kSameNic, NicPairing::kMirrored};
 }
 
 class NodeOptimizer {
@@ -65,18 +67,18 @@ class NodeOptimizer {
   double bound() const { return bound_; }
 
   Rings best() const {
-    return on_nearest_paths(kEnoughOfBound * bound_, [&](Reach reach, double reach_bound) {
+    return on_nearest_paths(kEnoughOfBound * bound_, [&](PathLimits limits, double bound_within) {
       Rings best;
-      for (const Ends ends : ends_to_try(view_)) {
-        if (best.bandwidth * kMargin >= reach_bound) break;
-        const Rings rings = best_count(reach, ends, reach_bound);
+      for (const NicPairing pairing : pairings_to_try(view_)) {
+        if (best.bandwidth * kMargin >= bound_within) break;
+        const Rings rings = best_count(limits, pairing, bound_within);
         if (rings.bandwidth > best.bandwidth * kMargin) best = rings;
       }
       return best;
     });
   }
 
-  // As many rings as another node's, and if `on_its_rails`, by the NICs of the same names.
+  // Lays as many rings as `model` has. With `on_its_rails`, they use NICs of the same names.
   Rings like(const Rings& model, const View& models_view, bool on_its_rails) const {
     const auto same_port = [&](int port) {
       for (int own = 0; on_its_rails && port >= 0 && own < std::ssize(view_.ports); ++own) {
@@ -84,26 +86,27 @@ class NodeOptimizer {
       }
       return -1;
     };
-    return on_nearest_paths(model.bandwidth / kMargin, [&](Reach reach, double /*reach_bound*/) {
-      Balancer balancer(view_, demands_, reach, model.ends);
-      const std::size_t stride = model.ends == Ends::kMirrored ? 2 : 1;
-      for (std::size_t index = 0; index < model.channels.size(); index += stride) {
-        const Channel& channel = model.channels[index];
-        if (!balancer.add(same_port(channel.entry), same_port(channel.exit))) return Rings{};
-      }
-      return polished(balancer, model.ends, model.bandwidth);
-    });
+    return on_nearest_paths(
+        model.bandwidth / kMargin, [&](PathLimits limits, double /*bound_within*/) {
+          Balancer balancer(view_, demands_, limits, model.pairing);
+          const std::size_t stride = model.pairing == NicPairing::kMirrored ? 2 : 1;
+          for (std::size_t index = 0; index < model.channels.size(); index += stride) {
+            const Channel& channel = model.channels[index];
+            if (!balancer.add(same_port(channel.entry), same_port(channel.exit))) return Rings{};
+          }
+          return polished(balancer, model.pairing, model.bandwidth);
+        });
   }
 
  private:
   template <class Lay>
   Rings on_nearest_paths(double enough, Lay lay) const {
     Rings best;
-    for (const Reach reach : reaches_of(view_)) {
+    for (const PathLimits limits : path_limits_of(view_)) {
       const double needed = best.bandwidth * kWorthFartherPaths;
-      const double reach_bound = capacity_bound(view_, reach).bandwidth;
-      if (reach_bound <= needed) continue;
-      if (const Rings rings = lay(reach, reach_bound); rings.bandwidth > needed) best = rings;
+      const double bound_within = capacity_bound(view_, limits).bandwidth;
+      if (bound_within <= needed) continue;
+      if (const Rings rings = lay(limits, bound_within); rings.bandwidth > needed) best = rings;
       if (best.bandwidth >= enough) break;
     }
     return best;
@@ -111,33 +114,33 @@ class NodeOptimizer {
 
   int scaled(int rounds) const { return rounds / std::max(1, view_.size() * view_.size() / 128); }
 
-  Rings polished(Balancer balancer, Ends ends, double enough) const {
-    Rings best{balancer.channels(), balancer.bandwidth(), ends};
+  Rings polished(Balancer balancer, NicPairing pairing, double enough) const {
+    Rings best{balancer.channels(), balancer.bandwidth(), pairing};
     for (int round = 0; round < scaled(kRoundsToPolish) && best.bandwidth * kMargin < enough;
          ++round) {
       balancer.rebalance(1);
       if (balancer.bandwidth() > best.bandwidth) {
-        best = {balancer.channels(), balancer.bandwidth(), ends};
+        best = {balancer.channels(), balancer.bandwidth(), pairing};
       }
     }
     return best;
   }
 
-  // Only some counts of equal channels divide the links evenly, so every count is tried, roughly,
-  // and the most promising with care.
-  Rings best_count(Reach reach, Ends ends, double reach_bound) const {
+  // Only some channel counts divide the links evenly, so every count gets a quick search, and the
+  // most promising get a longer one.
+  Rings best_count(PathLimits limits, NicPairing pairing, double bound_within) const {
     std::list<Balancer> layouts;
-    Balancer growing(view_, demands_, reach, ends);
-    while (growing.add() && std::ssize(growing.channels()) <= most_channels(view_)) {
+    Balancer growing(view_, demands_, limits, pairing);
+    while (growing.add() && std::ssize(growing.channels()) <= max_channels(view_)) {
       growing.rebalance(scaled(kRoundsPerNewRing));
       layouts.push_back(growing);
     }
-    const double per_channel = most_per_channel(view_);
+    const double per_channel = max_per_channel(view_);
     const auto usable = [&](double bandwidth, std::size_t channels) {
       return std::min(bandwidth, channels * per_channel);
     };
-    // The channel limit ranks layouts only while enough channels can be had at all.
-    const bool is_limited = most_channels(view_) * per_channel >= reach_bound * kEnoughOfBound;
+    // The limit per channel counts only if the most channels allowed could come near the bound.
+    const bool is_limited = max_channels(view_) * per_channel >= bound_within * kEnoughOfBound;
     const auto worth = [&](double bandwidth, std::size_t channels) {
       return is_limited ? usable(bandwidth, channels) : bandwidth;
     };
@@ -149,8 +152,8 @@ class NodeOptimizer {
     std::size_t tried = 0;
     for (const Balancer& layout : layouts) {
       const double best_worth = worth(best.bandwidth, best.channels.size());
-      if (++tried > kCountsPolished || best_worth * kMargin >= reach_bound) break;
-      const Rings rings = polished(layout, ends, reach_bound);
+      if (++tried > kCountsPolished || best_worth * kMargin >= bound_within) break;
+      const Rings rings = polished(layout, pairing, bound_within);
       if (worth(rings.bandwidth, rings.channels.size()) > best_worth * kMargin) best = rings;
     }
     return best;
@@ -181,7 +184,7 @@ Graph rated(const View& view, Pattern pattern, const std::vector<Channel>& chann
                                  view.gpu_to_port[sender][channel.exit].type});
     graph.nic_latency = std::max<float>(graph.nic_latency, view.port(channel.entry).latency);
   }
-  // Rounded down to four digits, which a file keeps.
+  // The speed is rounded down to the four digits that a graph file keeps.
   const double speed = 1 / peak_utilisation(view, graph);
   const double unit = std::pow(10, std::floor(std::log10(speed)) - 3);
   terms.intra_bandwidth = terms.inter_bandwidth = std::floor(speed / unit + 1e-6) * unit;
@@ -191,9 +194,9 @@ Graph rated(const View& view, Pattern pattern, const std::vector<Channel>& chann
 // The library needs a tree for each ring, or it cuts the rings to as many as it finds trees.
 void adopt(const Rings& rings, NodePlan& plan) {
   plan.ring = rated(plan.view, Pattern::kRing, rings.channels);
-  plan.ring.terms.cross_nic = rings.ends == Ends::kMirrored  ? CrossNic::kIfFaster
-                              : rings.ends == Ends::kAnyNics ? CrossNic::kFreely
-                                                             : CrossNic::kNever;
+  plan.ring.terms.cross_nic = rings.pairing == NicPairing::kMirrored  ? CrossNic::kIfFaster
+                              : rings.pairing == NicPairing::kAnyNics ? CrossNic::kFreely
+                                                                      : CrossNic::kNever;
   std::vector<Channel> chains = rings.channels;
   for (Channel& chain : chains) chain.exit = chain.entry;
   const bool is_plain = plan.view.uses_network() || plan.view.size() == 1;
@@ -220,7 +223,7 @@ bool keeps_rails(const Cluster& cluster) {
   return true;
 }
 
-// The narrowest node sets the pace, so it picks the number of rings and their NICs.
+// The node with the lowest bound limits the job, so it picks the number of rings and their NICs.
 Cluster with_our_rings(Cluster cluster) {
   std::vector<NodeOptimizer> optimizers;
   optimizers.reserve(cluster.plans.size());
@@ -252,9 +255,9 @@ Cluster with_our_rings(Cluster cluster) {
 Optimized optimize(const Cluster& cluster) {
   if (cluster.ranks() == 1) throw std::runtime_error("a job of one GPU has no rings to optimize");
   for (const NodePlan& plan : cluster.plans) {
-    if (plan.view.size() <= kMostGpusToOptimize) continue;
+    if (plan.view.size() <= kMaxGpusToOptimize) continue;
     throw std::runtime_error(fmt::format(
-        "--optimize takes at most {} GPUs to a node or NVLink domain", kMostGpusToOptimize));
+        "--optimize takes at most {} GPUs to a node or NVLink domain", kMaxGpusToOptimize));
   }
   Optimized result{with_our_rings(cluster), true};
   const bool is_library_sound = std::ranges::all_of(cluster.plans, respects_capacity);

@@ -5,14 +5,14 @@
 
 namespace ringside::topology {
 
-inline constexpr int kMostGpusToOptimize = 128;
+inline constexpr int kMaxGpusToOptimize = 128;
 
 struct Optimized {
-  // The job as it would run with the graphs in a file. If ours are not clearly better, they are the
-  // library's.
+  // The job as it would run with the graph file. It keeps the library's graphs unless ours are
+  // clearly better.
   Cluster cluster;
   bool is_ours = false;
-  // Whether each ring leaves a node by the NIC of the same name as it enters the next by.
+  // Whether each ring uses NICs of the same name on both sides of a hop between nodes.
   bool keeps_rails = true;
 };
 

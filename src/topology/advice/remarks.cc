@@ -36,8 +36,8 @@ std::string describe_vertices(const Hardware& hardware, const std::set<int>& ver
   return describe_names(names);
 }
 
-// Where some links of one kind are. Several PCIe links go by their devices alone, since the names
-// of their switches would say little.
+// Names the ends of some links of one kind. Several PCIe links are named by their devices alone,
+// since the names of their switches would say little.
 std::string describe_ends(const Hardware& hardware, const std::vector<const Link*>& links) {
   std::set<int> sources;
   std::set<int> targets;

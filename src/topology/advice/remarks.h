@@ -8,12 +8,12 @@
 
 namespace ringside::topology {
 
-// Says a thing once for all that it is true of, in the order first said.
+// Merges equal remarks about several devices into one, and keeps the order of first mention.
 class Remarks {
  public:
   void add(const std::string& kind, const std::string& subject, const std::string& remark);
   void add_for_gpu(const std::string& kind, int rank, const std::string& remark);
-  // As "GPUs 0-3: remark".
+  // Each reads like "GPUs 0-3: remark".
   std::vector<Observation> observations() const;
 
  private:
@@ -28,7 +28,7 @@ class Remarks {
   std::vector<Remark> remarks_;
 };
 
-// "on bad.xml, " where the nodes differ, since a sentence then has to say which it is about.
+// Returns "on bad.xml, " if the nodes differ, so that a sentence says which one it is about.
 std::string on_machine(const Cluster& cluster, const NodePlan& plan);
 // "GPU 3" or "GPUs 0-3, 6"
 std::string describe_gpus(std::vector<int> ranks);

@@ -12,10 +12,10 @@
 namespace ringside::topology {
 namespace {
 
-// The libraries ask a port for its present speed, and a link only for its rated one.
+// The libraries see a port's current speed, but only a link's rated speed.
 enum class Target { kNone, kPort, kLink };
 
-// Scales a target on one host to a share of itself. What is removed is first scaled to nothing.
+// Scales the bandwidth of a target on one host. A target to remove is first scaled to zero.
 class Editor {
  public:
   explicit Editor(std::vector<Part*> parts) : parts_(std::move(parts)) {}
@@ -136,7 +136,7 @@ void sweep(Machine& machine) {
   std::map<int, std::set<BusId>> gpus;
   for (const Part* part : gpus_of(machine)) gpus[part->host].insert(part->bus);
   for (Part* part : parts_of(machine)) {
-    // The library numbers the NICs that it finds.
+    // The library numbers only the NICs that it finds, so a removed one leaves no gap.
     const std::set<int>& gone = lost[part->host];
     for (Port& port : part->ports) {
       port.dev -= std::distance(gone.begin(), gone.lower_bound(port.dev));

@@ -19,14 +19,14 @@ constexpr std::array<DataType, 12> kDataTypes = {{{"int8", false, false},
                                                   {"float8e4m3", false, true},
                                                   {"float8e5m2", false, true}}};
 
-// NCCL's, in microseconds. RCCL has none of these algorithms.
-constexpr float kSwitchLatency = 25;
+// These are NCCL's constants, with latencies in microseconds. RCCL has neither NVLS nor PAT.
+constexpr float kNvlsLatency = 25;
 constexpr float kNvlsTreeNetworkLatency = 20.9F;
-constexpr float kPatStartLatency = 8;
+constexpr float kPatBaseLatency = 8;
 constexpr float kPatLatencyPerRank = 2.8F;
 constexpr float kPatOverlap = 3.5F;
 
-bool uses_switch(Algorithm algorithm) {
+bool uses_nvls(Algorithm algorithm) {
   return algorithm == Algorithm::kNvls || algorithm == Algorithm::kNvlsTree;
 }
 
@@ -63,17 +63,17 @@ int bytes_per_thread(Method method, int ranks) {
   return method == Method{Algorithm::kRing, Protocol::kLl} ? 8 * ranks : 8;
 }
 
-int channels_for(std::uint64_t bytes, std::uint64_t bytes_per_channel, int most) {
-  return std::clamp<std::uint64_t>(bytes / bytes_per_channel, 1, most);
+int channels_for(std::uint64_t bytes, std::uint64_t bytes_per_channel, int max_channels) {
+  return std::clamp<std::uint64_t>(bytes / bytes_per_channel, 1, max_channels);
 }
 
 CostModel::CostModel(const Cluster& cluster)
     : cluster_(cluster),
-      figures_(cluster.rules().is_rccl() ? rccl_figures(cluster) : nccl_figures(cluster)) {}
+      tuning_(cluster.rules().is_rccl() ? rccl_tuning(cluster) : nccl_tuning(cluster)) {}
 
 const Agreed& CostModel::graph_of(Algorithm algorithm) const {
   return algorithm == Algorithm::kRing ? cluster_.ring
-         : uses_switch(algorithm)      ? cluster_.nvls
+         : uses_nvls(algorithm)        ? cluster_.nvls
                                        : cluster_.tree;
 }
 
@@ -89,7 +89,7 @@ Cost CostModel::cost(Collective collective, Method method) const {
       !settings.allows(collective, method.protocol)) {
     return {};
   }
-  float bandwidth = figures_->bus_bandwidth(collective, method, graph_of(method.algorithm));
+  float bandwidth = tuning_->bus_bandwidth(collective, method, graph_of(method.algorithm));
   if (bandwidth == 0) return {};
   // A tree sends the buffer up and down. In a ring each step moves one rank's share of it.
   if (method.algorithm == Algorithm::kTree) {
@@ -103,24 +103,23 @@ Cost CostModel::cost(Collective collective, Method method) const {
 float CostModel::latency(Collective collective, Method method) const {
   const auto [algorithm, protocol] = method;
   const Agreed& graph = graph_of(algorithm);
-  const HopLatencies hops = figures_->hop_latency();
+  const HopLatencies hops = tuning_->hop_latency();
   const int nodes = cluster_.node_count();
   const int levels = static_cast<int>(std::bit_width(unsigned(nodes))) - 1;
   const bool is_on_fabric = graph.terms.intra_type == PathType::kNvl;
-  // Simple waits for the NIC twice, since it also flushes.
+  // Simple pays the NIC's latency a second time for its flush.
   const float nic = graph.nic_latency * (protocol == Protocol::kSimple ? 2 : 1);
 
-  if (uses_switch(algorithm)) {
-    return (is_on_fabric ? kSwitchLatency : 0) + 2 * levels * (kNvlsTreeNetworkLatency + nic);
+  if (uses_nvls(algorithm)) {
+    return (is_on_fabric ? kNvlsLatency : 0) + 2 * levels * (kNvlsTreeNetworkLatency + nic);
   }
-  // With one rank to a node nothing hides the network's latency, which the tree's figure shows.
+  // With one rank per node, rings take the tree's network latency too.
   const Algorithm network_row = nodes == cluster_.ranks() ? Algorithm::kTree : algorithm;
   const float between = hops.network.of(network_row, protocol) + nic;
   if (algorithm == Algorithm::kPat) {
-    return kPatStartLatency + levels * between / kPatOverlap +
-           cluster_.ranks() * kPatLatencyPerRank;
+    return kPatBaseLatency + levels * between / kPatOverlap + cluster_.ranks() * kPatLatencyPerRank;
   }
-  const float start = figures_->start_latency().of(algorithm, protocol);
+  const float start = tuning_->base_latency().of(algorithm, protocol);
   const TreeAndRing& inside = is_on_fabric ? hops.fabric : hops.pci;
   if (algorithm == Algorithm::kTree) {
     const int chain = cluster_.ranks() / nodes - 1;
@@ -129,7 +128,7 @@ float CostModel::latency(Collective collective, Method method) const {
   if (!is_rooted(collective)) {
     return start + ring_latency(collective, protocol, inside.of(algorithm, protocol), between);
   }
-  // A chain in one order is a pipeline, and shows only one hop.
+  // If all channels have the same order, the libraries count the latency of only one hop.
   const TreeAndRing& hop = nodes > 1 ? hops.network : inside;
   if (graph.terms.same_channels) return start + hop.of(algorithm, protocol);
   return start + steps(collective) *
@@ -139,9 +138,10 @@ float CostModel::latency(Collective collective, Method method) const {
 float CostModel::ring_latency(Collective collective, Protocol protocol, float inside,
                               float between) const {
   const int nodes = cluster_.node_count();
-  // Across nodes every step posts a message, so none is faster than that.
+  // Across nodes, no step is rated faster than the CPU's network overhead.
   if (nodes > 1) {
-    inside = std::max(inside, figures_->posting_time() * (protocol == Protocol::kSimple ? 3 : 1));
+    inside =
+        std::max(inside, tuning_->network_overhead() * (protocol == Protocol::kSimple ? 3 : 1));
   }
   const int crossings = (nodes - 1) * (collective == Collective::kAllReduce ? 2 : 1);
   return (steps(collective) - crossings) * inside + crossings * between;
@@ -150,9 +150,9 @@ float CostModel::ring_latency(Collective collective, Protocol protocol, float in
 std::optional<float> CostModel::microseconds(Collective collective, Method method,
                                              std::uint64_t bytes) const {
   const auto [latency, bandwidth] = cost(collective, method);
-  const float corrected = bandwidth * figures_->bandwidth_correction(collective, method, bytes);
+  const float corrected = bandwidth * tuning_->bandwidth_correction(collective, method, bytes);
   if (corrected <= 0) return std::nullopt;
-  return latency * figures_->latency_correction(collective, method, bytes) +
+  return latency * tuning_->latency_correction(collective, method, bytes) +
          bytes / (1000 * corrected);
 }
 
@@ -166,7 +166,7 @@ std::optional<Choice> CostModel::choose(Collective collective, std::uint64_t byt
   }
   std::optional<float> best;
   for (const Method method : methods_for(collective)) {
-    if (uses_switch(method.algorithm) && !type.switch_can_add &&
+    if (uses_nvls(method.algorithm) && !type.has_nvls_reduction &&
         collective != Collective::kAllGather) {
       continue;
     }
@@ -180,9 +180,9 @@ std::optional<Choice> CostModel::choose(Collective collective, std::uint64_t byt
     choice.method = choice.fastest = method;
     choice.microseconds = *time;
   }
-  // Where the settings leave nothing, RCCL runs a plain ring.
+  // If the settings leave no method, NCCL fails and RCCL runs Ring with Simple.
   if (!best && !cluster_.rules().is_rccl()) return std::nullopt;
-  figures_->settle(collective, bytes, choice);
+  tuning_->finalize(collective, bytes, choice);
   return choice;
 }
 

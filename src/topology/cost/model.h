@@ -1,5 +1,5 @@
-// The libraries' cost model: a collective takes a latency plus its bytes over a bandwidth, and the
-// fastest method is chosen. These are their predictions, not measurements.
+// The libraries' cost model: a collective takes a latency plus its bytes over a bandwidth. The
+// fastest method, which is an algorithm with a protocol, is chosen. Nothing here is measured.
 #pragma once
 
 #include <optional>
@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "topology/cluster.h"
-#include "topology/cost/figures.h"
+#include "topology/cost/tuning.h"
 
 namespace ringside::topology {
 
 struct DataType {
   std::string_view name;
-  bool switch_can_add;
+  bool has_nvls_reduction;
   bool loses_precision_in_rings;
 };
 std::optional<DataType> data_type_named(std::string_view name);
@@ -46,10 +46,10 @@ class CostModel {
   float ring_latency(Collective collective, Protocol protocol, float inside, float between) const;
 
   const Cluster& cluster_;
-  std::unique_ptr<Figures> figures_;
+  std::unique_ptr<LibraryTuning> tuning_;
 };
 
-// Every method that the cost table has a place for.
+// The methods that the libraries have for a collective, whether or not a job can use them.
 std::vector<Method> methods_for(Collective collective);
 
 }  // namespace ringside::topology

@@ -51,7 +51,7 @@ GpusByBus describe_amd_gpus(const std::filesystem::path& root) {
       Properties link = read_properties(links / name);
       const auto peer = nodes.find(link["node_to"]);
       if (link["type"] != kXgmiType || peer == nodes.end()) continue;
-      // The lowest bandwidth is one link's, and the highest that of all.
+      // KFD's minimum bandwidth is that of one link, and its maximum that of all links together.
       const std::int64_t count =
           link["min_bandwidth"] > 0 ? link["max_bandwidth"] / link["min_bandwidth"] : 1;
       gpu.fabric.push_back(

@@ -23,12 +23,12 @@ constexpr Cpu kGrace = {.maker = CpuMaker::kArm};
 constexpr double kPcie4 = 16;
 constexpr double kPcie5 = 32;
 
-// A node of like NUMA domains. Each has some like groups of GPUs and NICs.
+// A node of identical NUMA domains, each with `groups` identical groups of GPUs and NICs.
 struct Layout {
   Cpu cpu;
   int domains;
   int groups;
-  bool has_switches;  // Otherwise the devices hang on the CPU.
+  bool has_switches;  // If false, the devices are attached directly to the CPU.
   int gpus;
   int nics;
   double gigatransfers;

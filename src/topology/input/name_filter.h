@@ -7,8 +7,8 @@
 
 namespace ringside::topology {
 
-// "mlx5_0:1,mlx5_2" takes the names that begin so. "=" in front asks for whole names, and "^" for
-// all others. Interfaces have no port.
+// "mlx5_0:1,mlx5_2" accepts names with those prefixes. A leading "=" asks for exact names, and a
+// leading "^" inverts the list. A socket interface has no port number.
 inline bool passes_filter(std::string_view filter, std::string_view name, int port = -1) {
   const auto take = [&](char mark) {
     const bool is_there = filter.starts_with(mark);

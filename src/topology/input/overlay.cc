@@ -6,7 +6,8 @@
 namespace ringside::topology {
 namespace {
 
-// The file's part for the last of a branch of found parts, added if need be.
+// Returns the file's part for the last part of `branch`, and adds it and its ancestors if the file
+// lacks them.
 Part& part_for(std::vector<const Part*> branch, Machine& file) {
   const Part& found = *branch.back();
   const auto is_it = [&](const Part* part) {

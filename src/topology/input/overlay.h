@@ -4,8 +4,8 @@
 
 namespace ringside::topology {
 
-// What the libraries make of NCCL_TOPO_FILE: its tree and figures, with the GPUs and ports that
-// were found. A found device that the file lacks keeps its own branch.
+// Applies NCCL_TOPO_FILE as the libraries do: the PCI tree and speeds are the file's, and the GPUs
+// and ports are those detected. A detected device that the file lacks keeps its own branch.
 Machine lay_over(Machine file, const Machine& found);
 
 }  // namespace ringside::topology

@@ -149,7 +149,7 @@ class Surveyor {
       all.push_back(*bus);
       if (vendor == kNvidia) nvidia.push_back(*bus);
     }
-    // Beside NVIDIA's GPUs, one of AMD's is the processor's own display.
+    // On a machine with NVIDIA GPUs, an AMD GPU is taken for the CPU's integrated graphics.
     GpusByBus described = describe_nvidia_gpus(nvidia, root_);
     if (described.empty()) described = describe_amd_gpus(root_);
     for (const BusId bus : all) {
@@ -183,7 +183,8 @@ class Surveyor {
     std::map<std::string, std::string> first_adapters;
     for (const std::string& name : list_directory(adapters)) {
       const Folder adapter = adapters / name;
-      // The libraries put a card's functions on its first, and number their ports on.
+      // The libraries attach all ports of a card to its first PCI function, and number them in
+      // sequence.
       Folder device = resolve(adapter / "device");
       std::string first_function = device.string();
       if (bus_of(device)) first_function.back() = '0';

@@ -13,14 +13,14 @@ Machine read_this_machine(const std::filesystem::path& root = "/");
 struct RdmaPort {
   std::string adapter;
   int number = 0;
-  // In the machine; -1 stands for a card of which no port is active.
+  // The Port::dev of this port, or -1 for a card with no active port.
   int dev = -1;
 };
 
 struct Inventory {
   // It has both RDMA ports and socket interfaces, since a job may use either, and perhaps no GPU.
   Machine machine;
-  // Those of PCI devices.
+  // Only ports of PCI devices are listed.
   std::vector<RdmaPort> rdma_ports;
 };
 

@@ -8,12 +8,12 @@
 
 namespace ringside::topology {
 
-// Throws with the line and the cause.
+// An error names the line and the cause.
 Machine read_topology_file(const std::string& path);
 Machine read_topology_text(const std::string& name, std::string text);
 void write_topology_file(const Machine& machine, std::ostream& out);
 
-// "16.0 GT/s PCIe". Like the libraries, takes what it cannot read for 8.
+// Reads "16.0 GT/s PCIe". Like the libraries, it takes any text that it cannot read as 8 GT/s.
 double parse_gigatransfers(std::string_view text);
 CpuMaker cpu_maker_named(std::string_view architecture, std::string_view vendor);
 

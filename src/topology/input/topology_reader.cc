@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kLargestNumber = 1 << 30;
 constexpr int kLargestDev = 65535;
-// The libraries' bound on each kind of device; this is for all parts together.
-constexpr int kMostParts = 8 * kMostDevices;
+// The libraries limit each kind of device; this limit is for all parts together.
+constexpr int kMaxParts = 8 * kMostDevices;
 
 int integer_or(const XmlElement& element, const char* attribute, int otherwise, int least = 0) {
   return element.has(attribute) ? element.integer(attribute, least, kLargestNumber) : otherwise;
@@ -59,14 +59,14 @@ class Reader {
       if (element.name() == "cpu") machine_.cpus.push_back(read_cpu(element));
     }
     if (machine_.cpus.empty()) system.fail("it has no <cpu>");
-    settle_ranks();
+    assign_ranks();
     settle_port_numbers();
     return machine_;
   }
 
  private:
   Part new_part(const XmlElement& element, Part::Kind kind) {
-    if (++parts_ > kMostParts) element.fail(fmt::format("the limit is {} devices", kMostParts));
+    if (++parts_ > kMaxParts) element.fail(fmt::format("the limit is {} devices", kMaxParts));
     Part part;
     part.kind = kind;
     part.host = host_;
@@ -191,7 +191,7 @@ class Reader {
   }
 
   // A GPU without a rank is outside the job, unless the file gives none a rank.
-  void settle_ranks() {
+  void assign_ranks() {
     for (Part* part : parts_of(machine_)) {
       if (!part->gpu || part->gpu->rank >= 0) continue;
       if (ranks_.empty()) {

@@ -31,7 +31,7 @@ void write_cpu(const Part& part, pugi::xml_node node) {
   set(node, "modelid", part.cpu.model);
 }
 
-// The format has only whole lanes and links, so a what-if's shares are rounded.
+// The format has only whole lanes and links, so the fractions that --slow leaves are rounded.
 void write_pci(const Part& part, pugi::xml_node node) {
   set(node, "busid", describe_bus_id(part.bus));
   if (part.kind != Part::Kind::kOther) {
@@ -46,7 +46,7 @@ void write_pci(const Part& part, pugi::xml_node node) {
   set(node, "subsystem_device", fmt::format("{:#06x}", part.identity.subsystem_device));
   set(node, "link_speed", fmt::format("{:.1f} GT/s PCIe", part.link.gigatransfers));
   set(node, "link_width", std::max(1L, std::lround(part.link.lanes * part.link.share)));
-  // Our own attribute, which the libraries pass over.
+  // This attribute is Ringside's own, and the libraries ignore it.
   if (part.link.trained_lanes > 0 && part.link.trained_lanes < part.link.lanes) {
     set(node, "trained_width", part.link.trained_lanes);
   }

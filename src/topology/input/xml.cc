@@ -13,7 +13,7 @@
 namespace ringside::topology {
 namespace {
 
-// Reads as a stream, so that a pipe will do, and no further than the limit.
+// Reading as a stream lets the file be a pipe, and the limit stops an endless one.
 std::string read_bounded(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string bytes;

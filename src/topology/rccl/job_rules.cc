@@ -9,10 +9,10 @@
 namespace ringside::topology::rccl {
 namespace {
 
-constexpr int kMostAcrossNodes = 64;
-constexpr int kMostBeforeMi300 = 32;
+constexpr int kMaxAcrossNodes = 64;
+constexpr int kMaxBeforeMi300 = 32;
 
-// RCCL asks the driver; of the MI300s only this one has 228 compute units.
+// A topology file does not name the model, but only the MI300A has 228 compute units.
 bool is_mi300a(const View& view) { return is_gfx942(view) && view.gpu(0).sm == 228; }
 
 int copies_wanted(const NodePlan& plan, int ranks) {
@@ -22,7 +22,7 @@ int copies_wanted(const NodePlan& plan, int ranks) {
   if (is_gfx950(view)) return is_alone && ranks == 2 ? 16 : is_alone && ranks == 4 ? 8 : 4;
   if (is_mi300a(view) && !is_alone) return 6;
   if (is_gfx942(view) && (ranks == 2 || ranks == 4)) return ranks == 2 ? 16 : 4;
-  if (plan.ring.size() > view.rules().most_channels / 2) return 1;
+  if (plan.ring.size() > view.rules().max_channels / 2) return 1;
   const bool is_chordal = plan.known && plan.known->rule == "chordal8";
   if (is_alone && (is_chordal || gfx.starts_with("gfx90a") ||
                    (gfx.starts_with("gfx906") && is_one_hive(view, 1)))) {
@@ -39,15 +39,15 @@ ChannelCounts channel_counts(const Cluster& cluster, const Settings& settings) {
   const int rings = cluster.ring.channels;
   // A channel occupies a compute unit.
   int room =
-      is_mi3xx(view) ? std::min(view.gpu(0).sm, cluster.rules().most_channels) : kMostBeforeMi300;
-  int fewest = settings.fewest_channels.value_or(2);
+      is_mi3xx(view) ? std::min(view.gpu(0).sm, cluster.rules().max_channels) : kMaxBeforeMi300;
+  int fewest = settings.min_channels.value_or(2);
   if (cluster.node_count() > 1) {
-    room = std::min(room, kMostAcrossNodes);
-    fewest = std::min(fewest, kMostAcrossNodes);
+    room = std::min(room, kMaxAcrossNodes);
+    fewest = std::min(fewest, kMaxAcrossNodes);
   }
-  if (fewest > room || (fewest > kMostAcrossNodes && cluster.ranks() < 8)) fewest = 2;
+  if (fewest > room || (fewest > kMaxAcrossNodes && cluster.ranks() < 8)) fewest = 2;
 
-  const int most = std::min(room, settings.most_channels.value_or(room));
+  const int most = std::min(room, settings.max_channels.value_or(room));
   int copies = most / rings;
   for (const NodePlan& plan : cluster.plans) {
     copies = std::min(copies, copies_wanted(plan, cluster.ranks()));
@@ -61,13 +61,13 @@ int tuning_index(const NodePlan& plan) {
   return is_gfx120x(plan.view) ? 7 : 0;
 }
 
-int peer_channels(const Cluster& cluster) {
+int p2p_channels(const Cluster& cluster) {
   const View& view = cluster.first().view;
   if (view.hardware->first_cpu().maker == CpuMaker::kIntel && !is_one_hive(view)) return 8;
   const int nodes = cluster.node_count();
   const bool is_capped =
       is_gfx950(view) && (nodes == 2 || nodes == 4) && cluster.ranks() == 8 * nodes;
-  return std::min<int>(std::bit_ceil(cluster.channels.size()), is_capped ? 32 : kMostAcrossNodes);
+  return std::min<int>(std::bit_ceil(cluster.channels.size()), is_capped ? 32 : kMaxAcrossNodes);
 }
 
 }  // namespace ringside::topology::rccl

@@ -5,13 +5,13 @@
 
 namespace ringside::topology::rccl {
 
-// RCCL runs each ring several times over, by architecture and size of job.
+// RCCL duplicates each ring several times, depending on the architecture and the job's size.
 ChannelCounts channel_counts(const Cluster& cluster, const Settings& settings);
 
-// Which of its sets of cost figures it uses.
+// The index of the tuning table that RCCL uses.
 int tuning_index(const NodePlan& plan);
 
-// The channels that sends and receives use, and so its Direct algorithm.
-int peer_channels(const Cluster& cluster);
+// The number of channels for sends and receives, which the Direct algorithm uses too.
+int p2p_channels(const Cluster& cluster);
 
 }  // namespace ringside::topology::rccl

@@ -47,7 +47,7 @@ ListedRings parse_rings(std::string_view text, const View& view) {
       continue;
     }
     const int index = rings.usable.size();
-    if (index == view.rules().most_channels) break;
+    if (index == view.rules().max_channels) break;
     Channel& channel = rings.usable.emplace_back();
     channel.gpus = stops.gpus;
     if (!view.uses_network()) continue;

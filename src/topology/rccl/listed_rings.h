@@ -12,7 +12,7 @@ namespace ringside::topology::rccl {
 
 struct ListedRings {
   std::vector<Channel> usable;
-  std::vector<std::string> faults;  // Of the rest, which RCCL drops without a word.
+  std::vector<std::string> faults;  // Why each other ring is unusable. RCCL drops those silently.
 };
 
 ListedRings parse_rings(std::string_view text, const View& view);

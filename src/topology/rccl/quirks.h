@@ -1,4 +1,4 @@
-// Rules that only RCCL has, as RCCL 2.28.3's source states them.
+// Rules that RCCL 2.28.3 has and NCCL does not.
 #pragma once
 
 #include <vector>
@@ -7,26 +7,26 @@
 
 namespace ringside::topology::rccl {
 
-// MI300 and MI350, which most special cases are for.
+// gfx942 is the MI300 series and gfx950 the MI350 series.
 bool is_gfx942(const View& view);
 bool is_gfx950(const View& view);
 inline bool is_mi3xx(const View& view) { return is_gfx942(view) || is_gfx950(view); }
 
-// Radeon's RDNA 4.
+// gfx120x is Radeon's RDNA 4.
 bool is_gfx120x(const View& view);
 
-// topo_expl starts up differently from the library. For GPUs that have no cost figures of their own
-// we follow topo_expl, whose answers are the only ones there are to check against.
-inline bool has_own_cost_figures(const View& view) { return is_mi3xx(view) || is_gfx120x(view); }
+// Whether RCCL picks a tuning table by this architecture. topo_expl initialises differently from
+// the library; for other GPUs the prediction follows topo_expl, the only reference for them.
+inline bool has_own_tuning(const View& view) { return is_mi3xx(view) || is_gfx120x(view); }
 
 bool is_rome_or_milan(const Cpu& cpu);
 
 // Whether every GPU reaches every other over xGMI alone, with at most so many GPUs between.
 bool is_one_hive(const View& view, int most_between = 4);
 
-// Each quarter of a Rome CPU has its own range of bus numbers.
+// Each quadrant of a Rome CPU has its own range of bus numbers.
 int quadrant_of(const Part& part);
-// A GPU and a NIC on the same quarter of a Rome CPU use GPUDirect through it.
+// A GPU and a NIC on the same quadrant of a Rome CPU use GPUDirect through it.
 bool share_rome_quadrant(const View& view, int gpu, int port);
 
 // Hyper-V hides the PCI switches, so GPUs and NICs with neighbouring bus ids are taken as pairs.
@@ -34,7 +34,7 @@ void pair_by_bus_id(View& view);
 
 bool uses_pxn(const View& view);
 
-// Vertices. A port is dropped if its card has a faster one.
+// Returns the vertices of the ports that RCCL keeps. It drops a port if its card has a faster one.
 std::vector<int> fastest_ports_of_each_card(const Hardware& hardware);
 
 // A job on one node keeps its NICs only if they could carry data between its hives.

@@ -13,19 +13,19 @@ namespace ringside::topology::rccl {
 namespace {
 
 // What RCCL compares, for a real machine or a known one. GPUs are in the order of their bus ids.
-struct Outline {
+struct Signature {
   struct Nic {
     int numa;
     std::string paths;  // As in KnownMachine; '?' matches any.
   };
-  std::string census;
+  std::string numa_pattern;
   std::vector<int> numa;
   std::vector<int> quadrant;
   Table<int> links;
   std::vector<Nic> nics;
 
   int size() const { return numa.size(); }
-  int cpus() const { return std::ranges::count(census, '/'); }
+  int cpus() const { return std::ranges::count(numa_pattern, '/'); }
   int peers_of(int gpu) const { return size() - std::ranges::count(links[gpu], 0); }
   bool all_have_peers(int count) const {
     for (int gpu = 0; gpu < size(); ++gpu) {
@@ -51,18 +51,18 @@ std::vector<int> gpus_by_bus(const View& view) {
   return order;
 }
 
-Outline outline_of(const View& view) {
+Signature signature_of(const View& view) {
   const Hardware& hardware = *view.hardware;
   const auto numa_of = [&](int vertex) { return hardware.cpu(hardware.vertices[vertex].cpu).numa; };
-  std::map<int, std::pair<int, int>> census;
-  for (const int cpu : hardware.cpus) census[hardware.cpu(cpu).numa] = {};
+  std::map<int, std::pair<int, int>> counts_by_numa;
+  for (const int cpu : hardware.cpus) counts_by_numa[hardware.cpu(cpu).numa] = {};
   const std::vector<int> order = gpus_by_bus(view);
-  Outline outline;
+  Signature signature;
   for (const int gpu : order) {
-    outline.numa.push_back(numa_of(view.gpus[gpu]));
-    ++census[outline.numa.back()].first;
-    outline.quadrant.push_back(quadrant_of(view.gpu_part(gpu)));
-    std::vector<int>& links = outline.links.emplace_back();
+    signature.numa.push_back(numa_of(view.gpus[gpu]));
+    ++counts_by_numa[signature.numa.back()].first;
+    signature.quadrant.push_back(quadrant_of(view.gpu_part(gpu)));
+    std::vector<int>& links = signature.links.emplace_back();
     for (const int peer : order) {
       const Path& path = view.gpu_to_gpu[gpu][peer];
       links.push_back(path.type == PathType::kNvl ? path.bandwidth / fabric_bandwidth(view.gpu(gpu))
@@ -70,38 +70,39 @@ Outline outline_of(const View& view) {
     }
   }
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
-    Outline::Nic& nic = outline.nics.emplace_back();
+    Signature::Nic& nic = signature.nics.emplace_back();
     nic.numa = numa_of(view.ports[port]);
-    ++census[nic.numa].second;
+    ++counts_by_numa[nic.numa].second;
     for (const int gpu : order) nic.paths += letter_of(view.gpu_to_port[gpu][port].type);
   }
-  for (const auto& [numa, counts] : census) {
-    outline.census +=
-        fmt::format("{}{}/{}", outline.census.empty() ? "" : " ", counts.first, counts.second);
+  for (const auto& [numa, counts] : counts_by_numa) {
+    signature.numa_pattern += fmt::format("{}{}/{}", signature.numa_pattern.empty() ? "" : " ",
+                                          counts.first, counts.second);
   }
-  return outline;
+  return signature;
 }
 
-Outline outline_of(const KnownMachine& known) {
+Signature signature_of(const KnownMachine& known) {
   const auto digit = [](std::string_view word, int at) {
     return parse_integer<int>(word.substr(at, 1), 16).value();
   };
-  Outline outline;
-  outline.census = known.census;
+  Signature signature;
+  signature.numa_pattern = known.numa_pattern;
   for (const std::string_view gpu : split(known.gpus, ' ')) {
-    outline.numa.push_back(digit(gpu, 0));
-    outline.quadrant.push_back(gpu[1]);
+    signature.numa.push_back(digit(gpu, 0));
+    signature.quadrant.push_back(gpu[1]);
   }
-  outline.links.assign(outline.size(), std::vector(outline.size(), known.links == "all" ? 1 : 0));
-  for (int gpu = 0; gpu < outline.size(); ++gpu) outline.links[gpu][gpu] = 0;
+  signature.links.assign(signature.size(),
+                         std::vector(signature.size(), known.links == "all" ? 1 : 0));
+  for (int gpu = 0; gpu < signature.size(); ++gpu) signature.links[gpu][gpu] = 0;
   for (const std::string_view link : split(known.links == "all" ? "" : known.links, ' ')) {
-    outline.links[digit(link, 0)][digit(link, 1)] = outline.links[digit(link, 1)][digit(link, 0)] =
-        link.size() > 2 ? digit(link, 3) : 1;
+    signature.links[digit(link, 0)][digit(link, 1)] =
+        signature.links[digit(link, 1)][digit(link, 0)] = link.size() > 2 ? digit(link, 3) : 1;
   }
   for (const std::string_view nic : split(known.nics, ' ')) {
-    outline.nics.push_back({digit(nic, 0), std::string(nic.substr(2))});
+    signature.nics.push_back({digit(nic, 0), std::string(nic.substr(2))});
   }
-  return outline;
+  return signature;
 }
 
 // Looks for a renumbering of GPUs and NICs that makes a real machine equal to a known one.
@@ -113,12 +114,12 @@ class Comparison {
     bool quadrants = false;
   };
 
-  Comparison(const Outline& real, const Outline& known, Strictness strict)
+  Comparison(const Signature& real, const Signature& known, Strictness strict)
       : real_(real), known_(known), strict_(strict) {}
 
   bool holds() {
     return real_.size() == known_.size() && real_.nics.size() == known_.nics.size() &&
-           (!strict_.numa || real_.census == known_.census) && place_next_gpu();
+           (!strict_.numa || real_.numa_pattern == known_.numa_pattern) && place_next_gpu();
   }
 
  private:
@@ -152,7 +153,7 @@ class Comparison {
     return true;
   }
 
-  // A single NIC is only counted. Otherwise this is a bipartite matching.
+  // RCCL does not compare the paths of a single NIC. Several NICs need a bipartite matching.
   bool place_nics() {
     if (known_.nics.size() < 2) return true;
     nic_taken_by_.assign(real_.nics.size(), -1);
@@ -175,7 +176,7 @@ class Comparison {
     return false;
   }
 
-  bool are_alike(const Outline::Nic& real, const Outline::Nic& known) const {
+  bool are_alike(const Signature::Nic& real, const Signature::Nic& known) const {
     for (int gpu = 0; gpu < known_.size(); ++gpu) {
       const char path = real.paths[real_of_[gpu]];
       if (path != '?' && path != known.paths[gpu]) return false;
@@ -183,8 +184,8 @@ class Comparison {
     return !strict_.numa || real.numa == known.numa;
   }
 
-  const Outline& real_;
-  const Outline& known_;
+  const Signature& real_;
+  const Signature& known_;
   Strictness strict_;
   std::vector<int> real_of_;  // By known GPU.
   std::vector<int> nic_taken_by_;
@@ -192,11 +193,11 @@ class Comparison {
 
 // `how` says how strictly to compare with a machine, or to skip it.
 template <class How>
-std::optional<Recognition> look_up(const View& view, const Outline& real, const char* rule,
+std::optional<Recognition> look_up(const View& view, const Signature& real, const char* rule,
                                    How how) {
   for (const KnownMachine& known : known_machines()) {
     const std::optional<Comparison::Strictness> strict = how(known);
-    if (!strict || !Comparison(real, outline_of(known), *strict).holds()) continue;
+    if (!strict || !Comparison(real, signature_of(known), *strict).holds()) continue;
     Recognition found{std::to_string(known.id), rule, known.channels, known.channels,
                       known.options};
     if (is_gfx950(view)) found.options.tuning = 6;
@@ -206,7 +207,7 @@ std::optional<Recognition> look_up(const View& view, const Outline& real, const 
 }
 
 // Whether the GPUs form separate groups of `size`, each linked all to all.
-bool has_hives_of(const Outline& real, int size) {
+bool has_hives_of(const Signature& real, int size) {
   for (int a = 0; a < real.size(); ++a) {
     for (int b = 0; b < real.size(); ++b) {
       for (int c = 0; c < b && real.links[a][b] > 0; ++c) {
@@ -234,7 +235,7 @@ bool is_chordal(const View& view) {
          });
 }
 
-std::optional<Recognition> recognise_up_to_eight(const View& view, const Outline& real,
+std::optional<Recognition> recognise_up_to_eight(const View& view, const Signature& real,
                                                  bool is_rome) {
   if (is_chordal(view)) {
     // Across nodes there is one ring per NIC, each still rated as one of six.
@@ -245,7 +246,7 @@ std::optional<Recognition> recognise_up_to_eight(const View& view, const Outline
     const auto freely = [](const KnownMachine&) { return Comparison::Strictness{}; };
     if (auto found = look_up(view, real, "alltoall8", freely)) return found;
   }
-  // Bus ids show the quarters of the CPU only where no switch comes between.
+  // Bus ids show the CPU's quadrants only if no PCI switch lies between it and the GPUs.
   const bool shows_quadrants =
       std::ranges::all_of(view.gpu_to_cpu, [](const Path& path) { return path.hops <= 2; });
   std::optional<Recognition> found =
@@ -260,7 +261,8 @@ std::optional<Recognition> recognise_up_to_eight(const View& view, const Outline
   return found;
 }
 
-std::optional<Recognition> recognise_sixteen(const View& view, const Outline& real, bool is_rome) {
+std::optional<Recognition> recognise_sixteen(const View& view, const Signature& real,
+                                             bool is_rome) {
   if (is_rome && real.cpus() == 4) {
     const auto freely = [](const KnownMachine&) { return Comparison::Strictness{}; };
     if (auto found = look_up(view, real, "hive16", freely)) return found;
@@ -278,8 +280,8 @@ std::optional<Recognition> recognise_sixteen(const View& view, const Outline& re
 
 std::optional<Recognition> recognise(const View& view) {
   const bool is_rome = is_rome_or_milan(view.hardware->first_cpu());
-  if (view.size() <= 8) return recognise_up_to_eight(view, outline_of(view), is_rome);
-  return view.size() == 16 ? recognise_sixteen(view, outline_of(view), is_rome) : std::nullopt;
+  if (view.size() <= 8) return recognise_up_to_eight(view, signature_of(view), is_rome);
+  return view.size() == 16 ? recognise_sixteen(view, signature_of(view), is_rome) : std::nullopt;
 }
 
 bool searches_only_two_rings(const View& view) {

@@ -19,7 +19,8 @@ struct Recognition {
 
 std::optional<Recognition> recognise(const View& view);
 
-// On one node that looks like a Rome server and is not in its table, RCCL searches for two rings.
+// RCCL limits its search to two rings on a single node of 5 to 8 GPUs with xGMI that matches no
+// model.
 bool searches_only_two_rings(const View& view);
 
 }  // namespace ringside::topology::rccl

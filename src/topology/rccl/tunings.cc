@@ -1,5 +1,5 @@
-// The figures are RCCL 2.28.3's (src/graph/tuning.cc; copyright Advanced Micro Devices,
-// BSD-3-Clause). tunings.h explains them.
+// The tables are from src/graph/tuning.cc of RCCL 2.28.3. NOTICE has their copyright and licence,
+// and tunings.h explains them.
 #include "topology/rccl/tunings.h"
 
 #include <vector>

@@ -1,15 +1,16 @@
-// RCCL's eight sets of cost figures. A known machine or the GPU's architecture picks one.
+// RCCL's eight tuning tables. A matched model or the GPU's architecture picks one.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <string_view>
 
-#include "topology/cost/figures.h"
+#include "topology/cost/tuning.h"
 
 namespace ringside::topology::rccl {
 
-// On several nodes these overrule the cost model. They are bytes per rank, or in all for AllReduce.
+// On several nodes these limits override the cost model. They are bytes per rank, except that
+// AllReduce counts the whole buffer.
 struct ProtocolLimits {
   std::uint64_t ll_up_to = 0;
   std::uint64_t ll128_above = 0;
@@ -18,11 +19,10 @@ struct ProtocolLimits {
 
 struct Tuning {
   HopLatencies latency;
-  // The share of a graph's bandwidth that an algorithm and protocol reach...
+  // The share of a graph's bandwidth that an algorithm and protocol reach.
   TreeAndRing efficiency_to_two_nodes;
   TreeAndRing efficiency_beyond;
-  // ...and by protocol, a further percentage at 64 B, 128 B and so on. The last holds from there
-  // up.
+  // By protocol, a further percentage at 64 B, 128 B and so on. The last holds for larger sizes.
   std::array<std::string_view, 3> tree_percent;
   std::array<std::string_view, 3> ring_percent;
   std::array<ProtocolLimits, kCollectives.size()> protocol_limits = {};

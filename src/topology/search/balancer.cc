@@ -11,10 +11,10 @@ namespace {
 constexpr int kStepsPerGpu = 200;
 // Where links are few, any tour at all can take long to find.
 constexpr int kStepsForFirstTour = 200'000;
-constexpr int kMostRelaidAtOnce = 4;
+constexpr int kMaxRelaidAtOnce = 4;
 
-// Steep enough that the fullest link nearly decides alone.
-double strain(double fill) {
+// The eighth power lets the fullest link dominate the sum.
+double link_cost(double fill) {
   for (int squaring = 0; squaring < 3; ++squaring) fill *= fill;
   return fill;
 }
@@ -32,21 +32,21 @@ std::set<PathType> types_in(const Table<Path>& paths) {
 
 }  // namespace
 
-std::vector<Reach> reaches_of(const View& view) {
-  std::vector<Reach> reaches;
+std::vector<PathLimits> path_limits_of(const View& view) {
+  std::vector<PathLimits> limits;
   const std::set<PathType> to_nics =
       view.uses_network() ? types_in(view.gpu_to_port) : std::set{PathType::kPix};
   for (const PathType intra : types_in(view.gpu_to_gpu)) {
-    for (const PathType inter : to_nics) reaches.push_back({intra, inter});
+    for (const PathType inter : to_nics) limits.push_back({intra, inter});
   }
-  return reaches;
+  return limits;
 }
 
-Balancer::Balancer(const View& view, const Demands& demands, Reach reach, Ends ends)
+Balancer::Balancer(const View& view, const Demands& demands, PathLimits limits, NicPairing pairing)
     : view_(view),
       demands_(demands),
-      reach_(reach),
-      ends_(ends),
+      limits_(limits),
+      pairing_(pairing),
       weights_(view.hardware->links.size()) {
   for (const Link& link : view.hardware->links) {
     fill_per_weight_.push_back(1 / (std::max(link.bandwidth, 1e-3F) * double{kFullWeight}));
@@ -62,10 +62,10 @@ bool Balancer::add(int entry, int exit) {
 
 void Balancer::rebalance(int rounds) {
   for (int round = 0; round < rounds; ++round) {
-    const double before = pressure();
+    const double before = total_cost();
     const std::vector<int> weights_before = weights_;
     std::set<std::size_t> chosen;
-    for (int count = 1 + random_() % kMostRelaidAtOnce; count > 0; --count) {
+    for (int count = 1 + random_() % kMaxRelaidAtOnce; count > 0; --count) {
       chosen.insert(random_() % rings_.size());
     }
     std::vector<Ring> relaid;
@@ -75,8 +75,8 @@ void Balancer::rebalance(int rounds) {
     }
     const bool are_laid = std::ranges::all_of(
         relaid, [&](Ring& ring) { return lay(ring, kStepsPerGpu * view_.size()); });
-    // An equally good layout is taken too, which walks off plateaus.
-    if (!are_laid || pressure() > before * (1 + 1e-12)) {
+    // An equally good layout is accepted too, so that the search can cross a plateau.
+    if (!are_laid || total_cost() > before * (1 + 1e-12)) {
       weights_ = weights_before;
       continue;
     }
@@ -90,7 +90,7 @@ double Balancer::bandwidth() const {
   for (std::size_t link = 0; link < weights_.size(); ++link) {
     fullest = std::max(fullest, weights_[link] * fill_per_weight_[link]);
   }
-  return rings_.size() * (ends_ == Ends::kMirrored ? 2 : 1) / fullest;
+  return rings_.size() * (pairing_ == NicPairing::kMirrored ? 2 : 1) / fullest;
 }
 
 std::vector<Channel> Balancer::channels() const {
@@ -98,7 +98,7 @@ std::vector<Channel> Balancer::channels() const {
   for (const Ring& ring : rings_) {
     const Channel& channel = ring.channel;
     channels.push_back(channel);
-    if (ends_ != Ends::kMirrored) continue;
+    if (pairing_ != NicPairing::kMirrored) continue;
     channels.push_back({{channel.gpus.rbegin(), channel.gpus.rend()}, channel.exit, channel.entry});
   }
   return channels;
@@ -106,22 +106,23 @@ std::vector<Channel> Balancer::channels() const {
 
 bool Balancer::lay(Ring& ring, int steps) {
   const Table<double> hops = hop_prices();
-  Table<Passage> passages;
+  Table<NetworkHop> crossings;
   Table<double> closing = hops;
   // A loop may begin anywhere, so one start is enough.
   std::vector<int> starts = {0};
   if (view_.uses_network()) {
-    passages = network_passages(ring);
+    crossings = network_hops(ring);
     for (int last = 0; last < view_.size(); ++last) {
-      std::ranges::transform(passages[last], closing[last].begin(), &Passage::price);
+      std::ranges::transform(crossings[last], closing[last].begin(), &NetworkHop::price);
     }
     starts.resize(view_.size());
     std::iota(starts.begin(), starts.end(), 0);
   }
   const std::vector<int> tour = cheapest_tour(hops, closing, starts, steps);
   if (tour.empty()) return false;
-  const Passage passage = passages.empty() ? Passage{} : passages[tour.back()][tour.front()];
-  ring.channel = {tour, passage.entry, passage.exit};
+  const NetworkHop crossing =
+      crossings.empty() ? NetworkHop{} : crossings[tour.back()][tour.front()];
+  ring.channel = {tour, crossing.entry, crossing.exit};
   load(ring.channel, 1);
   return true;
 }
@@ -131,7 +132,7 @@ Table<double> Balancer::hop_prices() {
   for (int a = 0; a < view_.size(); ++a) {
     for (int b = 0; b < view_.size(); ++b) {
       if (a == b ||
-          !allows(view_.gpu_to_gpu[a][b].type, view_.gpu_to_gpu[b][a].type, reach_.intra)) {
+          !allows(view_.gpu_to_gpu[a][b].type, view_.gpu_to_gpu[b][a].type, limits_.intra)) {
         continue;
       }
       prices[a][b] = price(demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a]);
@@ -140,7 +141,7 @@ Table<double> Balancer::hop_prices() {
   return prices;
 }
 
-Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
+Table<Balancer::NetworkHop> Balancer::network_hops(const Ring& ring) {
   struct End {
     int port = -1;
     double price = kNoWay;
@@ -149,14 +150,14 @@ Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
   std::vector<End> entries(view_.size());
   std::vector<End> exits(view_.size());
   const auto offer = [](End& best, const End& end) { best = end.price < best.price ? end : best; };
-  Table<Passage> passages(view_.size(), std::vector<Passage>(view_.size()));
+  Table<NetworkHop> crossings(view_.size(), std::vector<NetworkHop>(view_.size()));
   const auto pair_up = [&] {
     for (int first = 0; first < view_.size(); ++first) {
       const End entry = std::exchange(entries[first], {});
       for (int last = 0; entry.port >= 0 && last < view_.size(); ++last) {
         const End& exit = exits[last];
         const bool fits = exit.port >= 0 && (first != last || view_.size() == 1);
-        Passage& best = passages[last][first];
+        NetworkHop& best = crossings[last][first];
         if (fits && entry.price + exit.price < best.price) {
           best = {entry.port, exit.port, entry.price + exit.price};
         }
@@ -170,28 +171,28 @@ Table<Balancer::Passage> Balancer::network_passages(const Ring& ring) {
       const PathType out = view_.gpu_to_port[gpu][port].type;
       const Demand& inward = demands_.port_to_gpu[port][gpu];
       const Demand& outward = demands_.gpu_to_port[gpu][port];
-      if ((ring.fixed_entry < 0 || ring.fixed_entry == port) && allows(in, out, reach_.inter)) {
+      if ((ring.fixed_entry < 0 || ring.fixed_entry == port) && allows(in, out, limits_.inter)) {
         offer(entries[gpu], {port, price(inward, outward)});
       }
-      if ((ring.fixed_exit < 0 || ring.fixed_exit == port) && allows(out, in, reach_.inter)) {
+      if ((ring.fixed_exit < 0 || ring.fixed_exit == port) && allows(out, in, limits_.inter)) {
         offer(exits[gpu], {port, price(outward, inward)});
       }
     }
-    if (ends_ == Ends::kSameNic) pair_up();
+    if (pairing_ == NicPairing::kSameNic) pair_up();
   }
   pair_up();
-  return passages;
+  return crossings;
 }
 
-bool Balancer::allows(PathType forward, PathType backward, PathType reach) const {
-  return forward <= reach && (ends_ != Ends::kMirrored || backward <= reach);
+bool Balancer::allows(PathType forward, PathType backward, PathType limit) const {
+  return forward <= limit && (pairing_ != NicPairing::kMirrored || backward <= limit);
 }
 
 void Balancer::load(const Channel& channel, int sign) {
   const auto add = [&](const Demand& forward, const Demand& backward) {
-    for (const Charge& charge : forward) weights_[charge.link] += sign * charge.weight;
-    if (ends_ != Ends::kMirrored) return;
-    for (const Charge& charge : backward) weights_[charge.link] += sign * charge.weight;
+    for (const LinkDemand& part : forward) weights_[part.link] += sign * part.weight;
+    if (pairing_ != NicPairing::kMirrored) return;
+    for (const LinkDemand& part : backward) weights_[part.link] += sign * part.weight;
   };
   const auto add_hop = [&](int a, int b) {
     add(demands_.gpu_to_gpu[a][b], demands_.gpu_to_gpu[b][a]);
@@ -206,23 +207,23 @@ void Balancer::load(const Channel& channel, int sign) {
   add(demands_.gpu_to_port[last][channel.exit], demands_.port_to_gpu[channel.exit][last]);
 }
 
-// What the demand would add to the pressure. A trace of noise breaks ties differently each time.
+// What the demand would add to the total cost. Slight noise breaks ties differently each time.
 double Balancer::price(const Demand& forward, const Demand& backward) {
   double sum = 0;
   for (const Demand* demand : {&forward, &backward}) {
     for (const auto& [link, weight] : *demand) {
-      sum += strain((weights_[link] + weight) * fill_per_weight_[link]) -
-             strain(weights_[link] * fill_per_weight_[link]);
+      sum += link_cost((weights_[link] + weight) * fill_per_weight_[link]) -
+             link_cost(weights_[link] * fill_per_weight_[link]);
     }
-    if (ends_ != Ends::kMirrored) break;
+    if (pairing_ != NicPairing::kMirrored) break;
   }
   return sum * (1 + 1e-9 * (random_() % 1024));
 }
 
-double Balancer::pressure() const {
+double Balancer::total_cost() const {
   double sum = 0;
   for (std::size_t link = 0; link < weights_.size(); ++link) {
-    sum += strain(weights_[link] * fill_per_weight_[link]);
+    sum += link_cost(weights_[link] * fill_per_weight_[link]);
   }
   return sum;
 }

@@ -1,8 +1,8 @@
-// Our own search. Where the libraries fix a speed and count the rings that fit, it fixes the number
-// of rings and spreads them so that the fullest link is as empty as it can be.
+// Ringside's own search. The libraries fix a speed and count the rings that fit. This fixes the
+// number of rings, and minimises the utilisation of the fullest link.
 //
-// Each ring is the cheapest tour under prices that rise steeply with a link's load. Taking a few
-// rings out and laying them again, over and over, evens the loads.
+// Each ring is the cheapest tour under link costs that rise steeply with load. Repeatedly removing
+// a few rings and routing them again evens out the loads.
 #pragma once
 
 #include <random>
@@ -14,31 +14,31 @@
 namespace ringside::topology {
 
 // The farthest paths that rings may use.
-struct Reach {
+struct PathLimits {
   PathType intra;
   PathType inter;
 };
 
-// Every reach that allows a path more than a nearer one, the nearest between GPUs first.
-std::vector<Reach> reaches_of(const View& view);
+// Every pair of path types that the view has, sorted by the type between GPUs first.
+std::vector<PathLimits> path_limits_of(const View& view);
 
-// How a ring meets the network, if the view has one.
-enum class Ends {
+// Which NICs a ring may enter and leave by, if the job uses the network.
+enum class NicPairing {
   kSameNic,
   kAnyNics,
-  kMirrored,  // Any, and each ring has a twin that runs backwards. See Terms::cross_nic.
+  kMirrored,  // Any NICs, and each ring is paired with its reverse. See Terms::cross_nic.
 };
 
 class Balancer {
  public:
-  Balancer(const View& view, const Demands& demands, Reach reach, Ends ends);
+  Balancer(const View& view, const Demands& demands, PathLimits limits, NicPairing pairing);
 
   // Adds one ring, or two if mirrored, with the entry and exit given if they are not -1. False if
   // none is found.
   bool add(int entry = -1, int exit = -1);
   void rebalance(int rounds);
 
-  // In all, when the fullest link is full.
+  // The total GB/s of all rings at the speed that saturates the fullest link.
   double bandwidth() const;
   std::vector<Channel> channels() const;
 
@@ -50,7 +50,7 @@ class Balancer {
   };
 
   // Across nodes the network closes a ring: out of its last GPU, and into its first.
-  struct Passage {
+  struct NetworkHop {
     int entry = -1;
     int exit = -1;
     double price = kNoWay;
@@ -58,16 +58,16 @@ class Balancer {
 
   bool lay(Ring& ring, int steps);
   Table<double> hop_prices();
-  Table<Passage> network_passages(const Ring& ring);  // By last GPU, and then first.
-  bool allows(PathType forward, PathType backward, PathType reach) const;
+  Table<NetworkHop> network_hops(const Ring& ring);  // By last GPU, and then first.
+  bool allows(PathType forward, PathType backward, PathType limit) const;
   void load(const Channel& channel, int sign);
   double price(const Demand& forward, const Demand& backward);
-  double pressure() const;
+  double total_cost() const;
 
   const View& view_;
   const Demands& demands_;
-  Reach reach_;
-  Ends ends_;
+  PathLimits limits_;
+  NicPairing pairing_;
   std::vector<Ring> rings_;
   std::vector<double> fill_per_weight_;  // By link.
   std::vector<int> weights_;

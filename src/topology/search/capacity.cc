@@ -20,8 +20,9 @@ Demand demand_of(const Hardware& hardware, const Path& path) {
     return hardware.vertices[vertex].kind == Vertex::Kind::kGpu;
   };
   const bool starts_at_gpu = is_gpu(hardware.links[path.links.front()].from);
-  // An Intel CPU cuts a GPU's packets into 64-byte ones, which take a fifth more room on PCIe.
-  const bool is_recut = starts_at_gpu && path.type == PathType::kPhb &&
+  // The libraries rate a GPU's traffic through an Intel CPU a fifth higher on PCIe, since the CPU
+  // splits it into smaller packets.
+  const bool is_split = starts_at_gpu && path.type == PathType::kPhb &&
                         std::ranges::any_of(path.links, [&](int link) {
                           return is_cpu(hardware.links[link].to, CpuMaker::kIntel);
                         });
@@ -29,9 +30,10 @@ Demand demand_of(const Hardware& hardware, const Path& path) {
   for (const int index : path.links) {
     const Link& link = hardware.links[index];
     const int weight =
-        is_recut && link.kind == Link::Kind::kPci ? kFullWeight * 6 / 5 : kFullWeight;
+        is_split && link.kind == Link::Kind::kPci ? kFullWeight * 6 / 5 : kFullWeight;
     demand.push_back({index, weight});
-    // What a NIC writes to a GPU before Ampere, or a GPU to a POWER CPU, causes traffic back.
+    // Writes from a NIC to a GPU before Ampere, and from a GPU to a POWER CPU, also load the
+    // reverse link.
     if (!starts_at_gpu && is_gpu(link.to) && capability_of(hardware.gpu(link.to)) < 80) {
       demand.push_back({link.reverse, weight / 8});
     } else if (link.kind == Link::Kind::kFabric && is_cpu(link.to, CpuMaker::kPower)) {
@@ -70,37 +72,37 @@ Demands::Demands(const View& view)
   }
 }
 
-Ledger::Ledger(const Hardware& hardware) {
+ResidualCapacity::ResidualCapacity(const Hardware& hardware) {
   for (const Link& link : hardware.links) left_.push_back(megabytes(link.bandwidth) * kFullWeight);
 }
 
-bool Ledger::has_room(int link, float bandwidth) const {
+bool ResidualCapacity::has_room(int link, float bandwidth) const {
   return left_[link] >= megabytes(bandwidth) * kFullWeight;
 }
 
-bool Ledger::take(const Demand& demand, float bandwidth) {
+bool ResidualCapacity::reserve(const Demand& demand, float bandwidth) {
   const std::int64_t rate = megabytes(bandwidth);
   bool fits = true;
-  for (const Charge& charge : demand) {
-    left_[charge.link] -= rate * charge.weight;
-    fits = fits && left_[charge.link] >= 0;
+  for (const LinkDemand& part : demand) {
+    left_[part.link] -= rate * part.weight;
+    fits = fits && left_[part.link] >= 0;
   }
-  if (!fits) give_back(demand, bandwidth);
+  if (!fits) release(demand, bandwidth);
   return fits;
 }
 
-void Ledger::give_back(const Demand& demand, float bandwidth) {
+void ResidualCapacity::release(const Demand& demand, float bandwidth) {
   const std::int64_t rate = megabytes(bandwidth);
-  for (const Charge& charge : demand) left_[charge.link] += rate * charge.weight;
+  for (const LinkDemand& part : demand) left_[part.link] += rate * part.weight;
 }
 
-double Ledger::left(int link) const { return left_[link] / kUnitsPerGigabyte; }
+double ResidualCapacity::left(int link) const { return left_[link] / kUnitsPerGigabyte; }
 
 std::vector<double> link_loads(const View& view, const Graph& graph) {
   std::vector<double> loads(view.hardware->links.size());
   const auto add = [&](const Path& path, double bandwidth) {
-    for (const Charge& charge : demand_of(*view.hardware, path)) {
-      loads[charge.link] += bandwidth * charge.weight / kFullWeight;
+    for (const LinkDemand& part : demand_of(*view.hardware, path)) {
+      loads[part.link] += bandwidth * part.weight / kFullWeight;
     }
   };
   const Terms& terms = graph.terms;

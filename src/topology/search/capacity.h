@@ -1,4 +1,4 @@
-// What traffic costs on each link, and what the links have left.
+// The bandwidth that a path needs on each link, and the bandwidth that the links have left.
 #pragma once
 
 #include <cstdint>
@@ -9,15 +9,15 @@
 
 namespace ringside::topology {
 
-// A flow weighs this much on a link of its path. Every surcharge is a whole number of these parts,
-// so the accounts are exact.
+// The weight of a flow on a link without overhead. The overheads of a fifth and an eighth are whole
+// numbers on this scale, so reserving and releasing never round.
 inline constexpr int kFullWeight = 80;
 
-struct Charge {
+struct LinkDemand {
   int link;
   int weight;
 };
-using Demand = std::vector<Charge>;
+using Demand = std::vector<LinkDemand>;
 
 // The demand of each path in a view.
 struct Demands {
@@ -26,18 +26,18 @@ struct Demands {
   Table<Demand> gpu_to_gpu;
   Table<Demand> gpu_to_port;
   Table<Demand> port_to_gpu;
-  // By head: all GPUs exchange a flow with the switch, and the head a second one.
+  // By NVLS head. Every GPU sends one flow to the switch and receives one, and the head two.
   std::vector<Demand> multicast;
 };
 
-class Ledger {
+class ResidualCapacity {
  public:
-  explicit Ledger(const Hardware& hardware);
+  explicit ResidualCapacity(const Hardware& hardware);
 
   bool has_room(int link, float bandwidth) const;
-  // Takes all of the demand, or none of it.
-  bool take(const Demand& demand, float bandwidth);
-  void give_back(const Demand& demand, float bandwidth);
+  // Reserves all of the demand, or none of it.
+  bool reserve(const Demand& demand, float bandwidth);
+  void release(const Demand& demand, float bandwidth);
   // In GB/s.
   double left(int link) const;
 

@@ -17,7 +17,8 @@ enum class Pattern {
   kNvls = 5,  // A channel is only its head: the GPU that reduces through the switch.
 };
 
-// The terms on which channels are laid.
+// The constraints that all channels of a graph meet. NCCL logs them with each graph, as its
+// pattern, bw, type, sameChannels and crossNic.
 struct Terms {
   Pattern pattern = Pattern::kRing;
   // GB/s per channel, between GPUs and between a GPU and a NIC.
@@ -26,7 +27,7 @@ struct Terms {
   // The farthest paths allowed.
   PathType intra_type = PathType::kLoc;
   PathType inter_type = PathType::kPix;
-  bool same_channels = true;  // All have one order of GPUs.
+  bool same_channels = true;  // All channels have the same order of GPUs.
   // With kIfFaster, rings come in pairs: the second enters where the first leaves, and the other
   // way round. Odd nodes swap each pair, so data stays on its rail.
   CrossNic cross_nic = CrossNic::kNever;
@@ -42,7 +43,7 @@ struct Graph {
   enum class Source {
     kSearch,
     kFallback,  // The search found nothing.
-    kTable,     // The figures are RCCL's for this machine; the orders are ours.
+    kTable,     // The channel count and bandwidth are from RCCL's table; the orders are ours.
     kUser,
     kOptimizer,
   };

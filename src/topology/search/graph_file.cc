@@ -59,7 +59,7 @@ Channel read_channel(const XmlElement& element, const View& view, Pattern patter
 }
 
 PathType read_type(const XmlElement& element, const char* attribute) {
-  // RCCL's graph files say NVL too.
+  // RCCL's graph files also write NVL, although its log writes XGMI.
   const auto type =
       path_type_named(upper_case(element.text(attribute)), rules_of(Library::kNccl228));
   if (!type) element.fail(fmt::format("{} is not a path type such as NVL or PXB", attribute));
@@ -81,7 +81,7 @@ Graph read_graph(const XmlElement& element, const View& view, Pattern wanted) {
   }
   if (element.has("latencyinter")) graph.nic_latency = element.number("latencyinter", 0, 1e6);
   const std::vector<XmlElement> channels = element.children();
-  const auto count = element.integer("nchannels", 1, view.rules().most_channels);
+  const auto count = element.integer("nchannels", 1, view.rules().max_channels);
   if (count > std::ssize(channels)) {
     element.fail(fmt::format("nchannels is {}, but {} are listed", count, channels.size()));
   }

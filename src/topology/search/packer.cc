@@ -8,24 +8,24 @@
 namespace ringside::topology {
 namespace {
 
-// Each port gets this many steps of its own to try the GPUs as listed, even once the attempt's own
-// are spent.
+// The GPUs' listed order is tried from each port with this separate budget, even after the
+// attempt's own steps have run out.
 constexpr int kStepsForListedOrder = 1024;
 
 }  // namespace
 
-Packer::Packer(const View& view) : view_(view), demands_(view), ledger_(*view.hardware) {
+Packer::Packer(const View& view) : view_(view), demands_(view), capacity_(*view.hardware) {
   if (!view.uses_network()) return;
-  owners_ = view.owners();
+  local_gpus_ = view.local_gpus();
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
-    first_gpus_.push_back(first_gpus_to_try(view, port, owners_[port]));
+    first_gpus_.push_back(first_gpus_to_try(view, port, local_gpus_[port]));
   }
   std::set<int> links;
   for (const std::vector<Path>& paths : view.port_to_gpu) {
     for (const Path& path : paths) links.insert(path.links.begin(), path.links.end());
   }
-  ways_in_.resize(view.hardware->vertices.size());
-  for (const int link : links) ways_in_[view.hardware->links[link].from].push_back(link);
+  inbound_links_.resize(view.hardware->vertices.size());
+  for (const int link : links) inbound_links_[view.hardware->links[link].from].push_back(link);
 }
 
 Packer::Outcome Packer::attempt(const Terms& terms, ChannelRange range, int steps, Graph& best) {
@@ -33,12 +33,12 @@ Packer::Outcome Packer::attempt(const Terms& terms, ChannelRange range, int step
   range_ = range;
   steps_ = steps;
   best_ = &best;
-  is_perfect_ = false;
+  has_max_channels_ = false;
   moves_ = list_moves();
-  channels_.assign(range.most + 1, {});
-  visited_.assign(range.most + 1, std::vector<bool>(view_.size()));
-  if (view_.uses_network() && listed_reach_ != terms.inter_type) {
-    listed_reach_ = terms.inter_type;
+  channels_.assign(range.max + 1, {});
+  visited_.assign(range.max + 1, std::vector<bool>(view_.size()));
+  if (view_.uses_network() && ports_listed_for_ != terms.inter_type) {
+    ports_listed_for_ = terms.inter_type;
     std::vector<int> all(view_.size());
     std::iota(all.begin(), all.end(), 0);
     entries_ = ports_to_try(view_, all, terms.inter_type);
@@ -46,7 +46,7 @@ Packer::Outcome Packer::attempt(const Terms& terms, ChannelRange range, int step
     for (const int gpu : all) exits_.push_back(ports_to_try(view_, {gpu}, terms.inter_type));
   }
   open_channel();
-  return {is_perfect_, steps_};
+  return {has_max_channels_, steps_};
 }
 
 std::vector<Packer::Move> Packer::list_moves() const {
@@ -70,36 +70,36 @@ std::vector<Packer::Move> Packer::list_moves() const {
   return moves;
 }
 
-// Holds a path's capacity while `next` explores what may follow.
+// Reserves a path's bandwidth while `next` explores what may follow.
 template <class Next>
 void Packer::cross(const Path& path, const Demand& demand, float bandwidth, Next next) {
-  if (steps_ <= 0 || !ledger_.take(demand, bandwidth)) return;
+  if (steps_ <= 0 || !capacity_.reserve(demand, bandwidth)) return;
   hops_ += path.hops;
   next();
   hops_ -= path.hops;
-  ledger_.give_back(demand, bandwidth);
+  capacity_.release(demand, bandwidth);
 }
 
-// Trees carry data both ways.
-bool Packer::allows(const Path& path, const Path& back, PathType reach) const {
+// A tree carries data both ways, so its path back must be within the limit too.
+bool Packer::allows(const Path& path, const Path& back, PathType limit) const {
   const bool is_tree = terms_.pattern != Pattern::kRing && terms_.pattern != Pattern::kNvls;
-  return path.type <= reach && (!is_tree || back.type <= reach);
+  return path.type <= limit && (!is_tree || back.type <= limit);
 }
 
 void Packer::open_channel() {
   if (!view_.uses_network()) return open_inside_node();
   if (terms_.pattern == Pattern::kNvls) return open_at_head();
-  if (!has_way_in()) return;
+  if (!can_enter()) return;
   // Each channel starts one further down the list, which spreads them over the NICs.
-  for (std::size_t turn = 0; turn < entries_.size() && (steps_ > 0 || laid_ == 0); ++turn) {
-    const int port = entries_[(laid_ + turn) % entries_.size()];
+  for (std::size_t turn = 0; turn < entries_.size() && (steps_ > 0 || finished_ == 0); ++turn) {
+    const int port = entries_[(finished_ + turn) % entries_.size()];
     if (may_enter_by(port)) open_at_port(port);
   }
 }
 
 void Packer::open_inside_node() {
-  if (terms_.pattern == Pattern::kNvls) return start_at(laid_, Order::kFree);
-  if (laid_ == 0) {
+  if (terms_.pattern == Pattern::kNvls) return start_at(finished_, Order::kFree);
+  if (finished_ == 0) {
     start_at(0, Order::kAsListed);
   } else {
     start_at(previous().gpus.front(), Order::kAsBefore);
@@ -110,27 +110,29 @@ void Packer::open_inside_node() {
 
 void Packer::open_at_port(int port) {
   current().entry = port;
-  if (laid_ > 0 && terms_.same_channels) return start_at(previous().gpus.front(), Order::kAsBefore);
-  if (laid_ == 0 && !view_.has_switch()) {
+  if (finished_ > 0 && terms_.same_channels) {
+    return start_at(previous().gpus.front(), Order::kAsBefore);
+  }
+  if (finished_ == 0 && !view_.has_switch()) {
     const int steps = std::exchange(steps_, kStepsForListedOrder);
     start_at(0, Order::kAsListed);
-    steps_ = is_perfect_ ? 0 : steps;
+    steps_ = has_max_channels_ ? 0 : steps;
   }
   for (const int gpu : first_gpus_[port]) start_at(gpu, Order::kFree);
 }
 
-// NVLS takes the first port whose owner is not yet a head, and tries no other.
+// NVLS takes the first port whose local GPU is not yet a head, and tries no other.
 void Packer::open_at_head() {
-  if (laid_ >= std::ssize(entries_)) return;
+  if (finished_ >= std::ssize(entries_)) return;
   for (std::size_t turn = 0; turn < entries_.size(); ++turn) {
-    const int port = entries_[(laid_ + turn) % entries_.size()];
-    const auto is_headed_by_owner = [&](const Channel& channel) {
-      return channel.gpus.front() == owners_[port];
+    const int port = entries_[(finished_ + turn) % entries_.size()];
+    const auto has_same_head = [&](const Channel& channel) {
+      return channel.gpus.front() == local_gpus_[port];
     };
-    if (may_enter_by(port) && owners_[port] >= 0 &&
-        std::none_of(channels_.begin(), channels_.begin() + laid_, is_headed_by_owner)) {
+    if (may_enter_by(port) && local_gpus_[port] >= 0 &&
+        std::none_of(channels_.begin(), channels_.begin() + finished_, has_same_head)) {
       current().entry = port;
-      return start_at(owners_[port], Order::kFree);
+      return start_at(local_gpus_[port], Order::kFree);
     }
   }
 }
@@ -146,9 +148,9 @@ void Packer::start_at(int gpu, Order order) {
 
 void Packer::visit(int gpu, std::size_t next_move, Order order) {
   current().gpus.push_back(gpu);
-  visited_[laid_][gpu] = true;
+  visited_[finished_][gpu] = true;
   make_move(next_move, order);
-  visited_[laid_][gpu] = false;
+  visited_[finished_][gpu] = false;
   current().gpus.pop_back();
 }
 
@@ -195,7 +197,7 @@ void Packer::go_to_next_gpu(std::size_t move, Order order) {
                        : ends_at_nic                                    ? NicNeed::kLater
                                                                         : NicNeed::kNever;
   for (const int gpu :
-       next_gpus_to_try(view_, ledger_, terms_.pattern, current(), visited_[laid_], need)) {
+       next_gpus_to_try(view_, capacity_, terms_.pattern, current(), visited_[finished_], need)) {
     go_to(gpu);
   }
 }
@@ -217,38 +219,38 @@ void Packer::leave(std::size_t move, Order order) {
 }
 
 void Packer::finish_channel() {
-  ++laid_;
-  if (laid_ >= range_.fewest && is_better_than_best()) {
+  ++finished_;
+  if (finished_ >= range_.min && is_better_than_best()) {
     best_->terms = terms_;
-    best_->channels.assign(channels_.begin(), channels_.begin() + laid_);
+    best_->channels.assign(channels_.begin(), channels_.begin() + finished_);
     if (view_.uses_network()) best_->nic_latency = view_.port(previous().entry).latency;
     best_hops_ = hops_;
-    if (laid_ == range_.most) {
-      is_perfect_ = true;
+    if (finished_ == range_.max) {
+      has_max_channels_ = true;
       steps_ = 0;
     }
   }
-  if (laid_ < range_.most) open_channel();
-  --laid_;
+  if (finished_ < range_.max) open_channel();
+  --finished_;
 }
 
 bool Packer::is_second_of_pair() const {
   return terms_.pattern == Pattern::kRing && terms_.cross_nic == CrossNic::kIfFaster &&
-         laid_ % 2 == 1;
+         finished_ % 2 == 1;
 }
 
 // Whether links with room still lead from any port to any GPU. A start that does not fit costs no
 // step, so the budget would not limit trying every port with every GPU.
-bool Packer::has_way_in() const {
+bool Packer::can_enter() const {
   const Hardware& hardware = *view_.hardware;
   std::vector<bool> is_reached(hardware.vertices.size());
   for (std::vector<int> waiting = view_.ports; !waiting.empty();) {
     const int vertex = waiting.back();
     waiting.pop_back();
     if (hardware.vertices[vertex].kind == Vertex::Kind::kGpu) return true;
-    for (const int link : ways_in_[vertex]) {
+    for (const int link : inbound_links_[vertex]) {
       const int next = hardware.links[link].to;
-      if (is_reached[next] || !ledger_.has_room(link, terms_.inter_bandwidth)) continue;
+      if (is_reached[next] || !capacity_.has_room(link, terms_.inter_bandwidth)) continue;
       is_reached[next] = true;
       waiting.push_back(next);
     }
@@ -256,13 +258,14 @@ bool Packer::has_way_in() const {
   return false;
 }
 
-// Two nets can be one physical port, so entries are also counted by port, in whole GB/s.
+// Two nets can be one physical port, so the channels that enter by either count against its
+// bandwidth. The library counts whole GB/s here.
 bool Packer::may_enter_by(int port) const {
   if (is_second_of_pair() && port != previous().exit) return false;
-  const auto entries =
-      1 + std::count_if(channels_.begin(), channels_.begin() + laid_, [&](const Channel& channel) {
-        return view_.are_one_port(channel.entry, port);
-      });
+  const auto entries = 1 + std::count_if(channels_.begin(), channels_.begin() + finished_,
+                                         [&](const Channel& channel) {
+                                           return view_.are_one_port(channel.entry, port);
+                                         });
   return entries * static_cast<int>(terms_.inter_bandwidth) <= view_.port(port).bandwidth();
 }
 
@@ -285,20 +288,20 @@ bool Packer::is_on_same_rail(int a, int b) const {
 bool Packer::is_better_than_best() const {
   const Terms& known = best_->terms;
   if (terms_.pattern == Pattern::kNvls) {
-    return laid_ > best_->size() ||
-           laid_ * terms_.inter_bandwidth > best_->size() * known.inter_bandwidth;
+    return finished_ > best_->size() ||
+           finished_ * terms_.inter_bandwidth > best_->size() * known.inter_bandwidth;
   }
-  const float bandwidth = laid_ * terms_.intra_bandwidth;
+  const float bandwidth = finished_ * terms_.intra_bandwidth;
   if (bandwidth != best_->bandwidth()) return bandwidth > best_->bandwidth();
   if (terms_.pattern == known.pattern && terms_.cross_nic == known.cross_nic &&
       hops_ < best_hops_) {
     return true;
   }
-  return view_.rules().breaks_ties_by_fabric_hops && laid_ == best_->size() &&
-         fabric_hops(channels_, laid_) > fabric_hops(best_->channels, laid_);
+  return view_.rules().breaks_ties_by_fabric_hops && finished_ == best_->size() &&
+         fabric_hops(channels_, finished_) > fabric_hops(best_->channels, finished_);
 }
 
-// Every channel counts as a loop here, even a tree's.
+// RCCL counts the hop from the last GPU back to the first, even in a tree.
 int Packer::fabric_hops(const std::vector<Channel>& channels, int count) const {
   int hops = 0;
   for (int channel = 0; channel < count; ++channel) {

@@ -1,8 +1,8 @@
-// One attempt of the search: lays as many channels as fit on given terms, by backtracking.
+// One attempt of the search: packs as many channels as fit into the links, by backtracking.
 //
-// A channel is built by a list of moves that depends only on the pattern. Each move costs one step
-// of the attempt's budget; the costs are the library's, since it keeps whatever it has found when
-// the steps run out.
+// A channel is built by a list of moves that depends only on the pattern, and each move costs one
+// step. The library keeps what it has found when its steps run out, so the count must equal its
+// own.
 #pragma once
 
 #include <optional>
@@ -14,14 +14,14 @@
 namespace ringside::topology {
 
 struct ChannelRange {
-  int fewest;
-  int most;
+  int min;
+  int max;
 };
 
 class Packer {
  public:
   struct Outcome {
-    bool is_perfect;  // The best graph has the most channels allowed.
+    bool has_max_channels;  // The attempt found a better graph with `range.max` channels.
     int steps_left;
   };
 
@@ -55,41 +55,41 @@ class Packer {
   void leave(std::size_t move, Order order);
   void finish_channel();
 
-  bool has_way_in() const;
+  bool can_enter() const;
   bool may_enter_by(int port) const;
   bool may_leave_by(int port) const;
   bool is_on_same_rail(int a, int b) const;
-  bool allows(const Path& path, const Path& back, PathType reach) const;
+  bool allows(const Path& path, const Path& back, PathType limit) const;
   bool is_better_than_best() const;
   int fabric_hops(const std::vector<Channel>& channels, int count) const;
   template <class Next>
   void cross(const Path& path, const Demand& demand, float bandwidth, Next next);
 
-  Channel& current() { return channels_[laid_]; }
-  const Channel& current() const { return channels_[laid_]; }
-  const Channel& previous() const { return channels_[laid_ - 1]; }
+  Channel& current() { return channels_[finished_]; }
+  const Channel& current() const { return channels_[finished_]; }
+  const Channel& previous() const { return channels_[finished_ - 1]; }
   bool is_second_of_pair() const;
 
   const View& view_;
   const Demands demands_;
-  Ledger ledger_;
+  ResidualCapacity capacity_;
   Table<int> first_gpus_;  // By port.
-  std::vector<int> owners_;
-  Table<int> ways_in_;  // By vertex, its links that are on a path from a port to a GPU.
+  std::vector<int> local_gpus_;
+  Table<int> inbound_links_;  // By vertex, its links that lie on a path from a port to a GPU.
 
   Terms terms_;
   ChannelRange range_{};
   std::vector<Move> moves_;
-  std::optional<PathType> listed_reach_;
+  std::optional<PathType> ports_listed_for_;
   std::vector<int> entries_;
   Table<int> exits_;  // By GPU.
 
   std::vector<Channel> channels_;
   Table<bool> visited_;  // By channel.
-  int laid_ = 0;
+  int finished_ = 0;
   int hops_ = 0;
   int steps_ = 0;
-  bool is_perfect_ = false;
+  bool has_max_channels_ = false;
   Graph* best_ = nullptr;
   int best_hops_ = 0;
 };

@@ -26,7 +26,8 @@ struct Search {
   const View& view;
   Graph best;
   int capability = view.lowest_capability();
-  std::span<const float> speeds = search_speeds(view.rules(), capability, view.weighs_network());
+  std::span<const float> speeds =
+      search_speeds(view.rules(), capability, view.searches_with_nics());
   PathType farthest_gpu = view.size() > 1 ? type_range(view.gpu_to_gpu, true).farthest
                                           : PathType::kSys;
   PathType farthest_nic = view.rules().tries_all_nic_paths_before_hopper && capability < 90
@@ -62,7 +63,8 @@ constexpr std::array<Relaxation, 6> kRelaxations = {{
      [](Terms& terms, const Search&) { terms.pattern = Pattern::kTree; }},
     // Paths between GPUs may be farther, but no farther than those to NICs or in the best graph.
     {[](const Terms& terms, const Search& search) {
-       const PathType limit = search.view.weighs_network() ? terms.inter_type : search.farthest_gpu;
+       const PathType limit =
+           search.view.searches_with_nics() ? terms.inter_type : search.farthest_gpu;
        const PathType useful = search.has_graph() ? search.best.terms.intra_type : limit;
        return terms.intra_type < std::min({limit, useful, PathType::kNet});
      },
@@ -72,7 +74,7 @@ constexpr std::array<Relaxation, 6> kRelaxations = {{
        const PathType useful = search.has_graph()
                                    ? std::max(search.best.terms.inter_type, PathType::kPxn)
                                    : PathType::kNet;
-       return search.view.weighs_network() &&
+       return search.view.searches_with_nics() &&
               terms.inter_type < std::min(search.farthest_nic, useful);
      },
      [](Terms& terms, const Search&) { terms.inter_type = one_farther(terms.inter_type); }},
@@ -93,8 +95,8 @@ constexpr std::array<Relaxation, 6> kRelaxations = {{
      }},
 }};
 
-// Tries the combinations of relaxations depth first: the earlier rows are used up again after each
-// step of a later one.
+// After each attempt, applies the first relaxation that it can and undoes those of the earlier
+// rows.
 void relax(Search& search, Packer& packer, const Terms& strictest, ChannelRange range) {
   // By row, the current terms without the relaxations of the earlier rows.
   std::array<Terms, kRelaxations.size()> bases;
@@ -103,16 +105,16 @@ void relax(Search& search, Packer& packer, const Terms& strictest, ChannelRange 
     const int allowed = steps_for(bases[0]);
     const Packer::Outcome outcome = packer.attempt(bases[0], range, allowed, search.best);
     const Graph& best = search.best;
-    if (outcome.is_perfect ||
+    if (outcome.has_max_channels ||
         best.size() * best.terms.inter_bandwidth >= search.view.gpu_bandwidth) {
       return;
     }
-    // Once the best tree is plain, no balanced one is tried again.
+    // Once the best tree is plain, no balanced one is tried again. kTree is the greater value.
     for (Terms& base : bases) base.pattern = std::max(base.pattern, best.terms.pattern);
 
     std::size_t row = 0;
     while (row < bases.size() && !kRelaxations[row].applies(bases[row], search)) ++row;
-    // The first row is always tried, and the attempt before it counts as using all of its steps.
+    // The limit on steps never blocks the first row, but the attempt before it is charged in full.
     steps -= allowed - (row == 0 ? 0 : outcome.steps_left);
     if (row == bases.size() || (row > 0 && steps < 0 && search.has_graph())) return;
     kRelaxations[row].apply(bases[row], search);
@@ -168,12 +170,12 @@ void raise_speed(Search& search, Packer& packer, int max_channels) {
       terms.intra_bandwidth = *speed;
     }
     const Packer::Outcome outcome = packer.attempt(terms, range, steps_for(terms), search.best);
-    if (!outcome.is_perfect && outcome.steps_left == 0) return;
+    if (!outcome.has_max_channels && outcome.steps_left == 0) return;
   }
 }
 
 // Each GPU belongs with the last GPU before it that has an NVL path to it, which makes a forest.
-// Returns the number of its trees that have more than one GPU.
+// Returns how many of its components have more than one GPU.
 int count_nvlink_groups(const View& view) {
   const auto parent_of = [&](int gpu) {
     int parent = gpu - 1;
@@ -182,8 +184,8 @@ int count_nvlink_groups(const View& view) {
   };
   std::set<int> roots;
   for (int gpu = 0; gpu < view.size(); ++gpu) {
-    if (const int parent = parent_of(gpu); parent >= 0 && parent_of(parent) < 0)
-      roots.insert(parent);
+    const int parent = parent_of(gpu);
+    if (parent >= 0 && parent_of(parent) < 0) roots.insert(parent);
   }
   return roots.size();
 }
@@ -196,7 +198,7 @@ Terms strictest_terms(const View& view, Pattern pattern) {
   terms.same_channels = pattern != Pattern::kNvls;
   if (may_cross_nics(view, pattern, CrossNic::kFreely)) terms.cross_nic = CrossNic::kFreely;
   if (view.size() > 1) terms.intra_type = type_range(view.gpu_to_gpu, true).nearest;
-  if (view.weighs_network()) terms.inter_type = type_range(view.gpu_to_port, false).nearest;
+  if (view.searches_with_nics()) terms.inter_type = type_range(view.gpu_to_port, false).nearest;
   return terms;
 }
 
@@ -216,18 +218,18 @@ Graph fallback(const View& view, Terms terms) {
 }
 
 Graph search(const View& view, Pattern pattern, ChannelRange range) {
-  if (pattern == Pattern::kRing && range.most >= 2 && count_nvlink_groups(view) == 2)
-    range.fewest = 2;
+  // The rings set the tree's channel count, and a tree over two NVLink groups needs two channels.
+  if (pattern == Pattern::kRing && range.max >= 2 && count_nvlink_groups(view) == 2) range.min = 2;
   Search state{view, {.terms = strictest_terms(view, pattern), .channels = {}}};
   const float capacity = gpu_capacity(view, state.best.terms.pattern);
   const Terms first = at_speed(state.best.terms, state.speeds, [&](float speed) {
-    return speed <= view.widest_path && speed * range.fewest <= capacity;
+    return speed <= view.widest_path && speed * range.min <= capacity;
   });
   const bool is_nvls = first.pattern == Pattern::kNvls;
   Packer packer(view);
   relax(state, packer, first, range);
-  if (!is_nvls) split_fast_channels(state.best, state.capability, range.most);
-  raise_speed(state, packer, range.most);
+  if (!is_nvls) split_fast_channels(state.best, state.capability, range.max);
+  raise_speed(state, packer, range.max);
   return state.has_graph() || is_nvls ? state.best : fallback(view, state.best.terms);
 }
 

@@ -33,39 +33,39 @@ class TourSearch {
   }
 
   // No tour from `start` is cheaper than this.
-  double floor_from(int start) const {
-    double floor = closings_[start];
-    for (int place = 0; place < std::ssize(cost_); ++place) {
-      if (place != start) floor += arrivals_[place];
+  double lower_bound_from(int start) const {
+    double bound = closings_[start];
+    for (int vertex = 0; vertex < std::ssize(cost_); ++vertex) {
+      if (vertex != start) bound += arrivals_[vertex];
     }
-    return floor;
+    return bound;
   }
 
   void search_from(int start, int steps) {
     steps_ = steps;
-    extend(start, floor_from(start));
+    extend(start, lower_bound_from(start));
   }
 
   const std::vector<int>& best() const { return best_; }
 
  private:
-  // `floor` is what has been paid, plus the least that the rest can cost.
-  void extend(int place, double floor) {
-    if (floor >= best_cost_ || --steps_ < 0) return;
-    tour_.push_back(place);
-    visited_[place] = true;
+  // `bound` is the cost so far, plus the least that the rest can cost.
+  void extend(int vertex, double bound) {
+    if (bound >= best_cost_ || --steps_ < 0) return;
+    tour_.push_back(vertex);
+    visited_[vertex] = true;
     if (tour_.size() == cost_.size()) {
-      const double total = floor + (closing_[place][tour_.front()] - closings_[tour_.front()]);
+      const double total = bound + (closing_[vertex][tour_.front()] - closings_[tour_.front()]);
       if (total < best_cost_) {
         best_cost_ = total;
         best_ = tour_;
       }
     } else if (can_close()) {
-      for (const int next : choices_[place]) {
-        if (!visited_[next]) extend(next, floor + (cost_[place][next] - arrivals_[next]));
+      for (const int next : choices_[vertex]) {
+        if (!visited_[next]) extend(next, bound + (cost_[vertex][next] - arrivals_[next]));
       }
     }
-    visited_[place] = false;
+    visited_[vertex] = false;
     tour_.pop_back();
   }
 
@@ -94,8 +94,8 @@ std::vector<int> cheapest_tour(const Costs& cost, const Costs& closing, std::vec
                                int steps) {
   constexpr std::size_t kMostStarts = 8;
   TourSearch search(cost, closing);
-  std::erase_if(starts, [&](int start) { return search.floor_from(start) == kNoWay; });
-  std::ranges::stable_sort(starts, {}, [&](int start) { return search.floor_from(start); });
+  std::erase_if(starts, [&](int start) { return search.lower_bound_from(start) == kNoWay; });
+  std::ranges::stable_sort(starts, {}, [&](int start) { return search.lower_bound_from(start); });
   if (starts.size() > kMostStarts) starts.resize(kMostStarts);
   for (const int start : starts) search.search_from(start, steps / starts.size());
   return search.best();

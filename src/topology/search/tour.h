@@ -1,4 +1,4 @@
-// The cheapest way through all of a few places, by branch and bound.
+// Solves a small travelling salesman problem by branch and bound.
 #pragma once
 
 #include <limits>

@@ -1,4 +1,4 @@
-// What the one cost model asks of a library.
+// The constants and rules of the cost model that differ between NCCL and RCCL.
 #pragma once
 
 #include <array>
@@ -48,33 +48,33 @@ struct Choice {
   std::string_view rule;  // The fixed rule that overrode the cost model, if one did.
 };
 
-class Figures {
+class LibraryTuning {
  public:
-  virtual ~Figures() = default;
+  virtual ~LibraryTuning() = default;
 
-  virtual TreeAndRing start_latency() const = 0;
+  virtual TreeAndRing base_latency() const = 0;
   virtual HopLatencies hop_latency() const = 0;
   // Microseconds that the CPU takes to post a message.
-  virtual float posting_time() const = 0;
+  virtual float network_overhead() const = 0;
   // GB/s that a method gets out of `graph`'s channels; 0 if the library would not use it.
   virtual double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const = 0;
-  // Where measured times left the straight line, the libraries bend it.
+  // The libraries correct the linear model with factors that depend on the size.
   virtual float bandwidth_correction(Collective collective, Method method,
                                      std::uint64_t bytes) const = 0;
   virtual float latency_correction(Collective collective, Method method,
                                    std::uint64_t bytes) const = 0;
-  // Takes the fastest method, gives it its channels, and applies any fixed rules.
-  virtual void settle(Collective collective, std::uint64_t bytes, Choice& choice) const = 0;
+  // Given the fastest method in `choice`, sets its channel count and applies any fixed rules.
+  virtual void finalize(Collective collective, std::uint64_t bytes, Choice& choice) const = 0;
 };
 
-std::unique_ptr<Figures> nccl_figures(const Cluster& cluster);
-std::unique_ptr<Figures> rccl_figures(const Cluster& cluster);
+std::unique_ptr<LibraryTuning> nccl_tuning(const Cluster& cluster);
+std::unique_ptr<LibraryTuning> rccl_tuning(const Cluster& cluster);
 
 // The row of a correction table: 0 at 64 B, 1 at 128 B, and -1 below.
 int size_class(std::uint64_t bytes);
 // The bytes that a thread must have before another channel is worth starting.
 int bytes_per_thread(Method method, int ranks);
 // As many channels as have that much work, from 1 to `most`.
-int channels_for(std::uint64_t bytes, std::uint64_t bytes_per_channel, int most);
+int channels_for(std::uint64_t bytes, std::uint64_t bytes_per_channel, int max_channels);
 
 }  // namespace ringside::topology

@@ -1,9 +1,9 @@
-// The figures and fixed rules are AMD's, from RCCL 2.28.3's tuning.cc, rccl_wrap.cc and enqueue.cc.
+// The constants and fixed rules are from RCCL 2.28.3. NOTICE has their copyright and licence.
 #include <algorithm>
 
 #include "support/text.h"
 #include "topology/cluster.h"
-#include "topology/cost/figures.h"
+#include "topology/cost/tuning.h"
 #include "topology/rccl/job_rules.h"
 #include "topology/rccl/quirks.h"
 #include "topology/rccl/tunings.h"
@@ -15,7 +15,8 @@ constexpr std::uint64_t kKiB = 1 << 10;
 constexpr std::uint64_t kMiB = 1 << 20;
 constexpr std::uint64_t kThreads = 256;
 
-// The channels for a slice of more than the step before, and at most `up_to` bytes. 0 is no rule.
+// The channel count for sizes per rank above the previous step's and up to `up_to` bytes. A count
+// of 0 leaves the usual count in place.
 struct ChannelStep {
   std::uint64_t up_to;
   int channels;
@@ -39,13 +40,14 @@ constexpr std::array<ChannelStep, 9> kAllGatherSteps = {{{2 * kKiB, 0},
                                                          {4 * kMiB, 56},
                                                          {256 * kMiB + 1, 64}}};
 
-// On one node of gfx12 GPUs, LL is used up to this share, and Simple above. By collective.
+// By collective, the bytes up to which one node of gfx12 GPUs uses LL, and above which it uses
+// Simple. They are per rank, except for AllReduce.
 constexpr std::array<std::uint64_t, kCollectives.size()> kGfx12LlLimits = {913532, 98304, 98304,
                                                                            1536, 8192};
 
-class RcclFigures : public Figures {
+class RcclTuning : public LibraryTuning {
  public:
-  explicit RcclFigures(const Cluster& cluster)
+  explicit RcclTuning(const Cluster& cluster)
       : cluster_(cluster),
         view_(cluster.first().view),
         settings_(cluster.context->settings),
@@ -58,13 +60,12 @@ class RcclFigures : public Figures {
     }
   }
 
-  TreeAndRing start_latency() const override { return {{12, 12, 17}, {12, 12, 17}}; }
+  TreeAndRing base_latency() const override { return {{12, 12, 17}, {12, 12, 17}}; }
   HopLatencies hop_latency() const override { return tuning_.latency; }
 
-  float posting_time() const override {
-    return view_.hardware->first_cpu().maker == CpuMaker::kAmd && rccl::has_own_cost_figures(view_)
-               ? 2
-               : 1;
+  float network_overhead() const override {
+    return view_.hardware->first_cpu().maker == CpuMaker::kAmd && rccl::has_own_tuning(view_) ? 2
+                                                                                              : 1;
   }
 
   double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const override {
@@ -99,11 +100,11 @@ class RcclFigures : public Figures {
     return 1;
   }
 
-  void settle(Collective collective, std::uint64_t bytes, Choice& choice) const override {
+  void finalize(Collective collective, std::uint64_t bytes, Choice& choice) const override {
     const Method fastest = choice.method;
     if (collective == Collective::kAllGather && bytes <= direct_limit()) {
       choice.method = {Algorithm::kDirect, Protocol::kSimple};
-      choice.channels = rccl::peer_channels(cluster_);
+      choice.channels = rccl::p2p_channels(cluster_);
       choice.rule = "small AllGathers go direct";
       return;
     }
@@ -158,11 +159,12 @@ class RcclFigures : public Figures {
   int channels(Collective collective, std::uint64_t bytes, Method method) const {
     const int ranks = cluster_.ranks();
     const int all = cluster_.channels.size();
-    const int fewest = settings_.fewest_channels.value_or(0);
+    const int fewest = settings_.min_channels.value_or(0);
     const bool is_tuned = nodes_ > 1 && is_sliced(collective);
-    const bool is_users = settings_.fewest_channels || settings_.most_channels;
+    const bool is_users = settings_.min_channels || settings_.max_channels;
     std::uint64_t per_thread = bytes_per_thread(method, ranks);
-    // Simple has no figure of its own; for ReduceScatter, RCCL reads the next row's, which is LL's.
+    // RCCL's table of thresholds has no entry for Simple. For ReduceScatter it reads past the row,
+    // and gets the next row's entry for LL.
     const bool has_figure =
         method.protocol != Protocol::kSimple || collective == Collective::kReduceScatter;
     if (is_tuned && !is_users && has_figure && tuning_.protocol_limits.front().ll_up_to > 0) {
@@ -175,12 +177,12 @@ class RcclFigures : public Figures {
       const auto* step =
           std::ranges::lower_bound(steps, (bytes + ranks - 1) / ranks, {}, &ChannelStep::up_to);
       if (step != steps.end() && step->channels >= std::max(fewest, 1) &&
-          step->channels <= std::max(all, settings_.most_channels.value_or(0))) {
+          step->channels <= std::max(all, settings_.max_channels.value_or(0))) {
         count = step->channels;
       }
     }
     return nodes_ > 1 && rccl::is_gfx950(view_)
-               ? std::min(count, settings_.most_channels.value_or(48))
+               ? std::min(count, settings_.max_channels.value_or(48))
                : count;
   }
 
@@ -212,8 +214,8 @@ class RcclFigures : public Figures {
 
 }  // namespace
 
-std::unique_ptr<Figures> rccl_figures(const Cluster& cluster) {
-  return std::make_unique<RcclFigures>(cluster);
+std::unique_ptr<LibraryTuning> rccl_tuning(const Cluster& cluster) {
+  return std::make_unique<RcclTuning>(cluster);
 }
 
 }  // namespace ringside::topology

@@ -1,63 +1,63 @@
-// The figures are NVIDIA's, from src/graph/tuning.cc of NCCL 2.28.9 and 2.30.7.
+// The constants are from NCCL 2.28.9 and 2.30.7. NOTICE has their copyright and licence.
 #include <algorithm>
 
 #include "topology/cluster.h"
-#include "topology/cost/figures.h"
+#include "topology/cost/tuning.h"
 
 namespace ringside::topology {
 namespace {
 
-// On one node, on two, and on more.
-using ByScale = std::array<double, 3>;
+// The values are for one node, two nodes, and more.
+using ByNodeCount = std::array<double, 3>;
 
-// GB/s. All but `ll` are per channel.
-struct Ceilings {
+// Upper limits in GB/s. All but `ll` are per channel.
+struct MaxBandwidths {
   double ll;  // On one node.
-  ByScale ring_ll128;
-  ByScale tree_ll128;
-  ByScale tree;
-  ByScale nvls_tree;
-  double switch_efficiency;
+  ByNodeCount ring_ll128;
+  ByNodeCount tree_ll128;
+  ByNodeCount tree;
+  ByNodeCount nvls_tree;
+  double nvls_efficiency;
 };
 
-constexpr Ceilings kVolta = {39, {20, 20, 20}, {20, 20, 20}, {26.5, 18.5, 10}, {}, 0};
-constexpr Ceilings kAmpere = {87.7, {20, 20, 20}, {20, 20, 20}, {24, 23.6, 17.8}, {}, 0};
-constexpr Ceilings kHopper = {
+constexpr MaxBandwidths kVolta = {39, {20, 20, 20}, {20, 20, 20}, {26.5, 18.5, 10}, {}, 0};
+constexpr MaxBandwidths kAmpere = {87.7, {20, 20, 20}, {20, 20, 20}, {24, 23.6, 17.8}, {}, 0};
+constexpr MaxBandwidths kHopper = {
     141, {36.7, 36.7, 36.7}, {36.7, 36.7, 29}, {38.7, 41.4, 36}, {0, 57.7, 45.5}, 0.85};
-constexpr Ceilings kBlackwell228 = {
+constexpr MaxBandwidths kBlackwell228 = {
     282, {73.4, 34.6, 73.4}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 43.8}, 0.74};
-constexpr Ceilings kBlackwell230 = {282,         {40, 40, 40}, {55.6, 31.67, 20}, {70, 42.8, 24},
-                                    {0, 96, 80}, 0.74};
+constexpr MaxBandwidths kBlackwell230 = {
+    282, {40, 40, 40}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 80}, 0.74};
 
-// Across nodes, the CPU sets LL's ceiling.
-constexpr ByScale kLlOnAmdCpus = {0, 22.5, 19};
-constexpr ByScale kLlOnOtherCpus = {0, 39, 20.4};
+// Across nodes, LL's limit depends on the CPU and not on the GPU.
+constexpr ByNodeCount kLlOnAmdCpus = {0, 22.5, 19};
+constexpr ByNodeCount kLlOnOtherCpus = {0, 39, 20.4};
 
 // By protocol, the tenths of a tree's bandwidth that it reaches at 64 B, 128 B and so on to 256
 // MiB. A stands for ten.
 constexpr std::array<std::string_view, 3> kTreeTenths = {
     "AAAA987777654456789AAAA", "AAAAA9888766666689999AA", "99999998766555567877899"};
 
-class NcclFigures : public Figures {
+class NcclTuning : public LibraryTuning {
  public:
-  explicit NcclFigures(const Cluster& cluster)
+  explicit NcclTuning(const Cluster& cluster)
       : cluster_(cluster),
         is_retuned_(cluster.rules().has_retuned_blackwell),
         nodes_(cluster.node_count()),
-        scale_(std::min(nodes_, 3) - 1),
+        column_(std::min(nodes_, 3) - 1),
         cpu_(cluster.first().view.hardware->first_cpu().maker) {
     for (const NodePlan& plan : cluster.plans) {
       lowest_ = std::min(lowest_, plan.view.lowest_capability());
       highest_ = std::max(highest_, plan.view.highest_capability());
       has_mixed_cpus_ = has_mixed_cpus_ || plan.view.hardware->first_cpu().maker != cpu_;
     }
-    ceilings_ = lowest_ >= 100  ? (is_retuned_ ? kBlackwell230 : kBlackwell228)
-                : lowest_ >= 90 ? kHopper
-                : lowest_ >= 80 ? kAmpere
-                                : kVolta;
+    max_ = lowest_ >= 100  ? (is_retuned_ ? kBlackwell230 : kBlackwell228)
+           : lowest_ >= 90 ? kHopper
+           : lowest_ >= 80 ? kAmpere
+                           : kVolta;
   }
 
-  TreeAndRing start_latency() const override { return {{6.8, 14, 8.4}, {6.6, 14, 8.4}}; }
+  TreeAndRing base_latency() const override { return {{6.8, 14, 8.4}, {6.6, 14, 8.4}}; }
 
   HopLatencies hop_latency() const override {
     return {.fabric = {{0.6, 1.25, 4}, {0.6, 1.9, 3.4}},
@@ -65,18 +65,20 @@ class NcclFigures : public Figures {
             .network = {{5, 8.5, 14}, {2.7, 4, 14}}};
   }
 
-  float posting_time() const override { return cpu_ == CpuMaker::kAmd && !has_mixed_cpus_ ? 2 : 1; }
+  float network_overhead() const override {
+    return cpu_ == CpuMaker::kAmd && !has_mixed_cpus_ ? 2 : 1;
+  }
 
   double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const override {
     if (method.protocol == Protocol::kLl128 && !is_ll128_safe(collective, graph.terms)) return 0;
-    // Two nodes exchange only one flow, so the links inside them are the limit.
+    // With up to two nodes, NCCL rates a graph by its bandwidth inside the node.
     const double all =
         graph.channels * (nodes_ <= 2 ? graph.terms.intra_bandwidth : graph.terms.inter_bandwidth);
     switch (method.algorithm) {
       case Algorithm::kRing: return ring_bandwidth(all, method.protocol, graph);
       case Algorithm::kTree: return tree_bandwidth(all, method.protocol, graph);
       case Algorithm::kPat: return nodes_ == cluster_.ranks() && lowest_ >= 60 ? all * 0.75 : 0;
-      default: return switch_bandwidth(collective, method.algorithm, graph);
+      default: return nvls_bandwidth(collective, method.algorithm, graph);
     }
   }
 
@@ -104,11 +106,11 @@ class NcclFigures : public Figures {
     return !is_on_plateau ? 1 : lowest_ < 80 ? 1.9F : 1.4F;
   }
 
-  void settle(Collective /*collective*/, std::uint64_t bytes, Choice& choice) const override {
+  void finalize(Collective /*collective*/, std::uint64_t bytes, Choice& choice) const override {
     const Method method = choice.method;
     choice.channels = cluster_.channels.size();
     if (method.algorithm == Algorithm::kNvls || method.algorithm == Algorithm::kNvlsTree) {
-      choice.channels = switch_channels();
+      choice.channels = nvls_channels();
     } else if (method.algorithm != Algorithm::kPat) {
       const std::uint64_t per_thread = bytes_per_thread(method, cluster_.ranks());
       choice.channels = channels_for(bytes, threads(method) * per_thread, choice.channels);
@@ -116,7 +118,7 @@ class NcclFigures : public Figures {
   }
 
  private:
-  int switch_channels() const {
+  int nvls_channels() const {
     if (lowest_ < 100) return 16;
     if (nodes_ == 1) return 24;
     if (!is_retuned_ || nodes_ == 2) return 32;
@@ -140,7 +142,8 @@ class NcclFigures : public Figures {
     return is_slow && method == Method{Algorithm::kRing, Protocol::kSimple} ? 256 : 512;
   }
 
-  // LL128 needs 128-byte stores to arrive whole. A list in NCCL_PROTO that allows it forces it.
+  // LL128 is correct only where 128-byte stores are atomic. If NCCL_PROTO is set and allows it,
+  // NCCL skips this check.
   bool is_ll128_safe(Collective collective, const Terms& terms) const {
     if (cluster_.context->settings.protocols[index_of(collective)]) return true;
     const bool are_compatible =
@@ -149,56 +152,56 @@ class NcclFigures : public Figures {
            terms.inter_type <= (lowest_ >= 90 ? PathType::kPxn : PathType::kPxb);
   }
 
-  double ll_ceiling() const {
-    if (nodes_ == 1) return ceilings_.ll;
-    return (cpu_ == CpuMaker::kAmd || has_mixed_cpus_ ? kLlOnAmdCpus : kLlOnOtherCpus)[scale_];
+  double ll_max_bandwidth() const {
+    if (nodes_ == 1) return max_.ll;
+    return (cpu_ == CpuMaker::kAmd || has_mixed_cpus_ ? kLlOnAmdCpus : kLlOnOtherCpus)[column_];
   }
 
   double ring_bandwidth(double all, Protocol protocol, const Agreed& graph) const {
-    if (protocol == Protocol::kLl) return std::min(all / 2, ll_ceiling());
+    if (protocol == Protocol::kLl) return std::min(all / 2, ll_max_bandwidth());
     if (protocol == Protocol::kSimple) return all;
-    return std::min(all * 0.92, graph.channels * ceilings_.ring_ll128[scale_]);
+    return std::min(all * 0.92, graph.channels * max_.ring_ll128[column_]);
   }
 
   double tree_bandwidth(double all, Protocol protocol, const Agreed& graph) const {
-    double bandwidth = std::min(all * 0.92, graph.channels * ceilings_.tree[scale_]);
-    if (protocol == Protocol::kLl) bandwidth = std::min(bandwidth / 3.8, ll_ceiling());
+    double bandwidth = std::min(all * 0.92, graph.channels * max_.tree[column_]);
+    if (protocol == Protocol::kLl) bandwidth = std::min(bandwidth / 3.8, ll_max_bandwidth());
     if (protocol == Protocol::kLl128) {
       bandwidth = std::min(bandwidth * (nodes_ == 1 ? 7.0 / 9 : 120.0 / 128),
-                           graph.channels * ceilings_.tree_ll128[scale_]);
+                           graph.channels * max_.tree_ll128[column_]);
     }
     return graph.terms.pattern == Pattern::kTree ? bandwidth * 0.85 : bandwidth;
   }
 
-  // Without a network that can reduce, NVLS is for one node and NVLSTree for several.
-  double switch_bandwidth(Collective collective, Algorithm algorithm, const Agreed& graph) const {
+  // CollNet is not modelled, so NVLS is for one node and NVLSTree for several.
+  double nvls_bandwidth(Collective collective, Algorithm algorithm, const Agreed& graph) const {
     const int heads = graph.channels;
     const int ranks = cluster_.ranks();
     const bool is_tree = algorithm == Algorithm::kNvlsTree;
     if (heads < 2 || is_tree != (nodes_ > 1) || (is_sliced(collective) && ranks > 32)) return 0;
-    const double inside = graph.terms.intra_bandwidth * ceilings_.switch_efficiency * (heads - 1) /
-                          heads * (is_sliced(collective) ? (ranks - 1.0) / ranks : 2);
+    const double inside = graph.terms.intra_bandwidth * max_.nvls_efficiency * (heads - 1) / heads *
+                          (is_sliced(collective) ? (ranks - 1.0) / ranks : 2);
     double between = graph.terms.inter_bandwidth;
-    if (is_tree) between = std::min(between * (nodes_ == 2 ? 2 : 1), ceilings_.nvls_tree[scale_]);
+    if (is_tree) between = std::min(between * (nodes_ == 2 ? 2 : 1), max_.nvls_tree[column_]);
     return heads * std::min(inside, between);
   }
 
   const Cluster& cluster_;
   const bool is_retuned_;
   const int nodes_;
-  const int scale_;
+  const int column_;
   const CpuMaker cpu_;
   bool has_mixed_cpus_ = false;
   // Compute capabilities.
   int lowest_ = 1'000'000;
   int highest_ = 0;
-  Ceilings ceilings_{};
+  MaxBandwidths max_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Figures> nccl_figures(const Cluster& cluster) {
-  return std::make_unique<NcclFigures>(cluster);
+std::unique_ptr<LibraryTuning> nccl_tuning(const Cluster& cluster) {
+  return std::make_unique<NcclTuning>(cluster);
 }
 
 }  // namespace ringside::topology
