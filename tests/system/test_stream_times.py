@@ -59,6 +59,12 @@ def test_even_ranks_have_no_finding_and_their_calls_have_times(
     finding = run_steps(bench, library, "0.03", as_graph=as_graph, calls=calls, count=count)
     assert finding is None, bench.why_text("--all").stdout
     assert any(row["bytes"] == 4 * count and row["mean"] > 0 for row in bench.report()["bandwidth"])
-    # The computing ahead of a call is no part of it.
-    lengths = bench.query("SELECT end_ns - begin_ns FROM calls ORDER BY 1")
-    assert 0 < lengths[len(lengths) // 4][0] < 0.03e9
+    # The computing ahead of a call is no part of it. Ranks that take turns on one GPU may need as
+    # long for a large call, so there the time between the steps shows that.
+    if count > 256:
+        gap = "begin_ns - lag(end_ns) OVER (PARTITION BY rank ORDER BY begin_ns)"
+        gaps = bench.query(f"SELECT {gap} FROM calls")
+        assert sum(0.025e9 < (each or 0) for (each,) in gaps) >= len(gaps) // (2 * calls)
+    else:
+        lengths = bench.query("SELECT end_ns - begin_ns FROM calls ORDER BY 1")
+        assert 0 < lengths[len(lengths) // 4][0] < 0.03e9
