@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_library(ringside-simulator STATIC
+  simulator/mpi_scenario.cc simulator/mpi_simulation.cc simulator/nccl_simulation.cc
   simulator/scenario.cc simulator/simulation.cc simulator/training.cc simulator/training_recorder.cc)
 target_include_directories(ringside-simulator PUBLIC .)
 target_link_libraries(ringside-simulator PUBLIC ringside_format ringside_probe)

@@ -35,6 +35,8 @@ class SimulatedProcess {
   probe::ApiRecorder& api() const { return recorder_->api; }
   probe::ProxyRecorder& proxies() const { return recorder_->proxies; }
 
+  CallSlot& call(std::uint64_t serial) const { return *recorder_->writer.call(serial); }
+
   probe::Handle join(std::uint64_t id, int rank, int size) const {
     CommunicatorSlot communicator;
     communicator.id = id;

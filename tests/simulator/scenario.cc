@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "simulator/mpi_scenario.h"
+
 namespace ringside::simulator {
 namespace {
 
@@ -22,11 +24,11 @@ struct Layout {
 
 class Builder {
  public:
-  Builder(Scenario& scenario, Dice& dice) : scenario_(scenario) {
+  Builder(Scenario& scenario, Dice& dice, int most_ranks) : scenario_(scenario) {
     do {
       layout_ = {1 << dice.between(0, 2), dice.between(1, 4), dice.between(1, 4),
                  dice.between(1, 3), dice.toss()};
-    } while (size() < 2);
+    } while (size() < 2 || size() > most_ranks);
     std::vector<int> everyone(size());
     std::iota(everyone.begin(), everyone.end(), 0);
     scenario.communicators = {everyone, everyone};
@@ -114,11 +116,9 @@ std::vector<int> plant_mismatch(const Scenario& scenario, Operation& operation, 
   return members.size() == 2 ? members : std::vector{scenario.culprit};
 }
 
-}  // namespace
-
-Scenario make_scenario(Fault fault, Dice& dice) {
+Scenario make_nccl_scenario(Fault fault, Dice& dice, int most_ranks) {
   Scenario scenario;
-  const Builder builder(scenario, dice);
+  const Builder builder(scenario, dice, most_ranks);
   scenario.fault = fault;
   scenario.culprit = dice.between(0, scenario.rank_count() - 1);
   scenario.proxy_events = dice.toss();
@@ -193,6 +193,49 @@ Scenario make_scenario(Fault fault, Dice& dice) {
     default: maybe_without_kernel_events(); scenario.expected_culprits = {};
   }
   return scenario;
+}
+
+}  // namespace
+
+std::span<const Recipe> recipes() {
+  static constexpr auto kRecipes = std::to_array<Recipe>({
+      {"nccl-healthy", Library::kNccl, Fault::kNone},
+      {"nccl-killed-at-once", Library::kNccl, Fault::kKilledAtOnce},
+      {"nccl-slow-and-killed-at-once", Library::kNccl, Fault::kSlowAndKilledAtOnce},
+      {"nccl-absent", Library::kNccl, Fault::kAbsent},
+      {"nccl-dead", Library::kNccl, Fault::kDead},
+      {"nccl-left", Library::kNccl, Fault::kLeft},
+      {"nccl-gpu-blocked", Library::kNccl, Fault::kGpuBlocked},
+      {"nccl-link-stalled", Library::kNccl, Fault::kLinkStalled},
+      {"nccl-mismatch", Library::kNccl, Fault::kMismatch},
+      {"nccl-deadlock", Library::kNccl, Fault::kDeadlock},
+      {"nccl-unmatched-p2p", Library::kNccl, Fault::kUnmatchedP2p},
+      {"mpi-healthy", Library::kMpi, Fault::kNone},
+      {"mpi-killed-at-once", Library::kMpi, Fault::kKilledAtOnce},
+      {"mpi-absent", Library::kMpi, Fault::kAbsent},
+      {"mpi-dead", Library::kMpi, Fault::kDead},
+      {"mpi-abort", Library::kMpi, Fault::kAbort},
+      {"mpi-left", Library::kMpi, Fault::kLeft},
+      {"mpi-mismatch", Library::kMpi, Fault::kMismatch},
+      {"mpi-deadlock", Library::kMpi, Fault::kDeadlock},
+      {"mpi-send-cycle", Library::kMpi, Fault::kSendCycle},
+      {"mpi-receive-cycle", Library::kMpi, Fault::kReceiveCycle},
+      {"mpi-unmatched-send", Library::kMpi, Fault::kUnmatchedSend},
+      {"mpi-unmatched-receive", Library::kMpi, Fault::kUnmatchedReceive},
+      {"mpi-wrong-tag", Library::kMpi, Fault::kWrongTag},
+      {"mpi-unmatched-send-in-shift", Library::kMpi, Fault::kUnmatchedSendInShift},
+      {"mpi-unmatched-receive-in-shift", Library::kMpi, Fault::kUnmatchedReceiveInShift},
+      {"mpi-wrong-tag-before-shift", Library::kMpi, Fault::kWrongTagBeforeShift},
+      {"mpi-unmatched-wildcard", Library::kMpi, Fault::kUnmatchedWildcard},
+      {"mpi-absent-from-creation", Library::kMpi, Fault::kAbsentFromCreation},
+      {"mpi-skipped-creation", Library::kMpi, Fault::kSkippedCreation},
+  });
+  return kRecipes;
+}
+
+Scenario make_scenario(const Recipe& recipe, Dice& dice, int most_ranks) {
+  return recipe.library == Library::kMpi ? make_mpi_scenario(recipe.fault, dice, most_ranks)
+                                         : make_nccl_scenario(recipe.fault, dice, most_ranks);
 }
 
 }  // namespace ringside::simulator

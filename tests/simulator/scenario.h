@@ -2,6 +2,7 @@
 #pragma once
 
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,10 @@
 
 namespace ringside::simulator {
 
+enum class Library : std::uint8_t { kNccl, kMpi };
+
+inline constexpr int kAnyRank = -1;
+
 struct Operation {
   int communicator = 0;
   Function function = Function::kAllReduce;
@@ -17,16 +22,23 @@ struct Operation {
   std::uint64_t count = 0;
   // Root or peer, as a member of the communicator.
   int peer = 0;
+  // The rest is MPI's.
+  int tag = 0;
+  Reduction reduction = Reduction::kUnknown;
+  // The communicator that a creation gives this rank.
+  int child = 0;
 };
 
 struct Group {
   std::vector<Operation> operations;
-  // The host waits for the GPU after it.
+  // The host waits after it: for the GPU, or for all of its MPI requests.
   bool synchronizes = false;
   Nanoseconds host_delay = 0;
   Nanoseconds gpu_delay = 0;
   // Nothing that this rank sends in it arrives.
   bool link_is_down = false;
+  // Its MPI calls only post requests.
+  bool is_nonblocking = false;
 };
 
 enum class Fault : std::uint8_t {
@@ -41,13 +53,35 @@ enum class Fault : std::uint8_t {
   kMismatch,
   kDeadlock,
   kUnmatchedP2p,
-  kCount,
+  kAbort,
+  kSendCycle,
+  kReceiveCycle,
+  kUnmatchedSend,
+  kUnmatchedReceive,
+  kWrongTag,
+  // The same three, where blocking calls then make the victims wait for each other too.
+  kUnmatchedSendInShift,
+  kUnmatchedReceiveInShift,
+  kWrongTagBeforeShift,
+  kUnmatchedWildcard,
+  kAbsentFromCreation,
+  kSkippedCreation,
 };
+
+struct Recipe {
+  const char* name = "";
+  Library library = Library::kNccl;
+  Fault fault = Fault::kNone;
+};
+
+// Every fault, with each library that can have it.
+std::span<const Recipe> recipes();
 
 // What becomes of a job that hangs.
 enum class Aftermath : std::uint8_t { kStillRunning, kKilled, kAbortedByWatchdog };
 
 struct Scenario {
+  Library library = Library::kNccl;
   Fault fault = Fault::kNone;
   int culprit = 0;
   int ranks_per_host = 1;
@@ -82,7 +116,8 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-// Tensor, data and pipeline parallel, on 2 to 64 ranks.
-Scenario make_scenario(Fault fault, Dice& dice);
+// A job of at least 2 ranks. With NCCL it is tensor, data and pipeline parallel; with MPI, a
+// solver.
+Scenario make_scenario(const Recipe& recipe, Dice& dice, int most_ranks = 64);
 
 }  // namespace ringside::simulator

@@ -1,337 +1,137 @@
 #include "simulator/simulation.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
-#include <deque>
-#include <map>
 
 #include "format/changes.h"
-#include "simulator/process.h"
+#include "simulator/simulation_base.h"
 
 namespace ringside::simulator {
-namespace {
 
-using probe::Handle;
-using probe::StepStage;
-
-constexpr std::uint32_t kProxySteps = 4;
-constexpr int kFailure = 1 << 8;
-
-// What the library matches: a communicator, a sender and receiver (or -1 twice), and a position.
-using MatchKey = std::array<int, 4>;
-
-struct Task {
-  const Operation* operation = nullptr;
-  MatchKey key{};
-  Handle call;
-  Handle kernel;
-  // World ranks, or -1. A collective goes round a ring.
-  int next = -1;
-  int previous = -1;
-  Handle send;
-  Handle receive;
-  bool first_step_sent = false;
-};
-
-struct Launch {
-  const Group* group = nullptr;
-  std::vector<Task> tasks;
-  Nanoseconds ready_at = 0;
-  bool started = false;
-};
-
-struct Match {
-  std::size_t started = 0;
-  bool broken = false;
-};
-
-struct Rank {
-  SimulatedProcess process;
-  std::map<int, Handle> contexts = {};
-  std::map<std::array<int, 3>, int> positions = {};
-  std::size_t next_group = 0;
-  Nanoseconds host_free_since = 0;
-  bool host_waits = false;
-  std::deque<Launch> stream = {};
-
-  bool has_ended() const { return process.log.status.ended != 0; }
-};
-
-class Simulation {
- public:
-  Simulation(const Scenario& scenario, Dice& dice) : scenario_(scenario), dice_(dice) {
-    now = 1000 * kSecond;
-    Nanoseconds clock_error = 0;
-    for (int rank = 0; rank < scenario.rank_count(); ++rank) {
-      if (rank % scenario.ranks_per_host == 0) {
-        clock_error = dice.milliseconds(-3'600'000, 3'600'000);
-      }
-      RingIdentity identity =
-          identity_of(rank, "node" + std::to_string(rank / scenario.ranks_per_host));
-      identity.epoch_offset += clock_error;
-      if (scenario.launcher_gives_ranks) {
-        assign_text(identity.environment, "RANK=" + std::to_string(rank));
-      }
-      ranks_.push_back({SimulatedProcess(identity)});
-      ranks_.back().host_free_since = now;
-      ranks_.back().process.set_kernel_events(scenario.kernel_events);
+Simulation::Simulation(const Scenario& scenario, Dice& dice) : scenario_(scenario), dice_(dice) {
+  last_change_ = now = 1000 * kSecond;
+  const bool is_mpi = scenario.library == Library::kMpi;
+  Nanoseconds clock_error = 0;
+  for (int rank = 0; rank < scenario.rank_count(); ++rank) {
+    if (rank % scenario.ranks_per_host == 0) clock_error = dice.milliseconds(-3'600'000, 3'600'000);
+    RingIdentity identity =
+        identity_of(rank, "node" + std::to_string(rank / scenario.ranks_per_host));
+    identity.epoch_offset += clock_error;
+    if (is_mpi) identity.vendor = Vendor::kMpi;
+    if (scenario.launcher_gives_ranks) {
+      assign_text(identity.environment, (is_mpi ? "PMI_RANK=" : "RANK=") + std::to_string(rank));
     }
-    for (int index = 0; index < static_cast<int>(scenario.communicators.size()); ++index) {
-      const std::vector<int>& members = scenario.communicators[index];
-      for (const int rank : members) {
-        ranks_[rank].contexts[index] = ranks_[rank].process.join(
-            scramble(index + 1), member_number(index, rank), static_cast<int>(members.size()));
-      }
-      now += kMillisecond;
-    }
+    processes_.emplace_back(identity).set_kernel_events(scenario.kernel_events);
   }
+}
 
-  Recording run() {
-    const Fault fault = scenario_.fault;
-    if (fault == Fault::kDead || fault == Fault::kKilledAtOnce ||
-        fault == Fault::kSlowAndKilledAtOnce) {
-      while (ranks_[scenario_.culprit].next_group < scenario_.fatal_group) advance(kMillisecond);
-      advance(fault == Fault::kSlowAndKilledAtOnce ? dice_.milliseconds(0, 3000)
-                                                   : dice_.milliseconds(0, 5));
-      const bool gently = dice_.toss();
-      if (fault == Fault::kDead) {
-        end(ranks_[scenario_.culprit], dice_.toss() ? SIGKILL : kFailure);
-        advance(gently ? dice_.milliseconds(10, 3000) : dice_.milliseconds(150, 3000));
-      }
-      if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning) {
-        kill_all(gently ? SIGTERM : SIGKILL);
-      }
-      if (fault == Fault::kDead) advance(2 * kSecond);
-    } else {
-      while (now - last_change_ < 5 * kSecond) advance(kSecond);
-      if (scenario_.aftermath == Aftermath::kAbortedByWatchdog) abort_waiting_ranks();
-      if (scenario_.aftermath != Aftermath::kStillRunning) {
-        kill_all(dice_.toss() ? SIGTERM : SIGKILL);
-      }
-    }
-    return recording();
+Recording Simulation::run() {
+  switch (scenario_.fault) {
+    case Fault::kDead:
+    case Fault::kAbort:
+    case Fault::kKilledAtOnce:
+    case Fault::kSlowAndKilledAtOnce: run_into_death(); break;
+    default: run_into_standstill();
   }
+  return recording();
+}
 
- private:
-  int member_number(int communicator, int rank) const {
-    const std::vector<int>& members = scenario_.communicators[communicator];
-    return static_cast<int>(std::find(members.begin(), members.end(), rank) - members.begin());
+void Simulation::run_into_death() {
+  constexpr int kFailure = W_EXITCODE(kFailureCode, 0);
+  const Fault fault = scenario_.fault;
+  while (next_group(scenario_.culprit) < scenario_.fatal_group) advance(kMillisecond);
+  advance(fault == Fault::kSlowAndKilledAtOnce ? dice_.milliseconds(0, 3000)
+                                               : dice_.milliseconds(0, 5));
+  const bool gently = dice_.toss();
+  if (fault == Fault::kDead) {
+    end(scenario_.culprit, dice_.toss() ? SIGKILL : kFailure);
+    advance(gently ? dice_.milliseconds(10, 3000) : dice_.milliseconds(150, 3000));
+  } else if (fault == Fault::kAbort) {
+    abort_job(scenario_.culprit);
+    // The launcher hears of it at once, and may kill this rank along with the rest.
+    advance(kMillisecond);
+    if (dice_.toss()) end(scenario_.culprit, kFailure);
+    advance(dice_.milliseconds(1, 50));
   }
-
-  void advance(Nanoseconds duration) {
-    for (const Nanoseconds until = now + duration; now < until;) {
-      for (int rank = 0; rank < scenario_.rank_count(); ++rank) {
-        if (!ranks_[rank].has_ended()) run_host(rank);
-        if (!ranks_[rank].has_ended() && !ranks_[rank].stream.empty()) run_gpu(ranks_[rank]);
-      }
-      now += std::min(until - now,
-                      now - last_change_ > 10 * kMillisecond ? 100 * kMillisecond : kMillisecond);
-    }
+  if (fault != Fault::kDead || scenario_.aftermath != Aftermath::kStillRunning) {
+    kill_all(gently ? SIGTERM : SIGKILL);
   }
+  if (fault == Fault::kDead) advance(2 * kSecond);
+}
 
-  void run_host(int number) {
-    Rank& rank = ranks_[number];
-    const std::vector<Group>& program = scenario_.programs[number];
-    const bool finished = rank.next_group == program.size();
-    if ((rank.host_waits || finished) && !rank.stream.empty()) {
-      rank.host_free_since = now;
-    } else if (finished) {
-      close_communicators(rank);
-      end(rank, 0);
-    } else if (now - rank.host_free_since >= program[rank.next_group].host_delay) {
-      issue(number, program[rank.next_group++]);
-    }
-  }
+void Simulation::run_into_standstill() {
+  while (now - last_change_ < 5 * kSecond) advance(kSecond);
+  if (scenario_.aftermath == Aftermath::kAbortedByWatchdog) abort_waiting_ranks();
+  if (scenario_.aftermath != Aftermath::kStillRunning) kill_all(dice_.toss() ? SIGTERM : SIGKILL);
+}
 
-  void issue(int number, const Group& group) {
-    Rank& rank = ranks_[number];
-    probe::CallRecorder& calls = rank.process.calls();
-    const Handle group_handle = calls.begin_group();
-    Launch& launch = rank.stream.emplace_back();
-    launch.group = &group;
-    for (const Operation& operation : group.operations) {
-      const std::vector<int>& members = scenario_.communicators[operation.communicator];
-      const int own = member_number(operation.communicator, number);
-      Task& task = launch.tasks.emplace_back();
-      task.operation = &operation;
-      std::array lane = {operation.communicator, -1, -1};
-      if (is_point_to_point(operation.function)) {
-        const bool sends = operation.function == Function::kSend;
-        (sends ? task.next : task.previous) = members[operation.peer];
-        lane = {operation.communicator, sends ? own : operation.peer, sends ? operation.peer : own};
-      } else {
-        task.next = members[(own + 1) % members.size()];
-        task.previous = members[(own + members.size() - 1) % members.size()];
-      }
-      task.key = {lane[0], lane[1], lane[2], ++rank.positions[lane]};
+int Simulation::member_number(int communicator, int rank) const {
+  const std::vector<int>& members = scenario_.communicators[communicator];
+  return static_cast<int>(std::find(members.begin(), members.end(), rank) - members.begin());
+}
 
-      probe::CallArguments arguments{operation.function, operation.datatype, Reduction::kUnknown,
-                                     operation.peer, operation.count};
-      const int peer = std::exchange(arguments.peer,
-                                     is_point_to_point(operation.function) ? -1 : operation.peer);
-      const Handle context = rank.contexts[operation.communicator];
-      const Handle issued = calls.issue(context, group_handle, arguments);
-      arguments.peer = peer;
-      task.call =
-          calls.launch(context, issued, {}, arguments, {Algorithm::kRing, Protocol::kSimple, 1});
-    }
-    calls.advance_group(group_handle, HostPhase::kReturned);
-    rank.host_waits = group.synchronizes;
-    rank.host_free_since = last_change_ = now;
-  }
-
-  static void pass(Rank& rank, Handle operation, std::uint32_t steps, StepStage last) {
-    probe::ProxyRecorder& proxies = rank.process.proxies();
-    for (std::uint32_t step = 0; operation && step < steps; ++step) {
-      for (int stage = 0; stage <= static_cast<int>(last); ++stage) {
-        proxies.reach_stage(proxies.name_step(operation, step), static_cast<StepStage>(stage));
-      }
-    }
-  }
-
-  Handle post(Rank& rank, const Task& task, int peer, bool is_send) const {
-    if (!scenario_.proxy_events || peer < 0) return {};
-    const int communicator = task.operation->communicator;
-    const Handle operation = rank.process.proxies().queue(
-        rank.contexts[communicator], task.call,
-        {.peer = member_number(communicator, peer), .steps = kProxySteps, .is_send = is_send},
-        nullptr);
-    pass(rank, operation, kProxySteps, StepStage::kPosted);
-    return operation;
-  }
-
-  // A started kernel's first step crosses as soon as the receiver's proxy expects it.
-  void send_first_step(Rank& rank, Task& task, bool link_is_down) {
-    if (!task.send || task.first_step_sent) return;
-    pass(rank, task.send, 1, link_is_down ? StepStage::kTransmitted : StepStage::kFilled);
-    Rank& receiver = ranks_[task.next];
-    if (link_is_down || receiver.has_ended() || receiver.stream.empty()) return;
-    for (const Task& other : receiver.stream.front().tasks) {
-      if (other.key != task.key || !other.receive) continue;
-      task.first_step_sent = true;
-      pass(rank, task.send, 1, StepStage::kDone);
-      pass(receiver, other.receive, 1,
-           receiver.stream.front().started ? StepStage::kDone : StepStage::kTransmitted);
-    }
-  }
-
-  bool can_finish(const Task& task) {
-    const Match& match = matches_[task.key];
-    const std::vector<int>& members = scenario_.communicators[task.key[0]];
-    const std::size_t needed = is_point_to_point(task.operation->function) ? 2 : members.size();
-    return match.started == needed && !match.broken;
-  }
-
-  void run_gpu(Rank& rank) {
-    Launch& launch = rank.stream.front();
-    probe::CallRecorder& calls = rank.process.calls();
-    if (launch.ready_at == 0) {
-      launch.ready_at = now + launch.group->gpu_delay;
-      for (Task& task : launch.tasks) {
-        task.receive = post(rank, task, task.previous, false);
-        task.send = post(rank, task, task.next, true);
-      }
-    }
-    if (now < launch.ready_at) return;
-    if (!std::exchange(launch.started, true)) {
-      last_change_ = now;
-      for (Task& task : launch.tasks) {
-        if (scenario_.kernel_events) task.kernel = calls.start_kernel(task.call, now);
-        matches_[task.key].started += 1;
-        matches_[task.key].broken |= launch.group->link_is_down;
-      }
-      return;
-    }
-    for (Task& task : launch.tasks) send_first_step(rank, task, launch.group->link_is_down);
-    // The transfers of a group are independent, but its kernel ends with the last.
-    bool all_finished = true;
-    for (Task& task : launch.tasks) {
-      all_finished = all_finished && can_finish(task);
-      if (!can_finish(task)) continue;
-      for (Handle* operation : {&task.receive, &task.send}) {
-        pass(rank, *operation, kProxySteps, StepStage::kDone);
-        if (*operation) rank.process.proxies().finish(std::exchange(*operation, {}));
-      }
-    }
-    if (!all_finished) return;
-    for (const Task& task : launch.tasks) {
-      if (task.kernel) calls.end_kernel(task.kernel);
-    }
-    rank.stream.pop_front();
-    last_change_ = now;
-  }
-
-  static void close_communicators(Rank& rank) {
-    for (const auto& [index, context] : rank.contexts) {
-      rank.process.calls().close_communicator(context);
-    }
-  }
-
-  static void end(Rank& rank, int wait_status) {
-    if (rank.has_ended()) return;
-    rank.process.log.status.ended = now;
-    rank.process.log.status.wait_status = wait_status;
-  }
-
-  std::vector<int> random_order() {
-    std::vector<int> order;
+void Simulation::advance(Nanoseconds duration) {
+  for (const Nanoseconds until = now + duration; now < until;) {
     for (int rank = 0; rank < scenario_.rank_count(); ++rank) {
-      order.insert(order.begin() + dice_.between(0, rank), rank);
+      if (!has_ended(rank)) run_rank(rank);
     }
-    return order;
+    now += std::min(until - now,
+                    now - last_change_ > 10 * kMillisecond ? 100 * kMillisecond : kMillisecond);
   }
+}
 
-  void kill_all(int signal) {
-    for (const int rank : random_order()) {
-      end(ranks_[rank], signal);
-      advance(dice_.between(1, 3) * kMillisecond / 10);
+void Simulation::end(int number, int wait_status) {
+  if (has_ended(number)) return;
+  processes_[number].log.status.ended = now;
+  processes_[number].log.status.wait_status = wait_status;
+}
+
+std::vector<int> Simulation::random_order() {
+  std::vector<int> order;
+  for (int rank = 0; rank < scenario_.rank_count(); ++rank) {
+    order.insert(order.begin() + dice_.between(0, rank), rank);
+  }
+  return order;
+}
+
+void Simulation::kill_all(int signal) {
+  for (const int rank : random_order()) {
+    end(rank, signal);
+    advance(dice_.between(1, 3) * kMillisecond / 10);
+  }
+}
+
+Recording Simulation::recording() {
+  Recording recording;
+  for (int first = 0; first < scenario_.rank_count(); first += scenario_.ranks_per_host) {
+    const RingIdentity& identity = processes_[first].ring().identity;
+    AgentLog log;
+    log.agent.host = log.agent.boot = log.agent.ring_directory = text_of(identity.host);
+    log.agent.epoch_offset = identity.epoch_offset;
+    log.agent.started = identity.started;
+    log.agent.heartbeat = now;
+    log.agent.stall_after = 60 * kSecond;
+    log.agent.finished = 1;
+    for (int number = first;
+         number < std::min(first + scenario_.ranks_per_host, scenario_.rank_count()); ++number) {
+      const std::uint64_t id = processes_[number].ring().identity.process_id;
+      log.processes[id] = processes_[number].read();
+      if (has_ended(number)) continue;
+      recording.running_here.insert(id);
+      log.agent.finished = 0;
     }
+    Folder& folder = recording.folders.emplace_back();
+    folder.path = log.agent.host;
+    apply_changes(encode_changes({}, log), folder.log);
   }
-
-  void abort_waiting_ranks() {
-    for (const int number : random_order()) {
-      Rank& rank = ranks_[number];
-      if (rank.has_ended() || rank.stream.empty()) continue;
-      // Aborting frees the stream, so the next kernel starts.
-      if (rank.stream.size() > 1 && rank.stream.front().started && scenario_.kernel_events) {
-        rank.process.calls().start_kernel(rank.stream[1].tasks[0].call, now);
-      }
-      now += dice_.milliseconds(1, 10);
-      close_communicators(rank);
-      end(rank, SIGABRT);
-    }
-    now += dice_.milliseconds(10, 500);
-  }
-
-  Recording recording() {
-    Recording recording;
-    for (int first = 0; first < scenario_.rank_count(); first += scenario_.ranks_per_host) {
-      AgentLog log;
-      log.agent.stall_after = 60 * kSecond;
-      for (int number = first;
-           number < std::min(first + scenario_.ranks_per_host, scenario_.rank_count()); ++number) {
-        const std::uint64_t id = ranks_[number].process.ring().identity.process_id;
-        log.processes[id] = ranks_[number].process.read();
-        if (!ranks_[number].has_ended()) recording.running_here.insert(id);
-      }
-      Folder& folder = recording.folders.emplace_back();
-      folder.path = std::to_string(first);
-      apply_changes(encode_changes({}, log), folder.log);
-    }
-    return recording;
-  }
-
-  const Scenario& scenario_;
-  Dice& dice_;
-  std::deque<Rank> ranks_;
-  std::map<MatchKey, Match> matches_;
-  Nanoseconds last_change_ = 1000 * kSecond;
-};
-
-}  // namespace
+  return recording;
+}
 
 Recording simulate(const Scenario& scenario, Dice& dice) {
-  return Simulation(scenario, dice).run();
+  return scenario.library == Library::kMpi ? simulate_mpi(scenario, dice)
+                                           : simulate_nccl(scenario, dice);
 }
 
 }  // namespace ringside::simulator

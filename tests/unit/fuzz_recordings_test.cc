@@ -96,11 +96,11 @@ std::vector<Specimen> make_specimens() {
     specimens.push_back(unpack_fixture(name));
   }
   Dice dice(1);
-  for (int fault = 1; fault < static_cast<int>(Fault::kCount);) {
-    const Scenario scenario = make_scenario(static_cast<Fault>(fault), dice);
-    if (scenario.rank_count() < 3 || scenario.rank_count() > 4) continue;
+  for (const Recipe& recipe : recipes()) {
+    if (recipe.fault == Fault::kNone) continue;
+    Scenario scenario;
+    while (scenario.rank_count() < 3) scenario = make_scenario(recipe, dice, 4);
     specimens.push_back(specimen_of(simulate(scenario, dice)));
-    ++fault;
   }
   for (const Trouble trouble : {Trouble::kLateHost, Trouble::kSlowGpu, Trouble::kSlowLink}) {
     for (const Style style : {Style::kOverlapped, Style::kHalo}) {

@@ -1,6 +1,10 @@
 // Seeded jobs with planted faults. SIMULATED_JOBS=N runs N of each kind.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <map>
+#include <numeric>
+
 #include "output/text.h"
 #include "simulator/simulation.h"
 #include "support/environment.h"
@@ -11,82 +15,170 @@ namespace {
 
 int jobs_of_each_kind() { return parse_integer<int>(variable("SIMULATED_JOBS")).value_or(100); }
 
-std::string describe(const Scenario& scenario, int seed, const Verdict& verdict) {
+// A finding's kind and culprits.
+using Charge = std::pair<std::string, std::vector<int>>;
+
+// What `why` says of a recording.
+struct Answer {
+  std::vector<Charge> charges;
+  std::vector<int> missing_ranks;
+  bool cannot_tell = false;
+  std::string text;
+};
+
+Answer ask_why(Recording recording) {
+  const Attempts attempts = build_attempts(std::move(recording));
+  if (attempts.jobs.size() != 1) throw std::runtime_error("the job is not one attempt");
+  const Verdict verdict = choose_verdict(attempts, 0);
+  Answer answer{{}, verdict.job->missing_ranks, verdict.cannot_tell(), verdict_as_text(verdict)};
+  for (const Finding& finding : verdict.diagnosis.findings) {
+    answer.charges.emplace_back(name_of(finding.kind), finding.culprit_numbers(*verdict.job));
+  }
+  return answer;
+}
+
+std::string describe(const Scenario& scenario, int seed) {
   return "seed " + std::to_string(seed) + ", " + std::to_string(scenario.rank_count()) +
          " ranks, culprit " + std::to_string(scenario.culprit) + ", aftermath " +
          std::to_string(static_cast<int>(scenario.aftermath)) +
-         (scenario.proxy_events ? ", proxies" : "") +
-         (scenario.kernel_events ? ", kernels\n" : "\n") + verdict_as_text(verdict);
+         (scenario.proxy_events ? ", proxies" : "") + (scenario.kernel_events ? ", kernels" : "");
 }
 
-// A job that is killed early may have been slow for too few steps to tell.
-bool names_the_slow_rank(const Scenario& scenario, const Verdict& verdict, const Finding& finding) {
-  const FindingKind kind =
-      scenario.culprit % 2 == 0 ? FindingKind::kLateHost : FindingKind::kLateGpu;
-  return scenario.fault == Fault::kSlowAndKilledAtOnce && finding.kind == kind &&
-         verdict.job->numbers_of(finding.culprits) == std::vector{scenario.culprit};
+bool is_planted_verdict(const Scenario& scenario, const Answer& answer) {
+  if (!scenario.expected_kind.empty()) {
+    return answer.charges ==
+           std::vector<Charge>{{scenario.expected_kind, scenario.expected_culprits}};
+  }
+  // A job that is killed early may have been slow for too few steps to tell.
+  const Charge slow{scenario.culprit % 2 == 0 ? "late-host" : "late-gpu", {scenario.culprit}};
+  return answer.charges.empty() ||
+         (scenario.fault == Fault::kSlowAndKilledAtOnce && answer.charges == std::vector{slow});
 }
 
-class SimulatedJobs : public testing::TestWithParam<Fault> {};
+std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& lost) {
+  std::vector<int> rest;
+  std::ranges::set_difference(ranks, lost, std::back_inserter(rest));
+  return rest;
+}
+
+// Returns its ranks.
+std::vector<int> lose_a_node(const Scenario& scenario, Recording& recording, Dice& dice) {
+  const int node = dice.between(0, static_cast<int>(recording.folders.size()) - 1);
+  recording.folders.erase(recording.folders.begin() + node);
+  const int first = node * scenario.ranks_per_host;
+  std::vector<int> ranks(std::min(scenario.ranks_per_host, scenario.rank_count() - first));
+  std::iota(ranks.begin(), ranks.end(), first);
+  return ranks;
+}
+
+// Of a communicator's ranks two are left, and so no minority.
+bool is_tie(const Scenario& scenario, const std::vector<int>& lost, const Charge& charge) {
+  const auto are_left_of = [&](const std::vector<int>& members) {
+    return without(members, lost) == charge.second;
+  };
+  return charge.first == "mismatch" && charge.second.size() == 2 &&
+         std::ranges::count(charge.second, scenario.culprit) == 1 &&
+         std::ranges::any_of(scenario.communicators, are_left_of);
+}
+
+// The faults that the diagnosis gets wrong, and in how many of the first 100 seeds. Lower a number
+// when it improves, and remove the entry at 0.
+const std::map<std::string_view, int>& misjudged_faults() {
+  static const std::map<std::string_view, int> counts = {
+      // Ranks that only wait are named along with the culprit, or the cycle is called a deadlock.
+      {"mpi-unmatched-send-in-shift", 58},
+      {"mpi-unmatched-receive-in-shift", 36},
+      {"mpi-wrong-tag-before-shift", 100},
+      // It is `error`, not `dead`, if the only wait for the culprit is a receive from any rank.
+      {"mpi-abort", 2},
+      // It is `absent` if one of the culprit's messages has the creation's number.
+      {"mpi-absent-from-creation", 32},
+      // An `init` that blames the network follows the `mismatch`.
+      {"mpi-skipped-creation", 100}};
+  return counts;
+}
+
+std::vector<Recipe> recipes_that_are(bool misjudged) {
+  std::vector<Recipe> chosen;
+  for (const Recipe& recipe : recipes()) {
+    if (misjudged_faults().contains(recipe.name) == misjudged) chosen.push_back(recipe);
+  }
+  return chosen;
+}
+
+class SimulatedJobs : public testing::TestWithParam<Recipe> {};
 
 TEST_P(SimulatedJobs, GetThePlantedVerdictAndNoOther) {
   for (int seed = 0; seed < jobs_of_each_kind(); ++seed) {
     Dice dice(seed);
     const Scenario scenario = make_scenario(GetParam(), dice);
-    const Attempts attempts = build_attempts(simulate(scenario, dice));
-    ASSERT_EQ(attempts.jobs.size(), 1U) << "seed " << seed;
-    const Verdict verdict = choose_verdict(attempts, 0);
-    const std::vector<Finding>& findings = verdict.diagnosis.findings;
-    const bool right =
-        findings.empty()
-            ? scenario.expected_kind.empty()
-            : findings.size() == 1 && name_of(findings[0].kind) == scenario.expected_kind &&
-                  verdict.job->numbers_of(findings[0].culprits) == scenario.expected_culprits;
-    EXPECT_TRUE(right ||
-                (findings.size() == 1 && names_the_slow_rank(scenario, verdict, findings[0])))
-        << describe(scenario, seed, verdict);
+    SCOPED_TRACE(describe(scenario, seed));
+    const Answer answer = ask_why(simulate(scenario, dice));
+    EXPECT_TRUE(is_planted_verdict(scenario, answer)) << answer.text;
+    EXPECT_FALSE(answer.cannot_tell) << answer.text;
   }
 }
-
-std::string name_of_fault(const testing::TestParamInfo<Fault>& info) {
-  return entry_for(
-      std::array{"Healthy", "KilledAtOnce", "SlowAndKilledAtOnce", "Absent", "Dead", "Left",
-                 "GpuBlocked", "LinkStalled", "Mismatch", "Deadlock", "UnmatchedP2p"},
-      info.param);
-}
-
-std::vector<Fault> all_faults() {
-  std::vector<Fault> faults(static_cast<std::size_t>(Fault::kCount));
-  for (std::size_t index = 0; index < faults.size(); ++index) {
-    faults[index] = static_cast<Fault>(index);
-  }
-  return faults;
-}
-
-INSTANTIATE_TEST_SUITE_P(Faults, SimulatedJobs, testing::ValuesIn(all_faults()), name_of_fault);
 
 // Whichever node's data is lost, nobody innocent is named, and the gap is pointed out.
 TEST_P(SimulatedJobs, AccuseNobodyElseWhenANodeIsMissing) {
-  for (int seed = 0; seed < jobs_of_each_kind(); ++seed) {
+  int with_culprits = 0;
+  int still_right = 0;
+  for (int seed = 0, judged = 0; judged < jobs_of_each_kind() / 2; ++seed) {
     Dice dice(seed);
     const Scenario scenario = make_scenario(GetParam(), dice);
     // With few ranks, losing some changes who the minority is.
-    if (!scenario.proxy_events || scenario.rank_count() - scenario.ranks_per_host < 3) continue;
+    if (scenario.rank_count() - scenario.ranks_per_host < 3) continue;
+    ++judged;
+    SCOPED_TRACE(describe(scenario, seed));
     Recording recording = simulate(scenario, dice);
-    recording.folders.erase(recording.folders.begin() +
-                            dice.between(0, static_cast<int>(recording.folders.size()) - 1));
-    const Attempts attempts = build_attempts(std::move(recording));
-    const Verdict verdict = choose_verdict(attempts, 0);
-    EXPECT_FALSE(verdict.job->missing_ranks.empty()) << describe(scenario, seed, verdict);
-    for (const Finding& finding : verdict.diagnosis.findings) {
-      const std::vector<int> culprits = verdict.job->numbers_of(finding.culprits);
-      const bool names_culprit = std::count(culprits.begin(), culprits.end(), scenario.culprit) > 0;
-      EXPECT_TRUE((!scenario.expected_kind.empty() && (culprits.empty() || names_culprit)) ||
-                  names_the_slow_rank(scenario, verdict, finding))
-          << describe(scenario, seed, verdict);
+    const std::vector<int> lost = lose_a_node(scenario, recording, dice);
+    const Answer answer = ask_why(std::move(recording));
+    SCOPED_TRACE(answer.text);
+    EXPECT_EQ(answer.missing_ranks, lost);
+    EXPECT_TRUE(answer.cannot_tell || !answer.charges.empty());
+
+    const std::vector<int> guilty = without(scenario.expected_culprits, lost);
+    const bool is_right = is_planted_verdict(scenario, answer);
+    with_culprits += guilty == scenario.expected_culprits ? 1 : 0;
+    still_right += is_right ? 1 : 0;
+    if (scenario.expected_kind.empty()) {
+      EXPECT_TRUE(is_right);
+      continue;
+    }
+    for (const Charge& charge : answer.charges) {
+      EXPECT_TRUE(std::ranges::includes(guilty, charge.second) || is_tie(scenario, lost, charge));
     }
   }
+  // Naming nobody is not enough, though the lost ranks may be the only ones that wait for a
+  // culprit.
+  EXPECT_GE(still_right, with_culprits / 3);
 }
+
+class MisjudgedJobs : public testing::TestWithParam<Recipe> {};
+
+TEST_P(MisjudgedJobs, AreNoMoreThanIsKnown) {
+  std::vector<int> wrong;
+  for (int seed = 0; seed < 100; ++seed) {
+    Dice dice(seed);
+    const Scenario scenario = make_scenario(GetParam(), dice);
+    const Answer answer = ask_why(simulate(scenario, dice));
+    EXPECT_FALSE(answer.charges.empty()) << describe(scenario, seed) << "\n" << answer.text;
+    if (!is_planted_verdict(scenario, answer)) wrong.push_back(seed);
+  }
+  EXPECT_EQ(std::ssize(wrong), misjudged_faults().at(GetParam().name))
+      << "seeds " << testing::PrintToString(wrong);
+}
+
+std::string name_of_recipe(const testing::TestParamInfo<Recipe>& info) {
+  std::string name = info.param.name;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Faults, SimulatedJobs, testing::ValuesIn(recipes_that_are(false)),
+                         name_of_recipe);
+INSTANTIATE_TEST_SUITE_P(Faults, MisjudgedJobs, testing::ValuesIn(recipes_that_are(true)),
+                         name_of_recipe);
 
 }  // namespace
 }  // namespace ringside::simulator
