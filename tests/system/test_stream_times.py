@@ -64,7 +64,7 @@ def test_even_ranks_have_no_finding_and_their_calls_have_times(
     if count > 256:
         gap = "begin_ns - lag(end_ns) OVER (PARTITION BY rank ORDER BY begin_ns)"
         gaps = bench.query(f"SELECT {gap} FROM calls")
-        assert sum(0.025e9 < (each or 0) for (each,) in gaps) >= len(gaps) // (2 * calls)
+        assert sum((each or 0) > 0.025e9 for (each,) in gaps) >= len(gaps) // (2 * calls)
     else:
         lengths = bench.query("SELECT end_ns - begin_ns FROM calls ORDER BY 1")
         assert 0 < lengths[len(lengths) // 4][0] < 0.03e9
