@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
 
-from harness import BUILD, RINGSIDE, execute
+from harness import BUILD, execute
+from kernel import TASK_CLOCK, permits_perf_event
 
 SAMPLED_JOB = BUILD / "bin/standin-sampled-job"
 FORKING_JOB = BUILD / "bin/standin-forking-job"
@@ -28,8 +29,7 @@ def marking_job(bench, source, python=sys.executable):
 
 
 def needs_perf():
-    checks = execute(RINGSIDE, "doctor").stdout
-    if "by perf events" not in checks:
+    if not permits_perf_event(TASK_CLOCK):
         pytest.skip("perf events are not permitted here")
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from harness import RINGSIDE, execute, in_namespaces
+from kernel import INSTRUCTIONS, permits_perf_event
 from profiles import CONTAINER, SAMPLED_JOB, Trace, by_name, marking_job, needs_perf
 
 MEBIBYTE = 1 << 20
@@ -114,7 +115,8 @@ def test_counters_cover_each_threads_whole_life(bench):
 def test_hardware_counters_count_where_there_are_any(bench):
     result = bench.run([SAMPLED_JOB, "touch-pages"], "--counters", "instructions")
     assert result.returncode == 0
-    if "instructions is not counted" in result.stderr:
+    if not permits_perf_event(INSTRUCTIONS):
+        assert "instructions is not counted" in result.stderr
         pytest.skip(result.stderr.strip())
     assert bench.query(
         "SELECT MAX(value) > 1e7 FROM points JOIN series ON id = series_id WHERE name = 'instructions'"

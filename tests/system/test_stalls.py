@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness import KILL_AT_STALL, NATIVE_JOB, ROOT, eventually, first_finding, is_running
+from kernel import permits_ptrace
 
 STUCK_IN_PYTHON = """
     def save_checkpoint():
@@ -17,15 +18,14 @@ STUCK_IN_PYTHON = """
 """
 
 
-def skip_without_ptrace(rank):
-    if re.search("Permission denied|not permitted", rank.get("stack_problem", "")):
-        pytest.skip(f"may not read other processes here: {rank['stack_problem']}")
+def skip_without_ptrace():
+    if not permits_ptrace():
+        pytest.skip("may not trace other processes here")
 
 
 def culprit_of(verdict):
-    rank = verdict["findings"][0]["evidence"]["ranks"][0]
-    skip_without_ptrace(rank)
-    return rank
+    skip_without_ptrace()
+    return verdict["findings"][0]["evidence"]["ranks"][0]
 
 
 def frames_of(rank):
