@@ -122,8 +122,9 @@ void list_faults() {
 }  // namespace ringside::simulator
 
 int main(int count, char** arguments) try {
-  if (count < 2)
+  if (count < 2) {
     throw std::runtime_error("usage: ringside-simulate DIR [NAME=VALUE...] | --faults");
+  }
   if (std::string_view(arguments[1]) == "--faults") {
     ringside::simulator::list_faults();
   } else {
