@@ -5,26 +5,19 @@ import hashlib
 import json
 import os
 import re
-import shutil
 
 import pytest
 
 from harness import BUILD, RINGSIDE, ROOT, execute, succeed
-from test_captures import NAMES, SLOW, replay
+from test_captures import NAMES, SLOW
 from test_old_recordings import unpack_fixture
 
 GOLDEN = ROOT / "tests/data/golden"
 SIMULATE = BUILD / "bin/ringside-simulate"
 
 CAPTURES = [name for name in NAMES if name not in SLOW]
-# Where a capture's ranks act so close together that a replay may give either of two right answers.
-RACES = {
-    # Rank 0 exits as the others end one call and begin the next.
-    "exited-3": r'((?<=needed it for AllReduce #)|(?<=^ {5}"number": ))1[01]',
-    # Two ranks begin to wait for the culprit, each on its own communicator.
-    "grid-missing-4": "0x49841b82ab57996f|0x2bf222bf95ed4515",
-}
-FIXTURES = sorted(path.name.split(".")[0] for path in ROOT.glob("tests/data/format-1/*.tar.xz"))
+ARCHIVES = {path.name.split(".")[0] for path in ROOT.glob("tests/data/format-1/*.tar.xz")}
+FIXTURES = sorted(ARCHIVES - {"replays"})
 FAULTS = succeed(SIMULATE, "--faults").split()
 STYLES = {
     "blocking": "tensor=2 data=2 pipeline=2 ranks-per-host=2",
@@ -115,16 +108,12 @@ class Transcript:
         self.text += f"$ ringside-simulate {name} {' '.join(settings.split())}\n{printed}\n"
         return printed
 
-    def changes(self, name):
-        path = GOLDEN / f"{name}.txt"
-        golden = path.read_text().splitlines() if path.exists() else []
-        lines = self.text.splitlines()[:-1]
-        return "\n".join(difflib.unified_diff(golden, lines, name, "now", lineterm=""))
-
     def compare(self, name):
+        path, text = GOLDEN / f"{name}.txt", self.text.removesuffix("\n")
         if os.environ.get("UPDATE_GOLDEN") == "1":
-            (GOLDEN / f"{name}.txt").write_text(self.text.removesuffix("\n"))
-        changes = self.changes(name)
+            path.write_text(text)
+        lines = path.read_text().splitlines(), text.splitlines()
+        changes = "\n".join(difflib.unified_diff(*lines, name, "now", lineterm=""))
         assert not changes, f"if this is meant, run with UPDATE_GOLDEN=1\n{changes}"
 
 
@@ -139,85 +128,12 @@ class TrainingTranscript(Transcript):
         return fields | {"bytes": "SIZE", "bytes_per_call": "SIZE"} if is_cost else fields
 
 
-class ReplayTranscript(Transcript):
-    """A replay ends about when stacks are first taken, so it may have all, some or none. A rank
-    that only waits is described if it has them."""
-
-    def __init__(self, bench):
-        super().__init__(bench)
-        verdict = bench.why("--all")
-        ranks = verdict["ranks"]
-        self.culprits = {rank for finding in verdict["findings"] for rank in finding["culprits"]}
-        self.host = ranks[0]["host"]
-        self.pids = {str(rank["pid"]): f"PID{rank['rank']}" for rank in ranks}
-
-    def mask_names(self, text):
-        text = re.sub(
-            rf"(\(|\bof |\bon ){re.escape(self.host)}(?=[,)]|$)", r"\1HOST", text, flags=re.M
-        )
-        return re.sub(r"(?<=pid )\d+", lambda match: self.pids[match[0]], text)
-
-    def mask_row(self, match):
-        pids = (self.pids.get(pid, "PID") for pid in match["pids"].split())
-        rest = re.sub(r"^python\S* +", "PYTHON  ", match["rest"])
-        return "  ".join([f"{match['rank'] or ''}HOST", *pids, rest])
-
-    def mask_text(self, text):
-        text = re.sub(r"; it was in\n( {14}.*\n)+", "\n", text)
-        text = re.sub(r"^ {12}\((no|py-spy) .*\)\n", "", text, flags=re.M)
-        text = re.sub(
-            r"^  rank (\d+) .*\n",
-            lambda match: match[0] if int(match[1]) in self.culprits else "",
-            text,
-            flags=re.M,
-        )
-        text = re.sub(r"\b(for|after) [\d.]+ m?s\b", r"\1 TIME", text)
-        row = rf"^(?P<rank> +\d+  )?{re.escape(self.host)}(?P<pids>( +\d+)+)  (?P<rest>.*)"
-        text = re.sub(row, self.mask_row, text, flags=re.M)
-        # Processes that start together come in any order.
-        text = re.sub(
-            r"(^HOST .*\n)+",
-            lambda rows: "".join(sorted(rows[0].splitlines(True))),
-            text,
-            flags=re.M,
-        )
-        # The host's name sets the width of its column.
-        text = re.sub(r"\bhost +pid\b", "host  pid", text)
-        return self.mask_names(text)
-
-    def without_waiting_ranks(self, evidence):
-        culprits = [rank for rank in evidence["ranks"] if rank["rank"] in self.culprits]
-        return evidence | {"ranks": culprits}
-
-    def mask_object(self, fields):
-        masks = {
-            "host": lambda host: "HOST" if host == self.host else host,
-            "pid": lambda pid: self.pids[str(pid)],
-            "ended": lambda time: time and "TIME",
-            "stalled_seconds": lambda time: time and "TIME",
-            "evidence": self.without_waiting_ranks,
-            "summary": self.mask_names,
-            "next": self.mask_names,
-        }
-        return {
-            key: masks[key](value) if key in masks else value
-            for key, value in fields.items()
-            if key not in ("stack", "threads", "stack_problem")
-        }
-
-
 @pytest.mark.parametrize("name", CAPTURES)
 def test_capture(bench, name):
-    # A busy machine now and then lets a rank's end overtake another's call. That is another job.
-    for _ in range(3):
-        shutil.rmtree(bench.recording, ignore_errors=True)
-        replay(bench, name)
-        transcript = ReplayTranscript(bench)
-        transcript.why()
-        if name in RACES:
-            transcript.text = re.sub(RACES[name], "EITHER", transcript.text, flags=re.M)
-        if not transcript.changes(f"captures/{name}"):
-            break
+    unpack_fixture(bench, "replays.tar.xz")
+    bench.recording = (bench.recording / name).rename(bench.directory / name)
+    transcript = Transcript(bench)
+    transcript.why()
     transcript.compare(f"captures/{name}")
 
 
