@@ -1,6 +1,6 @@
 # That of scale.py.
 add_executable(ringside-benchmark-read read.cc)
-target_link_libraries(ringside-benchmark-read PRIVATE ringside_format)
+target_link_libraries(ringside-benchmark-read PRIVATE ringside_storage)
 
 # The programs that benchmarks/profiler.py runs.
 foreach(name busy regions)

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <vector>
 
-#include "support/clock.h"
-#include "support/hash.h"
+#include "base/clock.h"
+#include "base/hash.h"
 
 namespace {
 

@@ -11,8 +11,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "base/clock.h"
 #include "probe/nccl/abi.h"
-#include "support/clock.h"
 
 namespace {
 

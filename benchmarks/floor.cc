@@ -1,7 +1,7 @@
 // The least that a plugin which times events can do: it reads the processor's clock in each
 // callback.
+#include "base/processor.h"
 #include "probe/nccl/abi.h"
-#include "support/processor.h"
 
 namespace {
 

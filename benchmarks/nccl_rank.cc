@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "support/clock.h"
+#include "base/clock.h"
 
 namespace {
 

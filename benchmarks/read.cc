@@ -1,7 +1,7 @@
 // Reads and decompresses the files that a verdict needs, and nothing more. For benchmarks/scale.py.
 #include <cstdio>
 
-#include "format/segment_file.h"
+#include "storage/segment_file.h"
 
 int main(int count, char** arguments) {
   if (count != 2) return 2;

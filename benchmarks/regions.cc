@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/clock.h"
+#include "base/processor.h"
 #include "ringside/ringside.h"
-#include "support/clock.h"
-#include "support/processor.h"
 
 namespace {
 

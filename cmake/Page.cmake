@@ -1,14 +1,14 @@
 # Embeds the HTML report's files in a target. That is done when configuring, which an edit of them brings about, so that
 # clang-tidy needs no build.
 function(ringside_embed_page target)
-  set(source "#include \"output/html/page_files.h\"\n")
+  set(source "#include \"report/html/page_files.h\"\n")
   set(frame page.html)
   set(style page.css)
   set(script base.js verdict.js waits.js lateness.js bandwidth.js traffic.js overlap.js flames.js topology.js main.js)
   foreach(part frame style script)
     string(APPEND source "const char* ringside::page_${part}() { return")
     foreach(name IN LISTS ${part})
-      set(path "${RINGSIDE_SOURCES}/output/html/page/${name}")
+      set(path "${RINGSIDE_SOURCES}/report/html/page/${name}")
       set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
       file(READ "${path}" text)
       string(APPEND source "\nR\"page(${text})page\"")

@@ -1,6 +1,6 @@
 # The code that runs inside the job. It must need only the C runtime, because the job's C++ runtime may
 # be older than ours.
-add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/format/proxy_line.cc)
+add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/abi/proxy_line.cc)
 set(hot_sources api/blocking_calls.cc api/data_calls.cc api/library_communicators.cc api/sites.cc
   call_recorder.cc lanes.cc mpi/calls.cc proxy_recorder.cc)
 set(stream_sources capture.cc gpu.cc graphs.cc marker.cc poller.cc queue.cc replayer.cc runtime.cc submission.cc)

@@ -6,7 +6,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${RINGSIDE_COMPAT_PREF
 
 function(ringside_add_shim name)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE ringside_support)
+  target_link_libraries(${name} PRIVATE ringside_base)
   add_dependencies(${name} ringside)
   ringside_compile_by_folder(${name})
   ringside_install_program(${name} ${RINGSIDE_COMPAT_PREFIX}/bin)

@@ -4,7 +4,7 @@ add_library(ringside-simulator STATIC
   simulator/mpi_scenario.cc simulator/mpi_simulation.cc simulator/nccl_simulation.cc
   simulator/scenario.cc simulator/simulation.cc simulator/training.cc simulator/training_recorder.cc)
 target_include_directories(ringside-simulator PUBLIC .)
-target_link_libraries(ringside-simulator PUBLIC ringside_format ringside_probe)
+target_link_libraries(ringside-simulator PUBLIC ringside_agent ringside_probe)
 ringside_compile_by_folder(ringside-simulator)
 add_executable(ringside-simulate simulator/main.cc)
 target_link_libraries(ringside-simulate PRIVATE ringside-simulator)
@@ -13,10 +13,15 @@ add_executable(ringside-unit-tests
   unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/profile_test.cc unit/random_machine.cc
   unit/fuzz_buffers_test.cc unit/fuzz_files_test.cc unit/fuzz_recordings_test.cc unit/mutation.cc
   unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_jobs_test.cc unit/topology_test.cc)
-target_link_libraries(ringside-unit-tests PRIVATE ringside_agent ringside-simulator GTest::gtest_main)
+target_link_libraries(ringside-unit-tests PRIVATE ringside_cli ringside-simulator GTest::gtest_main)
 target_compile_definitions(ringside-unit-tests PRIVATE RINGSIDE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 ringside_compile_by_folder(ringside-unit-tests)
 add_test(NAME unit COMMAND ringside-unit-tests --gtest_brief=1)
+
+# The rules on the model alone, which is quick to build after changing one.
+add_executable(ringside-rule-tests unit/made_up_library_test.cc)
+target_link_libraries(ringside-rule-tests PRIVATE ringside_analysis GTest::gtest_main)
+add_test(NAME rules COMMAND ringside-rule-tests --gtest_brief=1)
 
 # What the system tests run in place of a job, of the vendors' libraries and of a user's own plugin.
 add_executable(standin-job standins/native_job.cc)
@@ -41,8 +46,9 @@ endforeach()
 
 # For the sanitizers' presets. So that they are soon built, the driver takes only the files that drain a ring, and
 # the linker drops what those have for opening one.
-set(ring_reader digest.cc links.cc milestones.cc reused_slots.cc ring_reader.cc window.cc)
-list(TRANSFORM ring_reader PREPEND ${RINGSIDE_SOURCES}/format/)
+set(ring_reader agent/rings/links.cc agent/rings/reused_slots.cc agent/rings/ring_reader.cc base/types/digest.cc
+  base/types/timing.cc storage/window.cc)
+list(TRANSFORM ring_reader PREPEND ${RINGSIDE_SOURCES}/)
 add_library(ring-reader OBJECT EXCLUDE_FROM_ALL ${ring_reader})
 target_compile_options(ring-reader PRIVATE -ffunction-sections)
 target_link_libraries(ring-reader PUBLIC ringside_proxy_line)

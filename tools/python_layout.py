@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the row of src/support/python_layouts.h for each Python named, from its own headers."""
+"""Prints the row of src/base/python_layouts.h for each Python named, from its own headers."""
 
 import subprocess
 import sys

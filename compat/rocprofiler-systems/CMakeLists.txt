@@ -31,7 +31,7 @@ add_library(ringside-rocprof-sys-tools OBJECT tools/avail.cc tools/catalogue.cc 
   tools/profile_formats.cc tools/profiles.cc tools/recording_options.cc tools/settings.cc tools/write_files.cc)
 target_compile_definitions(ringside-rocprof-sys-tools PRIVATE ROCPROFSYS_VERSION="${imitated_version}"
   RINGSIDE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ringside-rocprof-sys-tools PUBLIC ringside_support pugixml::pugixml)
+target_link_libraries(ringside-rocprof-sys-tools PUBLIC ringside_base pugixml::pugixml)
 ringside_compile_by_folder(ringside-rocprof-sys-tools)
 foreach(tool rocprof-sys-run rocprof-sys-sample rocprof-sys-avail)
   ringside_add_shim(ringside-${tool} $<TARGET_OBJECTS:ringside-rocprof-sys-tools>)

@@ -3,11 +3,11 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/text.h"
 #include "models.h"
 #include "prediction.h"
 #include "result.h"
 #include "self_test.h"
-#include "support/text.h"
 
 namespace ringside::topo_expl {
 namespace {

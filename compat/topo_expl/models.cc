@@ -7,7 +7,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::topo_expl {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace ringside::topo_expl {
 

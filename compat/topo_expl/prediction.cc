@@ -9,9 +9,9 @@
 #include <set>
 #include <stdexcept>
 
-#include "support/environment.h"
-#include "support/subprocess.h"
-#include "support/text.h"
+#include "base/environment.h"
+#include "base/subprocess.h"
+#include "base/text.h"
 
 namespace ringside::topo_expl {
 namespace {

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <set>
 
-#include "support/environment.h"
-#include "support/text.h"
+#include "base/environment.h"
+#include "base/text.h"
 
 namespace ringside::topo_expl {
 namespace {

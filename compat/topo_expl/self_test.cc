@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.h"
 #include "prediction.h"
 #include "result.h"
-#include "support/text.h"
 
 namespace ringside::topo_expl {
 namespace {

@@ -9,10 +9,11 @@
 #include <csignal>
 
 #include "agent/profile/profiler.h"
-#include "agent/setup_recorder.h"
-#include "agent/site_namer.h"
-#include "agent/stall_watch.h"
-#include "support/environment.h"
+#include "agent/rings/recovery.h"
+#include "agent/rings/site_namer.h"
+#include "agent/setup/setup_recorder.h"
+#include "agent/stalls/stall_watch.h"
+#include "base/environment.h"
 
 namespace ringside {
 namespace {
@@ -122,7 +123,8 @@ void let_go_of_standard_error() {
 }  // namespace
 
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
-               pid_t supervisor, Channel channel, Descriptor counter_listener) {
+               pid_t supervisor, Channel channel, Descriptor counter_listener,
+               const VerdictGiver::Factory& make_verdict_giver) {
   // The process tree takes a descriptor for each process.
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
@@ -141,7 +143,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   Profiler profiler(settings, rings.path(), folder, std::move(counter_listener), collector);
   SiteNamer site_namer(collector);
   Exporter exporter(settings, rings.path(), folder, collector);
-  StallWatch watch(settings, folder, collector, saver, exporter);
+  StallWatch watch(settings, folder, collector, saver, exporter, make_verdict_giver);
   SetupRecorder setup(settings, collector);
   std::future<void> sweeping = std::async(std::launch::async, sweep_stale_rings);
 

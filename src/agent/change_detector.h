@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "support/clock.h"
-#include "support/files.h"
+#include "base/clock.h"
+#include "base/files.h"
 
 namespace ringside {
 

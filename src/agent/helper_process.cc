@@ -7,9 +7,9 @@
 
 #include <csignal>
 
-#include "format/changes.h"
-#include "support/files.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "storage/changes.h"
 
 namespace ringside {
 namespace {

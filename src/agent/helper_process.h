@@ -7,8 +7,8 @@
 #include <functional>
 #include <optional>
 
-#include "format/log.h"
-#include "support/descriptor.h"
+#include "base/descriptor.h"
+#include "storage/log.h"
 
 namespace ringside {
 

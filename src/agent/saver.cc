@@ -4,9 +4,9 @@
 
 #include <chrono>
 
-#include "format/recording.h"
-#include "format/ring_directory.h"
-#include "support/text.h"
+#include "agent/rings/ring_directory.h"
+#include "base/text.h"
+#include "storage/recording.h"
 
 namespace ringside {
 

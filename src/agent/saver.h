@@ -3,8 +3,8 @@
 #include <condition_variable>
 #include <thread>
 
-#include "agent/collector.h"
-#include "format/folder.h"
+#include "agent/rings/collector.h"
+#include "storage/folder.h"
 
 namespace ringside {
 

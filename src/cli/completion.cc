@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/settings.h"
 #include "cli/shell_help.h"
-#include "support/text.h"
 
 namespace ringside {
 namespace {

@@ -4,15 +4,15 @@
 
 #include <nlohmann/json.hpp>
 
-#include "agent/abilities.h"
 #include "agent/devices/survey.h"
-#include "agent/job_environment.h"
-#include "agent/profile/cupti_setup.h"
-#include "agent/stacks/stacks.h"
+#include "agent/stalls/stacks.h"
+#include "base/rocm.h"
+#include "base/subprocess.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "support/rocm.h"
-#include "support/subprocess.h"
-#include "support/text.h"
+#include "inspect/abilities.h"
+#include "launch/cupti_setup.h"
+#include "launch/job_environment.h"
 
 namespace ringside {
 namespace {

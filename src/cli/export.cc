@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/output_file.h"
+#include "base/text.h"
 #include "cli/selection.h"
-#include "output/profile/exports.h"
-#include "output/proxytrace.h"
-#include "output/verdict.h"
-#include "support/output_file.h"
-#include "support/text.h"
+#include "cli/verdicts/verdict.h"
+#include "interpret/nccl/proxy_trace.h"
+#include "report/profile/exports.h"
 
 namespace ringside {
 namespace {
@@ -30,12 +30,12 @@ Notes export_proxytrace(const ExportOptions& options) {
     throw std::runtime_error(
         "a proxy trace is always whole, so it takes no --ranks, --from or --to");
   }
-  const Attempts attempts = build_attempts(
-      read_recording(chosen.recording, {.with_history = true, .only_folder = chosen.agent}));
+  const Attempts attempts =
+      recover_and_read(chosen.recording, {.with_history = true, .only_folder = chosen.agent});
   const Verdict verdict = choose_verdict(attempts, chosen.attempt);
   const Job* job = verdict.job;
   Notes notes = write_stream(options.output, [&](std::ostream& out) {
-    if (job != nullptr) write_proxytrace(*job, out);
+    if (job != nullptr) write_proxy_trace(attempts, *job, out);
     return verdict.diagnosis.notes;
   });
   const auto has_transfers = [](const Rank& rank) { return !rank.transfers.empty(); };
@@ -71,8 +71,8 @@ Notes export_timeline(const ExportOptions& options) {
   if (options.format == "perfetto" && options.output == "-" && isatty(STDOUT_FILENO) != 0) {
     throw std::runtime_error("a Perfetto trace is not text: name a file with -o");
   }
-  const Attempts attempts = build_attempts(
-      read_recording(options.selection.recording, {.only_folder = options.selection.agent}));
+  const Attempts attempts =
+      recover_and_read(options.selection.recording, {.only_folder = options.selection.agent});
   const Selection selection = choose_selection(attempts, options.selection);
   if (options.format == "sqlite") return export_sqlite(selection, options.output);
   return write_stream(options.output, [&](std::ostream& out) {

@@ -3,13 +3,13 @@
 
 #include <cstring>
 
-#include "agent/job_environment.h"
-#include "agent/stacks/stacks.h"
+#include "agent/stalls/stacks.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "cli/shell_help.h"
-#include "output/top.h"
-#include "support/text.h"
+#include "launch/job_environment.h"
+#include "report/top.h"
 #include "topology/cost/model.h"
 #include "topology/input/catalogue.h"
 

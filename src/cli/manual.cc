@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "cli/shell_help.h"
-#include "support/text.h"
 
 namespace ringside {
 namespace {

@@ -1,19 +1,28 @@
 #include <ostream>
 
+#include "analysis/diagnose.h"
+#include "base/output_file.h"
 #include "cli/selection.h"
-#include "output/html/page.h"
-#include "output/profile/report_json.h"
-#include "support/output_file.h"
+#include "cli/verdicts/verdict.h"
+#include "report/html/page.h"
+#include "report/profile/report_json.h"
 
 namespace ringside {
 namespace {
 
+// A hung job has a pace too.
+Verdict verdict_with_pace(const Attempts& attempts, const Job* job) {
+  Verdict verdict = make_full_verdict(attempts, job);
+  if (job != nullptr) diagnose_speed(*job, verdict.diagnosis);
+  return verdict;
+}
+
 // Its parts point at each other.
 struct ReportedRun {
   ReportedRun(const SelectionOptions& options, Grouping grouping)
-      : attempts(build_attempts(read_recording(options.recording, {.only_folder = options.agent}))),
+      : attempts(recover_and_read(options.recording, {.only_folder = options.agent})),
         selection(choose_selection(attempts, options)),
-        report(attempts, selection, grouping) {}
+        report(verdict_with_pace(attempts, selection.job), selection, grouping) {}
 
   // They take another pass over the profile, so only those who need them ask.
   ComparedRun with_profiles() {

@@ -5,14 +5,17 @@
 #include <ctime>
 #include <map>
 
-#include "agent/abilities.h"
-#include "agent/supervisor.h"
+#include "abi/event_buffer.h"
+#include "agent/agent.h"
+#include "agent/metrics/endpoint.h"
+#include "base/environment.h"
+#include "base/machine.h"
+#include "base/procfs.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "format/event_buffer.h"
-#include "support/environment.h"
-#include "support/machine.h"
-#include "support/procfs.h"
-#include "support/text.h"
+#include "cli/verdicts/announcer.h"
+#include "inspect/abilities.h"
+#include "launch/supervisor.h"
 
 namespace ringside {
 namespace {
@@ -186,7 +189,9 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   settings.metrics_period = from_seconds(
       options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);
   choose_windows(options, settings);
-  supervise(settings, own_arguments);
+  supervise(
+      settings, [&] { return start_agent(settings, own_arguments, make_announcer); },
+      settings.on_verdict.empty() ? 0 : kHookTimeout);
 }
 
 }  // namespace ringside

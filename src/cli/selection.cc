@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "output/verdict.h"
-#include "support/text.h"
+#include "base/text.h"
+#include "cli/verdicts/verdict.h"
+#include "interpret/profile/selection.h"
 
 namespace ringside {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "interpret/attempts.h"
 #include "model/profile/summary.h"
 
 namespace ringside {

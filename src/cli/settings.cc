@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "agent/abilities.h"
-#include "agent/endpoint.h"
-#include "agent/time_windows.h"
-#include "support/environment.h"
-#include "support/files.h"
-#include "support/settings_file.h"
-#include "support/text.h"
+#include "agent/metrics/endpoint.h"
+#include "base/environment.h"
+#include "base/files.h"
+#include "base/settings_file.h"
+#include "base/text.h"
+#include "inspect/abilities.h"
+#include "launch/time_windows.h"
 
 namespace ringside {
 namespace {

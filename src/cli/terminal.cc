@@ -7,8 +7,8 @@
 
 #include <csignal>
 
-#include "support/environment.h"
-#include "support/files.h"
+#include "base/environment.h"
+#include "base/files.h"
 
 namespace ringside {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "support/clock.h"
-#include "support/descriptor.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
 
 namespace ringside {
 

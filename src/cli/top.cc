@@ -5,11 +5,13 @@
 #include <mutex>
 #include <thread>
 
+#include "agent/rings/recovery.h"
+#include "analysis/diagnose.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "diagnosis/diagnose.h"
-#include "output/top.h"
-#include "support/text.h"
+#include "cli/verdicts/verdict.h"
+#include "report/top.h"
 
 namespace ringside {
 namespace {
@@ -18,7 +20,7 @@ namespace {
 constexpr int kPauseFactor = 4;
 
 TopView read_top_view(const TopOptions& options) {
-  const Attempts attempts = build_attempts(read_recording(options.recording));
+  const Attempts attempts = build_attempts(read_with_rings(options.recording));
   // The latest, whatever became of earlier ones. Its profile would be dear to read, and is not
   // shown.
   const Job* latest = attempts.jobs.empty() ? nullptr : &attempts.jobs.back();
@@ -115,7 +117,7 @@ class TopScreen {
       const std::vector<std::string> table = table_lines(view_.rows, first_, page_, size.columns);
       lines.push_back(styled("7", table[0]));
       for (std::size_t row = 1; row < table.size(); ++row) {
-        const bool is_culprit = view_.rows[first_ + row - 1].state == RankState::kCulprit;
+        const bool is_culprit = view_.rows[first_ + row - 1].state == RowState::kCulprit;
         lines.push_back(is_culprit ? styled("1;31", table[row]) : table[row]);
       }
     }

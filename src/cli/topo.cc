@@ -5,12 +5,13 @@
 #include <iostream>
 #include <map>
 
+#include "analysis/setup/prediction.h"
+#include "base/output_file.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "diagnosis/setup/prediction.h"
-#include "model/attempts.h"
-#include "output/topology/exploration.h"
-#include "support/output_file.h"
-#include "support/text.h"
+#include "cli/verdicts/verdict.h"
+#include "interpret/attempts.h"
+#include "report/topology/exploration.h"
 #include "topology/advice/what_if.h"
 #include "topology/input/catalogue.h"
 #include "topology/input/this_machine.h"
@@ -40,12 +41,12 @@ Context context_for(const Machine& machine, const TopoOptions& options) {
 
 // The largest communicator of the latest attempt. Our own variables override the job's settings.
 Request read_recorded_request(const TopoOptions& options) {
-  const Attempts attempts = build_attempts(read_recording(options.files.front()));
+  const Attempts attempts = recover_and_read(options.files.front());
   const Communicator* largest = nullptr;
   for (std::size_t index = 0;
        !attempts.jobs.empty() && index < attempts.jobs.back().communicators.size(); ++index) {
     const Communicator& each = attempts.jobs.back().communicators[index];
-    const bool is_librarys = each.witness() == Witness::kPlugin || each.witness() == Witness::kApi;
+    const bool is_librarys = each.library().uses_gpus;
     if (is_librarys && (largest == nullptr || each.size > largest->size)) largest = &each;
   }
   if (largest == nullptr) {

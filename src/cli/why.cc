@@ -1,11 +1,15 @@
 #include <algorithm>
 
-#include "agent/stack_request.h"
-#include "agent/stacks/stacks.h"
+#include <map>
+#include "agent/rings/recovery.h"
+#include "agent/stalls/stacks.h"
+#include "base/heap.h"
 #include "cli/commands.h"
-#include "output/json.h"
-#include "output/text.h"
-#include "support/heap.h"
+#include "cli/verdicts/stack_request.h"
+#include "cli/verdicts/verdict.h"
+#include "report/featured_ranks.h"
+#include "report/json.h"
+#include "report/text.h"
 
 namespace ringside {
 namespace {
@@ -14,13 +18,13 @@ namespace {
 constexpr Nanoseconds kLongestWaitForStacks = 2500 * kMillisecond;
 
 // A trace has the calls that a mismatch is too old for.
-bool history_would_help(const Verdict& verdict) {
+bool history_would_help(const Attempts& attempts, const Verdict& verdict) {
   const auto is_vague = [](const Finding& finding) {
-    return finding.kind == FindingKind::kMismatch && finding.call && finding.call->position == 0;
+    return finding.kind == FindingKind::kMismatch && finding.call && finding.call->sequence == 0;
   };
   const auto is_traced = [](const Folder& folder) { return folder.log.agent.trace != 0; };
   const std::vector<Finding>& findings = verdict.diagnosis.findings;
-  const std::vector<Folder>& folders = verdict.attempts->folders;
+  const std::vector<Folder>& folders = attempts.folders;
   return std::any_of(findings.begin(), findings.end(), is_vague) &&
          std::any_of(folders.begin(), folders.end(), is_traced);
 }
@@ -36,21 +40,25 @@ bool ask_agents_for_stacks(const Path& recording, const Verdict& verdict) {
   return true;
 }
 
-// For ranks on this machine that have no agent, or none any more.
-void take_missing_stacks(const Verdict& verdict, Attempts& attempts) {
-  Job& job = attempts.jobs[verdict.attempt_number() - 1];
+// For ranks on this machine that have no agent, or none any more. By process id.
+std::map<std::uint64_t, Stacks> take_missing_stacks(const Verdict& verdict) {
+  std::map<std::uint64_t, Stacks> stacks;
   for (const Finding& finding : verdict.diagnosis.findings) {
-    for (const RankIndex index : featured_ranks(job, finding)) {
-      const Rank& rank = job.ranks[index];
-      if (finding.stalled_for == 0 || !rank.process->running_here ||
-          has_stacks_for(rank, finding)) {
-        continue;
+    for (const RankIndex index : featured_ranks(*verdict.job, finding)) {
+      const Rank& rank = verdict.job->ranks[index];
+      if (finding.stalled_for != 0 && rank.process->running_here &&
+          !has_stacks_for(rank, finding) && !stacks.contains(rank.process->id)) {
+        stacks[rank.process->id] = take_stacks(rank.process->pid);
       }
-      const auto process =
-          std::find_if(job.processes.begin(), job.processes.end(),
-                       [&](const auto& other) { return other.get() == rank.process; });
-      ProcessLog& log = (*process)->log;
-      store_stacks(take_stacks(log.identity.pid), 0, log.status.observed, log);
+    }
+  }
+  return stacks;
+}
+
+void add_stacks(const std::map<std::uint64_t, Stacks>& stacks, Recording& recording) {
+  for (Folder& folder : recording.folders) {
+    for (auto& [id, log] : folder.log.processes) {
+      if (stacks.contains(id)) store_stacks(stacks.at(id), 0, log.status.observed, log);
     }
   }
 }
@@ -61,31 +69,35 @@ int explain_job(const WhyOptions& options) {
   prepare_heap_for_one_large_task();
   // Freeing a large job would take a tenth of the time.
   static Attempts& attempts = *new Attempts();
-  const auto read = [&](const ReadOptions& read_options) {
-    attempts = build_attempts(read_recording(options.recording, read_options));
+  ReadOptions read_options;
+  std::map<std::uint64_t, Stacks> stacks;
+  const auto read = [&] {
+    Recording recording = read_with_rings(options.recording, read_options);
+    add_stacks(stacks, recording);
+    attempts = build_attempts(std::move(recording));
     return choose_verdict(attempts, options.attempt);
   };
-  Verdict verdict = read({});
-  const ReadOptions read_options{.with_history = history_would_help(verdict)};
+  recover_rings(options.recording);
+  Verdict verdict = read();
+  read_options.with_history = history_would_help(attempts, verdict);
   const auto is_running = [&] { return verdict.job != nullptr && verdict.job->running; };
   if ((is_running() && ask_agents_for_stacks(options.recording, verdict)) ||
       read_options.with_history) {
-    verdict = read(read_options);
+    verdict = read();
   }
-  if (is_running()) take_missing_stacks(verdict, attempts);
-  // Those stacks may show an idle server.
-  if (is_running() && !verdict.diagnosis.possible_servers.empty()) {
-    verdict = choose_verdict(attempts, options.attempt);
-  }
-
+  if (is_running()) stacks = take_missing_stacks(verdict);
+  if (!stacks.empty()) verdict = read();
   if (const auto earlier = Board(options.recording).kept_verdicts();
       earlier && verdict.diagnosis.findings.empty()) {
     verdict.diagnosis.notes.push_back("what was reported earlier is in " + earlier->string());
   }
 
+  const std::vector<OtherProcess> processes =
+      options.all ? attempts.process_trees() : std::vector<OtherProcess>();
   const std::string text =
-      options.json ? verdict_as_json(verdict, options.all)
-                   : verdict_as_text(verdict) + (options.all ? processes_as_text(verdict) : "");
+      options.json
+          ? verdict_as_json(verdict, options.all ? &processes : nullptr)
+          : verdict_as_text(verdict) + (options.all ? details_as_text(verdict, processes) : "");
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
   if (verdict.cannot_tell()) return kExitError;
   return verdict.diagnosis.findings.empty() ? kExitNoFinding : kExitFindings;

@@ -1,138 +1,102 @@
-// One attempt of a job: its ranks and communicators, with every time on one clock.
+// One attempt of a job: its ranks, communicators and operations, with every time on one clock. Only
+// model/builder.h makes one.
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "format/log.h"
-#include "support/files.h"
+#include "model/operation.h"
+#include "model/process.h"
 
 namespace ringside {
 
-// Indexes into Job::ranks and Job::communicators.
-using RankIndex = int;
-using CommunicatorIndex = int;
-
-// In an environment as IdentityRecord has it.
-std::optional<std::string_view> find_setting(std::string_view environment, std::string_view name);
-std::optional<int> find_launcher_rank(std::string_view environment);
-
-struct Process {
+// A process's place in a communicator, as its source reports it.
+struct Membership {
+  // Among the process's memberships.
+  std::uint16_t index = 0;
+  // The same on all ranks.
   std::uint64_t id = 0;
-  Path folder;
-  // Its times, and the three below, are nanoseconds since the epoch by the job's clock.
-  ProcessLog log;
-  // Its agent's; null if that did not record its node.
-  std::shared_ptr<const NodeLog> node;
-  // From its agent; 0 if it had none, or that did not happen.
-  Nanoseconds signalled = 0;
-  Nanoseconds last_signalled = 0;
-  Nanoseconds killed = 0;
-  Nanoseconds stall_after = 0;
-  // The agents of a very large job write less often.
-  Nanoseconds extra_lag = 0;
-  // What was added to its own host's clock to get the job's.
-  Nanoseconds clock_correction = 0;
-  // That is right at `clock_anchor`, and grows by `clock_drift` a second.
-  Nanoseconds clock_anchor = 0;
-  double clock_drift = 0;
-  // It was running when the recording was read.
-  bool running = false;
-  bool running_here = false;
-
-  Nanoseconds without_drift(Nanoseconds time) const {
-    return time + static_cast<Nanoseconds>(clock_drift * static_cast<double>(time - clock_anchor));
-  }
-
-  // The value of a kept environment variable.
-  std::optional<std::string_view> setting(std::string_view name) const;
-  std::optional<int> launcher_rank() const;
-  std::optional<int> launcher_size() const;
-};
-
-// Its latest call that the library answered with an error, or that was MPI_Abort; or null.
-const ApiRecord* last_error_of(const Process& process);
-
-struct Member {
-  // Its rank within the communicator.
+  // Its rank within the communicator, and how many there are; 0 if that is not known.
   int number = 0;
-  RankIndex rank = -1;
-  const Process* process = nullptr;
-  const CommunicatorRecord* record = nullptr;
-
-  LaneKey lane(LaneKind kind, int peer = 0) const { return {record->index, kind, peer}; }
-  // Its lane for the partners of what `caller` makes in a lane of this kind.
-  LaneKey partner_lane(LaneKind kind, const Member& caller) const;
-
-  // Of a communicator that is made up for a blocking call: that call. Null if it has not joined.
-  const ApiRecord* blocking_call() const;
-  // Its first call to finalize, destroy or abort the communicator, or null.
-  const ApiRecord* closing_call() const;
-  // The call may wait for the other ranks, so its start counts. 0 if it has not begun.
-  Nanoseconds began_closing() const;
-  // What the library takes to be its node.
-  std::string node() const;
+  int size = 0;
+  const Library* library = &kPlainLibrary;
+  std::string name{};
+  Nanoseconds created = 0;
+  // When it was destroyed or aborted.
+  Nanoseconds closed = 0;
+  std::int32_t thread = 0;
+  std::string bus_id{};
+  // How many nodes the library takes it to span; 0 if unknown.
+  int nodes = 0;
+  // The ends of its operations are seen exactly.
+  bool sees_ends = true;
+  // Some of its operations have no sequence number.
+  bool lacks_sequences = false;
+  // It has seen a graph replayed; and it may have missed such replays.
+  bool has_replays = false;
+  bool may_miss_replays = false;
+  // Without a mark on replays, its source hears of them only if it `uses_network`.
+  bool sees_replays_only_on_network = false;
+  bool uses_network = false;
+  // It stands for a blocking call that has not ended, or has failed. See model/build/rendezvous.h.
+  bool is_rendezvous = false;
 };
 
-// The member's rows of a table whose keys begin with the communicator's index.
-template <class Row, class IndexOf>
-std::span<const Row> rows_of(const Member& member, const Table<Row>& table, IndexOf index_of) {
-  const auto first_beyond = [&](int index) {
-    return std::partition_point(table.begin(), table.end(), [&](const Row& row) {
-      return std::invoke(index_of, row) <= index;
-    });
-  };
-  return {first_beyond(member.record->index - 1), first_beyond(member.record->index)};
-}
+struct Member : Membership {
+  const Process* process = nullptr;
+  CommunicatorIndex communicator = 0;
+  RankIndex rank = -1;
+  // Of a rendezvous: the call with which it joined, or null if it has not.
+  const BlockingCall* joining_call = nullptr;
+  // Its first call to finalize, destroy or abort the communicator, or null.
+  const BlockingCall* closing_call = nullptr;
 
-// The member's lanes: its collectives, then its sends and its receives by peer.
-std::span<const LaneRecord> lanes_of(const Member& member);
+  SeriesKey series(SeriesKind kind, int peer = 0) const { return {index, kind, peer}; }
+  // Its series with the partners of what `caller` makes in a series of this kind.
+  SeriesKey partner_series(SeriesKind kind, const Member& caller) const;
+  // Its collectives, then its sends and its receives by peer.
+  std::span<const CallSeries> all_series() const;
 
+  // Closing may wait for the other ranks, so its start counts. 0 if it has not begun.
+  Nanoseconds began_closing() const {
+    return closing_call != nullptr ? closing_call->began : closed;
+  }
+  // What the library takes to be its node.
+  std::string_view node() const { return process->setting("NCCL_HOSTID").value_or(process->host); }
+
+  // Its rows of a table whose keys begin with the membership's index.
+  template <class Row, class IndexOf>
+  std::span<const Row> rows_of(const Table<Row>& table, IndexOf index_of) const {
+    return {std::ranges::lower_bound(table, index, {}, index_of),
+            std::ranges::upper_bound(table, index, {}, index_of)};
+  }
+};
+
+// A communicator or a process group.
 struct Communicator {
   std::uint64_t id = 0;
   std::string name;
   int size = 0;
   // Those whose data is there, by number.
   std::vector<Member> members;
-  // The members count their calls alike, so that a call that one lacks is really missing.
+  // The members count their operations alike, so one that a member lacks is really missing.
   bool counts_agree = true;
-  // And a position means the same call on each.
-  bool positions_agree = true;
+  // A sequence number means the same operation on each member.
+  bool sequences_agree = true;
+  // Of a rendezvous: a member of the communicator that its call was made on, or null.
+  const Member* parent = nullptr;
 
-  Witness witness() const { return members.front().record->witness; }
+  const Library& library() const { return *members.front().library; }
+  bool is_rendezvous() const { return members.front().is_rendezvous; }
+  bool lacks_members() const { return std::ssize(members) < size; }
+  // It cannot be told which ranks it still needs.
+  bool awaits_unknown_ranks() const { return is_rendezvous() && lacks_members(); }
   const Member* find(int number) const;
-  // The member whose adapter carries what `runner` sends for `sender`. With PXN that is another.
-  const Member& relay_of(const Member& sender, const Process& runner) const;
   // The numbers of those whose data is not there.
   std::vector<int> missing_members() const;
-  // It is forming, and it cannot be told which ranks it still needs.
-  bool awaits_unknown_ranks() const {
-    return witness() == Witness::kForming && std::ssize(members) < size;
-  }
-};
-
-// A rank's place in a communicator.
-struct Seat {
-  CommunicatorIndex communicator = 0;
-  const Member* member = nullptr;
-};
-
-struct Call {
-  const CallRecord* record = nullptr;
-  Seat seat;
-};
-
-// A proxy operation on behalf of a rank. With PXN another process runs it.
-struct Transfer {
-  const ProxyRecord* record = nullptr;
-  Seat seat;
-  const Process* runner = nullptr;
 };
 
 struct Rank {
@@ -140,10 +104,14 @@ struct Rank {
   int number = 0;
   const Process* process = nullptr;
   std::string bus_id;
-  std::vector<Seat> seats;
-  // Those in the window, in the order the GPU gets them.
-  std::vector<Call> calls;
+  std::vector<const Member*> memberships;
+  // The recent and the unfinished ones, in the order in which the GPU gets them.
+  std::vector<Operation> operations;
   std::vector<Transfer> transfers;
+  std::vector<LinkSpeed> links;
+
+  // Its process's earlier calls, and its own listed ones whose wait was over before `limit`.
+  Table<CallTotal> totals_until(Nanoseconds limit) const;
 };
 
 // Its parts point at each other, so it can be moved but not copied.
@@ -153,20 +121,38 @@ struct Job {
   std::vector<Rank> ranks;
   // By time of creation.
   std::vector<Communicator> communicators;
-  // World ranks that some communicator has, but the recording does not.
+  // World ranks that some communicator has, but of which there is no data.
   std::vector<int> missing_ranks;
   int world_size = 0;
   Nanoseconds started = 0;
   Nanoseconds last_observed = 0;
   bool running = false;
 
+  const Communicator& communicator_of(const Operation& operation) const {
+    return communicators[operation.communicator];
+  }
+  // 0 without an agent.
+  Nanoseconds stall_after() const { return processes.front()->stall_after; }
   // By `--on-stall kill`.
   bool was_killed() const;
   // Whether a number in the communicator is a world rank, also for members that are not seen.
   bool is_world(const Communicator& communicator) const;
-  // Of a communicator that is made up for a blocking call: a seat in the one that it was made on.
-  const Seat* parent_of(const Communicator& made_up) const;
   std::vector<int> numbers_of(const std::vector<RankIndex>& indexes) const;
+  // Of all ranks together.
+  std::uint64_t calls_made() const;
+  ProcessLosses losses() const;
+};
+
+// Any process that ran beside a job, such as its launcher.
+struct OtherProcess {
+  std::string host;
+  std::int32_t pid = 0;
+  std::int32_t parent = 0;
+  std::string name;
+  // When it began to be watched.
+  Nanoseconds watched_from = 0;
+  Nanoseconds ended = 0;
+  std::int32_t wait_status = kUnknownStatus;
 };
 
 }  // namespace ringside

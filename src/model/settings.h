@@ -5,11 +5,11 @@
 #include <string_view>
 #include <vector>
 
-#include "format/log.h"
+#include "model/process.h"
 
 namespace ringside {
 
-// It points into the process's tables.
+// It points into its process.
 struct LibrarySetting {
   std::string_view name;
   std::string_view value;
@@ -18,15 +18,9 @@ struct LibrarySetting {
 };
 
 // Those of NCCL and RCCL, by name.
-std::vector<LibrarySetting> library_settings_of(const ProcessLog& process);
-std::optional<std::string_view> find_library_setting(const IdentityRecord& identity,
-                                                     const SetupRecord& setup,
-                                                     std::string_view name);
+std::vector<LibrarySetting> library_settings_of(const Process& process);
 
 // Otherwise it may have further settings from a file.
-bool knows_all_settings(const ProcessLog& process);
-
-// "NCCL 2.28.9"
-std::string describe_library(const IdentityRecord& identity);
+bool knows_all_settings(const Process& process);
 
 }  // namespace ringside

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace ringside {
 
@@ -14,25 +14,26 @@ bool is_installed_code(std::string_view path) {
          has("/lib64/python3");
 }
 
-std::vector<const SiteRecord*> Site::frames() const {
-  std::vector<const SiteRecord*> found;
-  for (const SiteRecord* frame = log != nullptr ? log->sites.find(id) : nullptr; frame != nullptr;
-       frame = frame->caller < frame->id ? log->sites.find(frame->caller) : nullptr) {
+std::vector<const SiteFrame*> Site::frames() const {
+  std::vector<const SiteFrame*> found;
+  for (const SiteFrame* frame = process != nullptr ? process->sites.find(id) : nullptr;
+       frame != nullptr;
+       frame = frame->caller < frame->id ? process->sites.find(frame->caller) : nullptr) {
     found.push_back(frame);
   }
   return found;
 }
 
 std::string Site::describe() const {
-  const std::vector<const SiteRecord*> all = frames();
+  const std::vector<const SiteFrame*> all = frames();
   if (all.empty()) return "";
-  const auto is_users = [](const SiteRecord* frame) {
+  const auto is_users = [](const SiteFrame* frame) {
     return !is_installed_code(frame->file.empty() ? frame->module : frame->file);
   };
   const auto users = std::find_if(all.begin(), all.end(), is_users);
   // An address in a package's native code is the same for all its calls, and tells nothing.
   if (users == all.end() && all[0]->file.empty()) return "";
-  const SiteRecord& frame = users != all.end() ? **users : *all.back();
+  const SiteFrame& frame = users != all.end() ? **users : *all.back();
   const std::string place =
       frame.file.empty()
           ? fmt::format("{}+{:#x}", Path(frame.module).filename().string(), frame.address)

@@ -17,7 +17,7 @@ std::uint16_t CallRecorder::take_communicator_slot() {
   constexpr std::size_t kLanesKeptFree = Ring::kLanes / 4;
   RingStatus& status = writer_.ring().status;
   const std::uint32_t reused = shared::load(status.communicators_reused);
-  const bool is_full = shared::load(status.communicators) == Ring::kEarlierCommunicators;
+  const bool is_full = shared::load(status.communicators) == kEarlierCommunicators;
   const bool lacks_lanes = lanes_.in_use() > Ring::kLanes - kLanesKeptFree;
   if (reused == closed_count_ || (!is_full && !lacks_lanes)) {
     return static_cast<std::uint16_t>(shared::load(status.communicators));
@@ -31,7 +31,7 @@ std::uint16_t CallRecorder::take_communicator_slot() {
 Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
   Ring& ring = writer_.ring();
   const std::uint16_t index = take_communicator_slot();
-  if (index == Ring::kEarlierCommunicators) {
+  if (index == kEarlierCommunicators) {
     shared::claim(ring.status.losses.communicators);
     return {};
   }
@@ -47,7 +47,7 @@ Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
   if (index == shared::load(ring.status.communicators)) {
     shared::increment(ring.status.communicators);
   }
-  if (communicator.witness != Witness::kMpi) shared::store(has_gpu_calls_, true);
+  if (communicator.reported_by != ReportedBy::kMpi) shared::store(has_gpu_calls_, true);
   return writer_.make(Kind::kCommunicator, index + 1);
 }
 
@@ -121,7 +121,7 @@ CallSlot CallRecorder::describe(std::uint16_t communicator, std::uint32_t group,
                                 const CallArguments& arguments, Nanoseconds now) {
   const std::int32_t thread = current_thread();
   return {.count = arguments.count,
-          .issued = now,
+          .called = now,
           .group = group,
           .peer = arguments.peer,
           .thread = thread,
@@ -137,13 +137,13 @@ CallSlot CallRecorder::describe(std::uint16_t communicator, std::uint32_t group,
 
 std::uint64_t CallRecorder::count(const CallSlot& call) {
   if (rarely(is_one_sided(call.function))) return lanes_.advance(call.lane(), call.detail);
-  const std::uint64_t position = lanes_.append(call.lane(), call.signature());
+  const std::uint64_t sequence = lanes_.append(call.lane(), call.signature());
   if (shared::load(keeps_reductions_) && call.on_host == 0 && !is_point_to_point(call.function)) {
     if (const std::optional<Signature> signature = call.signature_with_reduction()) {
-      lanes_.append_reduction(call.communicator, position, *signature);
+      lanes_.append_reduction(call.communicator, sequence, *signature);
     }
   }
-  return position;
+  return sequence;
 }
 
 CallSlot& CallRecorder::claim_slot(std::uint64_t& serial, bool is_on_host) {
@@ -170,7 +170,7 @@ std::uint64_t CallRecorder::append_issued(const CallSlot& call, Finish finish) {
   CallSlot& slot = claim_slot(serial, call.on_host != 0);
   shared::clear(slot);
   const auto put = [&](auto... fields) { (shared::store(slot.*fields, call.*fields), ...); };
-  put(&CallSlot::position, &CallSlot::count, &CallSlot::issued, &CallSlot::group, &CallSlot::peer,
+  put(&CallSlot::sequence, &CallSlot::count, &CallSlot::called, &CallSlot::group, &CallSlot::peer,
       &CallSlot::thread, &CallSlot::communicator, &CallSlot::function, &CallSlot::datatype,
       &CallSlot::reduction, &CallSlot::host_phase, &CallSlot::replay, &CallSlot::ordered_by_launch,
       &CallSlot::given_reduction, &CallSlot::site, &CallSlot::uneven, &CallSlot::detail);
@@ -186,25 +186,25 @@ std::uint64_t CallRecorder::append_issued(const CallSlot& call) {
 std::uint64_t CallRecorder::append_running(const CallSlot& call) {
   return append_issued(call, [&](CallSlot& slot) {
     shared::store(slot.on_host, 1);
-    shared::store(slot.launched, call.issued);
-    shared::store(slot.kernel_started, call.issued);
+    shared::store(slot.launched, call.called);
+    shared::store(slot.kernel_started, call.called);
     shared::store(slot.kernels_started, 1);
   });
 }
 
 void CallRecorder::uncount(CallSlot& slot) {
   const CallSlot call = shared::copy_out(slot);
-  if (call.position == 0) return;
+  if (call.sequence == 0) return;
   if (is_one_sided(call.function)) {
     lanes_.advance(call.lane(), -call.detail);
-  } else if (!lanes_.remove_last(call.lane(), call.position, call.signature())) {
+  } else if (!lanes_.remove_last(call.lane(), call.sequence, call.signature())) {
     return;
   }
   if (const auto full = call.signature_with_reduction();
       full && !is_point_to_point(call.function)) {
-    lanes_.remove_last({call.communicator, LaneKind::kReductions}, call.position, *full);
+    lanes_.remove_last({call.communicator, SeriesKind::kReductions}, call.sequence, *full);
   }
-  shared::store(slot.position, 0);
+  shared::store(slot.sequence, 0);
 }
 
 void CallRecorder::retract(std::uint64_t serial) {
@@ -224,7 +224,7 @@ Handle CallRecorder::issue(Handle communicator, Handle group, const CallArgument
   call.ordered_by_launch = static_cast<Flag>(has_graphs(communicator));
   const bool pending =
       rarely(call.ordered_by_launch != 0) || rarely(is_point_to_point(call.function));
-  if (usually(!pending)) call.position = count(call);
+  if (usually(!pending)) call.sequence = count(call);
   const std::uint64_t serial = append_issued(call);
 
   if (CallSlot* previous = last_call_of(call.group); rarely(previous != nullptr)) {
@@ -252,48 +252,48 @@ bool CallRecorder::expects_kernel(const CommunicatorSlot& communicator, Function
 }
 
 [[gnu::noinline]] void CallRecorder::count_late(CallSlot& call) {
-  shared::store(call.position, count(shared::copy_out(call)));
+  shared::store(call.sequence, count(shared::copy_out(call)));
 }
 
-Handle CallRecorder::launch_issued(Handle communicator, Handle issued, std::int32_t peer,
+Handle CallRecorder::launch_issued(Handle communicator, Handle called, std::int32_t peer,
                                    const CallPlan& plan) {
   const CommunicatorSlot* slot = writer_.communicator(communicator);
   const bool is_call =
-      usually(writer_.is(Kind::kCall, issued)) || writer_.is(Kind::kPendingCall, issued);
-  CallSlot* call = slot != nullptr && is_call ? writer_.call(issued.payload()) : nullptr;
+      usually(writer_.is(Kind::kCall, called)) || writer_.is(Kind::kPendingCall, called);
+  CallSlot* call = slot != nullptr && is_call ? writer_.call(called.payload()) : nullptr;
   if (call == nullptr || rarely(shared::load(call->launched) != 0)) return {};
   const Function function = shared::load(call->function);
   if (rarely(is_point_to_point(function))) shared::store(call->peer, peer);
-  if (rarely(shared::load(call->position) == 0)) count_late(*call);
+  if (rarely(shared::load(call->sequence) == 0)) count_late(*call);
   shared::store(call->algorithm, plan.algorithm);
   shared::store(call->protocol, plan.protocol);
   shared::store(call->channels, plan.channels);
   shared::store(call->expects_kernel, static_cast<Flag>(expects_kernel(*slot, function, peer)));
   shared::store(call->launched, writer_.now());
-  return writer_.make(Kind::kCall, issued.payload());
+  return writer_.make(Kind::kCall, called.payload());
 }
 
-[[gnu::noinline]] Handle CallRecorder::launch(Handle communicator, Handle issued, Handle group,
+[[gnu::noinline]] Handle CallRecorder::launch(Handle communicator, Handle called, Handle group,
                                               const CallArguments& arguments,
                                               const CallPlan& plan) {
-  if (const Handle call = launch_issued(communicator, issued, arguments.peer, plan)) return call;
+  if (const Handle call = launch_issued(communicator, called, arguments.peer, plan)) return call;
   CommunicatorSlot* slot = writer_.communicator(communicator);
-  const Kind kind = writer_.kind_of(issued);
+  const Kind kind = writer_.kind_of(called);
   // Overwritten since, but counted already.
-  const bool is_gone = kind == Kind::kCall && writer_.call(issued.payload()) == nullptr;
+  const bool is_gone = kind == Kind::kCall && writer_.call(called.payload()) == nullptr;
   if (slot == nullptr || is_gone) return {};
 
   CallSlot call = describe(communicator, group, arguments);
   if (kind == Kind::kCapturedCall) {
     // The library has turned some elements into bytes.
-    const auto original = static_cast<DataType>(issued.payload());
+    const auto original = static_cast<DataType>(called.payload());
     call.count = call.count * size_of(call.datatype) / size_of(original);
     call.datatype = original;
     call.replay = 1;
     shared::store(slot->replayed, 1);
   }
-  call.position = count(call);
-  call.launched = call.issued;
+  call.sequence = count(call);
+  call.launched = call.called;
   call.algorithm = plan.algorithm;
   call.protocol = plan.protocol;
   call.channels = plan.channels;
@@ -335,7 +335,7 @@ std::uint64_t CallRecorder::add(Batch& batch, const CallArguments& arguments, Na
   CallSlot call = describe(batch.communicator, batch.group, arguments, now);
   call.host_phase = stage == Stage::kGrouped ? HostPhase::kGrouping : HostPhase::kSubmitting;
   call.replay = static_cast<Flag>(stage == Stage::kReplayed);
-  if (stage != Stage::kGrouped) call.position = count(call);
+  if (stage != Stage::kGrouped) call.sequence = count(call);
   batch.last_call = append_issued(call);
   if (batch.first_call == 0) batch.first_call = batch.last_call;
   return batch.last_call;

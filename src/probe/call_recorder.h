@@ -83,10 +83,10 @@ class CallRecorder {
 
   // The library launches a call. `issued` is from issue() or capture(), or null if the library does
   // not report those.
-  Handle launch(Handle communicator, Handle issued, Handle group, const CallArguments& arguments,
+  Handle launch(Handle communicator, Handle called, Handle group, const CallArguments& arguments,
                 const CallPlan& plan);
   // The usual case of that, in which the arguments are known already. Null in any other.
-  Handle launch_issued(Handle communicator, Handle issued, std::int32_t peer, const CallPlan& plan);
+  Handle launch_issued(Handle communicator, Handle called, std::int32_t peer, const CallPlan& plan);
 
   // Of a call that the hooks have recorded. Null if it is gone.
   Handle add_plan(Handle communicator, Handle call, const CallPlan& plan);

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "format/ring.h"
+#include "abi/ring.h"
 
 namespace ringside::probe {
 

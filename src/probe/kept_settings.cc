@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "support/environment.h"
-#include "support/kept_settings.h"
+#include "base/environment.h"
+#include "base/kept_settings.h"
 
 namespace ringside::probe {
 namespace {

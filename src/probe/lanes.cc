@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/hints.h"
 
 namespace ringside::probe {
@@ -25,17 +25,17 @@ std::uint64_t push(LaneSlot& lane, const Signature& call) {
 
 }  // namespace
 
-LaneSlot* Lanes::find_or_add(LaneKey key, std::size_t limit) {
+LaneSlot* Lanes::find_or_add(SeriesKey key, std::size_t limit) {
   OfCommunicator& own = of_communicators_[key.communicator];
-  Entry& place = key.kind == LaneKind::kCollectives  ? own.collectives
-                 : key.kind == LaneKind::kReductions ? own.reductions
-                                                     : place_by_peer(key);
+  Entry& place = key.kind == SeriesKind::kCollectives  ? own.collectives
+                 : key.kind == SeriesKind::kReductions ? own.reductions
+                                                       : place_by_peer(key);
   Entry entry = shared::load(place);
   if (rarely(entry == 0)) shared::store(place, entry = add(key, limit));
   return entry != 0 ? &ring_.lanes[entry - 1] : nullptr;
 }
 
-[[gnu::noinline]] Lanes::Entry& Lanes::place_by_peer(LaneKey key) {
+[[gnu::noinline]] Lanes::Entry& Lanes::place_by_peer(SeriesKey key) {
   Entry* place = &of_communicators_[key.communicator].by_peer;
   for (std::uint64_t way = scramble(key.packed());; way >>= 1) {
     const Entry entry = shared::load(*place);
@@ -74,7 +74,7 @@ Lanes::Entry Lanes::take_released() {
   }
 }
 
-[[gnu::cold, gnu::noinline]] Lanes::Entry Lanes::add(LaneKey key, std::size_t limit) {
+[[gnu::cold, gnu::noinline]] Lanes::Entry Lanes::add(SeriesKey key, std::size_t limit) {
   if (in_use() >= limit) return 0;
   Entry entry = take_released();
   if (entry == 0) entry = take_new();
@@ -95,7 +95,7 @@ void Lanes::release(std::uint16_t communicator) {
   for (const Entry root : {own.collectives, own.reductions, own.by_peer}) release_tree(root);
 }
 
-LaneSlot* Lanes::find_or_count_loss(LaneKey key) {
+LaneSlot* Lanes::find_or_count_loss(SeriesKey key) {
   LaneSlot* lane = find_or_add(key, Ring::kLanes);
   if (rarely(lane == nullptr)) {
     shared::claim(ring_.status.losses.lanes);
@@ -104,12 +104,12 @@ LaneSlot* Lanes::find_or_count_loss(LaneKey key) {
   return lane;
 }
 
-std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
+std::uint64_t Lanes::append(SeriesKey key, const Signature& call) {
   LaneSlot* lane = find_or_count_loss(key);
   return lane != nullptr ? push(*lane, call) : 0;
 }
 
-[[gnu::noinline]] std::uint64_t Lanes::advance(LaneKey key, std::int64_t count) {
+[[gnu::noinline]] std::uint64_t Lanes::advance(SeriesKey key, std::int64_t count) {
   LaneSlot* lane = find_or_count_loss(key);
   if (lane == nullptr) return 0;
   Digest digest;
@@ -118,9 +118,9 @@ std::uint64_t Lanes::append(LaneKey key, const Signature& call) {
   return digest.calls;
 }
 
-bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& call) {
+bool Lanes::remove_last(SeriesKey key, std::uint64_t sequence, const Signature& call) {
   LaneSlot* lane = find_or_add(key, 0);
-  if (lane == nullptr || position == 0 || shared::load(lane->digest.calls) != position) {
+  if (lane == nullptr || sequence == 0 || shared::load(lane->digest.calls) != sequence) {
     return false;
   }
   Digest digest = shared::copy_out(lane->digest);
@@ -129,12 +129,12 @@ bool Lanes::remove_last(LaneKey key, std::uint64_t position, const Signature& ca
   return true;
 }
 
-void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t position,
+void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t sequence,
                              const Signature& call) {
   // These must not crowd out the lanes that a verdict cannot do without.
-  const std::size_t limit = position == 1 ? Ring::kLanes - Ring::kLanes / 8 : 0;
-  LaneSlot* lane = find_or_add({communicator, LaneKind::kReductions}, limit);
-  if (lane != nullptr && shared::load(lane->digest.calls) + 1 == position) push(*lane, call);
+  const std::size_t limit = sequence == 1 ? Ring::kLanes - Ring::kLanes / 8 : 0;
+  LaneSlot* lane = find_or_add({communicator, SeriesKind::kReductions}, limit);
+  if (lane != nullptr && shared::load(lane->digest.calls) + 1 == sequence) push(*lane, call);
 }
 
 }  // namespace ringside::probe

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "format/ring.h"
+#include "abi/ring.h"
 
 namespace ringside::probe {
 
@@ -15,13 +15,13 @@ class Lanes {
   explicit Lanes(Ring& ring) : ring_(ring) {}
 
   // Returns the call's position, or 0 if there is no room for its lane.
-  std::uint64_t append(LaneKey key, const Signature& call);
+  std::uint64_t append(SeriesKey key, const Signature& call);
   // For a lane that only counts. Returns the new count, or 0 in the same case.
-  std::uint64_t advance(LaneKey key, std::int64_t count);
+  std::uint64_t advance(SeriesKey key, std::int64_t count);
   // False if the call at `position` is not the last.
-  bool remove_last(LaneKey key, std::uint64_t position, const Signature& call);
+  bool remove_last(SeriesKey key, std::uint64_t sequence, const Signature& call);
   // Stops for good at the first position that it is not given.
-  void append_reduction(std::uint16_t communicator, std::uint64_t position, const Signature& call);
+  void append_reduction(std::uint16_t communicator, std::uint64_t sequence, const Signature& call);
 
   std::size_t in_use() const;
   // Frees the lanes of a closed communicator. One thread at a time.
@@ -40,12 +40,12 @@ class Lanes {
   };
 
   // Adds none once `limit` are in use.
-  LaneSlot* find_or_add(LaneKey key, std::size_t limit);
-  Entry& place_by_peer(LaneKey key);
-  Entry add(LaneKey key, std::size_t limit);
+  LaneSlot* find_or_add(SeriesKey key, std::size_t limit);
+  Entry& place_by_peer(SeriesKey key);
+  Entry add(SeriesKey key, std::size_t limit);
   Entry take_new();
   Entry take_released();
-  LaneSlot* find_or_count_loss(LaneKey key);
+  LaneSlot* find_or_count_loss(SeriesKey key);
   void release_tree(Entry root);
 
   Ring& ring_;

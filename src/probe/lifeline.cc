@@ -1,8 +1,8 @@
 #include "probe/lifeline.h"
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
+#include "base/futex.h"
 #include "probe/quiet_thread.h"
-#include "support/futex.h"
 
 namespace ringside::probe {
 

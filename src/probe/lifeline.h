@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "format/ring.h"
+#include "abi/ring.h"
 #include "probe/quick_clock.h"
 
 namespace ringside::probe {

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "format/ring.h"
-#include "format/shared_memory.h"
-#include "support/environment.h"
+#include "abi/ring.h"
+#include "abi/shared_memory.h"
+#include "base/environment.h"
 
 namespace ringside::probe {
 

@@ -28,7 +28,7 @@ bool sends_at_once(const ProxySlot& operation) {
          (operation.algorithm == Algorithm::kRing && synchronizes(operation.function));
 }
 
-std::uint32_t& counter_for(ProxyCounters& counters, StepStage stage) {
+std::uint32_t& counter_for(StepCounters& counters, StepStage stage) {
   switch (stage) {
     case StepStage::kPosted: return counters.posted;
     case StepStage::kFilled: return counters.filled;
@@ -127,7 +127,7 @@ Handle ProxyRecorder::queue(Handle communicator, Handle call, const ProxyArgumen
     operation.origin = writer_.tag();
     // Communicators that share a proxy do not always pass their own context.
     operation.communicator = shared::load(parent->communicator);
-    operation.position = shared::load(parent->position);
+    operation.sequence = shared::load(parent->sequence);
     operation.call_bytes = shared::load(parent->count) * size_of(shared::load(parent->datatype));
     operation.function = shared::load(parent->function);
     operation.algorithm = shared::load(parent->algorithm);
@@ -245,7 +245,7 @@ template <StepStage Stage, bool IsSend>
 [[gnu::hot, gnu::noinline, gnu::flatten]] void ProxyRecorder::advance(ProxySlot& slot,
                                                                       std::uint32_t reached,
                                                                       std::uint64_t bytes) const {
-  ProxyCounters& counters = slot.counters;
+  StepCounters& counters = slot.counters;
   const std::uint32_t& given = IsSend ? counters.transmitted : counters.posted;
   const std::uint32_t& returned = IsSend ? counters.done : counters.filled;
   // Only this thread writes the slot, so it may read it plainly.

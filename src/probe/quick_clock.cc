@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "support/descriptor.h"
+#include "base/descriptor.h"
 
 namespace ringside::probe {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "format/shared_memory.h"
-#include "support/tick_reading.h"
+#include "abi/shared_memory.h"
+#include "base/tick_reading.h"
 
 namespace ringside::probe {
 

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cinttypes>
 
-#include "format/ring_names.h"
+#include "abi/ring_names.h"
+#include "base/environment.h"
 #include "probe/tracing_leave.h"
-#include "support/environment.h"
 
 namespace ringside::probe {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format/ring.h"
+#include "abi/ring.h"
 #include "probe/paths.h"
 
 namespace ringside::probe {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "format/ring.h"
-#include "format/shared_memory.h"
+#include "abi/ring.h"
+#include "abi/shared_memory.h"
 #include "probe/handle.h"
 #include "probe/hints.h"
 #include "probe/quick_clock.h"

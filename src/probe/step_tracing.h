@@ -1,7 +1,7 @@
 // Under `--trace`, the profiler plugin records each proxy step through the host probe.
 #pragma once
 
-#include "format/event_buffer.h"
+#include "abi/event_buffer.h"
 
 namespace ringside::probe {
 

@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 
-#include "format/ring_names.h"
+#include "abi/ring_names.h"
+#include "base/machine.h"
 #include "probe/paths.h"
-#include "support/machine.h"
 
 namespace ringside::probe {
 

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/arrange.h"
 #include "topology/rccl/job_rules.h"
 #include "topology/routing.h"

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <map>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::topology {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::topology {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "ringside/ringside.h"
-#include "support/environment.h"
 
 namespace {
 

@@ -10,9 +10,9 @@
 #include <map>
 #include <span>
 
+#include "base/text.h"
 #include "simulator/simulation.h"
 #include "simulator/training_recorder.h"
-#include "support/text.h"
 
 namespace ringside::simulator {
 namespace {

@@ -15,7 +15,7 @@ struct Transfer {
   const Operation* operation = nullptr;
   std::uint64_t serial = 0;
   // Among the communicator's collectives.
-  int position = 0;
+  int sequence = 0;
   // The other side of a message.
   const Transfer* partner = nullptr;
 };
@@ -78,7 +78,7 @@ class MpiSimulation final : public Simulation {
                           .rank = member_number(index, number),
                           .size = static_cast<int>(scenario_.communicators[index].size()),
                           .thread = probe::current_thread(),
-                          .witness = Witness::kMpi};
+                          .reported_by = ReportedBy::kMpi};
     assign_text(slot.name, name);
     ranks_[number].communicators[index] = processes_[number].calls().open_communicator(slot);
   }
@@ -108,10 +108,10 @@ class MpiSimulation final : public Simulation {
     call.on_host = 1;
     // A receive from any rank takes its place once the sender is known.
     const bool has_place = operation.function != Function::kRecv || operation.peer != kAnyRank;
-    call.position = has_place ? calls.count(call) : 0;
+    call.sequence = has_place ? calls.count(call) : 0;
     if (!is_nonblocking) return calls.append_running(call);
     call.nonblocking = 1;
-    call.launched = call.issued;
+    call.launched = call.called;
     return calls.append(call);
   }
 
@@ -124,8 +124,8 @@ class MpiSimulation final : public Simulation {
       if (is_point_to_point(operation.function)) {
         match(transfer);
       } else {
-        transfer.position = ++rank.collectives[operation.communicator];
-        meetings_[{operation.communicator, transfer.position}].push_back(&transfer);
+        transfer.sequence = ++rank.collectives[operation.communicator];
+        meetings_[{operation.communicator, transfer.sequence}].push_back(&transfer);
       }
     }
     rank.waits = group.synchronizes;
@@ -172,7 +172,7 @@ class MpiSimulation final : public Simulation {
       return other->operation->function == operation.function &&
              (!needs_only_root || other->rank == members[operation.peer]);
     };
-    return std::ranges::count_if(meetings_.at({operation.communicator, transfer.position}),
+    return std::ranges::count_if(meetings_.at({operation.communicator, transfer.sequence}),
                                  is_needed) == (needs_only_root ? 1 : std::ssize(members));
   }
 
@@ -192,14 +192,14 @@ class MpiSimulation final : public Simulation {
     CallSlot& call = process.call(transfer.serial);
     if (operation.function == Function::kRecv && operation.peer == kAnyRank) {
       call.peer = member_number(operation.communicator, transfer.partner->rank);
-      call.position = process.calls().count(call);
+      call.sequence = process.calls().count(call);
     }
     call.kernel_ended = now;
     call.kernels_ended = 1;
     if (operation.function == Function::kCreation) {
-      const std::string function = transfer.position == 1 ? "MPI_Comm_dup" : "MPI_Comm_split";
+      const std::string function = transfer.sequence == 1 ? "MPI_Comm_dup" : "MPI_Comm_split";
       open_communicator(transfer.rank, operation.child,
-                        function + " #" + std::to_string(transfer.position));
+                        function + " #" + std::to_string(transfer.sequence));
     }
   }
 

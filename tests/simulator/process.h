@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "format/ring_reader.h"
+#include "agent/rings/ring_reader.h"
 #include "probe/recorder.h"
 
 namespace ringside::simulator {

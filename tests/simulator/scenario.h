@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "format/vocabulary.h"
-#include "support/clock.h"
+#include "base/clock.h"
+#include "base/types/collectives.h"
 
 namespace ringside::simulator {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "format/changes.h"
 #include "simulator/simulation_base.h"
+#include "storage/changes.h"
 
 namespace ringside::simulator {
 

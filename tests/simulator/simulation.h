@@ -1,7 +1,7 @@
 #pragma once
 
-#include "format/recording.h"
 #include "simulator/scenario.h"
+#include "storage/recording.h"
 
 namespace ringside::simulator {
 

@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "format/recording.h"
 #include "simulator/process.h"
 #include "simulator/scenario.h"
+#include "storage/recording.h"
 
 namespace ringside::simulator {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "support/hash.h"
+#include "base/hash.h"
 
 namespace ringside::simulator {
 namespace {
@@ -187,11 +187,11 @@ class Runner {
 
     CallTime time;
     if (job.style == Style::kHalo) {
-      time.issued = time.begin = rank.host += work + 1000;
+      time.called = time.begin = rank.host += work + 1000;
     } else {
       rank.computing = std::max(rank.computing, rank.host) + work;
-      time.issued = rank.host += instruction.work / 20 + 10'000;
-      time.begin = std::max({rank.computing, time.issued, rank.communicating}) + 5000;
+      time.called = rank.host += instruction.work / 20 + 10'000;
+      time.begin = std::max({rank.computing, time.called, rank.communicating}) + 5000;
     }
     run_.times[number].push_back(time);
 

@@ -78,7 +78,7 @@ struct Instruction {
 
 // True times. 0 for what never happened.
 struct CallTime {
-  Nanoseconds issued = 0;
+  Nanoseconds called = 0;
   Nanoseconds begin = 0;
   Nanoseconds all_came = 0;
   Nanoseconds end = 0;

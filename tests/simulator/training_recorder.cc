@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "format/changes.h"
 #include "simulator/process.h"
+#include "storage/changes.h"
 
 namespace ringside::simulator {
 namespace {
@@ -45,7 +45,7 @@ class RankPlayer {
       slot.rank = seat.number = static_cast<int>(
           std::lower_bound(members.begin(), members.end(), rank) - members.begin());
       slot.size = static_cast<int>(members.size());
-      slot.witness = is_mpi() ? Witness::kMpi : Witness::kPlugin;
+      slot.reported_by = is_mpi() ? ReportedBy::kMpi : ReportedBy::kPlugin;
       if (!is_mpi()) {
         assign_text(slot.bus_id,
                     fmt::format("0000:{:02x}:00.0", 16 * (1 + rank % training.ranks_per_host)));
@@ -58,7 +58,7 @@ class RankPlayer {
   // Plays the calls that were made before this time.
   void play_until(Nanoseconds time) {
     const std::vector<CallTime>& times = run_.times[rank_];
-    for (; next_ < times.size() && times[next_].issued < time; ++next_) {
+    for (; next_ < times.size() && times[next_].called < time; ++next_) {
       if (is_mpi()) {
         play_mpi_call(times[next_]);
       } else {
@@ -105,22 +105,22 @@ class RankPlayer {
       clock_.set(moment);
       return moment != 0 ? now : 0;
     };
-    clock_.set(time.issued);
+    clock_.set(time.called);
     CallSlot call = calls.describe(seats_[0].handle, {}, arguments());
     call.on_host = call.expects_kernel = call.kernels_started = 1;
     call.nonblocking = static_cast<Flag>(instruction().overlaps);
-    call.launched = call.issued;
+    call.launched = call.called;
     call.kernel_started = read_clock(time.begin);
     call.kernel_ended = read_clock(time.end);
     call.kernels_ended = time.end != 0 ? 1 : 0;
-    call.position = calls.count(call);
+    call.sequence = calls.count(call);
     calls.append(call);
   }
 
   void play_gpu_call(const CallTime& time) {
     probe::CallRecorder& calls = process.calls();
     const Seat& seat = seats_[instruction().communicator];
-    clock_.set(time.issued);
+    clock_.set(time.called);
     const probe::Handle group = calls.begin_group();
     const probe::Handle call =
         calls.launch(seat.handle, calls.issue(seat.handle, group, arguments()), {}, arguments(),

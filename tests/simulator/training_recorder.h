@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "format/recording.h"
 #include "simulator/training.h"
+#include "storage/recording.h"
 
 namespace ringside::simulator {
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "support/clock.h"
+#include "base/clock.h"
 
 inline ringside::Nanoseconds cpu_time() { return ringside::read_clock(CLOCK_THREAD_CPUTIME_ID); }
 

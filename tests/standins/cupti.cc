@@ -6,7 +6,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "support/clock.h"
+#include "base/clock.h"
 
 namespace {
 

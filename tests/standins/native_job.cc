@@ -22,8 +22,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/clock.h"
 #include "probe/nccl/abi.h"
-#include "support/clock.h"
 
 namespace {
 

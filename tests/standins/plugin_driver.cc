@@ -13,10 +13,10 @@
 #include <functional>
 #include <thread>
 
-#include "format/ring_reader.h"
+#include "agent/rings/ring_reader.h"
+#include "base/environment.h"
 #include "probe/nccl/abi.h"
 #include "simulator/fuzzing.h"
-#include "support/environment.h"
 
 namespace ringside {
 namespace {
@@ -273,12 +273,13 @@ ProcessLog read_during(Library& library, const std::function<void()>& work) {
 }
 
 void require_whole_life(const ProcessLog& log, const CommunicatorRecord& communicator, int calls) {
-  const auto has = [&](LaneKind kind, int peer, std::uint64_t count) {
-    const LaneRecord* lane = log.lanes.find(LaneKey{communicator.index, kind, peer}.packed());
+  const auto has = [&](SeriesKind kind, int peer, std::uint64_t count) {
+    const CallSeries* lane = log.lanes.find(SeriesKey{communicator.index, kind, peer}.packed());
     return lane != nullptr && lane->calls == count && lane->digest.calls == count;
   };
-  require(has(LaneKind::kCollectives, 0, calls - calls / 4) && has(LaneKind::kSends, 1, calls / 4),
-          "every call is counted once");
+  require(
+      has(SeriesKind::kCollectives, 0, calls - calls / 4) && has(SeriesKind::kSends, 1, calls / 4),
+      "every call is counted once");
   require(communicator.closed != 0, "the communicator is closed");
 }
 

@@ -208,7 +208,7 @@ def test_what_cannot_be_done_is_refused(bench, words, message):
 
 def test_the_manual_has_every_column_of_the_database(bench):
     bench.record(["true"])
-    manual = (ROOT / "docs/profiles.md").read_text()
+    manual = (ROOT / "docs/output.md").read_text()
     database = sqlite3.connect(bench.export("sqlite"))
     for (table,) in database.execute("SELECT name FROM sqlite_master"):
         row = re.search(

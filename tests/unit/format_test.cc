@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 #include <protozero/pbf_writer.hpp>
 
-#include "format/changes.h"
-#include "format/columns.h"
-#include "format/folder.h"
-#include "format/segment.h"
-#include "format/segment_file.h"
+#include "base/text.h"
 #include "simulator/scenario.h"
-#include "support/text.h"
+#include "storage/changes.h"
+#include "storage/columns.h"
+#include "storage/folder.h"
+#include "storage/segment.h"
+#include "storage/segment_file.h"
 #include "unit/mutation.h"
 
 namespace ringside {
@@ -46,7 +46,7 @@ TEST(Digest, LocatesAndDescribesASoleDifferenceHoweverLate) {
     const Difference difference =
         sole_difference(digest_of(calls, earlier), digest_of(changed, earlier))
             .value_or(Difference());
-    EXPECT_EQ(difference.position, earlier.calls + index + 1) << seed;
+    EXPECT_EQ(difference.sequence, earlier.calls + index + 1) << seed;
     EXPECT_TRUE(difference.left == calls[index] && difference.right == changed[index]) << seed;
   }
 }
@@ -107,21 +107,21 @@ struct Scribbler {
 
   template <class Row>
   void change(Row& row) {
-    if (dice.toss()) Row::columns(row, *this);
+    if (dice.toss()) ringside::columns(row, *this);
   }
   template <class Row>
   void change(Table<Row>& table) {
     table.erase_if([&](const Row&) { return dice.between(0, 4) == 0; });
     for (int count = dice.between(0, 4); count > 0; --count) {
       Row row{};
-      Row::columns(row, *this);
+      ringside::columns(row, *this);
       table.put(row);
     }
   }
   template <class Row>
   void change(std::vector<Row>& rows) {
     rows.resize(dice.between(0, 4));
-    for (Row& row : rows) Row::columns(row, *this);
+    for (Row& row : rows) ringside::columns(row, *this);
   }
 };
 
@@ -153,7 +153,7 @@ TEST(Changes, TurnAnyLogIntoAnyOther) {
 template <class Row>
 std::vector<std::string> columns_of(const std::vector<Row>& rows) {
   ColumnWriter writer;
-  for (const Row& row : rows) Row::columns(row, writer);
+  for (const Row& row : rows) ringside::columns(row, writer);
   std::vector<std::string> columns;
   writer.for_each_column([&](const std::string& column) { columns.push_back(column); });
   return columns;

@@ -5,7 +5,7 @@
 
 #include "agent/profile/program.h"
 #include "agent/profile/writer.h"
-#include "model/profile/replay.h"
+#include "interpret/profile/replay.h"
 #include "unit/mutation.h"
 
 namespace ringside::simulator {
@@ -253,9 +253,9 @@ TEST(FuzzBuffers, WithAnyWordsGiveAReadableProfile) {
     follow_buffer(std::move(*buffer), began + dice.between(0, 200), folder.path);
 
     Selection selection;
-    selection.sources = {{&folder, 0, {}}};
+    const Attempts nothing;
     Timeline timeline(selection, counts);
-    replay(timeline);
+    replay({&nothing, {{&folder, 0, {}}}, {}}, timeline);
     // Others repeat what the job has said.
     for (const std::string& note : timeline.notes) {
       ASSERT_EQ(note.find(kProfilePrefix), std::string::npos) << note;

@@ -4,8 +4,8 @@
 
 #include <sstream>
 
-#include "output/topology/exploration.h"
-#include "support/settings_file.h"
+#include "base/settings_file.h"
+#include "report/topology/exploration.h"
 #include "topology/input/topology_file.h"
 #include "topology/search/graph_file.h"
 #include "unit/mutation.h"

@@ -6,23 +6,27 @@
 #include <bit>
 #include <sstream>
 
-#include "format/changes.h"
-#include "format/plausible.h"
-#include "format/segment.h"
-#include "format/segment_file.h"
-#include "output/html/page.h"
-#include "output/json.h"
-#include "output/profile/exports.h"
-#include "output/profile/report_json.h"
-#include "output/prometheus.h"
-#include "output/proxytrace.h"
-#include "output/text.h"
-#include "output/top.h"
+#include "agent/metrics/prometheus.h"
+#include "agent/rings/recovery.h"
+#include "analysis/diagnose.h"
+#include "base/subprocess.h"
+#include "base/text.h"
+#include "cli/verdicts/verdict.h"
+#include "interpret/nccl/proxy_trace.h"
+#include "interpret/profile/selection.h"
+#include "report/html/page.h"
+#include "report/json.h"
+#include "report/profile/exports.h"
+#include "report/profile/report_json.h"
+#include "report/text.h"
+#include "report/top.h"
 #include "simulator/process.h"
 #include "simulator/simulation.h"
 #include "simulator/training_recorder.h"
-#include "support/subprocess.h"
-#include "support/text.h"
+#include "storage/changes.h"
+#include "storage/plausible.h"
+#include "storage/segment.h"
+#include "storage/segment_file.h"
 #include "unit/mutation.h"
 
 namespace ringside::simulator {
@@ -41,7 +45,7 @@ Specimen unpack_fixture(const std::string& name) {
                              scratch.path()},
                .timeout = 600 * kSecond});
   Specimen specimen;
-  for (const Folder& folder : read_recording(scratch.path()).folders) {
+  for (const Folder& folder : read_with_rings(scratch.path()).folders) {
     FolderContent& content = specimen.emplace_back(FolderContent{folder.log});
     replay_file(folder.path / kHistoryName, [&](std::string_view changes, std::size_t /*size*/) {
       apply_changes(changes, content.history);
@@ -69,15 +73,15 @@ ProfileBatch profile_between_calls(const AgentLog& log) {
     batch.processes.push_back({id, pid, 0, "python", -1, last, 0, 0, 0, ""});
     batch.threads.push_back({id, id, pid, "main", 0});
     for (const CallRecord& call : process.calls) {
-      if (call.issued <= last) continue;
+      if (call.called <= last) continue;
       batch.events.push_back({id, last, EventKind::kBegin, Category::kRegions, 1});
-      batch.events.push_back({id, call.issued, EventKind::kEnd});
-      batch.samples.push_back({id, call.issued, call.issued - last, 1 + id % 2, 1, 0, 1, 1000});
+      batch.events.push_back({id, call.called, EventKind::kEnd});
+      batch.samples.push_back({id, call.called, call.called - last, 1 + id % 2, 1, 0, 1, 1000});
       batch.points.push_back(
           {id, 0, 2, Unit::kSeconds, 1, last, std::bit_cast<std::uint64_t>(to_seconds(last))});
       batch.gpu_activities.push_back(
-          {id, 0, 1, {.kind = gpu::ActivityKind::kKernel, .begin = last, .end = call.issued}});
-      last = std::max(call.issued, call.kernel_ended);
+          {id, 0, 1, {.kind = gpu::ActivityKind::kKernel, .begin = last, .end = call.called}});
+      last = std::max(call.called, call.kernel_ended);
     }
   }
   return batch;
@@ -164,7 +168,7 @@ struct RowMutator {
 
   template <class Row>
   void change(Row& row) {
-    removes ? void(row = {}) : Row::columns(row, columns);
+    removes ? void(row = {}) : ringside::columns(row, columns);
   }
   // A table's rows need not stay in order, since it is only written.
   template <template <class...> class Rows, class Row, class... Rest>
@@ -253,7 +257,9 @@ void report_on(const Attempts& attempts, const Job* job, Dice& dice) {
   if (format == 2) write_folded(selection, Grouping::kThread, out);
   if (format == 3) write_sqlite(selection, ":memory:");
   if (format <= 3) return;
-  const Report report(attempts, selection, dice.toss() ? Grouping::kNone : Grouping::kProcess);
+  Verdict verdict = make_full_verdict(attempts, job);
+  if (job != nullptr) diagnose_speed(*job, verdict.diagnosis);
+  const Report report(verdict, selection, dice.toss() ? Grouping::kNone : Grouping::kProcess);
   expect_only_text(report_as_text(report, true));
   const RankProfiles profiles(selection);
   const RunComparison comparison = compare_runs({report, profiles}, {report, profiles}, "");
@@ -266,7 +272,7 @@ void report_on(const Attempts& attempts, const Job* job, Dice& dice) {
 std::string read_with_every_command(const Path& directory, Dice& dice) {
   Recording recording;
   try {
-    recording = read_recording(directory, {.with_history = dice.toss()});
+    recording = read_with_rings(directory, {.with_history = dice.toss()});
   } catch (const std::runtime_error& error) {
     const std::string_view message = error.what();
     EXPECT_TRUE(message.find(directory.native()) != std::string::npos ||
@@ -277,14 +283,15 @@ std::string read_with_every_command(const Path& directory, Dice& dice) {
   for (const Folder& folder : recording.folders) AgentMetrics("", "").update(folder.log, {});
   const Attempts attempts = build_attempts(std::move(recording));
   const Verdict verdict = choose_verdict(attempts, 0);
-  expect_only_text(verdict_as_text(verdict) + processes_as_text(verdict));
+  const std::vector<OtherProcess> processes = attempts.process_trees();
+  expect_only_text(verdict_as_text(verdict) + details_as_text(verdict, processes));
   if (verdict.job != nullptr && verdict.job->world_size > 1000) return "large";
-  expect_json_text(verdict_as_json(verdict, true));
+  expect_json_text(verdict_as_json(verdict, &processes));
   for (const std::string& line : table_lines(make_top_view(verdict).rows, 0, 10, 200)) {
     expect_only_text(line);
   }
   std::ostringstream out;
-  if (verdict.job != nullptr) write_proxytrace(*verdict.job, out);
+  if (verdict.job != nullptr) write_proxy_trace(attempts, *verdict.job, out);
   report_on(attempts, verdict.job, dice);
   const std::vector<Finding>& findings = verdict.diagnosis.findings;
   return findings.empty() ? "none" : name_of(findings[0].kind);

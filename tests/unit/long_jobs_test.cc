@@ -1,6 +1,6 @@
 // What must still hold when a job outruns the window, the ring, or the probe's tables.
-#include "format/cadence.h"
-#include "format/window.h"
+#include "storage/cadence.h"
+#include "storage/window.h"
 #include "unit/scripted_job.h"
 
 namespace ringside::simulator {
@@ -43,7 +43,7 @@ TEST_F(LongJobs, TotalsAndWindowTogetherCountEveryCall) {
   }
   std::uint64_t calls = 0;
   std::uint64_t bytes = 0;
-  for (const TotalRecord& total : totals_until(processes_[0].log, kNever)) {
+  for (const CallTotal& total : totals_until(processes_[0].log, kNever)) {
     calls += total.calls;
     bytes += total.bytes;
   }
@@ -59,7 +59,7 @@ TEST_F(LongJobs, AStuckCallIsFoundBehindThousandsThatWereEnqueuedAfterIt) {
   for (int call = 0; call < 5000; ++call) launch(0, world_[0], Function::kAllReduce, 8);
   const Finding first = findings().at(0);
   EXPECT_EQ(first.kind, FindingKind::kAbsent);
-  EXPECT_EQ(first.call.value_or(CallReference()).position, 11U);
+  EXPECT_EQ(first.call.value_or(CallReference()).sequence, 11U);
 }
 
 TEST_F(LongJobs, AStuckReceiveIsKeptThoughTheSendOfItsGroupHasEnded) {

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "base/files.h"
 #include "simulator/fuzzing.h"
-#include "support/files.h"
 
 namespace ringside::simulator {
 

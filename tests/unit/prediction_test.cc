@@ -1,13 +1,13 @@
-#include "diagnosis/setup/prediction.h"
+#include "analysis/setup/prediction.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <sstream>
 
-#include "diagnosis/setup/advice.h"
-#include "format/segment.h"
-#include "model/attempts.h"
+#include "analysis/setup/advice.h"
+#include "interpret/attempts.h"
+#include "storage/segment.h"
 #include "topology/input/catalogue.h"
 #include "topology/input/topology_file.h"
 
@@ -16,21 +16,21 @@ namespace {
 
 constexpr int kGpusPerHost = 8;
 
-NodeLog node_log_of(const topology::Machine& machine) {
+NodeSurvey node_log_of(const topology::Machine& machine) {
   std::ostringstream text;
   write_topology_file(machine, text);
-  NodeLog node;
-  node.record.fingerprint = std::hash<std::string>()(text.str()) | 1;
-  node.record.cores = 64;
-  node.record.topology = make_segment(text.str());
-  const auto add = [&](NodeDevice kind, const std::string& name, int dev) {
+  NodeSurvey node;
+  node.facts.fingerprint = std::hash<std::string>()(text.str()) | 1;
+  node.facts.cores = 64;
+  node.facts.topology = make_segment(text.str());
+  const auto add = [&](DeviceKind kind, const std::string& name, int dev) {
     node.devices.put({static_cast<std::uint32_t>(node.devices.size()), kind, name, 1, dev, "", ""});
   };
   for (const topology::Part* part : parts_of(machine)) {
     if (part->kind == topology::Part::Kind::kGpu) {
-      add(NodeDevice::kGpu, topology::describe_bus_id(part->bus), -1);
+      add(DeviceKind::kGpu, topology::describe_bus_id(part->bus), -1);
     }
-    for (const topology::Port& port : part->ports) add(NodeDevice::kRdmaPort, port.name, port.dev);
+    for (const topology::Port& port : part->ports) add(DeviceKind::kRdmaPort, port.name, port.dev);
   }
   return node;
 }
@@ -38,8 +38,8 @@ NodeLog node_log_of(const topology::Machine& machine) {
 // It has the communicators "world", a "tensor" for each host, and a "data" for each GPU of a host.
 // Each rank has an agent.
 Job job_on(const topology::Machine& machine, int hosts, const std::string& settings = "",
-           const std::function<void(int gpu, NodeLog&, ProcessLog&)>& change = {}) {
-  const NodeLog node = node_log_of(machine);
+           const std::function<void(int gpu, NodeSurvey&, ProcessLog&)>& change = {}) {
+  const NodeSurvey node = node_log_of(machine);
   Recording recording;
   for (int host = 0; host < hosts; ++host) {
     for (int gpu = 0; gpu < kGpusPerHost; ++gpu) {
@@ -122,7 +122,7 @@ TEST(Prediction, FollowsTheSettingsOrSaysWhyThereIsNone) {
 
 TEST(Prediction, JoinsAgentsThatEachSeeOneGpu) {
   const topology::Machine machine = topology::catalogue_machine("hgx-h100");
-  const Job job = job_on(machine, 1, "", [&](int gpu, NodeLog& node, ProcessLog& /*process*/) {
+  const Job job = job_on(machine, 1, "", [&](int gpu, NodeSurvey& node, ProcessLog& /*process*/) {
     topology::Machine seen = machine;
     for (topology::Part* part : parts_of(seen)) {
       if (part->gpu && part->gpu->rank != gpu) part->gpu.reset();
@@ -161,7 +161,7 @@ TEST(Advice, NoneOnTheMachinesOfTheCatalogue) {
 
 TEST(Advice, OneCoreIsRightForMpiWithoutAGpu) {
   for (const Vendor vendor : {Vendor::kNccl, Vendor::kMpi}) {
-    const auto bind = [&](int /*gpu*/, NodeLog& /*node*/, ProcessLog& process) {
+    const auto bind = [&](int /*gpu*/, NodeSurvey& /*node*/, ProcessLog& process) {
       process.identity.vendor = vendor;
       process.setup.cores = 1;
     };

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "format/buffer_reader.h"
+#include "agent/profile/buffer_reader.h"
 #include "model/profile/call_tree.h"
 #include "simulator/scenario.h"
 

@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "diagnosis/diagnose.h"
-#include "model/attempts.h"
+#include "analysis/diagnose.h"
+#include "interpret/attempts.h"
 #include "simulator/process.h"
 
 namespace ringside::simulator {

@@ -5,10 +5,11 @@
 #include <map>
 #include <numeric>
 
-#include "output/text.h"
+#include "base/environment.h"
+#include "base/text.h"
+#include "cli/verdicts/verdict.h"
+#include "report/text.h"
 #include "simulator/simulation.h"
-#include "support/environment.h"
-#include "support/text.h"
 
 namespace ringside::simulator {
 namespace {

@@ -3,15 +3,16 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "diagnosis/slow/link_times.h"
-#include "diagnosis/slow/statistics.h"
-#include "format/changes.h"
-#include "format/device_metrics.h"
-#include "format/segment_file.h"
-#include "output/text.h"
+#include "analysis/slow/link_times.h"
+#include "analysis/slow/statistics.h"
+#include "base/environment.h"
+#include "base/text.h"
+#include "base/types/device_metrics.h"
+#include "cli/verdicts/verdict.h"
+#include "report/text.h"
 #include "simulator/training_recorder.h"
-#include "support/environment.h"
-#include "support/text.h"
+#include "storage/changes.h"
+#include "storage/segment_file.h"
 #include "unit/mutation.h"
 #include "unit/scripted_job.h"
 
@@ -177,13 +178,13 @@ TEST(SlowJobs, ASlowLinkIsNamedByItsSender) {
 // One host sends to four ranks of another. What goes to rank 4 takes ten times as long, unless it
 // is from `last_to_come`.
 std::size_t count_slow_paths(bool with_pxn, int last_to_come) {
-  Attempts attempts =
-      build_attempts(record_training({.data = 8, .ranks_per_host = 4, .proxy_events = false}));
-  const Job& job = attempts.jobs.at(0);
-  const std::vector<Member>& members = job.communicators.at(0).members;
+  Recording recording = record_training({.data = 8, .ranks_per_host = 4, .proxy_events = false});
+  std::map<int, std::pair<std::uint64_t, ProcessLog*>> by_rank;
+  for (Folder& folder : recording.folders) {
+    for (auto& [id, log] : folder.log.processes) by_rank[log.communicators[0].rank] = {id, &log};
+  }
   const auto add_link = [&](int runner, int own, int peer, Nanoseconds time) {
-    LinkRecord link{.origin = tag_of(members.at(own).process->id),
-                    .communicator = members[own].record->index,
+    LinkRecord link{.origin = tag_of(by_rank.at(own).first),
                     .peer = peer,
                     .is_send = static_cast<Flag>(own < peer),
                     .bytes = 1 << 20,
@@ -191,9 +192,7 @@ std::size_t count_slow_paths(bool with_pxn, int last_to_come) {
                     .function = own < peer ? Function::kSend : Function::kRecv,
                     .operations = 5};
     link.times.fill(time);
-    for (const auto& process : job.processes) {
-      if (process.get() == members[runner].process) process->log.links.put(link);
-    }
+    by_rank.at(runner).second->links.put(link);
   };
   for (int sender = 0; sender < 4; ++sender) {
     for (int receiver = 4; receiver < 8; ++receiver) {
@@ -203,7 +202,7 @@ std::size_t count_slow_paths(bool with_pxn, int last_to_come) {
       add_link(receiver, receiver, sender, time);
     }
   }
-  return find_slow_paths(Timing(job)).size();
+  return find_slow_paths(Timing(build_attempts(std::move(recording)).jobs.at(0))).size();
 }
 
 TEST(SlowJobs, SendsThatWaitForAnotherOnTheirConnectionAreNoSlowLink) {

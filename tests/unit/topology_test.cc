@@ -6,9 +6,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "output/topology/exploration.h"
-#include "support/environment.h"
-#include "support/text.h"
+#include "base/environment.h"
+#include "base/text.h"
+#include "report/topology/exploration.h"
 #include "topology/advice/bound.h"
 #include "topology/connections.h"
 #include "topology/input/topology_file.h"

@@ -1,9 +1,9 @@
 // rocprof-sys-avail
+#include "base/text.h"
 #include "categories.h"
 #include "command_line.h"
 #include "config_files.h"
 #include "pattern.h"
-#include "support/text.h"
 #include "table.h"
 #include "tools.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "support/files.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 

@@ -7,10 +7,10 @@
 #include <set>
 #include <sstream>
 
+#include "base/environment.h"
+#include "base/settings_file.h"
+#include "base/text.h"
 #include "settings_json.h"
-#include "support/environment.h"
-#include "support/settings_file.h"
-#include "support/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

@@ -1,9 +1,9 @@
 // Files of settings, as text, JSON or XML by their extension.
 #pragma once
 
+#include "base/files.h"
 #include "output_keys.h"
 #include "settings.h"
-#include "support/files.h"
 
 namespace ringside::rocprofsys {
 

@@ -5,13 +5,13 @@
 #include <cstring>
 
 #include "../user/sources.h"
+#include "base/environment.h"
+#include "base/settings_file.h"
+#include "base/text.h"
 #include "config_files.h"
 #include "launch_flags.h"
 #include "pattern.h"
 #include "recording_options.h"
-#include "support/environment.h"
-#include "support/settings_file.h"
-#include "support/text.h"
 #include "tools.h"
 
 namespace ringside::rocprofsys {

@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

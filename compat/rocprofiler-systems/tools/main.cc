@@ -1,5 +1,5 @@
 // The three programs are the same but for their names.
-#include "support/text.h"
+#include "base/text.h"
 #include "tools.h"
 
 int main(int count, char** words) try {

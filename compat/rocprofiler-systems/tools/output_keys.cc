@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "support/environment.h"
-#include "support/files.h"
-#include "support/subprocess.h"
-#include "support/text.h"
+#include "base/environment.h"
+#include "base/files.h"
+#include "base/subprocess.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

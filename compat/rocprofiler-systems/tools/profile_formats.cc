@@ -1,9 +1,9 @@
 // The layouts of timemory, by which rocprofiler-systems writes its profiles.
 #include <cmath>
 
+#include "base/text.h"
 #include "output_keys.h"
 #include "profiles.h"
-#include "support/text.h"
 #include "table.h"
 
 namespace ringside::rocprofsys {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

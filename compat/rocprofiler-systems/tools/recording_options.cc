@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/settings_file.h"
+#include "base/text.h"
 #include "categories.h"
-#include "support/settings_file.h"
-#include "support/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {

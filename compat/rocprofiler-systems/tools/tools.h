@@ -1,8 +1,8 @@
 // The programs. They throw what ends them early.
 #pragma once
 
+#include "base/files.h"
 #include "settings.h"
-#include "support/files.h"
 
 namespace ringside::rocprofsys {
 

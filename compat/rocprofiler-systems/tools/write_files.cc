@@ -8,13 +8,13 @@
 #include <csignal>
 #include <ostream>
 
+#include "base/environment.h"
+#include "base/output_file.h"
+#include "base/subprocess.h"
+#include "base/text.h"
 #include "command_line.h"
 #include "output_keys.h"
 #include "profiles.h"
-#include "support/environment.h"
-#include "support/output_file.h"
-#include "support/subprocess.h"
-#include "support/text.h"
 #include "tools.h"
 
 namespace ringside::rocprofsys {

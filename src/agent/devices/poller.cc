@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "agent/helper_process.h"
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::devices {
 namespace {

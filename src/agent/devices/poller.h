@@ -1,7 +1,8 @@
 #pragma once
 
-#include "agent/devices/device.h"
-#include "support/descriptor.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "inspect/devices/device.h"
 
 namespace ringside::devices {
 

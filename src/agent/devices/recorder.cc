@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "support/machine.h"
-#include "support/text.h"
+#include "base/machine.h"
+#include "base/text.h"
 
 namespace ringside::devices {
 

@@ -7,11 +7,11 @@
 #include <map>
 
 #include "agent/devices/poller.h"
-#include "agent/devices/vendor_library.h"
-#include "support/files.h"
-#include "support/machine.h"
-#include "support/rocm.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/machine.h"
+#include "base/rocm.h"
+#include "base/text.h"
+#include "inspect/devices/vendor_library.h"
 
 namespace ringside::devices {
 namespace {

@@ -1,8 +1,8 @@
 #include "agent/profile/blocked.h"
 
-#include "format/shared_memory.h"
-#include "support/memory_cache.h"
-#include "support/python_frames.h"
+#include "abi/shared_memory.h"
+#include "base/memory_cache.h"
+#include "base/python_frames.h"
 
 namespace ringside {
 namespace {

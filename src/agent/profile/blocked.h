@@ -1,12 +1,12 @@
 #pragma once
 
+#include "abi/event_buffer.h"
 #include "agent/profile/code_history.h"
 #include "agent/profile/followed.h"
 #include "agent/profile/stack_maker.h"
-#include "agent/stacks/thread_capture.h"
-#include "format/event_buffer.h"
-#include "support/procfs.h"
-#include "symbols/process_memory.h"
+#include "base/procfs.h"
+#include "inspect/stacks/thread_capture.h"
+#include "inspect/symbols/process_memory.h"
 
 namespace ringside {
 

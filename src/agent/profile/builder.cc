@@ -25,7 +25,7 @@ std::uint32_t ProfileBuilder::place(const CodeAddress& code) {
   return id;
 }
 
-std::uint32_t ProfileBuilder::place(PlaceRow row) {
+std::uint32_t ProfileBuilder::place(CodePlace row) {
   // No module is at an odd address.
   const auto [id, is_new] =
       places_.intern(std::uint64_t{text(row.function)} << 1 | 1,

@@ -2,9 +2,9 @@
 
 #include <unordered_map>
 
-#include "format/profile.h"
-#include "support/interner.h"
-#include "symbols/address_space.h"
+#include "base/interner.h"
+#include "inspect/symbols/address_space.h"
+#include "storage/profile.h"
 
 namespace ringside {
 
@@ -39,7 +39,7 @@ class ProfileBuilder {
   std::uint32_t text(std::string_view text);
   std::uint32_t place(const CodeAddress& code);
   // For one that has its name already.
-  std::uint32_t place(PlaceRow row);
+  std::uint32_t place(CodePlace row);
   std::uint32_t stack(std::uint32_t caller, std::uint32_t place);
 
   template <class Make>

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "support/files.h"
+#include "base/files.h"
 
 namespace ringside {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "support/clock.h"
-#include "symbols/unwinder.h"
+#include "base/clock.h"
+#include "inspect/symbols/unwinder.h"
 
 namespace ringside {
 

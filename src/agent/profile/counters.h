@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "abi/counter_message.h"
 #include "agent/profile/followed.h"
-#include "format/counter_message.h"
 
 namespace ringside {
 

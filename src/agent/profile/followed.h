@@ -5,8 +5,8 @@
 
 #include "agent/profile/builder.h"
 #include "agent/profile/tick_clock.h"
-#include "agent/settings.h"
-#include "support/procfs.h"
+#include "base/procfs.h"
+#include "launch/settings.h"
 
 namespace ringside {
 

@@ -4,8 +4,9 @@
 
 #include <bit>
 
-#include "support/text.h"
-#include "symbols/sources.h"
+#include "base/machine.h"
+#include "base/text.h"
+#include "inspect/symbols/sources.h"
 
 namespace ringside {
 namespace {

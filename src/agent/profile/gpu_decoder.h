@@ -1,7 +1,7 @@
 #pragma once
 
+#include "agent/profile/buffer_reader.h"
 #include "agent/profile/gpu_memory.h"
-#include "format/buffer_reader.h"
 
 namespace ringside {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "agent/profile/buffer_reader.h"
 #include "agent/profile/followed.h"
-#include "format/buffer_reader.h"
-#include "support/machine.h"
+#include "base/machine.h"
 
 namespace ringside {
 

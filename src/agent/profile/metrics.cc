@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside {
 namespace {

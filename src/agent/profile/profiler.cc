@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "support/environment.h"
-#include "support/text.h"
+#include "base/environment.h"
+#include "base/text.h"
 
 namespace ringside {
 namespace {

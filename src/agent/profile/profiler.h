@@ -1,11 +1,11 @@
 #pragma once
 
-#include "agent/collector.h"
 #include "agent/devices/recorder.h"
 #include "agent/profile/counters.h"
 #include "agent/profile/metrics.h"
 #include "agent/profile/program.h"
 #include "agent/profile/writer.h"
+#include "agent/rings/collector.h"
 
 namespace ringside {
 

@@ -1,6 +1,6 @@
 #include "agent/profile/program.h"
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside {
 namespace {

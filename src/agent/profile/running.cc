@@ -1,6 +1,6 @@
 #include "agent/profile/running.h"
 
-#include "format/plausible.h"
+#include "storage/plausible.h"
 
 namespace ringside {
 

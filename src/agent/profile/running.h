@@ -1,9 +1,9 @@
 #pragma once
 
+#include "agent/profile/buffer_reader.h"
 #include "agent/profile/code_history.h"
 #include "agent/profile/followed.h"
 #include "agent/profile/stack_maker.h"
-#include "format/buffer_reader.h"
 
 namespace ringside {
 

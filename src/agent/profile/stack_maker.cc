@@ -5,8 +5,8 @@
 namespace ringside {
 namespace {
 
-PlaceRow named_place(Language language, std::string_view function, std::string_view file = "",
-                     int line = 0) {
+CodePlace named_place(Language language, std::string_view function, std::string_view file = "",
+                      int line = 0) {
   return {0, language, std::string(function), std::string(file), line, "", "", 0};
 }
 

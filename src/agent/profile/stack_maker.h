@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/profile/builder.h"
-#include "symbols/unwinder.h"
+#include "inspect/symbols/unwinder.h"
 
 namespace ringside {
 
@@ -26,7 +26,7 @@ class StackMaker {
 
   ProfileBuilder& out_;
   std::uint64_t python_loop_;
-  std::unordered_map<std::uint64_t, std::pair<PlaceRow, CachedId>> python_places_;
+  std::unordered_map<std::uint64_t, std::pair<CodePlace, CachedId>> python_places_;
 };
 
 }  // namespace ringside

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "support/tick_reading.h"
+#include "base/tick_reading.h"
 
 namespace ringside {
 

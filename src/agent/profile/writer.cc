@@ -1,7 +1,7 @@
 #include "agent/profile/writer.h"
 
-#include "format/changes.h"
-#include "format/folder.h"
+#include "storage/changes.h"
+#include "storage/folder.h"
 
 namespace ringside {
 namespace {

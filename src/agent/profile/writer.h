@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "agent/profile/builder.h"
-#include "format/segment_file.h"
-#include "format/table.h"
+#include "base/types/table.h"
+#include "storage/segment_file.h"
 
 namespace ringside {
 

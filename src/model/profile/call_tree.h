@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "support/clock.h"
-#include "support/interner.h"
+#include "base/clock.h"
+#include "base/interner.h"
 
 namespace ringside {
 

@@ -34,7 +34,7 @@ GpuOverlap overlap_of(Stretches computing, Stretches communicating) {
 const std::string& telling_function(const CallStack& innermost) {
   const CodeFrame* outside = nullptr;
   for (const CallStack* stack = &innermost; stack != nullptr; stack = stack->caller) {
-    const PlaceRow& place = stack->frame->place;
+    const CodePlace& place = stack->frame->place;
     if (place.language == Language::kPython) return stack->frame->label;
     const bool is_system = place.module.find("/libc.so") != std::string::npos ||
                            place.module.find("/libpthread") != std::string::npos ||
@@ -48,15 +48,13 @@ const std::string& telling_function(const CallStack& innermost) {
 
 RankProfiles::RankProfiles(const Selection& selection) {
   nodes[0].name = names_.intern("all").id;
-  for (const Selection::Source& source : selection.sources) {
-    for (const Rank* rank : source.ranks) {
-      const IdentityRecord& identity = rank->process->log.identity;
-      communicating_.emplace(identity.host, identity.pid);
-      gpu_ranks_[{identity.host, identity.pid, rank->bus_id}] = rank->number;
-    }
+  for (const Rank& rank :
+       selection.job != nullptr ? selection.job->ranks : std::span<const Rank>()) {
+    communicating_.emplace(rank.process->host, rank.process->pid);
+    gpu_ranks_[{rank.process->host, rank.process->pid, rank.bus_id}] = rank.number;
   }
   Timeline timeline(selection, *this);
-  replay(timeline);
+  timeline.replay();
   // Launchers and the like are not compared with ranks.
   for (auto& [key, subject] : by_key_) {
     if (key.first == by_key_.begin()->first.first) subjects.push_back(std::move(subject));

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "model/profile/replay.h"
+#include <string>
+#include <vector>
+
+#include "base/text.h"
 
 namespace ringside {
 
@@ -27,13 +30,17 @@ struct RecordingCost {
   std::vector<Loss> losses;
 
   // "nothing was lost", or "lost: 3 events, 1 sample".
-  std::string describe_losses() const;
+  std::string describe_losses() const {
+    std::string text;
+    for (const Loss& loss : losses) {
+      if (loss.count > 0) text += (text.empty() ? "lost: " : ", ") + counted(loss.count, loss.what);
+    }
+    return text.empty() ? "nothing was lost" : text;
+  }
+
   double bytes_per_call() const {
     return calls > 0 ? static_cast<double>(bytes_of_calls) / static_cast<double>(calls) : 0;
   }
 };
-
-// The timeline must have been replayed.
-RecordingCost measure_cost(const Timeline& timeline);
 
 }  // namespace ringside

@@ -1,16 +1,13 @@
+#include <fmt/format.h>
+#include <algorithm>
+
 #include "model/profile/replay.h"
 
-#include <fmt/format.h>
-
-#include "format/segment_file.h"
-#include "model/profile/communication.h"
-#include "model/profile/folder_replay.h"
-#include "support/text.h"
-
 namespace ringside {
+
 namespace {
 
-std::string label_of(const PlaceRow& place) {
+std::string label_of(const CodePlace& place) {
   const auto last_part = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
   if (place.language == Language::kPython) {
     return fmt::format("{} ({})", place.function, last_part(place.file));
@@ -20,80 +17,26 @@ std::string label_of(const PlaceRow& place) {
   return fmt::format("[{}]", place.module.empty() ? "generated code" : last_part(place.module));
 }
 
-std::uint64_t bytes_to_read(const Timeline& timeline) {
-  std::uint64_t bytes = 0;
-  for (const Selection::Source& source : timeline.selection.sources) {
-    for (const std::string& name : list_directory(source.folder->path)) {
-      if (!name.starts_with(kProfilePrefix) &&
-          (name != kHistoryName || !timeline.sink.wants_communication())) {
-        continue;
-      }
-      bytes += stored_size(source.folder->path / name);
-    }
-  }
-  return bytes;
-}
-
-void note_problems(const Folder& folder, Timeline& timeline) {
-  timeline.notes.insert(timeline.notes.end(), folder.problems.begin(), folder.problems.end());
-  timeline.lost_files += folder.damaged_files;
-}
-
-void note_missing_data(Timeline& timeline) {
-  for (const Folder* folder : timeline.selection.unreadable) note_problems(*folder, timeline);
-  if (timeline.lost_files > 1) {
-    timeline.notes.push_back(
-        fmt::format("{} of the recording's files are missing or damaged", timeline.lost_files));
-  }
-  if (const std::vector<int> ranks = timeline.selection.missing_ranks(); !ranks.empty()) {
-    timeline.notes.push_back("the recording is missing the data of " + describe_ranks(ranks));
-  }
-}
-
-void note_losses(Timeline& timeline) {
-  std::uint64_t events = 0;
-  std::uint64_t samples = 0;
-  std::uint64_t dropped = 0;
-  std::map<std::string_view, std::vector<const TimelineProcess*>> by_problem;
-  for (const TimelineProcess& process : timeline.processes) {
-    if (!timeline.selection.has_rank(process.rank)) continue;
-    events += process.lost_events;
-    samples += process.lost_samples;
-    if (!process.problem.empty()) by_problem[process.problem].push_back(&process);
-    dropped += process.dropped_gpu_activities;
-    for (const std::string& problem : process.gpu_problems) by_problem[problem].push_back(&process);
-  }
-  if (dropped > 0) {
-    timeline.notes.push_back(
-        fmt::format("the GPU's runtime dropped {}, for want of room or because they had not ended",
-                    counted(dropped, "record")));
-  }
-  if (events + samples > 0) {
-    timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size",
-                                         counted(events, "event"), counted(samples, "sample")));
-  }
-  for (const auto& [problem, processes] : by_problem) {
-    timeline.notes.push_back(fmt::format(
-        "{} {}{}: {}", processes[0]->label(), processes[0]->pid,
-        processes.size() > 1 ? fmt::format(", and {} more", processes.size() - 1) : "", problem));
-  }
-}
-
-void shorten_notes(std::vector<std::string>& notes) {
-  constexpr std::size_t kMostNotes = 12;
-  if (notes.size() <= kMostNotes) return;
-  const std::size_t more = notes.size() - kMostNotes;
-  notes.erase(notes.begin(), notes.end() - kMostNotes);
-  notes.push_back(fmt::format("{} more problems", more));
-}
-
 }  // namespace
+
+bool Selection::has_rank(std::optional<int> rank) const {
+  return ranks.empty() || std::any_of(ranks.begin(), ranks.end(), [&](const auto& interval) {
+           return rank >= interval.first && rank <= interval.second;
+         });
+}
+
+std::vector<int> Selection::missing_ranks() const {
+  if (job == nullptr || is_of_one_agent) return {};
+  std::vector<int> missing = job->missing_ranks;
+  std::erase_if(missing, [&](int rank) { return !has_rank(rank); });
+  return missing;
+}
 
 std::string TimelineProcess::label() const {
   return fmt::format("{} ({}{})", name, rank ? fmt::format("rank {}, ", *rank) : "", host);
 }
 
-const CodeFrame& Timeline::frame(PlaceRow place) {
+const CodeFrame& Timeline::frame(CodePlace place) {
   for (std::string* text : {&place.function, &place.file, &place.module, &place.build_id}) {
     *text = valid_utf8(std::move(*text));
   }
@@ -109,49 +52,6 @@ const CallStack& Timeline::stack(const CallStack* caller, const CodeFrame& frame
   const auto [id, is_new] = stack_ids_.intern(caller != nullptr ? caller->id : 0, frame.id);
   if (is_new) stacks.push_back({id, caller, &frame});
   return stacks[id - 1];
-}
-
-void replay(Timeline& timeline) {
-  timeline.progress.expect(bytes_to_read(timeline));
-  // Where each rank has an agent, all of a node's have measured the node.
-  std::set<std::string> measured_hosts;
-  for (const Selection::Source& source : timeline.selection.sources) {
-    const auto is_selected = [&](const Rank* rank) {
-      return timeline.selection.has_rank(rank->number);
-    };
-    if (!source.ranks.empty() &&
-        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) {
-      continue;
-    }
-    note_problems(*source.folder, timeline);
-    const bool is_running = timeline.selection.job != nullptr && timeline.selection.job->running;
-    if (!may_write_on(source.folder->log.agent, is_running) && source.folder->damaged_files == 0 &&
-        lacks_last_state(*source.folder)) {
-      timeline.notes.push_back(fmt::format("the state in {} ends before the job did",
-                                           source.folder->path.filename().string()));
-      ++timeline.lost_files;
-    }
-    FolderReplay folder(timeline, source,
-                        measured_hosts.insert(source.folder->log.agent.host).second);
-    folder.replay_profile();
-    replay_communication(timeline, source, folder);
-    folder.finish();
-  }
-  timeline.progress.finish();
-  note_missing_data(timeline);
-  note_losses(timeline);
-  const Selection& selection = timeline.selection;
-  const auto is_selected = [&](const TimelineProcess& process) {
-    return selection.has_rank(process.rank);
-  };
-  if (!selection.ranks.empty() &&
-      std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
-    timeline.notes.emplace_back("no process has one of the chosen ranks");
-  }
-  if (selection.from > timeline.end) {
-    timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
-  }
-  shorten_notes(timeline.notes);
 }
 
 }  // namespace ringside

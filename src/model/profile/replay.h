@@ -1,21 +1,52 @@
 #pragma once
 
 #include <deque>
+#include <functional>
+#include <map>
+#include <set>
 
-#include "model/profile/selection.h"
+#include "base/interner.h"
+#include "base/progress.h"
+#include "model/profile/recording_cost.h"
 #include "model/profile/timeline.h"
-#include "support/interner.h"
-#include "support/progress.h"
 
 namespace ringside {
 
-// What is the same for all folders of a replay. Its memory grows with the job's code and threads,
+struct Timeline;
+
+// The part of a job's profile that is asked for.
+struct Selection {
+  // Null if nothing communicated.
+  const Job* job = nullptr;
+  // From 1.
+  int attempt = 1;
+  int attempts = 1;
+  // The other agents' data was left out on purpose.
+  bool is_of_one_agent = false;
+  // The timeline's start, since the epoch.
+  Nanoseconds origin = 0;
+  Nanoseconds from = 0;
+  Nanoseconds to = kNever;
+  // Closed intervals. None means all processes, with a rank or not.
+  std::vector<std::pair<int, int>> ranks;
+  // A profile does not fit in memory, so its source streams it for each timeline.
+  std::function<void(Timeline&)> read;
+
+  bool has_rank(std::optional<int> rank) const;
+  // Those of the chosen ranks of which there is no data.
+  std::vector<int> missing_ranks() const;
+};
+
+// What a replay gives besides its events. Its memory grows with the job's code and threads,
 // but not with its events.
 struct Timeline {
   Timeline(const Selection& its_selection, TimelineSink& its_sink)
       : selection(its_selection), sink(its_sink) {}
 
-  const CodeFrame& frame(PlaceRow place);
+  // Gives the sink all that is selected.
+  void replay() { selection.read(*this); }
+
+  const CodeFrame& frame(CodePlace place);
   const CallStack& stack(const CallStack* caller, const CodeFrame& frame);
 
   const Selection& selection;
@@ -25,7 +56,8 @@ struct Timeline {
   std::deque<TimelineProcess> processes;
   std::deque<TimelineThread> threads;
   std::deque<TimelineSeries> series;
-  TimelineDevices devices;
+  // By host and bus id.
+  std::map<std::pair<std::string, std::string>, TimelineDevice> devices;
   std::deque<CodeFrame> frames;
   std::deque<CallStack> stacks;
   std::uint64_t regions = 0;
@@ -38,14 +70,12 @@ struct Timeline {
   std::vector<std::string> notes;
   // Those that are missing, cut short or damaged. Each has a note.
   std::uint64_t lost_files = 0;
+  RecordingCost cost;
 
  private:
   TextInterner frame_ids_;
   TextInterner function_ids_;
   PairInterner stack_ids_;
 };
-
-// Gives the sink all that is selected, one folder after another.
-void replay(Timeline& timeline);
 
 }  // namespace ringside

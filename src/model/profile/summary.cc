@@ -132,7 +132,7 @@ void Summary::finish_process(const TimelineProcess& process) {
 }
 
 void Summary::add_up(Timeline& timeline) {
-  replay(timeline);
+  timeline.replay();
   stack_times_.resize(timeline.stacks.size() + 1);
   std::vector<Nanoseconds> frame_times(timeline.frames.size() + 1);
   for (auto stack = timeline.stacks.rbegin(); stack != timeline.stacks.rend(); ++stack) {

@@ -6,8 +6,9 @@
 #include <span>
 #include <variant>
 
+#include "base/types/gpu_activity.h"
+#include "base/types/profile.h"
 #include "model/job.h"
-#include "model/profile/devices.h"
 
 namespace ringside {
 
@@ -42,7 +43,7 @@ struct CodeFrame {
   std::uint32_t id = 0;
   // The same for all places in one function.
   std::uint32_t function_id = 0;
-  PlaceRow place;
+  CodePlace place;
   // "step (train.py)", "main", or "[libfoo.so]" for code without a name.
   std::string label;
 };
@@ -105,6 +106,16 @@ struct TimelineMark {
   bool is_stray_end = false;
 };
 
+struct TimelineDevice {
+  std::string bus_id;
+  // Those that have a communicator on it, in order.
+  std::vector<int> ranks;
+  // Several agents of a node may have measured it. This one's figures are shown.
+  Path measured_in;
+  // It has a chosen rank, or no rank at all.
+  bool is_selected = false;
+};
+
 struct TimelineSeries {
   std::uint32_t id = 0;
   std::string host;
@@ -120,7 +131,7 @@ struct TimelineSeries {
   const TimelineDevice* device = nullptr;
 };
 
-// A call or a proxy operation. One whose end cannot be seen lasts no time.
+// An operation or a transfer. One whose end cannot be seen lasts no time.
 template <class Record>
 struct Communication {
   const Record& record;
@@ -132,7 +143,7 @@ struct Communication {
   Nanoseconds end = 0;
   Ending ending = Ending::kEnded;
   // Of a call: when the host made it.
-  Nanoseconds issued = 0;
+  Nanoseconds called = 0;
 };
 
 struct TimelineGpuActivity {
@@ -154,7 +165,7 @@ constexpr const char* name_of(gpu::Memory memory) {
 
 // A call that begins or ends a communicator, or that failed.
 struct TimelineApiCall {
-  const ApiRecord& record;
+  const BlockingCall& record;
   const TimelineProcess& process;
   // Null if it is not known.
   const Communicator* communicator = nullptr;
@@ -183,9 +194,9 @@ class TimelineSink {
   virtual void add_gpu_activity(const TimelineGpuActivity& /*done*/) {}
 
   virtual bool wants_communication() const { return false; }
-  virtual void add_call(const Communication<CallRecord>& /*call*/) {}
+  virtual void add_call(const Communication<Operation>& /*call*/) {}
   virtual void add_api_call(const TimelineApiCall& /*call*/) {}
-  virtual void add_proxy_operation(const Communication<ProxyRecord>& /*operation*/) {}
+  virtual void add_transfer(const Communication<Transfer>& /*transfer*/) {}
 
   // After all their events, and with their last names.
   virtual void finish_thread(const TimelineThread& thread) = 0;

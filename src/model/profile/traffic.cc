@@ -3,20 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "format/window.h"
-
 namespace ringside {
-namespace {
-
-bool has_seen_ends(const Member& member) {
-  const Witness witness = member.record->witness;
-  return witness == Witness::kMpi ||
-         (witness != Witness::kForming && member.process->log.status.kernel_seen != 0);
-}
-
-}  // namespace
-
-Moved moved_by(const TrafficRecord& calls, const Member& member, const Communicator& communicator) {
+Moved moved_by(const TrafficTotal& calls, const Member& member, const Communicator& communicator) {
   const std::uint64_t bytes = calls.bytes;
   const auto others = static_cast<std::uint64_t>(communicator.size - 1);
   const bool is_root = has_root(calls.function) && calls.peer == member.number;
@@ -54,17 +42,17 @@ std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::
   bool lacks_communicators = false;
   for (const Rank& rank : selection.job->ranks) {
     if (!selection.has_rank(rank.number)) continue;
-    const ProcessLog& log = rank.process->log;
-    lacks_calls =
-        lacks_calls || log.status.calls_missed > 0 || (log.traffic.empty() && !log.totals.empty());
-    lacks_communicators = lacks_communicators || log.status.communicators_reused > 0;
-    Table<TrafficRecord> all = log.traffic;
-    for (const CallRecord& call : log.calls) add_traffic(all, call);
-    for (const Seat& seat : rank.seats) {
-      const Communicator& communicator = selection.job->communicators[seat.communicator];
+    const Process& process = *rank.process;
+    lacks_calls = lacks_calls || process.losses.calls > 0 ||
+                  (process.earlier_traffic.empty() && !process.earlier_calls.empty());
+    lacks_communicators = lacks_communicators || process.losses.old_communicators > 0;
+    Table<TrafficTotal> all = process.earlier_traffic;
+    for (const Operation& call : rank.operations) add_traffic(all, call.traffic());
+    for (const Member* member : rank.memberships) {
+      const Communicator& communicator = selection.job->communicators[member->communicator];
       std::map<int, Moved> by_peer;
-      for (const TrafficRecord& calls : rows_of(*seat.member, all, &TrafficRecord::communicator)) {
-        const Moved moved = moved_by(calls, *seat.member, communicator);
+      for (const TrafficTotal& calls : member->rows_of(all, &TrafficTotal::communicator)) {
+        const Moved moved = moved_by(calls, *member, communicator);
         if (moved.sent == 0 && moved.received == 0) continue;
         Moved& total = by_peer[moved.peer];
         total = {moved.peer, total.sent + moved.sent, total.received + moved.received};
@@ -97,15 +85,15 @@ std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
   std::map<std::tuple<CommunicatorIndex, Function, std::uint8_t>, Bandwidth> sums;
   for (const Rank& rank : selection.job->ranks) {
     if (!selection.has_rank(rank.number)) continue;
-    const Table<TotalRecord> totals = totals_until(rank.process->log, kNever);
-    for (const Seat& seat : rank.seats) {
-      if (!has_seen_ends(*seat.member)) continue;
-      const Communicator& communicator = selection.job->communicators[seat.communicator];
-      for (const TotalRecord& total : rows_of(*seat.member, totals, &TotalRecord::communicator)) {
+    const Table<CallTotal> totals = rank.totals_until(kNever);
+    for (const Member* member : rank.memberships) {
+      if (!member->sees_ends) continue;
+      const Communicator& communicator = selection.job->communicators[member->communicator];
+      for (const CallTotal& total : member->rows_of(totals, &CallTotal::communicator)) {
         const std::uint64_t calls = total.timed_calls();
         const Nanoseconds time = total.timed_wait();
         if (total.bytes == 0 || calls == 0 || total.uneven != 0 || time <= 0) continue;
-        Bandwidth& sum = sums.try_emplace({seat.communicator, total.function, total.size_class},
+        Bandwidth& sum = sums.try_emplace({member->communicator, total.function, total.size_class},
                                           Bandwidth{&communicator, total.function})
                              .first->second;
         sum.calls += calls;

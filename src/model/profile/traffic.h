@@ -1,7 +1,7 @@
 // How many bytes calls move, and how fast.
 #pragma once
 
-#include "model/profile/selection.h"
+#include "model/profile/replay.h"
 
 namespace ringside {
 
@@ -15,7 +15,7 @@ struct Moved {
 };
 inline constexpr int kAllPeers = -1;
 
-Moved moved_by(const TrafficRecord& calls, const Member& member, const Communicator& communicator);
+Moved moved_by(const TrafficTotal& calls, const Member& member, const Communicator& communicator);
 
 // Of one rank, communicator and peer, over the whole attempt.
 struct Traffic {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "format/shared_memory.h"
-#include "support/hash.h"
+#include "abi/shared_memory.h"
+#include "base/hash.h"
 
 namespace ringside::probe {
 

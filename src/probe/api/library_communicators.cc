@@ -118,7 +118,7 @@ void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* co
                                                        .size = known.place.size,
                                                        .thread = current_thread(),
                                                        .bus_id = bus_id,
-                                                       .witness = Witness::kApi});
+                                                       .reported_by = ReportedBy::kApi});
   }
   const CommunicatorSlot* slot = recorder.writer.communicator(known.recorded);
   if (slot == nullptr) return;

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/machine.h"
 #include "probe/paths.h"
-#include "support/machine.h"
 
 // Null unless the program is, or is linked with, CPython.
 // NOLINTBEGIN(readability-identifier-naming)

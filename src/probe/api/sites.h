@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "format/api_slots.h"
+#include "abi/api_slots.h"
+#include "base/python_frames.h"
 #include "probe/api/handle_table.h"
-#include "support/python_frames.h"
 
 namespace ringside::probe {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <span>
 
-#include "format/vocabulary.h"
+#include "base/types/collectives.h"
 #include "probe/hooks/hook.h"
 
 namespace ringside::probe {

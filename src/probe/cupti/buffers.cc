@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::cupti {
 namespace {

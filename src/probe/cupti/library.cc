@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "support/environment.h"
+#include "base/environment.h"
 
 namespace ringside::cupti {
 namespace {

@@ -1,7 +1,7 @@
 // Finds and loads libcupti, and asks the driver about devices.
 #pragma once
 
-#include "format/gpu_activity.h"
+#include "base/types/gpu_activity.h"
 #include "probe/cupti/abi.h"
 #include "probe/paths.h"
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/cupti/library.h"
 #include "probe/cupti/session.h"
 #include "probe/hooks/redirect.h"

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/cupti/buffers.h"
 #include "probe/cupti/calls.h"
 #include "probe/cupti/library.h"

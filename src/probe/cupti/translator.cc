@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/vocabulary.h"
+#include "base/types/collectives.h"
 #include "probe/cupti/library.h"
 
 namespace ringside::cupti {

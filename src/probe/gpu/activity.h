@@ -11,8 +11,8 @@
 
 #include <dlfcn.h>
 
-#include "format/gpu_activity.h"
-#include "support/environment.h"
+#include "base/environment.h"
+#include "base/types/gpu_activity.h"
 
 namespace ringside::gpu {
 

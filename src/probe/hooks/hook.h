@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/hooks/redirect.h"
 
 namespace ringside::probe {

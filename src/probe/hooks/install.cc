@@ -1,10 +1,10 @@
 #include <cstdio>
 #include <vector>
 
-#include "format/probe_settings.h"
+#include "abi/probe_settings.h"
+#include "base/environment.h"
 #include "probe/hooks/hook.h"
 #include "probe/hooks/libraries.h"
-#include "support/environment.h"
 
 namespace ringside::probe {
 

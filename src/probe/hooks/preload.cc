@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
+#include "base/environment.h"
 #include "probe/hooks/libraries.h"
-#include "support/environment.h"
 
 namespace ringside::probe {
 namespace {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::probe {
 namespace {

@@ -1,8 +1,8 @@
 #include "probe/host/counters.h"
 
-#include "format/counter_message.h"
+#include "abi/counter_message.h"
+#include "base/machine.h"
 #include "probe/host/markers.h"
-#include "support/machine.h"
 
 namespace ringside::host {
 

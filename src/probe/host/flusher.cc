@@ -2,9 +2,9 @@
 
 #include <csignal>
 
+#include "base/futex.h"
 #include "probe/host/host.h"
 #include "probe/host/next.h"
-#include "support/futex.h"
 
 namespace ringside::host {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <cinttypes>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
+#include "base/environment.h"
+#include "base/machine.h"
 #include "probe/host/python.h"
 #include "probe/paths.h"
-#include "support/environment.h"
-#include "support/machine.h"
 
 namespace ringside::host {
 

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 
-#include "format/event_buffer.h"
-#include "format/probe_settings.h"
+#include "abi/event_buffer.h"
+#include "abi/probe_settings.h"
 
 namespace ringside::host {
 

@@ -2,6 +2,7 @@
 
 #include <threads.h>
 
+#include "base/environment.h"
 #include "probe/host/counters.h"
 #include "probe/host/gpu_sink.h"
 #include "probe/host/markers.h"
@@ -10,7 +11,6 @@
 #include "probe/host/signals.h"
 #include "probe/host/stack_copy.h"
 #include "probe/tracing_leave.h"
-#include "support/environment.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming, bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] void* __libc_stack_end;

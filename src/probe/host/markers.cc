@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
+#include "base/machine.h"
 #include "probe/host/lifecycle.h"
-#include "support/machine.h"
 
 namespace ringside::host {
 

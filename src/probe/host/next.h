@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::host {
 

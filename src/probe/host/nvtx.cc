@@ -4,9 +4,9 @@
 #include <bit>
 #include <initializer_list>
 
+#include "base/hash.h"
+#include "base/utf8.h"
 #include "probe/host/markers.h"
-#include "support/hash.h"
-#include "support/utf8.h"
 
 namespace ringside::host {
 namespace {

@@ -4,9 +4,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/memory_cache.h"
+#include "base/python_frames.h"
 #include "probe/host/stream.h"
-#include "support/memory_cache.h"
-#include "support/python_frames.h"
 
 namespace ringside::host {
 

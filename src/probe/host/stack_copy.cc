@@ -1,8 +1,8 @@
 #include "probe/host/stack_copy.h"
 
+#include "base/machine.h"
 #include "probe/host/host.h"
 #include "probe/host/python.h"
-#include "support/machine.h"
 
 namespace ringside::host {
 namespace {

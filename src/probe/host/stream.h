@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "format/event_buffer.h"
-#include "format/shared_memory.h"
+#include "abi/event_buffer.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::host {
 

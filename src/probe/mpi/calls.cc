@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "support/environment.h"
+#include "base/environment.h"
 
 namespace ringside::probe::mpi {
 namespace {
@@ -78,8 +78,8 @@ bool has_lane(const CallSlot& call) {
 }
 
 void post(Recorder& recorder, CallSlot& call) {
-  call.launched = call.issued;
-  call.position = has_lane(call) ? recorder.calls.count(call) : 0;
+  call.launched = call.called;
+  call.sequence = has_lane(call) ? recorder.calls.count(call) : 0;
   recorder.calls.append(call);
 }
 
@@ -95,7 +95,7 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
     if (shared::load(call->peer) < 0 && arrival->source >= 0) {
       shared::store(call->peer, arrival->source);
       const CallSlot known = shared::copy_out(*call);
-      if (has_lane(known)) shared::store(call->position, recorder.calls.count(known));
+      if (has_lane(known)) shared::store(call->sequence, recorder.calls.count(known));
     }
   }
   shared::store(call->kernel_ended, recorder.writer.now());
@@ -135,7 +135,7 @@ void open_communicator(std::uint64_t handle, const Meeting& place, const char* n
                         .rank = place.rank,
                         .size = place.size,
                         .thread = current_thread(),
-                        .witness = Witness::kMpi};
+                        .reported_by = ReportedBy::kMpi};
   assign_text(slot.name, name);
   Communicator* known = communicators.put(handle, {{}, place});
   if (known == nullptr) {
@@ -176,7 +176,7 @@ void close_all() {
   const Nanoseconds now = current_recorder->writer.now();
   for (CommunicatorSlot& slot :
        std::span(ring.communicators).first(shared::load(ring.status.communicators))) {
-    if (slot.witness == Witness::kMpi && shared::load(slot.closed) == 0) {
+    if (slot.reported_by == ReportedBy::kMpi && shared::load(slot.closed) == 0) {
       shared::store(slot.closed, now);
     }
   }
@@ -189,8 +189,8 @@ void close_all() {
   const Access recorder;
   if (!recorder) return {};
   CallSlot call = describe(*recorder, communicator, arguments, caller);
-  call.position = has_lane(call) ? recorder->calls.count(call) : 0;
-  return {recorder->calls.append_running(call), call.position};
+  call.sequence = has_lane(call) ? recorder->calls.count(call) : 0;
+  return {recorder->calls.append_running(call), call.sequence};
 }
 
 [[gnu::hot, gnu::flatten]] void finish(std::uint64_t serial) {
@@ -231,7 +231,7 @@ void start_request(std::uint64_t handle) {
   const Access recorder;
   Request* request = recorder ? requests.find(handle) : nullptr;
   if (request == nullptr) return;
-  request->call.issued = recorder->writer.now();
+  request->call.called = recorder->writer.now();
   post(*recorder, request->call);
 }
 

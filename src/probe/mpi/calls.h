@@ -45,7 +45,7 @@ void close_all();
 // A call is known by its serial, and 0 is a call that is not recorded.
 struct Posted {
   std::uint64_t serial = 0;
-  std::uint64_t position = 0;
+  std::uint64_t sequence = 0;
 };
 Posted begin_blocking(const Communicator& communicator, const CallArguments& arguments,
                       const void* caller);

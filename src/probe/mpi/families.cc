@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "probe/hooks/hook.h"
 #include "probe/hooks/libraries.h"
 #include "probe/mpi/calls.h"
-#include "support/environment.h"
 
 namespace ringside::probe {
 namespace {

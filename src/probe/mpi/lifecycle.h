@@ -127,11 +127,11 @@ struct Creating<int(MPI_Comm, Rest...)> {
     const int result = hook.call(parent, rest...);
     finish_or_retract(call.serial, result);
     const MPI_Comm* child = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
-    if (result == MPI_SUCCESS && call.position != 0 && *child != MPI_COMM_NULL) {
+    if (result == MPI_SUCCESS && call.sequence != 0 && *child != MPI_COMM_NULL) {
       decltype(CommunicatorSlot::name) name{};
-      std::snprintf(name.data(), name.size(), "%s #%" PRIu64, hook.name, call.position);
+      std::snprintf(name.data(), name.size(), "%s #%" PRIu64, hook.name, call.sequence);
       open_child(*child,
-                 hash_pair(hash_pair(known->place.id, call.position), hash_members(parent, *child)),
+                 hash_pair(hash_pair(known->place.id, call.sequence), hash_members(parent, *child)),
                  name.data());
     }
     return note_result(hook, known, result);

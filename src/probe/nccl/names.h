@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "format/vocabulary.h"
+#include "base/types/collectives.h"
 
 namespace ringside::probe::nccl {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "support/environment.h"
+#include "base/environment.h"
 
 namespace ringside::probe::nccl {
 namespace {

@@ -1,5 +1,6 @@
 // The entry points that NCCL and RCCL call. Compiled twice: as Ringside's plugin, and as the
 // drop-in for RCCL's proxy trace, which differs only in always answering the dump hook.
+#include "base/environment.h"
 #include "probe/api/library_communicators.h"
 #include "probe/nccl/event_mask.h"
 #include "probe/nccl/events.h"
@@ -8,7 +9,6 @@
 #include "probe/process.h"
 #include "probe/progress_setting.h"
 #include "probe/proxytrace/dump.h"
-#include "support/environment.h"
 
 namespace ringside::probe::nccl {
 namespace {

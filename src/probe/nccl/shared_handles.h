@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/handle.h"
 
 namespace ringside::probe::nccl {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "format/proxy_line.h"
+#include "abi/proxy_line.h"
 
 namespace ringside::probe {
 namespace {

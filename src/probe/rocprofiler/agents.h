@@ -1,7 +1,7 @@
 // The SDK calls CPUs and GPUs agents.
 #pragma once
 
-#include "format/gpu_activity.h"
+#include "base/types/gpu_activity.h"
 #include "probe/rocprofiler/sdk.h"
 
 namespace ringside::rocprofiler {

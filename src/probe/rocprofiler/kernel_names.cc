@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::rocprofiler {
 namespace {

@@ -10,9 +10,9 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
+#include "base/environment.h"
 #include "probe/rocprofiler/tool.h"
-#include "support/environment.h"
 
 namespace ringside::rocprofiler {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "support/environment.h"
+#include "base/environment.h"
 
 namespace ringside::rocprofiler {
 namespace {

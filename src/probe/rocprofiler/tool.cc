@@ -6,11 +6,11 @@
 #include <climits>
 #include <cstring>
 
-#include "format/probe_settings.h"
+#include "abi/probe_settings.h"
+#include "base/rocm.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
 #include "probe/rocprofiler/rivals.h"
-#include "support/rocm.h"
 
 namespace ringside::rocprofiler {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 
 namespace ringside::probe::stream {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/clock.h"
 #include "probe/stream/runtime.h"
-#include "support/clock.h"
 
 namespace ringside::probe::stream {
 

@@ -6,9 +6,9 @@
 #include <list>
 #include <mutex>
 
+#include "base/futex.h"
 #include "probe/process.h"
 #include "probe/quiet_thread.h"
-#include "support/futex.h"
 
 namespace ringside::probe::stream {
 namespace {

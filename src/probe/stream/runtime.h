@@ -5,7 +5,7 @@
 #include <array>
 #include <cstddef>
 
-#include "format/shared_memory.h"
+#include "abi/shared_memory.h"
 #include "probe/hooks/module.h"
 
 namespace ringside::probe::stream {

@@ -22,7 +22,7 @@ Bounds not_before(Nanoseconds time, Bounds bounds) {
 std::uint8_t error_bits_of(const Submission::Part& part) {
   const auto error = static_cast<std::uint64_t>(std::max(
       part.started.latest - part.started.earliest, part.ended.latest - part.ended.earliest));
-  return error == 0 ? 0 : std::max<int>(std::bit_width(error), CallSlot::kTimesOfReplay + 1);
+  return error == 0 ? 0 : std::max<int>(std::bit_width(error), kTimesOfReplay + 1);
 }
 
 }  // namespace
@@ -139,7 +139,7 @@ void Submission::finish(Gpu& gpu, const CallRecorder& calls, Bounds look) {
     } else if (inner == nullptr) {
       const std::uint8_t bits = error_bits_of({part.calls, {}, started_, ended});
       calls.end_on_gpu(part.calls, started_.earliest, ended.latest,
-                       is_replay && bits == 0 ? CallSlot::kTimesOfReplay : bits);
+                       is_replay && bits == 0 ? kTimesOfReplay : bits);
     } else if (part.ended.latest == 0) {
       const Nanoseconds started_by = part.started.latest != 0 ? part.started.latest : ended.latest;
       part.started = not_before(started_.earliest, {part.started.earliest, started_by});

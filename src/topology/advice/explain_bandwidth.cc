@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/advice/remarks.h"
 #include "topology/search/capacity.h"
 

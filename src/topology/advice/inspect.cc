@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/advice/check_fabric.h"
 #include "topology/advice/check_speeds.h"
 #include "topology/advice/observations.h"

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::topology {
 namespace {

@@ -7,7 +7,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "support/text.h"
+#include "base/text.h"
 
 namespace ringside::topology {
 namespace {

@@ -1,7 +1,7 @@
 // The constants and fixed rules are from RCCL 2.28.3. NOTICE has their copyright and licence.
 #include <algorithm>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/cluster.h"
 #include "topology/cost/tuning.h"
 #include "topology/rccl/job_rules.h"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "support/files.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "topology/input/gpu_drivers.h"
 
 namespace ringside::topology {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "support/files.h"
+#include "base/files.h"
 #include "topology/input/gpu_drivers.h"
 
 namespace ringside::topology {

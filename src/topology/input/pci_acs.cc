@@ -3,7 +3,7 @@
 
 #include <linux/pci_regs.h>
 
-#include "support/files.h"
+#include "base/files.h"
 #include "topology/machine.h"
 
 namespace ringside::topology {

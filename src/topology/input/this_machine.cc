@@ -6,8 +6,8 @@
 #include <map>
 #include <stdexcept>
 
-#include "support/files.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "topology/input/gpu_drivers.h"
 #include "topology/input/name_filter.h"
 #include "topology/input/topology_file.h"

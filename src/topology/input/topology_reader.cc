@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/input/topology_file.h"
 #include "topology/input/xml.h"
 

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <pugixml.hpp>
 
-#include "support/files.h"
-#include "support/text.h"
+#include "base/files.h"
+#include "base/text.h"
 
 namespace ringside::topology {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/search/graph_file.h"
 
 namespace ringside::topology::rccl {

@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/rccl/quirks.h"
 
 namespace ringside::topology::rccl {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "support/text.h"
+#include "base/text.h"
 #include "topology/input/xml.h"
 
 namespace ringside::topology {

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "agent/rings/ring_reader.h"
+
+namespace ringside {
+
+// Sleeps on a ring's lifeline, to learn the moment at which its process begins to die.
+class DeathWatch {
+ public:
+  struct End {
+    // On our clock; 0 if the process had ended before the watch began.
+    Nanoseconds time = 0;
+    Nanoseconds slack = 0;
+    int wait_status = kUnknownStatus;
+    // The process is gone, so its status is as known as it will be.
+    bool complete = false;
+  };
+
+  // `pid` is 0 if the process cannot be seen from here.
+  DeathWatch(MappedRing ring, pid_t pid);
+
+  std::optional<End> end() const;
+  // To be called a few times a second, by a thread that is awake anyway. It narrows down the time
+  // of a death that the watch is late for.
+  void look();
+
+ private:
+  struct Sight {
+    Nanoseconds time = 0;
+    bool heart_beats = false;
+  };
+
+  Nanoseconds heartbeat() const;
+  void note_alive(Nanoseconds time);
+  Sight last_sight() const;
+  void watch(const std::stop_token& stop, pid_t pid);
+  void report(const End& end);
+
+  MappedRing ring_;
+  Nanoseconds clock_shift_;
+  mutable std::mutex mutex_;
+  Sight last_sight_;
+  std::optional<End> end_;
+  std::jthread thread_;
+};
+
+}  // namespace ringside

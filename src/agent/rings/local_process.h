@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "storage/log.h"
+
+namespace ringside {
+
+// A process of this agent that has communicated or may yet, as the stall watch needs to know it.
+struct LocalProcess {
+  std::uint64_t id = 0;
+  // 0 if it cannot be seen from here.
+  pid_t pid = 0;
+  bool alive = false;
+  bool stopped = false;
+  // Alive, not stopped, and with a communicator open or being created.
+  bool active = false;
+  // On our clock.
+  Nanoseconds last_movement = 0;
+  Nanoseconds stacks_taken = 0;
+  // Of a call that it plainly waits for: how long such calls take, and a name for it
+  // that its peers share. The name is 0 without such a call.
+  Nanoseconds usual_wait = 0;
+  std::uint64_t unfinished_call = 0;
+  // It is in no call, and spends much of its time before calls that hand out data, as a server
+  // does: the thread that makes those. Else 0, as also once it is known to be a server.
+  std::int32_t sending_thread = 0;
+  // Ids, the largest communicator's first.
+  std::vector<std::uint64_t> communicators;
+};
+
+// `clock_shift` is how far the process's clock is ahead of ours.
+LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds clock_shift);
+
+}  // namespace ringside

@@ -1,0 +1,29 @@
+// A look at how a process is set up. Any of it can block, so it is work for an Errand.
+#pragma once
+
+#include "base/files.h"
+#include "storage/log.h"
+
+namespace ringside {
+
+enum class LibraryStage : std::uint8_t { kUnused, kLoaded, kConnected, kCalled };
+
+// A living process that uses NCCL or RCCL.
+struct LibraryUser {
+  std::uint64_t id = 0;
+  // 0 if it cannot be seen from here.
+  pid_t pid = 0;
+  LibraryStage stage = LibraryStage::kUnused;
+  IdentityRecord identity;
+  ProcessSetup setup;
+};
+
+LibraryStage library_stage_of(const ProcessLog& process);
+
+// Its set-up, with what can be seen at its stage brought up to date.
+ProcessSetup survey_process(const LibraryUser& user);
+
+// Our path for a file that the process names, perhaps in a container. Once it has ended, the same.
+Path path_seen_by(pid_t pid, const Path& path);
+
+}  // namespace ringside

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "agent/helper_process.h"
+#include "agent/rings/collector.h"
+
+namespace ringside {
+
+// Records the node, and the set-up of each process that uses NCCL or RCCL. Nobody waits for it, so
+// a process that ends within a second may go without.
+class SetupRecorder {
+ public:
+  SetupRecorder(const RunSettings& settings, Collector& collector);
+
+  // Takes what errands have found, and starts those that are due. Cheap.
+  void poll();
+  void take_results();
+
+ private:
+  struct Looks {
+    LibraryStage stage = LibraryStage::kUnused;
+    Nanoseconds next = kNever;
+    Nanoseconds pause = 0;
+  };
+
+  bool is_due(std::uint64_t process, LibraryStage stage);
+
+  Collector& collector_;
+  bool wants_node_;
+  std::optional<Errand> at_node_;
+  std::optional<Errand> at_processes_;
+  std::map<std::uint64_t, Looks> looks_;
+};
+
+}  // namespace ringside

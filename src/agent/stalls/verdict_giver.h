@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/metrics/exporter.h"
+#include "agent/rings/collector.h"
+#include "agent/stalls/board.h"
+
+namespace ringside {
+
+// What a VerdictGiver may use of its agent.
+struct AgentServices {
+  const RunSettings& settings;
+  Path folder;
+  Collector& collector;
+  Exporter& exporter;
+  // Passes a request to all agents, this one included.
+  std::function<void(const Request&)> send;
+};
+
+// The agent only notices standstills. It is handed this, which reads the whole recording and
+// announces a verdict on the attempts that the agent takes part in: once for the job, whichever
+// agents look.
+class VerdictGiver {
+ public:
+  using Factory = std::function<std::unique_ptr<VerdictGiver>(AgentServices)>;
+
+  virtual ~VerdictGiver() = default;
+
+  // Returns how long it will be until a standstill can have become a stall.
+  virtual Nanoseconds check_running_job() = 0;
+  // Returns false if a job of this agent runs on elsewhere.
+  virtual bool check_ended_job() = 0;
+  // For an agent that is not the last: the launcher may kill the others before they give a verdict.
+  virtual void point_to_verdict() = 0;
+  // When the last stall was announced, if this has not been asked since.
+  virtual Nanoseconds take_announcement() = 0;
+};
+
+}  // namespace ringside

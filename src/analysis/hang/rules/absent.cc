@@ -1,0 +1,39 @@
+#include <fmt/format.h>
+#include <algorithm>
+
+#include "analysis/hang/rules/rules.h"
+#include "analysis/phrases.h"
+
+namespace ringside {
+
+Finding explain_absent(const HangContext& context, const Roots& roots) {
+  const Job& job = context.job;
+  Finding finding = context.blame_apart(roots);
+  const CallReference call = finding.call.value_or(CallReference());
+  const auto say = [&](const Rule* fired, std::string_view verb) {
+    conclude(
+        job, finding, fired,
+        fmt::format("{} {} {}", introduce(job, finding.culprits), verb, locate_call(job, call)));
+  };
+  const Rank& first = job.ranks[finding.culprits[0]];
+  if (first.process->frozen) {
+    say(rule("stopped"), "stopped running while others wait in");
+  } else if (context.front_wait(finding.culprits[0]) != nullptr) {
+    say(rule("group-not-ended"), "never ended the group that holds");
+  } else {
+    const bool one_call = std::ranges::all_of(roots, [&](const Root* root) {
+      return root->awaited_collective != nullptr &&
+             root->awaited_collective->call->communicator == call.communicator;
+    });
+    say(rule("never-called"),
+        one_call ? "never called" : "never made the calls that others wait in, such as");
+    // A source that does not see the host's calls reports a graph's only as the GPU reaches them.
+    if (!first.operations.empty() && first.operations.back().replay &&
+        first.process->blocking_calls.empty()) {
+      finding.next += "; in a graph, a call also stays unseen while earlier GPU work has not ended";
+    }
+  }
+  return finding;
+}
+
+}  // namespace ringside

@@ -1,0 +1,210 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/hang/rules/rules.h"
+#include "analysis/phrases.h"
+
+namespace ringside {
+namespace {
+
+// The member's send or receive at `position`, with its arguments if it is still in the window.
+CallReference p2p_at(const Job& job, const Member* member, const SeriesKey& series,
+                     std::uint64_t sequence) {
+  for (const Operation& call : job.ranks[member->rank].operations) {
+    if (call.series() == series && call.sequence == sequence) {
+      return refer_to(call);
+    }
+  }
+  return {member->communicator,
+          sequence,
+          {series.kind == SeriesKind::kSends ? Function::kSend : Function::kRecv},
+          series.peer};
+}
+
+// The send or receive that would be the partner of `call`, which `member` made.
+CallReference partner_of(CallReference call, const Member& member) {
+  Function& function = call.arguments.function;
+  if (function == Function::kWaitSignal) {
+    function = Function::kSignal;
+  } else {
+    function = function == Function::kSend ? Function::kRecv : Function::kSend;
+  }
+  call.peer = member.number;
+  return call;
+}
+
+// If the rank makes the same calls between any two of this lane, but once made them all twice over,
+// it left a call out there, and its later ones have been paired with the wrong partners. Returns
+// where.
+std::optional<std::uint64_t> position_left_out(const Rank& rank, const SeriesKey& series) {
+  // How often each other lane was used.
+  using Interval = std::map<std::uint64_t, int>;
+  std::vector<std::pair<std::uint64_t, Interval>> intervals;
+  std::optional<Interval> current;
+  for (const Operation& call : rank.operations) {
+    if (call.series() != series) {
+      if (current) ++(*current)[call.series().packed()];
+      continue;
+    }
+    if (current) intervals.emplace_back(call.sequence, std::move(*current));
+    current = Interval();
+  }
+  if (intervals.size() < 2) return std::nullopt;
+  const Interval& habit = std::min(intervals[0].second, intervals[1].second);
+  // With only one other lane, a call left out looks just like two calls swapped.
+  if (habit.size() < 2) return std::nullopt;
+  Interval doubled = habit;
+  for (auto& [other, count] : doubled) count *= 2;
+  std::optional<std::uint64_t> sequence;
+  for (const auto& [end, interval] : intervals) {
+    if (interval == habit) continue;
+    if (sequence || interval != doubled) return std::nullopt;
+    sequence = end;
+  }
+  return sequence;
+}
+
+// The same for the lane in which `member`'s peer makes the partners of `call`.
+std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
+                                              const Member& member) {
+  const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
+  if (peer == nullptr || call.is_message || is_one_sided(call.arguments.function)) {
+    return std::nullopt;
+  }
+  const SeriesKind kind =
+      call.arguments.function == Function::kSend ? SeriesKind::kSends : SeriesKind::kReceives;
+  const auto sequence =
+      position_left_out(job.ranks[peer->rank], peer->partner_series(kind, member));
+  return sequence <= call.sequence ? sequence : std::nullopt;
+}
+
+// `missing` is the call that the culprits did not make. "" unless their last one had another tag.
+std::string suspect_tag(const Job& job, const Finding& finding, const CallReference& missing) {
+  const std::vector<Operation>& calls = job.ranks[finding.culprits[0]].operations;
+  const auto last = std::find_if(calls.rbegin(), calls.rend(), [&](const Operation& call) {
+    return call.communicator == missing.communicator &&
+           call.function == missing.arguments.function && missing.peer == call.peer;
+  });
+  if (last == calls.rend() || !missing.tag || last->detail == *missing.tag) return "";
+  return ", or for a wrong tag: the last was " + name_call(job, refer_to(*last));
+}
+
+}  // namespace
+
+Finding report_unposted(const Job& job, Finding finding, const CallReference& call,
+                        const Member& member) {
+  finding.call = call;
+  CallReference missing = partner_of(call, member);
+  const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
+  missing.sequence = call.is_message ? 0 : left_out.value_or(call.sequence);
+  const Rule* fired = call.is_message ? rule("message-never-posted") : rule("never-posted");
+  conclude(job, finding,
+           call.arguments.function == Function::kWaitSignal ? rule("never-signalled") : fired,
+           fmt::format("{} {} {}{}", introduce(job, finding.culprits),
+                       left_out ? "left out" : "never posted",
+                       inflect(finding.culprits, "", "calls such as "), locate_call(job, missing)),
+           suspect_tag(job, finding, missing));
+  return finding;
+}
+
+Finding explain_unposted(const HangContext& context, const Roots& roots) {
+  const Wait& wait = *roots[0]->awaited_p2p;
+  const Job& job = context.job;
+  Finding finding = context.blame(roots);
+  if (!wait.is_message() || wait.peer < 0 || context.state.lacks_partner(wait)) {
+    return report_unposted(job, std::move(finding), wait.reference(), *wait.call->member);
+  }
+  conclude(job, finding, rule("never-waited"),
+           fmt::format("{} posted the partner of {}, but never waited for it",
+                       introduce(job, finding.culprits), locate_call(job, wait.reference())),
+           wait.call->member->library->name);
+  return finding;
+}
+
+std::optional<Finding> find_unposted_before_closing(const HangContext& context) {
+  const Job& job = context.job;
+  const JobState& state = context.state;
+  std::vector<RankIndex> debtors;
+  std::optional<std::pair<CallReference, const Member*>> first;
+  // One that is missing from a collective as well has simply left.
+  const auto only_owes_p2p = [&](const Member& peer) {
+    return context.endings.has_left(peer) && !state.is_retired(peer.communicator) &&
+           std::ranges::none_of(job.ranks[peer.rank].memberships, [&](const Member* member) {
+             return context.endings.has_left(*member) && state.has_fallen_behind(*member);
+           });
+  };
+  for (const Rank& rank : job.ranks) {
+    for (const Member* member : rank.memberships) {
+      const Communicator& communicator = job.communicators[member->communicator];
+      for (const CallSeries& record : member->all_series()) {
+        const SeriesKey& series = record.id;
+        const bool is_paired =
+            series.kind == SeriesKind::kSends || series.kind == SeriesKind::kReceives;
+        const Member* peer = is_paired ? communicator.find(series.peer) : nullptr;
+        // A message that is buffered, or a receive that is cancelled, holds nobody up.
+        if (peer == nullptr || !communicator.counts_agree ||
+            communicator.library().matches_by_tag) {
+          continue;
+        }
+        const SeriesKey partner = peer->partner_series(series.kind, *member);
+        const std::uint64_t posted = state.calls_made(*peer, partner.kind, partner.peer);
+        if (posted >= state.calls_made(*member, series.kind, series.peer) ||
+            !only_owes_p2p(*peer)) {
+          continue;
+        }
+        debtors.push_back(peer->rank);
+        if (!first) first = {p2p_at(job, member, series, posted + 1), member};
+      }
+    }
+  }
+  // A first send or receive is stuck before it has a lane. A message may still be on its way.
+  for (const Root& root : context.graph.roots()) {
+    const Wait* wait = root.awaited_p2p;
+    if (!root.departed || wait == nullptr) continue;
+    const bool is_unpaired = wait->is_message() || is_one_sided(wait->call->function);
+    if (is_unpaired ? !root.stalled : wait->call->sequence != 0) continue;
+    for (const Member* member : job.ranks[root.ranks[0]].memberships) {
+      if (member->communicator != wait->call->communicator || !only_owes_p2p(*member)) {
+        continue;
+      }
+      debtors.push_back(root.ranks[0]);
+      if (!first) first = {wait->reference(), wait->call->member};
+    }
+  }
+  if (!first) return std::nullopt;
+  return report_unposted(job, context.blame_departed(debtors), first->first, *first->second);
+}
+
+std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const Root& cycle) {
+  std::vector<RankIndex> debtors;
+  const Wait* first = nullptr;
+  for (const RankIndex rank : cycle.ranks) {
+    for (const Wait& wait : context.state.of(rank).waits) {
+      if (!wait.is_point_to_point() || wait.is_parked()) continue;
+      // A host that runs ahead has posted the next one in its place, behind a call that cannot end.
+      if (!context.state.lacks_partner(wait) &&
+          !partner_left_out(context.job, wait.reference(), *wait.call->member)) {
+        continue;
+      }
+      debtors.push_back(context.job.communicator_of(*wait.call).find(wait.peer)->rank);
+      if (first == nullptr) first = &wait;
+    }
+  }
+  sort_unique(debtors);
+  // Many that owe a send or receive while inside another are only waiting to make it.
+  const auto is_in_p2p = [&](RankIndex rank) {
+    const Wait* wait = context.front_wait(rank);
+    return wait != nullptr && wait->is_point_to_point();
+  };
+  if (first == nullptr ||
+      (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p))) {
+    return std::nullopt;
+  }
+  Finding finding = context.blame({&cycle});
+  finding.culprits = debtors;
+  return report_unposted(context.job, std::move(finding), first->reference(), *first->call->member);
+}
+
+}  // namespace ringside

@@ -1,0 +1,179 @@
+#include "analysis/phrases.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace ringside {
+
+std::string name_member(const Job& job, const Communicator& communicator, int member) {
+  if (member < 0) return "all others";
+  const std::optional<int> rank = world_rank(job, communicator, member);
+  return rank ? fmt::format("rank {}", *rank) : fmt::format("member {}", member);
+}
+
+CallReference refer_to(const Operation& call) {
+  CallReference reference{call.communicator, call.sequence, call.signature(), std::nullopt};
+  reference.arguments.function = call.function;
+  if (is_point_to_point(call.function) && call.peer >= 0) reference.peer = call.peer;
+  if (call.given_reduction != Reduction::kUnknown)
+    reference.arguments.reduction = call.given_reduction;
+  reference.is_message = is_point_to_point(call.function) && call.member->library->matches_by_tag;
+  if (reference.is_message && call.detail >= 0) reference.tag = call.detail;
+  reference.is_uneven = call.uneven;
+  reference.site = {call.member->process, call.site};
+  return reference;
+}
+
+void conclude(const Job& job, Finding& finding, const Rule* rule, std::string summary,
+              std::string_view first, std::string_view second) {
+  const std::vector<RankIndex>& ranks = finding.culprits;
+  const Process& process = *job.ranks[ranks.empty() ? 0 : ranks[0]].process;
+  finding.rule = rule;
+  finding.kind = rule->kind;
+  finding.summary = std::move(summary);
+  finding.next = fmt::format(
+      fmt::runtime(rule->advice != nullptr ? rule->advice : entry_for(kKinds, rule->kind).advice),
+      first, second, fmt::arg("ranks", list_ranks(job, ranks)), fmt::arg("pid", process.pid),
+      fmt::arg("host", process.host), fmt::arg("library", process.library->name),
+      fmt::arg("it", inflect(ranks, "it", "them")), fmt::arg("has", inflect(ranks, "has", "have")),
+      fmt::arg("does", inflect(ranks, "does", "do")),
+      fmt::arg("takes", inflect(ranks, "takes", "take")));
+}
+
+std::string list_ranks(const Job& job, const std::vector<RankIndex>& ranks) {
+  return describe_ranks(job.numbers_of(ranks));
+}
+
+std::string whereabouts(const Rank& rank) {
+  const Process& process = *rank.process;
+  return fmt::format("({}, pid {}{}{})", process.host, process.pid,
+                     rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id);
+}
+
+std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
+  const Process& first = *job.ranks[ranks.front()].process;
+  if (ranks.size() == 1) return list_ranks(job, ranks) + " " + whereabouts(job.ranks[ranks[0]]);
+  const bool one_host = std::all_of(ranks.begin(), ranks.end(), [&](RankIndex rank) {
+    return job.ranks[rank].process->host == first.host;
+  });
+  return one_host ? fmt::format("{} ({})", list_ranks(job, ranks), first.host)
+                  : list_ranks(job, ranks);
+}
+
+std::string name_communicator(const Communicator& communicator) {
+  if (!communicator.name.empty()) return fmt::format("communicator \"{}\"", communicator.name);
+  return fmt::format("communicator {:#x}", communicator.id);
+}
+
+std::string name_call(const Job& job, const CallReference& call) {
+  const Communicator& communicator = job.communicators[call.communicator];
+  if (communicator.is_rendezvous()) return communicator.name;
+  std::string text = name_of(call.arguments.function);
+  if (call.sequence != 0) text += fmt::format(" #{}", call.sequence);
+  if (call.peer) {
+    text += is_outgoing(call.arguments.function) ? " to " : " from ";
+    text += name_member(job, communicator, *call.peer);
+  } else if (call.is_message) {
+    text += " from any rank";
+  }
+  if (call.tag) text += fmt::format(" with tag {}", *call.tag);
+  return text;
+}
+
+std::string locate_call(const Job& job, const CallReference& call) {
+  const Communicator& communicator = job.communicators[call.communicator];
+  if (call.arguments.function == Function::kManagement) {
+    const Member* parent = communicator.parent;
+    if (parent == nullptr) return communicator.name;
+    return fmt::format("{} on {}", communicator.name,
+                       name_communicator(job.communicators[parent->communicator]));
+  }
+  if (communicator.is_rendezvous()) {
+    return fmt::format("{} of {}", communicator.name, counted(communicator.size, "rank"));
+  }
+  return fmt::format("{} on {}", name_call(job, call), name_communicator(communicator));
+}
+
+std::string describe_payload(const CallReference& call) {
+  const Signature& arguments = call.arguments;
+  if (arguments.datatype == DataType::kBytes) return describe_bytes(arguments.count);
+  return fmt::format("{} of {}", describe_bytes(arguments.count * size_of(arguments.datatype)),
+                     name_of(arguments.datatype));
+}
+
+std::string describe_arguments(const Job& job, const CallReference& call) {
+  const Signature& arguments = call.arguments;
+  if (arguments.function == Function::kUnknown) return "a collective that Ringside does not know";
+  std::string text = name_of(arguments.function);
+  if (call.is_uneven) {
+    text += " with a count per rank";
+  } else if (arguments.datatype != DataType::kBytes &&
+             !(is_one_sided(arguments.function) && arguments.count == 0)) {
+    text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
+                        describe_bytes(arguments.count * size_of(arguments.datatype)));
+  } else if (!is_among<Function::kBarrier, Function::kCreation, Function::kManagement,
+                       Function::kSignal, Function::kWaitSignal>(arguments.function)) {
+    text += " of " + counted(arguments.count, "byte");
+  }
+  if (arguments.reduction != Reduction::kUnknown) {
+    text += fmt::format(", {}", name_of(arguments.reduction));
+  }
+  if (has_root(arguments.function)) {
+    text += fmt::format(", root {}", arguments.root);
+    const std::optional<int> rank =
+        world_rank(job, job.communicators[call.communicator], arguments.root);
+    if (rank && *rank != arguments.root) text += fmt::format(" (world rank {})", *rank);
+  }
+  return text;
+}
+
+std::string name_adapter_owners(const Job& job, const std::vector<RankIndex>& senders,
+                                std::vector<RankIndex> relays) {
+  sort_unique(relays);
+  if (relays == senders) return list_ranks(job, senders);
+  return fmt::format("{}, which {} for {} (PXN)", list_ranks(job, relays),
+                     inflect(relays, "sends", "send"), list_ranks(job, senders));
+}
+
+std::string describe_error(const Process& process, const BlockingCall& error) {
+  std::string text = error.name;
+  if (const std::string site = Site{&process, error.site}.describe(); !site.empty()) {
+    text += " at " + site;
+  }
+  if (error.action == ApiAction::kEndJob) return fmt::format("{} with code {}", text, error.result);
+  const std::string_view message = trim(error.message);
+  return message.empty() ? fmt::format("{} gave error {}", text, error.result)
+                         : fmt::format("{} gave {}", text, message);
+}
+
+std::optional<int> world_rank(const Job& job, const Communicator& communicator, int member) {
+  if (const Member* known = communicator.find(member)) return job.ranks[known->rank].number;
+  return job.is_world(communicator) && member >= 0 && member < communicator.size
+             ? std::optional(member)
+             : std::nullopt;
+}
+
+const char* inflect(const std::vector<RankIndex>& ranks, const char* one, const char* several) {
+  return ranks.size() == 1 ? one : several;
+}
+
+std::vector<RankIndex> minority_of(const std::vector<Side>& sides) {
+  std::size_t largest = 0;
+  for (const Side& side : sides) largest = std::max(largest, side.ranks.size());
+  const auto is_largest = [&](const Side& side) { return side.ranks.size() == largest; };
+  const bool has_majority =
+      sides.size() > 1 && std::count_if(sides.begin(), sides.end(), is_largest) == 1;
+  std::vector<RankIndex> minority;
+  for (const Side& side : sides) {
+    if (!has_majority || !is_largest(side)) {
+      minority.insert(minority.end(), side.ranks.begin(), side.ranks.end());
+    }
+  }
+  sort_unique(minority);
+  return minority;
+}
+
+}  // namespace ringside

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace ringside {
+
+using Path = std::filesystem::path;
+
+// Throws std::system_error for the current errno.
+[[noreturn]] void throw_errno(const std::string& what);
+
+// The bytes of a regular file of at most 1 GiB. Otherwise nothing, and errno says why.
+std::optional<std::string> read_file(const Path& path);
+
+// False on an error, with errno set.
+bool write_all(int descriptor, std::string_view bytes);
+
+// Creates a file for this user alone. Fails, with errno set, if it exists.
+Descriptor create_private_file(const Path& path);
+
+// The same with its content. False, with errno set and no file left, unless all was written.
+bool write_private_file(const Path& path, std::string_view bytes);
+
+// Creates the directory, for this user alone, and its parents. Throws unless it then exists.
+void create_private_directory(const Path& path);
+
+// Whether a program serves the file system, through FUSE or a sandbox's 9P. It may then refuse
+// what POSIX promises.
+bool is_served_from_user_space(const Path& path);
+
+// Sorted; empty if the directory cannot be read.
+std::vector<std::string> list_directory(const Path& path);
+
+}  // namespace ringside

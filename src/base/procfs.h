@@ -1,0 +1,94 @@
+// Other processes, as /proc shows them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace ringside {
+
+// A file of /proc that the kernel writes in one piece, and that is read again and again. Opening it
+// costs more than reading it, so it stays open while there are descriptors to spare.
+class PolledFile {
+ public:
+  explicit PolledFile(std::string path) : path_(std::move(path)) {}
+
+  // Empty if it cannot be read, as when its thread has ended.
+  std::string read();
+
+ private:
+  std::string path_;
+  Descriptor file_;
+};
+
+struct ProcessStatus {
+  std::string name;
+  pid_t parent = 0;
+  // Tells a process from a later one with the same pid.
+  std::uint64_t start_ticks = 0;
+  // It has ended, and its parent has not collected it yet.
+  bool zombie = false;
+  // As wait(2) will give it; 0 until the process begins to exit.
+  int wait_status = 0;
+  std::uint64_t threads = 0;
+  // Of all its threads, ended ones too.
+  std::uint64_t minor_faults = 0;
+  std::uint64_t major_faults = 0;
+  double user_seconds = 0;
+  double kernel_seconds = 0;
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t virtual_bytes = 0;
+};
+
+std::optional<ProcessStatus> read_process_status(pid_t pid);
+// From the text of /proc/PID/stat.
+std::optional<ProcessStatus> parse_process_status(const std::string& line);
+
+// In order.
+std::vector<pid_t> list_processes();
+std::vector<pid_t> list_threads(pid_t pid);
+
+// Empty if the thread has ended.
+std::string name_of_thread(pid_t pid, pid_t thread);
+
+// What a process or thread calls itself, in its own PID namespace; 0 if it has ended.
+pid_t innermost_pid(pid_t pid);
+
+// Our pid for the process that calls itself `own_pid` in the given PID namespace, or 0.
+pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid);
+
+// Follows one process, which need not be our child, to its end.
+class ProcessHandle {
+ public:
+  explicit ProcessHandle(pid_t pid);
+
+  pid_t pid() const { return pid_; }
+  bool has_ended();
+  void read_name();
+  // As those two last saw it.
+  const std::string& name() const { return name_; }
+  // Far cheaper, where Linux has pidfds.
+  bool may_have_ended() const;
+  // As wait(2) gives it, or -1. Before Linux 6.15 it is known only if has_ended() looked between
+  // the start of the exit and the parent's wait.
+  int wait_status() const;
+  void send_signal(int number);
+
+ private:
+  pid_t pid_;
+  Descriptor pidfd_;
+  PolledFile name_file_;
+  std::optional<std::uint64_t> start_ticks_;
+  int seen_status_ = -1;
+  std::string name_;
+};
+
+// The address that a proxy of MPICH's launcher was told to report to, or "".
+std::string read_mpich_launcher_address(pid_t proxy);
+
+}  // namespace ringside

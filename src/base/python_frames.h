@@ -1,0 +1,195 @@
+// Reads a Python thread's frames from the interpreter's memory, which may be changing or half set
+// up. The probe does so in a signal handler, so nothing here locks or allocates.
+//
+// `Memory` has `bool read(address, destination, size)`, which fails where nothing is mapped.
+// The line tables' formats are CPython's (Objects/lnotab_notes.txt, InternalDocs/code_objects.md).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "base/hash.h"
+#include "base/python_layouts.h"
+#include "base/utf8.h"
+
+namespace ringside::python {
+
+inline constexpr int kDeepestStack = 2048;
+inline constexpr std::size_t kLongestName = 256;
+
+struct Frame {
+  // Addresses of objects.
+  std::uint64_t name = 0;
+  std::uint64_t file = 0;
+  std::uint64_t line_table = 0;
+  std::int32_t first_line = 0;
+  // In bytes from the start of the bytecode.
+  std::int32_t instruction = 0;
+  // It was called from C, so it is the outermost of one call of the interpreter's loop.
+  bool is_entry = false;
+
+  // Equal for frames at the same place, apart from the low bit, which marks an entry. Addresses are
+  // reused, but hardly all of these at once.
+  std::uint64_t key() const {
+    const std::uint64_t place =
+        static_cast<std::uint64_t>(first_line) << 32 | static_cast<std::uint32_t>(instruction);
+    return hash_pair(hash_pair(name, file), hash_pair(line_table, place)) << 1 | (is_entry ? 1 : 0);
+  }
+};
+
+template <class Memory>
+class Reader {
+ public:
+  Reader(Memory& memory, const Layout& layout) : memory_(memory), layout_(layout) {}
+
+  // Calls `visit(frame)`, innermost first, for the thread with this pthread_t.
+  template <class Visit>
+  void for_each_frame(std::uint64_t runtime, std::uint64_t thread, Visit visit) {
+    walk(innermost_frame(runtime, thread), kDeepestStack, visit);
+  }
+
+  // The same for the first few of a PyThreadState.
+  template <class Visit>
+  void for_innermost_frames(std::uint64_t state, int most, Visit visit) {
+    walk(frame_of(state), most, visit);
+  }
+
+  // A string object's text as UTF-8, cut to fit.
+  std::string_view text(std::uint64_t string, std::span<char> buffer) {
+    constexpr int kState = 32;
+    const auto state = get<std::uint8_t>(string + kState);
+    const std::size_t width = state >> 2 & 7;
+    const bool is_compact = (state & 0x20) != 0;
+    const bool is_ascii = (state & 0x40) != 0;
+    if (!is_compact || width == 0 || width > 4) return {};
+    const std::uint64_t start = string + (is_ascii ? layout_.ascii_text : layout_.other_text);
+    const std::uint64_t length = word(string + kObjectSize);
+    std::size_t size = 0;
+    for (std::uint64_t index = 0; index < length && size + 4 <= buffer.size(); ++index) {
+      std::uint32_t letter = 0;
+      if (!memory_.read(start + index * width, &letter, width)) break;
+      size += encode_utf8(letter, &buffer[size]);
+    }
+    return {buffer.data(), size};
+  }
+
+  int line(const Frame& frame) {
+    constexpr int kBytesContent = 32;
+    constexpr std::uint64_t kLargestTable = 1 << 20;
+    next_ = frame.line_table + kBytesContent;
+    end_ = next_ + std::min(word(frame.line_table + kObjectSize), kLargestTable);
+    std::uint32_t line = frame.first_line;
+    for (std::int32_t covered = 0; next_ < end_ && covered <= frame.instruction;) {
+      if (layout_.minor_version >= 11) {
+        const std::uint8_t head = next_byte();
+        covered += 2 * ((head & 7) + 1);
+        line += line_change(head >> 3 & 15);
+        continue;
+      }
+      covered += next_byte();
+      const auto change = static_cast<std::int8_t>(next_byte());
+      // In 3.10 an entry describes the bytes that it covers, and before that those which follow.
+      const bool applies =
+          layout_.minor_version == 10 ? change != -128 : covered <= frame.instruction;
+      if (applies) line += change;
+    }
+    return static_cast<int>(line);
+  }
+
+ private:
+  static constexpr int kObjectSize = 16;
+
+  template <class Value>
+  Value get(std::uint64_t address) {
+    Value value{};
+    return memory_.read(address, &value, sizeof value) ? value : Value{};
+  }
+  std::uint64_t word(std::uint64_t address) { return get<std::uint64_t>(address); }
+
+  template <class Visit>
+  void walk(std::uint64_t address, int most, Visit visit) {
+    // From 3.12 on, an entry is known only by the marker that follows it.
+    Frame pending;
+    for (int depth = 0; address != 0 && depth < most; ++depth) {
+      constexpr std::uint8_t kFirstMarkerOwner = 3;
+      if (layout_.minor_version >= 12 &&
+          get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
+        pending.is_entry = true;
+      } else {
+        if (pending.name != 0) visit(pending);
+        pending = read_frame(address);
+      }
+      address = word(address + layout_.previous);
+    }
+    if (pending.name != 0) visit(pending);
+  }
+
+  std::uint64_t frame_of(std::uint64_t state) {
+    const std::uint64_t frame = word(state + layout_.frame);
+    return frame != 0 && layout_.frame_in_c_frame >= 0 ? word(frame + layout_.frame_in_c_frame)
+                                                       : frame;
+  }
+
+  std::uint64_t innermost_frame(std::uint64_t runtime, std::uint64_t thread) {
+    constexpr int kMostThreads = 4096;
+    const auto offset = [&](int listed) {
+      return layout_.minor_version >= 13 ? word(runtime + listed) : listed;
+    };
+    // The main interpreter follows the head of the list of all.
+    const std::uint64_t interpreter = word(runtime + offset(layout_.interpreters) + 8);
+    std::uint64_t state = interpreter != 0 ? word(interpreter + offset(layout_.threads)) : 0;
+    for (int seen = 0; state != 0 && seen < kMostThreads; ++seen) {
+      const std::uint64_t frame = word(state + layout_.thread_id) == thread ? frame_of(state) : 0;
+      // A state that is being made for a new thread still has its creator's id, and no frame.
+      if (frame != 0) return frame;
+      state = word(state + layout_.next_thread);
+    }
+    return 0;
+  }
+
+  Frame read_frame(std::uint64_t address) {
+    // From 3.14 on, its low bits are a tag.
+    const std::uint64_t code = word(address + layout_.code) & ~std::uint64_t{3};
+    const int version = layout_.minor_version;
+    const std::uint64_t instruction =
+        version >= 11 ? word(address + layout_.instruction) - (code + layout_.bytecode)
+                      : get<std::int32_t>(address + layout_.instruction) *
+                            std::int64_t{version == 10 ? 2 : 1};
+    return {.name = word(code + layout_.name),
+            .file = word(code + layout_.file),
+            .line_table = word(code + layout_.line_table),
+            .first_line = get<std::int32_t>(code + layout_.first_line),
+            .instruction = static_cast<std::int32_t>(instruction),
+            .is_entry =
+                version < 11 || (version == 11 && get<std::uint8_t>(address + layout_.entry) != 0)};
+  }
+
+  std::uint8_t next_byte() { return get<std::uint8_t>(next_++); }
+
+  // Of an entry in the table of 3.11 and later. Leaves `next_` at the entry after it.
+  int line_change(int form) {
+    int change = form == 11 ? 1 : form == 12 ? 2 : 0;
+    if (form == 13 || form == 14) {
+      std::uint32_t value = 0;
+      std::uint8_t byte = 0x40;
+      for (int shift = 0; (byte & 0x40) != 0 && shift < 30; shift += 6) {
+        byte = next_byte();
+        value |= (byte & 0x3fU) << shift;
+      }
+      change = static_cast<int>(value >> 1) * ((value & 1) != 0 ? -1 : 1);
+    }
+    while (next_ < end_ && get<std::uint8_t>(next_) < 0x80) ++next_;
+    return change;
+  }
+
+  Memory& memory_;
+  const Layout& layout_;
+  // In a line table.
+  std::uint64_t next_ = 0;
+  std::uint64_t end_ = 0;
+};
+
+}  // namespace ringside::python

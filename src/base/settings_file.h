@@ -1,0 +1,36 @@
+// A file of lines NAME = VALUE. CLI11's own reader splits a value at spaces, and cuts it at a #
+// within quotes.
+#pragma once
+
+#include <map>
+
+#include "base/files.h"
+
+namespace ringside {
+
+struct FileEntry {
+  std::string value;
+  // "FILE:LINE"
+  std::string place;
+};
+
+// The lines that are neither blank nor comments, trimmed. Throws unless it is a small text file.
+std::vector<FileEntry> read_settings_lines(const Path& path);
+
+// What follows a line's =, without its quotes or comment.
+std::string_view setting_value(std::string_view text);
+
+// By name, which must be one of `names`. Throws std::runtime_error with the line and the cause.
+std::map<std::string, FileEntry> read_settings_file(const Path& path,
+                                                    const std::vector<std::string>& names);
+
+// The user's own file, or an empty path if there is none.
+Path usual_settings_file();
+
+// "RINGSIDE_STALL_AFTER" for "stall-after".
+std::string variable_for_setting(std::string_view name);
+
+// What `ringside run` takes for a setting that it gets no flag for: its variable, or else its line.
+std::optional<FileEntry> standing_setting(std::string_view name);
+
+}  // namespace ringside

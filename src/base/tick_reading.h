@@ -1,0 +1,30 @@
+#pragma once
+
+#include "base/clock.h"
+#include "base/processor.h"
+
+namespace ringside {
+
+// One moment, by the processor's ticks and in monotonic time.
+struct TickReading {
+  std::uint64_t ticks = 0;
+  Nanoseconds time = 0;
+
+  static TickReading take() {
+    constexpr int kTries = 3;
+    // One of a few is not interrupted halfway.
+    TickReading best;
+    std::uint64_t least_doubt = UINT64_MAX;
+    for (int tries = 0; tries < kTries; ++tries) {
+      const std::uint64_t before = processor::ticks();
+      const Nanoseconds now = monotonic_now();
+      const std::uint64_t doubt = processor::ticks() - before;
+      if (doubt >= least_doubt) continue;
+      best = {before + doubt / 2, now};
+      least_doubt = doubt;
+    }
+    return best;
+  }
+};
+
+}  // namespace ringside

@@ -1,0 +1,83 @@
+// AMD's GPUs without AMD's library, by the files that Linux's amdgpu driver documents.
+#include <algorithm>
+
+#include "base/text.h"
+#include "inspect/devices/gpu_metrics.h"
+
+namespace ringside::devices {
+namespace {
+
+std::string word_in(const Path& file) { return std::string(trim(read_file(file).value_or(""))); }
+std::optional<double> number_in(const Path& file) { return parse_number(word_in(file)); }
+
+class SysfsReader {
+ public:
+  explicit SysfsReader(const Path& folder) : folder_(folder), gpu_metrics_(folder) {
+    const std::vector<std::string> monitors = list_directory(folder / "hwmon");
+    sensors_ = folder / "hwmon" / (monitors.empty() ? "" : monitors.front());
+    // MI300 has no sensor at the edge, and older GPUs none at the hottest spot.
+    temperature_ = sensor("temp", "junction");
+    if (temperature_.empty()) temperature_ = sensor("temp", "edge");
+    memory_temperature_ = sensor("temp", "mem");
+    clock_ = sensor("freq", "sclk");
+    memory_clock_ = sensor("freq", "mclk");
+  }
+
+  void operator()(Figures& figures) {
+    using enum DeviceMeasure;
+    // Reading can wake a GPU that sleeps.
+    if (word_in(folder_ / "power/runtime_status") == "suspended") return figures.set(kBusy, 0);
+    figures.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
+    figures.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
+    figures.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
+    figures.set(kMemorySize, number_in(folder_ / "mem_info_vram_total"));
+    const std::optional<double> power = number_in(sensors_ / "power1_input");
+    figures.set(kPower, power ? power : number_in(sensors_ / "power1_average"), 1e-6);
+    figures.set(kPowerLimit, number_in(sensors_ / "power1_cap"), 1e-6);
+    figures.set(kTemperature, number_in(temperature_), 1e-3);
+    figures.set(kMemoryTemperature, number_in(memory_temperature_), 1e-3);
+    figures.set(kClock, number_in(clock_));
+    figures.set(kMemoryClock, number_in(memory_clock_));
+    gpu_metrics_(figures);
+  }
+
+ private:
+  // Empty if there is none.
+  Path sensor(std::string_view kind, std::string_view label) const {
+    constexpr std::string_view kLabelSuffix = "_label";
+    for (const std::string& name : list_directory(sensors_)) {
+      if (name.starts_with(kind) && name.ends_with(kLabelSuffix) &&
+          word_in(sensors_ / name) == label) {
+        return sensors_ / (name.substr(0, name.size() - kLabelSuffix.size()) + "_input");
+      }
+    }
+    return {};
+  }
+
+  Path folder_;
+  GpuMetricsReader gpu_metrics_;
+  Path sensors_;
+  Path temperature_;
+  Path memory_temperature_;
+  Path clock_;
+  Path memory_clock_;
+};
+
+}  // namespace
+
+void find_in_sysfs(Found& found) {
+  constexpr std::string_view kAmd = "0x1002";
+  const Path cards = "/sys/class/drm";
+  for (const std::string& name : list_directory(cards)) {
+    std::error_code has_no_device;
+    const Path folder = std::filesystem::canonical(cards / name / "device", has_no_device);
+    const std::string bus_id = folder.filename();
+    if (has_no_device || word_in(folder / "vendor") != kAmd ||
+        std::ranges::count(found.devices, bus_id, &Device::bus_id) > 0) {
+      continue;
+    }
+    found.devices.push_back({bus_id, "sysfs", SysfsReader(folder)});
+  }
+}
+
+}  // namespace ringside::devices

@@ -1,0 +1,40 @@
+// A GPU that can be measured, whoever made it.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "base/types/device_metrics.h"
+
+namespace ringside::devices {
+
+// In the units of kDeviceSeries. A total counts from any start.
+struct Figures {
+  std::array<std::optional<double>, kDeviceSeries.size()> values;
+
+  void set(DeviceMeasure measure, std::optional<double> value, double scale = 1) {
+    if (value) values[static_cast<std::size_t>(measure)] = *value * scale;
+  }
+};
+
+struct Device {
+  // As sysfs spells it.
+  std::string bus_id;
+  // "NVML", "AMD SMI" or "sysfs".
+  std::string_view source;
+  std::function<void(Figures&)> read;
+};
+
+struct Found {
+  std::vector<Device> devices;
+  // For the user, as sentences without a full stop.
+  std::vector<std::string> problems;
+};
+
+// These and `read` call into drivers, which may block for ever.
+void find_by_nvml(Found& found);
+void find_by_amd_smi(Found& found);
+// Adds only those that are not found yet.
+void find_in_sysfs(Found& found);
+
+}  // namespace ringside::devices

@@ -1,0 +1,153 @@
+// NVIDIA's GPUs. The layouts and numbers are those of NVML's nvml.h.
+#include <fmt/format.h>
+
+#include <bit>
+#include <climits>
+
+#include "inspect/devices/device.h"
+#include "inspect/devices/vendor_library.h"
+
+namespace ringside::devices {
+namespace {
+
+struct NvmlPciInfo {
+  std::array<char, 16> legacy_text;
+  unsigned domain;
+  unsigned bus;
+  unsigned device;
+  std::array<unsigned, 10> rest;
+};
+
+struct NvmlMemory {
+  unsigned version = sizeof(NvmlMemory) | 2U << 24;
+  std::uint64_t total = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t free = 0;
+  std::uint64_t used = 0;
+};
+
+struct NvmlField {
+  unsigned id = 0;
+  unsigned scope = 0;
+  std::array<std::int64_t, 2> times{};
+  int type = 0;
+  int status = 0;
+  std::uint64_t bits = 0;
+};
+
+class NvmlReader {
+ public:
+  NvmlReader(VendorLibrary nvml, void* device, unsigned index, unsigned device_count)
+      : nvml_(nvml), device_(device), round_(index), device_count_(device_count) {}
+
+  void operator()(Figures& figures) {
+    using enum DeviceMeasure;
+    constexpr int kDieSensor = 0;
+    constexpr int kSmClock = 1;
+    constexpr int kMemoryClockType = 2;
+    constexpr unsigned kMemoryTemperatureField = 82;
+    constexpr unsigned kNvlinkSentField = 138;
+    constexpr unsigned kNvlinkReceivedField = 139;
+    constexpr unsigned kAllLinks = UINT_MAX;
+
+    if (std::array<unsigned, 2> busy{};
+        nvml_.call("nvmlDeviceGetUtilizationRates", device_, busy.data())) {
+      figures.set(kBusy, busy[0]);
+      figures.set(kMemoryBusy, busy[1]);
+    }
+    read_memory(figures);
+    figures.set(kPower, number("nvmlDeviceGetPowerUsage"), 1e-3);
+    figures.set(kPowerLimit, number("nvmlDeviceGetEnforcedPowerLimit"), 1e-3);
+    figures.set(kTemperature, number("nvmlDeviceGetTemperature", kDieSensor));
+    // It is 0 where the memory has no sensor.
+    if (const auto degrees = field(kMemoryTemperatureField, 0); degrees > 0) {
+      figures.set(kMemoryTemperature, degrees);
+    }
+    figures.set(kClock, number("nvmlDeviceGetClockInfo", kSmClock), 1e6);
+    figures.set(kMemoryClock, number("nvmlDeviceGetClockInfo", kMemoryClockType), 1e6);
+    read_throttling(figures);
+    figures.set(kLinksSent, field(kNvlinkSentField, kAllLinks), 1024);
+    figures.set(kLinksReceived, field(kNvlinkReceivedField, kAllLinks), 1024);
+    // Each of these watches the link for 20 ms, so the GPUs take turns.
+    if (round_++ % device_count_ != 0) return;
+    figures.set(kPcieSending, number("nvmlDeviceGetPcieThroughput", 0), 1024);
+    figures.set(kPcieReceiving, number("nvmlDeviceGetPcieThroughput", 1), 1024);
+  }
+
+ private:
+  std::optional<double> number(const char* function, auto... choice) const {
+    unsigned value = 0;
+    if (!nvml_.call(function, device_, choice..., &value)) return std::nullopt;
+    return value;
+  }
+
+  std::optional<double> field(unsigned id, unsigned scope) const {
+    enum : std::uint8_t { kDouble, kUnsigned, kUnsignedLong, kUnsigned64, kSigned64, kSigned };
+    NvmlField field{.id = id, .scope = scope};
+    if (!nvml_.call("nvmlDeviceGetFieldValues", device_, 1, &field) || field.status != 0) {
+      return std::nullopt;
+    }
+    switch (field.type) {
+      case kDouble: return std::bit_cast<double>(field.bits);
+      case kUnsigned: return static_cast<std::uint32_t>(field.bits);
+      case kUnsignedLong:
+      case kUnsigned64: return field.bits;
+      case kSigned64: return static_cast<std::int64_t>(field.bits);
+      case kSigned: return static_cast<std::int32_t>(field.bits);
+      default: return std::nullopt;
+    }
+  }
+
+  // The first version counts what the driver reserves as used; nvidia-smi and the second do not.
+  void read_memory(Figures& figures) const {
+    NvmlMemory memory;
+    if (!nvml_.call("nvmlDeviceGetMemoryInfo_v2", device_, &memory)) {
+      std::array<std::uint64_t, 3> total_free_used{};
+      if (!nvml_.call("nvmlDeviceGetMemoryInfo", device_, total_free_used.data())) return;
+      memory = {.total = total_free_used[0], .used = total_free_used[2]};
+    }
+    figures.set(DeviceMeasure::kMemoryUsed, memory.used);
+    figures.set(DeviceMeasure::kMemorySize, memory.total);
+  }
+
+  // The other reasons, such as being idle or the user's choice of clocks, are no throttling.
+  void read_throttling(Figures& figures) const {
+    constexpr std::uint64_t kPowerCapOrBrake = 0x04 | 0x80;
+    constexpr std::uint64_t kHeatBySoftwareOrHardware = 0x20 | 0x40;
+    constexpr std::uint64_t kHardwareSlowdown = 0x08;
+    std::uint64_t reasons = 0;
+    if (!nvml_.call("nvmlDeviceGetCurrentClocksEventReasons", device_, &reasons) &&
+        !nvml_.call("nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons)) {
+      return;
+    }
+    figures.set(DeviceMeasure::kPowerThrottling, (reasons & kPowerCapOrBrake) != 0, 100);
+    figures.set(DeviceMeasure::kHeatThrottling, (reasons & kHeatBySoftwareOrHardware) != 0, 100);
+    figures.set(DeviceMeasure::kHardwareThrottling, (reasons & kHardwareSlowdown) != 0, 100);
+  }
+
+  VendorLibrary nvml_;
+  void* device_;
+  unsigned round_;
+  unsigned device_count_;
+};
+
+}  // namespace
+
+void find_by_nvml(Found& found) {
+  const VendorLibrary nvml("libnvidia-ml.so.1");
+  unsigned count = 0;
+  if (!nvml || !nvml.call("nvmlInit_v2") || !nvml.call("nvmlDeviceGetCount_v2", &count)) return;
+  for (unsigned index = 0; index < count; ++index) {
+    void* device = nullptr;
+    NvmlPciInfo pci{};
+    // This fails for the GPUs of other jobs, which a container or a control group hides.
+    if (!nvml.call("nvmlDeviceGetHandleByIndex_v2", index, &device) ||
+        !nvml.call("nvmlDeviceGetPciInfo_v3", device, &pci)) {
+      continue;
+    }
+    found.devices.push_back({fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device),
+                             "NVML", NvmlReader(nvml, device, index, count)});
+  }
+}
+
+}  // namespace ringside::devices

@@ -1,0 +1,107 @@
+#include "inspect/stacks/descriptors.h"
+
+#include <fmt/format.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/files.h"
+#include "base/procfs.h"
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+std::string file_behind(pid_t pid, std::string_view descriptor) {
+  std::error_code it_is_closed;
+  return std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", pid, descriptor),
+                                       it_is_closed);
+}
+
+// Calls `visit(fields)` for each line that has at least `count`. The formats are in proc(5).
+template <class Visit>
+void for_each_row(const std::string& path, std::size_t count, Visit visit) {
+  const std::string table = read_file(path).value_or("");
+  for (const std::string_view line : split(table, '\n')) {
+    if (const auto fields = split(line, ' '); fields.size() >= count) visit(fields);
+  }
+}
+
+std::string socket_named(std::string_view inode) { return fmt::format("socket:[{}]", inode); }
+
+}  // namespace
+
+const Descriptors::Sockets& Descriptors::sockets() {
+  if (sockets_) return *sockets_;
+  Sockets& found = sockets_.emplace();
+  const auto table = [&](const char* name) { return fmt::format("/proc/{}/net/{}", pid_, name); };
+  // An accepted connection has the port of its listener.
+  std::multimap<std::string, std::string> by_port;
+  std::set<std::string> listening_ports;
+  for (const char* name : {"tcp", "tcp6"}) {
+    for_each_row(table(name), 10, [&](const auto& fields) {
+      const std::string port(fields[1].substr(fields[1].find(':') + 1));
+      by_port.emplace(port, socket_named(fields[9]));
+      if (fields[3] != "0A") return;
+      listening_ports.insert(port);
+      found.listening_to_network.insert(socket_named(fields[9]));
+    });
+  }
+  for (const auto& [port, socket] : by_port) {
+    if (listening_ports.contains(port)) found.serving.insert(socket);
+  }
+  for (const char* name : {"udp", "udp6"}) {
+    for_each_row(table(name), 10, [&](const auto& fields) {
+      if (fields[2].ends_with(":0000")) found.serving.insert(socket_named(fields[9]));
+    });
+  }
+  // Only the listener's side has a path.
+  for_each_row(table("unix"), 8,
+               [&](const auto& fields) { found.serving.insert(socket_named(fields[6])); });
+  return found;
+}
+
+// A front end that takes the requests, and has started the ranks, hands them on through a pipe.
+bool Descriptors::is_fed_by_parent(const std::string& file) {
+  const pid_t parent = read_process_status(pid_).value_or(ProcessStatus()).parent;
+  std::set<std::string> files;
+  for (const std::string& descriptor : list_directory(fmt::format("/proc/{}/fd", parent))) {
+    files.insert(file_behind(parent, descriptor));
+  }
+  return files.contains(file) && std::ranges::any_of(files, [&](const std::string& each) {
+           return sockets().listening_to_network.contains(each);
+         });
+}
+
+ThreadWait Descriptors::wait_on_one(int descriptor, const std::string& file) {
+  if (file == "anon_inode:[eventfd]") return ThreadWait::kQueue;
+  const bool is_socket = file.starts_with("socket:");
+  const bool is_input =
+      descriptor == STDIN_FILENO || file.starts_with("/dev/pts/") || file.starts_with("/dev/tty");
+  std::error_code it_is_closed;
+  const bool is_named_pipe =
+      file.starts_with('/') &&
+      std::filesystem::is_fifo(fmt::format("/proc/{}/fd/{}", pid_, descriptor), it_is_closed);
+  const bool brings_requests = is_input || is_named_pipe ||
+                               (is_socket && sockets().serving.contains(file)) ||
+                               ((is_socket || file.starts_with("pipe:")) && is_fed_by_parent(file));
+  return brings_requests ? ThreadWait::kRequests : ThreadWait::kOther;
+}
+
+ThreadWait Descriptors::wait_on(int descriptor) {
+  const std::string file = file_behind(pid_, std::to_string(descriptor));
+  if (file != "anon_inode:[eventpoll]") return wait_on_one(descriptor, file);
+  ThreadWait wait = ThreadWait::kOther;
+  for_each_row(fmt::format("/proc/{}/fdinfo/{}", pid_, descriptor), 4, [&](const auto& fields) {
+    const auto member = parse_integer<int>(fields[1]);
+    const auto events = parse_integer<std::uint32_t>(fields[3], 16);
+    if (wait != ThreadWait::kRequests && fields[0] == "tfd:" && member && events &&
+        (*events & EPOLLIN) != 0) {
+      wait = std::max(wait, wait_on_one(*member, file_behind(pid_, fields[1])));
+    }
+  });
+  return wait;
+}
+
+}  // namespace ringside

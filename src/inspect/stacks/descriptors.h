@@ -1,0 +1,37 @@
+// What another process's descriptors lead to, from /proc alone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/types/stacks.h"
+
+namespace ringside {
+
+class Descriptors {
+ public:
+  explicit Descriptors(pid_t pid) : pid_(pid) {}
+
+  // What a thread waits for if it waits to read from this one.
+  ThreadWait wait_on(int descriptor);
+
+ private:
+  // By the names that /proc gives them, such as "socket:[12]".
+  struct Sockets {
+    std::set<std::string> listening_to_network;
+    // All that listen, and their connections.
+    std::set<std::string> serving;
+  };
+
+  ThreadWait wait_on_one(int descriptor, const std::string& file);
+  const Sockets& sockets();
+  bool is_fed_by_parent(const std::string& file);
+
+  pid_t pid_;
+  std::optional<Sockets> sockets_;
+};
+
+}  // namespace ringside

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sys/types.h>
+#include <string>
+#include <vector>
+
+#include "base/types/stacks.h"
+
+namespace ringside {
+
+inline constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
+
+struct Stacks {
+  std::vector<StackFrame> frames;
+  // Why some are missing.
+  std::string problem;
+};
+
+// Of every thread. Throws std::runtime_error if none can be read.
+Stacks read_native_stacks(pid_t pid);
+
+Stacks take_python_stacks(pid_t pid);
+// Where to try, for a process or, given 0, for any.
+std::vector<std::string> places_of_py_spy(pid_t pid);
+
+}  // namespace ringside

@@ -1,0 +1,171 @@
+#include "inspect/stacks/thread_wait.h"
+
+#include <linux/futex.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+namespace ringside {
+namespace {
+
+constexpr std::uint64_t kMostDescriptorsPolled = 4096;
+constexpr Nanoseconds kLongestPause = 100 * kMillisecond;
+
+template <std::size_t Size>
+bool begins_like(std::string_view name, const std::array<std::string_view, Size>& beginnings) {
+  return std::ranges::any_of(beginnings, [&](auto each) { return name.starts_with(each); });
+}
+
+std::string module_name(const StackFrame& frame) { return Path(frame.module).filename(); }
+
+// These listen for the job's other ranks, and wait for their own work. The functions are for those
+// that are linked statically.
+bool is_of_runtime(const StackFrame& frame) {
+  constexpr auto kModules = std::to_array<std::string_view>(
+      {"libnccl",  "librccl", "libnvshmem", "libcuda", "libamdhip", "libhsa",    "libmpi",
+       "libopen-", "libpmi",  "libprrte",   "mca_",    "libuc",     "libfabric", "libgloo",
+       "libtorch", "libc10",  "libjax",     "xla_",    "libomp",    "libiomp"});
+  constexpr auto kFunctions = std::to_array<std::string_view>(
+      {"nccl", "rasThread", "bootstrapRoot", "ompi_", "pmix_", "MPID", "gloo::", "c10d::"});
+  return begins_like(module_name(frame), kModules) || begins_like(frame.function, kFunctions);
+}
+
+// Anybody's stack begins in these, so one that could not be unwound further has no known owner.
+bool is_of_system(const StackFrame& frame) {
+  constexpr auto kModules = std::to_array<std::string_view>(
+      {"libc.so", "libc-", "libpthread", "libstdc++", "libevent", "libringside-"});
+  return frame.module.empty() || begins_like(module_name(frame), kModules);
+}
+
+bool has_function(std::span<const StackFrame> frames, std::string_view part) {
+  return std::ranges::any_of(frames, [&](const StackFrame& frame) {
+    return frame.function.find(part) != std::string::npos;
+  });
+}
+
+bool receives_from_zeromq(const StackFrame& frame) {
+  constexpr auto kFunctions =
+      std::to_array<std::string_view>({"zmq_recv", "zmq_msg_recv", "zmq_poll", "zmq_ppoll"});
+  return begins_like(frame.function, kFunctions);
+}
+
+// On a condition variable or a semaphore. The C library waits for those with a bit set, and for
+// plain mutexes without; a join is not private.
+bool waits_for_signal(const BlockedThread& thread, std::span<const StackFrame> in_system,
+                      const StackFrame& caller) {
+  if (has_function(in_system, "pthread_cond_")) {
+    // Python's only condition variable is that of its interpreter lock.
+    return !begins_like(module_name(caller),
+                        std::to_array<std::string_view>({"python", "libpython"}));
+  }
+  const auto operation = static_cast<int>(thread.arguments[1]) & ~FUTEX_CLOCK_REALTIME;
+  return operation == FUTEX_WAIT_BITSET_PRIVATE && !has_function(in_system, "rwlock") &&
+         !has_function(in_system, "mutex");
+}
+
+std::vector<int> polled_descriptors(const BlockedThread& thread, const ProcessMemory& memory) {
+  std::vector<pollfd> entries(std::min(thread.arguments[1], kMostDescriptorsPolled));
+  memory.read(thread.arguments[0], entries.data(), entries.size() * sizeof(pollfd));
+  std::vector<int> descriptors;
+  for (const pollfd& entry : entries) {
+    if ((entry.events & POLLIN) != 0) descriptors.push_back(entry.fd);
+  }
+  return descriptors;
+}
+
+std::vector<int> selected_descriptors(const BlockedThread& thread, const ProcessMemory& memory) {
+  fd_set readers{};
+  const std::size_t count =
+      std::min<std::size_t>(static_cast<unsigned>(thread.arguments[0]), FD_SETSIZE);
+  memory.read(thread.arguments[1], &readers, (count + 7) / 8);
+  std::vector<int> descriptors;
+  for (int descriptor = 0; descriptor < static_cast<int>(count); ++descriptor) {
+    if (FD_ISSET(descriptor, &readers)) descriptors.push_back(descriptor);
+  }
+  return descriptors;
+}
+
+std::vector<int> awaited_descriptors(long call, const BlockedThread& thread,
+                                     const ProcessMemory& memory) {
+  // Only older architectures have the first three.
+  switch (call) {
+#ifdef SYS_poll
+    case SYS_poll: return polled_descriptors(thread, memory);
+    case SYS_select: return selected_descriptors(thread, memory);
+    case SYS_epoll_wait:
+#endif
+#ifdef SYS_epoll_pwait2
+    case SYS_epoll_pwait2:
+#endif
+    case SYS_epoll_pwait:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg: return {static_cast<int>(thread.arguments[0])};
+    case SYS_ppoll: return polled_descriptors(thread, memory);
+    case SYS_pselect6: return selected_descriptors(thread, memory);
+    default: return {};
+  }
+}
+
+// Nothing unless the call only sleeps.
+std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& thread,
+                                           const ProcessMemory& memory) {
+  const auto& arguments = thread.arguments;
+  const auto read_time = [&](std::uint64_t address,
+                             Nanoseconds unit) -> std::optional<Nanoseconds> {
+    timespec time{};
+    if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX) {
+      return std::nullopt;
+    }
+    return time.tv_sec * kSecond + time.tv_nsec * unit;
+  };
+#ifdef SYS_select
+  if (call == SYS_select && arguments[0] == 0) return read_time(arguments[4], 1000);
+#endif
+  if (call == SYS_pselect6 && arguments[0] == 0) return read_time(arguments[4], 1);
+  if (call == SYS_nanosleep) return read_time(arguments[0], 1);
+  if (call != SYS_clock_nanosleep) return std::nullopt;
+  const std::optional<Nanoseconds> time = read_time(arguments[2], 1);
+  if (!time || (arguments[1] & TIMER_ABSTIME) == 0) return time;
+  return *time -
+         (static_cast<clockid_t>(arguments[0]) == CLOCK_REALTIME ? epoch_now() : monotonic_now());
+}
+
+}  // namespace
+
+ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const StackFrame> frames,
+                            bool is_whole, const ProcessMemory& memory, Descriptors& descriptors) {
+  const auto caller = std::ranges::find_if_not(frames, is_of_system);
+  // A whole stack has no other frame if the thread's function ended in a tail call.
+  if ((caller == frames.end() && !is_whole) || std::ranges::any_of(frames, is_of_runtime)) {
+    return ThreadWait::kOther;
+  }
+  if (std::ranges::any_of(frames, receives_from_zeromq)) return ThreadWait::kRequests;
+
+  const std::span<const StackFrame> in_system(frames.begin(), caller);
+  // After a stop, such as for an earlier stack, a call goes on under another number.
+  long call = thread.call;
+  if (call == SYS_restart_syscall && has_function(in_system, "sleep")) call = SYS_clock_nanosleep;
+  if (call == SYS_restart_syscall) call = has_function(in_system, "poll") ? SYS_ppoll : SYS_futex;
+  if (const std::optional<Nanoseconds> length = length_of_sleep(call, thread, memory)) {
+    return *length <= kLongestPause ? ThreadWait::kPause : ThreadWait::kOther;
+  }
+  if (call == SYS_futex) {
+    return caller != frames.end() && waits_for_signal(thread, in_system, *caller)
+               ? ThreadWait::kQueue
+               : ThreadWait::kOther;
+  }
+  ThreadWait wait = ThreadWait::kOther;
+  for (const int descriptor : awaited_descriptors(call, thread, memory)) {
+    wait = std::max(wait, descriptors.wait_on(descriptor));
+    if (wait == ThreadWait::kRequests) break;
+  }
+  return wait;
+}
+
+}  // namespace ringside

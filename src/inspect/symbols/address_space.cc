@@ -1,0 +1,91 @@
+#include "inspect/symbols/address_space.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::string_view kKernelLibrary = "[vdso]";
+
+// All processes have the same one, and its section headers come last.
+Descriptor copy_kernel_library() {
+  const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(getauxval(AT_SYSINFO_EHDR));
+  Descriptor copy(memfd_create("vdso", MFD_CLOEXEC));
+  if (header != nullptr) {
+    write_all(copy.get(), {reinterpret_cast<const char*>(header),
+                           header->e_shoff + header->e_shnum * header->e_shentsize});
+  }
+  return copy;
+}
+
+Descriptor open_mapped_file(pid_t pid, const std::string& path) {
+  if (path == kKernelLibrary) return copy_kernel_library();
+  // A process in a container sees other files than we do under the same names. A program that has
+  // been deleted can still be had through its process.
+  const std::string program = fmt::format("/proc/{}/exe", pid);
+  std::error_code has_ended;
+  const bool is_program = std::filesystem::read_symlink(program, has_ended) == path;
+  for (const std::string& name :
+       {is_program ? program : fmt::format("/proc/{}/root{}", pid, path), path}) {
+    // Opening a device could disturb it.
+    if (!std::filesystem::is_regular_file(name, has_ended)) continue;
+    if (Descriptor file{open(name.c_str(), O_RDONLY | O_CLOEXEC)}) return file;
+  }
+  return {};
+}
+
+}  // namespace
+
+Module& ModuleCache::open(pid_t pid, const std::string& path, const std::string& inode) {
+  const auto known = modules_.find({path, inode});
+  if (known != modules_.end()) return known->second;
+  const auto file =
+      std::make_shared<const ModuleFile>(ModuleFile{path, open_mapped_file(pid, path)});
+  return modules_.try_emplace({path, inode}, file).first->second;
+}
+
+AddressSpace::AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules)
+    : pid_(pid), modules_(&modules) {
+  const auto number = [](std::string_view text) {
+    return parse_integer<std::uint64_t>(text, 16).value_or(0);
+  };
+  for (const std::string_view line : split(map, '\n')) {
+    // begin-end permissions offset device inode path
+    const std::size_t space = line.find(' ');
+    if (space == std::string_view::npos || line.size() < space + 4 || line[space + 3] != 'x') {
+      continue;
+    }
+    const std::vector<std::string_view> fields = split(line, ' ');
+    if (fields.size() < 5) continue;
+    const std::size_t dash = line.find('-');
+    const std::string_view path =
+        fields.size() > 5 ? line.substr(fields[5].data() - line.data()) : "";
+    mappings_.push_back({number(line.substr(0, dash)),
+                         number(fields[0].substr(std::min(dash + 1, space))), number(fields[2]),
+                         std::string(fields[4]),
+                         std::string(path.starts_with('/') || path == kKernelLibrary ? path : "")});
+  }
+}
+
+std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
+  const auto mapping = std::partition_point(
+      mappings_.begin(), mappings_.end(), [&](const Mapping& each) { return each.end <= address; });
+  if (mapping == mappings_.end() || address < mapping->begin) return std::nullopt;
+  if (mapping->path.empty()) return CodeAddress{nullptr, address};
+  if (mapping->module == nullptr) {
+    mapping->module = &modules_->open(pid_, mapping->path, mapping->inode);
+  }
+  return CodeAddress{mapping->module,
+                     mapping->module->address_at(address - mapping->begin + mapping->file_offset)};
+}
+
+}  // namespace ringside

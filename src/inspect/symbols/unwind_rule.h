@@ -1,0 +1,51 @@
+// How to get from a frame to its caller's. libdw decodes the tables, which is slow, so each rule is
+// kept in this form and applied by us.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "base/processor.h"
+
+struct Dwarf_CFI_s;
+
+namespace ringside {
+
+// In DWARF's numbering.
+using Registers = std::array<std::optional<std::uint64_t>, processor::kRegisterCount>;
+using ReadWord = std::function<std::optional<std::uint64_t>(std::uint64_t address)>;
+
+class UnwindRule {
+ public:
+  // Nothing if the tables do not cover the address.
+  static std::optional<UnwindRule> find(Dwarf_CFI_s* tables, std::uint64_t address);
+  // For code without tables, such as a JIT compiler's.
+  static const UnwindRule& by_frame_pointer();
+
+  // The tables mark a thread's first function by leaving its return address undefined.
+  bool is_outermost() const { return return_address_.empty(); }
+  // Its caller was interrupted, and has made no call.
+  bool is_signal_frame() const { return is_signal_frame_; }
+
+  // Makes the registers the caller's, and returns the return address.
+  std::optional<std::uint64_t> apply(Registers& registers, std::uint64_t program_counter,
+                                     const ReadWord& read) const;
+
+  struct Operation {
+    std::uint8_t code = 0;
+    std::uint64_t first = 0;
+    std::uint64_t second = 0;
+  };
+  // It computes a value, never a location.
+  using Expression = std::vector<Operation>;
+
+ private:
+  Expression frame_address_;
+  Expression return_address_;
+  std::vector<std::pair<int, Expression>> saved_registers_;
+  bool is_signal_frame_ = false;
+};
+
+}  // namespace ringside

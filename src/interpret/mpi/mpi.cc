@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "interpret/mpi/mpi.h"
+
+namespace ringside::mpi {
+
+void find_state(const CallRecord& call, Operation& operation) {
+  if (operation.ended == 0 && call.overwritten != 0) return;
+  operation.evidence = Evidence::kHostCall;
+  if (operation.ended == 0)
+    operation.state = operation.started != 0 ? State::kRunning : State::kQueued;
+}
+
+void infer_launchers(std::span<ProcessLog* const> logs) {
+  std::map<Nanoseconds, std::uint64_t> by_start;
+  const auto start_of = [](const IdentityRecord& each) { return each.started + each.epoch_offset; };
+  for (const ProcessLog* log : logs) {
+    if (log->identity.launcher != 0) by_start[start_of(log->identity)] = log->identity.launcher;
+  }
+  if (by_start.empty()) return;
+  for (ProcessLog* log : logs) {
+    IdentityRecord& identity = log->identity;
+    // It has no ring, or had ended before its agent looked.
+    if (identity.launcher != 0 || !find_setting(identity.environment, "PMI_RANK")) continue;
+    const Nanoseconds started = start_of(identity);
+    auto nearest = by_start.lower_bound(started);
+    if (nearest == by_start.end() ||
+        (nearest != by_start.begin() &&
+         started - std::prev(nearest)->first < nearest->first - started)) {
+      --nearest;
+    }
+    identity.launcher = nearest->second;
+  }
+}
+
+}  // namespace ringside::mpi

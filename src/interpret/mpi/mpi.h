@@ -1,0 +1,32 @@
+// Interprets what the probe records of MPI.
+#pragma once
+
+#include <span>
+
+#include "model/builder.h"
+#include "storage/log.h"
+
+namespace ringside::mpi {
+
+inline constexpr Library kLibrary{
+    .name = "MPI",
+    .matches_by_tag = true,
+    .finishes_after_closing = true,
+    .unrecorded_waits = "in a polling loop, on an intercommunicator, or in one-sided or file calls",
+    .against_deadlock =
+        "make every rank issue these calls in the same order, or use MPI_Sendrecv or nonblocking "
+        "calls",
+    .if_unexplained =
+        "check the counts per rank if it has any, and the network; nothing recorded tells the "
+        "ranks apart",
+    .if_left =
+        "look for a loop that ends earlier on some ranks, such as over an uneven data set, or for "
+        "an exception or error that led to MPI_Finalize"};
+
+// A row has the start of the thread's wait for the call as that of its kernel.
+void find_state(const CallRecord& call, Operation& operation);
+
+// A process of MPICH whose launcher was not seen gets that of the one that started nearest in time.
+void infer_launchers(std::span<ProcessLog* const> logs);
+
+}  // namespace ringside::mpi

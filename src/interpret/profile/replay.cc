@@ -1,0 +1,126 @@
+#include "interpret/profile/replay.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "interpret/missing_data.h"
+#include "interpret/profile/communication.h"
+#include "interpret/profile/folder_replay.h"
+#include "storage/segment_file.h"
+
+namespace ringside {
+namespace {
+
+std::uint64_t bytes_to_read(const ProfileSources& sources, const Timeline& timeline) {
+  std::uint64_t bytes = 0;
+  for (const ProfileSource& source : sources.readable) {
+    for (const std::string& name : list_directory(source.folder->path)) {
+      if (!name.starts_with(kProfilePrefix) &&
+          (name != kHistoryName || !timeline.sink.wants_communication())) {
+        continue;
+      }
+      bytes += stored_size(source.folder->path / name);
+    }
+  }
+  return bytes;
+}
+
+void note_problems(const Folder& folder, Timeline& timeline) {
+  timeline.notes.insert(timeline.notes.end(), folder.problems.begin(), folder.problems.end());
+  timeline.lost_files += folder.damaged_files;
+}
+
+void note_missing_data(const ProfileSources& sources, Timeline& timeline) {
+  for (const Folder* folder : sources.unreadable) note_problems(*folder, timeline);
+  if (timeline.lost_files > 1) {
+    timeline.notes.push_back(
+        fmt::format("{} of the recording's files are missing or damaged", timeline.lost_files));
+  }
+  if (const std::vector<int> ranks = timeline.selection.missing_ranks(); !ranks.empty()) {
+    timeline.notes.push_back("the recording is missing the data of " + describe_ranks(ranks));
+  }
+}
+
+void note_losses(Timeline& timeline) {
+  std::uint64_t events = 0;
+  std::uint64_t samples = 0;
+  std::uint64_t dropped = 0;
+  std::map<std::string_view, std::vector<const TimelineProcess*>> by_problem;
+  for (const TimelineProcess& process : timeline.processes) {
+    if (!timeline.selection.has_rank(process.rank)) continue;
+    events += process.lost_events;
+    samples += process.lost_samples;
+    if (!process.problem.empty()) by_problem[process.problem].push_back(&process);
+    dropped += process.dropped_gpu_activities;
+    for (const std::string& problem : process.gpu_problems) by_problem[problem].push_back(&process);
+  }
+  if (dropped > 0) {
+    timeline.notes.push_back(
+        fmt::format("the GPU's runtime dropped {}, for want of room or because they had not ended",
+                    counted(dropped, "record")));
+  }
+  if (events + samples > 0) {
+    timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size",
+                                         counted(events, "event"), counted(samples, "sample")));
+  }
+  for (const auto& [problem, processes] : by_problem) {
+    timeline.notes.push_back(fmt::format(
+        "{} {}{}: {}", processes[0]->label(), processes[0]->pid,
+        processes.size() > 1 ? fmt::format(", and {} more", processes.size() - 1) : "", problem));
+  }
+}
+
+void shorten_notes(std::vector<std::string>& notes) {
+  constexpr std::size_t kMostNotes = 12;
+  if (notes.size() <= kMostNotes) return;
+  const std::size_t more = notes.size() - kMostNotes;
+  notes.erase(notes.begin(), notes.end() - kMostNotes);
+  notes.push_back(fmt::format("{} more problems", more));
+}
+
+}  // namespace
+
+void replay(const ProfileSources& sources, Timeline& timeline) {
+  timeline.progress.expect(bytes_to_read(sources, timeline));
+  // Where each rank has an agent, all of a node's have measured the node.
+  std::set<std::string> measured_hosts;
+  for (const ProfileSource& source : sources.readable) {
+    const auto is_selected = [&](const Rank* rank) {
+      return timeline.selection.has_rank(rank->number);
+    };
+    if (!source.ranks.empty() &&
+        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) {
+      continue;
+    }
+    note_problems(*source.folder, timeline);
+    const bool is_running = timeline.selection.job != nullptr && timeline.selection.job->running;
+    if (!may_write_on(source.folder->log.agent, is_running) && source.folder->damaged_files == 0 &&
+        lacks_last_state(*source.folder)) {
+      timeline.notes.push_back(describe_cut_state(*source.folder));
+      ++timeline.lost_files;
+    }
+    FolderReplay folder(timeline, sources, source,
+                        measured_hosts.insert(source.folder->log.agent.host).second);
+    folder.replay_profile();
+    replay_communication(timeline, *sources.attempts, source, folder);
+    folder.finish();
+  }
+  timeline.progress.finish();
+  note_missing_data(sources, timeline);
+  note_losses(timeline);
+  const Selection& selection = timeline.selection;
+  const auto is_selected = [&](const TimelineProcess& process) {
+    return selection.has_rank(process.rank);
+  };
+  if (!selection.ranks.empty() &&
+      std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
+    timeline.notes.emplace_back("no process has one of the chosen ranks");
+  }
+  if (selection.from > timeline.end) {
+    timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
+  }
+  shorten_notes(timeline.notes);
+  timeline.cost = measure_cost(sources, timeline);
+}
+
+}  // namespace ringside

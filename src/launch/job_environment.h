@@ -1,0 +1,26 @@
+#pragma once
+
+#include "launch/settings.h"
+
+namespace ringside {
+
+struct ProbeLibraries {
+  Path plugin;
+  Path host;
+  Path hooks;
+};
+
+// The parent of this program's directory.
+Path install_prefix();
+
+// A file of its lib directory. Throws if it is missing.
+Path find_library(const char* name);
+
+// Those that were installed or built with this program. Throws if one is missing.
+ProbeLibraries find_probe_libraries();
+
+// Sets this process's environment so that a job started from it loads the probe.
+void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
+                         const Path& ring_directory);
+
+}  // namespace ringside

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <optional>
+#include "abi/probe_settings.h"
+#include "base/files.h"
+#include "launch/time_windows.h"
+
+namespace ringside {
+
+enum class OnStall : std::uint8_t { kReport, kKill };
+
+struct ListenAddress {
+  // Numeric.
+  std::string host;
+  std::string port;
+
+  std::string text() const;
+};
+
+struct RunSettings {
+  std::vector<std::string> command;
+  // Absolute.
+  Path recording;
+  bool trace = false;
+  Nanoseconds stall_after = 0;
+  OnStall on_stall = OnStall::kReport;
+  // Shell commands, or "".
+  std::string on_verdict;
+  std::string on_exit;
+  // "auto", "on" or "off".
+  std::string kernel_events;
+  // Absolute, or empty.
+  Path prometheus_file;
+  std::optional<ListenAddress> prometheus_address;
+
+  ProbeSettings probe;
+  // Of the probe's counters.
+  std::vector<std::string> counter_names;
+  Nanoseconds metrics_period = 0;
+  TimeWindows windows;
+  TimeWindows sample_windows;
+  // Either may be empty.
+  std::string debug_path;
+  std::string py_spy;
+
+  bool keeps_whole_profile() const { return probe.keeps_whole_profile(); }
+};
+
+}  // namespace ringside

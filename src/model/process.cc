@@ -1,0 +1,28 @@
+#include "model/process.h"
+#include "base/text.h"
+
+namespace ringside {
+
+std::optional<int> Process::launcher_size() const {
+  for (const std::string_view name : kSizeVariables) {
+    if (const auto size = parse_integer<int>(setting(name).value_or(""))) return size;
+  }
+  return std::nullopt;
+}
+
+const BlockingCall* Process::last_error() const {
+  const auto error =
+      std::find_if(blocking_calls.rbegin(), blocking_calls.rend(), [](const BlockingCall& call) {
+        return call.has_failed() || call.action == ApiAction::kEndJob;
+      });
+  return error != blocking_calls.rend() ? &*error : nullptr;
+}
+
+void Process::shift(Nanoseconds by) {
+  shift_times(by, started, observed, ended, last_unlisted_end, snapshot.taken, snapshot.idle_until,
+              earlier_own_time.began, earlier_own_time.ended);
+  for (Milestone& milestone : milestones) shift_times(by, milestone.time);
+  for (BlockingCall& call : blocking_calls) shift_times(by, call.began, call.returned);
+}
+
+}  // namespace ringside

@@ -1,0 +1,250 @@
+#include "report/json.h"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/phrases.h"
+#include "base/text.h"
+#include "report/featured_ranks.h"
+#include "report/setup_json.h"
+
+namespace ringside {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Stacks are large, and those of a thousand culprits are alike.
+constexpr std::size_t kMostStacks = 16;
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json describe_site(const Site& site) {
+  Json frames = Json::array();
+  for (const SiteFrame* frame : site.frames()) {
+    Json& json = frames.emplace_back(
+        Json{{"function", text_or_null(frame->function)},
+             {"language", frame->language == Language::kPython ? "python" : "native"}});
+    if (!frame->file.empty()) json.update({{"file", frame->file}, {"line", frame->line}});
+    if (!frame->module.empty()) {
+      json.update({{"module", frame->module}, {"address", frame->address}});
+    }
+  }
+  return frames;
+}
+
+Json describe_call(const Job& job, const CallReference& call) {
+  const Communicator& communicator = job.communicators[call.communicator];
+  const Signature& arguments = call.arguments;
+  Json json = {{"communicator",
+                {{"id", fmt::format("{:#x}", communicator.id)},
+                 {"name", text_or_null(communicator.name)},
+                 {"size", communicator.size}}}};
+  if (call.sequence != 0) json["number"] = call.sequence;
+  if (arguments.function == Function::kUnknown) return json;
+  json["function"] = name_of(arguments.function);
+  json["count"] = arguments.count;
+  json["datatype"] = name_of(arguments.datatype);
+  json["bytes"] = arguments.count * size_of(arguments.datatype);
+  if (has_root(arguments.function)) json["root"] = arguments.root;
+  if (arguments.reduction != Reduction::kUnknown) json["reduction"] = name_of(arguments.reduction);
+  if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt) {
+    json["peer"] = *peer;
+  }
+  if (call.tag) json["tag"] = *call.tag;
+  if (call.site.id != 0) json["site"] = describe_site(call.site);
+  return json;
+}
+
+Json describe_frame(const StackFrame& frame) {
+  Json json = {{"function", text_or_null(frame.function)},
+               {"language", frame.language == Language::kPython ? "python" : "native"}};
+  if (!frame.file.empty()) json.update({{"file", frame.file}, {"line", frame.line}});
+  if (!frame.module.empty()) json.update({{"module", frame.module}, {"offset", frame.offset}});
+  return json;
+}
+
+void add_stacks(const Rank& rank, Json& json) {
+  const Process& process = *rank.process;
+  json["stack"] = Json::array();
+  for (const StackFrame* frame : telling_frames(rank)) {
+    json["stack"].push_back(describe_frame(*frame));
+  }
+  Json threads = Json::array();
+  const StackFrame* previous = nullptr;
+  for (const StackFrame& frame : process.frames) {
+    if (previous == nullptr || previous->thread != frame.thread ||
+        previous->language != frame.language) {
+      threads.push_back(
+          {{"tid", frame.thread}, {"name", frame.thread_name}, {"frames", Json::array()}});
+    }
+    threads.back()["frames"].push_back(describe_frame(frame));
+    previous = &frame;
+  }
+  json["threads"] = std::move(threads);
+  if (!process.snapshot.problem.empty()) json["stack_problem"] = process.snapshot.problem;
+}
+
+void add_end(Nanoseconds ended, int status, Json& json) {
+  json["ended"] = ended != 0 ? Json(to_seconds(ended)) : Json();
+  if (ended == 0 || status < 0) return;
+  if (WIFSIGNALED(status)) {
+    json["signal"] = WTERMSIG(status);
+  } else {
+    json["exit_status"] = WEXITSTATUS(status);
+  }
+}
+
+Json describe_rank(const Job& job, const Rank& rank) {
+  const Process& process = *rank.process;
+  Json json = {{"rank", rank.number},
+               {"host", process.host},
+               {"pid", process.pid},
+               {"bus_id", text_or_null(rank.bus_id)},
+               {"running", rank.process->running}};
+  add_end(process.ended, process.wait_status, json);
+  if (const BlockingCall* error = rank.process->last_error()) {
+    json["error"] = {{"function", error->name},
+                     {"result", error->result},
+                     {"message", valid_utf8(error->message)},
+                     {"time", to_seconds(error->returned)},
+                     {"site", describe_site({&process, error->site})}};
+  }
+  if (!rank.operations.empty()) {
+    json["last_call"] = describe_call(job, refer_to(rank.operations.back()));
+  }
+  return json;
+}
+
+Json describe_slow_evidence(const Job& job, const Slowness& slowness) {
+  Json json = {{"gain", slowness.gain},
+               {"gain_is_bound", slowness.is_bound},
+               {"gain_follows_others", slowness.follows_others},
+               {"lost_seconds", to_seconds(slowness.saved)},
+               {"began", slowness.began_later ? Json(to_seconds(slowness.since)) : Json()},
+               {"ended", slowness.is_over ? Json(to_seconds(slowness.until)) : Json()}};
+  for (const SlowLink& link : slowness.links) {
+    json["links"].push_back({{"sender", job.ranks[link.sender].number},
+                             {"receiver", job.ranks[link.receiver].number},
+                             {"channels", link.channels},
+                             {"bytes_per_second", link.rate},
+                             {"usual_bytes_per_second", link.usual_rate}});
+  }
+  if (slowness.periods == 0) return json;
+  json.update({{"delay_seconds", to_seconds(slowness.delay)},
+               {"period_seconds", to_seconds(slowness.period)},
+               {"periods", slowness.periods},
+               {"late_periods", slowness.late_periods},
+               {"latest", job.ranks[slowness.latest].number},
+               {"compared_with", job.numbers_of(slowness.like)},
+               {"differences", Json::array()}});
+  for (const Contrast& contrast : slowness.differences) {
+    json["differences"].push_back({{"kind", contrast.kind},
+                                   {"what", contrast.what},
+                                   {"own", contrast.own},
+                                   {"usual", contrast.usual},
+                                   {"frames", contrast.frames}});
+  }
+  return json;
+}
+
+Json describe_evidence(const Job& job, const Finding& finding) {
+  Json evidence = {{"rule", finding.rule->id},
+                   {"basis", finding.basis},
+                   {"stalled_seconds", to_seconds(finding.stalled_for)}};
+  if (finding.slowness) evidence["slowness"] = describe_slow_evidence(job, *finding.slowness);
+  if (finding.call) evidence["call"] = describe_call(job, *finding.call);
+  for (const Side& side : finding.sides) {
+    evidence["sides"].push_back({{"ranks", job.numbers_of(side.ranks)},
+                                 {"call", side.call ? describe_call(job, *side.call) : Json()}});
+  }
+  for (const StalledLink& link : finding.links) {
+    evidence["links"].push_back({{"sender", job.ranks[link.sender].number},
+                                 {"receiver", job.ranks[link.receiver].number},
+                                 {"channel", link.send->channel},
+                                 {"steps", link.send->steps},
+                                 {"ready", link.send->counters.filled},
+                                 {"transmitted", link.send->counters.transmitted},
+                                 {"received", link.receive->counters.filled}});
+  }
+  std::vector<RankIndex> ranks = finding.culprits;
+  for (const RankIndex rank : featured_ranks(job, finding)) {
+    if (!std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank)) {
+      ranks.push_back(rank);
+    }
+  }
+  Json& described = evidence["ranks"] = Json::array();
+  for (const RankIndex index : ranks) {
+    const Rank& rank = job.ranks[index];
+    described.push_back(describe_rank(job, rank));
+    if (described.size() <= kMostStacks && has_stacks_for(rank, finding)) {
+      add_stacks(rank, described.back());
+    }
+  }
+  return evidence;
+}
+
+void add_processes(const Verdict& verdict, std::span<const OtherProcess> processes, Json& json) {
+  json["ranks"] = Json::array();
+  json["processes"] = Json::array();
+  for (std::size_t index = 0; verdict.job != nullptr && index < verdict.job->ranks.size();
+       ++index) {
+    const Rank& rank = verdict.job->ranks[index];
+    Json described = describe_rank(*verdict.job, rank);
+    const Process& process = *rank.process;
+    described["library"] = {
+        {"name", entry_for(std::array{"unknown", "NCCL", "RCCL", "MPI"}, process.vendor)},
+        {"version", process.library_version},
+        {"profiler_abi", process.plugin_interface}};
+    described["settings"] = Json::object();
+    for (const std::string_view entry : split(process.environment, '\0')) {
+      const std::size_t equals = std::min(entry.find('='), entry.size() - 1);
+      described["settings"][std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
+    }
+    if (rank.process->snapshot.taken != 0) add_stacks(rank, described);
+    json["ranks"].push_back(std::move(described));
+  }
+  if (verdict.job != nullptr) add_setup(*verdict.job, json);
+  for (const OtherProcess& process : processes) {
+    Json described = {{"host", process.host},
+                      {"pid", process.pid},
+                      {"parent", process.parent},
+                      {"name", valid_utf8(process.name)}};
+    add_end(process.ended, process.wait_status, described);
+    json["processes"].push_back(std::move(described));
+  }
+}
+
+}  // namespace
+
+std::string verdict_as_json(const Verdict& verdict, const std::vector<OtherProcess>* processes) {
+  Json json = {
+      {"findings", Json::array()}, {"advice", Json::array()}, {"notes", verdict.diagnosis.notes}};
+  for (const Advice& advice : verdict.diagnosis.advice) {
+    json["advice"].push_back({{"kind", advice.kind},
+                              {"summary", advice.summary},
+                              {"ranks", verdict.job->numbers_of(advice.ranks)}});
+  }
+  json["cannot_tell"] = verdict.cannot_tell() ? Json(verdict.missing_data) : Json();
+  json["attempt"] = verdict.attempt;
+  json["attempts"] = verdict.attempts;
+  if (const Job* job = verdict.job) {
+    for (const Finding& finding : verdict.diagnosis.findings) {
+      json["findings"].push_back({{"kind", name_of(finding.kind)},
+                                  {"culprits", finding.culprit_numbers(*job)},
+                                  {"waiting", job->numbers_of(finding.waiting)},
+                                  {"summary", finding.summary},
+                                  {"next", finding.next},
+                                  {"evidence", describe_evidence(*job, finding)}});
+    }
+  }
+  json["running"] = verdict.job != nullptr && verdict.job->running;
+  json["world_size"] = verdict.job != nullptr ? verdict.job->world_size : 0;
+  json["missing_ranks"] = verdict.job != nullptr ? verdict.job->missing_ranks : std::vector<int>();
+  if (processes != nullptr) add_processes(verdict, *processes, json);
+  // Names from the job need not be UTF-8.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace ringside

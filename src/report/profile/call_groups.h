@@ -1,0 +1,71 @@
+// The pace's calls as people think of them: one row for all of a job's like communicators.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <unordered_map>
+
+#include "analysis/slow/pace.h"
+
+namespace ringside {
+
+// What communicators with one purpose have in common, within a job and between its runs.
+struct Family {
+  // Their name without its digits.
+  std::string stem;
+  int size = 0;
+  // From the world rank of the first member to that of the second.
+  int stride = 0;
+
+  auto operator<=>(const Family&) const = default;
+};
+
+class Families {
+ public:
+  explicit Families(const Job* job);
+
+  const Family& of(const Communicator& communicator) const { return *of_.at(&communicator); }
+  // `"dp" (8 ranks)`, or `64 communicators of 8 ranks, 64 apart`.
+  const std::string& label(const Family& family) const { return labels_.at(family); }
+
+ private:
+  std::map<Family, std::string> labels_;
+  std::unordered_map<const Communicator*, const Family*> of_;
+};
+
+// The calls of one family, function and power of two in size.
+struct CallGroup {
+  Family family;
+  // The one with the most time.
+  const Communicator* communicator = nullptr;
+  Function function = Function::kUnknown;
+  int size_class = 0;
+  // "Ring, Simple", or "".
+  std::string choice;
+  // Of one rank that makes them, in the pace's stretch.
+  double calls = 0;
+  // Means of one call. Times are seconds.
+  double bytes = 0;
+  double waiting = 0;
+  double moving = 0;
+  std::optional<double> predicted;
+  // Of all the job's ranks and the pace's stretch, the share that a second more in each call takes.
+  double weight = 0;
+};
+
+// The seconds that the model gives a call that names so many bytes, if it can say.
+using Predict = std::function<std::optional<double>(const Communicator&, Function, std::uint64_t)>;
+
+// The most time first.
+std::vector<CallGroup> group_calls(const Job& job, const Pace& pace, const Families& families,
+                                   const Predict& predict);
+
+// Of the pace's stretch, over all ranks; they add up to 1.
+struct TimeShares {
+  double own = 0;
+  double waiting = 0;
+  double moving = 0;
+};
+std::optional<TimeShares> shares_of(std::span<const RankTimes> ranks);
+
+}  // namespace ringside

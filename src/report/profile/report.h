@@ -1,0 +1,45 @@
+#pragma once
+
+#include "analysis/setup/prediction.h"
+#include "analysis/verdict.h"
+#include "model/profile/function_totals.h"
+#include "model/profile/replay.h"
+#include "model/profile/summary.h"
+#include "model/profile/traffic.h"
+#include "report/profile/call_groups.h"
+
+namespace ringside {
+
+// Where a job's time went.
+struct Report {
+  // The verdict must have its pace.
+  Report(Verdict its_verdict, const Selection& selection, Grouping grouping);
+
+  // Of the part that was chosen.
+  Nanoseconds duration() const;
+  // What interrupted running threads, or "none".
+  const char* sample_clock() const;
+  const Pace& pace() const { return verdict.diagnosis.pace; }
+  // `AllReduce of 25 MiB on "dp" (8 ranks)`
+  std::string describe(const CallGroup& group) const;
+
+  // These are of the whole attempt, whatever ranks and times were chosen.
+  Verdict verdict;
+  Families families;
+  // Absent without a job.
+  std::optional<JobSetup> setup;
+  Predict predict;
+  std::vector<CallGroup> call_groups;
+
+  Summary summary;
+  Timeline timeline;
+  std::vector<FunctionTotal> calls;
+  std::vector<Bandwidth> bandwidths;
+  std::vector<Traffic> traffic;
+};
+
+// Unless it is to have all, it leaves out what has less than 1% of the time, and long tables'
+// tails.
+std::string report_as_text(const Report& report, bool has_all);
+
+}  // namespace ringside

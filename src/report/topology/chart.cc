@@ -1,0 +1,116 @@
+#include <cmath>
+
+#include "report/topology/columns.h"
+#include "report/topology/drawing.h"
+
+namespace ringside::topology {
+namespace {
+
+constexpr double kLeft = 45;
+constexpr double kTop = 40;
+constexpr double kBelow = 45;
+constexpr double kLegend = 200;
+
+struct Series {
+  std::string name;
+  std::string_view colour;
+  bool is_dashed;
+  std::vector<double> bandwidths;
+};
+
+Series series_of(const Exploration& found, const Cluster& cluster, Collective collective,
+                 std::string name, std::string_view colour, bool is_dashed = false) {
+  const CostModel model(cluster);
+  Series series{std::move(name), colour, is_dashed, {}};
+  for (const std::uint64_t bytes : usual_sizes()) {
+    const Choice choice = model.choose(collective, bytes, found.type).value_or(Choice{});
+    series.bandwidths.push_back(
+        model.bus_bandwidth(collective, bytes, choice.microseconds.value_or(0)));
+  }
+  return series;
+}
+
+// Where there is something to compare with, AllReduce alone keeps the chart legible.
+std::vector<Series> all_series(const Exploration& found) {
+  const Cluster& cluster = *found.cluster;
+  std::vector<Series> all = {
+      series_of(found, cluster, Collective::kAllReduce, "AllReduce", "#0072b2")};
+  if (found.before) {
+    all.push_back(series_of(found, *found.before, Collective::kAllReduce, "AllReduce, before",
+                            "#555c66", true));
+  }
+  if (found.optimized) {
+    all.push_back(series_of(found, found.shown(), Collective::kAllReduce, "AllReduce, optimized",
+                            kRingColour));
+  }
+  if (all.size() > 1) return all;
+  // The second of each pair is often the same as the first, and is dashed to show both.
+  all.push_back(series_of(found, cluster, Collective::kAllGather, "AllGather", "#009e73"));
+  all.push_back(
+      series_of(found, cluster, Collective::kReduceScatter, "ReduceScatter", "#1c2128", true));
+  all.push_back(series_of(found, cluster, Collective::kBroadcast, "Broadcast", "#e69f00"));
+  all.push_back(series_of(found, cluster, Collective::kReduce, "Reduce", "#cc79a7", true));
+  return all;
+}
+
+// 1, 2 or 5 times a power of ten, for at most six steps up to `highest`.
+double grid_step(double highest) {
+  const double power = std::pow(10, std::floor(std::log10(highest / 6)));
+  for (const double factor : {1, 2, 5}) {
+    if (factor * power * 6 >= highest) return factor * power;
+  }
+  return 10 * power;
+}
+
+}  // namespace
+
+void write_chart(const Exploration& found, double width, double height, std::ostream& out) {
+  const std::vector<Series> all = all_series(found);
+  const std::vector<std::uint64_t> sizes = usual_sizes();
+  double highest = 1e-3;
+  for (const Series& series : all) highest = std::max(highest, std::ranges::max(series.bandwidths));
+  const double step = grid_step(highest);
+  const int steps = std::ceil(highest / step);
+  const double right = width - kLegend;
+  const double floor = height - kBelow;
+  const auto x_of = [&](std::size_t size) {
+    return kLeft + (right - kLeft) * size / (sizes.size() - 1);
+  };
+  const auto y_of = [&](double bandwidth) {
+    return floor - (floor - kTop) * bandwidth / (step * steps);
+  };
+
+  out << fmt::format(
+      R"(<text y="22" font-size="14" font-weight="bold">Modelled bus bandwidth in GB/s, by size ({})</text>)"
+      "\n",
+      found.type.name);
+  for (int line = 0; line <= steps; ++line) {
+    out << fmt::format(
+        R"(<path d="M{} {:.1f}H{:.1f}" stroke="#e4e7ec"/><text x="{}" y="{:.1f}" text-anchor="end">{}</text>)"
+        "\n",
+        kLeft, y_of(line * step), right, kLeft - 8, y_of(line * step) + 4, figure(line * step));
+  }
+  for (std::size_t size = 0; size < sizes.size(); size += 3) {
+    out << fmt::format(
+        R"(<path d="M{0:.1f} {1:.1f}v5" stroke="#8a919c"/><text x="{0:.1f}" y="{2:.1f}" text-anchor="middle">{3}</text>)"
+        "\n",
+        x_of(size), floor, floor + 20, describe_bytes(sizes[size]));
+  }
+  double legend_y = kTop;
+  for (const Series& series : all) {
+    const std::string stroke =
+        fmt::format(R"(fill="none" stroke="{}" stroke-width="2"{})", series.colour,
+                    series.is_dashed ? R"( stroke-dasharray="4 4")" : "");
+    out << "<polyline points=\"";
+    for (std::size_t size = 0; size < sizes.size(); ++size) {
+      out << fmt::format("{:.1f},{:.1f} ", x_of(size), y_of(series.bandwidths[size]));
+    }
+    out << fmt::format(
+        R"(" {0}/><path d="M{1:.1f} {2:.1f}h24" {0}/><text x="{3:.1f}" y="{4:.1f}">{5}</text>)"
+        "\n",
+        stroke, right + 24, legend_y, right + 56, legend_y + 4, series.name);
+    legend_y += 20;
+  }
+}
+
+}  // namespace ringside::topology

@@ -1,0 +1,42 @@
+// How often an agent goes to the shared file system. The more agents a job has, the less often, so
+// that all of them together ask no more of it than 2,048 do.
+#pragma once
+
+#include "storage/log.h"
+
+namespace ringside {
+
+inline constexpr Nanoseconds kUsualSavePeriod = 500 * kMillisecond;
+
+struct Cadence {
+  // A power of two times the usual, so that all agents' moments coincide.
+  Nanoseconds save_period = kUsualSavePeriod;
+  Nanoseconds shortest_look_at_board = 0;
+};
+
+// On an object store each write is a file that is paid for, and may never be removed.
+inline Cadence cadence_of(const AgentLog& log, bool on_object_store = false) {
+  constexpr Nanoseconds kWritesInAStall = 8;
+  constexpr Nanoseconds kMostPeriodsOnObjectStore = 8;
+  constexpr std::uint32_t kAgentsAtUsualPeriod = 2048;
+  constexpr std::uint32_t kMostAgents = 16 * kAgentsAtUsualPeriod;
+  std::int32_t ranks = 1;
+  std::uint32_t own_ranks = 0;
+  for (const auto& [id, process] : log.processes) {
+    own_ranks += process.communicators.empty() ? 0 : 1;
+    ranks = std::max(ranks, process.largest_communicator());
+  }
+  const std::uint32_t agents = std::clamp(ranks / std::max(own_ranks, 1U), 1U, kMostAgents);
+  const auto for_store = static_cast<std::uint32_t>(std::clamp<Nanoseconds>(
+      log.agent.stall_after / kWritesInAStall / kUsualSavePeriod, 1, kMostPeriodsOnObjectStore));
+  return {kUsualSavePeriod * std::max(std::bit_ceil((agents - 1) / kAgentsAtUsualPeriod + 1),
+                                      on_object_store ? std::bit_floor(for_store) : 1),
+          kUsualSavePeriod * agents / kAgentsAtUsualPeriod};
+}
+
+// What a reader adds to its allowances for data that is on its way.
+inline Nanoseconds extra_lag_of(const AgentRecord& agent) {
+  return 2 * (std::clamp(agent.save_period, kUsualSavePeriod, 60 * kSecond) - kUsualSavePeriod);
+}
+
+}  // namespace ringside

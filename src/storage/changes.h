@@ -1,0 +1,41 @@
+// The content of a segment: what changed in an agent's tables. docs/recording.md has the layout.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/machine.h"
+#include "storage/log.h"
+
+namespace ringside {
+
+// What turns `before` into `after`. Against an empty log, that is a full copy.
+std::string encode_changes(const AgentLog& before, const AgentLog& after);
+
+// The memory that decoding a file may still take. A kilobyte of zeros, compressed, can stand for
+// gigabytes of rows, whereas the times in real ones keep them to a small multiple of their size.
+class Allowance {
+ public:
+  static constexpr std::size_t kForAnyFile = 256 * kMebibyte;
+  static constexpr std::size_t kPerByteStored = 1024;
+
+  explicit Allowance(std::size_t stored = 0) { earn(stored); }
+
+  // For a further segment, by its size in the file.
+  void earn(std::size_t stored) { left_ += kPerByteStored * stored; }
+  // Before the memory is taken. Throws DamagedData.
+  void spend(std::size_t bytes);
+
+ private:
+  std::size_t left_ = kForAnyFile;
+};
+
+// Skips tables and columns that it does not know. Throws DamagedData.
+void apply_changes(std::string_view changes, AgentLog& log, Allowance& allowance);
+// For those that were never compressed.
+void apply_changes(std::string_view changes, AgentLog& log);
+
+std::string encode_batch(const ProfileBatch& batch);
+ProfileBatch decode_batch(std::string_view content, Allowance& allowance);
+
+}  // namespace ringside

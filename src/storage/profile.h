@@ -1,0 +1,221 @@
+// The rows of a recording's profile: what the job's threads did, and what was measured meanwhile.
+// As in records.h, `columns` is append only. Times are the agent's CLOCK_MONOTONIC.
+//
+// Ids count from 1. Those of processes and threads hold for the agent's folder, and a later row
+// replaces an earlier one. Those of texts, places and stacks hold for one file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/types/gpu_activity.h"
+#include "base/types/profile.h"
+
+namespace ringside {
+
+struct ProfileStatus {
+  // All that happened before this has been written.
+  Nanoseconds until = 0;
+  // 0 without `--sample`.
+  Nanoseconds sample_period = 0;
+  SampleClock sample_clock = SampleClock::kNone;
+  // The job has ended, and the agent's last state follows.
+  Flag is_last = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.until, row.sample_period, row.sample_clock, row.is_last);
+  }
+  bool operator==(const ProfileStatus&) const = default;
+};
+
+// In the agent's state, so that a file that is missing or cut short can be told.
+struct ProfileFileRecord {
+  std::uint32_t number = 0;
+  // What had been written when the state was.
+  std::uint64_t size = 0;
+  // The agent removes it once there are this many later ones; 0 if never.
+  std::uint32_t successors = 0;
+
+  std::uint64_t key() const { return number; }
+  static void columns(auto& row, auto&& each) { each(row.number, row.size, row.successors); }
+  bool operator==(const ProfileFileRecord&) const = default;
+};
+
+// It stays the same process through exec.
+struct ProcessRow {
+  std::uint32_t id = 0;
+  std::int32_t pid = 0;
+  std::uint32_t parent = 0;
+  std::string name;
+  std::int32_t launcher_rank = -1;
+  Nanoseconds started = 0;
+  Nanoseconds ended = 0;
+  std::uint64_t lost_events = 0;
+  std::uint64_t lost_samples = 0;
+  // What could not be recorded of it, as the end of a sentence.
+  std::string problem;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.id, row.pid, row.parent, row.name, row.launcher_rank, row.started, row.ended,
+         row.lost_events, row.lost_samples, row.problem);
+  }
+};
+
+struct ThreadRow {
+  std::uint32_t id = 0;
+  std::uint32_t process = 0;
+  // In the process's own PID namespace.
+  std::int32_t tid = 0;
+  std::string name;
+  Nanoseconds ended = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.id, row.process, row.tid, row.name, row.ended);
+  }
+};
+
+// Its id is its place among the file's texts.
+struct TextRow {
+  std::string text;
+
+  static void columns(auto& row, auto&& each) { each(row.text); }
+};
+
+// Its id is its place among the file's stacks. `caller` is an earlier stack, or 0.
+struct StackRow {
+  std::uint32_t caller = 0;
+  std::uint32_t place = 0;
+
+  static void columns(auto& row, auto&& each) { each(row.caller, row.place); }
+};
+
+enum class EventKind : std::uint8_t {
+  kBegin,
+  // It began before this file, which repeats it in case the earlier ones are gone.
+  kStillOpen,
+  kEnd,
+  // Its thread ended, or called exec, with the region open.
+  kAbandoned,
+  // Its end did not fit in the buffer, and was no later than this.
+  kEndLost,
+  kStrayEnd,
+  kMark,
+  kRangeBegin,
+  kRangeEnd,
+  kTextAnnotation,
+  kIntegerAnnotation,
+  kDoubleAnnotation,
+};
+
+// Those of one thread are in the order of time.
+struct EventRow {
+  std::uint32_t thread = 0;
+  Nanoseconds time = 0;
+  EventKind kind = EventKind::kBegin;
+  Category category = Category::kRegions;
+  // Its name, or an annotation's key.
+  std::uint32_t text = 0;
+  // Of an end or annotation: how many of the thread's open regions began after the one it means.
+  std::uint32_t regions_above = 0;
+  // A range's id; or an annotation's text, integer, or the bits of its double.
+  std::uint64_t value = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.thread, row.time, row.kind, row.category, row.text, row.regions_above, row.value);
+  }
+};
+
+struct SampleRow {
+  std::uint32_t thread = 0;
+  // It stands for the `weight` before this.
+  Nanoseconds time = 0;
+  Nanoseconds weight = 0;
+  std::uint32_t stack = 0;
+  // Samples of a blocked thread that follow each other are one row.
+  std::uint32_t count = 1;
+  Flag is_blocked = 0;
+  Flag is_whole = 0;
+  // Of a running thread, since its sample before. It shows the rate that was really reached.
+  Nanoseconds cpu_time = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.thread, row.time, row.weight, row.stack, row.count, row.is_blocked, row.is_whole,
+         row.cpu_time);
+  }
+};
+
+struct PointRow {
+  // Both are 0 for the node, and `thread` is 0 for a whole process.
+  std::uint32_t process = 0;
+  std::uint32_t thread = 0;
+  std::uint32_t name = 0;
+  Unit unit = Unit::kNone;
+  // It only grows, and what matters is how fast.
+  Flag is_total = 0;
+  Nanoseconds time = 0;
+  // The bits of a double.
+  std::uint64_t value = 0;
+  Flag is_programs = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.process, row.thread, row.name, row.unit, row.is_total, row.time, row.value,
+         row.is_programs);
+  }
+};
+
+// They come in no order.
+struct GpuActivityRow {
+  std::uint32_t process = 0;
+  // Of a call.
+  std::uint32_t thread = 0;
+  // Of a call or a kernel.
+  std::uint32_t name = 0;
+  // Its own `thread` is not stored.
+  gpu::Activity activity;
+
+  static void columns(auto& row, auto&& each) {
+    auto& own = row.activity;
+    each(row.process, row.thread, row.name, own.kind, own.from, own.to, own.begin, own.end,
+         own.correlation, own.device, own.stream, own.graph, own.bytes, own.address, own.result);
+  }
+};
+
+// What is missing of a process's GPU activity: a count, or the end of a sentence.
+struct GpuGapRow {
+  std::uint32_t process = 0;
+  std::uint64_t dropped = 0;
+  std::string problem;
+
+  static void columns(auto& row, auto&& each) { each(row.process, row.dropped, row.problem); }
+};
+
+// The content of one segment. A row names only rows of its own or an earlier segment.
+struct ProfileBatch {
+  ProfileStatus status;
+  std::vector<ProcessRow> processes;
+  std::vector<ThreadRow> threads;
+  std::vector<TextRow> texts;
+  std::vector<CodePlace> places;
+  std::vector<StackRow> stacks;
+  std::vector<EventRow> events;
+  std::vector<SampleRow> samples;
+  std::vector<PointRow> points;
+  std::vector<GpuActivityRow> gpu_activities;
+  std::vector<GpuGapRow> gpu_gaps;
+
+  static void tables(auto&& each, auto&... batches) {
+    each(32, batches.status...);
+    each(33, batches.processes...);
+    each(34, batches.threads...);
+    each(35, batches.texts...);
+    each(36, batches.places...);
+    each(37, batches.stacks...);
+    each(38, batches.events...);
+    each(39, batches.samples...);
+    each(40, batches.points...);
+    each(41, batches.gpu_activities...);
+    each(42, batches.gpu_gaps...);
+  }
+};
+
+}  // namespace ringside

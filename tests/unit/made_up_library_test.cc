@@ -1,0 +1,148 @@
+// A library that no source knows gets every verdict through the builder alone.
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "analysis/diagnose.h"
+#include "model/builder.h"
+
+namespace ringside {
+namespace {
+
+constexpr Library kMadeUp{.name = "Made-up"};
+constexpr Nanoseconds kStart = 1000 * kSecond;
+
+// Four ranks, which have made one all-reduce on communicator 0 of their two, and are seen for a
+// minute more.
+class MadeUpLibrary : public testing::Test {
+ protected:
+  MadeUpLibrary() {
+    for (int rank = 0; rank < 4; ++rank) {
+      ranks_.emplace_back(
+          Process{.id = rank + 1U, .started = kStart, .observed = kStart + 60 * kSecond});
+      for (const std::uint64_t id : {1, 2}) {
+        ranks_[rank].join(
+            {.id = id, .number = rank, .size = 4, .library = &kMadeUp, .created = kStart});
+      }
+    }
+    call({0, 1, 2, 3}, {.state = State::kDone});
+  }
+
+  void call(std::initializer_list<int> ranks, Operation operation, int communicator = 0) {
+    if (operation.function == Function::kUnknown) operation.function = Function::kAllReduce;
+    operation.called = now_ += kMillisecond;
+    operation.group = ++groups_;
+    for (const int rank : ranks) ranks_[rank].add(communicator, operation);
+  }
+
+  void block(int rank, BlockingCall call) {
+    call.began = now_ += kMillisecond;
+    ranks_[rank].process->blocking_calls.push_back(std::move(call));
+  }
+
+  void end(int rank, int wait_status) {
+    Process& process = *ranks_[rank].process;
+    process.observed = process.ended = now_ += kMillisecond;
+    process.wait_status = wait_status;
+  }
+
+  // "KIND RULE CULPRITS" of each finding.
+  std::string verdict() {
+    const std::vector<Job> jobs = build_jobs(std::move(ranks_));
+    std::string text;
+    for (const Finding& finding : diagnose(jobs.at(0)).findings) {
+      EXPECT_FALSE(finding.basis.empty());
+      text.append(name_of(finding.kind)).append(" ").append(finding.rule->id);
+      for (const int rank : finding.culprit_numbers(jobs[0])) text += " " + std::to_string(rank);
+    }
+    return text;
+  }
+
+  std::vector<ProcessBuilder> ranks_;
+  Nanoseconds now_ = kStart;
+  std::uint32_t groups_ = 0;
+};
+
+TEST_F(MadeUpLibrary, Healthy) { EXPECT_EQ(verdict(), ""); }
+
+TEST_F(MadeUpLibrary, Absent) {
+  call({0, 1, 3}, {.state = State::kRunning});
+  EXPECT_EQ(verdict(), "absent never-called 2");
+}
+
+TEST_F(MadeUpLibrary, Dead) {
+  end(2, SIGKILL);
+  call({0, 1, 3}, {.state = State::kRunning});
+  EXPECT_EQ(verdict(), "dead killed-first 2");
+}
+
+TEST_F(MadeUpLibrary, Left) {
+  ranks_[2].memberships[0].closed = now_;
+  call({0, 1, 3}, {.state = State::kRunning});
+  EXPECT_EQ(verdict(), "left closed-early 2");
+}
+
+TEST_F(MadeUpLibrary, Init) {
+  for (const int rank : {0, 1, 3}) {
+    block(
+        rank,
+        {.name = "open", .action = ApiAction::kCreate, .rendezvous = 9, .number = rank, .size = 4});
+  }
+  EXPECT_EQ(verdict(), "init never-joined 2");
+}
+
+TEST_F(MadeUpLibrary, GpuBlocked) {
+  call({0, 1, 3}, {.state = State::kRunning});
+  call({2}, {.state = State::kQueued});
+  EXPECT_EQ(verdict(), "gpu-blocked never-started 2");
+}
+
+TEST_F(MadeUpLibrary, LinkStalled) {
+  call({0, 1, 2, 3}, {.state = State::kRunning});
+  ranks_[2].transfers.push_back(
+      {{.peer = 3, .is_send = true}, 1, 2, 2, State::kRunning, 4, {4, 4}});
+  ranks_[3].transfers.push_back({{.peer = 2}, 1, 2, 2, State::kRunning, 4, {4, 1}});
+  EXPECT_EQ(verdict(), "link-stalled data-does-not-arrive 2");
+}
+
+TEST_F(MadeUpLibrary, Mismatch) {
+  call({0, 1, 3}, {.count = 8, .state = State::kRunning});
+  call({2}, {.count = 9, .state = State::kRunning});
+  EXPECT_EQ(verdict(), "mismatch different-calls 2");
+}
+
+TEST_F(MadeUpLibrary, Deadlock) {
+  call({0, 1, 3}, {.state = State::kRunning, .on_host = true});
+  call({2}, {.state = State::kRunning, .on_host = true}, 1);
+  EXPECT_EQ(verdict(), "deadlock call-cycle 2");
+}
+
+TEST_F(MadeUpLibrary, UnmatchedP2p) {
+  call({1}, {.function = Function::kRecv, .peer = 2, .state = State::kRunning});
+  EXPECT_EQ(verdict(), "unmatched-p2p never-posted 2");
+}
+
+TEST_F(MadeUpLibrary, Stuck) {
+  ranks_[2].process->observed += kSecond;
+  block(2, {.name = "register", .action = ApiAction::kLocal, .membership = 0});
+  EXPECT_EQ(verdict(), "stuck blocking-call 2");
+}
+
+TEST_F(MadeUpLibrary, Error) {
+  block(2, {.name = "all_reduce", .returned = now_ + kMillisecond, .result = 5});
+  end(2, 1 << 8);
+  EXPECT_EQ(verdict(), "error final-error 2");
+}
+
+TEST_F(MadeUpLibrary, Unexplained) {
+  call({0, 1, 2, 3}, {.state = State::kRunning});
+  EXPECT_EQ(verdict(), "unexplained all-called");
+}
+
+TEST_F(MadeUpLibrary, WhatCannotBeSeenIsNoHang) {
+  call({0, 1, 2, 3}, {.state = State::kUnknown});
+  EXPECT_EQ(verdict(), "");
+}
+
+}  // namespace
+}  // namespace ringside
