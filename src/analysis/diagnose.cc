@@ -84,8 +84,9 @@ void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& s
       const bool same_culprit = std::find_first_of(stall.culprits.begin(), stall.culprits.end(),
                                                    mismatch.culprits.begin(),
                                                    mismatch.culprits.end()) != stall.culprits.end();
-      const bool blames_victims =
-          stall.kind == FindingKind::kUnexplained || stall.kind == FindingKind::kLinkStalled;
+      const bool blames_victims = stall.kind == FindingKind::kUnexplained ||
+                                  stall.kind == FindingKind::kLinkStalled ||
+                                  stall.rule == rule("creation-does-not-end");
       if (!same_communicator && !same_culprit && stall.kind != FindingKind::kUnexplained) {
         return false;
       }

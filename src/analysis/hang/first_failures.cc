@@ -232,7 +232,7 @@ class FirstFailureFinder {
   // A server's sleeping rank is the quickest to end, and its workers were waiting for it anyway.
   bool may_be_stopped_server() const {
     const auto is_ended_alike = [&](const Departure& departure) {
-      return fatal_signal(departure) == SIGTERM &&
+      return fatal_signal(departure) == SIGTERM && !is_own_doing(departure.ending.manner) &&
              departure.ending.time - departures_[0].ending.time < kShortestStall;
     };
     return anyone_waits_ && all_wait_for_data_ && !has_survivors_ && departures_.size() > 1 &&

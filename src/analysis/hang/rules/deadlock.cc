@@ -55,7 +55,7 @@ Finding explain_deadlock(const HangContext& context, const Root& cycle) {
   // A side's sends or receives have different peers, so each is shown by itself.
   std::vector<Side> shown;
   for (Side& side : finding.sides) {
-    if (!side.call || !side.call->peer) {
+    if (!side.call || !is_point_to_point(side.call->arguments.function)) {
       shown.push_back(std::move(side));
       continue;
     }

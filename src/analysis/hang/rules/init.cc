@@ -89,7 +89,8 @@ Finding as_init_if_unjoined(const HangContext& context, Finding finding) {
   }
   const std::vector<Operation>& calls = job.ranks[finding.culprits[0]].operations;
   const auto joins = [&](const Operation& made) {
-    return made.communicator == call.communicator && made.sequence == call.sequence;
+    return made.function == Function::kCreation && made.communicator == call.communicator &&
+           made.sequence == call.sequence;
   };
   if (std::any_of(calls.begin(), calls.end(), joins)) return finding;
   std::string summary = describe_absence(job, call, finding);

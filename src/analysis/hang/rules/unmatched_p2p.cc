@@ -80,6 +80,35 @@ std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReferenc
   return sequence <= call.sequence ? sequence : std::nullopt;
 }
 
+// Whether the peer has gone past the place where it used to post the partner of this message. Since
+// it last did so, it has finished more calls of some kind than it ever did between two such
+// partners, or one with a new tag. A call that it is still in proves nothing: it may have swapped
+// the two.
+bool has_passed_partner(const Job& job, const Wait& wait, const Member& peer) {
+  using Kind = std::pair<std::uint64_t, std::int64_t>;
+  const Kind partner(peer.partner_series(wait.series().kind, *wait.call->member).packed(),
+                     wait.call->detail);
+  std::map<Kind, int> most;
+  std::map<Kind, int> since;
+  int partners = 0;
+  for (const Operation& call : job.ranks[peer.rank].operations) {
+    const Kind kind(call.series().packed(), is_point_to_point(call.function) ? call.detail : 0);
+    if (call.serial < peer.process->listed_from || call.state != State::kDone) continue;
+    if (kind != partner) {
+      ++since[kind];
+      continue;
+    }
+    for (const auto& [other, count] : std::exchange(since, {}))
+      most[other] = std::max(most[other], count);
+    ++partners;
+  }
+  return partners > 2 && std::ranges::any_of(since, [&](const auto& entry) {
+           const auto usual = most.find(entry.first);
+           return usual != most.end() ? entry.second > usual->second
+                                      : entry.first.first == partner.first;
+         });
+}
+
 // `missing` is the call that the culprits did not make. "" unless their last one had another tag.
 std::string suspect_tag(const Job& job, const Finding& finding, const CallReference& missing) {
   const std::vector<Operation>& calls = job.ranks[finding.culprits[0]].operations;
@@ -178,33 +207,42 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
 }
 
 std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const Root& cycle) {
-  std::vector<RankIndex> debtors;
-  const Wait* first = nullptr;
+  const Job& job = context.job;
+  std::vector<const Wait*> unserved;
   for (const RankIndex rank : cycle.ranks) {
     for (const Wait& wait : context.state.of(rank).waits) {
-      if (!wait.is_point_to_point() || wait.is_parked()) continue;
       // A host that runs ahead has posted the next one in its place, behind a call that cannot end.
-      if (!context.state.lacks_partner(wait) &&
-          !partner_left_out(context.job, wait.reference(), *wait.call->member)) {
-        continue;
+      if (wait.is_point_to_point() && !wait.is_parked() &&
+          (context.state.lacks_partner(wait) ||
+           partner_left_out(job, wait.reference(), *wait.call->member))) {
+        unserved.push_back(&wait);
       }
-      debtors.push_back(context.job.communicator_of(*wait.call).find(wait.peer)->rank);
-      if (first == nullptr) first = &wait;
     }
   }
+  const auto peer_of = [&](const Wait* wait) {
+    return job.communicator_of(*wait->call).find(wait->peer);
+  };
+  const auto was_passed = [&](const Wait* wait) {
+    return wait->is_message() && has_passed_partner(job, *wait, *peer_of(wait));
+  };
+  if (std::ranges::any_of(unserved, was_passed)) std::erase_if(unserved, std::not_fn(was_passed));
+  std::vector<RankIndex> debtors(unserved.size());
+  std::ranges::transform(unserved, debtors.begin(),
+                         [&](const Wait* wait) { return peer_of(wait)->rank; });
   sort_unique(debtors);
   // Many that owe a send or receive while inside another are only waiting to make it.
   const auto is_in_p2p = [&](RankIndex rank) {
     const Wait* wait = context.front_wait(rank);
     return wait != nullptr && wait->is_point_to_point();
   };
-  if (first == nullptr ||
+  if (unserved.empty() ||
       (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p))) {
     return std::nullopt;
   }
   Finding finding = context.blame({&cycle});
   finding.culprits = debtors;
-  return report_unposted(context.job, std::move(finding), first->reference(), *first->call->member);
+  return report_unposted(job, std::move(finding), unserved[0]->reference(),
+                         *unserved[0]->call->member);
 }
 
 }  // namespace ringside
