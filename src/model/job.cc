@@ -58,8 +58,10 @@ std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {
   return numbers;
 }
 
-std::span<const CallSeries> Member::all_series() const {
-  return rows_of(process->series, [](const CallSeries& each) { return each.id.communicator; });
+std::uint64_t Member::calls_in(const SeriesKey& series) const {
+  if (series.kind == SeriesKind::kCollectives) return collectives;
+  const auto found = std::ranges::lower_bound(own_series, series.packed(), {}, &CallSeries::key);
+  return found != own_series.end() && found->id == series ? found->calls : 0;
 }
 
 Table<CallTotal> Rank::totals_until(Nanoseconds limit) const {

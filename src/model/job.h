@@ -53,12 +53,16 @@ struct Member : Membership {
   const BlockingCall* joining_call = nullptr;
   // Its first call to finalize, destroy or abort the communicator, or null.
   const BlockingCall* closing_call = nullptr;
+  // Its part of Process::series; and the count of its collectives, which every rule asks for.
+  std::span<const CallSeries> own_series{};
+  std::uint64_t collectives = 0;
 
   SeriesKey series(SeriesKind kind, int peer = 0) const { return {index, kind, peer}; }
   // Its series with the partners of what `caller` makes in a series of this kind.
   SeriesKey partner_series(SeriesKind kind, const Member& caller) const;
   // Its collectives, then its sends and its receives by peer.
-  std::span<const CallSeries> all_series() const;
+  std::span<const CallSeries> all_series() const { return own_series; }
+  std::uint64_t calls_in(const SeriesKey& series) const;
 
   // Closing may wait for the other ranks, so its start counts. 0 if it has not begun.
   Nanoseconds began_closing() const {

@@ -165,11 +165,10 @@ void JobState::summarize_communicators() {
 }
 
 std::uint64_t JobState::calls_made(const Member& member, SeriesKind kind, int peer) const {
-  const std::uint64_t key = member.series(kind, peer).packed();
+  const SeriesKey series = member.series(kind, peer);
   const auto& corrected = of(member.rank).calls_made;
-  if (const auto entry = corrected.find(key); entry != corrected.end()) return entry->second;
-  const CallSeries* series = member.process->series.find(key);
-  return series != nullptr ? series->calls : 0;
+  const auto entry = corrected.find(series.packed());
+  return entry != corrected.end() ? entry->second : member.calls_in(series);
 }
 
 bool JobState::has_fallen_behind(const Member& member) const {

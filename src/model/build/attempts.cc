@@ -14,12 +14,13 @@ namespace ringside {
 namespace {
 
 // Processes that share communicators, directly or not. This needs no clock.
-std::vector<Builders> connected_groups(Builders processes) {
+std::vector<Builders> connected_groups(Builders processes,
+                                       const std::vector<Communicator>& communicators) {
   DisjointSets sets(processes.size());
   std::unordered_map<const Process*, std::size_t> index_of(processes.size());
   for (const ProcessBuilder& each : processes)
     index_of.emplace(each.process.get(), index_of.size());
-  for (const Communicator& communicator : match_communicators(processes)) {
+  for (const Communicator& communicator : communicators) {
     for (const Member& member : communicator.members) {
       sets.join(index_of[member.process], index_of[communicator.members.front().process]);
     }
@@ -75,15 +76,17 @@ struct Launch {
     std::ranges::move(later.processes, std::back_inserter(processes));
   }
 
-  void look_for_absent_members(Builders& bystanders) {
+  // Returns whether there can be any.
+  bool look_for_absent_members(Builders& bystanders) {
     const auto has_rendezvous = [](const ProcessBuilder& each) {
       return !each.memberships.empty() && each.memberships.back().is_rendezvous;
     };
-    if (std::ranges::none_of(processes, has_rendezvous)) return;
+    if (std::ranges::none_of(processes, has_rendezvous)) return false;
     add_absent_members(processes, take_if(bystanders, [&](const Process& process) {
                          return !ranks.empty() && launch_key(process) == key &&
                                 process.started <= last_observed;
                        }));
+    return true;
   }
 
   Builders processes;
@@ -104,9 +107,9 @@ void find_running_remote_processes(Job& job) {
   }
 }
 
-Job build_job(Builders processes) {
+Job build_job(Builders processes, std::vector<Communicator> communicators) {
   Job job;
-  job.communicators = match_communicators(processes);
+  job.communicators = std::move(communicators);
   align_clocks(processes, job.communicators);
   identify_ranks(processes, job);
   hand_over(std::move(processes), job);
@@ -132,7 +135,8 @@ std::vector<Job> build_jobs(std::vector<ProcessBuilder> processes) {
   Builders bystanders = take_if(processes, std::mem_fn(&Process::is_bystander));
   add_rendezvous(processes);
   std::vector<Launch> launches;
-  for (Builders& group : connected_groups(std::move(processes))) {
+  std::vector<Communicator> communicators = match_communicators(processes);
+  for (Builders& group : connected_groups(std::move(processes), communicators)) {
     Launch launch(std::move(group));
     const auto earlier = std::find_if(launches.rbegin(), launches.rend(), [&](const Launch& other) {
       return other.can_absorb(launch);
@@ -145,8 +149,10 @@ std::vector<Job> build_jobs(std::vector<ProcessBuilder> processes) {
   }
   std::vector<Job> jobs;
   for (Launch& launch : launches) {
-    launch.look_for_absent_members(bystanders);
-    Job job = build_job(std::move(launch.processes));
+    if (launch.look_for_absent_members(bystanders) || launches.size() > 1) {
+      communicators = match_communicators(launch.processes);
+    }
+    Job job = build_job(std::move(launch.processes), std::exchange(communicators, {}));
     if (communicates(job)) jobs.push_back(std::move(job));
   }
   return jobs;

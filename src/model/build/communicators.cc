@@ -17,19 +17,21 @@ bool has_missed_replays(const std::vector<Member>& members) {
   std::optional<std::uint64_t> most_without;
   for (const Member& member : members) {
     if (!member.sees_replays_only_on_network) return false;
-    const CallSeries* collectives =
-        member.process->series.find(member.series(SeriesKind::kCollectives).packed());
-    const std::uint64_t calls = collectives != nullptr ? collectives->calls : 0;
     if (member.uses_network) {
-      least_with_network = std::min(least_with_network, calls);
+      least_with_network = std::min(least_with_network, member.collectives);
     } else {
-      most_without = std::max(most_without.value_or(0), calls);
+      most_without = std::max(most_without.value_or(0), member.collectives);
     }
   }
   return least_with_network != UINT64_MAX && most_without && *most_without < least_with_network;
 }
 
-void find_blocking_calls(Member& member) {
+void link_to_process(Member& member) {
+  member.own_series = member.rows_of(member.process->series,
+                                     [](const CallSeries& each) { return each.id.communicator; });
+  if (!member.own_series.empty() && member.own_series[0].id.kind == SeriesKind::kCollectives) {
+    member.collectives = member.own_series[0].calls;
+  }
   for (const BlockingCall& call : member.process->blocking_calls) {
     if (member.closing_call == nullptr && call.membership == member.index && call.closes() &&
         call.began >= member.created && !call.has_failed()) {
@@ -46,17 +48,18 @@ void complete(Communicator& communicator, CommunicatorIndex index) {
   sort_if_needed(members, &Member::number);
   communicator.size = members.back().number + 1;
   bool uncertain = false;
-  bool incomplete = has_missed_replays(members);
+  bool incomplete = false;
   std::size_t replaying = 0;
   for (Member& member : members) {
     member.communicator = index;
-    find_blocking_calls(member);
+    link_to_process(member);
     communicator.size = std::max(communicator.size, member.size);
     if (communicator.name.empty()) communicator.name = member.name;
     uncertain = uncertain || member.may_miss_replays;
     incomplete = incomplete || member.lacks_sequences;
     replaying += member.has_replays ? 1 : 0;
   }
+  incomplete = incomplete || has_missed_replays(members);
   communicator.sequences_agree = !incomplete && !(uncertain && replaying > 0);
   communicator.counts_agree =
       communicator.sequences_agree || (!incomplete && replaying == members.size());
@@ -93,6 +96,8 @@ std::vector<Communicator> match_communicators(const Builders& processes) {
     if (communicators.empty() || communicators.back().id != id_and_time.first ||
         taken[member.number] == communicators.size()) {
       communicators.emplace_back().id = id_and_time.first;
+      // A size can be wrong, and most jobs have few communicators that are larger.
+      communicators.back().members.reserve(std::clamp(member.size, 1, 1024));
     }
     taken[member.number] = communicators.size();
     communicators.back().members.push_back({member, process});

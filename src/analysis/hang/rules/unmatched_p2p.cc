@@ -167,22 +167,17 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
   for (const Rank& rank : job.ranks) {
     for (const Member* member : rank.memberships) {
       const Communicator& communicator = job.communicators[member->communicator];
-      for (const CallSeries& record : member->all_series()) {
-        const SeriesKey& series = record.id;
+      // A message that is buffered, or a receive that is cancelled, holds nobody up.
+      if (!communicator.counts_agree || member->library->matches_by_tag) continue;
+      for (const auto& [series, calls, digest] : member->all_series()) {
         const bool is_paired =
             series.kind == SeriesKind::kSends || series.kind == SeriesKind::kReceives;
         const Member* peer = is_paired ? communicator.find(series.peer) : nullptr;
-        // A message that is buffered, or a receive that is cancelled, holds nobody up.
-        if (peer == nullptr || !communicator.counts_agree ||
-            communicator.library().matches_by_tag) {
-          continue;
-        }
+        if (peer == nullptr || !context.endings.has_left(*peer)) continue;
         const SeriesKey partner = peer->partner_series(series.kind, *member);
         const std::uint64_t posted = state.calls_made(*peer, partner.kind, partner.peer);
-        if (posted >= state.calls_made(*member, series.kind, series.peer) ||
-            !only_owes_p2p(*peer)) {
+        if (posted >= state.calls_made(*member, series.kind, series.peer) || !only_owes_p2p(*peer))
           continue;
-        }
         debtors.push_back(peer->rank);
         if (!first) first = {p2p_at(job, member, series, posted + 1), member};
       }
