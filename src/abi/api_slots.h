@@ -1,4 +1,4 @@
-// The part of the ring (abi/ring.h) that holds what only a library's API shows.
+// The tables of the ring (abi/ring.h) that the API hooks fill: blocking calls and call sites.
 #pragma once
 
 #include <array>
@@ -13,14 +13,14 @@ namespace ringside {
 struct ApiSlot {
   std::uint64_t serial = 0;
   Nanoseconds began = 0;
-  // Set last. Of a creation in a group or in the background: when that was seen to have ended.
+  // Stored last. For a grouped or nonblocking creation, when it was seen to have ended.
   Nanoseconds returned = 0;
-  // Of kCreate and kCollective: an id that all who must join it share, this one's number, and how
-  // many they are. The size is 0 where that is not known.
+  // For kCreate and kCollective: an id shared by all ranks that must make the call, this rank, and
+  // the number of ranks (0 if unknown).
   std::uint64_t meeting = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
-  // The library's own number; 0 is success.
+  // The library's result code; 0 is success.
   std::int32_t result = 0;
   std::int32_t thread = 0;
   // These two are an index plus one, or 0.
@@ -29,29 +29,29 @@ struct ApiSlot {
   ApiAction action = ApiAction::kCommunicate;
   // The call has returned, but the library is still at work.
   Flag in_background = 0;
-  // Graphs with calls of the communicator still existed when it began. Closing waits for them.
+  // Graphs with the communicator's calls existed when the call began. Destroy waits for them.
   Flag has_graphs = 0;
   std::uint8_t unused = 0;
   std::array<char, 32> name{};
-  // What the library says of its error.
+  // The library's error message.
   std::array<char, 296> message{};
 
   bool operator==(const ApiSlot&) const = default;
 };
 static_assert(sizeof(ApiSlot) == 384);
 
-// One frame of a place where the program calls the library. It is never overwritten.
+// One frame of a call site. The slot is never overwritten.
 struct SiteSlot {
-  // Its index plus one.
+  // The slot's index plus one.
   std::uint64_t serial = 0;
-  // Of native code: within the call instruction, as the module was linked.
+  // For native code: a link-time address within the call instruction.
   std::uint64_t address = 0;
   std::int32_t line = 0;
   std::uint16_t caller = 0;
   Language language = Language::kNative;
   std::uint8_t unused = 0;
   std::array<char, 64> function{};
-  // Of the module, or of the Python file.
+  // The path of the module or Python file.
   std::array<char, 296> path{};
 };
 static_assert(sizeof(SiteSlot) == 384);

@@ -25,7 +25,7 @@ struct CounterOwner {
   std::int32_t tid = 0;
 };
 
-// It points into itself, ready for sendmsg or recvmsg.
+// Ready for sendmsg or recvmsg. The header points into the object, so it cannot be copied.
 struct CounterMessage {
   explicit CounterMessage(std::size_t count) {
     header.msg_iov = &data;

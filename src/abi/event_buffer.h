@@ -42,7 +42,7 @@ struct Header {
   std::int32_t launcher_rank = -1;
   std::uint32_t blocks = 0;
   std::array<char, 64> name{};
-  // 0 unless it is CPython 3. The runtime's address is 0 if its frames cannot be read.
+  // The version is 0 except in CPython 3. The runtime's address is 0 if frames cannot be read.
   std::int32_t python_minor_version = 0;
   std::uint64_t python_runtime = 0;
   std::uint64_t python_loop = 0;
@@ -84,12 +84,12 @@ constexpr Category category_of(std::uint8_t nesting) {
 
 inline constexpr std::uint8_t kFirstPiece = 1;
 
-// With each: what its `detail` is, and its payload.
+// Each comment gives the record's `detail`, then its payload.
 enum class Kind : std::uint8_t {
   // These have no payload, and their `size` is a depth.
   kBegin = 1,  // The slot of its name.
   kEnd,        // Its nesting.
-  // This has none either, and its `ticks` are the number of the stream's next block.
+  // No payload either; `ticks` holds the number of the stream's next block.
   kNextBlock,
 
   kClock,         // The whole tick count, whose high bits the records that follow share.
@@ -129,7 +129,7 @@ struct Head {
 
   Kind kind{};
   std::uint8_t detail = 0;
-  // Of the payload, in bytes.
+  // The payload's size in bytes.
   std::uint32_t size = 0;
   std::uint64_t ticks = 0;
 
@@ -155,7 +155,7 @@ enum class AnnotationType : std::uint8_t { kText, kInteger, kDouble };
 
 struct Annotation {
   std::uint64_t value = 0;
-  // Of the region that it is meant for.
+  // The region that is annotated.
   std::uint16_t nesting = 0;
   std::uint16_t depth = 0;
   std::uint32_t key_size = 0;
@@ -193,7 +193,7 @@ struct Sample {
   // The part of the stack that the agent now has.
   std::uint64_t stack_begin = 0;
   std::uint64_t stack_end = 0;
-  // The time that it stands for, and the CPU time that the thread has used since the one before.
+  // The time that the sample represents, and the thread's CPU time since its previous sample.
   std::int64_t weight = 0;
   std::int64_t cpu_time = 0;
 };

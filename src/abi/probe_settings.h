@@ -36,7 +36,7 @@ struct ProbeSettings {
   std::uint8_t counter_count = 0;
   std::array<PerfEvent, kMostCounters> counters{};
 
-  // Otherwise only recent events are kept.
+  // If false, only recent events are kept.
   bool keeps_whole_profile() const { return traces || sample_period != 0 || counter_count != 0; }
   bool traces_gpu() const { return traces && categories.has(Category::kGpu); }
 

@@ -38,7 +38,7 @@ int pattern_number(const ProxySlot& operation) {
   }
 }
 
-// RCCL's own figures where it gave them, else the same fields from the events of both vendors.
+// RCCL's own counters if it reported them, or else the same fields derived from profiler events.
 RcclProxySlot in_rccl_terms(const ProxyOperation& operation) {
   if (operation.has_rccl_counters != 0) return operation.rccl;
   RcclProxySlot terms;

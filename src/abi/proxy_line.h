@@ -21,7 +21,7 @@ struct ProxyOperation : ProxySlot {
   bool operator==(const ProxyOperation&) const = default;
 };
 
-// The operation in one slot of a ring. Its serial is 0 unless it has begun and is intact.
+// Reads one proxy slot. The result's serial is 0 unless the operation has begun and is intact.
 ProxyOperation read_proxy_operation(const Ring& ring, std::size_t index);
 
 // POSTING, RECEIVING, FLUSHING, WAITING_GPU, SENDING or DONE.
@@ -39,7 +39,7 @@ void sort_proxy_lines(ProxyLine* lines, std::size_t count);
 
 using ProxyText = std::array<char, 512>;
 
-// Neither ends in a newline.
+// Neither text ends in a newline.
 ProxyText proxy_dump_header(std::size_t line_count);
 ProxyText format_proxy_line(const ProxyLine& line, Nanoseconds epoch_offset);
 

@@ -30,7 +30,7 @@ namespace ringside {
 inline constexpr std::uint64_t kRingMagic = 0x474e4952'45444953;  // "SIDERING"
 inline constexpr Nanoseconds kHeartbeatPeriod = 100 * kMillisecond;
 
-// Written before the ring becomes visible, apart from the library, which a later source may name.
+// Written before the ring becomes visible. Only the library's fields may change later.
 struct RingIdentity {
   std::uint64_t magic = kRingMagic;
   std::uint32_t version = kFormatVersion;
@@ -71,7 +71,7 @@ struct RingStatus {
   // Calls do get marks on their streams, or kernel events.
   Flag kernel_seen = 0;
   std::array<std::uint8_t, 2> unused{};
-  // How many slots of communicators have been reused.
+  // How many communicator slots have been reused.
   std::uint32_t communicators_reused = 0;
   // The last serials taken. Different threads advance them, so each has a cache line.
   alignas(64) std::uint64_t calls = 0;

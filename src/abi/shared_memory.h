@@ -81,7 +81,7 @@ void clear(Slot& slot) {
   }
 }
 
-// Far cheaper than a copy. `known` must have no padding.
+// Much cheaper than copying and comparing. `known` must have no padding.
 template <class Record>
 bool still_holds(const Record& source, const Record& known) {
   Word differences = 0;
@@ -94,7 +94,7 @@ bool still_holds(const Record& source, const Record& known) {
   return differences == 0;
 }
 
-// A slot's content. Its serial is 0 if it was empty, or was rewritten meanwhile.
+// Copies a slot. The copy's serial is 0 if the slot was empty, or was rewritten meanwhile.
 template <class Slot>
 Slot read_slot(const Slot& slot) {
   Slot content = copy_out(slot);

@@ -15,8 +15,8 @@ namespace ringside {
 
 inline constexpr std::uint32_t kFormatVersion = 1;
 
-// Whether the process looks for the start and end of its calls on the GPU. Recordings may hold
-// further numbers, which all mean that it did not.
+// Whether the process records when its calls start and end on the GPU. Any other number in a
+// recording means that it did not.
 enum class KernelEvents : std::uint8_t { kOn, kSwitchedOff, kUnsupported = 3 };
 
 struct Losses {
@@ -42,10 +42,10 @@ enum class ReportedBy : std::uint8_t {
 
 // One rank's membership of a communicator.
 struct CommunicatorSlot {
-  // The same on all its ranks.
+  // The same on all ranks of the communicator.
   std::uint64_t id = 0;
   Nanoseconds created = 0;
-  // When it was destroyed or aborted; the library does not say which.
+  // When the communicator was destroyed or aborted; the library does not say which.
   Nanoseconds closed = 0;
   // -1 and 0 where unknown: before ABI v4, the rank comes with the first call and the size never.
   std::int32_t rank = -1;
@@ -56,7 +56,7 @@ struct CommunicatorSlot {
   Flag replayed = 0;
   // The hooks missed a graph's capture, so some of its replays may be invisible.
   Flag replays_uncertain = 0;
-  // A lane did not fit, so some calls have no position.
+  // The lane table was full, so some calls have no sequence number.
   Flag lanes_incomplete = 0;
   BusId bus_id{};
   ReportedBy reported_by = ReportedBy::kPlugin;
@@ -66,7 +66,7 @@ struct CommunicatorSlot {
 };
 static_assert(sizeof(CommunicatorSlot) == 128);
 
-// A lane counts the calls of one series, and keeps their digest.
+// A lane is the ring's slot for one CallSeries: its number of calls, and their digest.
 struct LaneSlot {
   // Twice the number of calls in the digest, plus one while it is being updated.
   std::uint64_t revision = 0;
@@ -75,27 +75,26 @@ struct LaneSlot {
 };
 static_assert(sizeof(LaneSlot) == 80);
 
-// How far the host has come with the group that a call ends. A call that the library has refused or
-// only simulated is discarded, and no part of a recording.
+// How far the host has got with a call's group. A call that the library refused or only simulated
+// is discarded, and left out of the recording.
 enum class HostPhase : std::uint8_t { kUnknown, kGrouping, kSubmitting, kReturned, kDiscarded };
 
 struct CallSlot {
   std::uint64_t serial = 0;
-  // In its lane, from 1. It is 0 until known: a send's peer, for one, is known only at launch.
+  // Counts from 1 within the call's series. 0 until known: a send's peer is known only at launch.
   std::uint64_t sequence = 0;
   std::uint64_t count = 0;
   Nanoseconds called = 0;
-  // When the library had connected and planned it. Some calls are never reported as launched.
+  // When the library had connected and planned the call. Some calls' launches are never reported.
   Nanoseconds launched = 0;
-  // When its stream reached it and went past it. With kernel events: when the library's polling
-  // thread noticed the first channel start and the last one end. With neither, the start is when
-  // the proxy first saw the GPU move data.
+  // When the stream reached the call and went past it. With kernel events: when the library's
+  // polling thread noticed the first channel start and the last one end. With neither, the start is
+  // when the proxy first saw the GPU move data.
   Nanoseconds kernel_started = 0;
   Nanoseconds kernel_ended = 0;
   // When one of its proxy operations last finished, or one without a slot last moved.
   Nanoseconds proxy_moved = 0;
-  // Of kernel events, the same times on the GPU's clock: nanoseconds on NVIDIA, wall-clock ticks on
-  // AMD.
+  // With kernel events, the same times by the GPU: nanoseconds on NVIDIA, wall-clock ticks on AMD.
   std::uint64_t device_started = 0;
   std::uint64_t device_ended = 0;
   // Calls of one group share this, and run concurrently.
@@ -113,7 +112,7 @@ struct CallSlot {
   HostPhase host_phase = HostPhase::kUnknown;
   Flag expects_kernel = 0;
   Flag replay = 0;
-  // Its place among this rank's calls is that of its launch, as in communicators with graphs.
+  // The call was numbered at launch, not when it was made, as in communicators with graphs.
   Flag ordered_by_launch = 0;
   std::uint16_t kernels_started = 0;
   std::uint16_t kernels_ended = 0;
@@ -121,17 +120,17 @@ struct CallSlot {
   std::uint16_t proxies_finished = 0;
   // The proxy saw the GPU produce or consume data, which proves that the kernel began.
   Flag moved_data = 0;
-  // As the program gave it. Not every rank need see that, so it is no part of the signature.
+  // The operator at the API. Some ranks may not see it, so it is not part of the signature.
   Reduction given_reduction = Reduction::kUnknown;
-  // Where the program made it: an index in the sites plus one, or 0.
+  // The call site's index plus one, or 0.
   std::uint16_t site = 0;
-  // The host runs it itself, as in MPI. Its one "kernel" has started while the host waits for it.
+  // The host runs the call, as in MPI. Its one "kernel" counts as started while the host waits.
   Flag on_host = 0;
   Flag nonblocking = 0;
-  // Each peer has a count of its own. `count` is then the bytes that it sends.
+  // Each peer has its own count, as in AllToAllv. `count` then holds the bytes that are sent.
   Flag uneven = 0;
-  // Unless it is 0, the kernel's times are only bounds: it began no sooner and ended no later. They
-  // are off by less than two to this power, in nanoseconds, or else are kTimesOfReplay.
+  // If not 0, the kernel's times are bounds: it began no sooner and ended no later. The error is
+  // below two to this power, in nanoseconds, unless the value is kTimesOfReplay.
   std::uint8_t time_error_bits = 0;
   // The tag of an MPI message, negative for any; the bytes that an uneven call receives; or the
   // number of signals that a one-sided call gives or awaits.
@@ -149,7 +148,7 @@ struct CallSlot {
     return Signature::of(function, datatype, reduction, peer, uneven != 0 ? 0 : count);
   }
 
-  // Its entry in the lane of reductions, unless the operator was not seen.
+  // The call's entry in the series of reductions; nothing if its operator was not seen.
   constexpr std::optional<Signature> signature_with_reduction() const {
     Signature full = signature();
     if (reduces(function)) full.reduction = given_reduction;
@@ -169,7 +168,7 @@ struct ProxySlot {
   // The serial of its call, and the index of its communicator, in the process that `origin` tags.
   // With PXN that is another process of this node.
   std::uint64_t call = 0;
-  // Its call's position; 0 if unknown.
+  // The call's sequence number; 0 if unknown.
   std::uint64_t sequence = 0;
   std::uint64_t call_bytes = 0;
   Nanoseconds began = 0;
@@ -198,7 +197,7 @@ struct ProxySlot {
   std::uint8_t unused = 0;
   // Saturates. 0 if the library gives no sizes.
   std::uint32_t network_bytes = 0;
-  // Once it has finished: for how long the network held a step, to send it or to fill it.
+  // Valid once finished: the time during which the network was sending or receiving a step.
   Nanoseconds network_time = 0;
 
   bool operator==(const ProxySlot&) const = default;

@@ -26,9 +26,8 @@ constexpr Nanoseconds kLongestWaitForStragglers = 300 * kMillisecond;
 
 // Listens to the supervisor, on a thread of its own.
 //
-// The agent is in the job's process group and blocks all signals, so it is also a witness: a signal
-// that it got too was sent to the whole group or step, and has reached the job without being passed
-// on.
+// The agent is in the job's process group and blocks all signals. So a signal that both it and the
+// supervisor get was sent to the whole group or step, and has reached the job already.
 class SupervisorLink {
  public:
   SupervisorLink(Channel channel, Collector& collector)
@@ -36,7 +35,7 @@ class SupervisorLink {
         collector_(collector),
         thread_([this](const std::stop_token& stop) { listen(stop); }) {}
 
-  // Sleeps, unless or until the job's first process has ended or the supervisor has gone.
+  // Sleeps for `timeout`. Returns true as soon as the job's command or the supervisor has ended.
   bool wait_for_end(Nanoseconds timeout) {
     std::unique_lock lock(mutex_);
     return changed_.wait_for(lock, std::chrono::nanoseconds(timeout), [&] { return ended_; });
@@ -99,7 +98,7 @@ class SupervisorLink {
     channel_.send({Message::Kind::kWitnessed, witnessed ? 1 : 0, 0, message.time});
     const int number = message.number;
     if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT) {
-      // Either of us may have waited for a core, while ranks died of the same signal.
+      // Either process may have been descheduled while ranks died of the same signal.
       collector_.note_signalled(std::min(message.time, witnessed.value_or(kNever)));
     }
   }

@@ -14,7 +14,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
                pid_t supervisor, Channel channel, Descriptor counter_listener,
                const VerdictGiver::Factory& make_verdict_giver);
 
-// Forks that process, which overwrites its copy of `own_arguments`, this one's argument block.
+// Forks the agent, which renames itself by overwriting its copy of argv, `own_arguments`.
 AgentProcess start_agent(const RunSettings& settings, std::span<char> own_arguments,
                          const VerdictGiver::Factory& make_verdict_giver);
 

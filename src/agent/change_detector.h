@@ -9,15 +9,14 @@
 
 namespace ringside {
 
-// Says when a dear look, such as listing a directory, can be spared because a cheap sign of change
-// is as it was.
+// Skips an expensive check, such as listing a directory, while a cheap indicator stays the same.
 template <class Sign>
 class ChangeDetector {
  public:
-  // For this long after the sign has changed, more can happen without changing it again.
+  // For `blind_time` after the indicator has changed, further changes may not show in it.
   explicit ChangeDetector(Nanoseconds blind_time) : blind_time_(blind_time) {}
 
-  // After true, the caller must look.
+  // If this returns true, the caller must do the expensive check.
   bool needs_look(const Sign& sign) {
     const Nanoseconds now = monotonic_now();
     if (sign == Sign() || std::exchange(sign_, sign) != sign) changed_ = now;
@@ -27,11 +26,11 @@ class ChangeDetector {
   }
 
  private:
-  // A look can fail, and a sandbox can fake the sign.
+  // The check can fail, and a sandbox can fake the indicator, so it is repeated this often anyway.
   static constexpr Nanoseconds kLongestTrust = 10 * kSecond;
 
   Nanoseconds blind_time_;
-  // The default stands for unknown.
+  // The default value means unknown.
   Sign sign_{};
   Nanoseconds changed_ = 0;
   Nanoseconds looked_ = 0;

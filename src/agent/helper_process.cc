@@ -61,7 +61,7 @@ std::optional<AgentLog> Errand::result() {
   if (pid_ <= 0) return log;
   int status = -1;
   if (waitpid(pid_, &status, WNOHANG) == 0) {
-    // One that cannot die stays our only errand.
+    // A helper that cannot be killed stays unfinished, so that no further one is started.
     if (monotonic_now() - started_ > kLongestErrand) kill(pid_, SIGKILL);
     return std::nullopt;
   }

@@ -16,7 +16,7 @@ namespace ringside {
 // thread ends. Returns what fork does.
 pid_t start_helper(const char* name, int kept, const std::function<void()>& work);
 
-// A helper that fills in tables, and that nobody waits for.
+// A helper process that fills in tables. Nobody waits for it.
 class Errand {
  public:
   explicit Errand(const std::function<void(AgentLog&)>& work);
@@ -24,7 +24,7 @@ class Errand {
   Errand& operator=(const Errand&) = delete;
   ~Errand();
 
-  // Nothing while it runs. The tables are empty if it has failed, or has taken too long.
+  // Nothing while the helper runs. The tables are empty if it has failed, or has taken too long.
   std::optional<AgentLog> result();
 
  private:

@@ -22,8 +22,7 @@ void Saver::run(const std::stop_token& stop) {
   std::condition_variable_any sleeper;
   while (!stop.stop_requested()) {
     save(false);
-    // All agents write at the same moments of the wall clock, so that their windows of calls
-    // overlap.
+    // All agents write at the same wall-clock times, so that their windows of calls overlap.
     const Nanoseconds period = collector_.cadence().save_period;
     const std::chrono::nanoseconds delay(period - epoch_now() % period);
     sleeper.wait_for(lock, stop, delay, [] { return false; });

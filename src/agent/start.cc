@@ -14,8 +14,7 @@ namespace ringside {
 
 namespace {
 
-// Not "ringside": `pkill ringside` would reach the witness, and the signal would seem sent to the
-// group.
+// Not "ringside": `pkill ringside` would signal the agent too, and look like a signal to the group.
 constexpr std::string_view kAgentName = "rs-agent";
 
 std::pair<Channel, Channel> connected_channels() {
@@ -26,7 +25,7 @@ std::pair<Channel, Channel> connected_channels() {
   return {Channel(Descriptor(sockets[0])), Channel(Descriptor(sockets[1]))};
 }
 
-// As a child of the agent, it is not taken for a process of the job.
+// The hook is a child of the agent, so that it is not taken for a process of the job.
 void start_exit_hook(const RunSettings& settings, const Path& folder, Channel channel) {
   const pid_t pid = fork();
   if (pid < 0) tell_user(fmt::format("--on-exit is ignored: {}", std::strerror(errno)));
@@ -45,7 +44,7 @@ AgentProcess start_agent(const RunSettings& settings, std::span<char> own_argume
   auto [ours, theirs] = connected_channels();
   auto [to_hook, hooks_own] =
       settings.on_exit.empty() ? std::pair<Channel, Channel>() : connected_channels();
-  // What killed runs have left may be what fills the node.
+  // The rings that killed runs have left may be what fills the node's storage.
   if (node_local_root() == nullptr) sweep_stale_rings();
   RingDirectory rings = RingDirectory::create(folder, first_agent_record(settings, {}));
   Descriptor counter_listener =

@@ -40,7 +40,7 @@ inline Nanoseconds from_seconds(double seconds) {
 }
 inline double to_seconds(Nanoseconds duration) { return static_cast<double>(duration) / kSecond; }
 
-// Leaves those alone that are 0, which stands for a time that is not known.
+// Times that are 0, which means unknown, stay 0.
 template <class... Times>
 constexpr void shift_times(Nanoseconds shift, Times&... times) {
   ((times += times != 0 ? shift : 0), ...);

@@ -8,7 +8,7 @@
 
 namespace ringside {
 
-// The most that Linux can be built for.
+// The most CPUs that Linux can be built for.
 using CpuSet = std::bitset<8192>;
 
 inline CpuSet parse_cpu_list(std::string_view list) {

@@ -24,14 +24,13 @@ bool write_all(int descriptor, std::string_view bytes);
 // Creates a file for this user alone. Fails, with errno set, if it exists.
 Descriptor create_private_file(const Path& path);
 
-// The same with its content. False, with errno set and no file left, unless all was written.
+// Creates and fills such a file. On failure it returns false, sets errno and leaves no file.
 bool write_private_file(const Path& path, std::string_view bytes);
 
 // Creates the directory, for this user alone, and its parents. Throws unless it then exists.
 void create_private_directory(const Path& path);
 
-// Whether a program serves the file system, through FUSE or a sandbox's 9P. It may then refuse
-// what POSIX promises.
+// Whether the path is on FUSE or a sandbox's 9P, which may refuse what POSIX promises.
 bool is_served_from_user_space(const Path& path);
 
 // Sorted; empty if the directory cannot be read.

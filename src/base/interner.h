@@ -1,4 +1,4 @@
-// Numbers for things that recur. They count from 1, in the order of first sight.
+// Gives each distinct value an id. Ids count from 1, in order of first use.
 #pragma once
 
 #include <deque>

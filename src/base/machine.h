@@ -25,7 +25,7 @@ inline constexpr std::uint64_t kMebibyte = std::uint64_t{1} << 20;
 using HostName = std::array<char, 72>;
 using BootId = std::array<char, 40>;
 
-// The text in a fixed-size field, which need not end in a NUL. One that fills it may have been cut.
+// The text in a fixed-size field, which need not end in a NUL. A truncated character is dropped.
 template <std::size_t Size>
 std::string_view text_of(const std::array<char, Size>& field) {
   const std::string_view text(field.data(), strnlen(field.data(), Size));

@@ -1,4 +1,4 @@
-// Small reads of memory that costs a system call to reach. The probe uses this in a signal handler.
+// Caches memory that takes a system call to read. The probe uses this in a signal handler.
 #pragma once
 
 #include <algorithm>

@@ -36,8 +36,8 @@ class Draft {
   Descriptor file_;
 };
 
-// Where the path's links lead, whether or not a file is there. Nothing for a stream: what is no
-// regular file, or is named by its descriptor.
+// Follows symbolic links, even to a file that does not exist. Returns nothing for a stream: a path
+// that is not a regular file, or that names a descriptor.
 std::optional<Path> file_behind(const Path& path) {
   constexpr int kMostLinks = 40;
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -67,7 +67,7 @@ void write_opened(const Path& file, std::ios::openmode mode, const Path& shown_a
   if (!out) throw_errno("cannot write " + shown_as.string());
 }
 
-// For a file that cannot be replaced. Want of room is found out before its content is given up.
+// For a file that cannot be replaced. Space is reserved first, so a full disk spares its content.
 void copy_draft(const Draft& draft, const Path& file, const Path& shown_as) {
   const auto size = static_cast<off_t>(std::filesystem::file_size(draft.path()));
   const bool is_new = access(file.c_str(), F_OK) != 0;

@@ -12,7 +12,7 @@ namespace ringside {
 // The path may also name a pipe, a device or /dev/stdout. Throws.
 void write_output(const Path& path, const std::function<void(std::ostream&)>& write);
 
-// For a writer that opens the file itself: it gets the path of an empty one. Throws.
+// For a writer that opens the file itself: `write` gets the path of an empty file. Throws.
 void write_output_through_draft(const Path& path, const std::function<void(const Path&)>& write);
 
 }  // namespace ringside

@@ -9,7 +9,7 @@ namespace ringside {
 
 inline constexpr std::size_t kLeastPerThread = 32;
 
-// Work on so many items, on a thread if that is worth it, or else when its result is asked for.
+// Runs `work` on a thread if there are enough items, or else when its result is asked for.
 template <class Work>
 auto start_beside(std::size_t items, Work work) {
   const std::launch either = std::launch::async | std::launch::deferred;
@@ -20,7 +20,7 @@ auto start_beside(std::size_t items, Work work) {
 // threads than cores, since the work may wait for a file system.
 inline void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
   constexpr std::size_t kMostThreads = 8;
-  // Neighbours share cache lines, so a thread takes several at once.
+  // Neighbouring items share cache lines, so a thread takes several at once.
   const std::size_t turn = count / (kMostThreads * kLeastPerThread) + 1;
   std::atomic<std::size_t> next = 0;
   const auto take_turns = [&] {
@@ -36,7 +36,7 @@ inline void for_each_in_parallel(std::size_t count, const std::function<void(std
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-// The results of such work, in the order of the indexes.
+// Concatenates the parts in order.
 template <class Item>
 std::vector<Item> joined(std::vector<std::vector<Item>> parts) {
   std::size_t size = 0;

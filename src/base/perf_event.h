@@ -17,14 +17,14 @@ struct PerfEvent {
 
 inline constexpr PerfEvent kTaskClock = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK};
 
-// What reading one gives. It runs for less than it is enabled when the hardware is shared out.
+// What read(2) gives. An event runs for less time than it is enabled if counters are multiplexed.
 struct PerfCount {
   std::uint64_t value = 0;
   std::uint64_t time_enabled = 0;
   std::uint64_t time_running = 0;
 };
 
-// For the calling thread's user code. With a period, it overflows that often.
+// Counts in the calling thread's user code. With a period, the event overflows that often.
 inline Descriptor open_perf_event(const PerfEvent& event, std::uint64_t period = 0) {
   perf_event_attr attributes{};
   attributes.size = PERF_ATTR_SIZE_VER0;

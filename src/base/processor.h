@@ -46,7 +46,7 @@ inline std::uint64_t plain_return_address(std::uint64_t address) { return addres
 
 // A counter that runs at a steady rate, and is the same on all cores.
 inline std::uint64_t ticks() { return __builtin_ia32_rdtsc(); }
-// The kernel's name for it, between spaces.
+// The kernel's name for that counter, with a space on each side.
 inline constexpr const char* kTickSourceAsListed = " tsc ";
 
 // The compiler's own prefetch would fetch the line only for reading, unless told of a newer target.
@@ -134,7 +134,7 @@ inline constexpr std::array kFirstLinuxToDeferTimers = {5, 16};
 
 inline constexpr std::array<int, 0> kOlderRestartableCalls = {};
 
-// The call's first argument is gone by the time of the stop.
+// aarch64 cannot restart the call, because its first argument has been overwritten by then.
 inline bool restart_interrupted_call(user_regs_struct& /*registers*/) { return false; }
 
 inline std::optional<std::uint64_t> direct_call_target(std::uint64_t return_address,

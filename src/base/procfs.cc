@@ -20,7 +20,7 @@
 namespace ringside {
 namespace {
 
-// In order. A node can have thousands, so no strings are made.
+// Sorted. A node can have thousands of entries, so no strings are made.
 std::vector<pid_t> numbered_entries(const std::string& path) {
   std::vector<pid_t> numbers;
   DIR* directory = opendir(path.c_str());
@@ -43,13 +43,13 @@ struct PidfdInfo {
 };
 static_assert(sizeof(PidfdInfo) == 64);
 
-// A handle works without one, so it takes no more than half of our descriptors.
+// ProcessHandle works without a pidfd, so pidfds may use at most half of our descriptors.
 Descriptor open_pidfd(pid_t pid) {
   Descriptor pidfd(static_cast<int>(syscall(kPidfdOpenCall, pid, 0)));
   return pidfd.get() < sysconf(_SC_OPEN_MAX) / 2 ? std::move(pidfd) : Descriptor();
 }
 
-// Others have more need of descriptors, and the kernel keeps a page for each of these.
+// Open /proc files get a small share of our descriptors, and the kernel keeps a page for each.
 bool may_stay_open(const Descriptor& file) {
   constexpr long kMostKeptOpen = 2048;
   return file.get() < std::min(sysconf(_SC_OPEN_MAX) / 4 - 16, kMostKeptOpen);

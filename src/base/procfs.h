@@ -31,12 +31,12 @@ struct ProcessStatus {
   pid_t parent = 0;
   // Tells a process from a later one with the same pid.
   std::uint64_t start_ticks = 0;
-  // It has ended, and its parent has not collected it yet.
+  // The process has ended, and its parent has not reaped it yet.
   bool zombie = false;
   // As wait(2) will give it; 0 until the process begins to exit.
   int wait_status = 0;
   std::uint64_t threads = 0;
-  // Of all its threads, ended ones too.
+  // Totals over all threads, including ended ones.
   std::uint64_t minor_faults = 0;
   std::uint64_t major_faults = 0;
   double user_seconds = 0;
@@ -49,14 +49,14 @@ std::optional<ProcessStatus> read_process_status(pid_t pid);
 // From the text of /proc/PID/stat.
 std::optional<ProcessStatus> parse_process_status(const std::string& line);
 
-// In order.
+// Both lists are sorted.
 std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t pid);
 
 // Empty if the thread has ended.
 std::string name_of_thread(pid_t pid, pid_t thread);
 
-// What a process or thread calls itself, in its own PID namespace; 0 if it has ended.
+// The id of a process or thread in its own PID namespace; 0 if it has ended.
 pid_t innermost_pid(pid_t pid);
 
 // Our pid for the process that calls itself `own_pid` in the given PID namespace, or 0.
@@ -70,9 +70,9 @@ class ProcessHandle {
   pid_t pid() const { return pid_; }
   bool has_ended();
   void read_name();
-  // As those two last saw it.
+  // The name that has_ended() or read_name() last saw.
   const std::string& name() const { return name_; }
-  // Far cheaper, where Linux has pidfds.
+  // Much cheaper than has_ended(), where Linux has pidfds.
   bool may_have_ended() const;
   // As wait(2) gives it, or -1. Before Linux 6.15 it is known only if has_ended() looked between
   // the start of the exit and the parent's wait.

@@ -6,7 +6,7 @@
 
 namespace ringside {
 
-// Says on standard error how far long work has come. Short work says nothing.
+// Shows on standard error how much of a recording has been read, if that takes over a second.
 class Progress {
  public:
   void expect(std::uint64_t amount) { total_ = amount; }

@@ -10,7 +10,7 @@
 
 namespace ringside {
 
-// It is often not on the loader's path, and need not exist.
+// The folder is often not on the loader's path, and need not exist.
 inline std::string rocm_library_folder() {
   const std::string_view root = variable("ROCM_PATH");
   return std::string(root.empty() ? "/opt/rocm" : root) + "/lib";
@@ -22,7 +22,7 @@ inline bool job_may_use_rocm() {
          access((rocm_library_folder() + "/librocprofiler-register.so.0").c_str(), F_OK) == 0;
 }
 
-// A version may follow.
+// The file's name may go on with a version.
 inline constexpr const char* kRocprofilerFile = "librocprofiler-sdk.so";
 inline constexpr const char* kKnownRocprofilers = "0.6 and 1.x";
 

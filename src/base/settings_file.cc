@@ -33,7 +33,7 @@ std::string setting_meant_by(std::string_view key) {
 
 }  // namespace
 
-// Quotes keep a # that would begin a comment.
+// A # within quotes does not begin a comment.
 std::string_view setting_value(std::string_view text) {
   const std::string_view value = trim_pasted(text);
   const std::size_t closing =

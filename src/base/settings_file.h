@@ -20,7 +20,7 @@ std::vector<FileEntry> read_settings_lines(const Path& path);
 // What follows a line's =, without its quotes or comment.
 std::string_view setting_value(std::string_view text);
 
-// By name, which must be one of `names`. Throws std::runtime_error with the line and the cause.
+// Throws std::runtime_error, with line and cause, for a bad line or a name that is not in `names`.
 std::map<std::string, FileEntry> read_settings_file(const Path& path,
                                                     const std::vector<std::string>& names);
 
@@ -30,7 +30,7 @@ Path usual_settings_file();
 // "RINGSIDE_STALL_AFTER" for "stall-after".
 std::string variable_for_setting(std::string_view name);
 
-// What `ringside run` takes for a setting that it gets no flag for: its variable, or else its line.
+// The value of a setting that has no flag: from its variable, or else from the settings file.
 std::optional<FileEntry> standing_setting(std::string_view name);
 
 }  // namespace ringside

@@ -6,7 +6,7 @@
 
 namespace ringside {
 
-// A stable sort, for what is nearly always in order already.
+// A stable sort, for ranges that are nearly always sorted already.
 template <class Range, class Key = std::identity>
 void sort_if_needed(Range&& range, Key key = {}) {
   if (!std::ranges::is_sorted(range, {}, key)) std::ranges::stable_sort(range, {}, key);

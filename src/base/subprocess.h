@@ -9,7 +9,7 @@
 namespace ringside {
 
 struct Command {
-  // The first is looked up in PATH.
+  // The program is looked up in PATH.
   std::vector<std::string> arguments;
   // NAME=VALUE, added to our own environment.
   std::vector<std::string> variables = {};

@@ -32,7 +32,7 @@ std::string signal_name(int number) {
   }
 }
 
-// Levenshtein's, in which swapping two neighbours also counts as one.
+// Levenshtein distance, with a swap of two neighbours counted as one edit.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::vector<std::size_t>> cost(from.size() + 1,
                                              std::vector<std::size_t>(to.size() + 1));

@@ -39,7 +39,7 @@ std::string printable(std::string_view text);
 // With U+FFFD in place of whatever is not UTF-8. A last character that was cut in two is left out.
 std::string valid_utf8(std::string text);
 
-// If it has more bytes than that, as many whole characters as fit with "...".
+// Shortens longer text to `most_bytes`, keeping whole characters and ending in "...".
 std::string ellipsized(std::string_view text, std::size_t most_bytes);
 
 // "; did you mean X?" if one of the words is nearly `text`; else "".
@@ -56,8 +56,7 @@ std::string describe_ranks(const std::vector<int>& ranks);
 std::string describe_bytes(std::uint64_t bytes);
 // "61 s"
 std::string describe_duration(Nanoseconds duration);
-// "exited with status 1" or "was killed by SIGKILL" for a status as wait(2) gives it; "ended" for
-// -1.
+// "exited with status 1" or "was killed by SIGKILL" for a wait(2) status; "ended" for -1.
 std::string describe_wait_status(int status);
 
 }  // namespace ringside

@@ -12,7 +12,7 @@ struct TickReading {
 
   static TickReading take() {
     constexpr int kTries = 3;
-    // One of a few is not interrupted halfway.
+    // Keeps the quickest try, which is the least likely to have been interrupted.
     TickReading best;
     std::uint64_t least_doubt = UINT64_MAX;
     for (int tries = 0; tries < kTries; ++tries) {

@@ -1,4 +1,4 @@
-// For the probe, which can use neither the locale nor a library for this.
+// UTF-8 for the probe, which can use neither the locale nor a library.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,7 @@ inline std::size_t encode_utf8(std::uint32_t letter, char* out) {
   return trailing + 1;
 }
 
-// Without the first bytes of a character whose rest has been cut off.
+// Drops a last character that has been truncated.
 inline std::string_view without_cut_character(std::string_view text) {
   for (std::size_t present = 1; present < 4 && present <= text.size(); ++present) {
     const auto byte = static_cast<unsigned char>(text[text.size() - present]);

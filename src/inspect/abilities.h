@@ -11,7 +11,7 @@ namespace ringside {
 
 // The names that `find_counter` knows, apart from raw events.
 std::vector<std::string> counter_names();
-// By perf's name for it, or as a raw event such as r01c4.
+// Takes perf's name for an event, or a raw event such as r01c4.
 std::optional<PerfEvent> find_counter(std::string_view name);
 
 // Why the event cannot be opened, with the remedy; empty if it can.

@@ -10,7 +10,7 @@ inline constexpr const char* kCuptiBackEndName = "libringside-cupti.so";
 inline constexpr const char* kCudaInjectionVariable = "CUDA_INJECTION64_PATH";
 
 bool has_nvidia_driver();
-// The tool that the user has told NVIDIA's driver to start, or "". It has room for one.
+// The tool that the user has told NVIDIA's driver to inject, or "". The driver takes only one.
 std::string other_cuda_tool();
 
 struct CuptiStatus {
@@ -18,7 +18,7 @@ struct CuptiStatus {
   std::string description;
 };
 
-// As the back end finds it in this process. A job may bring another copy.
+// Asks the back end which CUPTI it finds in this process. A job may bring another copy.
 CuptiStatus examine_cupti(const Path& back_end);
 
 }  // namespace ringside

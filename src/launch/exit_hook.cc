@@ -46,7 +46,7 @@ void run_exit_command(const std::string& command) {
 
 void become_exit_hook(const std::string& command, const Path& folder, Channel channel) {
   setsid();
-  // Among them is the lock that says that the rings are still in use.
+  // The inherited descriptors include the lock that marks the rings as still in use.
   for (const std::string& name : list_directory("/proc/self/fd")) {
     const int number = parse_integer<int>(name).value_or(0);
     if (number > STDERR_FILENO && number != channel.descriptor()) close(number);
@@ -66,7 +66,7 @@ void await_exit_hook(Channel& channel) {
   sigaddset(&interrupt, SIGINT);
   sigaddset(&interrupt, SIGTERM);
   const timespec no_time{};
-  // Those that have come so far were meant for the job: `timeout` sends its signal twice.
+  // Signals that are pending now were meant for the job: `timeout` sends its signal twice.
   while (sigtimedwait(&interrupt, nullptr, &no_time) > 0) {
   }
   channel.send({Message::Kind::kJobEnded});

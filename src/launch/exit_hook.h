@@ -9,8 +9,8 @@
 
 namespace ringside {
 
-// Waits to be told that the job has ended, or for all who could tell it to be gone. Then runs the
-// command and ends, which closes the channel. All signals must be blocked.
+// Waits for kJobEnded, or for all senders to be gone. Then runs the command and exits, which closes
+// the channel. All signals must be blocked.
 [[noreturn]] void become_exit_hook(const std::string& command, const Path& folder, Channel channel);
 
 // Lets the command run, and waits for its end or for SIGINT or SIGTERM, which must be blocked.

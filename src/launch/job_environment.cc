@@ -36,7 +36,7 @@ std::string plugin_named_by_user() {
 }
 
 void use_plugin(const Path& plugin) {
-  // Under an outer `ringside run`, that one has already passed on the user's plugin.
+  // An outer `ringside run` has already passed on the user's plugin.
   const std::string named = plugin_named_by_user();
   if (Path(named).filename() != kPluginName) setenv(kNextPluginVariable, named.c_str(), 1);
   setenv(kProfilerPluginVariable, plugin.c_str(), 1);
@@ -68,7 +68,7 @@ void preload(Path library, const Path& ring_directory) {
   setenv("ASAN_OPTIONS", fmt::format("{}{}", kAnyOrder, variable("ASAN_OPTIONS")).c_str(), 1);
 }
 
-// Any program can load this one, so it is preloaded by default.
+// Any program can load the hooks library, so it is preloaded by default.
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
@@ -85,7 +85,7 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
   });
   setenv(kHostProbeSettingsVariable, numbers.c_str(), 1);
   setenv(kHostProbeVariable, library.c_str(), 1);
-  // NVTX has room for one tool, and one that the user has named keeps it.
+  // NVTX takes only one tool, so one that the user has named is kept.
   if (settings.probe.categories.has(Category::kNvtx)) {
     setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
   }

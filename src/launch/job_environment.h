@@ -13,10 +13,10 @@ struct ProbeLibraries {
 // The parent of this program's directory.
 Path install_prefix();
 
-// A file of its lib directory. Throws if it is missing.
+// The path of a file in the installation's lib directory. Throws if it is missing.
 Path find_library(const char* name);
 
-// Those that were installed or built with this program. Throws if one is missing.
+// Finds the libraries that were installed or built with this program. Throws if one is missing.
 ProbeLibraries find_probe_libraries();
 
 // Sets this process's environment so that a job started from it loads the probe.

@@ -7,8 +7,8 @@
 
 namespace ringside {
 
-// In the form of IdentityRecord::environment. The libraries take names and values as they stand,
-// with any spaces and quotes, and the first line for a name counts.
+// Returns the settings in the form of IdentityRecord::environment. The libraries take names and
+// values as they stand, with any spaces and quotes, and the first line for a name counts.
 std::string read_library_file(const Path& path);
 
 }  // namespace ringside

@@ -13,7 +13,7 @@ namespace ringside {
 enum class OnStall : std::uint8_t { kReport, kKill };
 
 struct ListenAddress {
-  // Numeric.
+  // A numeric address, never a name.
   std::string host;
   std::string port;
 
@@ -37,7 +37,7 @@ struct RunSettings {
   std::optional<ListenAddress> prometheus_address;
 
   ProbeSettings probe;
-  // Of the probe's counters.
+  // One name for each of `probe.counters`.
   std::vector<std::string> counter_names;
   Nanoseconds metrics_period = 0;
   TimeWindows windows;

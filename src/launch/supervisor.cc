@@ -16,7 +16,7 @@ namespace {
 constexpr Nanoseconds kLongestWaitForWitness = 500 * kMillisecond;
 // For the last write and verdict. A frozen file system must not keep the job from ending.
 constexpr Nanoseconds kLongestWaitForAgent = 10 * kSecond;
-// What the job must find as we found it.
+// The signal state that the job must inherit unchanged.
 struct InheritedSignals {
   sigset_t mask{};
   struct sigaction on_child {};
@@ -27,7 +27,7 @@ InheritedSignals take_over_signals() {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &inherited.mask);
-  // If it is ignored, children vanish without a status.
+  // If SIGCHLD is ignored, children vanish without a status.
   struct sigaction by_default {};
   sigaction(SIGCHLD, &by_default, &inherited.on_child);
   return inherited;
@@ -83,7 +83,7 @@ class Supervisor {
       if (sigwaitinfo(&all, &signal) < 0) continue;
       if (signal.si_signo != SIGCHLD) pass_on(signal);
       if (const std::optional<int> status = collect_children()) return *status;
-      // The shell sees only us, so we stop when both we were told to and the job has.
+      // The shell sees only us, so we stop once we have had a stop signal and the job has stopped.
       if (stop_signal_ != 0 && job_is_stopped_) suffer(std::exchange(stop_signal_, 0));
     }
   }
@@ -116,7 +116,7 @@ class Supervisor {
     if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness)) {
       return answer->number != 0;
     }
-    // Without a witness, only the terminal's signals are known to reach the whole group.
+    // Without the agent's reply, only the terminal's signals are known to reach the whole group.
     const int number = signal.si_signo;
     return from_kernel &&
            (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_stop_signal(number));
@@ -129,7 +129,7 @@ class Supervisor {
     if (is_stop_signal(number) || number == SIGCONT) stop_signal_ = number == SIGCONT ? 0 : number;
     const bool to_group = was_sent_to_group(signal);
     if (to_group && (sender == job_ || getpgid(job_) == getpgrp())) return;
-    // A job that signals its parent means ours.
+    // A job that signals its parent means to signal our parent.
     const pid_t target = sender == job_ ? getppid() : job_;
     if (target <= 0) return;
     if (signal.si_code == SI_QUEUE) {
@@ -201,8 +201,7 @@ void supervise(const RunSettings& settings, const std::function<AgentProcess()>&
   const pid_t job = fork();
   if (job <= 0) become_job(settings, inherited);
 
-  // When this closes, MPICH's launcher kills all ranks at once, and us before we have saved how
-  // ours ended.
+  // If PMI_FD closes, MPICH's launcher kills all ranks, and us before we have saved how ours ended.
   close_inherited_descriptors(parse_integer<int>(variable("PMI_FD")).value_or(-1));
   Channel exit_hook = std::move(agent.exit_hook);
   if (exit_hook.is_open()) exit_hook.send({Message::Kind::kJobStarted, 0, job});

@@ -12,13 +12,13 @@ namespace ringside {
 struct AgentProcess {
   pid_t pid = 0;
   Channel channel;
-  // What the supervisor holds on to while the job runs.
+  // Resources that the supervisor keeps alive while the job runs.
   std::shared_ptr<void> held;
   // Open with `--on-exit`. The agent holds it too, so the hook waits for a job that outlives us.
   Channel exit_hook;
 };
 
-// A pipe or socket that the job closes must really close. Ours are those that close on exec.
+// So that a pipe that the job closes really closes. Our own descriptors (close-on-exec) stay open.
 void close_inherited_descriptors(int kept = -1);
 
 // `ringside run`. The process that the user started stays small and single-threaded: it starts the

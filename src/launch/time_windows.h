@@ -32,7 +32,7 @@ inline std::optional<WindowSeries> parse_window_series(std::string_view text) {
 }
 
 struct TimeWindows {
-  // Each begins when the one before is over.
+  // Each series begins when the one before is over.
   std::vector<WindowSeries> series = {WindowSeries()};
   Nanoseconds start = monotonic_now();
 

@@ -12,7 +12,7 @@ std::int32_t current_thread() {
   return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
-// The last index if there is none.
+// Returns kEarlierCommunicators if no slot is free.
 std::uint16_t CallRecorder::take_communicator_slot() {
   constexpr std::size_t kLanesKeptFree = Ring::kLanes / 4;
   RingStatus& status = writer_.ring().status;
@@ -102,7 +102,7 @@ void CallRecorder::advance_group(Handle group, HostPhase phase) {
   if (CallSlot* call = last_call_of(group.payload())) shared::store(call->host_phase, phase);
 }
 
-// Tells by the entry whether it is that group's, since an older group's call is in no cache.
+// Checks the entry's group number first, since loading an older group's call would miss the cache.
 CallSlot* CallRecorder::last_call_of(std::uint32_t group) {
   const OpenGroup& entry = entry_of(group);
   if (shared::load(entry.number) != group) return nullptr;
@@ -279,7 +279,7 @@ Handle CallRecorder::launch_issued(Handle communicator, Handle called, std::int3
   if (const Handle call = launch_issued(communicator, called, arguments.peer, plan)) return call;
   CommunicatorSlot* slot = writer_.communicator(communicator);
   const Kind kind = writer_.kind_of(called);
-  // Overwritten since, but counted already.
+  // The call's slot has been overwritten, but the call was counted already.
   const bool is_gone = kind == Kind::kCall && writer_.call(called.payload()) == nullptr;
   if (slot == nullptr || is_gone) return {};
 

@@ -21,7 +21,7 @@ struct CallArguments {
   std::int64_t detail = 0;
 };
 
-// What the library made of it.
+// How the library chose to run a call.
 struct CallPlan {
   Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;
@@ -45,7 +45,7 @@ class CallRecorder {
 
   Nanoseconds now() const { return writer_.now(); }
 
-  // These two are for one thread at a time. Null if there is no room.
+  // These two are for one thread at a time. The handle is null if there is no room.
   Handle open_communicator(CommunicatorSlot communicator);
   void close_communicator(Handle communicator);
   void rename_communicator(Handle communicator, const char* name);
@@ -66,12 +66,12 @@ class CallRecorder {
   void set_source(Handle communicator, Source source) {
     shared::store(states_[communicator.communicator_index()].source, source);
   }
-  // Its calls no longer start or end, whatever the GPU does.
+  // After an abort the communicator's calls no longer start or end, whatever the GPU does.
   void note_abort(Handle communicator) {
     shared::store(states_[communicator.communicator_index()].is_aborted, true);
   }
 
-  // `communicator` is that of any of its calls, if known.
+  // `communicator` is that of any of the group's calls, if known.
   Handle begin_group(Handle communicator = {});
   void advance_group(Handle group, HostPhase phase);
 
@@ -81,14 +81,14 @@ class CallRecorder {
   Handle issue(Handle communicator, Handle group, const CallArguments& arguments);
   Handle capture(Handle communicator, const CallArguments& arguments);
 
-  // The library launches a call. `issued` is from issue() or capture(), or null if the library does
+  // The library launches a call. `called` is from issue() or capture(), or null if the library does
   // not report those.
   Handle launch(Handle communicator, Handle called, Handle group, const CallArguments& arguments,
                 const CallPlan& plan);
-  // The usual case of that, in which the arguments are known already. Null in any other.
+  // The fast path of launch(), for a call whose arguments are recorded already. Null for others.
   Handle launch_issued(Handle communicator, Handle called, std::int32_t peer, const CallPlan& plan);
 
-  // Of a call that the hooks have recorded. Null if it is gone.
+  // Adds the plan to a call that the hooks have recorded. Null if its slot has been overwritten.
   Handle add_plan(Handle communicator, Handle call, const CallPlan& plan);
 
   // Once per channel. `device_time` is 0 if the library does not give it.
@@ -103,7 +103,7 @@ class CallRecorder {
   // A call in an open group is not counted until the group is submitted.
   enum class Stage : std::uint8_t { kGrouped, kSubmitted, kReplayed };
   void prepare_to_add() const { prepare_to_write(writer_.ring().status.calls); }
-  // Returns its serial.
+  // Returns the call's serial.
   std::uint64_t add(Batch& batch, const CallArguments& arguments, Nanoseconds now, Stage stage);
   void submit(const Batch& batch);
   void launch(const Batch& batch, Nanoseconds now, bool is_marked) const;
@@ -119,14 +119,14 @@ class CallRecorder {
   // From now on reduction operators are seen.
   void keep_reductions() { shared::store(keeps_reductions_, true); }
 
-  // The steps of recording a call, for a source that takes them itself. They give the call, its
-  // position and its serial.
+  // The steps of recording a call, for MPI. They return the call, its sequence number and its
+  // serial.
   CallSlot describe(Handle communicator, Handle group, const CallArguments& arguments) const;
   std::uint64_t count(const CallSlot& call);
   std::uint64_t append(CallSlot& call);
-  // Of a call that the host itself begins to run as it is made.
+  // For a call that the host begins to run at once.
   std::uint64_t append_running(const CallSlot& call);
-  // Takes a call out of its lane, if it is the last there, and leaves it without data.
+  // Takes a call out of its series, if it is the last there, and sets its count to 0.
   void retract(std::uint64_t serial);
 
  private:
@@ -175,7 +175,7 @@ class CallRecorder {
   bool has_gpu_calls_ = false;
   std::array<GroupSeries, kSeries> group_series_{};
   std::array<CommunicatorState, Ring::kCommunicators> states_{};
-  // In the order of closing, by count modulo the size. The ring counts those that have been reused.
+  // Closed communicators, oldest first, in a circular queue. The ring counts those reused.
   std::array<std::uint16_t, Ring::kCommunicators> closed_{};
   std::uint32_t closed_count_ = 0;
   Lanes lanes_;

@@ -1,5 +1,5 @@
-// A callback mostly finds the processor's branch history gone, and every jump then costs a wrong
-// guess. These lay the usual case out as a straight line.
+// A callback mostly finds the processor's branch history gone, so every jump is mispredicted. These
+// hints lay the usual case out as a straight line.
 #pragma once
 
 namespace ringside::probe {

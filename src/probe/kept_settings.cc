@@ -40,7 +40,7 @@ bool is_launcher_setting(std::string_view name) {
 }  // namespace
 
 void copy_kept_settings(std::span<char> target) {
-  // The launcher's first: ranks depend on them.
+  // The launcher's variables are copied first, because world ranks depend on them.
   for (const bool launcher : {true, false}) {
     for (char** next = environ; next != nullptr && *next != nullptr; ++next) {
       const std::string_view entry = *next;

@@ -131,7 +131,7 @@ bool Lanes::remove_last(SeriesKey key, std::uint64_t sequence, const Signature& 
 
 void Lanes::append_reduction(std::uint16_t communicator, std::uint64_t sequence,
                              const Signature& call) {
-  // These must not crowd out the lanes that a verdict cannot do without.
+  // Series of reductions must not crowd out the lanes that a verdict cannot do without.
   const std::size_t limit = sequence == 1 ? Ring::kLanes - Ring::kLanes / 8 : 0;
   LaneSlot* lane = find_or_add({communicator, SeriesKind::kReductions}, limit);
   if (lane != nullptr && shared::load(lane->digest.calls) + 1 == sequence) push(*lane, call);

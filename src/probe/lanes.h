@@ -8,19 +8,19 @@
 
 namespace ringside::probe {
 
-// Numbers the calls of each lane and keeps the lanes' digests. Any thread may use it, but one
-// communicator only from one thread at a time, as the library demands.
+// Assigns sequence numbers and keeps digests, in one lane of the ring per CallSeries. Any thread
+// may use it, but each communicator only from one thread at a time, as the library demands.
 class Lanes {
  public:
   explicit Lanes(Ring& ring) : ring_(ring) {}
 
-  // Returns the call's position, or 0 if there is no room for its lane.
+  // Returns the call's sequence number, or 0 if there is no room for its lane.
   std::uint64_t append(SeriesKey key, const Signature& call);
-  // For a lane that only counts. Returns the new count, or 0 in the same case.
+  // For a lane without a digest. Returns the new count, or 0 if there is no room.
   std::uint64_t advance(SeriesKey key, std::int64_t count);
-  // False if the call at `position` is not the last.
+  // False if the call with this sequence number is not the last.
   bool remove_last(SeriesKey key, std::uint64_t sequence, const Signature& call);
-  // Stops for good at the first position that it is not given.
+  // The series ends for good at the first sequence number that is skipped.
   void append_reduction(std::uint16_t communicator, std::uint64_t sequence, const Signature& call);
 
   std::size_t in_use() const;
@@ -35,11 +35,11 @@ class Lanes {
   struct OfCommunicator {
     Entry collectives;
     Entry reductions;
-    // The root of a tree of the others, in which the bits of a key's hash choose the way.
+    // The root of a tree of the other lanes, in which the bits of a key's hash choose the branch.
     Entry by_peer;
   };
 
-  // Adds none once `limit` are in use.
+  // Adds no lane once `limit` lanes are in use.
   LaneSlot* find_or_add(SeriesKey key, std::size_t limit);
   Entry& place_by_peer(SeriesKey key);
   Entry add(SeriesKey key, std::size_t limit);

@@ -13,7 +13,7 @@ struct LibraryIdentity {
 
 // Null until attach() has succeeded, and again in a forked child.
 extern Recorder* current_recorder;  // NOLINT(bugprone-dynamic-static-initializers): it is constant.
-// The same, while the plugin has no other plugin to serve. Its callbacks then look at nothing else.
+// Equals current_recorder while there is no second plugin, so that callbacks need only one load.
 extern Recorder* sole_recorder;  // NOLINT(bugprone-dynamic-static-initializers)
 
 // Held while communicators are opened and closed, never on a hot path. Also preserves errno.
@@ -28,7 +28,7 @@ class ProcessLock {
   int saved_errno_;
 };
 
-// Whether a ring is of use when it cannot be a file. It is to RCCL's dump hook.
+// What to do if the ring cannot be a file. RCCL's dump hook can still use one in memory.
 enum class WithoutFile : std::uint8_t { kGiveUp, kUseMemory };
 
 // Counts one more open communicator, creating the ring for the first. Returns null if there can be

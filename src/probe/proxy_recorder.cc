@@ -251,8 +251,7 @@ template <StepStage Stage, bool IsSend>
   // Only this thread writes the slot, so it may read it plainly.
   const Nanoseconds now =
       needs_own_time(Stage, IsSend, given == returned) ? writer_.now() : slot.moved;
-  // Adds the time at which the network lets go of its last step, and takes away that at which it
-  // gets a first.
+  // network_time sums the busy periods: subtract the time when one begins, add it when it ends.
   if (Stage == (IsSend ? StepStage::kTransmitted : StepStage::kPosted) && given == returned) {
     shared::store(slot.network_time, slot.network_time - now);
   } else if (Stage == (IsSend ? StepStage::kDone : StepStage::kFilled) && given == reached) {

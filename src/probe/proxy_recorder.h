@@ -42,7 +42,7 @@ class ProxyRecorder {
   // A step may be named, and a stage reported, any number of times. `bytes` is 0 if unknown.
   Handle name_step(Handle operation, std::uint32_t step);
   void reach_stage(Handle step, StepStage stage, std::uint64_t bytes = 0);
-  // Of an operation that got no slot, only that its steps end is recorded.
+  // For an operation that got no slot, only the ends of its steps are recorded.
   void finish_unkept_step(Handle step);
 
  private:

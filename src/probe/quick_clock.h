@@ -9,7 +9,7 @@ namespace ringside::probe {
 // it. One thread keeps fitting a line to both clocks, and any thread reads the time off the line.
 class QuickClock {
  public:
-  // About two readings. Finer digits are noise, and would be a seventh of a recording.
+  // About the cost of two readings. Finer digits are noise, and would be a seventh of a recording.
   static constexpr Nanoseconds kResolution = 64;
 
   // Whether the kernel trusts the ticks to be steady, and the same on all cores.
@@ -32,7 +32,7 @@ class QuickClock {
  private:
   static constexpr int kSlopeBits = 32;
 
-  // In ticks. The start is out of every reach while the line is redrawn.
+  // In ticks. While the line is refitted, `start_` is set so that no tick count is within reach.
   std::uint64_t start_ = 0;
   std::uint64_t reach_ = 0;
   Nanoseconds time_ = 0;

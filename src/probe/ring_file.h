@@ -18,7 +18,7 @@ class RingFile {
   // The recording that the ring belongs to, if the plugin runs alone; else "".
   const char* own_recording() const { return recording_.data(); }
 
-  // For a ring that was made for another library.
+  // Reserves RCCL's table in a ring that was created for another library.
   bool make_room_for_rccl() const;
 
   // A ring that could not be mapped inside its recording is copied there when the process exits.

@@ -27,7 +27,7 @@ class RingWriter {
       : ring_(ring), clock_(clock), tag_(tag_of(ring.identity.process_id)) {}
 
   Ring& ring() const { return ring_; }
-  // It stands in for the clock while somebody keeps it fitted.
+  // The quick clock replaces `clock` while the lifeline's thread keeps it fitted.
   QuickClock& quick_clock() { return quick_clock_; }
   Nanoseconds now() const {
     return quick_clock_.at(processor::ticks(), [this] { return slow_now(); });

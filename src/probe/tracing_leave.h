@@ -24,7 +24,7 @@ inline bool has_library_that_permits_any_tracer() {
   return dl_iterate_phdr(matches, nullptr) != 0;
 }
 
-// Where Yama restricts ptrace to ancestors, the agent needs leave to take stacks.
+// Where Yama restricts ptrace to ancestors, the agent needs permission to take stacks.
 inline void permit_tracing_by_agent(const char* ring_directory, bool and_all_others = false) {
   std::array<char, 64> text{};
   if (readlink(make_path("%s/%s", ring_directory, kAgentLinkName).data(), text.data(),

@@ -1,5 +1,5 @@
-// How often an agent goes to the shared file system. The more agents a job has, the less often, so
-// that all of them together ask no more of it than 2,048 do.
+// How often an agent uses the shared file system. The more agents a job has, the less often, so
+// that together they cause no more load than 2,048 agents do.
 #pragma once
 
 #include "storage/log.h"
@@ -9,7 +9,7 @@ namespace ringside {
 inline constexpr Nanoseconds kUsualSavePeriod = 500 * kMillisecond;
 
 struct Cadence {
-  // A power of two times the usual, so that all agents' moments coincide.
+  // The usual period times a power of two, so that all agents' writes coincide.
   Nanoseconds save_period = kUsualSavePeriod;
   Nanoseconds shortest_look_at_board = 0;
 };
@@ -34,7 +34,7 @@ inline Cadence cadence_of(const AgentLog& log, bool on_object_store = false) {
           kUsualSavePeriod * agents / kAgentsAtUsualPeriod};
 }
 
-// What a reader adds to its allowances for data that is on its way.
+// How much longer a reader must wait for this agent's data than at the usual save period.
 inline Nanoseconds extra_lag_of(const AgentRecord& agent) {
   return 2 * (std::clamp(agent.save_period, kUsualSavePeriod, 60 * kSecond) - kUsualSavePeriod);
 }

@@ -45,7 +45,7 @@ bool is_same_row(const Row& before, const Row& after) {
   return before == after;
 }
 
-// These are most of all rows, and have too many fields to compare one by one.
+// Calls are most of all rows, and memcmp is quicker than comparing their many fields.
 bool is_same_row(const CallRecord& before, const CallRecord& after) {
   static_assert(std::has_unique_object_representations_v<CallSlot>);
   const CallSlot& old_slot = before;
@@ -102,7 +102,7 @@ void write_tables(protozero::pbf_writer& out, std::uint64_t process, const Log& 
       before, after);
 }
 
-// One serves for all blocks of a segment, and keeps its memory.
+// One Block is reused for all blocks of a segment, and keeps its memory.
 struct Block {
   std::uint32_t table = kProcessRemoved;
   std::uint64_t process = 0;
@@ -159,7 +159,7 @@ void apply_block(const Block& block, std::vector<Row, Allocator>& rows, Allowanc
 template <class Row>
 void apply_block(const Block& block, Table<Row>& table, Allowance& allowance) {
   if (!block.removed_keys.empty()) {
-    // Both are in the order of the keys.
+    // The removed keys and the table are both sorted by key.
     auto removed = block.removed_keys.begin();
     table.erase_if([&, end = block.removed_keys.end()](const Row& row) {
       while (removed != end && *removed < row.key()) ++removed;
@@ -179,7 +179,7 @@ void apply_block(const Block& block, Table<Row>& table, Allowance& allowance) {
   }
   std::uint64_t highest = 0;
   for (Row& row : rows) {
-    // No agent writes them out of order, and each may move all others.
+    // No agent writes rows out of order, and inserting such a row may move the whole table.
     if (row.key() < highest) allowance.spend(table.size() * sizeof(Row));
     highest = std::max(highest, row.key());
     table.put(std::move(row));
@@ -197,7 +197,7 @@ void apply_to_log(const Block& block, Log& log, Allowance& allowance) {
 
 template <class Visit>
 void for_each_block(std::string_view content, Allowance& allowance, Visit visit) try {
-  // For the text in it.
+  // Pays for the strings that the rows will hold.
   allowance.spend(content.size());
   protozero::pbf_reader message(content.data(), content.size());
   Block block;

@@ -9,11 +9,11 @@
 
 namespace ringside {
 
-// What turns `before` into `after`. Against an empty log, that is a full copy.
+// Encodes the changes from `before` to `after`. If `before` is empty, that is a full copy.
 std::string encode_changes(const AgentLog& before, const AgentLog& after);
 
 // The memory that decoding a file may still take. A kilobyte of zeros, compressed, can stand for
-// gigabytes of rows, whereas the times in real ones keep them to a small multiple of their size.
+// gigabytes of rows, whereas real rows have timestamps, which limit how well they compress.
 class Allowance {
  public:
   static constexpr std::size_t kForAnyFile = 256 * kMebibyte;
@@ -21,9 +21,9 @@ class Allowance {
 
   explicit Allowance(std::size_t stored = 0) { earn(stored); }
 
-  // For a further segment, by its size in the file.
+  // Adds the share of one more segment, given its size in the file.
   void earn(std::size_t stored) { left_ += kPerByteStored * stored; }
-  // Before the memory is taken. Throws DamagedData.
+  // Call this before allocating. Throws DamagedData.
   void spend(std::size_t bytes);
 
  private:
@@ -32,7 +32,7 @@ class Allowance {
 
 // Skips tables and columns that it does not know. Throws DamagedData.
 void apply_changes(std::string_view changes, AgentLog& log, Allowance& allowance);
-// For those that were never compressed.
+// For changes that were never compressed.
 void apply_changes(std::string_view changes, AgentLog& log);
 
 std::string encode_batch(const ProfileBatch& batch);

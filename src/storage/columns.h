@@ -54,7 +54,7 @@ class ColumnWriter {
   }
 
  private:
-  // `size` may be ahead of `bytes`, and `bytes` ahead of `size`. What lies between is zeros.
+  // `size` may be above or below bytes.size(). The bytes between the two count as zeros.
   struct Column {
     std::string bytes;
     std::size_t size = 0;
@@ -87,7 +87,7 @@ class ColumnWriter {
   [[gnu::always_inline]] static void write(Column*& next, Integer field) {
     Column& column = *next++;
     const auto value = static_cast<std::uint64_t>(field);
-    // Most values are as the one above.
+    // Most values equal the one above, and their zero byte need not be written.
     if (value == column.previous) {
       ++column.size;
       return;
@@ -150,7 +150,7 @@ class ColumnReader {
     explicit Cursor(std::string_view bytes) : next_(bytes.data()), end_(next_ + bytes.size()) {}
 
     bool is_at_end() const { return next_ == end_; }
-    // Whether so many values follow, and each is as the one above.
+    // Whether exactly `values` values are left, and each repeats the one above.
     bool only_repeats(std::size_t values) const {
       return static_cast<std::size_t>(end_ - next_) == values &&
              (values == 0 || (*next_ == 0 && std::memcmp(next_, next_ + 1, values - 1) == 0));

@@ -20,8 +20,8 @@ namespace {
 
 constexpr std::string_view kStatePrefix = "state-";
 
-// More room means fewer full copies to write, and more for a verdict to read, which tells only
-// where there are many ranks.
+// More room means fewer full copies to write but more for a verdict to read, which matters only in
+// jobs with many ranks.
 std::size_t room_for_changes(const AgentLog& log, std::size_t full_copy) {
   constexpr std::size_t kLeastRoom = std::size_t{64} * 1024;
   constexpr std::size_t kMostExtendedRoom = 3 * kMebibyte / 2;
@@ -39,7 +39,7 @@ std::uint64_t last_state_number(const Path& directory) {
   return numbers.empty() ? 0 : numbers.back();
 }
 
-// The last few, newest first.
+// The last few state files, newest first.
 std::vector<Path> state_files(const Path& folder) {
   constexpr std::size_t kEnough = 8;
   std::vector<Path> files;
@@ -55,7 +55,7 @@ std::vector<Path> state_files(const Path& folder) {
   return files;
 }
 
-// The newest that holds anything stays, in case its successor is damaged.
+// Keeps the newest file that is not empty, in case its successor is damaged.
 void remove_older_states(const std::vector<Path>& older) {
   bool keeps_one = false;
   for (const Path& file : older) {
@@ -81,7 +81,7 @@ Descriptor start_generation(const Path& folder, std::string_view segment) {
   if (!file) throw_errno("cannot create " + path.string());
   if (!write_and_flush(file, segment)) {
     const int error = errno;
-    // One empty file, for which even a full disk has room, shows readers that the state went on.
+    // Leaves one empty file, which fits even on a full disk, to show readers that a state is lost.
     const bool is_shown = !older.empty() && stored_size(older[0]) == 0;
     if (is_shown || ftruncate(file.get(), 0) != 0) unlink(path.c_str());
     errno = error;
@@ -117,7 +117,7 @@ Replay replay_changes(const Path& path, AgentLog& log, std::uint64_t written = 0
   return replay_file(path, apply, written);
 }
 
-// Returns false if the agent has removed a file since they were listed.
+// Returns false if the agent has removed a state file since the folder was listed.
 bool read_newest_state(Folder& folder) {
   bool all_there = true;
   for (const Path& file : state_files(folder.path)) {
@@ -183,7 +183,7 @@ Folder read_folder_state(const Path& path) {
     folder = {path, {}, {}};
   }
   remove_implausible(folder);
-  // Only the last segment of a file can be in the making, and it follows the one before closely.
+  // A segment that is cut short is no damage if the agent is still writing it.
   const AgentRecord& agent = folder.log.agent;
   if (folder.may_be_mid_write && agent.finished == 0 &&
       epoch_now() - (agent.heartbeat + agent.epoch_offset) < 2 * kSecond + extra_lag_of(agent)) {
@@ -228,7 +228,7 @@ bool lacks_last_state(const Folder& folder) try {
            (profile.is_last != 0 ||
             profile.until > agent.heartbeat + 3 * kUsualSavePeriod + extra_lag_of(agent));
   };
-  // A running agent has written on since the state was read.
+  // A running agent may have written more since the state was read, so it is read again.
   return is_early(folder.log.agent) && is_early(read_folder_state(path).log.agent);
 } catch (const DamagedData&) {
   return false;

@@ -23,14 +23,14 @@ inline constexpr std::string_view kProfilePrefix = "profile-";
 
 class FolderWriter {
  public:
-  // Touches nothing until the first write. The history goes on from that size.
+  // Touches nothing until the first write. The history is continued from `history_size`.
   explicit FolderWriter(const Path& folder, std::uint64_t history_size = 0)
       : folder_(folder), history_(folder / kHistoryName, history_size) {}
 
   // These throw std::system_error. A later call starts afresh, so it can succeed.
   void write(AgentLog log);
   void write_full_copy(AgentLog log);
-  // Comes before the tables that lack its rows, so that a kill between the two loses nothing.
+  // Call this before writing the tables that have dropped these rows, so that a kill loses nothing.
   void append_history(const AgentLog& history);
 
   std::int64_t history_size() const { return static_cast<std::int64_t>(history_.size()); }
@@ -43,7 +43,7 @@ class FolderWriter {
   std::size_t bytes_left_ = 0;
 };
 
-// A state in a directory of the node's own, outside any recording. Throws std::system_error.
+// Writes a state into a node-local directory, outside any recording. Throws std::system_error.
 void write_local_state(const Path& directory, const AgentLog& log);
 
 struct Folder {
@@ -51,9 +51,9 @@ struct Folder {
   AgentLog log;
   // What could not be read, as sentences.
   std::vector<std::string> problems;
-  // How many of those are about a state file or a ring.
+  // How many of the problems concern a state file or a ring.
   int damaged_files = 0;
-  // The only one looks as it does while it is being written.
+  // The only damaged file could just be in the middle of a write.
   bool may_be_mid_write = false;
 
   bool holds_data() const { return log.agent.started != 0 || !log.processes.empty(); }
@@ -66,16 +66,16 @@ struct Folder {
 // Reads as much of the state as is intact. Throws NewerFormat.
 Folder read_folder_state(const Path& path);
 
-// By the file system's clock; 0 without a state.
+// When the newest state was written, by the file system's clock; 0 if there is none.
 Nanoseconds time_of_last_state(const Path& path);
 void remove_folder_state(const Path& path);
 
-// On a slow file system its next state may be late. But an agent of this machine whose ring
-// directory is gone will write no more.
+// Whether the agent may write another state, which can be late on a slow file system. An agent of
+// this machine whose ring directory is gone will not.
 bool may_write_on(const AgentRecord& agent, bool has_running_processes);
 
-// A state that is cut between two segments, or whose successor is gone, looks like that of a job
-// that was killed. But a kill ends the profile too.
+// Whether the agent's last state was lost. A truncated state looks like that of a killed job, but a
+// kill ends the profile too, so a profile that goes on later shows the loss.
 bool lacks_last_state(const Folder& folder);
 
 // Adds the history's rows to the processes' tables.

@@ -22,14 +22,14 @@ struct ProcessLog {
   Table<ProxyRecord> proxy_operations;
   StackSnapshot snapshot;
   Table<StackFrame> frames;
-  // The latest.
+  // Only the latest blocking calls.
   Table<ApiRecord> api_calls;
   Table<SiteFrame> sites;
-  // The lanes of kind kReductions.
+  // The series of kind kReductions.
   Table<CallSeries> reductions;
   Table<TrafficTotal> traffic;
   ProcessSetup setup;
-  // Of the calls that have left the window.
+  // Sums over the calls that have left the window.
   OwnTimeTotal tally;
   Table<Milestone> milestones;
   Table<LinkRecord> links;

@@ -22,7 +22,7 @@ bool are_counts(Counts... counts) {
   return ((counts < kMostCalls) && ...);
 }
 
-// Of a process or an agent.
+// Checks rows against the start time of their process or agent.
 struct Life {
   Nanoseconds started = 0;
 
@@ -75,7 +75,7 @@ struct Life {
     return has(row.latest) && are_counts(row.operations) &&
            std::all_of(row.times.begin(), row.times.end(), are_durations<Nanoseconds>);
   }
-  // The others have nothing that is computed with.
+  // Other rows have no field that is used in arithmetic.
   bool fits(const auto& /*row*/) const { return true; }
 
   template <class Row>

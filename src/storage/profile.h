@@ -28,12 +28,12 @@ struct ProfileStatus {
   bool operator==(const ProfileStatus&) const = default;
 };
 
-// In the agent's state, so that a file that is missing or cut short can be told.
+// Kept in the agent's state, so that a reader notices a profile file that is missing or cut short.
 struct ProfileFileRecord {
   std::uint32_t number = 0;
-  // What had been written when the state was.
+  // The file's size when the state was written.
   std::uint64_t size = 0;
-  // The agent removes it once there are this many later ones; 0 if never.
+  // The agent removes the file once there are this many later ones; 0 if never.
   std::uint32_t successors = 0;
 
   std::uint64_t key() const { return number; }
@@ -41,7 +41,7 @@ struct ProfileFileRecord {
   bool operator==(const ProfileFileRecord&) const = default;
 };
 
-// It stays the same process through exec.
+// A process keeps its row through exec.
 struct ProcessRow {
   std::uint32_t id = 0;
   std::int32_t pid = 0;
@@ -52,7 +52,7 @@ struct ProcessRow {
   Nanoseconds ended = 0;
   std::uint64_t lost_events = 0;
   std::uint64_t lost_samples = 0;
-  // What could not be recorded of it, as the end of a sentence.
+  // What could not be recorded of the process, as the end of a sentence.
   std::string problem;
 
   static void columns(auto& row, auto&& each) {
@@ -74,14 +74,14 @@ struct ThreadRow {
   }
 };
 
-// Its id is its place among the file's texts.
+// A text's id is its index in the file, from 1.
 struct TextRow {
   std::string text;
 
   static void columns(auto& row, auto&& each) { each(row.text); }
 };
 
-// Its id is its place among the file's stacks. `caller` is an earlier stack, or 0.
+// A stack's id is its index in the file, from 1. `caller` is an earlier stack, or 0.
 struct StackRow {
   std::uint32_t caller = 0;
   std::uint32_t place = 0;
@@ -91,12 +91,12 @@ struct StackRow {
 
 enum class EventKind : std::uint8_t {
   kBegin,
-  // It began before this file, which repeats it in case the earlier ones are gone.
+  // The region began before this file, and is repeated in case the earlier files are gone.
   kStillOpen,
   kEnd,
-  // Its thread ended, or called exec, with the region open.
+  // The thread ended, or called exec, with the region open.
   kAbandoned,
-  // Its end did not fit in the buffer, and was no later than this.
+  // The region's end did not fit in the buffer, and was no later than this event.
   kEndLost,
   kStrayEnd,
   kMark,
@@ -107,15 +107,15 @@ enum class EventKind : std::uint8_t {
   kDoubleAnnotation,
 };
 
-// Those of one thread are in the order of time.
+// The events of one thread are in time order.
 struct EventRow {
   std::uint32_t thread = 0;
   Nanoseconds time = 0;
   EventKind kind = EventKind::kBegin;
   Category category = Category::kRegions;
-  // Its name, or an annotation's key.
+  // The event's name, or an annotation's key.
   std::uint32_t text = 0;
-  // Of an end or annotation: how many of the thread's open regions began after the one it means.
+  // For an end or annotation: how many of the thread's open regions began after its own region.
   std::uint32_t regions_above = 0;
   // A range's id; or an annotation's text, integer, or the bits of its double.
   std::uint64_t value = 0;
@@ -127,7 +127,7 @@ struct EventRow {
 
 struct SampleRow {
   std::uint32_t thread = 0;
-  // It stands for the `weight` before this.
+  // The sample represents the `weight` nanoseconds before this time.
   Nanoseconds time = 0;
   Nanoseconds weight = 0;
   std::uint32_t stack = 0;
@@ -135,7 +135,7 @@ struct SampleRow {
   std::uint32_t count = 1;
   Flag is_blocked = 0;
   Flag is_whole = 0;
-  // Of a running thread, since its sample before. It shows the rate that was really reached.
+  // For a running thread: CPU time since its previous sample, which shows the real sample rate.
   Nanoseconds cpu_time = 0;
 
   static void columns(auto& row, auto&& each) {
@@ -150,7 +150,7 @@ struct PointRow {
   std::uint32_t thread = 0;
   std::uint32_t name = 0;
   Unit unit = Unit::kNone;
-  // It only grows, and what matters is how fast.
+  // The value is a running total, so what matters is its rate.
   Flag is_total = 0;
   Nanoseconds time = 0;
   // The bits of a double.
@@ -163,14 +163,14 @@ struct PointRow {
   }
 };
 
-// They come in no order.
+// These rows come in no order.
 struct GpuActivityRow {
   std::uint32_t process = 0;
-  // Of a call.
+  // Set for a call.
   std::uint32_t thread = 0;
-  // Of a call or a kernel.
+  // Set for a call or a kernel.
   std::uint32_t name = 0;
-  // Its own `thread` is not stored.
+  // `activity.thread` is not stored.
   gpu::Activity activity;
 
   static void columns(auto& row, auto&& each) {

@@ -23,13 +23,12 @@ void check_version(const Path& directory) {
   if (version > kFormatVersion) throw NewerFormat(version);
 }
 
-// All agents try at once, and a recording can be read without it.
+// Failure is ignored: all agents try at once, and a recording can be read without the file.
 void mark_version(const Path& directory) {
   write_private_file(directory / kVersionFileName,
                      fmt::format("ringside recording {}\n", kFormatVersion));
 }
 
-// What one entry of the recording's directory adds to it.
 Recording read_entry(const Path& path, const ReadOptions& options,
                      const FolderReader& read_folder) {
   Recording part;
@@ -55,12 +54,12 @@ void create_recording(const Path& directory) {
   mark_version(directory);
 }
 
-// The mounts differ in what they refuse, and some take an append only to upload the whole file
-// again. Their names differ too. But none has hard links, and a refused link leaves nothing behind.
+// Object store mounts differ in name and in what they refuse, and some append by uploading the
+// whole file again. But none has hard links, and a refused link leaves nothing behind.
 bool is_object_store(const Path& directory) {
   static std::mutex mutex;
   static std::map<Path, bool> known;
-  // The lock is never held over a system call, since another recording's may not return.
+  // The lock is never held over a system call, which may hang on another recording's file system.
   const auto remember = [&](bool answer) {
     const std::lock_guard lock(mutex);
     return known[directory] = answer;
@@ -74,7 +73,7 @@ bool is_object_store(const Path& directory) {
     unlink(trial.c_str());
     return remember(false);
   }
-  // After any other error, the way that works everywhere is taken for now.
+  // After any other error, assume an object store for now, since that way of writing always works.
   if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) remember(true);
   return true;
 }

@@ -19,9 +19,9 @@ struct Recording {
 
 struct ReadOptions {
   bool with_history = false;
-  // An agent has its own folder in memory, and fresher.
+  // An agent skips its own folder, since it has fresher tables in memory.
   Path skipped_folder = {};
-  // By its name; "" for all.
+  // The name of the only folder to read; "" for all.
   std::string only_folder = {};
 
   bool includes(std::string_view name) const { return only_folder.empty() || name == only_folder; }

@@ -25,28 +25,27 @@ struct AgentRecord {
   Nanoseconds started = 0;
   Nanoseconds heartbeat = 0;
   Nanoseconds stall_after = 0;
-  // The first and the last time, of late, that `ringside run` was told to end by SIGTERM or the
-  // like.
+  // The first and last time in the latest shutdown that `ringside run` got SIGTERM or the like.
   Nanoseconds signalled = 0;
   Nanoseconds last_signalled = 0;
   // When `--on-stall kill` began to end the job.
   Nanoseconds killed = 0;
   std::uint64_t failed_writes = 0;
-  // Its rings have been read for the last time.
+  // The agent's rings have been read for the last time.
   Flag finished = 0;
   Flag trace = 0;
-  // Of `ringside run` itself, where it is started once per rank.
+  // The rank of `ringside run` itself, where it is started once per rank.
   std::int32_t launcher_rank = -1;
-  // Of the agent's process, until `heartbeat`; 0 if unknown. The bytes include those of the rings
-  // that it has read, which it shares with the job.
+  // The agent's own cost until `heartbeat`; 0 if unknown. The memory includes the pages of the
+  // rings that it has read, which it shares with the job.
   Nanoseconds cpu_time = 0;
   std::uint64_t peak_memory = 0;
-  // How much of the history goes with these tables; the rest repeats their rows. -1 for all.
+  // The bytes of history that go with these tables; later bytes repeat their rows. -1 for all.
   std::int64_t history_size = -1;
-  // Ended long ago and forgotten; and those whose ring could not be read.
+  // Processes that ended long ago and were dropped, and those whose ring could not be read.
   std::uint64_t processes_dropped = 0;
   std::uint64_t processes_unread = 0;
-  // 0 for the usual.
+  // 0 means kUsualSavePeriod.
   Nanoseconds save_period = 0;
 
   static std::uint64_t key() { return 0; }
@@ -76,7 +75,6 @@ struct TreeRecord {
   bool operator==(const TreeRecord&) const = default;
 };
 
-// Who a process is.
 struct IdentityRecord {
   // In the agent's PID namespace where it could be found there, else in the process's own.
   std::int32_t pid = 0;
@@ -89,7 +87,7 @@ struct IdentityRecord {
   std::int32_t library_version = 0;
   Vendor vendor = Vendor::kUnknown;
   std::uint8_t abi = 0;
-  // It has no ring. A launcher gave it a rank, and the agent watches it in case it never joins.
+  // A bystander has a launcher's rank but no ring. The agent watches it in case it never joins.
   Flag is_bystander = 0;
   // A hash of the address of MPICH's launcher, which gives its jobs no id; 0 if there is none.
   std::uint64_t launcher = 0;
@@ -105,7 +103,7 @@ struct IdentityRecord {
 struct StatusRecord {
   // The process is known to have lived until then, and all it did until then is in its tables.
   Nanoseconds observed = 0;
-  // It ended between `ended` and `ended + end_slack`.
+  // The process ended between `ended` and `ended + end_slack`.
   Nanoseconds ended = 0;
   Nanoseconds end_slack = 0;
   std::int32_t wait_status = kUnknownStatus;
@@ -114,10 +112,9 @@ struct StatusRecord {
   KernelEvents kernel_events = KernelEvents::kOn;
   Flag kernel_seen = 0;
   Losses losses;
-  // Overwritten in the ring before they were read. They still count in their lanes.
+  // Calls that were overwritten in the ring before they were read. Their series still count them.
   std::uint64_t calls_missed = 0;
-  // Where reading the ring goes on: the last call taken, and the end time of the last finished
-  // proxy operations taken.
+  // Where the next drain resumes: the last call's serial, and the last proxy operation's end time.
   std::uint64_t calls_read = 0;
   Nanoseconds proxies_read = 0;
   // As in RingStatus.
@@ -147,7 +144,7 @@ struct CommunicatorRecord : CommunicatorSlot {
 };
 
 struct CallRecord : CallSlot {
-  // The ring has reused its slot, so nothing more will be learnt about it.
+  // The ring has reused the call's slot, so nothing more will be learnt about it.
   Flag overwritten = 0;
 
   std::uint64_t bytes() const { return count * size_of(datatype); }
@@ -185,7 +182,7 @@ struct ProxyRecord : ProxyOperation {
 struct ApiRecord : ApiSlot {
   bool is_pending() const { return returned == 0; }
   bool has_failed() const { return returned != 0 && result != 0; }
-  // A call whose partners are not known is a meeting of one.
+  // A call whose partners are unknown gets an id of its own.
   std::uint64_t meeting_of(std::uint64_t process) const {
     return size > 0 ? meeting : hash_pair(process, serial);
   }
@@ -199,8 +196,8 @@ struct ApiRecord : ApiSlot {
   bool operator==(const ApiRecord&) const = default;
 };
 
-// How long the network took for the latest proxy operations of about one size, on one channel to or
-// from one peer. Each has two rows, so that the largest calls are followed beside the usual ones.
+// The network times of the latest proxy operations of about one size, on one channel to or from one
+// peer. Each link has two rows, so that the largest calls are followed beside the usual ones.
 struct LinkRecord {
   // As in ProxySlot.
   std::uint32_t origin = 0;
@@ -209,12 +206,12 @@ struct LinkRecord {
   std::uint8_t channel = 0;
   Flag is_send = 0;
   Flag is_second = 0;
-  // Of the first of those operations, and of its call.
+  // The size of the first of those operations, and the size and function of its call.
   std::uint32_t bytes = 0;
   std::uint64_t call_bytes = 0;
   Function function = Function::kUnknown;
   std::uint64_t operations = 0;
-  // Those of other sizes since the latest.
+  // Operations of other sizes since the latest of this size.
   std::uint32_t passed_over = 0;
   Nanoseconds latest = 0;
   // Scaled to `bytes`. Operation n, from 0, is at n modulo the size.

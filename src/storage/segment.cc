@@ -32,8 +32,8 @@ std::string make_segment(std::string_view content) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  // Columns of differences have few long repeats, so looking harder gains little. It is done
-  // only where it takes next to no time.
+  // Columns of differences have few long repeats, so a higher level is worth it only if they are
+  // small.
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel,
                          content.size() <= kSmallContent ? 3 : 1);
   SegmentHeader header;

@@ -20,7 +20,7 @@ struct Part {
   Path path;
 };
 
-// Those that count, in order. A plain file is its own only part.
+// The parts that no later part has replaced, in order. A plain file is its own only part.
 std::vector<Part> parts_of(const Path& path) {
   std::vector<Part> all;
   for (const std::string& name : list_directory(path)) {

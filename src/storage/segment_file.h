@@ -12,17 +12,17 @@ namespace ringside {
 
 struct Replay {
   std::size_t segments = 0;
-  // Of those segments.
+  // The size of those segments.
   std::uint64_t bytes = 0;
   // The file ends inside a segment, as it also does while that is being written, or before the size
   // that it once had.
   bool cut_short = false;
-  // Why it, or a part, could not be opened; or 0.
+  // The errno with which the file or a part failed to open, or 0.
   int open_error = 0;
   std::string damage;
 
   bool is_whole() const { return !cut_short && damage.empty(); }
-  // As a sentence, about the file of this folder.
+  // A sentence that names `file` relative to the recording.
   std::string describe_problem(const Path& folder, const Path& file) const;
 };
 
@@ -35,7 +35,7 @@ Replay replay_file(const Path& path, const SegmentVisitor& visit, std::uint64_t 
 // The content of the last intact segment, or "". Throws NewerFormat.
 std::string last_segment(const Path& path);
 
-// Of a file, or of the files in a directory. 0 if it is not there.
+// The size of a file, or of the files in a directory. 0 if it does not exist.
 std::uint64_t stored_size(const Path& path);
 
 // Creates the file if need be, and returns the bytes added. Throws std::system_error, having left
@@ -45,12 +45,12 @@ std::size_t append_segment(const Path& path, std::string_view content);
 // Adds segments to a file in an agent's folder, on any file system.
 class SegmentWriter {
  public:
-  // What the file has beyond `size` is given up. Touches nothing until the first segment.
+  // Anything in the file beyond `size` is discarded. Touches nothing until the first segment.
   explicit SegmentWriter(Path path, std::uint64_t size = 0) : path_(std::move(path)), size_(size) {}
 
   // Throws std::system_error. A later call can succeed.
   void append(std::string_view content);
-  // Of all that has been written, even if somebody has removed it since.
+  // The bytes written so far, even if somebody has removed the file since.
   std::uint64_t size() const { return size_; }
 
  private:

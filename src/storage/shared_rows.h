@@ -15,7 +15,7 @@ namespace ringside {
 template <class Row, class Type>
 concept RowOf = std::same_as<std::remove_const_t<Row>, Type>;
 
-// Any other row lists its own.
+// All other rows have a static `columns` member.
 template <class Row, class Each>
 auto columns(Row& row, Each&& each) -> decltype(Row::columns(row, each)) {
   Row::columns(row, each);

@@ -7,7 +7,7 @@ namespace ringside {
 namespace {
 
 constexpr std::size_t kCallsInAllWindows = std::size_t{1} << 20;
-// A rarely used communicator keeps this part of a window, however busy the others are.
+// A rarely used communicator keeps a sixteenth of the window, however busy the others are.
 constexpr std::size_t kWindowsPerCommunicator = 16;
 constexpr std::size_t kRecentCallsPerClosedCommunicator = 4;
 bool has_visible_end(const CallRecord& call, const ProcessLog& process) {
@@ -25,18 +25,18 @@ void for_each_wait(const ProcessLog& process, std::size_t count,
   for (std::size_t index = 0; index < count; ++index) {
     const CallRecord& call = calls[index];
     Nanoseconds end = end_of(call);
-    // These do not queue, neither behind each other nor behind the GPU.
+    // Host calls do not queue, either behind each other or behind the GPU.
     if (call.on_host != 0) {
       if (end != 0) visit(index, std::max<Nanoseconds>(end - call.called, 0), end);
       continue;
     }
     if (!has_visible_end(call, process)) {
-      // All that shows is when the host went on to its next call.
+      // The only evidence of the end is when the host made its next call.
       const bool has_next = index + 1 < calls.size() && calls[index + 1].serial == call.serial + 1;
       end = has_next ? calls[index + 1].called : 0;
     }
     if (end == 0) continue;
-    // Connecting comes before the launch, and is no precedent for later calls.
+    // Connection set-up comes before the launch, and says nothing about how long later calls take.
     Nanoseconds begin = std::max(call.called, call.launched);
     // An end that is only a bound may seem to come after this call's start.
     if (previous_error > 0 && call.kernel_started != 0) {
@@ -54,7 +54,7 @@ void for_each_wait(const ProcessLog& process, std::size_t count,
 
 namespace {
 
-// Of the calls before the last `window`.
+// Flags which of the calls before the last `window` must stay.
 std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
   struct Newer {
     std::size_t calls = 0;

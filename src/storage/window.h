@@ -18,7 +18,6 @@ Nanoseconds end_of(const CallRecord& call);
 // Whether its own events show that the call is still in the library, on the GPU or on the network.
 bool is_unfinished(const CallRecord& call, const ProcessLog& process);
 
-// The last sign of life of a call.
 Nanoseconds last_movement_of(const CallRecord& call);
 
 // Calls `visit(index, wait, end)` for each of the first `count` calls whose wait is known.
@@ -32,7 +31,7 @@ void trim_window(ProcessLog& process, Table<CallRecord>* history);
 // The process's totals, with the calls of its window that ended before `limit` added.
 Table<CallTotal> totals_until(const ProcessLog& process, Nanoseconds limit);
 
-// Span::unseen_from for one of the process's calls.
+// Computes Span::unseen_from for one of the process's calls.
 Nanoseconds first_unseen_before(const CallRecord& call, const ProcessLog& process);
 
 }  // namespace ringside

@@ -12,7 +12,7 @@
 namespace ringside::devices {
 namespace {
 
-// Long enough to finish a call, so that it is rarely killed with a lock that others share.
+// Long enough to finish a driver call, so that the poller is rarely killed holding a shared lock.
 constexpr Nanoseconds kLongestWaitForPoller = 100 * kMillisecond;
 
 template <std::size_t Size>
@@ -81,7 +81,7 @@ Poller::~Poller() {
 std::vector<Reading> Poller::take() {
   std::vector<Reading> readings;
   if (has_ended()) return readings;
-  // In this order, so that nothing that it sent before its end is missed.
+  // Checks for the exit before reading, so that nothing that the poller sent is missed.
   int status = 0;
   if (waitpid(pid_, &status, WNOHANG) != 0) pid_ = 0;
   for (Reading reading;

@@ -6,7 +6,7 @@
 
 namespace ringside::devices {
 
-// One GPU at one time, or else a problem.
+// One GPU's metrics at one time, or else a problem.
 struct Reading {
   Nanoseconds time = 0;
   std::array<char, 24> bus_id{};
@@ -19,16 +19,16 @@ struct Reading {
 // vendor's library can crash; neither may take the agent along.
 class Poller {
  public:
-  // With a period of 0, it reads once. It is killed when the calling thread ends.
+  // With a period of 0, the child reads once. It is killed when the calling thread ends.
   explicit Poller(Nanoseconds period);
   Poller(const Poller&) = delete;
   Poller& operator=(const Poller&) = delete;
   // Waits only briefly for the process.
   ~Poller();
 
-  // What has come since the last time. It does not wait.
+  // Returns the readings that have come since the last call, without waiting.
   std::vector<Reading> take();
-  // As it does at once where there is no GPU.
+  // The child ends at once if there is no GPU.
   bool has_ended() const { return pid_ <= 0; }
 
  private:

@@ -5,18 +5,18 @@
 
 namespace ringside::devices {
 
-// Puts the GPUs' figures into the profile.
+// Puts the GPUs' metrics into the profile.
 class Recorder {
  public:
   explicit Recorder(const RunSettings& settings);
 
-  // It does not wait.
+  // Never waits for the driver.
   void record_news(ProfileContext& context, Nanoseconds now);
 
  private:
   struct Track {
     Series series;
-    // Of a total: the device's last count, and the sum of its rises.
+    // For a running total: the device's last count, and the sum of its increases.
     std::optional<double> count;
     double sum = 0;
   };

@@ -19,7 +19,7 @@ struct RocprofilerSurvey {
   std::string description;
 };
 
-// Of the machine's own ROCm.
+// Checks the machine's own ROCm, which may differ from the job's.
 RocprofilerSurvey survey_rocprofiler();
 
 }  // namespace ringside::devices

@@ -28,7 +28,7 @@ SocketAddress socket_address_of(const ListenAddress& address) {
   return {error == 0 ? found : nullptr, freeaddrinfo};
 }
 
-// On an error nothing, with errno set.
+// On an error the descriptor is not open, and errno is set.
 Descriptor listen_on(const ListenAddress& address) {
   const SocketAddress place = socket_address_of(address);
   Descriptor listener(socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));

@@ -13,7 +13,7 @@ namespace {
 
 constexpr Nanoseconds kExportPeriod = kSecond;
 
-// Only the first failure is told.
+// Only the first failure is reported.
 void try_exporting(bool& has_failed, const std::function<void()>& work) try {
   work();
 } catch (const std::exception& error) {
@@ -49,16 +49,16 @@ std::string Exporter::measure() {
 
 void Exporter::write_textfile(const std::string& own, bool is_last) const {
   const Path& path = settings_.prometheus_file;
-  // Such as /dev/null, which root could replace.
+  // The path may be /dev/null or the like, which root would be allowed to replace.
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     throw std::runtime_error(path.string() + " is not a regular file");
   }
   const std::string name = metrics_part_name(path.string());
   if (!is_last) replace_file(ring_directory_ / name, own, 0600);
-  // One of the node's agents is enough.
+  // One write per period, by any of the node's agents, is enough.
   if (!is_last && std::abs(age_of_file(path)) < kExportPeriod * 9 / 10) return;
-  // Without it, the last figures of one agent could be replaced by an older view. Where there are
-  // no locks, or another holds this one for too long, that is the lesser evil.
+  // The lock keeps an older view from replacing an agent's last metrics. If there are no locks, or
+  // another agent holds this one for too long, writing anyway is the lesser evil.
   const Descriptor lock(open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   const Nanoseconds deadline = monotonic_now() + kExportPeriod;
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&

@@ -7,18 +7,17 @@
 
 namespace ringside {
 
-// Publishes metrics for Prometheus every second, on a thread of its own, if the settings ask for
-// it.
+// Publishes Prometheus metrics every second, on a thread of its own, if the settings ask for it.
 class Exporter {
  public:
   Exporter(const RunSettings& settings, Path ring_directory, const Path& folder,
            Collector& collector);
 
-  // Any thread may call it.
+  // Any thread may call this.
   void note_finding(AnnouncedFinding finding);
   // Closes the port, and lets go of the ring directory.
   void stop();
-  // Leaves the last figures in the textfile.
+  // Leaves the final metrics in the textfile.
   void write_last();
 
  private:

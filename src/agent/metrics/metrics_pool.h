@@ -7,16 +7,16 @@
 
 namespace ringside {
 
-// The name of those parts that are meant for this file or address.
+// The file name of the parts that are meant for this textfile or address.
 std::string metrics_part_name(std::string_view target);
 
 // Readers see the old content or the new, never a part. Throws std::system_error.
 void replace_file(const Path& path, std::string_view content, mode_t mode);
 
-// Since it was written; kNever if it is not there.
+// The time since the file was written; kNever if it does not exist.
 Nanoseconds age_of_file(const Path& path);
 
-// Those of living agents.
+// Reads the parts of living agents.
 std::vector<std::string> read_metrics_parts(const std::string& name,
                                             const Path& skipped_directory = {});
 

@@ -60,7 +60,7 @@ class MetricsServer : public httplib::Server {
   }
 };
 
-// The agent then starts another server.
+// The agent starts a new server when this one exits.
 void exit_if_bloated() {
   while (read_process_status(getpid()).value_or(ProcessStatus()).resident_bytes < kMostMemory) {
     sleep_for(250 * kMillisecond);

@@ -49,7 +49,7 @@ bool has_communicated(const ProcessLog& process) {
   return !process.communicators.empty() || !process.api_calls.empty();
 }
 
-// That in its largest communicator, or else in the one that it is creating.
+// The rank in the process's largest communicator, or else in the one that it is creating.
 std::optional<int> rank_by_library(const ProcessLog& process) {
   std::optional<int> rank;
   int largest = 0;
@@ -63,7 +63,7 @@ std::optional<int> rank_by_library(const ProcessLog& process) {
   return rank;
 }
 
-// One that follows another is its restart.
+// Two processes with one rank that did not overlap are a restart, not separate workers.
 bool ran_together(const ProcessLog& one, const ProcessLog& other) {
   const auto outlived_start = [](const ProcessLog& first, const ProcessLog& second) {
     return first.status.ended == 0 || first.status.ended > second.identity.started;
@@ -80,7 +80,7 @@ void count_up(std::uint64_t seen, std::uint64_t& counted, std::uint64_t& series)
 AgentMetrics::AgentMetrics(std::string_view recording, std::string_view agent)
     : labels_(label_of("recording", recording) + "," + label_of("agent", agent)) {}
 
-// A series that a worker got while it was the only one is given up, and counted anew.
+// Finds launcher ranks that several workers have inherited, and drops those ranks' series.
 void AgentMetrics::find_shared_ranks(const AgentLog& log) {
   std::map<int, std::vector<const ProcessLog*>> by_rank;
   for (const auto& [id, process] : log.processes) {

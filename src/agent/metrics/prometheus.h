@@ -10,7 +10,7 @@ namespace ringside {
 
 // What only the agent can tell of a process.
 struct Liveness {
-  // It has a communicator open, or is creating one.
+  // The process has a communicator open, or is creating one.
   bool takes_part = false;
   bool in_call = false;
   Nanoseconds quiet = 0;
@@ -22,7 +22,7 @@ struct AnnouncedFinding {
   std::set<std::string> hosts;
 };
 
-// Its counters never go down, whatever becomes of the tables that they are read from.
+// The counters never go down, whatever becomes of the tables that they are read from.
 class AgentMetrics {
  public:
   // Further ranks share the label "other".
@@ -51,12 +51,12 @@ class AgentMetrics {
     bool up = false;
     Nanoseconds quiet = 0;
     Nanoseconds waiting = 0;
-    // The last process that it was given to.
+    // The last process that this series was given to.
     std::uint64_t holder = 0;
   };
   struct Followed {
     RankSeries* series = nullptr;
-    // The most that has been seen of it, which its series already holds.
+    // The process's highest counts so far, which `series` already includes.
     Counts counted;
   };
 
@@ -75,7 +75,7 @@ class AgentMetrics {
   Nanoseconds finding_time_ = 0;
 };
 
-// The family of the last finding in such a text, or "".
+// Extracts the last finding's metric family from Prometheus text; "" if it has none.
 std::string finding_in_metrics(std::string_view text);
 
 }  // namespace ringside

@@ -33,7 +33,7 @@ std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::
   return keys;
 }
 
-// It changes whenever the thread runs. Empty if the kernel keeps no such figures.
+// schedstat changes whenever the thread runs. Returns "" if the kernel does not keep it.
 std::string read_schedule(PolledFile& file) {
   std::string schedule = file.read();
   if (schedule.starts_with("0 ")) schedule.clear();
@@ -63,7 +63,7 @@ void BlockedSampler::find_threads() {
         living.try_emplace(tid, fmt::format("/proc/{}/task/{}/schedstat", pid, tid)).first->second;
     watched.own_tid = header_.pid == pid ? tid : innermost_pid(tid);
   }
-  // The probe tells of the end of those that it knows.
+  // The probe reports the end of the threads that it knows, so only the others are ended here.
   for (const auto& [tid, gone] : threads_) {
     const auto thread = process_.threads.find(gone.own_tid);
     if (thread != process_.threads.end() && thread->second->pthread == 0) {
@@ -80,7 +80,7 @@ BlockedSampler::Reading BlockedSampler::read_stack(const BlockedThread& place,
     std::uint64_t word = 0;
     return stack.read(address, &word, sizeof word) ? std::optional(word) : std::nullopt;
   };
-  // The innermost frames of both kinds are the first to change if it wakes, so they are read first.
+  // The innermost native and Python frames change first if the thread wakes, so read them first.
   read(place.stack_pointer);
   CachedMemory heap({&*memory_});
   std::vector<std::uint64_t> python_keys = read_python_keys(heap, header_, pthread, stacks_);
@@ -98,7 +98,7 @@ bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
     const Reading reading = read_stack(place, pthread);
     if (code_.program_was_replaced()) return false;
     blocked = where_blocked(process_.handle.pid(), tid);
-    // If it has run meanwhile, we may have read parts of two stacks, even if it is back in its
+    // If the thread has run meanwhile, we may have read parts of two stacks, even at the same
     // place.
     const bool has_run =
         blocked != place || read_schedule(watched.schedule_file) != watched.schedule;
@@ -116,7 +116,7 @@ bool BlockedSampler::take_stack(pid_t tid, Watched& watched) {
                      reading.native.is_whole};
     if (watched.known.size() == kMostPlaces) watched.known.clear();
     if (!has_run) watched.known[place] = watched.stack;
-    // Its Python frames can be found once the probe has told of it.
+    // Forces a new read, since Python frames can be found once the probe has reported the thread.
     if (pthread == 0 && header_.python_runtime != 0) watched.schedule.clear();
     return true;
   }
@@ -133,7 +133,7 @@ void BlockedSampler::sample(Nanoseconds now) {
     if (!memory_) memory_.emplace(process_.handle.pid());
   } catch (const std::system_error& error) {
     const bool is_refused = error.code().value() == EACCES || error.code().value() == EPERM;
-    // What is left of a process that is ending belongs to root.
+    // The /proc files of an exiting process belong to root, so a few refusals are normal.
     if (is_refused && ++refusals_ > 10) {
       process_.note_problem(context_, "its blocked threads may not be read; see `ringside doctor`");
     }

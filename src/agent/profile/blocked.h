@@ -29,13 +29,13 @@ class BlockedSampler {
   struct Watched {
     explicit Watched(std::string schedule_path) : schedule_file(std::move(schedule_path)) {}
 
-    // What it calls itself.
+    // The thread's id in its own PID namespace.
     pid_t own_tid = 0;
     PolledFile schedule_file;
     // While this is the same, the thread has not run.
     std::string schedule;
     Stack stack;
-    // For each place where it has slept, the last stack that was read without its waking.
+    // For each place where the thread has slept, the last stack that was read without it waking.
     std::map<BlockedThread, Stack> known;
   };
 

@@ -14,10 +14,10 @@ namespace ringside {
 struct BufferRecord {
   buffer::Head head;
   std::uint64_t ticks = 0;
-  // What is left of it. It is valid until the stream's next record is read.
+  // The part not yet taken. It is valid until the stream's next record is read.
   std::string_view payload;
 
-  // Zeros where the payload is too short.
+  // Returns zeros if the payload is too short.
   template <class Value>
   Value take() {
     Value value{};
@@ -53,8 +53,8 @@ class StreamReader {
 
 class BufferReader {
  public:
-  // Nothing while the file is still being made, or if it is later than `latest_ticks`. Once it is
-  // mapped, its name is removed, so that it goes with the last of its users.
+  // Nothing while the file is still being made, or if it is later than `latest_ticks`. The file is
+  // unlinked once it is mapped, so that it is freed with its last mapping.
   static std::optional<BufferReader> take_over(const Path& path, std::uint64_t latest_ticks);
 
   const buffer::Header& header() const { return *view_.header; }

@@ -26,7 +26,7 @@ std::uint32_t ProfileBuilder::place(const CodeAddress& code) {
 }
 
 std::uint32_t ProfileBuilder::place(CodePlace row) {
-  // No module is at an odd address.
+  // The key is odd, so it cannot collide with a module's address.
   const auto [id, is_new] =
       places_.intern(std::uint64_t{text(row.function)} << 1 | 1,
                      std::uint64_t{text(row.file)} << 32 | static_cast<std::uint32_t>(row.line));

@@ -8,7 +8,7 @@
 
 namespace ringside {
 
-// A batch on its way to the recording. Its native places are named on that way.
+// A batch that waits to be written. The writer looks up the names of its native places.
 struct SealedBatch {
   struct Unnamed {
     std::uint32_t place = 0;
@@ -23,7 +23,7 @@ struct SealedBatch {
   std::uint32_t file = 0;
 };
 
-// An id that holds as long as the file does.
+// An id that is valid within one profile file.
 struct CachedId {
   std::uint32_t id = 0;
   std::uint32_t file = 0;
@@ -38,7 +38,7 @@ class ProfileBuilder {
 
   std::uint32_t text(std::string_view text);
   std::uint32_t place(const CodeAddress& code);
-  // For one that has its name already.
+  // For a place that already has its name.
   std::uint32_t place(CodePlace row);
   std::uint32_t stack(std::uint32_t caller, std::uint32_t place);
 

@@ -5,8 +5,8 @@
 
 namespace ringside {
 
-// The code that a program had mapped, around the time of the samples that are being read. The probe
-// sends a copy of the map before code goes, so a sample belongs to the first map after it.
+// A program's memory maps around the time of the samples being read. The probe sends a copy of the
+// map before code is unloaded, so a sample belongs to the first map after it.
 class CodeHistory {
  public:
   // The name of its event buffer tells the program's map from that of the next one after exec.
@@ -19,7 +19,7 @@ class CodeHistory {
   // A forked child has its parent's code, should it end before its own map is read.
   void inherit(const CodeHistory& parent) { latest_ = parent.latest_; }
   void add_copy(std::uint64_t ticks, std::string_view map);
-  // All samples up to the last copy have been read.
+  // Call this once all samples up to the last copy have been read.
   void forget_copies() { copies_.clear(); }
   void note_unloading() { is_stale_ = true; }
   bool program_was_replaced() const { return was_replaced_; }

@@ -18,7 +18,7 @@ Descriptor listen_for_counters(const Path& ring_directory);
 
 class CounterReceiver {
  public:
-  // It may be closed.
+  // `listener` is not open if no counters are wanted.
   explicit CounterReceiver(Descriptor listener) : listener_(std::move(listener)) {}
 
   std::vector<HandedCounters> receive();
@@ -28,7 +28,7 @@ class CounterReceiver {
   std::list<Descriptor> connections_;
 };
 
-// They can still be read once the thread has ended.
+// The counters can still be read after the thread has ended.
 void read_counters(ProfileContext& context, FollowedThread& thread, Nanoseconds now);
 
 }  // namespace ringside

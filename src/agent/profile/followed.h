@@ -17,7 +17,7 @@ struct ProfileContext {
   TickClock clock;
   ModuleCache modules;
   std::uint32_t last_thread_id = 0;
-  // So that what all ranks have to say is said once.
+  // Messages already shown, so that one that every rank sends is shown once.
   TextInterner told_to_user = {};
 };
 
@@ -49,7 +49,7 @@ struct FollowedThread {
 
   ThreadRow row;
   Nanoseconds first_seen = 0;
-  // 0 unless the probe has told of it.
+  // 0 unless the probe has reported the thread.
   std::uint64_t pthread = 0;
   bool paused = false;
   bool named_by_program = false;
@@ -61,10 +61,10 @@ struct FollowedThread {
 struct FollowedProcess {
   explicit FollowedProcess(pid_t visible_pid) : handle(visible_pid) {}
 
-  // Follows it from now on, if it is new.
+  // Starts to follow the thread if it is new.
   const std::shared_ptr<FollowedThread>& thread(ProfileContext& context, pid_t tid,
                                                 Nanoseconds now);
-  // Keeps the first.
+  // Only the first problem is kept.
   void note_problem(ProfileContext& context, const std::string& problem);
 
   ProcessRow row;

@@ -11,7 +11,7 @@
 namespace ringside {
 namespace {
 
-// A kernel returns nothing, but a template's name says so.
+// The demangled name of a template includes its return type, which for a kernel is always void.
 std::string readable_kernel_name(const std::string& symbol) {
   constexpr std::string_view kReturnType = "void ";
   const std::string name = readable_name(symbol.c_str());
@@ -101,7 +101,7 @@ void GpuDecoder::settle(bool is_final) {
   while (const std::optional<GpuMemory::Change> change = memory_.take_next(until)) {
     const gpu::Activity& activity = change->activity;
     write(activity, 0);
-    // One that came very late must not take the series back in time.
+    // A change that arrived very late must not take the series back in time.
     last_memory_change_ = std::max(last_memory_change_, activity.begin);
     if (!change->allocated || !context_.settings.windows.contain(activity.begin)) continue;
     const std::string series =

@@ -17,9 +17,9 @@ class GpuDecoder {
 
   GpuDecoder(ProfileContext& context, FollowedProcess& process, bool starts_paused);
 
-  // Looks at a record from the stream of thread `tid`. Most are not for it.
+  // Decodes a record from the stream of thread `tid`, unless it is of another kind.
   void decode(BufferRecord record, pid_t tid, Names& names);
-  // After all streams have been read. With `is_final`, no more is to come.
+  // Call this after reading all streams. `is_final` says that no more records will come.
   void settle(bool is_final);
 
  private:
@@ -36,7 +36,7 @@ class GpuDecoder {
   // A program numbers its calls anew after exec.
   std::uint64_t correlations_before_;
   std::unordered_map<pid_t, std::map<Nanoseconds, bool>> pauses_;
-  // With the ids of their names. They wait until the pauses in all streams have been read.
+  // Activities and the ids of their names. They wait until all streams' pauses have been read.
   std::vector<std::pair<gpu::Activity, std::uint32_t>> received_;
   GpuMemory memory_;
   Nanoseconds last_memory_change_ = 0;

@@ -11,12 +11,12 @@ class GpuMemory {
   struct Change {
     // A release has the size, device and kind of memory of its allocation.
     gpu::Activity activity;
-    // On that device afterwards. Nothing for the host's memory, and for what was never allocated.
+    // The device's total afterwards. Nothing for host memory, and for what was never allocated.
     std::optional<std::uint64_t> allocated;
   };
 
   void add(const gpu::Activity& activity) { waiting_.emplace(activity.begin, activity); }
-  // The earliest, unless it is later than `until`.
+  // Takes the earliest change, unless it is later than `until`.
   std::optional<Change> take_next(Nanoseconds until);
 
  private:

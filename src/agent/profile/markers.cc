@@ -43,7 +43,7 @@ void MarkerDecoder::begin_region(const buffer::Head& head) {
   add_region(context_, *thread_, thread_->open_regions.back(), EventKind::kBegin);
 }
 
-// Those that are deeper must have ended already.
+// Deeper regions that are still open have lost their ends, and are closed too.
 void MarkerDecoder::end_region(std::uint8_t nesting, std::uint32_t depth, EventKind kind) {
   auto& open = thread_->open_regions;
   for (std::size_t index = open.size(); index-- > 0;) {

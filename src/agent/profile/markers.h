@@ -27,14 +27,14 @@ class MarkerDecoder {
   std::array<std::shared_ptr<RegionName>, 256> names_;
   // The range that each proxy step is in.
   std::unordered_map<std::uint64_t, std::uint64_t> open_steps_;
-  // Consecutive ids take little room. They begin where no other thread's or program's are.
+  // Consecutive ids compress well. The random start keeps them apart from other threads' ids.
   std::uint64_t last_step_range_ = random_id();
   std::unordered_map<std::uint64_t, CachedId> step_names_;
 };
 
 // For a thread that has ended, or called exec.
 void abandon_regions(ProfileContext& context, FollowedThread& thread, Nanoseconds time);
-// For a new file.
+// Call this at the start of each profile file.
 void repeat_open_regions(ProfileContext& context, const FollowedThread& thread);
 
 }  // namespace ringside

@@ -10,7 +10,7 @@ namespace {
 
 std::string text_in(const Path& path) { return read_file(path).value_or(""); }
 
-// Of the line "KEY: NUMBER".
+// Parses the number in the line "KEY: NUMBER".
 std::uint64_t number_after(std::string_view text, std::string_view key) {
   const std::size_t found = text.find(key);
   if (found == std::string_view::npos) return 0;
@@ -18,7 +18,7 @@ std::uint64_t number_after(std::string_view text, std::string_view key) {
   return parse_integer<std::uint64_t>(trim(text.substr(0, text.find('\n')))).value_or(0);
 }
 
-// A virtual machine has no cpufreq, and on x86-64 this tells instead.
+// A virtual machine has no cpufreq, but on x86-64 /proc/cpuinfo has the frequencies.
 std::map<int, double> frequencies_in_cpuinfo() {
   std::map<int, double> hertz;
   const std::string text = text_in("/proc/cpuinfo");
@@ -69,8 +69,7 @@ ProcessMetrics::ProcessMetrics(pid_t pid) : pid_(pid), io_file_(fmt::format("/pr
 
 bool ProcessMetrics::add_up(Thread& thread) {
   std::string schedule = thread.schedule_file.read();
-  // Most threads have slept since the last time. A kernel that keeps no such figures gives nothing,
-  // or zeros.
+  // Most threads have not run since the last poll. A kernel without schedstat gives "" or zeros.
   if (schedule == thread.schedule && !schedule.empty() && !schedule.starts_with("0 ")) return true;
   thread.schedule = std::move(schedule);
   const auto add = [&](std::uint64_t Scheduling::*figure, std::uint64_t value) {

@@ -25,7 +25,7 @@ class ProcessMetrics {
 
     PolledFile schedule_file;
     PolledFile status_file;
-    // As last read.
+    // The content of schedule_file when it was last read.
     std::string schedule;
     Scheduling counted;
   };
@@ -48,7 +48,7 @@ class NodeMetrics {
  private:
   struct Total {
     Series series;
-    // It counts from our first look.
+    // The counter's first value, which is subtracted from later ones.
     double first = 0;
     Nanoseconds since = 0;
   };

@@ -22,12 +22,12 @@ Profiler::Followed::Followed(pid_t pid)
 
 template <class Work>
 void Profiler::Chore::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
-  // What is done once a second or less is done by default, for weeks.
+  // Periods of a second or more are the default, which runs for weeks, so they get a smaller share.
   const int rest_per_work = period >= kSecond ? 1000 : 10;
   if (now < due) return;
   const Nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   work();
-  // One dear turn, as when tables are first read, is no reason for a long gap.
+  // One expensive run, as when tables are first read, is no reason for a long gap.
   const Nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
   due = now + std::max(period, rest_per_work * std::min(cost, std::exchange(last_cost, cost)));
 }
@@ -68,7 +68,7 @@ void Profiler::run(const std::stop_token& stop) try {
     const Nanoseconds began = monotonic_now();
     if (!writer_.is_behind()) do_round(false);
     const Nanoseconds period = round_period();
-    // At uneven times, so as not to fall in step with the job.
+    // Jitter keeps the samples from falling in step with the job.
     const Nanoseconds next =
         began + period / 2 + static_cast<Nanoseconds>(scramble(began) % period);
     sleeper.wait_for(lock, stop,
@@ -139,7 +139,7 @@ void Profiler::start_program(BufferReader buffer, const std::string& buffer_name
   process.row.started = std::min(process.row.started, started);
   context_.out.add(process.row);
   if (followed.program != nullptr) {
-    // It has called exec, which leaves only the main thread.
+    // The process has called exec, which leaves only the main thread.
     followed.program->drain(UINT64_MAX);
     followed.program->settle();
     for (auto& [tid, thread] : process.threads) {
@@ -159,7 +159,7 @@ void Profiler::find_programs() {
   if (!ring_directory_changes_.needs_listing(ring_directory_)) return;
   // In the order of their starts: a parent before its child, and a program before the one it execs.
   std::multimap<std::uint64_t, std::pair<BufferReader, std::string>> found;
-  // A listing can miss a file that is made meanwhile, though it has a later one.
+  // A listing can miss a new file yet show a newer one, so files made during it wait for the next.
   const std::uint64_t listed = processor::ticks();
   for (const std::string& name : list_directory(ring_directory_)) {
     if (!name.ends_with(buffer::kSuffix)) continue;
@@ -168,7 +168,7 @@ void Profiler::find_programs() {
       const std::uint64_t started = buffer->header().started_ticks;
       found.emplace(started, std::pair(std::move(*buffer), name));
     } else {
-      // It will become ready without a change to the directory.
+      // The buffer will become ready without a change to the directory, so force another listing.
       ring_directory_changes_ = {};
     }
   }
@@ -184,7 +184,7 @@ void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
       continue;
     }
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
-    // Those from before an exec count on.
+    // Counters from before an exec keep counting.
     if (!thread.counters.empty()) return;
     for (Descriptor& event : handed.events) {
       thread.counters.emplace_back(std::move(event), Series());
@@ -197,7 +197,7 @@ void Profiler::poll_process(Followed& followed, Nanoseconds now) {
   FollowedProcess& process = followed.process;
   const std::optional<ProcessStatus> status = parse_process_status(followed.status_file.read());
   if (!status) return;
-  // The kernel's name is cut short.
+  // The kernel truncates names, so a longer one that matches is kept.
   if (process.row.name.substr(0, kLongestKernelName) != status->name) {
     process.row.name = status->name;
     context_.out.add(process.row);
@@ -261,7 +261,7 @@ void Profiler::do_round(bool is_for_saving) {
   if (context_.out.file_is_full() || writer_.needs_new_file(context_.out.file())) start_file();
   for (const TreeRecord& record : collector_.living_processes_after(last_tree_serial_)) {
     last_tree_serial_ = record.serial;
-    // The tree may be older than our own sight of its end.
+    // The tree may still list a process that we have already seen end.
     const std::optional<ProcessStatus> status = read_process_status(record.pid);
     if (status && !status->zombie) {
       context_.out.add(

@@ -18,7 +18,7 @@ class Profiler {
 
   // Returns once all that has happened is in the recording.
   void save_now();
-  // The same, having stopped the thread.
+  // Stops the thread, then does as save_now().
   void save_last();
 
  private:
@@ -33,7 +33,7 @@ class Profiler {
     bool has_ended = false;
   };
 
-  // Work that is put off for longer when it is dear, so that it takes a bounded share of a core.
+  // Work that runs less often when it is expensive, so that it takes a bounded share of a core.
   struct Chore {
     Nanoseconds due = 0;
     Nanoseconds last_cost = 0;
@@ -46,7 +46,7 @@ class Profiler {
   void run(const std::stop_token& stop);
   void do_round(bool is_for_saving);
   Followed& follow(pid_t pid, pid_t parent, std::string name, Nanoseconds started);
-  // A process without a buffer may not have been seen yet when its child, with one, is.
+  // A child with a buffer can be seen before its parent, which has none.
   void follow_with_ancestors(pid_t pid, Nanoseconds started_by);
   void find_programs();
   void start_program(BufferReader buffer, const std::string& buffer_name);
@@ -64,7 +64,7 @@ class Profiler {
   CounterReceiver counters_;
   NodeMetrics node_;
   devices::Recorder devices_;
-  // By our pid for them; those that we never saw alive are all at 0.
+  // By pid in our namespace. Processes that we never saw alive are all under 0.
   std::multimap<pid_t, Followed> followed_;
   std::uint32_t last_process_id_ = 0;
   std::uint64_t last_tree_serial_ = 0;
@@ -72,7 +72,7 @@ class Profiler {
   Chore process_metrics_;
   Chore node_metrics_;
   Nanoseconds last_sealed_ = 0;
-  // While one exists, opening another does not wait for the kernel to patch its scheduler.
+  // While one perf event exists, opening more does not wait for the kernel to patch its scheduler.
   Descriptor idle_perf_event_;
   std::jthread thread_;
 };

@@ -67,7 +67,7 @@ void Program::drain(std::uint64_t ticks) {
   const std::uint32_t closed = shared::load(header().libraries_closed);
   if (std::exchange(libraries_closed_, closed) != closed) code_.note_unloading();
   const bool traces_gpu = context_.settings.probe.traces_gpu();
-  // These first, since they have the maps that samples need.
+  // Markers come first, since their streams carry the memory maps that samples need.
   for (MarkerSource& source : markers_) {
     while (std::optional<BufferRecord> record = source.reader.next(ticks)) {
       if (record->head.kind != buffer::Kind::kMaps) {

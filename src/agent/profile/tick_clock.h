@@ -28,7 +28,7 @@ class TickClock {
   }
 
  private:
-  // Outside the readings, all of them together give the rate.
+  // Outside the range of the readings, the first and the last give the rate.
   void choose_span(std::uint64_t ticks) {
     auto to = std::partition_point(readings_.begin(), readings_.end(),
                                    [&](const Reading& each) { return each.ticks < ticks; });

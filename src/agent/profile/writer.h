@@ -16,7 +16,7 @@ class ProfileWriter {
  public:
   using Files = Table<ProfileFileRecord>;
 
-  // Unless it keeps all files, it keeps the last few.
+  // Unless `keeps_all`, only the last few files are kept.
   ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
                 std::function<void(const Files&)> on_written);
 

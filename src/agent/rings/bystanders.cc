@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMostEndedBystanders = 256;
 
-// As IdentityRecord has them.
+// Returns the variables in the form of IdentityRecord::environment.
 std::string launcher_variables(pid_t pid) {
   const std::string all = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
   std::string kept;

@@ -10,22 +10,22 @@ namespace ringside {
 // it never joins the others, a verdict can then say where it is and what it does.
 class Bystanders {
  public:
-  // After each scan of the process tree.
+  // Call this after each scan of the process tree.
   void update(AgentLog& log);
 
  private:
   struct Seen {
     pid_t pid = 0;
-    // It changes with exec, and so may the variables.
+    // The name changes with exec, and so may the variables.
     std::string name;
     std::string variables;
-    // Of its tables, if it has any.
+    // The id of the process's tables; 0 if it has none.
     std::uint64_t id = 0;
   };
 
   void examine(const TreeRecord& process, Seen& seen, AgentLog& log);
 
-  // The living, by their serial in the tree.
+  // Living processes, by their serial in the tree.
   std::map<std::uint64_t, Seen> seen_;
 };
 

@@ -24,7 +24,7 @@ constexpr Nanoseconds kLongestOwnPause = 2 * kSecond;
 constexpr Nanoseconds kOneShutdown = 45 * kSecond;
 constexpr Nanoseconds kLongestUnread = kSecond;
 constexpr std::size_t kMostUnsavedRows = std::size_t{1} << 20;
-// Of those that failed, and of the others: a flood of healthy ones must not hide a failure.
+// Applies to failed and to other processes separately, so that healthy ones cannot hide a failure.
 constexpr std::size_t kMostEndedProcesses = 512;
 
 void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_shift,
@@ -135,7 +135,7 @@ void Collector::drain_all() {
   }
 }
 
-// The saver is held up by its file system. What waits for it must not grow without end.
+// The saver is blocked by its file system, so drain the rings here and bound what piles up.
 void Collector::stand_in_for_saver() {
   drain_all();
   for (; spent_rings_.size() > kMostSpentRingsKept; spent_rings_.erase(spent_rings_.begin())) {
@@ -189,7 +189,7 @@ void Collector::poll() {
       drain(source);
       stay_alert();
     }
-    // Unlike a GPU's library, MPI can make a ring's worth of calls between two calm looks.
+    // Unlike NCCL, MPI can fill a ring between two polls at the calm period.
     if (shared::load(ring.identity.vendor) == Vendor::kMpi) stay_alert();
   }
   if (monotonic_now() - log_.agent.heartbeat > kLongestUnread) stand_in_for_saver();

@@ -31,7 +31,7 @@ class Collector {
   struct Harvest {
     AgentLog log;
     AgentLog history;
-    // Rings that can go once this is saved.
+    // Rings that can be removed once this is saved.
     std::vector<Path> spent_rings;
   };
 
@@ -42,22 +42,22 @@ class Collector {
   // Whether there has been no new process for a while, and no ring can fill quickly. It is then
   // enough to look at the job a few times a second, and waking up is most of an agent's cost.
   bool is_calm() const { return monotonic_now() > calm_from_; }
-  // Reads everything. harvest() also takes what is only handed out once.
+  // Both drain all rings. The second also takes the history and the rings that are finished.
   AgentLog current_log();
   Harvest harvest();
-  // Of a harvest whose history could not be written, so that the next has those rows again.
+  // Returns a history that could not be written, so that the next save has those rows again.
   void take_back(AgentLog history);
-  // As of the last reading, which is at most a second or so ago. `look` holds up all other callers.
+  // These see the last drain, at most a second or so ago. `look` holds up all other callers.
   std::vector<LocalProcess> processes();
   void inspect(const std::function<void(const AgentLog&)>& look);
 
-  // Of the whole tree, in the order of their serials.
+  // Covers the whole process tree, in the order of serials.
   std::vector<TreeRecord> living_processes_after(std::uint64_t serial);
 
-  // Each native call site once, with the id of its process.
+  // Returns each native call site once, with the id of its process.
   std::vector<std::pair<std::uint64_t, SiteFrame>> take_unnamed_sites();
 
-  // Those that `wanted` accepts, given their id and stage.
+  // The processes that `wanted` accepts, given their id and stage.
   std::vector<LibraryUser> library_users(
       const std::function<bool(std::uint64_t, LibraryStage)>& wanted);
 
@@ -68,7 +68,7 @@ class Collector {
   // When the agent last resumed after being suspended, as it is along with the whole job.
   Nanoseconds awake_since();
 
-  // These look afresh.
+  // These check now, and do not rely on the last poll.
   bool any_rank_alive();
   bool any_process_alive();
 
@@ -78,7 +78,7 @@ class Collector {
   void note_failed_write();
   void note_finished();
   void note_object_store() { on_object_store_ = true; }
-  // Keeps only whether they are a server's, since they are not of a stall.
+  // Keeps only whether the stacks are a server's, since they were not taken in a stall.
   void note_if_server(std::uint64_t process, const Stacks& stacks);
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
   void store(std::uint64_t process, const SiteFrame& site);
@@ -116,7 +116,7 @@ class Collector {
   std::atomic<bool> on_object_store_ = false;
   ProcessTree tree_;
   Bystanders bystanders_;
-  // By process: the last id handed out.
+  // By process: the last site that take_unnamed_sites() has returned.
   std::map<std::uint64_t, std::uint16_t> sites_taken_;
   Nanoseconds last_scan_ = 0;
   Nanoseconds last_poll_ = monotonic_now();

@@ -16,7 +16,7 @@ class DeathWatch {
     Nanoseconds time = 0;
     Nanoseconds slack = 0;
     int wait_status = kUnknownStatus;
-    // The process is gone, so its status is as known as it will be.
+    // The process is gone, so no more will be learnt of its status.
     bool complete = false;
   };
 
@@ -24,8 +24,8 @@ class DeathWatch {
   DeathWatch(MappedRing ring, pid_t pid);
 
   std::optional<End> end() const;
-  // To be called a few times a second, by a thread that is awake anyway. It narrows down the time
-  // of a death that the watch is late for.
+  // Call this a few times a second, from a thread that is awake anyway. It narrows down the time of
+  // death in case the watching thread wakes late.
   void look();
 
  private:

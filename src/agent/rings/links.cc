@@ -6,7 +6,7 @@ namespace {
 constexpr std::size_t kMostLinks = 256;
 constexpr Nanoseconds kLinkLifetime = 600 * kSecond;
 
-// A size that only start-up used gives way sooner than one that recurs.
+// A size that only start-up used is replaced sooner than one that recurs.
 bool is_out_of_use(const LinkRecord& link) {
   return link.passed_over >= (link.operations < 3 ? 8 : 256);
 }

@@ -24,7 +24,7 @@ class LinkTimer {
   LinkRecord* new_row_for(const ProxySlot& operation, LinkRecord* first, LinkRecord* second);
 
   Table<LinkRecord>& links_;
-  // Thousands of operations come for the same few links.
+  // A cache, since thousands of operations use the same few links.
   std::array<Rows, 256> found_{};
 };
 

@@ -10,7 +10,7 @@
 namespace ringside {
 namespace {
 
-// The first in the GPU's queue, or else the one that the host began to wait for last.
+// The first unfinished call in the GPU's queue, or else the host call whose wait began last.
 const CallRecord* find_awaited_call(const ProcessLog& process) {
   const CallRecord* on_host = nullptr;
   const CallRecord* earliest = nullptr;
@@ -38,7 +38,7 @@ const CallRecord* find_awaited_call(const ProcessLog& process) {
   return earliest != nullptr ? earliest : on_host;
 }
 
-// A server's workers wait in such a call, and it need not show whether it has ended.
+// A server's workers wait in a Broadcast or Recv, whose end may not be visible.
 const CallRecord* last_call_if_for_data(const ProcessLog& process) {
   if (process.calls.empty()) return nullptr;
   const CallRecord& last = process.calls[process.calls.size() - 1];
@@ -125,7 +125,7 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   if (call == nullptr || monotonic_now() - local.last_movement < kSecond) return local;
   if (const CommunicatorRecord* communicator = process.communicators.find(call->communicator)) {
     local.usual_wait = usual_wait(totals_until(process, kNever), *call);
-    // A receive from any rank has no position yet.
+    // A receive from any rank has no sequence number yet.
     const std::uint64_t place = call->sequence != 0 ? call->sequence : ~call->serial;
     const std::uint64_t lane =
         hash_pair(process.id_in_job(*communicator), is_point_to_point(call->function) ? 1 : 0);

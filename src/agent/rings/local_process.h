@@ -20,12 +20,12 @@ struct LocalProcess {
   // On our clock.
   Nanoseconds last_movement = 0;
   Nanoseconds stacks_taken = 0;
-  // Of a call that it plainly waits for: how long such calls take, and a name for it
-  // that its peers share. The name is 0 without such a call.
+  // For the call that the process is clearly waiting for: how long such calls usually take, and an
+  // id that its peers share. The id is 0 if there is no such call.
   Nanoseconds usual_wait = 0;
   std::uint64_t unfinished_call = 0;
-  // It is in no call, and spends much of its time before calls that hand out data, as a server
-  // does: the thread that makes those. Else 0, as also once it is known to be a server.
+  // The sending thread of a possible server: a process that is in no call, and often waits before
+  // it sends or broadcasts. 0 for other processes, and once it is known to be a server.
   std::int32_t sending_thread = 0;
   // Ids, the largest communicator's first.
   std::vector<std::uint64_t> communicators;

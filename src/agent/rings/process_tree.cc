@@ -14,7 +14,7 @@ void ProcessTree::note_ends(Table<TreeRecord>& table) {
   for (auto entry = living_.begin(); entry != living_.end();) {
     TreeRecord& record = *table.find(entry->second.serial);
     ProcessHandle& handle = entry->second.handle;
-    // It changes with exec.
+    // The name changes with exec.
     handle.read_name();
     if (!handle.may_have_ended() || !handle.has_ended()) {
       if (!handle.name().empty()) record.name = handle.name();
@@ -50,7 +50,7 @@ bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
 
 bool ProcessTree::scan(Table<TreeRecord>& table) {
   const std::uint64_t known = last_serial_;
-  // Listing a node's processes is dear, and on one that is at work hardly any begin.
+  // Listing a node's processes is expensive, and on a busy node hardly any start.
   if (forks_.needs_look(last_pid_file_.read())) {
     std::vector<pid_t> pids = list_processes();
     for (const pid_t pid : pids) adopt_if_descendant(pid, table);

@@ -17,7 +17,7 @@ class ProcessTree {
 
   // Returns whether it has found a new process.
   bool scan(Table<TreeRecord>& table);
-  // Far cheaper than a scan.
+  // Much cheaper than a scan.
   bool may_have_shrunk() const;
   void note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table);
   void send_signal(int number);
@@ -35,7 +35,7 @@ class ProcessTree {
   pid_t root_;
   std::uint64_t last_serial_ = 0;
   std::map<pid_t, Living> living_;
-  // Looked at by the last scan, and by this one, so that a scan reads only what is new.
+  // The pids that the last scan and this one have checked, so that a scan reads only new ones.
   std::vector<pid_t> listed_;
   std::unordered_set<pid_t> seen_;
   PolledFile last_pid_file_{"/proc/sys/kernel/ns_last_pid"};

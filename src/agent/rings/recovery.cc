@@ -15,8 +15,7 @@ bool try_lock(const Descriptor& directory) {
   return flock(directory.get(), LOCK_EX | LOCK_NB) == 0;
 }
 
-// Reads the rings in `directory` into the folder's tables, and returns the processes that still
-// run.
+// Reads the rings in `directory` into the folder's tables. Returns the processes that still run.
 std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder,
                                    AgentLog* history = nullptr) {
   std::set<std::uint64_t> running;
@@ -37,7 +36,7 @@ std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder,
                             folder.path.filename().string())
               : fmt::format("{} cannot be read: {}", path.string(), error.what()));
       folder.may_be_mid_write = false;
-      // The count outlasts the ring.
+      // The count stays in the recording after the ring is removed.
       AgentRecord& agent = folder.log.agent;
       if (agent.started != 0) agent.processes_unread = std::max(agent.processes_unread, ++unread);
     }
@@ -46,7 +45,7 @@ std::set<std::uint64_t> read_rings(const Path& directory, Folder& folder,
   return running;
 }
 
-// From the folder, or from the ring directory if that has what could not be written there.
+// The folder's state, or the ring directory's if that is newer because a write failed.
 Folder latest_state(const Path& ring_directory, Folder folder) {
   AgentLog local = read_folder_state(ring_directory).log;
   const AgentRecord& saved = folder.log.agent;
@@ -59,7 +58,7 @@ Folder latest_state(const Path& ring_directory, Folder folder) {
 bool save_recovered(Folder& folder, const AgentLog& history) try {
   AgentRecord& agent = folder.log.agent;
   agent.finished = 1;
-  // What lies beyond that size has just been read again, and may be half a segment.
+  // History beyond that size has just been read again from the rings, and may be half a segment.
   FolderWriter writer(folder.path, agent.history_size >= 0
                                        ? agent.history_size
                                        : stored_size(folder.path / kHistoryName));
@@ -80,7 +79,7 @@ struct Unsaved {
   Path path;
   // Its recording has been deleted or moved, or is on a file system that is not mounted here.
   bool is_orphan = false;
-  // Since its job was last seen.
+  // The time since its job was last seen.
   Nanoseconds age = 0;
 };
 
@@ -92,7 +91,7 @@ Nanoseconds age_of(const AgentLog& log) {
   return epoch_now() - last;
 }
 
-// Rings and event buffers have holes.
+// Rings and event buffers are sparse files.
 std::uintmax_t allocated_size(const Path& directory) {
   std::uintmax_t size = 0;
   for (const std::string& name : list_directory(directory)) {
@@ -118,7 +117,7 @@ void sweep(const Path& path, std::vector<Unsaved>& unsaved) {
   Folder folder = latest_state(path, read_folder_state(folder_path));
   AgentLog history;
   if (!read_rings(path, folder, &history).empty()) return;
-  // One that the user has deleted is not brought back.
+  // A recording that the user has deleted is not brought back.
   const bool is_wanted = access(folder_path.c_str(), F_OK) == 0 || !folder.log.agent.host.empty();
   const bool is_saved = is_wanted && folder.holds_data() && save_recovered(folder, history);
   if (is_saved || folder_path.empty() || folder.log.processes.empty()) {
@@ -128,8 +127,8 @@ void sweep(const Path& path, std::vector<Unsaved>& unsaved) {
   }
 }
 
-// They may be in memory, and on a file system that jobs need. Orphans go first, then the oldest.
-// One stays whatever its size.
+// Unsaved rings take memory, or a file system that jobs need. Orphans are removed first, then the
+// oldest. One directory stays whatever its size.
 void limit_unsaved(std::vector<Unsaved> unsaved) {
   constexpr Nanoseconds kLongestKept = kSecond * 7 * 24 * 3600;
   constexpr std::size_t kMostKept = 32;
@@ -155,15 +154,14 @@ void limit_unsaved(std::vector<Unsaved> unsaved) {
   }
 }
 
-// Where a folder can hold no link, nothing in it leads to the ring of a plugin that runs alone.
+// If a folder cannot hold links, nothing in it leads to the ring of a plugin that has no agent.
 bool has_lone_ring(const Path& ring_directory, const Path& folder) {
   std::error_code there_is_none;
   return !std::filesystem::is_symlink(ring_directory / kAgentLinkName, there_is_none) &&
          !list_rings(ring_directory).empty() && access(folder.c_str(), F_OK) == 0;
 }
 
-// The recording's folders whose data is on this machine but has not reached them, without their
-// rings.
+// The recording's folders whose data is still only on this machine. Their rings are not read.
 std::vector<Folder> unwritten_folders(const Path& recording) {
   const auto resolve = [](const Path& path) {
     std::error_code empty_if_unreadable;
@@ -173,7 +171,7 @@ std::vector<Folder> unwritten_folders(const Path& recording) {
   const Path wanted = resolve(recording);
   std::vector<Folder> folders;
   for (const Path& path : own_ring_directories()) {
-    // Names first: another job's recording may be on a file system that is frozen.
+    // Compares names first: another job's recording may be on a frozen file system.
     const Path folder = folder_of(path);
     const Path name = folder.parent_path().filename();
     if (folder.empty() || (name != wanted.filename() && name != recording.filename())) continue;
@@ -191,7 +189,7 @@ std::vector<Folder> unwritten_folders(const Path& recording) {
   return folders;
 }
 
-// A copy of a recording is a record of its moment, and leaves the rings to the original.
+// A copy of a recording stays as it was copied; the rings belong to the original.
 bool belongs_to(const Path& ring_directory, const Path& folder) {
   std::error_code not_the_same;
   const Path original = folder_of(ring_directory);
@@ -257,8 +255,7 @@ void recover_rings(const Path& recording) {
   std::set<Path> unwritten;
   for (const Folder& folder : unwritten_folders(recording)) unwritten.insert(folder.path);
   for (const Path& rings : own_ring_directories()) {
-    // The folder is looked for first, because another job's recording may be on a frozen file
-    // system.
+    // Checks our own folder first, because another job's recording may be on a frozen file system.
     const Path folder = recording / folder_of(rings).filename();
     if ((unwritten.contains(folder) || is_agent_folder(folder)) && belongs_to(rings, folder)) {
       recover(rings, folder);

@@ -6,8 +6,8 @@
 
 namespace ringside {
 
-// The recording, with what its rings on this machine add. It changes nothing. Throws NewerFormat
-// or, unless an agent asks and skips its own folder, std::runtime_error if there is no data.
+// Reads the recording and its rings on this machine, and changes nothing. Throws NewerFormat, or
+// std::runtime_error if there is no data and no folder is skipped.
 Recording read_with_rings(const Path& directory, const ReadOptions& options = {});
 
 // Saves into the recording, and removes, its rings on this machine whose agent and processes are

@@ -1,5 +1,5 @@
 // The node-local directory in which an agent's processes put their rings. Its owner holds a lock on
-// it, so that one left behind by a killed agent can be told, saved into its recording and removed.
+// it, so one that a killed agent left can be recognised, saved into its recording and removed.
 #pragma once
 
 #include <optional>
@@ -12,15 +12,15 @@ namespace ringside {
 
 class RingDirectory {
  public:
-  // Its first state stands in for the agent's folder until that is written, which a kill or a
-  // failing file system may prevent. Throws std::system_error.
+  // `first_state` stands in for the agent's folder until that is written, which a kill or a failing
+  // file system may prevent. Throws std::system_error.
   static RingDirectory create(const Path& agent_folder, AgentRecord first_state);
 
   const Path& path() const { return path_; }
   // Lets the plugin name the agent as the one process that may trace it.
   void announce_agent(pid_t pid) const;
-  // For last tables that the recording did not take. They wait here in place of the rings, which
-  // are far larger.
+  // Keeps final tables that could not be written to the recording, in place of the far larger
+  // rings.
   void keep(AgentLog log) const;
   void remove();
 
@@ -33,14 +33,14 @@ class RingDirectory {
 
 void forget_first_state(const Path& ring_directory);
 
-// This user's, on this machine.
+// This user's ring directories on this machine.
 std::vector<Path> own_ring_directories();
 
 std::vector<Path> list_rings(const Path& directory);
 
-// A recording names the path, so this opens nothing unless it is plainly one of ours.
+// The path comes from a recording, so it is opened only if it is a ring directory of this user.
 Descriptor open_own_directory(const Path& path);
-// The agent's folder that its rings belong to; empty while it is being set up.
+// The agent's folder that the rings belong to; empty while the directory is being set up.
 Path folder_of(const Path& ring_directory);
 void remove_directory(const Path& path);
 

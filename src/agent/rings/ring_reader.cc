@@ -19,7 +19,7 @@ namespace {
 
 // A writer that has taken a serial publishes its slot within this time, unless it has died.
 constexpr Nanoseconds kPublishingTime = 50 * kMillisecond;
-// In one drain. The links' table holds only the latest few of each link anyway.
+// Per drain. The table of links keeps only the latest few operations of each link anyway.
 constexpr std::uint64_t kMostOperationsTimed = 2048;
 constexpr Nanoseconds kFrozenAfter = 20 * kHeartbeatPeriod;
 
@@ -103,7 +103,7 @@ void read_lanes(const Ring& ring, ProcessLog& process) {
     Table<CallSeries>& lanes =
         slot.key.kind == SeriesKind::kReductions ? process.reductions : process.lanes;
     const CallSeries* known = lanes.find(slot.key.packed());
-    // One that is still being set up has no calls; nor has one whose only call was taken back.
+    // A lane that is still being set up has no calls; nor has one whose only call was retracted.
     if (slot.revision < 2 && (known == nullptr || (slot.key == SeriesKey() && index > 0))) continue;
     const Digest older = known != nullptr ? known->digest : Digest{};
     lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
@@ -176,7 +176,7 @@ ProxyRecord read_plausible_operation(const Ring& ring, std::uint64_t serial) {
   return operation;
 }
 
-// The same without RCCL's counters, which few operations are kept long enough to need.
+// Leaves out RCCL's counters, which few operations are kept long enough to need.
 ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
   const std::size_t index = serial % Ring::kProxyOperations;
   fetch_ahead(ring.proxy_operations, serial);
@@ -189,7 +189,7 @@ ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
   return slot;
 }
 
-// As much of an operation as decides whether it is kept.
+// The fields of a proxy operation that decide whether it is kept.
 struct ProxyMention {
   std::uint64_t serial = 0;
   std::uint64_t communicator = 0;
@@ -201,7 +201,7 @@ struct ProxyMention {
   }
 };
 
-// Those that are in progress, and the last few that finished on each communicator. A quiet
+// Keeps the operations in progress, and the last few that finished on each communicator. A quiet
 // communicator's last operations outlive their slots.
 void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mentions,
                             ProcessLog& process) {
@@ -225,7 +225,7 @@ void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mention
     return finished->second++ < finished_kept;
   };
 
-  // Newest first. A row that had finished stands for its slot.
+  // Newest first. A row that had already finished is kept without reading its slot again.
   std::vector<ProxyRecord> kept;
   auto old = process.proxy_operations.end();
   const auto keep_old_from = [&](std::uint64_t serial) {
@@ -343,7 +343,7 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   read_calls(ring, now == kNever, process, history);
   ProxyCursor from_the_start;
   read_proxy_operations(ring, now, process, history, cursor != nullptr ? *cursor : from_the_start);
-  // What was read of a slot that changed hands meanwhile may be of either communicator.
+  // Again, since rows read from a slot that was reused meanwhile may be of either communicator.
   forget_replaced_communicators(ring, process);
   if (ring.identity.has_api == 0) return;
   read_api_calls(ring.api, process.api_calls);
@@ -386,7 +386,7 @@ bool read_unwatched_ring(const Ring& ring, ProcessLog& process, ProcessLog* hist
              (lifeline == 0 && ring.identity.boot == boot_id())) {
     note_unwatched_end(ring, status);
   } else {
-    // It runs elsewhere, or this is a copy that was taken while it ran.
+    // The process runs on another node, or this ring is a copy that was taken while it ran.
     status.observed = std::max(status.observed, last_sign_of_life(ring));
   }
   return running;

@@ -26,10 +26,10 @@ class MappedRing {
 // another time namespace.
 Nanoseconds clock_shift_to(const RingIdentity& process);
 
-// Spares a drain the proxy operations that earlier ones have seen finished.
+// Lets a drain skip the proxy operations that earlier drains saw finished.
 struct ProxyCursor {
   std::uint64_t newest = 0;
-  // The serials up to that whose slots may yet change, in order.
+  // The serials up to `newest` whose slots may still change, in order.
   std::vector<std::uint64_t> unsettled;
 };
 
@@ -41,7 +41,6 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process,
 // Whether so much has been written since the last drain that calls may soon be overwritten.
 bool ring_is_filling(const Ring& ring, const ProcessLog& process);
 
-// Records that the process is alive at `now`.
 void note_alive(const Ring& ring, Nanoseconds now, StatusRecord& status);
 
 // Records an end that nobody watched, from the ring's own last signs of life.

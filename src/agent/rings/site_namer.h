@@ -13,9 +13,9 @@ class SiteNamer {
  public:
   explicit SiteNamer(Collector& collector) : collector_(collector) {}
 
-  // Begins on the sites that are new. Cheap.
+  // Starts naming the new sites, without waiting.
   void poll();
-  // Names what is left.
+  // Names the remaining sites, and waits for that.
   void finish();
 
  private:

@@ -1,4 +1,4 @@
-// A look at the node. It calls the GPUs' driver, so it is work for an Errand.
+// Surveys the node. This calls the GPU driver, so it runs in a HelperTask.
 #pragma once
 
 #include "agent/setup/process_survey.h"
@@ -6,7 +6,7 @@
 
 namespace ringside {
 
-// With the topology file and the socket interfaces that this process's settings name.
+// Uses the topology file and the socket interfaces that this process's settings name.
 NodeSurvey survey_node(const LibraryUser& user);
 
 int count_cores(const CpuSet& cpus);

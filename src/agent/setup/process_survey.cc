@@ -77,7 +77,7 @@ void look_at_network(const LibraryUser& user, ProcessSetup& setup) {
            file.starts_with("/dev/hfi1");
   });
   const bool sees_devices = access((folder / "root/dev/infiniband").c_str(), F_OK) == 0;
-  // A process that ends loses its memory before its descriptors, so this vouches for them.
+  // An exiting process loses its memory before its descriptors, so a map proves none was missed.
   const std::string maps = read_file(folder / "maps").value_or("");
   if (descriptors.empty() || maps.empty()) return;
   setup.has_seen_network = 1;
@@ -95,13 +95,13 @@ void look_at_network(const LibraryUser& user, ProcessSetup& setup) {
   }
 }
 
-// The library narrows the thread that creates a communicator for a while, and the threads that it
-// starts meanwhile for good. So only all threads together show what the process was given.
+// NCCL narrows the affinity of the thread that creates a communicator for a while, and of the
+// threads that it starts meanwhile for good. So only their union shows what the process was given.
 void look_at_cpus(pid_t pid, ProcessSetup& setup) {
   CpuSet cpus;
   for (const pid_t thread : list_threads(pid)) {
     std::array<cpu_set_t, CpuSet().size() / CPU_SETSIZE> mask{};
-    // The thread that has ended may have been the one with the most.
+    // A thread that has just ended may have had the widest affinity, so give up.
     if (sched_getaffinity(thread, sizeof mask, mask.data()) != 0) return;
     for (std::size_t cpu = 0; cpu < cpus.size(); ++cpu) {
       if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.set(cpu);

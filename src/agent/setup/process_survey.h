@@ -1,4 +1,4 @@
-// A look at how a process is set up. Any of it can block, so it is work for an Errand.
+// Surveys how a process is set up. Any step can block, so it runs in a HelperTask.
 #pragma once
 
 #include "base/files.h"
@@ -20,10 +20,10 @@ struct LibraryUser {
 
 LibraryStage library_stage_of(const ProcessLog& process);
 
-// Its set-up, with what can be seen at its stage brought up to date.
+// Returns `user.setup`, updated with what can be seen at the process's stage.
 ProcessSetup survey_process(const LibraryUser& user);
 
-// Our path for a file that the process names, perhaps in a container. Once it has ended, the same.
+// Our path to a file that the process names, perhaps in a container; `path` if it has ended.
 Path path_seen_by(pid_t pid, const Path& path);
 
 }  // namespace ringside

@@ -7,7 +7,7 @@ namespace ringside {
 SetupRecorder::SetupRecorder(const RunSettings& settings, Collector& collector)
     : collector_(collector), wants_node_(settings.probe.categories.has(Category::kDevices)) {}
 
-// At each new stage, and a few times after the first call, since a program may bind itself late.
+// Due at each new stage, and a few times after the first call, since affinity may be set late.
 bool SetupRecorder::is_due(std::uint64_t process, LibraryStage stage) {
   constexpr Nanoseconds kFirstPause = 2 * kSecond;
   constexpr Nanoseconds kLastPause = 200 * kSecond;

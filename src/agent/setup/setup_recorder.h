@@ -11,7 +11,7 @@ class SetupRecorder {
  public:
   SetupRecorder(const RunSettings& settings, Collector& collector);
 
-  // Takes what errands have found, and starts those that are due. Cheap.
+  // Stores what the helpers have found, and starts those that are due, without waiting.
   void poll();
   void take_results();
 

@@ -22,7 +22,7 @@ constexpr std::string_view kLeastContent = "\n";
 constexpr Nanoseconds kLeaseTerm = 10 * kSecond;
 constexpr Nanoseconds kRenewalPeriod = 250 * kMillisecond;
 constexpr Nanoseconds kLeaseLifetime = 1500 * kMillisecond;
-// Longer than it takes for a silent process to no longer count as running.
+// Longer than it takes for a silent process to stop counting as running.
 constexpr Nanoseconds kLongestSilence = 3500 * kMillisecond;
 
 enum class Creation : std::uint8_t { kCreated, kExists, kFailed };
@@ -44,7 +44,7 @@ bool overwrite(const Path& path, std::string_view content) {
 
 std::string hexadecimal(std::uint64_t id) { return fmt::format("{:016x}", id); }
 
-// Sorted.
+// The candidates that have not withdrawn, sorted.
 std::vector<std::string> candidates_in(const Path& election) {
   const std::vector<std::string> names = list_directory(election);
   std::vector<std::string> candidates;
@@ -76,7 +76,7 @@ bool win_election(const Path& election, bool waits = true) {
   return candidates.empty() || candidates[0].starts_with(own_name);
 }
 
-// A line that is never empty.
+// The colon keeps the line from being empty.
 std::string id_line(const std::vector<std::uint64_t>& ids) {
   std::string line = ":";
   for (const std::uint64_t id : ids) line += " " + hexadecimal(id);
@@ -137,7 +137,7 @@ bool Board::claim_verdict(std::uint64_t id) const {
   if (!is_object_store(recording_)) {
     return create_file(recording_ / kVerdictsName / hexadecimal(id), "") != Creation::kExists;
   }
-  // A verdict's further findings have the same rivals as its first.
+  // A verdict's further findings have the same candidates as its first, so they need no wait.
   const bool is_further = last_claim_won_ != 0 && monotonic_now() - last_claim_won_ < kSecond;
   if (!win_election(entry(kClaimPrefix, id), !is_further)) return false;
   last_claim_won_ = monotonic_now();
@@ -189,7 +189,7 @@ bool Board::rest_has_vanished(std::uint64_t job, const std::string& agent, Nanos
   bool any = false;
   const Path left = entry(kLeftPrefix, job);
   const std::vector<std::string> known_to_have_left = list_directory(left);
-  // There may be thousands, and the first usually settles it.
+  // There may be thousands of agents, and the first usually settles the question.
   std::error_code none_left;
   for (const auto& running :
        std::filesystem::directory_iterator(entry(kRunningPrefix, job), none_left)) {
@@ -200,7 +200,7 @@ bool Board::rest_has_vanished(std::uint64_t job, const std::string& agent, Nanos
     while (own_write - last_write + monotonic_now() - began < kLongestSilence + extra_lag) {
       if (!may_wait) return false;
       sleep_for(20 * kMillisecond);
-      // One that leaves after us makes this check itself.
+      // An agent that leaves after us makes this check itself.
       if (access(running.path().c_str(), F_OK) != 0 || access((left / name).c_str(), F_OK) == 0 ||
           time_of_last_state(folder) != last_write) {
         return false;
@@ -222,9 +222,9 @@ void Lease::watch(const Path& path) {
   seen_ = std::move(content);
 }
 
-// Nodes whose clocks differ by a term may each have a holder.
+// Nodes whose clocks differ by a whole term may each have a holder.
 bool Lease::hold_by_election(const Path& path) {
-  // The holder stands first, so it stays unless it is gone.
+  // The holder enters each election half a term before the others, so it wins unless it is gone.
   const std::int64_t term = (epoch_now() - (is_held() ? 0 : kLeaseTerm / 2)) / kLeaseTerm;
   if (term > term_) {
     const Path election = path / std::to_string(term);

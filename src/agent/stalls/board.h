@@ -28,10 +28,10 @@ struct Request {
 
   Kind kind = Kind::kStacks;
   std::uint64_t id = 0;
-  // It concerns the processes that have any of these communicators. Jobs may share a directory.
+  // The request is for processes with any of these communicators, as jobs may share a directory.
   std::vector<std::uint64_t> communicators;
-  // The processes whose stacks someone is waiting for. Without any, it is a precaution, which
-  // stacks from earlier in the same standstill satisfy.
+  // The processes whose stacks a verdict is waiting for. If there are none, the request is a
+  // precaution, and stacks from earlier in the same stall will do.
   std::vector<std::uint64_t> urgent;
 };
 
@@ -42,10 +42,10 @@ class Board {
   // False if the request is there already, or cannot be written.
   bool post(const Request& request) const;
   void withdraw(const Request& request) const;
-  // Those not in `seen`, which is brought up to date.
+  // Returns the requests that are not in `seen`, and updates `seen`.
   std::vector<Request> new_requests(std::set<std::string>& seen) const;
 
-  // False if somebody else has. If the recording cannot be written, everybody may.
+  // False if another agent has claimed it. If the recording cannot be written, all claims succeed.
   bool claim_verdict(std::uint64_t id) const;
   void unclaim_verdict(std::uint64_t id) const;
   void keep_verdict(std::uint64_t id, std::string_view text) const;
@@ -56,8 +56,8 @@ class Board {
   void join(std::uint64_t job, const std::string& agent) const;
   // True for the last to leave, and if the recording cannot be written.
   bool leave(std::uint64_t job, const std::string& agent) const;
-  // For one that has left: whether all that have not are silent, as after the loss of their node.
-  // If `may_wait`, it takes a few seconds to find out; else a recent write counts as life.
+  // For an agent that has left: whether all remaining agents are silent, as when their node is
+  // lost. If `may_wait`, it takes a few seconds to find out; else a recent write counts as life.
   bool rest_has_vanished(std::uint64_t job, const std::string& agent, Nanoseconds extra_lag,
                          bool may_wait) const;
 
@@ -81,7 +81,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease() { release(); }
 
-  // Call these again and again. `watch` learns whether another holder is still alive.
+  // Call these two repeatedly. `watch` learns whether another holder is still alive.
   void watch(const Path& path);
   bool acquire_or_renew(const Path& path);
   void release();
@@ -91,7 +91,7 @@ class Lease {
   bool hold_by_election(const Path& path);
 
   Path held_;
-  // The last that it has stood for.
+  // The last term in whose election this agent took part.
   std::int64_t term_ = 0;
   Nanoseconds renewed_ = 0;
   std::optional<std::string> seen_;

@@ -34,7 +34,7 @@ bool concerns(const Request& request, const LocalProcess& process) {
                      [&](std::uint64_t id) { return contains(request.communicators, id); });
 }
 
-// Other than by our own kill, after which there is no further verdict.
+// Our own kill does not count, since no further verdict follows it.
 bool has_ended_badly(const AgentLog& log) {
   const auto has_failed = [](const auto& entry) { return entry.second.status.wait_status > 0; };
   return log.agent.killed == 0 &&
@@ -64,7 +64,7 @@ void StallWatch::run(const std::stop_token& stop) {
     Nanoseconds delay = kRelaxedPeriod;
     try {
       delay = look();
-      // The judge must renew its lease, and a job that is being ended must be seen to.
+      // The lease holder must renew its lease, and a kill or request needs prompt attention.
       if (!lease_.is_held() && kill_began_ == 0 && unanswered_.empty()) {
         delay = std::max(delay, collector_.cadence().shortest_look_at_board);
       }
@@ -149,8 +149,8 @@ void StallWatch::ask_for_stacks_early(const std::vector<LocalProcess>& processes
   }
 }
 
-// A server whose requests come often never stands still, and would pass for a late rank. Stacks
-// cost the job a little, so they are taken ever more seldom.
+// A server with frequent requests never stalls, and would pass for a straggler. Stacks cost the job
+// a little, so they are taken less and less often.
 void StallWatch::look_for_servers(const std::vector<LocalProcess>& processes) {
   constexpr int kBackOff = 8;
   const Nanoseconds now = monotonic_now();
@@ -212,7 +212,7 @@ void StallWatch::answer(const std::vector<LocalProcess>& processes) {
     };
     if (std::none_of(unanswered_.begin(), unanswered_.end(), is_same) &&
         std::any_of(processes.begin(), processes.end(), is_concerned)) {
-      // The request for stacks that came before a kill may be gone with its author.
+      // Repeats the request for stacks that came before the kill, which may have been withdrawn.
       if (request.kind == Request::Kind::kKill) {
         unanswered_.push_back({Request::Kind::kStacks, request.id, request.communicators, {}});
       }

@@ -9,14 +9,14 @@
 
 namespace ringside {
 
-// The agent's part in finding a stall, on a thread of its own: it notices that its ranks stand
-// still, judges the job if no other agent does, and answers requests for stacks and to end the job.
+// Watches for a stall, on a thread of its own. It notices that this agent's ranks make no progress,
+// diagnoses the job if no other agent does, and answers requests for stacks and to end the job.
 class StallWatch {
  public:
   StallWatch(const RunSettings& settings, const Path& folder, Collector& collector, Saver& saver,
              Exporter& exporter, const VerdictGiver::Factory& make_verdict_giver);
 
-  // Once this agent's ranks have ended and are saved. The last agent of a job gives its verdict.
+  // Call this once this agent's ranks have ended and are saved. The last agent gives the verdict.
   void conclude();
   // Lets work under way finish.
   void stop();
@@ -46,9 +46,9 @@ class StallWatch {
   std::mutex looking_;
   std::set<std::string> seen_requests_;
   std::set<std::uint64_t> joined_;
-  // By process: when it was last seen stopped. Time spent so is no part of a stall.
+  // By process: when it was last seen stopped. Time spent stopped does not count as a stall.
   std::map<std::uint64_t, Nanoseconds> last_stopped_;
-  // By process: when it is next looked at for being a server, and how long after the last time.
+  // By process: when it is next checked for being a server, and the current back-off.
   std::map<std::uint64_t, std::pair<Nanoseconds, Nanoseconds>> server_looks_;
   std::deque<Request> unanswered_;
   std::uint64_t last_early_request_ = 0;

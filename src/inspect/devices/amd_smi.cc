@@ -17,12 +17,12 @@ using SmiAnswer = std::array<Word, 16384 / sizeof(Word)>;
 // Which word of amdsmi_power_info_t holds the current power. The average follows it.
 std::optional<std::size_t> place_of_power(std::uint32_t family, std::uint32_t next_number) {
   if (family == 24 || (family == 25 && next_number < 2)) return 0;
-  // It takes a further argument.
+  // In 25.2 the function takes a further argument.
   if (family == 25 && next_number == 2) return std::nullopt;
   return 2;
 }
 
-// What a GPU does not tell is all ones, in 16 or 32 bits.
+// A value that the GPU does not report is all ones, in 16 or 32 bits.
 std::optional<double> if_told(std::uint32_t value) {
   if (value == UINT16_MAX || value == UINT32_MAX) return std::nullopt;
   return value;
@@ -139,7 +139,7 @@ void find_by_amd_smi(Found& found) {
   constexpr std::uint64_t kInitialiseGpus = 2;
   constexpr int kGpu = 1;
   const std::optional<VendorLibrary> smi = load_amd_smi();
-  // Its first number is the year up to 25, and the major version from 26.
+  // The version's first number is the year up to 25, and the major version from 26.
   alignas(std::uint64_t) SmiAnswer<std::uint32_t> version{};
   if (!smi || !smi->call("amdsmi_init", kInitialiseGpus) ||
       !smi->call("amdsmi_get_lib_version", version.data())) {

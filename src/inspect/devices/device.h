@@ -34,7 +34,7 @@ struct Found {
 // These and `read` call into drivers, which may block for ever.
 void find_by_nvml(Found& found);
 void find_by_amd_smi(Found& found);
-// Adds only those that are not found yet.
+// Adds only the GPUs that the other two have not found.
 void find_in_sysfs(Found& found);
 
 }  // namespace ringside::devices

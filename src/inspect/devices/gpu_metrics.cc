@@ -8,7 +8,7 @@
 namespace ringside::devices {
 namespace {
 
-// Where format 1 has each thing; 0 if nowhere.
+// Byte offsets in format 1; 0 where a revision lacks the field.
 struct MetricsLayout {
   std::uint8_t revision = 0;
   std::size_t throttle_bits = 0;
@@ -66,7 +66,7 @@ void GpuMetricsReader::operator()(Figures& figures) {
   constexpr std::uint64_t kHeatBits = 0x3fffULL << 32;
   constexpr std::uint64_t kProcessorHotBits = 0x3ULL << 46;
 
-  // It begins with its size in two bytes, its format and its revision.
+  // The file begins with its size in two bytes, its format and its revision.
   const std::string bytes = read_file(file_).value_or("");
   if (bytes.size() < 4 || bytes[2] != 1) return;
   const auto* layout = std::ranges::find(kMetricsLayouts, static_cast<std::uint8_t>(bytes[3]),

@@ -59,7 +59,7 @@ class NvmlReader {
     figures.set(kPower, number("nvmlDeviceGetPowerUsage"), 1e-3);
     figures.set(kPowerLimit, number("nvmlDeviceGetEnforcedPowerLimit"), 1e-3);
     figures.set(kTemperature, number("nvmlDeviceGetTemperature", kDieSensor));
-    // It is 0 where the memory has no sensor.
+    // The field is 0 if the memory has no sensor.
     if (const auto degrees = field(kMemoryTemperatureField, 0); degrees > 0) {
       figures.set(kMemoryTemperature, degrees);
     }

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kKernelLibrary = "[vdso]";
 
-// All processes have the same one, and its section headers come last.
+// All processes have the same vDSO, so ours is copied. Its section headers come last.
 Descriptor copy_kernel_library() {
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(getauxval(AT_SYSINFO_EHDR));
   Descriptor copy(memfd_create("vdso", MFD_CLOEXEC));

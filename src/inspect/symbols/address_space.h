@@ -34,7 +34,7 @@ class AddressSpace {
   // `map` is the text of /proc/PID/maps. The process need not live any more.
   AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules);
 
-  // Nothing unless it is in code.
+  // Nothing unless the address is in executable code.
   std::optional<CodeAddress> find(std::uint64_t address);
 
  private:

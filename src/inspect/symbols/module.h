@@ -18,8 +18,8 @@ struct ModuleFile {
   Descriptor descriptor;
 };
 
-// What a program or library says about its code. Addresses are its own, as it was linked. It is
-// for one thread at a time; another thread makes its own from the same file.
+// The symbols and unwind tables of a program or library, by link-time address. A Module is for one
+// thread at a time; another thread makes its own from the same file.
 class Module {
  public:
   struct Symbol {
@@ -33,10 +33,10 @@ class Module {
   const std::shared_ptr<const ModuleFile>& file() const { return file_; }
   // In hexadecimal; may be empty.
   std::string build_id() const;
-  // Of the byte at this offset in the file.
+  // The link-time address of the byte at this offset in the file.
   std::uint64_t address_at(std::uint64_t file_offset) const;
 
-  // These give null where there is none.
+  // These return null if nothing covers the address.
   const Symbol* find_symbol(std::uint64_t address);
   const UnwindRule* find_rule(std::uint64_t address);
 

@@ -21,8 +21,7 @@ struct SourceLocation {
 // Demangled, and without parameters.
 std::string readable_name(const char* symbol);
 
-// Innermost first: more than one where functions were inlined into `outer`, which was really
-// called.
+// Innermost first. There are several locations if functions were inlined into `outer`.
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,
                                         const SourceLocation& outer);
 

@@ -59,7 +59,7 @@ std::optional<std::uint64_t> combine(std::uint8_t code, std::uint64_t left, std:
   }
 }
 
-// It knows the operations that compilers and the C library use in unwind tables.
+// Supports only the operations that compilers and the C library use in unwind tables.
 std::optional<std::uint64_t> evaluate(const Expression& expression, const Registers& registers,
                                       std::uint64_t program_counter, std::uint64_t frame_address,
                                       const ReadWord& read) {

@@ -26,7 +26,7 @@ class UnwindRule {
 
   // The tables mark a thread's first function by leaving its return address undefined.
   bool is_outermost() const { return return_address_.empty(); }
-  // Its caller was interrupted, and has made no call.
+  // The next frame up was interrupted by a signal, and has made no call.
   bool is_signal_frame() const { return is_signal_frame_; }
 
   // Makes the registers the caller's, and returns the return address.
@@ -38,7 +38,7 @@ class UnwindRule {
     std::uint64_t first = 0;
     std::uint64_t second = 0;
   };
-  // It computes a value, never a location.
+  // An expression computes a value, never a location.
   using Expression = std::vector<Operation>;
 
  private:

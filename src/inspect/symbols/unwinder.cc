@@ -9,7 +9,7 @@ constexpr std::size_t kWord = sizeof(std::uint64_t);
 // A walk up the stack, which can be taken up again where it stopped.
 struct Walk {
   ThreadState frame;
-  // Else `frame` has made a call, and its program counter is the return address.
+  // If false, `frame` has made a call, and its program counter is the return address.
   bool is_running = true;
   NativeStack stack;
 
@@ -51,9 +51,9 @@ Calls calls(std::uint64_t return_address, const CodeAddress& callee, AddressSpac
   return function == callee.symbol() ? Calls::kYes : Calls::kNo;
 }
 
-// A function needs its frame pointer, which points at a saved one followed by a return address.
-// Take the nearest such pair from which the walk is consistent and reaches the thread's start.
-// Earlier calls leave such pairs in a frame's unused space, so one that surely calls it goes first.
+// For a function that needs a frame pointer that we lack. That points at a saved pointer and a
+// return address, so take the nearest such pair from which the walk reaches the thread's start.
+// Earlier calls leave stale pairs on the stack, so one that surely calls the function is preferred.
 std::optional<NativeStack> guess_frame_pointer(const Walk& stopped, AddressSpace& space,
                                                const ReadWord& read) {
   constexpr int kMostGuesses = 64;

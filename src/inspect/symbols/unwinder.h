@@ -7,20 +7,20 @@ namespace ringside {
 // A thread at one instant.
 struct ThreadState {
   std::uint64_t program_counter = 0;
-  // Of a thread that was not stopped, only the stack pointer is known.
+  // For a thread that was not stopped, only the stack pointer is known.
   Registers registers;
 };
 
 struct NativeStack {
   // Innermost first. Each lies inside the instruction that is running or has made a call.
   std::vector<CodeAddress> frames;
-  // It reaches the thread's first function.
+  // The stack reaches the thread's first function.
   bool is_whole = false;
-  // It ends at an address that the address space lacks, so that may be out of date.
+  // The stack ends at an unmapped address, so the address space may be out of date.
   bool left_known_code = false;
 };
 
-// `read` gives the stack. Without a frame pointer it must give code as well.
+// `read` must cover the stack and, if the frame pointer is unknown, the code as well.
 NativeStack unwind(const ThreadState& thread, AddressSpace& space, const ReadWord& read);
 
 }  // namespace ringside

@@ -4,7 +4,7 @@
 
 namespace ringside::probe {
 
-// The ranks that must all make a blocking call, as to create a communicator.
+// The ranks that must all make one blocking call or share one communicator, and our rank there.
 struct Meeting {
   std::uint64_t id = 0;
   std::int32_t rank = 0;
@@ -16,7 +16,7 @@ class ApiRecorder {
  public:
   explicit ApiRecorder(const RingWriter& writer) : writer_(writer) {}
 
-  // Returns its serial.
+  // Returns the call's serial.
   std::uint64_t begin(ApiAction action, const char* name, Handle communicator, std::uint16_t site,
                       const Meeting& meeting = {}, bool has_graphs = false) {
     ApiSlots& slots = writer_.ring().api;

@@ -41,7 +41,7 @@ Meeting next_meeting_of(KnownCommunicator& known) {
   return {hash_pair(known.place.id, ++known.meetings), known.place.rank, known.place.size};
 }
 
-// The ranks that are left out do not call it, so it must not count among the parent's meetings.
+// Excluded ranks do not call ncclCommShrink, so it must not advance the parent's count.
 Meeting meeting_to_shrink(const KnownCommunicator& parent, std::span<const int> excluded) {
   Meeting meeting{hash_pair(parent.place.id, ~std::uint64_t{parent.meetings}), parent.place.rank,
                   parent.place.size - static_cast<int>(excluded.size())};
@@ -52,7 +52,7 @@ Meeting meeting_to_shrink(const KnownCommunicator& parent, std::span<const int> 
   return meeting;
 }
 
-// Who must join the call. Also fills in what is known of the communicator that it creates.
+// Returns who must join the call, and fills in what is known of the communicator that it creates.
 Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& created) {
   if (call.kind == BlockingKind::kInitRank) {
     return created = {hash_unique_id(call.unique_id), call.rank, call.size};
@@ -71,7 +71,7 @@ Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& 
   return meeting;
 }
 
-// With the library's words for an error.
+// Records the library's own message if the call has failed.
 void end_api_call(Recorder& recorder, std::uint64_t serial, const void* in_library, int result) {
   if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
   if (result == kAbortedMeanwhile) {
@@ -105,7 +105,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
                 .expects_child =
                     creates(call.kind) && call.communicator != nullptr && call.color != kNoColor};
   const bool cuts_short = call.kind == BlockingKind::kAbort || call.kind == BlockingKind::kRevoke;
-  // One that is being aborted may not be ready, and must not be asked anything.
+  // A communicator that is being aborted may not be ready, and must not be queried.
   KnownCommunicator* known = cuts_short || frees(call.kind)
                                  ? find_communicator(call.communicator)
                                  : find_or_adopt(call.communicator, hook.real);
@@ -119,7 +119,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
     if (known->is_closing) open.closed = *known;
   }
   const Meeting meeting = meeting_of(call, known, open.place);
-  // That takes the loader's lock, which must not be waited for under ours.
+  // identify_library takes the loader's lock, which must not be waited for under ours.
   open.library = known != nullptr ? known->library : nccl::identify_library(hook.real, 0);
   const ProcessLock lock;
   if (Recorder* recorder = attach(lock, open.library)) {
@@ -133,7 +133,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
   return open;
 }
 
-// When its own call has returned, though its group may not have.
+// Runs when the call itself has returned, though its group may not have.
 void take_handle(OpenCall& call, bool is_grouped, int result) {
   if (call.communicator != nullptr) return;
   void** created = std::exchange(call.created, nullptr);
@@ -178,8 +178,8 @@ void conclude_closing(OpenCall& call, int result) {
 
 void conclude(OpenCall& call, int result) {
   void* child = call.created != nullptr && result == 0 ? *call.created : nullptr;
-  // A nonblocking split reports success at once. Its child's handle comes only later, to a place
-  // that may be gone when we next look.
+  // A nonblocking split reports success at once. The child's handle is stored later, into a
+  // variable that may be gone when we next look.
   const bool goes_on =
       result == kInProgress || (result == 0 && call.expects_child && child == nullptr);
   conclude_closing(call, result);
@@ -228,7 +228,7 @@ void leave_blocking_call(int result) {
     const bool is_over = thread.group_depth == 0 || (result != 0 && result != kInProgress);
     const bool has_no_room = thread.open_count == thread.open_calls.size();
     if (!is_over && has_no_room) {
-      // Its communicator is not ready, and must not be asked anything until it is used.
+      // The new communicator is not ready, and must not be queried until it is used.
       call.created = nullptr;
       call.new_communicator = nullptr;
       call.expects_child = false;
@@ -241,7 +241,7 @@ void leave_blocking_call(int result) {
 }
 
 void note_state(const Hook& hook, void* communicator, int state) {
-  // A watchdog polls too, and leaves the marks to the thread that owns the stream for this long.
+  // A watchdog polls too, so for this long the end mark is left to the thread that owns the stream.
   constexpr Nanoseconds kLongWait = kSecond;
   Recorder* recorder = shared::load(current_recorder);
   if (thread_state.depth > 0 || recorder == nullptr) return;
@@ -251,7 +251,7 @@ void note_state(const Hook& hook, void* communicator, int state) {
   };
   const std::int64_t pending = known != nullptr ? shared::load(known->pending) : 0;
   if (state == kInProgress) {
-    // The program is waiting for it, as in a blocking call.
+    // The program is polling for the call's end, which counts as blocking in it.
     if (pending > 0 && has_lasted(known->pending_since)) {
       recorder->api.set_in_background(pending, false);
     }

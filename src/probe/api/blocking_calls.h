@@ -12,27 +12,27 @@ struct OpenCall {
   std::uint64_t serial = 0;
   const void* in_library = nullptr;
   LibraryIdentity library{};
-  // The one that it was made on; of a creation, the parent.
+  // The communicator that the call was made on; for a creation, the parent.
   void* communicator = nullptr;
   // A copy, for a call after which the library can give the address to another thread.
   KnownCommunicator closed{};
 
-  // Of the new communicator, as far as the arguments say.
+  // The new communicator's id, rank and size, as far as the arguments give them.
   Meeting place{};
-  // The program need keep that place only as long as the library writes to it: for a child until
+  // The program need keep this variable only as long as the library writes to it: for a child until
   // the group ends, and otherwise until the call returns.
   void** created = nullptr;
   void* new_communicator = nullptr;
   bool expects_child = false;
 };
 
-// When its call, or the group around that, has returned.
+// Runs when the call, or the group around it, has returned.
 void conclude(OpenCall& call, int result);
 
-// When what went on in the background is seen to have ended.
+// Runs when a nonblocking communicator's pending call is seen to have ended.
 void settle(KnownCommunicator& known, void* communicator, const void* in_library, int result);
 
-// Of a call that is not otherwise kept as a blocking one.
+// Records the failure of a call that is not recorded as a blocking call.
 void note_failure(const Hook& hook, const KnownCommunicator* known, int result);
 
 }  // namespace ringside::probe

@@ -6,11 +6,11 @@
 
 namespace ringside::probe {
 
-// From interface v5 on, the library reports a call while the program is making it. Returns its
-// serial, or 0.
+// From profiler interface v5 on, the library reports a call while the program is making it. Returns
+// that call's serial, or 0.
 std::uint64_t current_call();
 
-// Before that it reports it when the group ends, in an order of its own.
+// Before v5, the library reports calls when their group ends, in an order of its own.
 std::uint64_t find_call_in_group(Handle communicator, const CallArguments& arguments,
                                  const void* send_buffer, const void* receive_buffer);
 

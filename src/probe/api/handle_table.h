@@ -8,8 +8,8 @@
 
 namespace ringside::probe {
 
-// What we know about a library's handles. It neither locks nor allocates, and any thread may use
-// it, but one key only one thread at a time. A key has a few places, and no other; 0 has none.
+// A hash table keyed by a library's handles. It neither locks nor allocates. Any thread may use it,
+// but each key only from one thread at a time. A key fits only in its own bucket; 0 is no key.
 template <class Value, std::size_t Size>
 class HandleTable {
  public:
@@ -48,7 +48,7 @@ class HandleTable {
   Value& value_at(std::size_t place) { return reinterpret_cast<Value*>(values_.data())[place]; }
 
   std::array<std::uint64_t, Size> keys_{};
-  // As zeros, whatever a Value's defaults, so that a static table takes no memory until it is used.
+  // Zeroed bytes, whatever a Value's defaults, so that a static table takes no memory until used.
   alignas(Value) std::array<std::byte, Size * sizeof(Value)> values_{};
 };
 

@@ -22,7 +22,7 @@ struct PluginContext {
 
 // All of this needs the ProcessLock, and is never destroyed.
 struct Adoption {
-  // Those that no handle has been matched with.
+  // Plugin contexts that no ncclComm_t has been matched with yet.
   std::vector<PluginContext> contexts;
   bool has_plugin = false;
   std::vector<std::uint64_t> expected_ids;
@@ -103,11 +103,11 @@ void start_recording(const ProcessLock& lock, KnownCommunicator& known, void* co
   const auto& [runtime, context, bus_id] = placement;
   Recorder& recorder = *current_recorder;
   Ring& ring = recorder.writer.ring();
-  // Not the meeting's own id, which stands for the creation while that lasts.
+  // The communicator's id must differ from the id that stands for its creation.
   const std::uint64_t own_id = scramble(known.place.id);
   known.recorded = take_plugin_context(lock, recorder.writer, communicator, known.place);
   if (known.recorded) {
-    // An old library tells the plugin neither of these.
+    // An old library tells the plugin neither the rank nor the size.
     recorder.calls.identify_communicator(known.recorded, own_id, known.place.rank, "",
                                          known.place.size);
   } else if (known.place.id != 0) {
@@ -163,7 +163,7 @@ KnownCommunicator* find_or_adopt(void* communicator, const void* in_library) {
   if (usually(known != nullptr) || communicator == nullptr) return known;
   Meeting place;
   {
-    // Of several, nothing says which is this one.
+    // If several creations are expected, nothing says which one made this communicator.
     const ProcessLock lock;
     std::vector<std::uint64_t>& ids = adoption(lock).expected_ids;
     if (ids.size() == 1) place.id = std::exchange(ids, {})[0];
@@ -217,7 +217,7 @@ void close_communicator(KnownCommunicator& known) {
   // The marker goes when the slot is used again.
   if (stream::Marker* marker = std::exchange(known.marker, nullptr)) marker->close();
   const ProcessLock lock;
-  // This ignores one that a forked child has inherited.
+  // The recorder ignores a communicator that a forked child has inherited.
   if (current_recorder != nullptr) {
     current_recorder->calls.close_communicator(std::exchange(known.recorded, {}));
   }

@@ -18,16 +18,16 @@ struct KnownCommunicator {
 
   Meeting place;
   LibraryIdentity library{};
-  // Null while it is being created, and if its calls are not recorded.
+  // Null while the communicator is being created, and if its calls are not recorded.
   Handle recorded{};
-  // Null without a runtime that has hooks. It outlives the communicator, since a watchdog may abort
-  // that while another thread is in a call.
+  // Null if the GPU runtime has no hooks. The marker outlives the communicator, which a watchdog
+  // may abort while another thread is in a call.
   stream::Marker* marker = nullptr;
   bool is_ready = false;
   bool is_closing = false;
-  // No plugin has opened it, so we hold the process's recorder for it.
+  // No plugin has opened the communicator, so the hooks have called attach() for it.
   bool is_attached = false;
-  // How many blocking calls of all its ranks it has had.
+  // How many collective blocking calls, such as ncclCommSplit, have been made on it.
   std::uint32_t meetings = 0;
   int last_error = 0;
 
@@ -45,31 +45,29 @@ struct KnownCommunicator {
 void note_plugin_context(const ProcessLock& lock, Handle communicator, const void* context);
 void forget_plugin_context(const ProcessLock& lock, Handle communicator);
 
-// Null if it is not known.
 KnownCommunicator* find_communicator(const void* communicator);
-// Also learns of one whose creation gave no handle in time. `in_library` is any of its addresses.
+// Adopts a communicator whose creation gave no handle in time. `in_library` is any address in NCCL.
 KnownCommunicator* find_or_adopt(void* communicator, const void* in_library);
 
-// Of one that is still being created.
+// For a communicator that is still being created.
 KnownCommunicator* remember_communicator(void* communicator, const Meeting& place,
                                          const LibraryIdentity& library);
-// When that creation has ended.
+// Runs when that creation has ended.
 void make_ready(KnownCommunicator& known, void* communicator, const void* in_library);
-// When it has been created. Without a size, its rank and size are asked for.
+// For a communicator that has been created. If `place` has no size, the library is asked.
 KnownCommunicator* adopt_communicator(void* communicator, Meeting place, const void* in_library);
 // A creation has ended without showing its handle.
 void expect_communicator(std::uint64_t id);
 
-// Its calls are about to be cut short. That may be what frees the runtime, so this never calls it.
+// Runs before an abort. This never calls the GPU runtime, which may be blocked until the abort.
 void note_abort(const KnownCommunicator& known);
-// No further call can be made on it.
+// No further call can be made on the communicator.
 void close_communicator(KnownCommunicator& known);
 void forget_communicator(void* communicator, const KnownCommunicator& as_it_was);
 
 // Ends a group that was launched in the background, if there is one.
 void end_launch(KnownCommunicator& known, bool is_at_once);
-// For the thread that is about to use the communicator, since a watchdog's poll may be ending what
-// went on in the background.
+// Call this before using the communicator, since a watchdog's poll may be ending a pending call.
 void wait_for_watchdog(const KnownCommunicator& known);
 
 }  // namespace ringside::probe

@@ -33,7 +33,7 @@ struct OwnMemory {
   }
 };
 
-// If it must be cut, its end says most.
+// A path that is too long keeps its end, which says most.
 void assign_path(SiteSlot& site, std::string_view path) {
   path.remove_prefix(path.size() - std::min(path.size(), site.path.size() - 1));
   assign_text(site.path, path);
@@ -86,7 +86,7 @@ std::uint16_t Sites::here(const void* return_address) {
 std::uint16_t Sites::python_site(std::span<const python::Frame> frames) {
   std::uint64_t key = 0;
   for (const python::Frame& frame : frames) {
-    // The hashes do not wait for each other.
+    // Each frame's hash is independent of the others, so the processor computes them in parallel.
     key = std::rotl(key, 7) + hash_pair(frame.name + (frame.line_table << 8),
                                         static_cast<std::uint32_t>(frame.instruction));
   }

@@ -1,5 +1,5 @@
-// Where a thread stands in its calls of NCCL or RCCL. What exceeds these tables is still recorded,
-// but as if its group had ended at once.
+// A thread's state within its calls of NCCL or RCCL. Calls that do not fit in these tables are
+// still recorded, but as if their group had ended at once.
 #pragma once
 
 #include "probe/api/blocking_calls.h"
@@ -23,9 +23,9 @@ struct ThreadState {
 
   int depth = 0;
   int group_depth = 0;
-  // Its number, or 0 until it has a call.
+  // The open group's number, or 0 until it has a call.
   std::uint32_t group = 0;
-  // Of the call that the thread is in; 0 if that has no slot.
+  // The serial of the call that the thread is in; 0 if that has no slot.
   std::uint64_t current_call = 0;
   std::size_t member_count = 0;
   std::size_t call_count = 0;

@@ -20,12 +20,12 @@ struct DataCall {
   const void* receive_buffer = nullptr;
   std::size_t count = 0;
   int datatype = 0;
-  // Or the root.
+  // The peer, or a collective's root.
   int peer = -1;
   int reduction = 0;
-  // Of a one-sided call: how many it gives or awaits.
+  // For a one-sided call: how many signals it gives or awaits.
   int signals = 0;
-  // Of an all-to-all with a count per peer.
+  // For an all-to-all with a count per peer.
   const std::size_t* send_counts = nullptr;
   const std::size_t* receive_counts = nullptr;
 };
@@ -51,17 +51,17 @@ struct BlockingCall {
     kDestroy,
     kAbort,
     kRevoke,
-    // The rest, by whether all of the communicator's ranks must make them.
+    // Any other call: kCollective if all of the communicator's ranks must make it.
     kCollective,
     kLocal,
   };
 
   Kind kind = Kind::kLocal;
-  // Of a creation, the parent if there is one.
+  // For a creation, the parent if there is one.
   void* communicator = nullptr;
   // Where the library puts the new communicator, or `size` of them for kInitAll.
   void** created = nullptr;
-  // kInitRank: its 128 bytes.
+  // For kInitRank: the 128 bytes of the ncclUniqueId.
   const void* unique_id = nullptr;
   int size = 0;
   int rank = 0;
@@ -74,7 +74,7 @@ struct BlockingCall {
 void enter_blocking_call(const Hook& hook, const BlockingCall& call);
 void leave_blocking_call(int result);
 
-// What ncclCommGetAsyncError has said.
+// Records a result of ncclCommGetAsyncError.
 void note_state(const Hook& hook, void* communicator, int state);
 
 }  // namespace ringside::probe

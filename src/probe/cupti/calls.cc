@@ -15,7 +15,7 @@ bool is_bookkeeping(std::string_view name) {
                      [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
-// As programs write it: "cudaMemcpy" for "cudaMemcpy_ptds_v7000".
+// The name as programs write it: "cudaMemcpy" for "cudaMemcpy_ptds_v7000".
 std::string_view without_suffixes(std::string_view name) {
   return name.substr(0, name.find('_', name.find_first_not_of('_')));
 }

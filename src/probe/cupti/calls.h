@@ -10,7 +10,7 @@ inline constexpr std::uint32_t kMostFunctions = 2048;
 using CallNames = std::array<std::array<char, 64>, kMostFunctions>;
 
 void learn_call_names(const Functions& functions, Domain domain, CallNames& names);
-// Those that are not recorded. Without this CUPTI times them all the same.
+// Switches the calls that we do not record, which CUPTI would otherwise time all the same.
 void enable_bookkeeping_calls(const Functions& functions, bool is_enabled);
 
 }  // namespace ringside::cupti

@@ -174,7 +174,7 @@ gpu::BusId ask_bus_id(std::uint32_t device) {
 
 }  // namespace ringside::cupti
 
-// For `ringside doctor`. Returns whether it can be used.
+// For `ringside doctor`. Returns whether CUPTI can be used.
 extern "C" [[gnu::visibility("default")]] bool ringside_internal_describe_cupti(char* text,
                                                                                 std::size_t size) {
   const ringside::cupti::Library library = ringside::cupti::load_library();

@@ -10,14 +10,14 @@ namespace ringside::cupti {
 struct Library {
   void* handle = nullptr;
   Functions functions{};
-  // Its path and version; or, if it has no handle, why not.
+  // The library's path and version; or, if there is no handle, why not.
   probe::PathBuffer description{};
 };
 
 // The copy that the job has loaded; or else the one that it would most likely load, since a later
 // request for the same name gets ours.
 Library load_library();
-// Null if the job has none.
+// Null if the job has not loaded CUPTI.
 void* find_loaded_library();
 
 // By CUDA's number for the device. 0 if the driver does not say.

@@ -8,7 +8,7 @@
 #include "probe/cupti/session.h"
 #include "probe/hooks/redirect.h"
 
-// None has more than four parameters, and all are passed in integer registers.
+// The functions that a client calls first. Each has at most four parameters, in integer registers.
 #define RINGSIDE_FIRST_CALLS(EACH)             \
   EACH(cuptiActivityEnable)                    \
   EACH(cuptiActivityEnableAndDump)             \
@@ -49,7 +49,7 @@ void* find_hidden_function(const char* name, const void* caller) {
   return nullptr;
 }
 
-// What dlsym gives.
+// The wrapper that dlsym returns in place of the function.
 template <Wrapped& Function>
 Result stand_in(Argument first, Argument second, Argument third, Argument fourth) {
   leave_cupti_to_job();

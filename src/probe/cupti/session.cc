@@ -72,7 +72,7 @@ void stop_recording() {
   cupti_functions.set_thread_id_type(earlier_thread_id_type);
 }
 
-// Subscribing is how CUPTI tells of another tool. It has room for one, so we do not stay.
+// CUPTI allows one subscriber, so subscribing reveals another tool. We unsubscribe at once.
 Result check_that_cupti_is_free() {
   void* subscriber = nullptr;
   const Result result = cupti_functions.subscribe(

@@ -31,8 +31,8 @@ void Translator::start(const Functions& functions, const gpu::ActivitySink& sink
   learn_call_names(functions, Domain::kRuntime, runtime_names_);
 }
 
-// CUPTI could be given our clock, but a job that took it over would then have that too. The offset
-// changes only if the system's time is set, and keeping it keeps neighbours from overlapping.
+// CUPTI could be given our clock, but a job that took it over would inherit that. The offset
+// changes only if the system's time is set, and keeping it fixed keeps activities from overlapping.
 void Translator::compare_clocks() {
   constexpr int kTries = 5;
   constexpr Nanoseconds kSmallestChange = 2000;

@@ -7,7 +7,7 @@
 
 namespace ringside::cupti {
 
-// Turns CUPTI's records into activities. All zeros is one that has not started.
+// Turns CUPTI's records into activities. A zeroed Translator is valid, and has not started.
 class Translator {
  public:
   void start(const Functions& functions, const gpu::ActivitySink& sink);

@@ -52,7 +52,7 @@ struct HookEntry {
   void** real;
   void* hook;
 
-  // `prefix` is that of the name which the library offers to profilers, if that is meant.
+  // `prefix` selects the library's name for profilers, as in PMPI_ or pnccl.
   void install(const Module& library, const char* prefix = "") const;
 };
 

@@ -20,7 +20,7 @@ inline bool is_hip(const Module& module) {
 // The plugin's function that hooks all such libraries which have no hooks yet.
 inline constexpr const char* kInstallHooksSymbol = "ringside_internal_install_hooks";
 
-// These are the plugin's. The library's constructors may not have run, so they must not call it.
+// The plugin defines these. A library's constructors may not have run, so they must not call it.
 void hook_nccl(const Module& library);
 void hook_mpi(const Module& library);
 void hook_cuda_driver(const Module& library);

@@ -31,7 +31,7 @@ class Module {
     gnu_hash_ = table<std::uint32_t>(DT_GNU_HASH);
   }
 
-  // In the order of loading. The loader's list is locked meanwhile.
+  // Visits modules in the order of loading. The loader's list is locked meanwhile.
   template <class Visit>
   static void for_each(Visit visit) {
     dl_iterate_phdr(
@@ -42,7 +42,7 @@ class Module {
         &visit);
   }
 
-  // One without symbols if there is none.
+  // Returns a module without symbols if none contains the address.
   static Module containing(const void* address) {
     Module found;
     for_each([&](const Module& module) {
@@ -64,7 +64,7 @@ class Module {
   }
   bool contains(const void* address) const { return segment_at(address) != nullptr; }
 
-  // Its own definition, in the default version; or null.
+  // The module's own definition, in the default version; or null.
   Symbol* symbol(const char* name) const {
     if (symbols_ == nullptr || names_ == nullptr) return nullptr;
     return gnu_hash_ != nullptr ? find_by_gnu_hash(name) : find_by_scanning(name);
@@ -92,7 +92,7 @@ class Module {
         }
       }
     };
-    // The relative ones come first, and a large library has millions of them.
+    // Skips the relative relocations, which come first; a large library has millions.
     visit_table(DT_RELA, DT_RELASZ, entry(DT_RELACOUNT));
     visit_table(DT_JMPREL, DT_PLTRELSZ, 0);
   }

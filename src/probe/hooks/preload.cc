@@ -39,7 +39,7 @@ int look_at(dl_phdr_info* loaded, std::size_t /*size*/, void* data) {
   // Loading the plugin leads here again. Before the C library has started there is no environment.
   static bool is_busy = false;
   const char* plugin_path = std::getenv(kPluginVariable);
-  // Without an agent, only this one names it.
+  // Without an agent, only NCCL's variable names the plugin.
   if (plugin_path == nullptr) plugin_path = std::getenv(kProfilerPluginVariable);
   if (plugin_path == nullptr || !shared::replace(is_busy, false, true)) return;
   const int saved_errno = errno;

@@ -12,7 +12,7 @@ std::uintptr_t page_of(std::uintptr_t address) {
   return address & ~static_cast<std::uintptr_t>(getpagesize() - 1);
 }
 
-// As the loader has left it.
+// The page's protection as the loader left it.
 int protection_at(const Module& module, const void* address) {
   const auto place = reinterpret_cast<std::uintptr_t>(address);
   for (const Module::Segment& segment : module.segments()) {

@@ -11,7 +11,7 @@ namespace {
 
 using namespace stream;
 
-// In a function's form for per-thread default streams, that is what a null stream means.
+// In the _ptsz and _spt forms of a function, a null stream means the per-thread default stream.
 enum class NullStream : std::uint8_t { kLegacy, kPerThread };
 
 template <NullStream Meaning>
@@ -79,7 +79,7 @@ int add_child(const Hook& hook, GraphNode* node, Graph parent, const GraphNode* 
 struct NodeParameters {
   int type;
   std::array<int, 3> reserved;
-  // If the type says so. Only CUDA has the second, which is 1 if the parent takes over the child.
+  // Valid for a child graph node. Only CUDA has `ownership`: 1 if the parent takes over the child.
   Graph child;
   int ownership;
 };
@@ -176,7 +176,7 @@ int destroy_cuda_context(const Hook& hook, Context context) {
   return result;
 }
 
-// A reset destroys it, and so does the last release.
+// A reset destroys the primary context, and so does the last release.
 template <bool IsReset>
 int give_up_primary_context(const Hook& hook, int device) {
   int result = 0;

@@ -14,7 +14,7 @@ constexpr Nanoseconds kLongestLastFlush = 5 * kSecond;
 
 struct Flusher {
   void (*flush)(bool is_last);
-  // Set once its thread runs.
+  // Set once the flusher's thread runs.
   pid_t process;
   std::uint32_t is_exiting;
   std::uint32_t has_finished;
@@ -74,7 +74,7 @@ void keep_flushing(void (*flush)(bool is_last)) {
   if (error != 0) return;
   pthread_detach(thread);
   shared::store(flusher.process, getpid());
-  // It is registered after the runtime's own handlers, and so runs before them.
+  // This handler is registered after the runtime's own, and so runs before them.
   std::atexit(finish_flushers);
 }
 

@@ -3,7 +3,7 @@
 
 namespace ringside::host {
 
-// As gpu::ActivitySink describes it.
+// Implements gpu::ActivitySink::keep_flushing.
 void keep_flushing(void (*flush)(bool is_last));
 // In the child of a fork.
 void forget_parents_flushers();

@@ -12,7 +12,7 @@ namespace {
 
 Nanoseconds forked_at = 0;
 
-// Returns its slot, or nothing if there was no room.
+// Returns the name's slot, or nothing if there was no room.
 std::optional<std::uint64_t> send_gpu_name(MarkerStream& out, const char* name) {
   std::string_view rest(name, strnlen(name, buffer::kLongestGpuName));
   const std::uint64_t hash = std::hash<std::string_view>()(rest);

@@ -36,8 +36,7 @@ const Configuration& configuration() {
 }
 
 buffer::View view;
-// These hold a pid, so that what a parent was doing means nothing to its child. No lock can do
-// that.
+// A lock that holds a pid, so that a forked child is not blocked by what its parent was doing.
 pid_t opening_for = 0;
 pid_t opened_for = 0;
 
@@ -84,7 +83,7 @@ buffer::View create_buffer() {
   return {header, blocks};
 }
 
-// On a full disk our own first write to a page would raise SIGBUS. The kernel's only fails.
+// On a full disk our first write to a page would raise SIGBUS. A write by the kernel only fails.
 bool reserve(std::uint64_t* block) {
   if (syscall(SYS_clock_gettime, CLOCK_MONOTONIC_COARSE, block) != 0) return false;
   std::memset(block, 0, sizeof(timespec));

@@ -41,7 +41,7 @@ void announce_stream(std::uint32_t first_block);
 // In the child of a fork.
 void forget_parents_buffer();
 
-// A child inherits it.
+// A forked child inherits the pause.
 extern bool process_is_paused;  // NOLINT(bugprone-dynamic-static-initializers): it is constant.
 
 // Zeroed memory that a forked child finds zeroed again, even where no fork handler runs.

@@ -48,7 +48,7 @@ void keep_memory_map() {
 }
 
 void follow_thread(bool signal_is_blocked) {
-  // This is also what tells the agent of the thread.
+  // This record also announces the thread to the agent.
   set_thread_paused(thread_markers.paused);
   if (open_buffer() == nullptr) return;
   if (settings().counter_count > 0) hand_over_counters();
@@ -122,7 +122,7 @@ template <class Result>
   return {start.function, start.argument};
 }
 
-// It ends in a tail call, and so stays out of the thread's stacks.
+// Ends in a tail call, and so stays out of the thread's stacks.
 template <class Result>
 Result run_thread(void* handed_over) {
   const auto [function, argument] = enter_thread<Result>(handed_over);

@@ -3,7 +3,7 @@
 
 namespace ringside::host {
 
-// Sees to it that the calling thread's streams are ended with it, and dropped in a forked child.
+// Ensures that the calling thread's streams end with it, and are dropped in a forked child.
 void watch_thread();
 
 }  // namespace ringside::host

@@ -13,7 +13,7 @@ namespace ringside::host {
 struct NameSlot {
   // The address, if the text there can never change; else null.
   const char* literal;
-  // Its nesting plus one, or 0 if the slot is not to be trusted.
+  // The name's nesting plus one, or 0 if the slot is not to be trusted.
   std::uint8_t tag;
   std::array<char, 63> text;
 };
@@ -21,7 +21,7 @@ struct NameSlot {
 struct MarkerStream {
   Stream stream;
   std::array<NameSlot, 256> names;
-  // Of the name that was last sent for each slot.
+  // The hash of the name that was last sent for each slot.
   std::array<std::uint64_t, buffer::kGpuNameSlots> gpu_name_hashes;
 };
 
@@ -38,7 +38,7 @@ struct ThreadMarkers {
   std::array<Depths, buffer::kNestings> depths;
 };
 
-// Any other model may allocate at first use, and costs a call.
+// Any other TLS model may allocate at first use, and costs a call.
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constant.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadMarkers thread_markers;
 
@@ -46,7 +46,7 @@ inline bool is_paused() { return thread_markers.paused || shared::load(process_i
 
 // The thread's stream, begun if need be; null if it can have none.
 MarkerStream* marker_stream();
-// Counts it as lost if there is no room.
+// Counts the record as lost if there is no room.
 bool write_marker(buffer::Kind kind, std::uint8_t detail, std::string_view first,
                   std::string_view second = {}, std::string_view third = {});
 std::string_view cut_text(const char* text);
@@ -97,7 +97,7 @@ void note_stray_end(std::uint8_t nesting);
   return static_cast<int>(depth);
 }
 
-// The same for ROCTx and NVTX. PyTorch ends its names with serial numbers, which become an
+// begin_region for ROCTx and NVTX. PyTorch ends its names with serial numbers, which become an
 // annotation, so that calls of one operator add up.
 int begin_vendor_region(std::uint8_t nesting, const char* name);
 

@@ -6,7 +6,7 @@
 
 namespace ringside::host {
 
-// The definition that ours hides. Look it up once before a signal handler could need it.
+// The definition that ours interposes. Look it up once before a signal handler could need it.
 template <auto& Function>
 decltype(&Function) next(const char* name) {
   static decltype(&Function) found = nullptr;

@@ -23,7 +23,7 @@ struct SafeRead {
 
 void describe_python(buffer::Header& header);
 
-// All zeros is a valid one. It is too large for a signal handler's stack.
+// Zeroed memory is a valid PythonSampler. It is too large for a signal handler's stack.
 class PythonSampler {
  public:
   enum class Result : std::uint8_t { kNoFrames, kWritten, kNoRoom };

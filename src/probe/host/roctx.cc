@@ -7,7 +7,7 @@
 namespace ringside::host {
 namespace {
 
-// Python loads a module's libraries out of RTLD_NEXT's sight.
+// RTLD_NEXT does not search the libraries of Python modules, which are loaded with RTLD_LOCAL.
 void* find_in_roctx(const char* name) {
   const Unnoticed unnoticed;
   void* function = dlsym(RTLD_NEXT, name);

@@ -15,7 +15,7 @@ namespace {
 constexpr clockid_t kUserAndKernelTicks = -4;
 constexpr clockid_t kUserTicks = -3;
 
-// All zeros is one that has no clocks.
+// Zeroed memory is a valid sampler without clocks.
 struct ThreadSampler {
   Stream stream;
   // The mapping keeps the perf event alive, so the job has no descriptor of ours to close or count.
@@ -30,7 +30,7 @@ struct ThreadSampler {
 };
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadSampler* thread_sampler = nullptr;
-// Its address also marks our timers' signals.
+// This variable's address also identifies our timers' signals.
 bool samples_were_taken = false;
 
 void* start_perf_clock(pid_t thread) {
@@ -114,7 +114,7 @@ void start_sampling() {
         start_timer(thread, wanted.timers_are_deferred ? CLOCK_THREAD_CPUTIME_ID : kUserTicks,
                     wanted.sample_period);
   } else if (wanted.timers_are_deferred) {
-    // Shorter than any tick, so that each is looked at.
+    // The period is shorter than any scheduler tick, so that the timer fires on every tick.
     self->timer = start_timer(thread, CLOCK_THREAD_CPUTIME_ID, kMillisecond / 2);
   }
 }

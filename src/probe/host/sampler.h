@@ -6,7 +6,7 @@
 
 namespace ringside::host {
 
-// It is ignored by default, so one that outlives our handler, as through exec, does no harm.
+// SIGURG is ignored by default, so one that outlives our handler, as through exec, does no harm.
 inline constexpr int kSampleSignal = SIGURG;
 
 // For the calling thread.

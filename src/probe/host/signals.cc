@@ -71,7 +71,7 @@ void handle_signal(int /*number*/, siginfo_t* signal, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   const int saved_errno = errno;
   bool handled = take_sample(*signal, context);
-  // If the mask to return to has it, a call such as sigsuspend has unblocked it for the moment.
+  // If the saved mask blocks the signal, a call such as sigsuspend has unblocked it for the moment.
   if (!handled && blocked_for_job && sigismember(&context.uc_sigmask, kSampleSignal) == 0) {
     leave_pending(signal, context);
     handled = true;

@@ -8,7 +8,7 @@ namespace ringside::host {
 void find_signal_functions();
 void take_over_sample_signal();
 
-// For a new thread. It is blocked for the job if the thread's creator or its real mask says so.
+// For a new thread. The job sees the signal as blocked if its creator or its real mask blocked it.
 void unblock_sample_signal(bool blocked_for_creator);
 bool job_has_blocked_sample_signal();
 

@@ -9,7 +9,7 @@ namespace {
 
 using buffer::kStackPieceSize;
 
-// Between these, all that lies above the stack pointer is mapped. A forked child keeps them.
+// Within these bounds, everything above the stack pointer is mapped. A forked child keeps them.
 struct StackBounds {
   std::uint64_t low;
   std::uint64_t high;
@@ -74,7 +74,7 @@ bool StackCopy::write(buffer::Sample& sample, Stream& stream, std::uint64_t tick
   const std::uint64_t pointer = sample.registers[processor::kStackPointer];
   const std::uint64_t begin = std::max((pointer - kRedZone) / kStackPieceSize * kStackPieceSize,
                                        pointer / kSmallestPage * kSmallestPage);
-  // Otherwise it is a fiber's or a signal handler's, and may end anywhere.
+  // Any other stack is a fiber's or a signal handler's, and may end anywhere.
   const bool is_own = pointer >= stack_bounds.low && pointer < stack_bounds.high;
   const std::uint64_t end =
       is_own ? std::min(stack_bounds.high, begin + buffer::kStackSlots * kStackPieceSize)

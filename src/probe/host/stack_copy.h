@@ -5,7 +5,7 @@
 namespace ringside::host {
 
 // Gives the agent a copy of the calling thread's stack to unwind. Only what has changed is sent, so
-// a deep stack costs little more than a shallow one. All zeros is a valid one.
+// a deep stack costs little more than a shallow one. Zeroed memory is a valid StackCopy.
 class StackCopy {
  public:
   // Not in a signal handler. `outermost` is an address in the thread's first frames.

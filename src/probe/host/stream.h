@@ -12,8 +12,8 @@ std::string_view bytes_of(const Value& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// Writes one stream of the event buffer. All zeros is one that has not begun. It takes no lock,
-// leaves errno alone, and makes a system call only when it changes blocks. Each write says whether
+// Writes one stream of the event buffer. A zeroed Stream has not begun. It takes no lock, leaves
+// errno alone, and makes a system call only when it changes blocks. Each write returns whether
 // there was room.
 class Stream {
  public:
@@ -51,7 +51,7 @@ class Stream {
               std::string_view third = {});
 
   std::uint64_t* next_;
-  // Beyond it there is always room to go on to another block, or to end.
+  // Beyond the limit there is always room for a link to another block, or for the last record.
   std::uint64_t* limit_;
   std::uint64_t clock_;
   bool holds_samples_;

@@ -10,7 +10,7 @@ namespace {
 constexpr LibraryIdentity kLibrary{.vendor = Vendor::kMpi};
 
 struct Request {
-  // Its serial is 0 while a persistent one is not started.
+  // The call's serial is 0 while a persistent request is not started.
   CallSlot call;
   bool is_persistent = false;
 };
@@ -22,7 +22,7 @@ bool is_running = false;
 bool needs_lock = false;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-// Never held while the library runs.
+// Locks the recorder if MPI is multithreaded. Never held while the library runs.
 class Access {
  public:
   // A forked child has no recorder, and may have a mutex that nobody will unlock.
@@ -72,7 +72,7 @@ CallSlot describe(Recorder& recorder, const Communicator& communicator,
   return call;
 }
 
-// A receive from any source takes its place once the source is known, and a probe takes none.
+// A receive from any source gets its sequence number once the source is known; a probe gets none.
 bool has_lane(const CallSlot& call) {
   return call.function != Function::kProbe && (call.function != Function::kRecv || call.peer >= 0);
 }
@@ -87,7 +87,7 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
   CallSlot* call = recorder.writer.call(serial);
   if (call == nullptr) return;
   if (arrival && arrival->is_cancelled) {
-    // It has taken no message, so the next receive has its place.
+    // The receive took no message, so the next one gets its sequence number.
     recorder.calls.retract(serial);
   } else if (arrival) {
     shared::store(call->count, arrival->bytes);
@@ -241,7 +241,7 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   if (request == nullptr || request->call.serial == 0) return {};
   CallSlot& call = request->call;
   const std::uint64_t posted = call.serial;
-  // It has outlived its slot.
+  // The request has outlived its slot in the ring, so it gets a new one.
   if (recorder->writer.call(call.serial) == nullptr) recorder->calls.append(call);
   if (CallSlot* slot = recorder->writer.call(call.serial); blocks && slot != nullptr) {
     shared::store(slot->thread, current_thread());

@@ -23,7 +23,7 @@ struct Arrival {
   bool is_cancelled = false;
 };
 
-// Around MPI_Init. It gives the world's id, which no message has to carry.
+// Spans MPI_Init. `world` is the id of MPI_COMM_WORLD, which ranks agree on without a message.
 struct Start {
   std::uint64_t serial = 0;
   std::uint64_t world = 0;
@@ -32,7 +32,7 @@ Start begin_start(const char* name, const void* caller);
 void end_start(const Start& start, int result, bool is_multithreaded);
 bool has_started();
 
-// Null for one that is not recorded.
+// Null for a communicator that is not recorded.
 const Communicator* find_communicator(std::uint64_t handle);
 void open_communicator(std::uint64_t handle, const Meeting& place, const char* name);
 void name_communicator(std::uint64_t handle, const char* name);
@@ -51,19 +51,19 @@ Posted begin_blocking(const Communicator& communicator, const CallArguments& arg
                       const void* caller);
 void finish(std::uint64_t serial);
 void finish(std::uint64_t serial, const Arrival& arrival);
-// Of the last call of its lane.
+// The call must be the last of its series.
 void retract(std::uint64_t serial);
 void stop_waiting(std::uint64_t serial);
 
 void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments,
                  const void* caller, bool is_persistent);
 void start_request(std::uint64_t handle);
-// Before a wait or test, in which the library may free the handle and give it to another thread.
+// A request, as copied before a wait or test, in which the library may free and reuse its handle.
 struct Watched {
   std::uint64_t handle = 0;
   std::uint64_t serial = 0;
   bool is_receive = false;
-  // When it was posted, among all calls. Its serial changes if it outlives its slot.
+  // The serial at the time of posting. `serial` changes if the request outlives its slot.
   std::uint64_t posted = 0;
 };
 Watched watch_request(std::uint64_t handle, bool blocks);

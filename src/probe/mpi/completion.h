@@ -8,7 +8,7 @@
 
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 
-// On the stack, unless there are many. Null if memory has run out.
+// An array on the stack, or on the heap if it is large. data() is null if memory has run out.
 template <class Item>
 class Scratch {
  public:

@@ -10,11 +10,11 @@
 namespace ringside::probe {
 namespace {
 
-// An address within such a library.
+// An address within an MPI library that cannot be recorded.
 const void* unrecorded = nullptr;
 const char* why_unrecorded = "";
 
-// These two have the same signature in every MPI.
+// MPI_Init and MPI_Init_thread have the same signature in every MPI.
 template <class... Rest>
 int initialize_unrecorded(const Hook& hook, int* count, char*** arguments, Rest... rest) {
   const int result = hook.call(count, arguments, rest...);

@@ -37,8 +37,8 @@ inline Meeting place_in(MPI_Comm communicator, std::uint64_t id) {
   return place;
 }
 
-// A hash of who its members are. Open MPI takes time in the parent's size for each, so it looks at
-// a few from first to last.
+// Hashes the child's members. In Open MPI each lookup takes time in proportion to the parent's
+// size, so only a few evenly spaced ranks are used.
 inline std::uint64_t hash_members(MPI_Comm parent, MPI_Comm child) {
   constexpr int kLooks = 16;
   int size = 0;
@@ -80,7 +80,7 @@ int initialize(const Hook& hook, Arguments... arguments) {
   return result;
 }
 
-// A rank that waits here has left: others may work on for as long as they like.
+// A rank that waits in MPI_Finalize counts as having left: others may work on as long as they like.
 inline int finalize(const Hook& hook) {
   note_api_call(ApiAction::kFinalize, hook.name, nullptr, hook.return_address, 0, {});
   const int result = hook.call();
@@ -101,7 +101,7 @@ inline int set_name(const Hook& hook, MPI_Comm communicator, const char* name) {
   return result;
 }
 
-// Only the new communicator's members call it, so it has no place among the parent's collectives.
+// Only the new communicator's members call this, so it is not one of the parent's collectives.
 inline int create_for_group(const Hook& hook, MPI_Comm parent, MPI_Group group, int tag,
                             MPI_Comm* child) {
   const Communicator* known = find_communicator(bits_of(parent));

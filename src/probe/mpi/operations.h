@@ -57,7 +57,7 @@ inline CallArguments message(Function function, std::uint64_t bytes, int peer, i
   return call;
 }
 
-// Of all ranks but this one.
+// Sums over all ranks but this one.
 template <class Count>
 std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, MPI_Datatype type) {
   MPI_Count total = 0;
@@ -76,7 +76,7 @@ std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, const MP
   return total;
 }
 
-// kCommunicator is the place of that argument.
+// kCommunicator is the index of the communicator among the arguments.
 template <Function Which>
 struct Message {
   static constexpr int kCommunicator = 5;

@@ -33,7 +33,7 @@ enum EventType : int {
   // The same bit: the first only in RCCL's v6, the second from v7 on in both libraries.
   kRcclProxyDiag = 1 << 15,
   kKernelPhase = 1 << 15,
-  // Where RCCL has moved its own to since, also for older plugins.
+  // RCCL has since moved its event to this bit, also for older plugins.
   kRcclProxyDiagSinceV7 = 1 << 16,
 };
 
@@ -55,7 +55,7 @@ enum State : int {
   kRcclProxyDiagUpdate = 31,
 };
 
-// In a library whose newest interface is `version`.
+// `version` is the newest interface that the library has.
 constexpr int rccl_counters_bit(int version) {
   return version < 6 ? 0 : (version == 6 ? kRcclProxyDiag : kRcclProxyDiagSinceV7);
 }

@@ -17,7 +17,7 @@ LibraryIdentity identify_library(const void* address, int abi) {
   }
   const char* slash = path != nullptr ? std::strrchr(path, '/') : nullptr;
   const bool named_rccl = slash != nullptr && std::string_view(slash + 1).starts_with("librccl.");
-  // Meta's fork of NCCL has the first of these names too.
+  // Meta's fork of NCCL has ncclAllToAllv too, so HIP is checked as well.
   if (named_rccl || (library.defines("ncclAllToAllv") && library.defines("hipGetDevice"))) {
     identity.vendor = Vendor::kRccl;
   }

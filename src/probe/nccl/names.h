@@ -10,15 +10,15 @@ namespace ringside::probe::nccl {
 template <class Enum>
 struct Name {
   const char* text;
-  // In ABI v1.
+  // The number that ABI v1 uses in place of the text.
   std::uint8_t number;
   Enum value;
 };
 
-// With its NUL.
+// Includes the NUL.
 inline constexpr int kLongestName = 16;
 
-// The commonest first.
+// Each table has the commonest names first.
 template <class Enum>
 inline constexpr std::nullptr_t kNames = nullptr;
 

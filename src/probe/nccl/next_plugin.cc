@@ -11,7 +11,7 @@
 namespace ringside::probe::nccl {
 namespace {
 
-// All zeros, so its tables cost no memory unless a second plugin is used.
+// Zero-initialised, so its tables cost no memory unless a second plugin is used.
 NextPlugin storage;
 bool searched = false;
 
@@ -35,7 +35,7 @@ void* open_by_name(std::string_view name, Vendor vendor) {
   return library;
 }
 
-// The newest RCCL loads all of a list, and allows blanks in it. There is room for one here.
+// The newest RCCL loads every plugin of a list, and allows blanks in it. We can chain only one.
 void* open_first_of(std::string_view names, Vendor vendor) {
   for (;;) {
     names.remove_prefix(std::min(names.find_first_not_of(" \t"), names.size()));
@@ -151,7 +151,7 @@ void* NextPlugin::pack(Handle ours, void* theirs, std::uint32_t context,
   if (theirs == nullptr) return ours.pointer();
   const std::uint64_t serial = handles_.add({0, ours.pointer(), theirs, context}, lifetime);
   if (serial != 0) return Handle(Handle::Kind::kShared, tag_, serial).pointer();
-  // It would never hear of this event again, and never free it.
+  // The next plugin would never hear of this event again, and never free it.
   stop_theirs(theirs, nullptr);
   return ours.pointer();
 }

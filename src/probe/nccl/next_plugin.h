@@ -14,7 +14,7 @@ class NextPlugin {
   //
   // Looks for the plugin as the library would, the first time. Null if there is none.
   static NextPlugin* load(int version, Vendor vendor, std::uint32_t tag);
-  // Returns the number of its context, or 0 if it declined the communicator.
+  // Returns the number of the plugin's context, or 0 if it declined the communicator.
   std::uint32_t open(const InitArguments& arguments);
   void close(std::uint32_t context);
 
@@ -24,11 +24,11 @@ class NextPlugin {
   static bool stands_in_for_proxy_trace() { return named_proxy_trace; }
 
   bool owns(Handle context) const { return context.tag() == tag_; }
-  // The events it wants. Plugins may change that at any time.
+  // The events that the plugin wants, which it may change at any time.
   int mask() const;
   void dump_proxy_trace(std::uint32_t context, Logger logger) const;
 
-  // What a handle from the library stands for. A foreign one is ours to recognise, and not theirs.
+  // Splits a handle from the library. Another process's handle is not given to the next plugin.
   HandlePair unpack(void* handle);
 
   // Returns the handle for the library. `context` is 0 if it is another process's.
@@ -89,7 +89,7 @@ template <int Version>
 void* NextPlugin::start(std::uint32_t context, const Event<Version>& event,
                         const HandlePair& parent, const HandlePair& group, Handle ours) {
   using Lifetime = SharedHandles::Lifetime;
-  // In place of another process's context it gets one of its own, which is safe to follow.
+  // The plugin cannot dereference another process's context, so it gets one of its own.
   if (context == 0 && (event.type & (kProxyOp | kProxyStep | kNetPlugin)) != 0) {
     context = any_open_context();
   }

@@ -39,7 +39,7 @@ int init(int version, void** context, int* mask, const InitArguments& arguments)
       arguments.logger != nullptr ? reinterpret_cast<const void*>(arguments.logger) : mask;
   const LibraryIdentity library = identify_library(in_library, version);
   const auto bus_id = current_bus_id(in_library, library.vendor);
-  // Only now, since those take the loader's lock.
+  // Taken only now, since the two calls above take the loader's lock.
   const ProcessLock lock;
   Handle ours;
   if (Recorder* recorder = attach(lock, library, kWithoutFile)) {
@@ -173,7 +173,7 @@ int finalize(void* context) {
   // A forked child may destroy what it inherited.
   if (communicator.tag() != process_tag(lock)) return kSuccess;
   forget_plugin_context(lock, communicator);
-  // The hooks close theirs once they have seen its last calls end.
+  // The hooks close their communicators themselves, once they have seen the last calls end.
   if (current_recorder != nullptr && !has_hooks(current_recorder->calls, communicator)) {
     current_recorder->calls.close_communicator(communicator);
   }

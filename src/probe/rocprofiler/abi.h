@@ -24,7 +24,7 @@ inline constexpr int kCompleteKernel = 2;
 enum class Direction : int { kHostToHost = 1, kHostToDevice, kDeviceToHost, kDeviceToDevice };
 enum class MemoryChange : int { kAllocate = 1, kAllocateVirtual, kFree, kFreeVirtual };
 
-// Only these two structures differ between the families.
+// Only these two structures differ between the SDK's versions 0.6 and 1.x.
 struct Family0 {
   struct ClientId {
     const char* name;

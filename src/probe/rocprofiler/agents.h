@@ -6,7 +6,7 @@
 
 namespace ringside::rocprofiler {
 
-// It is asked only once there is work on a GPU: without AMD's driver, 0.6 answers by throwing.
+// The SDK is asked only once there is work on a GPU: without AMD's driver, 0.6 answers by throwing.
 void take_agents_from(const Sdk& sdk);
 
 // 0 for a CPU.

@@ -16,7 +16,7 @@ const gpu::ActivitySink* work_sink = nullptr;
 // The time that the machine has slept, by which CLOCK_BOOTTIME is ahead.
 Nanoseconds boot_clock_lead = 0;
 
-// From the attempt that was disturbed least.
+// Uses the quickest attempt, which was disturbed least.
 Nanoseconds measure_boot_clock_lead() {
   Nanoseconds shortest = kNever;
   Nanoseconds lead = 0;

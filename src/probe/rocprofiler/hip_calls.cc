@@ -9,7 +9,7 @@
 namespace ringside::rocprofiler {
 namespace {
 
-// The first are asked around nearly every other call, and do no work. The rest return no status.
+// Calls that surround nearly every other call and do no work, then calls that return no status.
 constexpr std::array<std::string_view, 14> kCallsLeftOut = {
     "hipGetDevice",          "hipGetDeviceCount",   "hipGetLastError",   "hipExtGetLastError",
     "hipPeekAtLastError",    "hipSetDevice",        "hipApiName",        "hipCreateChannelDesc",
@@ -17,7 +17,7 @@ constexpr std::array<std::string_view, 14> kCallsLeftOut = {
     "hipKernelNameRefByPtr", "hipGetStreamDeviceId"};
 
 struct HipFunction {
-  // Null if it is left out.
+  // Null if the function is not recorded.
   const char* name;
   bool launches_graph;
 };
@@ -27,7 +27,7 @@ const gpu::ActivitySink* call_sink = nullptr;
 std::array<HipFunction, 2048> hip_functions;
 
 [[gnu::tls_model("initial-exec")]] thread_local std::uint64_t launched_graph = 0;
-// The SDK's own is still the parent's after a fork.
+// The SDK's own thread id is still the parent's after a fork.
 [[gnu::tls_model("initial-exec")]] thread_local std::int32_t own_thread = 0;
 
 void on_hip_call(const Event& event) {

@@ -1,6 +1,5 @@
 // HIP, HSA and RCCL each hand their table of functions to rocprofiler-register, which passes it to
-// the SDK if it knows of a tool. We come between, and decide at the first table
-// whether to be one.
+// the SDK if it knows of a tool. We interpose, and decide at the first table whether to be a tool.
 //
 // The documented ways, ROCP_TOOL_LIBRARIES and exporting rocprofiler_configure, would decide for
 // all of the job's processes beforehand, and abort those whose ROCm has no SDK.
@@ -22,7 +21,7 @@ const char* library_containing(const void* address) {
   return dladdr(address, &info) != 0 ? info.dli_fname : "";
 }
 
-// Python loads a module's libraries out of RTLD_NEXT's sight.
+// RTLD_NEXT does not search the libraries of Python modules, which are loaded with RTLD_LOCAL.
 void* find_hidden_function(const char* name, const void* caller) {
   if (void* function = dlsym(RTLD_NEXT, name)) return function;
   void* library = dlopen(library_containing(caller), RTLD_LAZY | RTLD_NOLOAD);
@@ -51,7 +50,7 @@ extern "C" [[gnu::visibility("default")]] int rocprofiler_register_library_api_t
   const bool is_there = real != nullptr &&
                         real_library != library_containing(reinterpret_cast<void*>(is_first_table));
   const bool is_first = is_there && is_first_table();
-  // The SDK overwrites this one, even where the user has turned it off.
+  // The SDK overwrites this variable, even where the user has turned it off.
   std::array<char, 16> force_load{};
   variable(kForceLoadVariable).copy(force_load.data(), force_load.size() - 1);
   const bool had_sdk_path = std::getenv(kSdkPathVariable) != nullptr;

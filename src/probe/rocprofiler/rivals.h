@@ -1,5 +1,5 @@
-// The SDK takes tools only as it starts, and its start shuts out AMD's older tracers. So a job that
-// may profile itself would lose by ours, however much later it begins to.
+// The SDK accepts tools only as it starts, and its start shuts out AMD's older tracers. So starting
+// it would break a job's own profiler, however much later the job begins to use that.
 #pragma once
 
 namespace ringside::rocprofiler {

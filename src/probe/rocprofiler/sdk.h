@@ -14,7 +14,7 @@ struct Event {
   abi::Phase phase;
   std::uint64_t correlation;
   const void* payload;
-  // The SDK keeps it from an operation's first callback to its last.
+  // The SDK keeps this value from an operation's first callback to its last.
   std::uint64_t& kept;
 
   // Null if this version's payload is shorter.
@@ -23,7 +23,7 @@ struct Event {
     if (size() < offset + sizeof(Payload)) return nullptr;
     return reinterpret_cast<const Payload*>(static_cast<const char*>(payload) + offset);
   }
-  // Of a call that has returned.
+  // The status of a call that has returned.
   int result(std::size_t size_of_results) const {
     return size() > size_of_results ? *payload_as<int>(size() - size_of_results) : 0;
   }

@@ -36,7 +36,7 @@ void refuse_version() {
       the_sdk.major(), the_sdk.minor(), kKnownRocprofilers);
 }
 
-// As ROCm reads its own variables.
+// Parses a boolean as ROCm does for its own variables.
 bool is_switched_on(const char* name, bool by_default) {
   const std::string_view value = variable(name);
   if (value.empty()) return by_default;

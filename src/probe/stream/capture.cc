@@ -46,7 +46,7 @@ std::vector<Gap> choose_gaps(const Runtime& runtime, std::vector<CapturedBatch>&
   for (CapturedBatch& batch : batches) {
     if (!has_launched(batch)) continue;
     if (!gaps.empty() && gaps.back().from == batch.before) {
-      // It follows the previous batch at once.
+      // The batch directly follows the previous one, so they share a mark.
       batch.places.start = static_cast<int>(gaps.size() - 1);
     } else if (!batch.before.empty()) {
       batch.places.start = add(batch.before, batch.after);

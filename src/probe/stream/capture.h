@@ -11,25 +11,25 @@ struct CapturedBatch {
   Context context = nullptr;
   std::uint32_t group = 0;
   std::vector<CallArguments> calls{};
-  // The nodes that its streams had come to before the library launched it, and afterwards.
+  // The last nodes of the batch's streams before the library launched it, and afterwards.
   std::vector<GraphNode> before{};
   std::vector<GraphNode> after{};
   MarkPlaces places{};
-  // Its communicator has graphs for as long as it shares this.
+  // The communicator counts as having graphs for as long as a batch shares this pointer.
   std::shared_ptr<const void> keeps_communicator{};
 };
 
 struct Capture {
   std::vector<CapturedBatch> batches;
-  // The events that it was given. Null if the graph has no marks to go by.
+  // The events that were added to the graph. Null if it has no usable marks.
   std::shared_ptr<InnerMarks> inner;
-  // Those of a graph that could be given only some.
+  // Keeps the events alive if only some of them could be added.
   std::shared_ptr<InnerMarks> unusable;
-  // Each of them records the same events.
+  // How many executables were made from the capture. They all record the same events.
   int executables = 0;
 };
 
-// Once the capture has ended, when nothing can break it any more.
+// Call this once the capture has ended, when nothing can invalidate it any more.
 void add_marks(Gpu& gpu, Graph graph, Capture& capture);
 
 // The nodes that record these events, in their order, in a graph or its children. None if any is

@@ -8,8 +8,8 @@
 namespace ringside::probe::stream {
 namespace {
 
-// The first keeps the cost under 1% of the time. Beside a small call a pair is dear, so those get
-// far fewer.
+// The budget for a pair of timed events. 400 µs keeps their cost under 1% of the time. A pair is
+// expensive beside a small call, so small calls get far fewer.
 constexpr Nanoseconds kTimePerLargePair = 400 * 1000;
 constexpr Nanoseconds kTimePerSmallPair = 8 * kMillisecond;
 constexpr std::uint64_t kLargeCall = 1 << 20;

@@ -12,7 +12,7 @@ namespace ringside::probe::stream {
 
 class EventPool;
 
-// An event of ours, which shows when a stream has come to a certain place.
+// A mark is a GPU event of ours, which shows when a stream has reached a certain point.
 struct EventReturner {
   EventPool* pool;
   void operator()(Event event) const;
@@ -55,7 +55,7 @@ class TimingBudget {
   int in_flight_ = 0;
 };
 
-// What is known of a moment.
+// The range in which a time is known to lie.
 struct Bounds {
   Nanoseconds earliest = 0;
   Nanoseconds latest = 0;
@@ -66,8 +66,8 @@ std::optional<Nanoseconds> time_between(const Runtime& runtime, const Mark& from
 // Turns the times between a GPU's events into times of the host. Only the poller uses it.
 class GpuClock {
  public:
-  // When the GPU passed the mark. A time between events has only 24 bits, so the clock keeps this
-  // mark as its reference, and leaves the previous one in its place.
+  // Returns when the GPU passed the mark. Elapsed times between events have only 24 bits, so the
+  // clock keeps this mark as its new reference, and leaves the previous one in `mark`.
   Nanoseconds take(const Runtime& runtime, Mark& mark, Bounds passed);
 
  private:
@@ -83,7 +83,7 @@ struct Gpu {
 
   Runtime& runtime;
   Context context;
-  // Its events have gone with the context, whose address may be given to another.
+  // The GPU's events have gone with the context, whose address may be given to another.
   bool is_destroyed = false;
   EventPool events{false};
   EventPool timed_events{true};

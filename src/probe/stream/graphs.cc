@@ -13,7 +13,7 @@ namespace {
 
 struct OpenCapture {
   Captures captures;
-  // The last of those, unless it belongs to a graph that was launched into this one.
+  // The last of `captures`, unless that belongs to a graph that was launched into this one.
   Capture* own = nullptr;
   bool is_into_known_graph = false;
 };

@@ -13,7 +13,7 @@ void note_ranks_share_process();
 void add_captured_batch(CaptureId capture, CapturedBatch batch);
 // A launch that is itself captured.
 void add_captured_launch(CaptureId capture, const Replayer& launched);
-// It adds to a graph that exists already.
+// The capture adds to a graph that exists already.
 void note_capture_into(CaptureId capture, Graph graph);
 // `graph` is null if the capture has failed.
 void end_capture(Runtime& runtime, CaptureId capture, Graph graph);
@@ -21,7 +21,7 @@ void end_capture(Runtime& runtime, CaptureId capture, Graph graph);
 // The job no longer has the graph: it is its parent's now, or its address is that of a new graph.
 // Not every graph's end passes a hook.
 void forget_graph(Graph graph);
-// Of a clone, or of a graph that was given another as the child in `node`.
+// `to` is a clone of `from`, or has been given `from` as the child graph in `node`.
 void add_copy(Graph to, Graph from, GraphNode node = nullptr);
 // Returns false if the graph must live on for the sake of an executable. It is then destroyed with
 // the last of those.
@@ -30,9 +30,9 @@ bool release_graph(Graph graph);
 void instantiate(Runtime& runtime, GraphExec executable, Graph graph);
 void update(Runtime& runtime, GraphExec executable, Graph graph);
 void update_child(Runtime& runtime, GraphExec executable, GraphNode node, Graph child);
-// Before the runtime destroys it, and can give its address to another. Keep the result until then.
+// Call this before the runtime can reuse the address. Keep the result until after the destroy.
 std::unique_ptr<Replayer> forget_executable(GraphExec executable);
-// Null if it holds no calls.
+// Null if the executable holds no recorded calls.
 Replayer* find_replayer(GraphExec executable);
 
 }  // namespace ringside::probe::stream

@@ -56,7 +56,7 @@ void Marker::begin(Nanoseconds now) {
   submission_->reset(streams_.size() == 1 && queue_->gpu().budget.take(1, bytes_, now));
   submission_->begun = now;
   processor::prefetch_for_writing(submission_->parts.data());
-  // It then starts when the previous group ends.
+  // The group then starts when the previous one ends, and needs no start mark.
   if (follows_at_once && !submission_->is_timed()) return;
   const ScopedContext scope(runtime_, context_);
   for (Stream stream : streams_) {

@@ -19,7 +19,7 @@ class Marker {
   bool add(Stream stream, const CallArguments& call);
   // Just before the library launches the group, at the time `now`.
   void begin(Nanoseconds now);
-  // Just after that. `is_at_once` says that the job has not touched the streams since.
+  // Just after the launch. `is_at_once` says that the job has not touched the streams since.
   void end(CallRecorder& calls, const Batch& batch, bool is_at_once);
   // In place of end(), if the library has launched nothing.
   void cancel();
@@ -43,7 +43,7 @@ class Marker {
   std::shared_ptr<Queue> queue_;
   std::shared_ptr<const void> graphs_;
 
-  // Of the group under way. The library launches on the first stream.
+  // The streams of the open group. The library launches on the first.
   std::vector<Stream> streams_;
   bool is_in_use_ = false;
   std::uint64_t bytes_ = 0;

@@ -46,7 +46,7 @@ struct Poller {
 Poller* poller = nullptr;
 bool has_exited = false;
 
-// These two need the lock for polling.
+// The next two functions need the `polling` lock.
 void take_new_entries() {
   const std::lock_guard lock(poller->mutex);
   std::ranges::move(poller->new_entries, std::back_inserter(poller->entries));

@@ -10,18 +10,16 @@ namespace ringside::probe::stream {
 
 // The result stays valid for good. Neither of these waits for the poller, or calls the runtime.
 Gpu& find_gpu(Runtime& runtime, Context context);
-// It is polled until its owner has dropped it and all in it has ended. Null if no thread can be
-// started.
+// The queue is polled until its owner has dropped it and it is empty. Null if no thread can start.
 std::shared_ptr<Queue> open_queue(Gpu& gpu);
 
 // Brings the ring up to date.
 void poll_now();
-// The same once a GPU is known, for a thread that must never be held up by the runtime. It gives up
-// after a while.
+// As poll_now(), with a timeout, for a thread that the runtime must not block. A GPU must be known.
 void await_poll();
 
 bool knows_any_gpu();
-// Asks nothing while `destroy` runs, and nothing more about the context if that returns true.
+// Makes no query while `destroy` runs, and none about the context after that has returned true.
 void destroy_context(Runtime& runtime, Context context, const std::function<bool()>& destroy);
 
 // Returns once no query is under way. Pauses nest.

@@ -11,7 +11,7 @@ Submission* Queue::next(bool is_replay) {
     return nullptr;
   }
   if (rarely(free_.empty())) free_.push_back(std::make_unique<Submission>());
-  // The poller has had the one after it, which arrives while the library is at work.
+  // Prefetches the next submission, which the poller's core has cached, while the library works.
   if (free_.size() > 1) prepare_to_write(*free_[free_.size() - 2]);
   return free_.back().get();
 }

@@ -14,8 +14,8 @@ class Queue {
 
   Gpu& gpu() const { return *gpu_; }
 
-  // One to fill in, with the events that it had before. Null if too many are in flight, or the
-  // context has been destroyed.
+  // Returns a submission to fill in, with the events that it had before. Null if too many are in
+  // flight, or the context has been destroyed.
   Submission* next(bool is_replay);
   // Hands over the one that next() gave.
   void push();
@@ -37,7 +37,7 @@ class Queue {
   Gpu* gpu_;
   std::uint64_t pushed_ = 0;
   std::uint64_t reclaimed_ = 0;
-  // The last is used next, so that few events are made.
+  // Used as a stack, so that few events are created.
   std::vector<std::unique_ptr<Submission>> free_;
   alignas(64) std::uint64_t ended_ = 0;
   alignas(64) std::array<std::unique_ptr<Submission>, kMostInFlight> in_flight_;

@@ -13,7 +13,7 @@ struct MarkNodes {
   // Keeps that graph alive.
   std::shared_ptr<void> source;
   std::vector<GraphNode> nodes;
-  // The runtime's count when they were found.
+  // Runtime::nodes_destroyed at the time when the nodes were found.
   std::uint64_t nodes_destroyed = 0;
 };
 
@@ -55,7 +55,7 @@ class Replayer {
   // Replays that are queued at once need events of their own. One set is in the executable.
   std::vector<std::shared_ptr<InnerMarks>> mark_sets_;
   InnerMarks* installed_ = nullptr;
-  // Of the launch that is under way.
+  // The state of the launch that is under way.
   Nanoseconds issued_ = 0;
   std::vector<Submission::Part> parts_;
   Submission* replay_ = nullptr;

@@ -76,7 +76,7 @@ bool Runtime::is_primary_context_active(int device) const {
 
 Context Runtime::primary_context_of(int device) const {
   if (!is_primary_context_active(device)) return nullptr;
-  // It exists already, so this only counts a reference up and down.
+  // The context exists already, so this only counts a reference up and down.
   Context primary = nullptr;
   if (retain_primary_context(&primary, device) == 0) release_primary_context(device);
   return primary;

@@ -29,8 +29,8 @@ struct Runtime {
   // 0 unless the stream is being captured.
   CaptureId capture_of(Stream stream) const;
 
-  // Of the GPU with this number, which must be in use. HIP has no contexts, and gives the number
-  // plus one.
+  // The context of a GPU that is in use. HIP has no contexts, so it gets the device number plus
+  // one.
   Context context_of(int device) const;
   // These two are CUDA's only. The context is null unless it is active.
   bool is_primary_context_active(int device) const;

@@ -100,7 +100,7 @@ void Submission::follow_parts(const Runtime& runtime, const CallRecorder& calls,
   }
 }
 
-// Gives them their times since the replay's start, if the graph's own marks keep the time.
+// Gives the parts their times since the replay's start, if the graph's own marks are timed.
 bool Submission::time_parts(const Runtime& runtime) {
   if (inner == nullptr || !inner->is_timed || shared::load(has_lost_inner_marks)) return false;
   for (Part& part : parts) {

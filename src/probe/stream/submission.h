@@ -15,7 +15,7 @@ struct InnerMarks {
   bool is_timed = false;
 };
 
-// Indexes into those, for one batch.
+// Indexes into InnerMarks::marks, for one batch.
 struct MarkPlaces {
   static constexpr int kNone = -1;
 
@@ -41,10 +41,10 @@ class Submission {
   bool mark_end(Gpu& gpu, Stream stream);
   bool is_timed() const { return is_timed_; }
 
-  // Any thread may ask this. An error other than kNotReady means that it will never be known.
+  // Any thread may call this. An error other than kNotReady means that the end will never be known.
   int query_end(const Runtime& runtime) const;
 
-  // These are for the poller. What has happened since its last look did so within `look`.
+  // These are for the poller. `look` spans the time since its previous poll.
   void follow(const Gpu& gpu, const CallRecorder& calls, Bounds look);
   void finish(Gpu& gpu, const CallRecorder& calls, Bounds look);
   void give_up(Gpu& gpu, const CallRecorder& calls) const;
