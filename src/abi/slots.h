@@ -142,7 +142,7 @@ struct CallSlot {
     return kernels_started > 0 && kernels_ended >= kernels_started;
   }
 
-  constexpr SeriesKey lane() const { return SeriesKey::of(communicator, function, peer); }
+  constexpr SeriesKey series() const { return SeriesKey::of(communicator, function, peer); }
 
   constexpr Signature signature() const {
     return Signature::of(function, datatype, reduction, peer, uneven != 0 ? 0 : count);

@@ -177,7 +177,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   setup.take_results();
   profiler.save_last();
   site_namer.finish();
-  collector.note_finished();
+  collector.update([](AgentLog& log) { log.agent.finished = 1; });
   const bool saved = saver.save_last();
   exporter.stop();
   if (saved) {

@@ -8,7 +8,7 @@
 #include <csignal>
 
 #include "base/files.h"
-#include "base/text.h"
+#include "base/procfs.h"
 #include "storage/changes.h"
 
 namespace ringside {
@@ -21,9 +21,8 @@ constexpr Nanoseconds kLongestErrand = 120 * kSecond;
 void keep_only(int kept) {
   const int null = open("/dev/null", O_RDWR);
   for (int number = 0; number <= STDERR_FILENO; ++number) dup2(null, number);
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && number != kept) close(number);
+  for (const int number : list_descriptors()) {
+    if (number != kept) close(number);
   }
 }
 
@@ -67,7 +66,7 @@ std::optional<AgentLog> Errand::result() {
   }
   pid_ = 0;
   if (status == 0) {
-    apply_changes(read_file("/proc/self/fd/" + std::to_string(answer_.get())).value_or(""), log);
+    apply_changes(read_text("/proc/self/fd/" + std::to_string(answer_.get())), log);
   }
   return log;
 }

@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
-
-#include "agent/rings/ring_directory.h"
+#include "agent/threads.h"
 #include "base/text.h"
 #include "storage/recording.h"
 
@@ -17,15 +15,11 @@ Saver::Saver(Collector& collector, const Path& folder)
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Saver::run(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
   while (!stop.stop_requested()) {
     save(false);
     // All agents write at the same wall-clock times, so that their windows of calls overlap.
     const Nanoseconds period = collector_.cadence().save_period;
-    const std::chrono::nanoseconds delay(period - epoch_now() % period);
-    sleeper.wait_for(lock, stop, delay, [] { return false; });
+    sleep_unless_stopped(stop, period - epoch_now() % period);
   }
 }
 
@@ -65,7 +59,7 @@ bool Saver::save(bool full_copy) {
     } else {
       writer_.write(std::move(harvest.log));
     }
-    if (!created_.exchange(true)) forget_first_state(ring_directory);
+    if (!created_.exchange(true)) remove_folder_state(ring_directory);
   });
   while (spent_rings_.size() > (saved ? 0 : kMostSpentRingsKept)) {
     unlink(spent_rings_.front().c_str());
@@ -73,8 +67,6 @@ bool Saver::save(bool full_copy) {
   }
   return saved;
 }
-
-bool Saver::save_now() { return save(false); }
 
 bool Saver::save_last() {
   thread_ = {};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <thread>
 
 #include "agent/rings/collector.h"
@@ -14,7 +13,7 @@ class Saver {
   Saver(Collector& collector, const Path& folder);
 
   // These return whether the write succeeded. Any thread may call them.
-  bool save_now();
+  bool save_now() { return save(false); }
   // Stops the thread and writes a full copy.
   bool save_last();
 

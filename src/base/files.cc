@@ -38,6 +38,18 @@ std::optional<std::string> read_file(const Path& path) {
   }
 }
 
+std::string read_text(const Path& path) { return read_file(path).value_or(""); }
+
+Path read_link(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored);
+}
+
+void remove_tree(const Path& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
 bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t size = write(descriptor, bytes.data(), bytes.size());

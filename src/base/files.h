@@ -17,6 +17,12 @@ using Path = std::filesystem::path;
 
 // The bytes of a regular file of at most 1 GiB. Otherwise nothing, and errno says why.
 std::optional<std::string> read_file(const Path& path);
+// These two return an empty result on any error.
+std::string read_text(const Path& path);
+Path read_link(const Path& path);
+
+// Removes a file, or a directory with all in it. Errors are ignored.
+void remove_tree(const Path& path);
 
 // False on an error, with errno set.
 bool write_all(int descriptor, std::string_view bytes);

@@ -49,9 +49,8 @@ std::optional<Path> file_behind(const Path& path) {
     if (statfs(file.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
       break;
     }
-    std::error_code is_no_link;
-    const Path next = std::filesystem::read_symlink(file, is_no_link);
-    if (is_no_link) return file;
+    const Path next = read_link(file);
+    if (next.empty()) return file;
     file = file.parent_path() / next;
   }
   return std::nullopt;

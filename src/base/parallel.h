@@ -43,9 +43,7 @@ std::vector<Item> joined(std::vector<std::vector<Item>> parts) {
   for (const std::vector<Item>& part : parts) size += part.size();
   std::vector<Item> all;
   all.reserve(size);
-  for (std::vector<Item>& part : parts) {
-    std::move(part.begin(), part.end(), std::back_inserter(all));
-  }
+  for (std::vector<Item>& part : parts) std::ranges::move(part, std::back_inserter(all));
   return all;
 }
 

@@ -72,7 +72,7 @@ std::string PolledFile::read() {
 }
 
 std::optional<ProcessStatus> read_process_status(pid_t pid) {
-  return parse_process_status(read_file(fmt::format("/proc/{}/stat", pid)).value_or(""));
+  return parse_process_status(read_text(fmt::format("/proc/{}/stat", pid)));
 }
 
 std::optional<ProcessStatus> parse_process_status(const std::string& line) {
@@ -115,15 +115,21 @@ std::vector<pid_t> list_threads(pid_t pid) {
   return numbered_entries(fmt::format("/proc/{}/task", pid));
 }
 
+std::vector<int> list_descriptors() {
+  std::vector<int> numbers = numbered_entries("/proc/self/fd");
+  std::erase_if(numbers, [](int number) { return number <= STDERR_FILENO; });
+  return numbers;
+}
+
 std::string name_of_thread(pid_t pid, pid_t thread) {
-  std::string name = read_file(fmt::format("/proc/{}/task/{}/comm", pid, thread)).value_or("");
+  std::string name = read_text(fmt::format("/proc/{}/task/{}/comm", pid, thread));
   if (name.ends_with('\n')) name.pop_back();
   // The kernel keeps 15 bytes.
   return std::string(without_cut_character(name));
 }
 
 pid_t innermost_pid(pid_t pid) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  const std::string status = read_text(fmt::format("/proc/{}/status", pid));
   for (const std::string_view line : split(status, '\n')) {
     if (line.starts_with("NSpid:")) {
       return parse_integer<pid_t>(split(line, '\t').back()).value_or(0);
@@ -182,7 +188,7 @@ void ProcessHandle::send_signal(int number) {
 }
 
 std::string read_mpich_launcher_address(pid_t proxy) {
-  const std::string command = read_file(fmt::format("/proc/{}/cmdline", proxy)).value_or("");
+  const std::string command = read_text(fmt::format("/proc/{}/cmdline", proxy));
   const std::vector<std::string_view> words = split(command, '\0');
   const auto flag = std::ranges::find(words, "--control-port");
   return std::string(words.end() - flag > 1 ? flag[1] : "");

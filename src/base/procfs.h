@@ -52,6 +52,8 @@ std::optional<ProcessStatus> parse_process_status(const std::string& line);
 // Both lists are sorted.
 std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t pid);
+// This process's open descriptors, apart from the standard streams.
+std::vector<int> list_descriptors();
 
 // Empty if the thread has ended.
 std::string name_of_thread(pid_t pid, pid_t thread);

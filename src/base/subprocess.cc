@@ -21,15 +21,7 @@ Descriptor memory_file(std::string_view content = {}) {
 }
 
 std::string content_of(const Descriptor& file) {
-  return read_file("/proc/self/fd/" + std::to_string(file.get())).value_or("");
-}
-
-std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
+  return read_text("/proc/self/fd/" + std::to_string(file.get()));
 }
 
 std::vector<std::string> environment_with(const std::vector<std::string>& added) {
@@ -89,6 +81,14 @@ std::optional<CommandResult> run_command(const Command& command) {
   result.output = content_of(output);
   result.errors = content_of(errors);
   return result;
+}
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 }  // namespace ringside

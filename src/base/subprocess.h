@@ -29,4 +29,7 @@ struct CommandResult {
 // the timeout. Nothing if it cannot be started; errno says why.
 std::optional<CommandResult> run_command(const Command& command);
 
+// A null-terminated array for exec, which points into `strings`.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
+
 }  // namespace ringside

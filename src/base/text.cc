@@ -51,6 +51,14 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return cost.back().back();
 }
 
+std::string change_case(std::string_view text, int (*change)(int)) {
+  std::string result(text);
+  for (char& letter : result) {
+    letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
+  }
+  return result;
+}
+
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
@@ -60,21 +68,8 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return result;
-}
-
-std::string upper_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) {
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  }
-  return result;
-}
+std::string lower_case(std::string_view text) { return change_case(text, tolower); }
+std::string upper_case(std::string_view text) { return change_case(text, toupper); }
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
@@ -110,9 +105,7 @@ std::string printable(std::string_view text) {
 }
 
 std::string valid_utf8(std::string text) {
-  if (std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; })) {
-    return text;
-  }
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) return text;
   text.resize(without_cut_character(text).size());
   using Json = nlohmann::json;
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));

@@ -185,7 +185,7 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
       static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
   if (options.sample) choose_sampling(options, settings.probe);
   choose_counters(options, settings);
-  const double usual_period = settings.keeps_whole_profile() ? 0.1 : 1;
+  const double usual_period = settings.probe.keeps_whole_profile() ? 0.1 : 1;
   settings.metrics_period = from_seconds(
       options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);
   choose_windows(options, settings);

@@ -49,7 +49,7 @@ std::string perf_problem(const PerfEvent& event) {
   if (error == ENOENT || error == EOPNOTSUPP || error == ENODEV) {
     return "this processor or virtual machine does not have it";
   }
-  const std::string level(trim(read_file("/proc/sys/kernel/perf_event_paranoid").value_or("")));
+  const std::string level(trim(read_text("/proc/sys/kernel/perf_event_paranoid")));
   if (error == EACCES && parse_integer<int>(level) > 2) {
     return fmt::format("kernel.perf_event_paranoid is {}; an administrator can set it to 2", level);
   }

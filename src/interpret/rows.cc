@@ -145,7 +145,7 @@ void add_operations(const ProcessLog& log, ProcessBuilder& builder) {
     if (operation.ended != 0) operation.unseen_from = first_unseen_before(call, log);
     if (operation.on_host) mpi::find_state(call, operation);
     // A ring can be read between the writing of a call and its counting.
-    const SeriesKey key = call.lane();
+    const SeriesKey key = call.series();
     if (series == nullptr || series->id != key) series = builder.process->series.find(key.packed());
     if (series != nullptr) {
       series->calls = std::max(series->calls, call.sequence);

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/procfs.h"
 #include "base/text.h"
 
 namespace ringside {
@@ -47,9 +48,8 @@ void run_exit_command(const std::string& command) {
 void become_exit_hook(const std::string& command, const Path& folder, Channel channel) {
   setsid();
   // The inherited descriptors include the lock that marks the rings as still in use.
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && number != channel.descriptor()) close(number);
+  for (const int number : list_descriptors()) {
+    if (number != channel.descriptor()) close(number);
   }
   if (const pid_t job = wait_for_end_of_job(channel); job > 0) {
     setenv("RINGSIDE_RECORDING", folder.parent_path().c_str(), 1);

@@ -46,7 +46,7 @@ void use_plugin(const Path& plugin) {
 // it. So the host probe is preloaded only for what needs that.
 bool needs_preload(const RunSettings& settings) {
   const bool has_amd_gpu = access("/dev/kfd", F_OK) == 0;
-  return settings.keeps_whole_profile() ||
+  return settings.probe.keeps_whole_profile() ||
          (has_amd_gpu && settings.probe.categories.has(Category::kRoctx));
 }
 

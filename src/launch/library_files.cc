@@ -7,7 +7,7 @@
 namespace ringside {
 
 std::string read_library_file(const Path& path) {
-  const std::string text = read_file(path).value_or("");
+  const std::string text = read_text(path);
   std::set<std::string_view> names;
   std::string settings;
   for (std::string_view line : split(text, '\n')) {

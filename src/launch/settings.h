@@ -1,9 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
-
-#include <optional>
 #include "abi/probe_settings.h"
 #include "base/files.h"
 #include "launch/time_windows.h"
@@ -45,8 +44,6 @@ struct RunSettings {
   // Either may be empty.
   std::string debug_path;
   std::string py_spy;
-
-  bool keeps_whole_profile() const { return probe.keeps_whole_profile(); }
 };
 
 }  // namespace ringside

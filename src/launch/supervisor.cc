@@ -7,6 +7,8 @@
 #include <csignal>
 
 #include "base/environment.h"
+#include "base/procfs.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "launch/exit_hook.h"
 
@@ -41,12 +43,7 @@ void occupy_closed_streams() {
 }
 
 [[noreturn]] void become_job(const RunSettings& settings, const InheritedSignals& inherited) {
-  std::vector<char*> arguments;
-  arguments.reserve(settings.command.size() + 1);
-  for (const std::string& word : settings.command) {
-    arguments.push_back(const_cast<char*>(word.c_str()));
-  }
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = pointers_to(settings.command);
   sigaction(SIGCHLD, &inherited.on_child, nullptr);
   sigprocmask(SIG_SETMASK, &inherited.mask, nullptr);
   execvp(arguments[0], arguments.data());
@@ -176,9 +173,8 @@ class Supervisor {
 }  // namespace
 
 void close_inherited_descriptors(int kept) {
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && number != kept && fcntl(number, F_GETFD) == 0) close(number);
+  for (const int number : list_descriptors()) {
+    if (number != kept && fcntl(number, F_GETFD) == 0) close(number);
   }
   const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), STDIN_FILENO);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include <functional>
 #include <memory>
 #include "launch/channel.h"

@@ -136,8 +136,8 @@ CallSlot CallRecorder::describe(std::uint16_t communicator, std::uint32_t group,
 }
 
 std::uint64_t CallRecorder::count(const CallSlot& call) {
-  if (rarely(is_one_sided(call.function))) return lanes_.advance(call.lane(), call.detail);
-  const std::uint64_t sequence = lanes_.append(call.lane(), call.signature());
+  if (rarely(is_one_sided(call.function))) return lanes_.advance(call.series(), call.detail);
+  const std::uint64_t sequence = lanes_.append(call.series(), call.signature());
   if (shared::load(keeps_reductions_) && call.on_host == 0 && !is_point_to_point(call.function)) {
     if (const std::optional<Signature> signature = call.signature_with_reduction()) {
       lanes_.append_reduction(call.communicator, sequence, *signature);
@@ -196,8 +196,8 @@ void CallRecorder::uncount(CallSlot& slot) {
   const CallSlot call = shared::copy_out(slot);
   if (call.sequence == 0) return;
   if (is_one_sided(call.function)) {
-    lanes_.advance(call.lane(), -call.detail);
-  } else if (!lanes_.remove_last(call.lane(), call.sequence, call.signature())) {
+    lanes_.advance(call.series(), -call.detail);
+  } else if (!lanes_.remove_last(call.series(), call.sequence, call.signature())) {
     return;
   }
   if (const auto full = call.signature_with_reduction();

@@ -2,6 +2,8 @@
 // that together they cause no more load than 2,048 agents do.
 #pragma once
 
+#include <bit>
+
 #include "storage/log.h"
 
 namespace ringside {
@@ -20,13 +22,11 @@ inline Cadence cadence_of(const AgentLog& log, bool on_object_store = false) {
   constexpr Nanoseconds kMostPeriodsOnObjectStore = 8;
   constexpr std::uint32_t kAgentsAtUsualPeriod = 2048;
   constexpr std::uint32_t kMostAgents = 16 * kAgentsAtUsualPeriod;
-  std::int32_t ranks = 1;
   std::uint32_t own_ranks = 0;
-  for (const auto& [id, process] : log.processes) {
+  for (const auto& [id, process] : log.processes)
     own_ranks += process.communicators.empty() ? 0 : 1;
-    ranks = std::max(ranks, process.largest_communicator());
-  }
-  const std::uint32_t agents = std::clamp(ranks / std::max(own_ranks, 1U), 1U, kMostAgents);
+  const std::uint32_t agents =
+      std::clamp(log.largest_communicator() / std::max(own_ranks, 1U), 1U, kMostAgents);
   const auto for_store = static_cast<std::uint32_t>(std::clamp<Nanoseconds>(
       log.agent.stall_after / kWritesInAStall / kUsualSavePeriod, 1, kMostPeriodsOnObjectStore));
   return {kUsualSavePeriod * std::max(std::bit_ceil((agents - 1) / kAgentsAtUsualPeriod + 1),

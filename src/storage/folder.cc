@@ -26,11 +26,8 @@ std::size_t room_for_changes(const AgentLog& log, std::size_t full_copy) {
   constexpr std::size_t kLeastRoom = std::size_t{64} * 1024;
   constexpr std::size_t kMostExtendedRoom = 3 * kMebibyte / 2;
   constexpr std::int32_t kWindowsReadQuickly = 512;
-  std::int32_t ranks = 1;
-  for (const auto& [id, process] : log.processes) {
-    ranks = std::max(ranks, process.largest_communicator());
-  }
-  const std::size_t extended = std::min(kWindowsReadQuickly / ranks, 8) * full_copy;
+  const std::size_t extended =
+      std::min(kWindowsReadQuickly / log.largest_communicator(), 8) * full_copy;
   return std::max({kLeastRoom, 2 * full_copy, std::min(extended, kMostExtendedRoom)});
 }
 
@@ -250,8 +247,7 @@ void read_folder_history(Folder& folder) {
 }
 
 bool is_agent_folder(const Path& path) {
-  const std::vector<std::string> names = list_directory(path);
-  return std::any_of(names.begin(), names.end(), [](const std::string& name) {
+  return std::ranges::any_of(list_directory(path), [](const std::string& name) {
     const auto is_numbered = [&](std::string_view prefix) {
       return name.starts_with(prefix) && parse_integer<std::uint64_t>(name.substr(prefix.size()));
     };

@@ -88,6 +88,12 @@ struct AgentLog {
   // By RingIdentity::process_id.
   std::map<std::uint64_t, ProcessLog> processes;
 
+  std::int32_t largest_communicator() const {
+    std::int32_t size = 1;
+    for (const auto& [id, each] : processes) size = std::max(size, each.largest_communicator());
+    return size;
+  }
+
   static void tables(auto&& each, auto&... logs) {
     each(1, logs.agent...);
     each(2, logs.tree...);

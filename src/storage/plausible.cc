@@ -133,7 +133,7 @@ bool is_plausible(const SampleRow& row) {
 
 void require_plausible(const ProfileBatch& batch) {
   if (!are_durations(batch.status.sample_period) ||
-      !std::all_of(batch.samples.begin(), batch.samples.end(), is_plausible)) {
+      !std::ranges::all_of(batch.samples, is_plausible)) {
     throw DamagedData("a row has an impossible value");
   }
 }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <mutex>
 
 #include "base/parallel.h"
@@ -16,7 +15,7 @@ constexpr const char* kVersionFileName = "format";
 
 // Every segment and ring has its version too. This file covers a change in the directory's shape.
 void check_version(const Path& directory) {
-  const std::string text = read_file(directory / kVersionFileName).value_or("");
+  const std::string text = read_text(directory / kVersionFileName);
   const std::size_t digits = text.find_first_of("0123456789");
   if (digits == std::string::npos) return;
   const std::uint64_t version = std::strtoull(text.c_str() + digits, nullptr, 10);

@@ -1,9 +1,8 @@
 // A recording: a directory with one folder per agent.
 #pragma once
 
-#include <set>
-
 #include <functional>
+#include <set>
 #include "storage/folder.h"
 
 namespace ringside {

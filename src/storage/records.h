@@ -3,7 +3,6 @@
 // Times are CLOCK_MONOTONIC of the process or agent that the row belongs to.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -48,7 +47,6 @@ struct AgentRecord {
   // 0 means kUsualSavePeriod.
   Nanoseconds save_period = 0;
 
-  static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
          row.stall_after, row.signalled, row.last_signalled, row.killed, row.failed_writes,
@@ -92,7 +90,6 @@ struct IdentityRecord {
   // A hash of the address of MPICH's launcher, which gives its jobs no id; 0 if there is none.
   std::uint64_t launcher = 0;
 
-  static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.pid, row.host, row.boot, row.environment, row.started, row.epoch_offset,
          row.library_version, row.vendor, row.abi, row.is_bystander, row.launcher);
@@ -121,7 +118,6 @@ struct StatusRecord {
   std::uint32_t communicators_reused = 0;
   Nanoseconds overwritten_call_ended = 0;
 
-  static std::uint64_t key() { return 0; }
   static void columns(auto& row, auto&& each) {
     each(row.observed, row.ended, row.end_slack, row.wait_status, row.frozen, row.kernel_events,
          row.kernel_seen, row.losses.communicators, row.losses.lanes, row.losses.proxy_operations,
@@ -148,7 +144,6 @@ struct CallRecord : CallSlot {
   Flag overwritten = 0;
 
   std::uint64_t bytes() const { return count * size_of(datatype); }
-  SeriesKey series() const { return lane(); }
 
   std::uint64_t key() const { return serial; }
   static void columns(auto& row, auto&& each) {

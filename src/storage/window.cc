@@ -102,7 +102,7 @@ void add_milestones_of_dropped(ProcessLog& process, const std::vector<Flag>& kee
     Span span = Span::of(call, call.launched, call.kernel_started, end_of(call));
     if (span.end != 0) span.unseen_from = first_unseen_before(call, process);
     if (timed.size() < keep.size() && keep[timed.size()] == 0) limit = std::max(limit, span.begin);
-    timed.push_back({span, call.serial, call.lane(), call.sequence});
+    timed.push_back({span, call.serial, call.series(), call.sequence});
   }
   add_milestones(std::move(timed), limit, process.tally, process.milestones);
 }

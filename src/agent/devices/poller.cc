@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "agent/helper_process.h"
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace ringside::devices {
@@ -15,14 +16,9 @@ namespace {
 // Long enough to finish a driver call, so that the poller is rarely killed holding a shared lock.
 constexpr Nanoseconds kLongestWaitForPoller = 100 * kMillisecond;
 
-template <std::size_t Size>
-void put_text(std::array<char, Size>& field, std::string_view text) {
-  text.copy(field.data(), Size - 1);
-}
-
 Reading reading_of_problem(std::string_view problem) {
   Reading reading;
-  put_text(reading.problem, problem);
+  assign_text(reading.problem, problem);
   return reading;
 }
 
@@ -43,8 +39,8 @@ void poll_devices(int socket, Nanoseconds period) {
     for (const Device& device : found.devices) {
       Reading reading;
       reading.time = monotonic_now();
-      put_text(reading.bus_id, device.bus_id);
-      put_text(reading.source, device.source);
+      assign_text(reading.bus_id, device.bus_id);
+      assign_text(reading.source, device.source);
       device.read(reading.figures);
       if (!hand_over(reading)) return;
     }

@@ -1,6 +1,5 @@
 #include "agent/metrics/endpoint.h"
 
-#include <fmt/format.h>
 #include <netdb.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>

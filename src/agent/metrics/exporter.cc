@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
-#include <condition_variable>
-
 #include "agent/metrics/metrics_pool.h"
+#include "agent/threads.h"
 #include "base/text.h"
 
 namespace ringside {
@@ -69,7 +68,7 @@ void Exporter::write_textfile(const std::string& own, bool is_last) const {
   parts.push_back(own);
   std::string text = join_metrics(parts);
   // A finding outlasts the agent that announced it, which may end before the next scrape.
-  if (finding_in_metrics(text).empty()) text += finding_in_metrics(read_file(path).value_or(""));
+  if (finding_in_metrics(text).empty()) text += finding_in_metrics(read_text(path));
   replace_file(path, text, 0644);
 }
 
@@ -79,9 +78,6 @@ void Exporter::run(const std::stop_token& stop) {
   if (settings_.prometheus_address) {
     try_exporting(endpoint_has_failed, [&] { endpoint.emplace(*settings_.prometheus_address); });
   }
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
   while (!stop.stop_requested()) {
     const std::string own = measure();
     if (endpoint) {
@@ -93,7 +89,7 @@ void Exporter::run(const std::stop_token& stop) {
     if (!settings_.prometheus_file.empty()) {
       try_exporting(textfile_has_failed_, [&] { write_textfile(own, false); });
     }
-    sleeper.wait_for(lock, stop, std::chrono::nanoseconds(kExportPeriod), [] { return false; });
+    sleep_unless_stopped(stop, kExportPeriod);
   }
 }
 

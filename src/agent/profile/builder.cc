@@ -41,26 +41,6 @@ std::uint32_t ProfileBuilder::stack(std::uint32_t caller, std::uint32_t place) {
   return id;
 }
 
-void ProfileBuilder::add(const EventRow& row) {
-  open_.rows.events.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(const PointRow& row) {
-  open_.rows.points.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(const GpuActivityRow& row) {
-  open_.rows.gpu_activities.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(GpuGapRow row) {
-  open_.rows.gpu_gaps.push_back(std::move(row));
-  count_row();
-}
-
 void ProfileBuilder::add(const SampleRow& row) {
   std::vector<SampleRow>& samples = open_.rows.samples;
   const auto [entry, is_first] = last_samples_.try_emplace(row.thread);
@@ -74,8 +54,7 @@ void ProfileBuilder::add(const SampleRow& row) {
     }
   }
   entry->second = samples.size();
-  samples.push_back(row);
-  count_row();
+  append(samples, row);
 }
 
 void ProfileBuilder::count_row() {

@@ -52,11 +52,11 @@ class ProfileBuilder {
 
   void add(const ProcessRow& row) { open_.rows.processes.push_back(row); }
   void add(const ThreadRow& row) { open_.rows.threads.push_back(row); }
-  void add(const EventRow& row);
+  void add(const EventRow& row) { append(open_.rows.events, row); }
+  void add(const PointRow& row) { append(open_.rows.points, row); }
+  void add(const GpuActivityRow& row) { append(open_.rows.gpu_activities, row); }
+  void add(const GpuGapRow& row) { append(open_.rows.gpu_gaps, row); }
   void add(const SampleRow& row);
-  void add(const PointRow& row);
-  void add(const GpuActivityRow& row);
-  void add(GpuGapRow row);
 
   // A file is kept small, since that bounds our tables and its reader's.
   bool file_is_full() const;
@@ -67,6 +67,11 @@ class ProfileBuilder {
   void seal(Nanoseconds until);
 
  private:
+  template <class Row>
+  void append(std::vector<Row>& rows, const Row& row) {
+    rows.push_back(row);
+    count_row();
+  }
   void count_row();
 
   ProfileStatus status_;

@@ -17,7 +17,7 @@ bool CodeHistory::read_own_map() {
   constexpr int kRestPerReading = 10;
   const Nanoseconds began = monotonic_now();
   if (!std::exchange(is_stale_, false) && began < next_reading_) return false;
-  const std::string map = read_file(fmt::format("/proc/{}/maps", pid_)).value_or("");
+  const std::string map = read_text(fmt::format("/proc/{}/maps", pid_));
   const bool is_own = map.find(buffer_name_) != std::string::npos;
   was_replaced_ = !is_own && !map.empty();
   if (is_own) latest_ = AddressSpace(pid_, map, modules_);

@@ -8,8 +8,6 @@
 namespace ringside {
 namespace {
 
-std::string text_in(const Path& path) { return read_file(path).value_or(""); }
-
 // Parses the number in the line "KEY: NUMBER".
 std::uint64_t number_after(std::string_view text, std::string_view key) {
   const std::size_t found = text.find(key);
@@ -21,7 +19,7 @@ std::uint64_t number_after(std::string_view text, std::string_view key) {
 // A virtual machine has no cpufreq, but on x86-64 /proc/cpuinfo has the frequencies.
 std::map<int, double> frequencies_in_cpuinfo() {
   std::map<int, double> hertz;
-  const std::string text = text_in("/proc/cpuinfo");
+  const std::string text = read_text("/proc/cpuinfo");
   int cpu = 0;
   for (const std::string_view line : split(text, '\n')) {
     const std::string_view value = trim(line.substr(line.find(':') + 1));
@@ -147,7 +145,7 @@ void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
     const std::string kilohertz =
-        text_in(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
+        read_text(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
     if (const auto value = parse_number(trim(kilohertz))) hertz[cpu] = *value * 1e3;
   }
   for (const auto& [cpu, value] : hertz.empty() ? frequencies_in_cpuinfo() : hertz) {
@@ -158,17 +156,15 @@ void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
 }
 
 void NodeMetrics::poll_network(ProfileContext& context, Nanoseconds now) {
-  const std::string text = text_in("/proc/net/dev");
+  const std::string text = read_text("/proc/net/dev");
   for (const std::string_view line : split(text, '\n')) {
     const std::size_t colon = line.rfind(':');
     if (colon == std::string_view::npos) continue;
     const std::vector<std::string_view> fields = split(line.substr(colon + 1), ' ');
+    const std::string_view interface = trim(line.substr(0, colon));
     for (const auto& [column, name, unit] : kInterfaceCounters) {
       const auto value = column < fields.size() ? parse_number(fields[column]) : std::nullopt;
-      if (value) {
-        record_total(context, fmt::format("{} {}", trim(line.substr(0, colon)), name), unit, *value,
-                     now);
-      }
+      if (value) record_total(context, fmt::format("{} {}", interface, name), unit, *value, now);
     }
   }
 }
@@ -177,12 +173,11 @@ void NodeMetrics::poll_infiniband(ProfileContext& context, Nanoseconds now) {
   const Path devices = "/sys/class/infiniband";
   for (const std::string& device : list_directory(devices)) {
     for (const std::string& port : list_directory(devices / device / "ports")) {
-      for (const PortCounter& counter : kPortCounters) {
-        const auto value = parse_number(
-            trim(text_in(devices / device / "ports" / port / "counters" / counter.file)));
-        if (value) {
-          record_total(context, fmt::format("{}:{} {}", device, port, counter.name), counter.unit,
-                       *value * counter.scale, now);
+      const Path counters = devices / device / "ports" / port / "counters";
+      for (const auto& [file, name, unit, scale] : kPortCounters) {
+        if (const auto value = parse_number(trim(read_text(counters / file)))) {
+          record_total(context, fmt::format("{}:{} {}", device, port, name), unit, *value * scale,
+                       now);
         }
       }
     }

@@ -40,10 +40,8 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
                ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}),
                {},
                {}},
-      writer_(
-          folder, settings.keeps_whole_profile(), [&collector] { collector.note_failed_write(); },
-          [&collector](const ProfileWriter::Files& files) { collector.store(files); }),
-      counters_(std::move(counter_listener)),
+      writer_(folder, settings.probe.keeps_whole_profile(), collector),
+counters_(std::move(counter_listener)),
       devices_(settings),
       idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf
                            ? open_perf_event(kTaskClock)
@@ -52,10 +50,9 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
 
 Nanoseconds Profiler::round_period() const {
   if (context_.settings.probe.sample_period != 0) return kSampledRoundPeriod;
-  const bool has_buffers = std::any_of(followed_.begin(), followed_.end(), [](const auto& each) {
-    return each.second.program != nullptr;
-  });
-  if (has_buffers || context_.settings.keeps_whole_profile() || !collector_.is_calm()) {
+  const bool has_buffers = std::ranges::any_of(
+      followed_, [](const auto& each) { return each.second.program != nullptr; });
+  if (has_buffers || context_.settings.probe.keeps_whole_profile() || !collector_.is_calm()) {
     return kRoundPeriod;
   }
   return std::clamp(context_.settings.metrics_period / 4, kRoundPeriod, kCalmRoundPeriod);
@@ -102,14 +99,14 @@ Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name,
     return known->second;
   }
   const auto above = parent != 0 ? followed_.find(parent) : followed_.end();
+  const ProcessRow* parents = above != followed_.end() ? &above->second.process.row : nullptr;
   Followed& followed = followed_.emplace(pid, pid)->second;
   ProcessRow& row = followed.process.row;
   row.id = ++last_process_id_;
   row.pid = pid;
-  row.parent = above != followed_.end() ? above->second.process.row.id : 0;
+  row.parent = parents != nullptr ? parents->id : 0;
   row.name = std::move(name);
-  row.launcher_rank =
-      above != followed_.end() ? above->second.process.row.launcher_rank : launcher_rank();
+  row.launcher_rank = parents != nullptr ? parents->launcher_rank : launcher_rank();
   row.started = started;
   return followed;
 }
@@ -177,12 +174,10 @@ void Profiler::find_programs() {
 
 void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
   for (auto& [pid, followed] : followed_) {
-    const buffer::Header* header =
-        followed.program != nullptr ? &followed.program->header() : nullptr;
-    if (header == nullptr || header->pid != handed.owner.pid ||
-        header->pid_namespace != handed.owner.pid_namespace) {
+    if (followed.program == nullptr) continue;
+    const buffer::Header& header = followed.program->header();
+    if (header.pid != handed.owner.pid || header.pid_namespace != handed.owner.pid_namespace)
       continue;
-    }
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
     // Counters from before an exec keep counting.
     if (!thread.counters.empty()) return;
@@ -275,7 +270,7 @@ void Profiler::do_round(bool is_for_saving) {
     followed.has_ended =
         followed.process.handle.may_have_ended() && followed.process.handle.has_ended();
   }
-  const TickClock::Reading now = context_.clock.read();
+  const TickReading now = context_.clock.read();
   std::vector<HandedCounters> handed = counters_.receive();
   find_programs();
   for (auto& [pid, followed] : followed_) {
@@ -288,14 +283,13 @@ void Profiler::do_round(bool is_for_saving) {
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);
 
   if (settings.probe.sample_period != 0 && settings.probe.categories.has(Category::kBlocked)) {
-    blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2,
-                                [&] {
-                                  for (auto& [pid, followed] : followed_) {
-                                    if (followed.program != nullptr && !followed.has_ended) {
-                                      followed.program->sample_blocked_threads(now.time);
-                                    }
-                                  }
-                                });
+    const Nanoseconds period = settings.probe.sample_period - kSampledRoundPeriod / 2;
+    blocked_samples_.run_if_due(now.time, period, [&] {
+      for (auto& [pid, followed] : followed_) {
+        if (followed.program == nullptr || followed.has_ended) continue;
+        followed.program->sample_blocked_threads(now.time);
+      }
+    });
   }
   if (is_for_saving) process_metrics_.due = node_metrics_.due = 0;
   process_metrics_.run_if_due(now.time, settings.metrics_period, [&] {

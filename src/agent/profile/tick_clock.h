@@ -10,14 +10,12 @@ namespace ringside {
 // Turns the processor's ticks into monotonic time, by interpolating between readings of both.
 class TickClock {
  public:
-  using Reading = TickReading;
-
   TickClock() { read(); }
 
-  Reading read() {
+  TickReading read() {
     constexpr std::size_t kReadingsKept = 4096;
     if (readings_.size() == kReadingsKept) readings_.pop_front();
-    return readings_.emplace_back(Reading::take());
+    return readings_.emplace_back(TickReading::take());
   }
 
   Nanoseconds time_at(std::uint64_t ticks) {
@@ -30,8 +28,7 @@ class TickClock {
  private:
   // Outside the range of the readings, the first and the last give the rate.
   void choose_span(std::uint64_t ticks) {
-    auto to = std::partition_point(readings_.begin(), readings_.end(),
-                                   [&](const Reading& each) { return each.ticks < ticks; });
+    auto to = std::ranges::lower_bound(readings_, ticks, {}, &TickReading::ticks);
     const bool is_between = to != readings_.begin() && to != readings_.end();
     from_ = is_between ? *(to - 1) : readings_.front();
     if (!is_between) to = readings_.end() - 1;
@@ -40,8 +37,8 @@ class TickClock {
     span_ = is_between ? to->ticks - from_.ticks : 0;
   }
 
-  std::deque<Reading> readings_;
-  Reading from_;
+  std::deque<TickReading> readings_;
+  TickReading from_;
   std::uint64_t span_ = 0;
   double tick_length_ = 0;
 };

@@ -11,18 +11,16 @@ constexpr std::uint32_t kRecentFilesKept = 4;
 
 }  // namespace
 
-ProfileWriter::ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
-                             std::function<void(const Files&)> on_written)
+ProfileWriter::ProfileWriter(Path folder, bool keeps_all, Collector& collector)
     : folder_(std::move(folder)),
       keeps_all_(keeps_all),
-      on_failure_(std::move(on_failure)),
-      on_written_(std::move(on_written)),
+      collector_(collector),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void ProfileWriter::write(std::vector<SealedBatch> batches) {
   if (batches.empty()) return;
   const std::lock_guard lock(mutex_);
-  std::move(batches.begin(), batches.end(), std::back_inserter(waiting_));
+  std::ranges::move(batches, std::back_inserter(waiting_));
   changed_.notify_all();
 }
 
@@ -64,20 +62,19 @@ void ProfileWriter::append(const SealedBatch& batch) {
   } else if (access(path.c_str(), F_OK) != 0) {
     throw_errno("cannot write " + path.string());
   }
-  std::error_code it_stays;
   try {
     file_->append(encode_batch(batch.rows));
   } catch (const std::system_error&) {
-    if (is_new) std::filesystem::remove_all(path, it_stays);
+    if (is_new) remove_tree(path);
     throw;
   }
   files_.put({batch.file, file_->size(), keeps_all_ ? 0 : kRecentFilesKept});
   if (!keeps_all_ && files_.size() > kRecentFilesKept) {
     const std::uint32_t oldest = files_[0].number;
     files_.erase_if([&](const ProfileFileRecord& file) { return file.number == oldest; });
-    std::filesystem::remove_all(numbered_file(folder_, kProfilePrefix, oldest), it_stays);
+    remove_tree(numbered_file(folder_, kProfilePrefix, oldest));
   }
-  on_written_(files_);
+  collector_.update([&](AgentLog& log) { log.profile_files = files_; });
 }
 
 void ProfileWriter::run(const std::stop_token& stop) {
@@ -91,7 +88,7 @@ void ProfileWriter::run(const std::stop_token& stop) {
       if (!failed) append(batch);
     } catch (const std::exception&) {
       failed = true;
-      on_failure_();
+      collector_.note_failed_write();
     }
     lock.lock();
     if (failed) failed_file_ = batch.file;

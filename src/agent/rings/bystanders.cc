@@ -7,7 +7,6 @@
 
 #include "base/environment.h"
 #include "base/files.h"
-#include "base/text.h"
 
 namespace ringside {
 namespace {
@@ -16,7 +15,7 @@ constexpr std::size_t kMostEndedBystanders = 256;
 
 // Returns the variables in the form of IdentityRecord::environment.
 std::string launcher_variables(pid_t pid) {
-  const std::string all = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+  const std::string all = read_text(fmt::format("/proc/{}/environ", pid));
   std::string kept;
   const auto keep = [&](const auto& names) {
     for (const std::string_view name : names) {
@@ -35,9 +34,7 @@ std::string launcher_variables(pid_t pid) {
 bool only_starts_others(pid_t pid) {
   static const std::set<std::string> names = {"sh",   "bash", "dash",    "zsh", "ksh",
                                               "tcsh", "time", "timeout", "uv"};
-  std::error_code it_has_ended;
-  return names.contains(
-      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), it_has_ended).filename());
+  return names.contains(read_link(fmt::format("/proc/{}/exe", pid)).filename());
 }
 
 // The program behind a rank's wrapper scripts.
@@ -89,7 +86,7 @@ void Bystanders::examine(const TreeRecord& process, Seen& seen, AgentLog& log) {
   const auto is_parent_with_same = [&](const auto& entry) {
     return entry.second.pid == process.parent && entry.second.variables == seen.variables;
   };
-  if (std::any_of(seen_.begin(), seen_.end(), is_parent_with_same)) return;
+  if (std::ranges::any_of(seen_, is_parent_with_same)) return;
   seen.id = random_id();
   log.processes[seen.id].identity = {.pid = process.pid,
                                      .host = log.agent.host,

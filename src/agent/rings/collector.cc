@@ -239,6 +239,11 @@ void Collector::inspect(const std::function<void(const AgentLog&)>& look) {
   look(log_);
 }
 
+void Collector::update(const std::function<void(AgentLog&)>& change) {
+  const std::lock_guard lock(mutex_);
+  change(log_);
+}
+
 std::vector<LocalProcess> Collector::processes() {
   const std::lock_guard lock(mutex_);
   std::vector<LocalProcess> processes;
@@ -298,16 +303,6 @@ void Collector::store(std::uint64_t process, const ProcessSetup& setup) {
   if (log_.processes.contains(process)) log_.processes[process].setup = setup;
 }
 
-void Collector::store(NodeSurvey node) {
-  const std::lock_guard lock(mutex_);
-  log_.node = std::move(node);
-}
-
-void Collector::store(Table<ProfileFileRecord> files) {
-  const std::lock_guard lock(mutex_);
-  log_.profile_files = std::move(files);
-}
-
 bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {
   const std::lock_guard lock(mutex_);
   // A bystander's tables go once its rank has a ring.
@@ -334,7 +329,7 @@ Nanoseconds Collector::awake_since() {
 bool Collector::any_rank_alive() {
   const std::lock_guard lock(mutex_);
   find_new_rings();
-  return std::any_of(sources_.begin(), sources_.end(), [](const Source& source) {
+  return std::ranges::any_of(sources_, [](const Source& source) {
     const std::optional<DeathWatch::End> end = source.watch.end();
     return !end || !end->complete;
   });
@@ -366,19 +361,9 @@ void Collector::note_signalled(Nanoseconds time) {
   log_.agent.last_signalled = time;
 }
 
-void Collector::note_killing() {
-  const std::lock_guard lock(mutex_);
-  log_.agent.killed = monotonic_now();
-}
-
 void Collector::note_failed_write() {
   const std::lock_guard lock(mutex_);
   ++log_.agent.failed_writes;
-}
-
-void Collector::note_finished() {
-  const std::lock_guard lock(mutex_);
-  log_.agent.finished = 1;
 }
 
 void Collector::note_if_server(std::uint64_t process, const Stacks& stacks) {

@@ -50,6 +50,8 @@ class Collector {
   // These see the last drain, at most a second or so ago. `look` holds up all other callers.
   std::vector<LocalProcess> processes();
   void inspect(const std::function<void(const AgentLog&)>& look);
+  // For tables that the collector does not fill itself.
+  void update(const std::function<void(AgentLog&)>& change);
 
   // Covers the whole process tree, in the order of serials.
   std::vector<TreeRecord> living_processes_after(std::uint64_t serial);
@@ -74,17 +76,13 @@ class Collector {
 
   void note_collected(pid_t pid, int wait_status);
   void note_signalled(Nanoseconds time);
-  void note_killing();
   void note_failed_write();
-  void note_finished();
   void note_object_store() { on_object_store_ = true; }
   // Keeps only whether the stacks are a server's, since they were not taken in a stall.
   void note_if_server(std::uint64_t process, const Stacks& stacks);
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
   void store(std::uint64_t process, const SiteFrame& site);
   void store(std::uint64_t process, const ProcessSetup& setup);
-  void store(NodeSurvey node);
-  void store(Table<ProfileFileRecord> files);
   void signal_job(int number);
 
  private:

@@ -35,7 +35,7 @@ void ProcessTree::note_ends(Table<TreeRecord>& table) {
 
 bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
   if (living_.contains(pid)) return true;
-  if (std::binary_search(listed_.begin(), listed_.end(), pid) || pid == getpid() || pid == root_ ||
+  if (std::ranges::binary_search(listed_, pid) || pid == getpid() || pid == root_ ||
       !seen_.insert(pid).second) {
     return false;
   }
@@ -62,8 +62,8 @@ bool ProcessTree::scan(Table<TreeRecord>& table) {
 }
 
 bool ProcessTree::may_have_shrunk() const {
-  return std::any_of(living_.begin(), living_.end(),
-                     [](const auto& each) { return each.second.handle.may_have_ended(); });
+  return std::ranges::any_of(living_,
+                             [](const auto& each) { return each.second.handle.may_have_ended(); });
 }
 
 void ProcessTree::note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table) {

@@ -1,7 +1,8 @@
+#include "agent/rings/recovery.h"
+
 #include <fmt/format.h>
 #include <sys/file.h>
 
-#include "agent/rings/recovery.h"
 #include "agent/rings/ring_directory.h"
 #include "agent/rings/ring_reader.h"
 #include "storage/errors.h"
@@ -121,7 +122,7 @@ void sweep(const Path& path, std::vector<Unsaved>& unsaved) {
   const bool is_wanted = access(folder_path.c_str(), F_OK) == 0 || !folder.log.agent.host.empty();
   const bool is_saved = is_wanted && folder.holds_data() && save_recovered(folder, history);
   if (is_saved || folder_path.empty() || folder.log.processes.empty()) {
-    remove_directory(path);
+    remove_tree(path);
   } else {
     unsaved.push_back({path, !is_wanted, age_of(folder.log)});
   }
@@ -149,15 +150,14 @@ void limit_unsaved(std::vector<Unsaved> unsaved) {
       ++kept;
       bytes += size;
     } else if (const Descriptor directory = open_own_directory(each.path); try_lock(directory)) {
-      remove_directory(each.path);
+      remove_tree(each.path);
     }
   }
 }
 
 // If a folder cannot hold links, nothing in it leads to the ring of a plugin that has no agent.
 bool has_lone_ring(const Path& ring_directory, const Path& folder) {
-  std::error_code there_is_none;
-  return !std::filesystem::is_symlink(ring_directory / kAgentLinkName, there_is_none) &&
+  return read_link(ring_directory / kAgentLinkName).empty() &&
          !list_rings(ring_directory).empty() && access(folder.c_str(), F_OK) == 0;
 }
 
@@ -226,7 +226,7 @@ void recover(const Path& rings, const Path& folder_path) {
   if (agent.finished == 0 && agent.started != 0 &&
       read_rings(rings, folder, agent.trace != 0 ? &history : nullptr).empty() &&
       save_recovered(folder, history)) {
-    remove_directory(rings);
+    remove_tree(rings);
   }
 }
 
@@ -243,8 +243,9 @@ Recording read_with_rings(const Path& directory, const ReadOptions& options) {
     if (read != recording.folders.end()) recording.folders.erase(read);
     const Path rings = folder.log.agent.ring_directory;
     recording.running_here.merge(read_rings(rings, folder));
-    if (access(rings.c_str(), F_OK) != 0)
+    if (access(rings.c_str(), F_OK) != 0) {
       folder = read_folder(Path(folder.path), recording.running_here);
+    }
     recording.folders.push_back(std::move(folder));
   }
   require_data(recording, directory, options);

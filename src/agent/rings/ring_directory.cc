@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
-#include "agent/rings/ring_reader.h"
-#include "storage/errors.h"
-#include "storage/plausible.h"
+#include "base/machine.h"
 
 namespace ringside {
 Descriptor open_own_directory(const Path& path) {
@@ -16,15 +14,7 @@ Descriptor open_own_directory(const Path& path) {
   return ours ? std::move(directory) : Descriptor();
 }
 
-Path folder_of(const Path& ring_directory) {
-  std::error_code none_if_missing;
-  return std::filesystem::read_symlink(ring_directory / kFolderLinkName, none_if_missing);
-}
-
-void remove_directory(const Path& path) {
-  std::error_code left_for_a_later_sweep;
-  std::filesystem::remove_all(path, left_for_a_later_sweep);
-}
+Path folder_of(const Path& ring_directory) { return read_link(ring_directory / kFolderLinkName); }
 
 RingDirectory RingDirectory::create(const Path& agent_folder, AgentRecord first_state) {
   const char* root = node_local_root();
@@ -43,7 +33,7 @@ RingDirectory RingDirectory::create(const Path& agent_folder, AgentRecord first_
     log.agent.ring_directory = path;
     write_local_state(path, log);
   } catch (const std::system_error&) {
-    remove_directory(path);
+    remove_tree(path);
     throw;
   }
   return {path, std::move(lock)};
@@ -66,11 +56,9 @@ void RingDirectory::keep(AgentLog log) const try {
 }
 
 void RingDirectory::remove() {
-  remove_directory(path_);
+  remove_tree(path_);
   lock_ = {};
 }
-
-void forget_first_state(const Path& ring_directory) { remove_folder_state(ring_directory); }
 
 std::vector<Path> own_ring_directories() {
   std::vector<Path> directories;

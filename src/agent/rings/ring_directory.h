@@ -2,8 +2,7 @@
 // it, so one that a killed agent left can be recognised, saved into its recording and removed.
 #pragma once
 
-#include <optional>
-#include <set>
+#include <vector>
 
 #include "abi/ring_names.h"
 #include "storage/folder.h"
@@ -31,8 +30,6 @@ class RingDirectory {
   Descriptor lock_;
 };
 
-void forget_first_state(const Path& ring_directory);
-
 // This user's ring directories on this machine.
 std::vector<Path> own_ring_directories();
 
@@ -42,6 +39,5 @@ std::vector<Path> list_rings(const Path& directory);
 Descriptor open_own_directory(const Path& path);
 // The agent's folder that the rings belong to; empty while the directory is being set up.
 Path folder_of(const Path& ring_directory);
-void remove_directory(const Path& path);
 
 }  // namespace ringside

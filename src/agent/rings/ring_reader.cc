@@ -10,6 +10,7 @@
 #include "agent/rings/links.h"
 #include "agent/rings/reused_slots.h"
 #include "base/procfs.h"
+#include "base/sorting.h"
 #include "storage/errors.h"
 #include "storage/plausible.h"
 #include "storage/window.h"
@@ -205,12 +206,7 @@ struct ProxyMention {
 // communicator's last operations outlive their slots.
 void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mentions,
                             ProcessLog& process) {
-  const auto by_serial = [](const ProxyMention& left, const ProxyMention& right) {
-    return left.serial < right.serial;
-  };
-  if (!std::is_sorted(mentions.begin(), mentions.end(), by_serial)) {
-    std::sort(mentions.begin(), mentions.end(), by_serial);
-  }
+  sort_if_needed(mentions, &ProxyMention::serial);
   const std::size_t finished_kept =
       kFinishedProxyOperationsKept * window_size(process) / kRecentCalls;
   std::map<std::uint64_t, std::size_t> finished_counts;

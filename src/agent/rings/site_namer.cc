@@ -1,11 +1,11 @@
 #include "agent/rings/site_namer.h"
 
+#include "agent/threads.h"
+
 namespace ringside {
 
 void SiteNamer::poll() {
-  if (naming_.valid() && naming_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    return;
-  }
+  if (is_busy(naming_)) return;
   if (Sites sites = collector_.take_unnamed_sites(); !sites.empty()) {
     // If no thread can be had, the work waits for finish().
     naming_ = std::async(&SiteNamer::name, this, std::move(sites));
@@ -27,11 +27,8 @@ void SiteNamer::name(const Sites& sites) {
     const std::string key =
         site.module +
         std::to_string(hash_pair(status.st_ino, status.st_mtim.tv_sec + status.st_mtim.tv_nsec));
-    Module& module =
-        modules_
-            .try_emplace(key,
-                         std::make_shared<ModuleFile>(ModuleFile{site.module, std::move(file)}))
-            .first->second;
+    const auto opened = std::make_shared<ModuleFile>(ModuleFile{site.module, std::move(file)});
+    Module& module = modules_.try_emplace(key, opened).first->second;
     const SourceLocation source = module.describe(site.address).front();
     site.function = source.function;
     site.file = source.file;

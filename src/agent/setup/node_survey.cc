@@ -77,7 +77,7 @@ void list_devices(const topology::Machine& machine,
     const std::string name = topology::describe_bus_id(part->bus);
     const Path link = Path("/sys/bus/pci/devices") / name;
     add({0, DeviceKind::kGpu, name, 0, -1,
-         std::string(trim(read_file(link / "local_cpulist").value_or(""))), ""},
+         std::string(trim(read_text(link / "local_cpulist"))), ""},
         link);
   }
   for (const DeviceKind kind : {DeviceKind::kRdmaPort, DeviceKind::kDeadAdapter}) {
@@ -95,7 +95,7 @@ NodeSurvey survey_node(const LibraryUser& user) {
   NodeSurvey node;
   NodeFacts& record = node.facts;
   record.cores =
-      count_cores(parse_cpu_list(read_file("/sys/devices/system/cpu/online").value_or("")));
+      count_cores(parse_cpu_list(read_text("/sys/devices/system/cpu/online")));
   record.peer_memory = find_peer_memory();
   const ProcessSetup setup = survey_process(user);
   const auto setting = [&](std::string_view name) {
@@ -137,8 +137,7 @@ int count_cores(const CpuSet& cpus) {
     if (!cpus[cpu] || counted[cpu]) continue;
     ++cores;
     counted |= parse_cpu_list(
-        read_file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
-            .value_or(""));
+        read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
   }
   return cores;
 }

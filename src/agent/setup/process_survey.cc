@@ -36,7 +36,7 @@ Path user_file_of(const LibraryUser& user, std::string_view initial, std::string
 // The library puts a file's settings into its environment, unless they are there already. That may
 // have been before the probe copied the environment, or after.
 void read_setting_files(const LibraryUser& user, ProcessSetup& setup) {
-  const std::string initial = read_file(fmt::format("/proc/{}/environ", user.pid)).value_or("");
+  const std::string initial = read_text(fmt::format("/proc/{}/environ", user.pid));
   if (initial.empty()) return;
   std::string earlier;
   const auto taken_from = [&](const std::string& file) {
@@ -70,15 +70,14 @@ void look_at_network(const LibraryUser& user, ProcessSetup& setup) {
   const Path folder = fmt::format("/proc/{}", user.pid);
   const std::vector<std::string> descriptors = list_directory(folder / "fd");
   const bool opened_rdma = std::ranges::any_of(descriptors, [&](const std::string& number) {
-    std::error_code closed_since;
-    const std::string file = std::filesystem::read_symlink(folder / "fd" / number, closed_since);
+    const std::string file = read_link(folder / "fd" / number);
     // Slingshot and Omni-Path have device files of their own.
     return file.find("/infiniband/uverbs") != std::string::npos || file.starts_with("/dev/cxi") ||
            file.starts_with("/dev/hfi1");
   });
   const bool sees_devices = access((folder / "root/dev/infiniband").c_str(), F_OK) == 0;
   // An exiting process loses its memory before its descriptors, so a map proves none was missed.
-  const std::string maps = read_file(folder / "maps").value_or("");
+  const std::string maps = read_text(folder / "maps");
   if (descriptors.empty() || maps.empty()) return;
   setup.has_seen_network = 1;
   setup.opened_rdma |= opened_rdma ? 1 : 0;

@@ -25,7 +25,7 @@ bool SetupRecorder::is_due(std::uint64_t process, LibraryStage stage) {
 void SetupRecorder::take_results() {
   if (std::optional<AgentLog> found = at_node_ ? at_node_->result() : std::nullopt) {
     if (found->node == NodeSurvey()) found->node.facts.problem = "the GPUs' driver hung or crashed";
-    collector_.store(std::move(found->node));
+    collector_.update([&](AgentLog& log) { log.node = std::move(found->node); });
     at_node_.reset();
   }
   if (const auto found = at_processes_ ? at_processes_->result() : std::nullopt) {

@@ -115,7 +115,7 @@ std::vector<Request> Board::new_requests(std::set<std::string>& seen) const {
     const bool kill = name.starts_with(kKillPrefix);
     if (!kill && !name.starts_with(kStacksPrefix)) continue;
     if (!seen.contains(name)) {
-      const std::string content = read_file(recording_ / "board" / name).value_or("");
+      const std::string content = read_text(recording_ / "board" / name);
       const std::vector<std::string_view> lines = split(content, '\n');
       if (lines.size() != 2 || !content.ends_with('\n')) continue;  // It is still being written.
       requests.push_back(
@@ -255,8 +255,7 @@ bool Lease::acquire_or_renew(const Path& path) {
 }
 
 void Lease::release() {
-  std::error_code it_expires;
-  if (!held_.empty()) std::filesystem::remove_all(std::exchange(held_, {}), it_expires);
+  if (!held_.empty()) remove_tree(std::exchange(held_, {}));
   term_ = 0;
 }
 

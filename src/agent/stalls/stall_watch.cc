@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/threads.h"
 #include "base/text.h"
 #include "inspect/stacks/thread_capture.h"
 
@@ -19,27 +20,21 @@ constexpr Nanoseconds kAlertAfter = 10 * kSecond;
 constexpr Nanoseconds kRequestLifetime = 10 * kSecond;
 constexpr Nanoseconds kGraceBeforeSigkill = 5 * kSecond;
 
-template <class Result>
-bool is_busy(const std::future<Result>& work) {
-  return work.valid() && work.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
-
 bool contains(const std::vector<std::uint64_t>& ids, std::uint64_t id) {
-  return std::find(ids.begin(), ids.end(), id) != ids.end();
+  return std::ranges::find(ids, id) != ids.end();
 }
 
 bool concerns(const Request& request, const LocalProcess& process) {
+  const auto is_named = [&](std::uint64_t id) { return contains(request.communicators, id); };
   return contains(request.urgent, process.id) ||
-         std::any_of(process.communicators.begin(), process.communicators.end(),
-                     [&](std::uint64_t id) { return contains(request.communicators, id); });
+         std::ranges::any_of(process.communicators, is_named);
 }
 
 // Our own kill does not count, since no further verdict follows it.
 bool has_ended_badly(const AgentLog& log) {
   const auto has_failed = [](const auto& entry) { return entry.second.status.wait_status > 0; };
   return log.agent.killed == 0 &&
-         (log.agent.signalled != 0 ||
-          std::any_of(log.processes.begin(), log.processes.end(), has_failed));
+         (log.agent.signalled != 0 || std::ranges::any_of(log.processes, has_failed));
 }
 
 }  // namespace
@@ -210,8 +205,8 @@ void StallWatch::answer(const std::vector<LocalProcess>& processes) {
     const auto is_concerned = [&](const LocalProcess& process) {
       return concerns(request, process);
     };
-    if (std::none_of(unanswered_.begin(), unanswered_.end(), is_same) &&
-        std::any_of(processes.begin(), processes.end(), is_concerned)) {
+    if (std::ranges::none_of(unanswered_, is_same) &&
+        std::ranges::any_of(processes, is_concerned)) {
       // Repeats the request for stacks that came before the kill, which may have been withdrawn.
       if (request.kind == Request::Kind::kKill) {
         unanswered_.push_back({Request::Kind::kStacks, request.id, request.communicators, {}});
@@ -266,7 +261,7 @@ void StallWatch::take_stacks_of(const std::vector<LocalProcess>& processes,
 void StallWatch::end_job() {
   if (kill_began_ != 0) return;
   kill_began_ = monotonic_now();
-  collector_.note_killing();
+  collector_.update([](AgentLog& log) { log.agent.killed = monotonic_now(); });
   collector_.signal_job(SIGTERM);
   collector_.signal_job(SIGCONT);
 }

@@ -7,7 +7,7 @@
 namespace ringside::devices {
 namespace {
 
-std::string word_in(const Path& file) { return std::string(trim(read_file(file).value_or(""))); }
+std::string word_in(const Path& file) { return std::string(trim(read_text(file))); }
 std::optional<double> number_in(const Path& file) { return parse_number(word_in(file)); }
 
 class SysfsReader {

@@ -67,7 +67,7 @@ void GpuMetricsReader::operator()(Figures& figures) {
   constexpr std::uint64_t kProcessorHotBits = 0x3ULL << 46;
 
   // The file begins with its size in two bytes, its format and its revision.
-  const std::string bytes = read_file(file_).value_or("");
+  const std::string bytes = read_text(file_);
   if (bytes.size() < 4 || bytes[2] != 1) return;
   const auto* layout = std::ranges::find(kMetricsLayouts, static_cast<std::uint8_t>(bytes[3]),
                                          &MetricsLayout::revision);

@@ -77,8 +77,7 @@ AddressSpace::AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules
 }
 
 std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
-  const auto mapping = std::partition_point(
-      mappings_.begin(), mappings_.end(), [&](const Mapping& each) { return each.end <= address; });
+  const auto mapping = std::ranges::upper_bound(mappings_, address, {}, &Mapping::end);
   if (mapping == mappings_.end() || address < mapping->begin) return std::nullopt;
   if (mapping->path.empty()) return CodeAddress{nullptr, address};
   if (mapping->module == nullptr) {

@@ -82,9 +82,7 @@ void Module::load_symbols() {
 
 const Module::Symbol* Module::find_symbol(std::uint64_t address) {
   if (!symbols_) load_symbols();
-  const auto after =
-      std::partition_point(symbols_->begin(), symbols_->end(),
-                           [&](const Symbol& symbol) { return symbol.start <= address; });
+  const auto after = std::ranges::upper_bound(*symbols_, address, {}, &Symbol::start);
   if (after == symbols_->begin()) return nullptr;
   const Symbol& symbol = *(after - 1);
   return address - symbol.start < symbol.size ? &symbol : nullptr;

@@ -1,7 +1,6 @@
 #include "probe/proxytrace/dump.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <memory>
 
