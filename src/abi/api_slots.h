@@ -17,7 +17,7 @@ struct ApiSlot {
   Nanoseconds returned = 0;
   // For kCreate and kCollective: an id shared by all ranks that must make the call, this rank, and
   // the number of ranks (0 if unknown).
-  std::uint64_t meeting = 0;
+  std::uint64_t rendezvous = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
   // The library's result code; 0 is success.

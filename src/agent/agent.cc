@@ -22,7 +22,7 @@ constexpr Nanoseconds kPollPeriod = 20 * kMillisecond;
 constexpr Nanoseconds kCalmPollPeriod = 125 * kMillisecond;
 constexpr Nanoseconds kLingeringPollPeriod = 100 * kMillisecond;
 // Helpers such as data loader workers end just after their parent.
-constexpr Nanoseconds kLongestWaitForStragglers = 300 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForChildren = 300 * kMillisecond;
 
 // Listens to the supervisor, on a thread of its own.
 //
@@ -67,21 +67,21 @@ class SupervisorLink {
   void note_own_signals() {
     signalfd_siginfo signal{};
     while (read(signals_.get(), &signal, sizeof signal) == sizeof signal) {
-      witnessed_[static_cast<int>(signal.ssi_signo)] = {monotonic_now(),
-                                                        static_cast<pid_t>(signal.ssi_pid)};
+      own_signals_[static_cast<int>(signal.ssi_signo)] = {monotonic_now(),
+                                                          static_cast<pid_t>(signal.ssi_pid)};
     }
   }
 
   // When the agent got the same signal, if it did.
-  std::optional<Nanoseconds> time_witnessed(const Message& message) {
+  std::optional<Nanoseconds> time_received(const Message& message) {
     // Slurm signals a step's processes one after another.
     constexpr Nanoseconds kLongestSkew = 20 * kMillisecond;
     constexpr Nanoseconds kLongestLead = 300 * kMillisecond;
     for (;; sleep_for(kLongestSkew / 10)) {
       note_own_signals();
-      const auto [time, sender] = witnessed_[message.number];
+      const auto [time, sender] = own_signals_[message.number];
       if (sender == message.pid && time > message.time - kLongestLead) {
-        witnessed_.erase(message.number);
+        own_signals_.erase(message.number);
         return time;
       }
       if (monotonic_now() > message.time + kLongestSkew) return std::nullopt;
@@ -94,19 +94,19 @@ class SupervisorLink {
     }
     if (message.kind == Message::Kind::kJobEnded) job_ended_ = true;
     if (message.kind != Message::Kind::kSignalled) return;
-    const std::optional<Nanoseconds> witnessed = time_witnessed(message);
-    channel_.send({Message::Kind::kWitnessed, witnessed ? 1 : 0, 0, message.time});
+    const std::optional<Nanoseconds> received = time_received(message);
+    channel_.send({Message::Kind::kSignalReply, received ? 1 : 0, 0, message.time});
     const int number = message.number;
     if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT) {
       // Either process may have been descheduled while ranks died of the same signal.
-      collector_.note_signalled(std::min(message.time, witnessed.value_or(kNever)));
+      collector_.note_signalled(std::min(message.time, received.value_or(kNever)));
     }
   }
 
   Channel channel_;
   Collector& collector_;
   Descriptor signals_;
-  std::map<int, std::pair<Nanoseconds, pid_t>> witnessed_;
+  std::map<int, std::pair<Nanoseconds, pid_t>> own_signals_;
   std::atomic<bool> job_ended_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -152,7 +152,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
     site_namer.poll();
   } while (!link.wait_for_end(collector.is_calm() ? kCalmPollPeriod : kPollPeriod));
 
-  const Nanoseconds deadline = monotonic_now() + kLongestWaitForStragglers;
+  const Nanoseconds deadline = monotonic_now() + kLongestWaitForChildren;
   while (collector.any_process_alive() && monotonic_now() < deadline) sleep_for(kPollPeriod / 4);
   const bool lingers = collector.any_process_alive();
   if (lingers) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "agent/rings/ring_directory.h"
 #include "agent/stalls/verdict_giver.h"
 #include "launch/channel.h"

@@ -10,30 +10,31 @@
 namespace ringside {
 
 // Skips an expensive check, such as listing a directory, while a cheap indicator stays the same.
-template <class Sign>
+template <class Indicator>
 class ChangeDetector {
  public:
   // For `blind_time` after the indicator has changed, further changes may not show in it.
   explicit ChangeDetector(Nanoseconds blind_time) : blind_time_(blind_time) {}
 
   // If this returns true, the caller must do the expensive check.
-  bool needs_look(const Sign& sign) {
+  bool needs_check(const Indicator& indicator) {
     const Nanoseconds now = monotonic_now();
-    if (sign == Sign() || std::exchange(sign_, sign) != sign) changed_ = now;
-    if (looked_ - changed_ > blind_time_ && now - looked_ < kLongestTrust) return false;
-    looked_ = now;
+    if (indicator == Indicator() || std::exchange(indicator_, indicator) != indicator)
+      changed_ = now;
+    if (checked_ - changed_ > blind_time_ && now - checked_ < kLongestSkip) return false;
+    checked_ = now;
     return true;
   }
 
  private:
   // The check can fail, and a sandbox can fake the indicator, so it is repeated this often anyway.
-  static constexpr Nanoseconds kLongestTrust = 10 * kSecond;
+  static constexpr Nanoseconds kLongestSkip = 10 * kSecond;
 
   Nanoseconds blind_time_;
   // The default value means unknown.
-  Sign sign_{};
+  Indicator indicator_{};
   Nanoseconds changed_ = 0;
-  Nanoseconds looked_ = 0;
+  Nanoseconds checked_ = 0;
 };
 
 // For a node-local directory.
@@ -42,7 +43,7 @@ class DirectoryChanges {
   bool needs_listing(const Path& directory) {
     struct stat status {};
     stat(directory.c_str(), &status);
-    return times_.needs_look(status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec);
+    return times_.needs_check(status.st_mtim.tv_sec * kSecond + status.st_mtim.tv_nsec);
   }
 
  private:

@@ -15,7 +15,7 @@ namespace ringside {
 namespace {
 
 // Starting the driver for all of a node's GPUs can take many seconds.
-constexpr Nanoseconds kLongestErrand = 120 * kSecond;
+constexpr Nanoseconds kLongestTask = 120 * kSecond;
 
 // Whoever waits for the end of a pipe or a lock must not wait for this process.
 void keep_only(int kept) {
@@ -43,7 +43,7 @@ pid_t start_helper(const char* name, int kept, const std::function<void()>& work
   _exit(0);
 }
 
-Errand::Errand(const std::function<void(AgentLog&)>& work)
+HelperTask::HelperTask(const std::function<void(AgentLog&)>& work)
     : answer_(memfd_create("ringside", MFD_CLOEXEC)),
       pid_(start_helper("rs-setup", answer_.get(), [&] {
         AgentLog log;
@@ -51,17 +51,17 @@ Errand::Errand(const std::function<void(AgentLog&)>& work)
         if (!write_all(answer_.get(), encode_changes({}, log))) throw_errno("cannot answer");
       })) {}
 
-Errand::~Errand() {
+HelperTask::~HelperTask() {
   if (pid_ > 0) kill(pid_, SIGKILL);
 }
 
-std::optional<AgentLog> Errand::result() {
+std::optional<AgentLog> HelperTask::result() {
   AgentLog log;
   if (pid_ <= 0) return log;
   int status = -1;
   if (waitpid(pid_, &status, WNOHANG) == 0) {
     // A helper that cannot be killed stays unfinished, so that no further one is started.
-    if (monotonic_now() - started_ > kLongestErrand) kill(pid_, SIGKILL);
+    if (monotonic_now() - started_ > kLongestTask) kill(pid_, SIGKILL);
     return std::nullopt;
   }
   pid_ = 0;

@@ -17,12 +17,12 @@ namespace ringside {
 pid_t start_helper(const char* name, int kept, const std::function<void()>& work);
 
 // A helper process that fills in tables. Nobody waits for it.
-class Errand {
+class HelperTask {
  public:
-  explicit Errand(const std::function<void(AgentLog&)>& work);
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
-  ~Errand();
+  explicit HelperTask(const std::function<void(AgentLog&)>& work);
+  HelperTask(const HelperTask&) = delete;
+  HelperTask& operator=(const HelperTask&) = delete;
+  ~HelperTask();
 
   // Nothing while the helper runs. The tables are empty if it has failed, or has taken too long.
   std::optional<AgentLog> result();

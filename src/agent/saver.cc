@@ -42,28 +42,29 @@ bool Saver::save(bool full_copy) {
       // Even the first state must tell readers when to expect the next.
       if (is_object_store(folder_.parent_path())) collector_.note_object_store();
     }
-    Collector::Harvest harvest = collector_.harvest();
-    spent_rings_.insert(spent_rings_.end(), harvest.spent_rings.begin(), harvest.spent_rings.end());
-    AgentRecord& agent = harvest.log.agent;
+    Collector::SaveBatch batch = collector_.take_save_batch();
+    drained_rings_.insert(drained_rings_.end(), batch.drained_rings.begin(),
+                          batch.drained_rings.end());
+    AgentRecord& agent = batch.log.agent;
     const Path ring_directory = agent.ring_directory;
     if (agent.trace != 0) {
       // The tables may fit where the history does not.
-      if (!attempt([&] { writer_.append_history(harvest.history); })) {
+      if (!attempt([&] { writer_.append_history(batch.history); })) {
         ++agent.failed_writes;
-        collector_.take_back(std::move(harvest.history));
+        collector_.restore_history(std::move(batch.history));
       }
       agent.history_size = writer_.history_size();
     }
     if (full_copy) {
-      writer_.write_full_copy(std::move(harvest.log));
+      writer_.write_full_copy(std::move(batch.log));
     } else {
-      writer_.write(std::move(harvest.log));
+      writer_.write(std::move(batch.log));
     }
     if (!created_.exchange(true)) remove_folder_state(ring_directory);
   });
-  while (spent_rings_.size() > (saved ? 0 : kMostSpentRingsKept)) {
-    unlink(spent_rings_.front().c_str());
-    spent_rings_.erase(spent_rings_.begin());
+  while (drained_rings_.size() > (saved ? 0 : kMostDrainedRingsKept)) {
+    unlink(drained_rings_.front().c_str());
+    drained_rings_.erase(drained_rings_.begin());
   }
   return saved;
 }

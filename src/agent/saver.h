@@ -29,7 +29,7 @@ class Saver {
   Path folder_;
   std::mutex mutex_;
   FolderWriter writer_;
-  std::vector<Path> spent_rings_;
+  std::vector<Path> drained_rings_;
   std::atomic<bool> created_ = false;
   bool failing_ = false;
   std::jthread thread_;

@@ -14,14 +14,14 @@ struct TickReading {
     constexpr int kTries = 3;
     // Keeps the quickest try, which is the least likely to have been interrupted.
     TickReading best;
-    std::uint64_t least_doubt = UINT64_MAX;
+    std::uint64_t shortest = UINT64_MAX;
     for (int tries = 0; tries < kTries; ++tries) {
       const std::uint64_t before = processor::ticks();
       const Nanoseconds now = monotonic_now();
-      const std::uint64_t doubt = processor::ticks() - before;
-      if (doubt >= least_doubt) continue;
-      best = {before + doubt / 2, now};
-      least_doubt = doubt;
+      const std::uint64_t duration = processor::ticks() - before;
+      if (duration >= shortest) continue;
+      best = {before + duration / 2, now};
+      shortest = duration;
     }
     return best;
   }

@@ -15,12 +15,12 @@ namespace ringside {
 struct Message {
   enum class Kind : std::uint8_t {
     // To the agent.
-    kSignalled,  // `pid` sent the supervisor signal `number`. Answered by kWitnessed.
+    kSignalled,  // `pid` sent the supervisor signal `number`. Answered by kSignalReply.
     kCollected,  // Process `pid` ended with wait status `number`.
     kJobEnded,   // Answered by kDone.
     // To the supervisor.
-    kWitnessed,  // `number` is 1 if the agent got the same signal.
-    kKilledJob,  // It has ended the job, for `--on-stall kill`.
+    kSignalReply,  // `number` is 1 if the agent got the same signal.
+    kKilledJob,    // It has ended the job, for `--on-stall kill`.
     kDone,  // The recording is saved. `number` is 1 if the agent stays, for processes left running.
     // To the exit hook, before kJobEnded.
     kJobStarted,  // It is process `pid`.

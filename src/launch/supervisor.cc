@@ -15,7 +15,7 @@
 namespace ringside {
 namespace {
 
-constexpr Nanoseconds kLongestWaitForWitness = 500 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForReply = 500 * kMillisecond;
 // For the last write and verdict. A frozen file system must not keep the job from ending.
 constexpr Nanoseconds kLongestWaitForAgent = 10 * kSecond;
 // The signal state that the job must inherit unchanged.
@@ -58,7 +58,7 @@ bool is_stop_signal(int number) {
 }
 
 // Lets a blocked signal have its default effect on this process.
-void suffer(int number) {
+void raise_with_default_action(int number) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, number);
@@ -81,7 +81,8 @@ class Supervisor {
       if (signal.si_signo != SIGCHLD) pass_on(signal);
       if (const std::optional<int> status = collect_children()) return *status;
       // The shell sees only us, so we stop once we have had a stop signal and the job has stopped.
-      if (stop_signal_ != 0 && job_is_stopped_) suffer(std::exchange(stop_signal_, 0));
+      if (stop_signal_ != 0 && job_is_stopped_)
+        raise_with_default_action(std::exchange(stop_signal_, 0));
     }
   }
 
@@ -110,7 +111,7 @@ class Supervisor {
     const Nanoseconds now = monotonic_now();
     agent_.channel.send(
         {Message::Kind::kSignalled, signal.si_signo, from_kernel ? 0 : signal.si_pid, now});
-    if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness)) {
+    if (const auto answer = await(Message::Kind::kSignalReply, now, kLongestWaitForReply)) {
       return answer->number != 0;
     }
     // Without the agent's reply, only the terminal's signals are known to reach the whole group.
@@ -165,7 +166,7 @@ class Supervisor {
   if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));
   // Our core would overwrite the job's.
   prctl(PR_SET_DUMPABLE, 0);
-  suffer(WTERMSIG(status));
+  raise_with_default_action(WTERMSIG(status));
   // The first process of a container cannot kill itself.
   _exit(128 + WTERMSIG(status));
 }

@@ -117,12 +117,12 @@ Handle ProxyRecorder::queue(Handle communicator, Handle call, const ProxyArgumen
   operation.communicator = communicator.communicator_index();
 
   // Containers can give two processes the same pid, so the handles' tags are checked as well.
-  const Handle witness = operation.call != 0 ? call : communicator;
-  const bool foreign = arguments.foreign || witness.tag() != writer_.tag();
+  const Handle tagged = operation.call != 0 ? call : communicator;
+  const bool foreign = arguments.foreign || tagged.tag() != writer_.tag();
   CallSlot* parent = foreign ? nullptr : writer_.call(operation.call);
   if (foreign) {
     // Never our own tag, should two processes have drawn the same.
-    operation.origin = witness.tag() != writer_.tag() ? witness.tag() : 1U << kTagBits;
+    operation.origin = tagged.tag() != writer_.tag() ? tagged.tag() : 1U << kTagBits;
   } else if (parent != nullptr) {
     operation.origin = writer_.tag();
     // Communicators that share a proxy do not always pass their own context.

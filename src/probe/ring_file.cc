@@ -10,7 +10,7 @@
 
 #include "abi/ring_names.h"
 #include "base/environment.h"
-#include "probe/tracing_leave.h"
+#include "probe/ptrace_permission.h"
 
 namespace ringside::probe {
 namespace {

@@ -54,7 +54,7 @@ struct ProcessLog {
   }
   std::uint64_t id_in_job(const ApiRecord& creation) const {
     const bool is_of_mpi = text_of(creation.name).find("MPI_") != std::string_view::npos;
-    return creation.meeting + (is_of_mpi ? identity.launcher : 0);
+    return creation.rendezvous + (is_of_mpi ? identity.launcher : 0);
   }
 
   // Calls `each(number, table of every log...)`.

@@ -23,7 +23,7 @@ bool are_counts(Counts... counts) {
 }
 
 // Checks rows against the start time of their process or agent.
-struct Life {
+struct RowChecker {
   Nanoseconds started = 0;
 
   template <class... Times>
@@ -110,19 +110,19 @@ void note_removed(std::size_t rows, const Path& folder, std::vector<std::string>
 
 void remove_implausible(ProcessLog& log, Nanoseconds started, const Path& folder,
                         std::vector<std::string>& problems) {
-  note_removed(Life{started}.clean_tables(log), folder, problems);
+  note_removed(RowChecker{started}.clean_tables(log), folder, problems);
 }
 
 void remove_implausible(Folder& folder) {
   AgentLog& log = folder.log;
   std::size_t removed =
-      Life{plausible(log.agent.started) ? log.agent.started : 0}.clean_tables(log);
+      RowChecker{plausible(log.agent.started) ? log.agent.started : 0}.clean_tables(log);
   removed += std::erase_if(log.processes, [](const auto& entry) {
     const IdentityRecord& identity = entry.second.identity;
     return !plausible_clock(identity.started, identity.epoch_offset);
   });
   for (auto& [id, process] : log.processes) {
-    removed += Life{process.identity.started}.clean_tables(process);
+    removed += RowChecker{process.identity.started}.clean_tables(process);
   }
   note_removed(removed, folder.path, folder.problems);
 }

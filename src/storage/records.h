@@ -178,13 +178,13 @@ struct ApiRecord : ApiSlot {
   bool is_pending() const { return returned == 0; }
   bool has_failed() const { return returned != 0 && result != 0; }
   // A call whose partners are unknown gets an id of its own.
-  std::uint64_t meeting_of(std::uint64_t process) const {
-    return size > 0 ? meeting : hash_pair(process, serial);
+  std::uint64_t rendezvous_of(std::uint64_t process) const {
+    return size > 0 ? rendezvous : hash_pair(process, serial);
   }
 
   std::uint64_t key() const { return serial; }
   static void columns(auto& row, auto&& each) {
-    each(row.serial, row.began, row.returned, row.meeting, row.rank, row.size, row.result,
+    each(row.serial, row.began, row.returned, row.rendezvous, row.rank, row.size, row.result,
          row.thread, row.communicator, row.site, row.action, row.in_background, row.name,
          row.message, row.has_graphs);
   }

@@ -41,7 +41,7 @@ void poll_devices(int socket, Nanoseconds period) {
       reading.time = monotonic_now();
       assign_text(reading.bus_id, device.bus_id);
       assign_text(reading.source, device.source);
-      device.read(reading.figures);
+      device.read(reading.metrics);
       if (!hand_over(reading)) return;
     }
     const Nanoseconds cost = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;

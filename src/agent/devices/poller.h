@@ -11,7 +11,7 @@ struct Reading {
   Nanoseconds time = 0;
   std::array<char, 24> bus_id{};
   std::array<char, 16> source{};
-  Figures figures;
+  Metrics metrics;
   std::array<char, 200> problem{};
 };
 

@@ -13,7 +13,7 @@ Recorder::Recorder(const RunSettings& settings) {
 
 void Recorder::record(ProfileContext& context, const Reading& reading) {
   for (std::size_t index = 0; index < kDeviceSeries.size(); ++index) {
-    std::optional<double> value = reading.figures.values[index];
+    std::optional<double> value = reading.metrics.values[index];
     if (!value) continue;
     const DeviceSeries& kind = kDeviceSeries[index];
     const std::string name =
@@ -31,9 +31,9 @@ void Recorder::record(ProfileContext& context, const Reading& reading) {
   }
 }
 
-void Recorder::record_news(ProfileContext& context, Nanoseconds now) {
+void Recorder::record_readings(ProfileContext& context, Nanoseconds now) {
   // Starting the driver for all of a node's GPUs can take seconds.
-  constexpr Nanoseconds kLeastPatience = 10 * kSecond;
+  constexpr Nanoseconds kShortestTimeout = 10 * kSecond;
   if (!poller_ || poller_->has_ended()) return;
   // A long gap between looks means that we were suspended, and the poller with us.
   silence_ += std::min(now - std::exchange(last_look_, now), kSecond);
@@ -43,7 +43,7 @@ void Recorder::record_news(ProfileContext& context, Nanoseconds now) {
     record(context, reading);
   }
   const RunSettings& settings = context.settings;
-  if (silence_ > settings.metrics_period + std::max(settings.stall_after, kLeastPatience) &&
+  if (silence_ > settings.metrics_period + std::max(settings.stall_after, kShortestTimeout) &&
       !std::exchange(has_told_of_silence_, true)) {
     tell_user(fmt::format("the GPU driver has not answered for {}, so device metrics have a gap",
                           describe_duration(silence_)));

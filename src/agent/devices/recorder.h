@@ -11,7 +11,7 @@ class Recorder {
   explicit Recorder(const RunSettings& settings);
 
   // Never waits for the driver.
-  void record_news(ProfileContext& context, Nanoseconds now);
+  void record_readings(ProfileContext& context, Nanoseconds now);
 
  private:
   struct Track {

@@ -16,10 +16,10 @@
 namespace ringside::devices {
 namespace {
 
-std::string describe_source(std::string_view source, const std::vector<Figures>& gpus) {
+std::string describe_source(std::string_view source, const std::vector<Metrics>& gpus) {
   std::vector<std::string_view> lacking;
   for (std::size_t index = 0; index < kDeviceSeries.size(); ++index) {
-    if (std::ranges::none_of(gpus, [&](const Figures& gpu) { return !!gpu.values[index]; })) {
+    if (std::ranges::none_of(gpus, [&](const Metrics& gpu) { return !!gpu.values[index]; })) {
       lacking.push_back(kDeviceSeries[index].name);
     }
   }
@@ -30,22 +30,22 @@ std::string describe_source(std::string_view source, const std::vector<Figures>&
 }  // namespace
 
 Survey survey() {
-  constexpr Nanoseconds kPatience = 20 * kSecond;
+  constexpr Nanoseconds kTimeout = 20 * kSecond;
   Survey result;
-  std::map<std::string, std::vector<Figures>> by_source;
+  std::map<std::string, std::vector<Metrics>> by_source;
   Poller poller(0);
-  const Nanoseconds deadline = monotonic_now() + kPatience;
+  const Nanoseconds deadline = monotonic_now() + kTimeout;
   for (; !poller.has_ended() && monotonic_now() < deadline; sleep_for(5 * kMillisecond)) {
     for (const Reading& reading : poller.take()) {
       if (reading.problem[0] != '\0') {
         result.problem = text_of(reading.problem);
       } else {
-        by_source[std::string(text_of(reading.source))].push_back(reading.figures);
+        by_source[std::string(text_of(reading.source))].push_back(reading.metrics);
       }
     }
   }
   if (!poller.has_ended()) {
-    result.problem = "the GPU driver has not answered for " + describe_duration(kPatience);
+    result.problem = "the GPU driver has not answered for " + describe_duration(kTimeout);
   }
   for (const auto& [source, gpus] : by_source) {
     result.found += (result.found.empty() ? "" : "; ") + describe_source(source, gpus);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
+#include "agent/metrics/endpoint.h"
 #include "agent/metrics/metrics_pool.h"
 #include "agent/threads.h"
 #include "base/text.h"

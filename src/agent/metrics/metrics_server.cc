@@ -13,7 +13,7 @@ namespace ringside {
 namespace {
 
 constexpr std::ptrdiff_t kMostClients = 64;
-constexpr time_t kPatienceSeconds = 2;
+constexpr time_t kTimeoutSeconds = 2;
 // The library keeps a request's header in memory, however long it is.
 constexpr std::uint64_t kMostMemory = 256 * kMebibyte;
 
@@ -43,9 +43,9 @@ class MetricsServer : public httplib::Server {
     svr_sock_ = STDIN_FILENO;
     new_task_queue = [] { return new ThreadPerClient; };
     set_keep_alive_max_count(1);
-    set_keep_alive_timeout(kPatienceSeconds);
-    set_read_timeout(kPatienceSeconds);
-    set_write_timeout(kPatienceSeconds);
+    set_keep_alive_timeout(kTimeoutSeconds);
+    set_read_timeout(kTimeoutSeconds);
+    set_write_timeout(kTimeoutSeconds);
     // Before routing, so that no body is read.
     set_pre_routing_handler([part_name](const httplib::Request& request, httplib::Response& reply) {
       if (request.path == "/metrics" && (request.method == "GET" || request.method == "HEAD")) {

@@ -21,7 +21,7 @@ Profiler::Followed::Followed(pid_t pid)
     : process(pid), status_file(fmt::format("/proc/{}/stat", pid)), metrics(pid) {}
 
 template <class Work>
-void Profiler::Chore::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
+void Profiler::PeriodicTask::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
   // Periods of a second or more are the default, which runs for weeks, so they get a smaller share.
   const int rest_per_work = period >= kSecond ? 1000 : 10;
   if (now < due) return;
@@ -40,8 +40,13 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
                ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}),
                {},
                {}},
-      writer_(folder, settings.probe.keeps_whole_profile(), collector),
-counters_(std::move(counter_listener)),
+      writer_(
+          folder, settings.probe.keeps_whole_profile(),
+          [&collector] { collector.note_failed_write(); },
+          [&collector](const ProfileWriter::Files& files) {
+            collector.update([&](AgentLog& log) { log.profile_files = files; });
+          }),
+      counters_(std::move(counter_listener)),
       devices_(settings),
       idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf
                            ? open_perf_event(kTaskClock)
@@ -176,8 +181,9 @@ void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
   for (auto& [pid, followed] : followed_) {
     if (followed.program == nullptr) continue;
     const buffer::Header& header = followed.program->header();
-    if (header.pid != handed.owner.pid || header.pid_namespace != handed.owner.pid_namespace)
+    if (header.pid != handed.owner.pid || header.pid_namespace != handed.owner.pid_namespace) {
       continue;
+    }
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
     // Counters from before an exec keep counting.
     if (!thread.counters.empty()) return;
@@ -297,7 +303,7 @@ void Profiler::do_round(bool is_for_saving) {
   });
   node_metrics_.run_if_due(now.time, settings.metrics_period,
                            [&] { node_.poll(context_, monotonic_now()); });
-  devices_.record_news(context_, now.time);
+  devices_.record_readings(context_, now.time);
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= collector_.cadence().save_period) {

@@ -34,7 +34,7 @@ class Profiler {
   };
 
   // Work that runs less often when it is expensive, so that it takes a bounded share of a core.
-  struct Chore {
+  struct PeriodicTask {
     Nanoseconds due = 0;
     Nanoseconds last_cost = 0;
 
@@ -68,9 +68,9 @@ class Profiler {
   std::multimap<pid_t, Followed> followed_;
   std::uint32_t last_process_id_ = 0;
   std::uint64_t last_tree_serial_ = 0;
-  Chore blocked_samples_;
-  Chore process_metrics_;
-  Chore node_metrics_;
+  PeriodicTask blocked_samples_;
+  PeriodicTask process_metrics_;
+  PeriodicTask node_metrics_;
   Nanoseconds last_sealed_ = 0;
   // While one perf event exists, opening more does not wait for the kernel to patch its scheduler.
   Descriptor idle_perf_event_;

@@ -11,10 +11,12 @@ constexpr std::uint32_t kRecentFilesKept = 4;
 
 }  // namespace
 
-ProfileWriter::ProfileWriter(Path folder, bool keeps_all, Collector& collector)
+ProfileWriter::ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
+                             std::function<void(const Files&)> on_written)
     : folder_(std::move(folder)),
       keeps_all_(keeps_all),
-      collector_(collector),
+      on_failure_(std::move(on_failure)),
+      on_written_(std::move(on_written)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void ProfileWriter::write(std::vector<SealedBatch> batches) {
@@ -74,7 +76,7 @@ void ProfileWriter::append(const SealedBatch& batch) {
     files_.erase_if([&](const ProfileFileRecord& file) { return file.number == oldest; });
     remove_tree(numbered_file(folder_, kProfilePrefix, oldest));
   }
-  collector_.update([&](AgentLog& log) { log.profile_files = files_; });
+  on_written_(files_);
 }
 
 void ProfileWriter::run(const std::stop_token& stop) {
@@ -88,7 +90,7 @@ void ProfileWriter::run(const std::stop_token& stop) {
       if (!failed) append(batch);
     } catch (const std::exception&) {
       failed = true;
-      collector_.note_failed_write();
+      on_failure_();
     }
     lock.lock();
     if (failed) failed_file_ = batch.file;

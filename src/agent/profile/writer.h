@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "agent/profile/builder.h"
-#include "agent/rings/collector.h"
+#include "base/types/table.h"
 #include "storage/segment_file.h"
 
 namespace ringside {
@@ -14,8 +14,11 @@ namespace ringside {
 // information can take seconds to load, and a shared file system can freeze.
 class ProfileWriter {
  public:
+  using Files = Table<ProfileFileRecord>;
+
   // Unless `keeps_all`, only the last few files are kept.
-  ProfileWriter(Path folder, bool keeps_all, Collector& collector);
+  ProfileWriter(Path folder, bool keeps_all, std::function<void()> on_failure,
+                std::function<void(const Files&)> on_written);
 
   void write(std::vector<SealedBatch> batches);
   void wait_until_written();
@@ -39,11 +42,12 @@ class ProfileWriter {
 
   Path folder_;
   bool keeps_all_;
-  Collector& collector_;
+  std::function<void()> on_failure_;
+  std::function<void(const Files&)> on_written_;
   std::unordered_map<const ModuleFile*, NamedModule> modules_;
   std::uint32_t last_file_ = 0;
   std::optional<SegmentWriter> file_;
-  Table<ProfileFileRecord> files_;
+  Files files_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

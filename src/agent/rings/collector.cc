@@ -122,7 +122,7 @@ void Collector::drain_all() {
   sources_.remove_if([&](Source& source) {
     const std::optional<DeathWatch::End> end = source.watch.end();
     drain(source);
-    if (end && end->complete) spent_rings_.push_back(source.path);
+    if (end && end->complete) drained_rings_.push_back(source.path);
     return end && end->complete;
   });
   bystanders_.update(log_);
@@ -136,10 +136,11 @@ void Collector::drain_all() {
 }
 
 // The saver is blocked by its file system, so drain the rings here and bound what piles up.
-void Collector::stand_in_for_saver() {
+void Collector::drain_without_saver() {
   drain_all();
-  for (; spent_rings_.size() > kMostSpentRingsKept; spent_rings_.erase(spent_rings_.begin())) {
-    unlink(spent_rings_.front().c_str());
+  for (; drained_rings_.size() > kMostDrainedRingsKept;
+       drained_rings_.erase(drained_rings_.begin())) {
+    unlink(drained_rings_.front().c_str());
   }
   std::size_t rows = 0;
   for (const auto& [id, process] : history_.processes) {
@@ -192,7 +193,7 @@ void Collector::poll() {
     // Unlike NCCL, MPI can fill a ring between two polls at the calm period.
     if (shared::load(ring.identity.vendor) == Vendor::kMpi) stay_alert();
   }
-  if (monotonic_now() - log_.agent.heartbeat > kLongestUnread) stand_in_for_saver();
+  if (monotonic_now() - log_.agent.heartbeat > kLongestUnread) drain_without_saver();
   const Nanoseconds unscanned = monotonic_now() - last_scan_;
   if (unscanned >= kCalmScanPeriod ||
       (unscanned >= kScanPeriod && (!is_calm() || tree_.may_have_shrunk()))) {
@@ -208,7 +209,7 @@ AgentLog Collector::current_log() {
   return log_;
 }
 
-Collector::Harvest Collector::harvest() {
+Collector::SaveBatch Collector::take_save_batch() {
   const std::lock_guard lock(mutex_);
   drain_all();
   drop_long_ended();
@@ -219,10 +220,10 @@ Collector::Harvest Collector::harvest() {
     process.proxy_operations.erase_if(
         [&](const ProxyRecord& operation) { return !windows_.contain(operation.moved - shift); });
   }
-  return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
+  return {log_, std::exchange(history_, {}), std::exchange(drained_rings_, {})};
 }
 
-void Collector::take_back(AgentLog history) {
+void Collector::restore_history(AgentLog history) {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, newer] : history_.processes) {
     ProcessLog& older = history.processes[id];

@@ -20,7 +20,7 @@ namespace ringside {
 
 // While the recording cannot be written, the rings of ended processes wait for a later `why` or
 // sweep. Node-local storage is not endless either.
-inline constexpr std::size_t kMostSpentRingsKept = 16;
+inline constexpr std::size_t kMostDrainedRingsKept = 16;
 
 AgentRecord first_agent_record(const RunSettings& settings, const Path& ring_directory);
 
@@ -28,11 +28,11 @@ AgentRecord first_agent_record(const RunSettings& settings, const Path& ring_dir
 // It touches only node-local files, so a frozen shared file system does not hold it up.
 class Collector {
  public:
-  struct Harvest {
+  struct SaveBatch {
     AgentLog log;
     AgentLog history;
     // Rings that can be removed once this is saved.
-    std::vector<Path> spent_rings;
+    std::vector<Path> drained_rings;
   };
 
   Collector(const RunSettings& settings, Path ring_directory, pid_t supervisor);
@@ -44,9 +44,9 @@ class Collector {
   bool is_calm() const { return monotonic_now() > calm_from_; }
   // Both drain all rings. The second also takes the history and the rings that are finished.
   AgentLog current_log();
-  Harvest harvest();
+  SaveBatch take_save_batch();
   // Returns a history that could not be written, so that the next save has those rows again.
-  void take_back(AgentLog history);
+  void restore_history(AgentLog history);
   // These see the last drain, at most a second or so ago. `look` holds up all other callers.
   std::vector<LocalProcess> processes();
   void inspect(const std::function<void(const AgentLog&)>& look);
@@ -100,7 +100,7 @@ class Collector {
   void find_new_rings();
   void drain(Source& source);
   void drain_all();
-  void stand_in_for_saver();
+  void drain_without_saver();
   void drop_long_ended();
   void stay_alert();
 
@@ -122,7 +122,7 @@ class Collector {
   std::atomic<Nanoseconds> calm_from_ = 0;
   std::list<Source> sources_;
   std::set<Path> known_rings_;
-  std::vector<Path> spent_rings_;
+  std::vector<Path> drained_rings_;
   std::map<std::uint64_t, Nanoseconds> clock_shifts_;
 };
 

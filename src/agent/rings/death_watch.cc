@@ -51,12 +51,12 @@ void DeathWatch::look() {
 
 void DeathWatch::note_alive(Nanoseconds time) {
   const std::lock_guard lock(mutex_);
-  if (time > last_sight_.time) last_sight_ = {time, time - heartbeat() < kLongestBeat};
+  if (time > last_seen_.time) last_seen_ = {time, time - heartbeat() < kLongestBeat};
 }
 
-DeathWatch::Sight DeathWatch::last_sight() const {
+DeathWatch::LastSeen DeathWatch::last_seen() const {
   const std::lock_guard lock(mutex_);
-  return last_sight_;
+  return last_seen_;
 }
 
 void DeathWatch::report(const End& end) {
@@ -70,7 +70,7 @@ void DeathWatch::watch(const std::stop_token& stop, pid_t pid) {
   const std::stop_callback wake(stop, [&] { futex_wake_all(lifeline); });
   End end;
   for (;;) {
-    const auto [last_alive, beats] = last_sight();
+    const auto [last_alive, beats] = last_seen();
     const Nanoseconds now = monotonic_now();
     const std::uint32_t value = shared::load(lifeline);
     if ((value & FUTEX_OWNER_DIED) != 0) {

@@ -29,21 +29,21 @@ class DeathWatch {
   void look();
 
  private:
-  struct Sight {
+  struct LastSeen {
     Nanoseconds time = 0;
     bool heart_beats = false;
   };
 
   Nanoseconds heartbeat() const;
   void note_alive(Nanoseconds time);
-  Sight last_sight() const;
+  LastSeen last_seen() const;
   void watch(const std::stop_token& stop, pid_t pid);
   void report(const End& end);
 
   MappedRing ring_;
   Nanoseconds clock_shift_;
   mutable std::mutex mutex_;
-  Sight last_sight_;
+  LastSeen last_seen_;
   std::optional<End> end_;
   std::jthread thread_;
 };

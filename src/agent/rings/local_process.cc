@@ -98,7 +98,7 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
     }
     last = std::max(last, call.began);
     if (!call.is_pending() && !call.has_failed()) continue;
-    local.communicators.push_back(call.size > 0 ? process.id_in_job(call) : call.meeting_of(id));
+    local.communicators.push_back(call.size > 0 ? process.id_in_job(call) : call.rendezvous_of(id));
   }
   // Enqueueing behind a call that is stuck is not progress.
   const CallRecord* call = local.active ? find_awaited_call(process) : nullptr;

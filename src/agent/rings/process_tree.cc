@@ -51,7 +51,7 @@ bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
 bool ProcessTree::scan(Table<TreeRecord>& table) {
   const std::uint64_t known = last_serial_;
   // Listing a node's processes is expensive, and on a busy node hardly any start.
-  if (forks_.needs_look(last_pid_file_.read())) {
+  if (forks_.needs_check(last_pid_file_.read())) {
     std::vector<pid_t> pids = list_processes();
     for (const pid_t pid : pids) adopt_if_descendant(pid, table);
     listed_ = std::move(pids);

@@ -191,12 +191,12 @@ ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
 }
 
 // The fields of a proxy operation that decide whether it is kept.
-struct ProxyMention {
+struct ProxySummary {
   std::uint64_t serial = 0;
   std::uint64_t communicator = 0;
   bool is_finished = false;
 
-  static ProxyMention of(const ProxySlot& operation) {
+  static ProxySummary of(const ProxySlot& operation) {
     return {operation.serial, std::uint64_t{operation.origin} << 16 | operation.communicator,
             operation.phase == ProxyPhase::kFinished};
   }
@@ -204,15 +204,15 @@ struct ProxyMention {
 
 // Keeps the operations in progress, and the last few that finished on each communicator. A quiet
 // communicator's last operations outlive their slots.
-void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mentions,
+void keep_recent_operations(const Ring& ring, std::vector<ProxySummary>& summaries,
                             ProcessLog& process) {
-  sort_if_needed(mentions, &ProxyMention::serial);
+  sort_if_needed(summaries, &ProxySummary::serial);
   const std::size_t finished_kept =
       kFinishedProxyOperationsKept * window_size(process) / kRecentCalls;
   std::map<std::uint64_t, std::size_t> finished_counts;
   auto finished = finished_counts.end();
   std::uint64_t last_serial = 0;
-  const auto is_kept = [&](const ProxyMention& each) {
+  const auto is_kept = [&](const ProxySummary& each) {
     if (std::exchange(last_serial, each.serial) == each.serial) return false;
     if (!each.is_finished) return true;
     if (finished == finished_counts.end() || finished->first != each.communicator) {
@@ -227,12 +227,12 @@ void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mention
   const auto keep_old_from = [&](std::uint64_t serial) {
     while (old != process.proxy_operations.begin() && (old - 1)->serial >= serial) {
       --old;
-      if (old->phase == ProxyPhase::kFinished && is_kept(ProxyMention::of(*old))) {
+      if (old->phase == ProxyPhase::kFinished && is_kept(ProxySummary::of(*old))) {
         kept.push_back(*old);
       }
     }
   };
-  for (auto each = mentions.rbegin(); each != mentions.rend(); ++each) {
+  for (auto each = summaries.rbegin(); each != summaries.rend(); ++each) {
     keep_old_from(each->serial);
     if (!is_kept(*each)) continue;
     const ProxyRecord operation = read_plausible_operation(ring, each->serial);
@@ -251,18 +251,18 @@ void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& proces
       std::min<std::uint64_t>(shared::load(ring.status.proxy_operations), kNever);
   const std::uint64_t lapped = newest - std::min<std::uint64_t>(newest, Ring::kProxyOperations);
   const Nanoseconds settled = now - kPublishingTime;
-  std::vector<ProxyMention> mentions;
+  std::vector<ProxySummary> summaries;
   std::vector<std::uint64_t> unsettled;
   LinkTimer links(process.links);
   const std::uint64_t first_new = std::max(cursor.newest, lapped) + 1;
-  mentions.reserve(cursor.unsettled.size() + (newest >= first_new ? newest - first_new + 1 : 0));
+  summaries.reserve(cursor.unsettled.size() + (newest >= first_new ? newest - first_new + 1 : 0));
   // The slot may still hold an older operation: one that is stuck, or is about to be replaced.
   const auto visit = [&](std::uint64_t serial) {
     const ProxySlot operation = read_plausible_slot(ring, serial);
     const bool is_settled = operation.phase == ProxyPhase::kFinished && operation.moved <= settled;
     if (operation.serial != serial || !is_settled) unsettled.push_back(serial);
     if (operation.serial == 0) return;
-    mentions.emplace_back() = ProxyMention::of(operation);
+    summaries.emplace_back() = ProxySummary::of(operation);
     if (!is_settled || operation.moved <= process.status.proxies_read) return;
     if (serial <= cursor.newest || newest - serial < kMostOperationsTimed) links.add(operation);
     if (history == nullptr) return;
@@ -274,7 +274,7 @@ void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& proces
   }
   for (std::uint64_t serial = first_new; serial <= newest; ++serial) visit(serial);
   cursor = {newest, std::move(unsettled)};
-  keep_recent_operations(ring, mentions, process);
+  keep_recent_operations(ring, summaries, process);
   process.status.proxies_read = settled;
 }
 

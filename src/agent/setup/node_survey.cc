@@ -76,8 +76,8 @@ void list_devices(const topology::Machine& machine,
     if (part->kind != topology::Part::Kind::kGpu) continue;
     const std::string name = topology::describe_bus_id(part->bus);
     const Path link = Path("/sys/bus/pci/devices") / name;
-    add({0, DeviceKind::kGpu, name, 0, -1,
-         std::string(trim(read_text(link / "local_cpulist"))), ""},
+    add({0, DeviceKind::kGpu, name, 0, -1, std::string(trim(read_text(link / "local_cpulist"))),
+         ""},
         link);
   }
   for (const DeviceKind kind : {DeviceKind::kRdmaPort, DeviceKind::kDeadAdapter}) {
@@ -94,8 +94,7 @@ void list_devices(const topology::Machine& machine,
 NodeSurvey survey_node(const LibraryUser& user) {
   NodeSurvey node;
   NodeFacts& record = node.facts;
-  record.cores =
-      count_cores(parse_cpu_list(read_text("/sys/devices/system/cpu/online")));
+  record.cores = count_cores(parse_cpu_list(read_text("/sys/devices/system/cpu/online")));
   record.peer_memory = find_peer_memory();
   const ProcessSetup setup = survey_process(user);
   const auto setting = [&](std::string_view name) {

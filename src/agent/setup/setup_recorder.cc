@@ -11,40 +11,40 @@ SetupRecorder::SetupRecorder(const RunSettings& settings, Collector& collector)
 bool SetupRecorder::is_due(std::uint64_t process, LibraryStage stage) {
   constexpr Nanoseconds kFirstPause = 2 * kSecond;
   constexpr Nanoseconds kLastPause = 200 * kSecond;
-  Looks& looks = looks_[process];
+  Schedule& schedule = schedules_[process];
   const Nanoseconds now = monotonic_now();
-  if (stage <= looks.stage && now < looks.next) return false;
-  looks.stage = std::max(looks.stage, stage);
-  if (looks.stage == LibraryStage::kCalled) {
-    looks.pause = std::max(kFirstPause, 10 * looks.pause);
-    looks.next = looks.pause <= kLastPause ? now + looks.pause : kNever;
+  if (stage <= schedule.stage && now < schedule.next) return false;
+  schedule.stage = std::max(schedule.stage, stage);
+  if (schedule.stage == LibraryStage::kCalled) {
+    schedule.pause = std::max(kFirstPause, 10 * schedule.pause);
+    schedule.next = schedule.pause <= kLastPause ? now + schedule.pause : kNever;
   }
   return true;
 }
 
 void SetupRecorder::take_results() {
-  if (std::optional<AgentLog> found = at_node_ ? at_node_->result() : std::nullopt) {
+  if (std::optional<AgentLog> found = node_task_ ? node_task_->result() : std::nullopt) {
     if (found->node == NodeSurvey()) found->node.facts.problem = "the GPUs' driver hung or crashed";
     collector_.update([&](AgentLog& log) { log.node = std::move(found->node); });
-    at_node_.reset();
+    node_task_.reset();
   }
-  if (const auto found = at_processes_ ? at_processes_->result() : std::nullopt) {
+  if (const auto found = process_task_ ? process_task_->result() : std::nullopt) {
     for (const auto& [id, process] : found->processes) collector_.store(id, process.setup);
-    at_processes_.reset();
+    process_task_.reset();
   }
 }
 
 void SetupRecorder::poll() {
   take_results();
-  if (at_processes_) return;
+  if (process_task_) return;
   const std::vector<LibraryUser> due = collector_.library_users(
       [&](std::uint64_t process, LibraryStage stage) { return is_due(process, stage); });
   if (due.empty()) return;
-  at_processes_.emplace([&](AgentLog& log) {
+  process_task_.emplace([&](AgentLog& log) {
     for (const LibraryUser& user : due) log.processes[user.id].setup = survey_process(user);
   });
   if (std::exchange(wants_node_, false)) {
-    at_node_.emplace([&](AgentLog& log) { log.node = survey_node(due.front()); });
+    node_task_.emplace([&](AgentLog& log) { log.node = survey_node(due.front()); });
   }
 }
 

@@ -16,7 +16,7 @@ class SetupRecorder {
   void take_results();
 
  private:
-  struct Looks {
+  struct Schedule {
     LibraryStage stage = LibraryStage::kUnused;
     Nanoseconds next = kNever;
     Nanoseconds pause = 0;
@@ -26,9 +26,9 @@ class SetupRecorder {
 
   Collector& collector_;
   bool wants_node_;
-  std::optional<Errand> at_node_;
-  std::optional<Errand> at_processes_;
-  std::map<std::uint64_t, Looks> looks_;
+  std::optional<HelperTask> node_task_;
+  std::optional<HelperTask> process_task_;
+  std::map<std::uint64_t, Schedule> schedules_;
 };
 
 }  // namespace ringside

@@ -23,7 +23,7 @@ std::optional<std::size_t> place_of_power(std::uint32_t family, std::uint32_t ne
 }
 
 // A value that the GPU does not report is all ones, in 16 or 32 bits.
-std::optional<double> if_told(std::uint32_t value) {
+std::optional<double> if_reported(std::uint32_t value) {
   if (value == UINT16_MAX || value == UINT32_MAX) return std::nullopt;
   return value;
 }
@@ -37,7 +37,7 @@ class SmiReader {
         power_word_(power_word),
         gpu_metrics_(Path("/sys/bus/pci/devices") / bus_id) {}
 
-  void operator()(Figures& figures) {
+  void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
     constexpr int kVram = 0;
     constexpr int kFirstSensor = 0;
@@ -49,34 +49,34 @@ class SmiReader {
     constexpr int kMemoryClockType = 4;
 
     if (SmiAnswer<std::uint32_t> busy{}; smi_.call("amdsmi_get_gpu_activity", gpu_, busy.data())) {
-      figures.set(kBusy, if_told(busy[0]));
-      figures.set(kMemoryBusy, if_told(busy[1]));
+      metrics.set(kBusy, if_reported(busy[0]));
+      metrics.set(kMemoryBusy, if_reported(busy[1]));
     }
-    figures.set(kMemoryUsed, first<std::uint64_t>("amdsmi_get_gpu_memory_usage", kVram));
-    figures.set(kMemorySize, first<std::uint64_t>("amdsmi_get_gpu_memory_total", kVram));
+    metrics.set(kMemoryUsed, first<std::uint64_t>("amdsmi_get_gpu_memory_usage", kVram));
+    metrics.set(kMemorySize, first<std::uint64_t>("amdsmi_get_gpu_memory_total", kVram));
     if (SmiAnswer<std::uint32_t> power{};
         power_word_ && smi_.call("amdsmi_get_power_info", gpu_, power.data())) {
-      const std::optional<double> current = if_told(power[*power_word_]);
-      figures.set(kPower, current ? current : if_told(power[*power_word_ + 1]));
+      const std::optional<double> current = if_reported(power[*power_word_]);
+      metrics.set(kPower, current ? current : if_reported(power[*power_word_ + 1]));
     }
     if (const auto limit = first<std::uint64_t>("amdsmi_get_power_cap_info", kFirstSensor);
         limit > 0) {
-      figures.set(kPowerLimit, limit, 1e-6);
+      metrics.set(kPowerLimit, limit, 1e-6);
     }
     const auto degrees = [&](int sensor) {
       return first<std::int64_t>("amdsmi_get_temp_metric", sensor, kCurrent);
     };
     const auto hottest = degrees(kJunctionSensor);
-    figures.set(kTemperature, hottest ? hottest : degrees(kEdgeSensor));
-    figures.set(kMemoryTemperature, degrees(kVramSensor));
+    metrics.set(kTemperature, hottest ? hottest : degrees(kEdgeSensor));
+    metrics.set(kMemoryTemperature, degrees(kVramSensor));
     const auto megahertz = [&](int clock) {
-      return if_told(first<std::uint32_t>("amdsmi_get_clock_info", clock).value_or(UINT32_MAX));
+      return if_reported(first<std::uint32_t>("amdsmi_get_clock_info", clock).value_or(UINT32_MAX));
     };
-    figures.set(kClock, megahertz(kGraphicsClock), 1e6);
-    figures.set(kMemoryClock, megahertz(kMemoryClockType), 1e6);
+    metrics.set(kClock, megahertz(kGraphicsClock), 1e6);
+    metrics.set(kMemoryClock, megahertz(kMemoryClockType), 1e6);
     // The library's own measure of throttling sleeps between two readings of this file.
-    gpu_metrics_(figures);
-    read_links(figures);
+    gpu_metrics_(metrics);
+    read_links(metrics);
   }
 
  private:
@@ -87,7 +87,7 @@ class SmiReader {
     return answer[0];
   }
 
-  void read_links(Figures& figures) const {
+  void read_links(Metrics& metrics) const {
     constexpr std::size_t kMostLinks = 64;
     constexpr std::size_t kWordsPerLink = 7;
     constexpr std::size_t kReadWord = 3;
@@ -103,8 +103,8 @@ class SmiReader {
       }
       return sum;
     };
-    figures.set(DeviceMeasure::kLinksReceived, kilobytes(kReadWord), 1024);
-    figures.set(DeviceMeasure::kLinksSent, kilobytes(kWrittenWord), 1024);
+    metrics.set(DeviceMeasure::kLinksReceived, kilobytes(kReadWord), 1024);
+    metrics.set(DeviceMeasure::kLinksSent, kilobytes(kWrittenWord), 1024);
   }
 
   VendorLibrary smi_;

@@ -23,22 +23,22 @@ class SysfsReader {
     memory_clock_ = sensor("freq", "mclk");
   }
 
-  void operator()(Figures& figures) {
+  void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
     // Reading can wake a GPU that sleeps.
-    if (word_in(folder_ / "power/runtime_status") == "suspended") return figures.set(kBusy, 0);
-    figures.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
-    figures.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
-    figures.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
-    figures.set(kMemorySize, number_in(folder_ / "mem_info_vram_total"));
+    if (word_in(folder_ / "power/runtime_status") == "suspended") return metrics.set(kBusy, 0);
+    metrics.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
+    metrics.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
+    metrics.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
+    metrics.set(kMemorySize, number_in(folder_ / "mem_info_vram_total"));
     const std::optional<double> power = number_in(sensors_ / "power1_input");
-    figures.set(kPower, power ? power : number_in(sensors_ / "power1_average"), 1e-6);
-    figures.set(kPowerLimit, number_in(sensors_ / "power1_cap"), 1e-6);
-    figures.set(kTemperature, number_in(temperature_), 1e-3);
-    figures.set(kMemoryTemperature, number_in(memory_temperature_), 1e-3);
-    figures.set(kClock, number_in(clock_));
-    figures.set(kMemoryClock, number_in(memory_clock_));
-    gpu_metrics_(figures);
+    metrics.set(kPower, power ? power : number_in(sensors_ / "power1_average"), 1e-6);
+    metrics.set(kPowerLimit, number_in(sensors_ / "power1_cap"), 1e-6);
+    metrics.set(kTemperature, number_in(temperature_), 1e-3);
+    metrics.set(kMemoryTemperature, number_in(memory_temperature_), 1e-3);
+    metrics.set(kClock, number_in(clock_));
+    metrics.set(kMemoryClock, number_in(memory_clock_));
+    gpu_metrics_(metrics);
   }
 
  private:

@@ -9,7 +9,7 @@
 namespace ringside::devices {
 
 // In the units of kDeviceSeries. A total counts from any start.
-struct Figures {
+struct Metrics {
   std::array<std::optional<double>, kDeviceSeries.size()> values;
 
   void set(DeviceMeasure measure, std::optional<double> value, double scale = 1) {
@@ -22,7 +22,7 @@ struct Device {
   std::string bus_id;
   // "NVML", "AMD SMI" or "sysfs".
   std::string_view source;
-  std::function<void(Figures&)> read;
+  std::function<void(Metrics&)> read;
 };
 
 struct Found {

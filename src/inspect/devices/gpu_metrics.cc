@@ -45,7 +45,7 @@ std::optional<double> sum_of_links(const std::array<std::uint64_t, 8>& links) {
 
 }  // namespace
 
-void GpuMetricsReader::add_throttling(const Residencies& now, Figures& figures) {
+void GpuMetricsReader::add_throttling(const Residencies& now, Metrics& metrics) {
   // The counters wrap.
   const std::uint32_t cycles = before_ ? now.cycles - before_->cycles : 0;
   const Residencies before = std::exchange(before_, now).value_or(now);
@@ -54,14 +54,14 @@ void GpuMetricsReader::add_throttling(const Residencies& now, Figures& figures) 
     const std::uint32_t held = now.*counter - before.*counter;
     return std::min(100.0, 100.0 * held / cycles);
   };
-  figures.set(DeviceMeasure::kPowerThrottling, share(&Residencies::power));
-  figures.set(DeviceMeasure::kHeatThrottling,
+  metrics.set(DeviceMeasure::kPowerThrottling, share(&Residencies::power));
+  metrics.set(DeviceMeasure::kHeatThrottling,
               std::max({share(&Residencies::socket_heat), share(&Residencies::regulator_heat),
                         share(&Residencies::memory_heat)}));
-  figures.set(DeviceMeasure::kHardwareThrottling, share(&Residencies::processor_hot));
+  metrics.set(DeviceMeasure::kHardwareThrottling, share(&Residencies::processor_hot));
 }
 
-void GpuMetricsReader::operator()(Figures& figures) {
+void GpuMetricsReader::operator()(Metrics& metrics) {
   constexpr std::uint64_t kPowerAndCurrentBits = 0x00ff'00ff;
   constexpr std::uint64_t kHeatBits = 0x3fffULL << 32;
   constexpr std::uint64_t kProcessorHotBits = 0x3ULL << 46;
@@ -75,17 +75,17 @@ void GpuMetricsReader::operator()(Figures& figures) {
 
   if (const auto bits = value_at<std::uint64_t>(bytes, layout->throttle_bits);
       bits && bits != UINT64_MAX) {
-    figures.set(DeviceMeasure::kPowerThrottling, (*bits & kPowerAndCurrentBits) != 0, 100);
-    figures.set(DeviceMeasure::kHeatThrottling, (*bits & kHeatBits) != 0, 100);
-    figures.set(DeviceMeasure::kHardwareThrottling, (*bits & kProcessorHotBits) != 0, 100);
+    metrics.set(DeviceMeasure::kPowerThrottling, (*bits & kPowerAndCurrentBits) != 0, 100);
+    metrics.set(DeviceMeasure::kHeatThrottling, (*bits & kHeatBits) != 0, 100);
+    metrics.set(DeviceMeasure::kHardwareThrottling, (*bits & kProcessorHotBits) != 0, 100);
   }
   if (const auto residencies = value_at<Residencies>(bytes, layout->residencies)) {
-    add_throttling(*residencies, figures);
+    add_throttling(*residencies, metrics);
   }
   if (const auto links =
           value_at<std::array<std::array<std::uint64_t, 8>, 2>>(bytes, layout->links)) {
-    figures.set(DeviceMeasure::kLinksReceived, sum_of_links((*links)[0]), 1024);
-    figures.set(DeviceMeasure::kLinksSent, sum_of_links((*links)[1]), 1024);
+    metrics.set(DeviceMeasure::kLinksReceived, sum_of_links((*links)[0]), 1024);
+    metrics.set(DeviceMeasure::kLinksSent, sum_of_links((*links)[1]), 1024);
   }
 }
 

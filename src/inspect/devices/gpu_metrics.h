@@ -10,7 +10,7 @@ class GpuMetricsReader {
  public:
   explicit GpuMetricsReader(const Path& device_folder) : file_(device_folder / "gpu_metrics") {}
 
-  void operator()(Figures& figures);
+  void operator()(Metrics& metrics);
 
  private:
   // The firmware counts its cycles, and those in which each limit held the clock down.
@@ -23,7 +23,7 @@ class GpuMetricsReader {
     std::uint32_t memory_heat;
   };
 
-  void add_throttling(const Residencies& now, Figures& figures);
+  void add_throttling(const Residencies& now, Metrics& metrics);
 
   Path file_;
   std::optional<Residencies> before_;

@@ -40,7 +40,7 @@ class NvmlReader {
   NvmlReader(VendorLibrary nvml, void* device, unsigned index, unsigned device_count)
       : nvml_(nvml), device_(device), round_(index), device_count_(device_count) {}
 
-  void operator()(Figures& figures) {
+  void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
     constexpr int kDieSensor = 0;
     constexpr int kSmClock = 1;
@@ -52,26 +52,26 @@ class NvmlReader {
 
     if (std::array<unsigned, 2> busy{};
         nvml_.call("nvmlDeviceGetUtilizationRates", device_, busy.data())) {
-      figures.set(kBusy, busy[0]);
-      figures.set(kMemoryBusy, busy[1]);
+      metrics.set(kBusy, busy[0]);
+      metrics.set(kMemoryBusy, busy[1]);
     }
-    read_memory(figures);
-    figures.set(kPower, number("nvmlDeviceGetPowerUsage"), 1e-3);
-    figures.set(kPowerLimit, number("nvmlDeviceGetEnforcedPowerLimit"), 1e-3);
-    figures.set(kTemperature, number("nvmlDeviceGetTemperature", kDieSensor));
+    read_memory(metrics);
+    metrics.set(kPower, number("nvmlDeviceGetPowerUsage"), 1e-3);
+    metrics.set(kPowerLimit, number("nvmlDeviceGetEnforcedPowerLimit"), 1e-3);
+    metrics.set(kTemperature, number("nvmlDeviceGetTemperature", kDieSensor));
     // The field is 0 if the memory has no sensor.
     if (const auto degrees = field(kMemoryTemperatureField, 0); degrees > 0) {
-      figures.set(kMemoryTemperature, degrees);
+      metrics.set(kMemoryTemperature, degrees);
     }
-    figures.set(kClock, number("nvmlDeviceGetClockInfo", kSmClock), 1e6);
-    figures.set(kMemoryClock, number("nvmlDeviceGetClockInfo", kMemoryClockType), 1e6);
-    read_throttling(figures);
-    figures.set(kLinksSent, field(kNvlinkSentField, kAllLinks), 1024);
-    figures.set(kLinksReceived, field(kNvlinkReceivedField, kAllLinks), 1024);
+    metrics.set(kClock, number("nvmlDeviceGetClockInfo", kSmClock), 1e6);
+    metrics.set(kMemoryClock, number("nvmlDeviceGetClockInfo", kMemoryClockType), 1e6);
+    read_throttling(metrics);
+    metrics.set(kLinksSent, field(kNvlinkSentField, kAllLinks), 1024);
+    metrics.set(kLinksReceived, field(kNvlinkReceivedField, kAllLinks), 1024);
     // Each of these watches the link for 20 ms, so the GPUs take turns.
     if (round_++ % device_count_ != 0) return;
-    figures.set(kPcieSending, number("nvmlDeviceGetPcieThroughput", 0), 1024);
-    figures.set(kPcieReceiving, number("nvmlDeviceGetPcieThroughput", 1), 1024);
+    metrics.set(kPcieSending, number("nvmlDeviceGetPcieThroughput", 0), 1024);
+    metrics.set(kPcieReceiving, number("nvmlDeviceGetPcieThroughput", 1), 1024);
   }
 
  private:
@@ -99,19 +99,19 @@ class NvmlReader {
   }
 
   // The first version counts what the driver reserves as used; nvidia-smi and the second do not.
-  void read_memory(Figures& figures) const {
+  void read_memory(Metrics& metrics) const {
     NvmlMemory memory;
     if (!nvml_.call("nvmlDeviceGetMemoryInfo_v2", device_, &memory)) {
       std::array<std::uint64_t, 3> total_free_used{};
       if (!nvml_.call("nvmlDeviceGetMemoryInfo", device_, total_free_used.data())) return;
       memory = {.total = total_free_used[0], .used = total_free_used[2]};
     }
-    figures.set(DeviceMeasure::kMemoryUsed, memory.used);
-    figures.set(DeviceMeasure::kMemorySize, memory.total);
+    metrics.set(DeviceMeasure::kMemoryUsed, memory.used);
+    metrics.set(DeviceMeasure::kMemorySize, memory.total);
   }
 
   // The other reasons, such as being idle or the user's choice of clocks, are no throttling.
-  void read_throttling(Figures& figures) const {
+  void read_throttling(Metrics& metrics) const {
     constexpr std::uint64_t kPowerCapOrBrake = 0x04 | 0x80;
     constexpr std::uint64_t kHeatBySoftwareOrHardware = 0x20 | 0x40;
     constexpr std::uint64_t kHardwareSlowdown = 0x08;
@@ -120,9 +120,9 @@ class NvmlReader {
         !nvml_.call("nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons)) {
       return;
     }
-    figures.set(DeviceMeasure::kPowerThrottling, (reasons & kPowerCapOrBrake) != 0, 100);
-    figures.set(DeviceMeasure::kHeatThrottling, (reasons & kHeatBySoftwareOrHardware) != 0, 100);
-    figures.set(DeviceMeasure::kHardwareThrottling, (reasons & kHardwareSlowdown) != 0, 100);
+    metrics.set(DeviceMeasure::kPowerThrottling, (reasons & kPowerCapOrBrake) != 0, 100);
+    metrics.set(DeviceMeasure::kHeatThrottling, (reasons & kHeatBySoftwareOrHardware) != 0, 100);
+    metrics.set(DeviceMeasure::kHardwareThrottling, (reasons & kHardwareSlowdown) != 0, 100);
   }
 
   VendorLibrary nvml_;

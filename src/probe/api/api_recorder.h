@@ -5,7 +5,7 @@
 namespace ringside::probe {
 
 // The ranks that must all make one blocking call or share one communicator, and our rank there.
-struct Meeting {
+struct Rendezvous {
   std::uint64_t id = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
@@ -18,13 +18,13 @@ class ApiRecorder {
 
   // Returns the call's serial.
   std::uint64_t begin(ApiAction action, const char* name, Handle communicator, std::uint16_t site,
-                      const Meeting& meeting = {}, bool has_graphs = false) {
+                      const Rendezvous& rendezvous = {}, bool has_graphs = false) {
     ApiSlots& slots = writer_.ring().api;
     ApiSlot call{.serial = shared::claim(slots.calls_begun),
                  .began = writer_.now(),
-                 .meeting = meeting.id,
-                 .rank = meeting.rank,
-                 .size = meeting.size,
+                 .rendezvous = rendezvous.id,
+                 .rank = rendezvous.rank,
+                 .size = rendezvous.size,
                  .thread = current_thread(),
                  .site = site,
                  .action = action,

@@ -37,23 +37,23 @@ std::uint64_t hash_unique_id(const void* unique_id) {
   return hash;
 }
 
-Meeting next_meeting_of(KnownCommunicator& known) {
-  return {hash_pair(known.place.id, ++known.meetings), known.place.rank, known.place.size};
+Rendezvous next_rendezvous_of(KnownCommunicator& known) {
+  return {hash_pair(known.place.id, ++known.rendezvous_count), known.place.rank, known.place.size};
 }
 
 // Excluded ranks do not call ncclCommShrink, so it must not advance the parent's count.
-Meeting meeting_to_shrink(const KnownCommunicator& parent, std::span<const int> excluded) {
-  Meeting meeting{hash_pair(parent.place.id, ~std::uint64_t{parent.meetings}), parent.place.rank,
-                  parent.place.size - static_cast<int>(excluded.size())};
+Rendezvous shrink_rendezvous(const KnownCommunicator& parent, std::span<const int> excluded) {
+  Rendezvous rendezvous{hash_pair(parent.place.id, ~std::uint64_t{parent.rendezvous_count}),
+                        parent.place.rank, parent.place.size - static_cast<int>(excluded.size())};
   for (const int rank : excluded) {
-    meeting.id += scramble(rank + 1);
-    meeting.rank -= rank < parent.place.rank ? 1 : 0;
+    rendezvous.id += scramble(rank + 1);
+    rendezvous.rank -= rank < parent.place.rank ? 1 : 0;
   }
-  return meeting;
+  return rendezvous;
 }
 
 // Returns who must join the call, and fills in what is known of the communicator that it creates.
-Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& created) {
+Rendezvous rendezvous_of(const BlockingCall& call, KnownCommunicator* known, Rendezvous& created) {
   if (call.kind == BlockingKind::kInitRank) {
     return created = {hash_unique_id(call.unique_id), call.rank, call.size};
   }
@@ -64,11 +64,11 @@ Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& 
   }
   if (creates(call.kind)) created = {random_id(), 0, call.size};
   if (known == nullptr) return {};
-  if (call.kind == BlockingKind::kShrink) return created = meeting_to_shrink(*known, call.excluded);
+  if (call.kind == BlockingKind::kShrink) return created = shrink_rendezvous(*known, call.excluded);
   if (call.kind != BlockingKind::kSplit && call.kind != BlockingKind::kCollective) return {};
-  const Meeting meeting = next_meeting_of(*known);
-  created.id = hash_pair(meeting.id, call.color);
-  return meeting;
+  const Rendezvous rendezvous = next_rendezvous_of(*known);
+  created.id = hash_pair(rendezvous.id, call.color);
+  return rendezvous;
 }
 
 // Records the library's own message if the call has failed.
@@ -118,7 +118,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
     known->is_closing = frees(call.kind);
     if (known->is_closing) open.closed = *known;
   }
-  const Meeting meeting = meeting_of(call, known, open.place);
+  const Rendezvous rendezvous = rendezvous_of(call, known, open.place);
   // identify_library takes the loader's lock, which must not be waited for under ours.
   open.library = known != nullptr ? known->library : nccl::identify_library(hook.real, 0);
   const ProcessLock lock;
@@ -128,7 +128,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
                             known->marker != nullptr && known->marker->has_graphs();
     open.serial = recorder->api.begin(
         action_of(call.kind), hook.name, known != nullptr ? known->recorded : Handle(),
-        recorder->sites.here(hook.return_address), meeting, has_graphs);
+        recorder->sites.here(hook.return_address), rendezvous, has_graphs);
   }
   return open;
 }
@@ -141,7 +141,7 @@ void take_handle(OpenCall& call, bool is_grouped, int result) {
   if (call.kind != BlockingKind::kInitAll) {
     call.new_communicator = *created;
   } else if (!is_grouped) {
-    const Meeting& all = call.place;
+    const Rendezvous& all = call.place;
     for (int rank = 0; rank < all.size; ++rank) {
       adopt_communicator(created[rank], {all.id, rank, all.size}, call.in_library);
     }

@@ -18,7 +18,7 @@ struct OpenCall {
   KnownCommunicator closed{};
 
   // The new communicator's id, rank and size, as far as the arguments give them.
-  Meeting place{};
+  Rendezvous place{};
   // The program need keep this variable only as long as the library writes to it: for a child until
   // the group ends, and otherwise until the call returns.
   void** created = nullptr;

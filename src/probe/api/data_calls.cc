@@ -9,7 +9,7 @@ namespace {
 using Member = ThreadState::Member;
 using Stage = CallRecorder::Stage;
 
-CallArguments arguments_of(const DataCall& call, const Meeting& place, std::uint16_t site) {
+CallArguments arguments_of(const DataCall& call, const Rendezvous& place, std::uint16_t site) {
   CallArguments arguments{
       .function = call.function,
       .datatype = nccl::decode<DataType>(static_cast<std::uint8_t>(call.datatype)),

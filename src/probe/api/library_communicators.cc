@@ -41,7 +41,7 @@ std::uint64_t key_of(const void* communicator) {
 
 // The plugin is not told the handle, but its context lies within the communicator.
 Handle take_plugin_context(const ProcessLock& lock, const RingWriter& writer,
-                           const void* communicator, const Meeting& place) {
+                           const void* communicator, const Rendezvous& place) {
   std::vector<PluginContext>& contexts = adoption(lock).contexts;
   // A forked child has none of its parent's.
   std::erase_if(contexts, [&](const PluginContext& each) {
@@ -161,7 +161,7 @@ KnownCommunicator* find_communicator(const void* communicator) {
 KnownCommunicator* find_or_adopt(void* communicator, const void* in_library) {
   KnownCommunicator* known = find_communicator(communicator);
   if (usually(known != nullptr) || communicator == nullptr) return known;
-  Meeting place;
+  Rendezvous place;
   {
     // If several creations are expected, nothing says which one made this communicator.
     const ProcessLock lock;
@@ -171,7 +171,7 @@ KnownCommunicator* find_or_adopt(void* communicator, const void* in_library) {
   return adopt_communicator(communicator, place, in_library);
 }
 
-KnownCommunicator* remember_communicator(void* communicator, const Meeting& place,
+KnownCommunicator* remember_communicator(void* communicator, const Rendezvous& place,
                                          const LibraryIdentity& library) {
   return known_communicators.put(key_of(communicator), {.place = place, .library = library});
 }
@@ -184,7 +184,7 @@ void make_ready(KnownCommunicator& known, void* communicator, const void* in_lib
 }
 
 [[gnu::cold, gnu::noinline]] KnownCommunicator* adopt_communicator(void* communicator,
-                                                                   Meeting place,
+                                                                   Rendezvous place,
                                                                    const void* in_library) {
   if (place.size == 0) {
     const LoadedLibrary library(path_containing(in_library));

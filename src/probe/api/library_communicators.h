@@ -16,7 +16,7 @@ struct KnownCommunicator {
   // In `pending` and `launching_thread`, while a thread is ending what they stood for.
   static constexpr int kBeingEnded = -1;
 
-  Meeting place;
+  Rendezvous place;
   LibraryIdentity library{};
   // Null while the communicator is being created, and if its calls are not recorded.
   Handle recorded{};
@@ -28,7 +28,7 @@ struct KnownCommunicator {
   // No plugin has opened the communicator, so the hooks have called attach() for it.
   bool is_attached = false;
   // How many collective blocking calls, such as ncclCommSplit, have been made on it.
-  std::uint32_t meetings = 0;
+  std::uint32_t rendezvous_count = 0;
   int last_error = 0;
 
   // The serial of a blocking call that goes on in the background, and when that began.
@@ -50,12 +50,12 @@ KnownCommunicator* find_communicator(const void* communicator);
 KnownCommunicator* find_or_adopt(void* communicator, const void* in_library);
 
 // For a communicator that is still being created.
-KnownCommunicator* remember_communicator(void* communicator, const Meeting& place,
+KnownCommunicator* remember_communicator(void* communicator, const Rendezvous& place,
                                          const LibraryIdentity& library);
 // Runs when that creation has ended.
 void make_ready(KnownCommunicator& known, void* communicator, const void* in_library);
 // For a communicator that has been created. If `place` has no size, the library is asked.
-KnownCommunicator* adopt_communicator(void* communicator, Meeting place, const void* in_library);
+KnownCommunicator* adopt_communicator(void* communicator, Rendezvous place, const void* in_library);
 // A creation has ended without showing its handle.
 void expect_communicator(std::uint64_t id);
 

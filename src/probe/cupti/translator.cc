@@ -36,17 +36,19 @@ void Translator::start(const Functions& functions, const gpu::ActivitySink& sink
 void Translator::compare_clocks() {
   constexpr int kTries = 5;
   constexpr Nanoseconds kSmallestChange = 2000;
-  Nanoseconds least_doubt = kNever;
+  Nanoseconds least_uncertainty = kNever;
   Nanoseconds offset = 0;
   for (int tries = 0; tries < kTries; ++tries) {
     std::uint64_t theirs = 0;
     const Nanoseconds before = monotonic_now();
     functions_->get_timestamp(&theirs);
-    const Nanoseconds doubt = monotonic_now() - before;
-    if (doubt < least_doubt) offset = before + doubt / 2 - static_cast<Nanoseconds>(theirs);
-    least_doubt = std::min(least_doubt, doubt);
+    const Nanoseconds uncertainty = monotonic_now() - before;
+    if (uncertainty < least_uncertainty)
+      offset = before + uncertainty / 2 - static_cast<Nanoseconds>(theirs);
+    least_uncertainty = std::min(least_uncertainty, uncertainty);
   }
-  if (std::abs(offset - clock_offset_) > least_doubt + kSmallestChange) clock_offset_ = offset;
+  if (std::abs(offset - clock_offset_) > least_uncertainty + kSmallestChange)
+    clock_offset_ = offset;
 }
 
 gpu::BusId Translator::bus_id_of(std::uint32_t device) {

@@ -40,7 +40,7 @@ void* run_flusher(void* own) {
 // The exiting thread may hold a lock that a flush needs, as when a signal handler calls exit. So it
 // does not flush itself, and does not wait for ever.
 void finish_flushers() {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   const Nanoseconds deadline = monotonic_now() + kLongestLastFlush;
   for (Flusher& flusher : flushers) {
     if (shared::load(flusher.process) != getpid()) continue;
@@ -55,7 +55,7 @@ void finish_flushers() {
 }  // namespace
 
 void keep_flushing(void (*flush)(bool is_last)) {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   const std::uint32_t index = shared::claim(flushers_claimed) - 1;
   if (index >= flushers.size()) return;
   Flusher& flusher = flushers[index];

@@ -104,7 +104,7 @@ buffer::Header* open_buffer() {
   while (shared::load(opened_for) != pid) {
     const pid_t opener = shared::load(opening_for);
     if (opener != pid && shared::replace(opening_for, opener, pid)) {
-      const Unnoticed unnoticed;
+      const SyscallGuard guard;
       view = create_buffer();
       shared::store(opened_for, pid);
     } else {

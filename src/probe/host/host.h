@@ -11,15 +11,15 @@
 namespace ringside::host {
 
 // For work that makes system calls: the job sees neither a changed errno nor a cancellation point.
-class Unnoticed {
+class SyscallGuard {
  public:
-  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-  ~Unnoticed() {
+  SyscallGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+  ~SyscallGuard() {
     pthread_setcancelstate(cancel_state_, nullptr);
     errno = saved_errno_;
   }
-  Unnoticed(const Unnoticed&) = delete;
-  Unnoticed& operator=(const Unnoticed&) = delete;
+  SyscallGuard(const SyscallGuard&) = delete;
+  SyscallGuard& operator=(const SyscallGuard&) = delete;
 
  private:
   int saved_errno_ = errno;

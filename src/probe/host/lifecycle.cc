@@ -10,7 +10,7 @@
 #include "probe/host/sampler.h"
 #include "probe/host/signals.h"
 #include "probe/host/stack_copy.h"
-#include "probe/tracing_leave.h"
+#include "probe/ptrace_permission.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming, bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] void* __libc_stack_end;
@@ -43,7 +43,7 @@ void send_memory_map() {
 }
 
 void keep_memory_map() {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   if (own_buffer() != nullptr && were_samples_taken()) send_memory_map();
 }
 
@@ -64,7 +64,7 @@ void permit_blocked_samples() {
 }
 
 void start_in_child() {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   forget_parents_sampler();
   forget_parents_markers();
   forget_parents_gpu_activity();
@@ -76,7 +76,7 @@ void start_in_child() {
 }
 
 void end_thread(void* /*marker*/) {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   end_sampling();
   end_thread_markers();
 }
@@ -94,7 +94,7 @@ void prepare_process() {
 }
 
 [[gnu::constructor]] void start_process() {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   prepare_process();
   if (!follows_threads) return;
   permit_blocked_samples();
@@ -114,7 +114,7 @@ struct ThreadStart {
 
 template <class Result>
 [[gnu::noinline]] std::pair<Result (*)(void*), void*> enter_thread(void* handed_over) {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   const auto start = *static_cast<ThreadStart<Result>*>(handed_over);
   std::free(handed_over);
   StackCopy::find_bounds(__builtin_frame_address(0));

@@ -48,7 +48,7 @@ void drop_marker_stream() {
 MarkerStream* marker_stream() {
   ThreadMarkers& self = thread_markers;
   if (self.out != nullptr && self.out->stream.has_begun()) return self.out;
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   watch_thread();
   if (open_buffer() == nullptr) return nullptr;
   if (self.out == nullptr) {

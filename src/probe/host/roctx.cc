@@ -9,7 +9,7 @@ namespace {
 
 // RTLD_NEXT does not search the libraries of Python modules, which are loaded with RTLD_LOCAL.
 void* find_in_roctx(const char* name) {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   void* function = dlsym(RTLD_NEXT, name);
   for (const char* library : {"librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0",
                               "libroctx64.so.4", "libroctx64.so"}) {

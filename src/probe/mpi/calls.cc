@@ -44,24 +44,24 @@ class Access {
 };
 
 // Before MPI_Init has returned, only the launcher says who takes part.
-Meeting launchers_meeting() {
+Rendezvous launcher_rendezvous() {
   constexpr std::array<std::array<const char*, 2>, 3> kRanksAndSizes = {
       {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
        {"PMI_RANK", "PMI_SIZE"},
        {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}}};
-  Meeting meeting;
+  Rendezvous rendezvous;
   for (const auto& [rank, size] : kRanksAndSizes) {
-    if (meeting.size > 0 || variable(rank).empty()) continue;
-    meeting.rank = static_cast<std::int32_t>(std::strtol(variable(rank).data(), nullptr, 10));
-    meeting.size = static_cast<std::int32_t>(std::strtol(variable(size).data(), nullptr, 10));
+    if (rendezvous.size > 0 || variable(rank).empty()) continue;
+    rendezvous.rank = static_cast<std::int32_t>(std::strtol(variable(rank).data(), nullptr, 10));
+    rendezvous.size = static_cast<std::int32_t>(std::strtol(variable(size).data(), nullptr, 10));
   }
   // Only what is sure to be the same on every rank. MPICH's own launcher gives none of these, so
   // its jobs share an id, and are told apart by their order.
   for (const char* name : {"PMIX_NAMESPACE", "PMI_JOBID", "PMI_SPAWNED"}) {
-    meeting.id = hash_pair(meeting.id, 0);
-    for (const char letter : variable(name)) meeting.id = hash_pair(meeting.id, letter);
+    rendezvous.id = hash_pair(rendezvous.id, 0);
+    for (const char letter : variable(name)) rendezvous.id = hash_pair(rendezvous.id, letter);
   }
-  return meeting;
+  return rendezvous;
 }
 
 CallSlot describe(Recorder& recorder, const Communicator& communicator,
@@ -106,12 +106,13 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
 }  // namespace
 
 Start begin_start(const char* name, const void* caller) {
-  const Meeting meeting = launchers_meeting();
+  const Rendezvous rendezvous = launcher_rendezvous();
   const ProcessLock lock;
   Recorder* recorder = attach(lock, kLibrary);
   if (recorder == nullptr) return {};
-  return {recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), meeting),
-          meeting.id};
+  return {
+      recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), rendezvous),
+      rendezvous.id};
 }
 
 void end_start(const Start& start, int result, bool is_multithreaded) {
@@ -128,7 +129,7 @@ const Communicator* find_communicator(std::uint64_t handle) {
   return shared::load(is_running) ? communicators.find(handle) : nullptr;
 }
 
-void open_communicator(std::uint64_t handle, const Meeting& place, const char* name) {
+void open_communicator(std::uint64_t handle, const Rendezvous& place, const char* name) {
   const ProcessLock lock;
   if (current_recorder == nullptr) return;
   CommunicatorSlot slot{.id = place.id,

@@ -12,7 +12,7 @@ inline constexpr int kAny = -1;
 
 struct Communicator {
   Handle recorded;
-  Meeting place;
+  Rendezvous place;
 };
 
 // What a completed receive got.
@@ -34,7 +34,7 @@ bool has_started();
 
 // Null for a communicator that is not recorded.
 const Communicator* find_communicator(std::uint64_t handle);
-void open_communicator(std::uint64_t handle, const Meeting& place, const char* name);
+void open_communicator(std::uint64_t handle, const Rendezvous& place, const char* name);
 void name_communicator(std::uint64_t handle, const char* name);
 void close_communicator(std::uint64_t handle);
 // How many communicators of this kind the process has made before.

@@ -29,8 +29,8 @@ inline int copy_nothing(MPI_Comm /*old*/, int /*key*/, void* /*state*/, void* /*
   return MPI_SUCCESS;
 }
 
-inline Meeting place_in(MPI_Comm communicator, std::uint64_t id) {
-  Meeting place;
+inline Rendezvous place_in(MPI_Comm communicator, std::uint64_t id) {
+  Rendezvous place;
   RINGSIDE_PMPI(Comm_rank)(communicator, &place.rank);
   RINGSIDE_PMPI(Comm_size)(communicator, &place.size);
   place.id = place.size > 1 ? hash_pair(id, place.size) : random_id();

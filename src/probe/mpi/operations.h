@@ -59,7 +59,7 @@ inline CallArguments message(Function function, std::uint64_t bytes, int peer, i
 
 // Sums over all ranks but this one.
 template <class Count>
-std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, MPI_Datatype type) {
+std::uint64_t bytes_of_others(const Rendezvous& self, const Count* counts, MPI_Datatype type) {
   MPI_Count total = 0;
   for (int rank = 0; counts != nullptr && rank < self.size; ++rank) {
     total += rank != self.rank ? counts[rank] : 0;
@@ -68,7 +68,8 @@ std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, MPI_Data
 }
 
 template <class Count>
-std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, const MPI_Datatype* types) {
+std::uint64_t bytes_of_others(const Rendezvous& self, const Count* counts,
+                              const MPI_Datatype* types) {
   std::uint64_t total = 0;
   for (int rank = 0; counts != nullptr && types != nullptr && rank < self.size; ++rank) {
     if (rank != self.rank) total += bytes_of(counts[rank], types[rank]);
@@ -80,7 +81,7 @@ std::uint64_t bytes_of_others(const Meeting& self, const Count* counts, const MP
 template <Function Which>
 struct Message {
   static constexpr int kCommunicator = 5;
-  static CallArguments describe(const Meeting& /*self*/, const void* /*data*/, MPI_Count count,
+  static CallArguments describe(const Rendezvous& /*self*/, const void* /*data*/, MPI_Count count,
                                 MPI_Datatype type, int peer, int tag, auto...) {
     return message(Which, bytes_of(count, type), peer, tag);
   }
@@ -93,7 +94,7 @@ struct Barrier {
 
 struct Broadcast {
   static constexpr int kCommunicator = 4;
-  static CallArguments describe(const Meeting& /*self*/, void* /*data*/, MPI_Count count,
+  static CallArguments describe(const Rendezvous& /*self*/, void* /*data*/, MPI_Count count,
                                 MPI_Datatype type, int root, auto...) {
     return moving(Function::kBroadcast, bytes_of(count, type), root);
   }
@@ -101,7 +102,7 @@ struct Broadcast {
 
 struct Reduce {
   static constexpr int kCommunicator = 6;
-  static CallArguments describe(const Meeting& /*self*/, const void* /*from*/, void* /*to*/,
+  static CallArguments describe(const Rendezvous& /*self*/, const void* /*from*/, void* /*to*/,
                                 MPI_Count count, MPI_Datatype type, MPI_Op op, int root, auto...) {
     return reducing(Function::kReduce, count, type, op, root);
   }
@@ -110,7 +111,7 @@ struct Reduce {
 template <Function Which>
 struct ReduceForAll {
   static constexpr int kCommunicator = 5;
-  static CallArguments describe(const Meeting& /*self*/, const void* /*from*/, void* /*to*/,
+  static CallArguments describe(const Rendezvous& /*self*/, const void* /*from*/, void* /*to*/,
                                 MPI_Count count, MPI_Datatype type, MPI_Op op, auto...) {
     return reducing(Which, count, type, op);
   }
@@ -118,7 +119,7 @@ struct ReduceForAll {
 
 struct ReduceScatterUneven {
   static constexpr int kCommunicator = 5;
-  static CallArguments describe(const Meeting& self, const void* /*from*/, void* /*to*/,
+  static CallArguments describe(const Rendezvous& self, const void* /*from*/, void* /*to*/,
                                 const auto* counts, MPI_Datatype type, MPI_Op op, auto...) {
     const std::uint64_t own = counts != nullptr ? bytes_of(counts[self.rank], type) : 0;
     CallArguments call = moving_unevenly(
@@ -131,7 +132,7 @@ struct ReduceScatterUneven {
 template <Function Which>
 struct GatherOrScatter {
   static constexpr int kCommunicator = 7;
-  static CallArguments describe(const Meeting& self, const void* /*from*/, MPI_Count sent,
+  static CallArguments describe(const Rendezvous& self, const void* /*from*/, MPI_Count sent,
                                 MPI_Datatype sent_type, void* /*to*/, MPI_Count received,
                                 MPI_Datatype received_type, int root, auto...) {
     const bool receives = (self.rank == root) == (Which == Function::kGather);
@@ -143,16 +144,16 @@ struct GatherOrScatter {
 template <Function Which>
 struct AmongAll {
   static constexpr int kCommunicator = 6;
-  static CallArguments describe(const Meeting& /*self*/, const void* /*from*/, MPI_Count /*sent*/,
-                                MPI_Datatype /*sent_type*/, void* /*to*/, MPI_Count received,
-                                MPI_Datatype type, auto...) {
+  static CallArguments describe(const Rendezvous& /*self*/, const void* /*from*/,
+                                MPI_Count /*sent*/, MPI_Datatype /*sent_type*/, void* /*to*/,
+                                MPI_Count received, MPI_Datatype type, auto...) {
     return moving(Which, bytes_of(received, type));
   }
 };
 
 struct GatherUneven {
   static constexpr int kCommunicator = 8;
-  static CallArguments describe(const Meeting& self, const void* /*from*/, MPI_Count sent,
+  static CallArguments describe(const Rendezvous& self, const void* /*from*/, MPI_Count sent,
                                 MPI_Datatype sent_type, void* /*to*/, const auto* counts,
                                 const void* /*places*/, MPI_Datatype type, int root, auto...) {
     return self.rank == root
@@ -163,7 +164,7 @@ struct GatherUneven {
 
 struct ScatterUneven {
   static constexpr int kCommunicator = 8;
-  static CallArguments describe(const Meeting& self, const void* /*from*/, const auto* counts,
+  static CallArguments describe(const Rendezvous& self, const void* /*from*/, const auto* counts,
                                 const void* /*places*/, MPI_Datatype type, void* /*to*/,
                                 MPI_Count received, MPI_Datatype received_type, int root, auto...) {
     return self.rank == root
@@ -174,7 +175,7 @@ struct ScatterUneven {
 
 struct AllGatherUneven {
   static constexpr int kCommunicator = 7;
-  static CallArguments describe(const Meeting& self, const void* /*from*/, MPI_Count /*sent*/,
+  static CallArguments describe(const Rendezvous& self, const void* /*from*/, MPI_Count /*sent*/,
                                 MPI_Datatype /*sent_type*/, void* /*to*/, const auto* counts,
                                 const void* /*places*/, MPI_Datatype type, auto...) {
     const std::uint64_t own = counts != nullptr ? bytes_of(counts[self.rank], type) : 0;
@@ -186,7 +187,7 @@ struct AllGatherUneven {
 // With one type, or one per peer.
 struct AllToAllUneven {
   static constexpr int kCommunicator = 8;
-  static CallArguments describe(const Meeting& self, const void* from, const auto* sent,
+  static CallArguments describe(const Rendezvous& self, const void* from, const auto* sent,
                                 const void* /*sent_places*/, auto sent_types, void* /*to*/,
                                 const auto* received, const void* /*places*/, auto types, auto...) {
     const std::uint64_t bytes = bytes_of_others(self, received, types);

@@ -1,6 +1,6 @@
 # The back end for AMD's rocprofiler-sdk. It is preloaded, and loads the SDK only where the job's ROCm has one.
 add_library(ringside-rocprofiler MODULE agents.cc gpu_work.cc hip_calls.cc kernel_names.cc
-  registration.cc rivals.cc sdk.cc tool.cc)
+  registration.cc other_profilers.cc sdk.cc tool.cc)
 target_link_libraries(ringside-rocprofiler PRIVATE ringside_options ${CMAKE_DL_LIBS})
 set_target_properties(ringside-rocprofiler PROPERTIES CXX_VISIBILITY_PRESET hidden)
 ringside_runs_in_job(ringside-rocprofiler ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

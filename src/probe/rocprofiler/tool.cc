@@ -10,7 +10,7 @@
 #include "base/rocm.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
-#include "probe/rocprofiler/rivals.h"
+#include "probe/rocprofiler/other_profilers.h"
 
 namespace ringside::rocprofiler {
 namespace {

@@ -1,4 +1,4 @@
-#include "probe/rocprofiler/rivals.h"
+#include "probe/rocprofiler/other_profilers.h"
 
 #include <dlfcn.h>
 #include <link.h>
