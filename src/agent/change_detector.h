@@ -19,8 +19,9 @@ class ChangeDetector {
   // If this returns true, the caller must do the expensive check.
   bool needs_check(const Indicator& indicator) {
     const Nanoseconds now = monotonic_now();
-    if (indicator == Indicator() || std::exchange(indicator_, indicator) != indicator)
+    if (indicator == Indicator() || std::exchange(indicator_, indicator) != indicator) {
       changed_ = now;
+    }
     if (checked_ - changed_ > blind_time_ && now - checked_ < kLongestSkip) return false;
     checked_ = now;
     return true;

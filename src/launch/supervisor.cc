@@ -1,5 +1,6 @@
 #include "launch/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -58,7 +59,7 @@ bool is_stop_signal(int number) {
 }
 
 // Lets a blocked signal have its default effect on this process.
-void raise_with_default_action(int number) {
+void raise_unblocked(int number) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, number);
@@ -81,8 +82,7 @@ class Supervisor {
       if (signal.si_signo != SIGCHLD) pass_on(signal);
       if (const std::optional<int> status = collect_children()) return *status;
       // The shell sees only us, so we stop once we have had a stop signal and the job has stopped.
-      if (stop_signal_ != 0 && job_is_stopped_)
-        raise_with_default_action(std::exchange(stop_signal_, 0));
+      if (stop_signal_ != 0 && job_is_stopped_) raise_unblocked(std::exchange(stop_signal_, 0));
     }
   }
 
@@ -166,7 +166,7 @@ class Supervisor {
   if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));
   // Our core would overwrite the job's.
   prctl(PR_SET_DUMPABLE, 0);
-  raise_with_default_action(WTERMSIG(status));
+  raise_unblocked(WTERMSIG(status));
   // The first process of a container cannot kill itself.
   _exit(128 + WTERMSIG(status));
 }

@@ -36,7 +36,7 @@ class MpiSimulation final : public Simulation {
       : Simulation(scenario, dice), ranks_(scenario.rank_count()) {
     std::vector<std::uint64_t> serials;
     for (const SimulatedProcess& process : processes_) {
-      const probe::Meeting world{1, static_cast<int>(serials.size()), scenario.rank_count()};
+      const probe::Rendezvous world{1, static_cast<int>(serials.size()), scenario.rank_count()};
       serials.push_back(process.api().begin(ApiAction::kCreate, "MPI_Init", {}, 0, world));
     }
     now += 5 * kMillisecond;

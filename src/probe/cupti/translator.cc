@@ -36,19 +36,17 @@ void Translator::start(const Functions& functions, const gpu::ActivitySink& sink
 void Translator::compare_clocks() {
   constexpr int kTries = 5;
   constexpr Nanoseconds kSmallestChange = 2000;
-  Nanoseconds least_uncertainty = kNever;
+  Nanoseconds shortest = kNever;
   Nanoseconds offset = 0;
   for (int tries = 0; tries < kTries; ++tries) {
     std::uint64_t theirs = 0;
     const Nanoseconds before = monotonic_now();
     functions_->get_timestamp(&theirs);
-    const Nanoseconds uncertainty = monotonic_now() - before;
-    if (uncertainty < least_uncertainty)
-      offset = before + uncertainty / 2 - static_cast<Nanoseconds>(theirs);
-    least_uncertainty = std::min(least_uncertainty, uncertainty);
+    const Nanoseconds taken = monotonic_now() - before;
+    if (taken < shortest) offset = before + taken / 2 - static_cast<Nanoseconds>(theirs);
+    shortest = std::min(shortest, taken);
   }
-  if (std::abs(offset - clock_offset_) > least_uncertainty + kSmallestChange)
-    clock_offset_ = offset;
+  if (std::abs(offset - clock_offset_) > shortest + kSmallestChange) clock_offset_ = offset;
 }
 
 gpu::BusId Translator::bus_id_of(std::uint32_t device) {
