@@ -20,7 +20,7 @@ struct ApiSlot {
   std::uint64_t rendezvous = 0;
   std::int32_t rank = 0;
   std::int32_t size = 0;
-  // The library's result code; 0 is success.
+  // The library's result; 0 is success.
   std::int32_t result = 0;
   std::int32_t thread = 0;
   // These two are an index plus one, or 0.
@@ -33,7 +33,6 @@ struct ApiSlot {
   Flag has_graphs = 0;
   std::uint8_t unused = 0;
   std::array<char, 32> name{};
-  // The library's error message.
   std::array<char, 296> message{};
 
   bool operator==(const ApiSlot&) const = default;
@@ -51,7 +50,6 @@ struct SiteSlot {
   Language language = Language::kNative;
   std::uint8_t unused = 0;
   std::array<char, 64> function{};
-  // The path of the module or Python file.
   std::array<char, 296> path{};
 };
 static_assert(sizeof(SiteSlot) == 384);

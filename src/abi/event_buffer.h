@@ -63,7 +63,6 @@ constexpr std::size_t file_size(std::uint32_t blocks) {
   return offset_of_blocks(blocks) + blocks * kBlockSize;
 }
 
-// The parts of a mapped buffer.
 struct View {
   Header* header = nullptr;
   std::uint32_t blocks = 0;

@@ -71,7 +71,6 @@ struct RingStatus {
   // Calls do get marks on their streams, or kernel events.
   Flag kernel_seen = 0;
   std::array<std::uint8_t, 2> unused{};
-  // How many communicator slots have been reused.
   std::uint32_t communicators_reused = 0;
   // The last serials taken. Different threads advance them, so each has a cache line.
   alignas(64) std::uint64_t calls = 0;

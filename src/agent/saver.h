@@ -17,7 +17,6 @@ class Saver {
   // Stops the thread and writes a full copy.
   bool save_last();
 
-  // The user has deleted the recording.
   bool folder_is_gone() const;
 
  private:

@@ -6,7 +6,6 @@
 
 namespace ringside {
 
-// Owns a file descriptor.
 class Descriptor {
  public:
   Descriptor() = default;

@@ -12,7 +12,6 @@ namespace ringside {
 
 using Path = std::filesystem::path;
 
-// Throws std::system_error for the current errno.
 [[noreturn]] void throw_errno(const std::string& what);
 
 // The bytes of a regular file of at most 1 GiB. Otherwise nothing, and errno says why.

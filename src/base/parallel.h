@@ -37,7 +37,6 @@ inline void for_each_in_parallel(std::size_t count, const std::function<void(std
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-// Concatenates the parts in order.
 template <class Item>
 std::vector<Item> joined(std::vector<std::vector<Item>> parts) {
   std::size_t size = 0;

@@ -1,4 +1,3 @@
-// Everything that depends on the processor.
 #pragma once
 
 #include <sys/syscall.h>

@@ -27,7 +27,6 @@ std::optional<double> parse_number(std::string_view text);
 // ASCII only.
 std::string lower_case(std::string_view text);
 std::string upper_case(std::string_view text);
-// Without the white space at either end.
 std::string_view trim(std::string_view text);
 
 // Empty pieces are left out.

@@ -1,4 +1,3 @@
-// What the supervisor and its agent tell each other.
 #pragma once
 
 #include <poll.h>

@@ -19,7 +19,6 @@ Path find_library(const char* name);
 // Finds the libraries that were installed or built with this program. Throws if one is missing.
 ProbeLibraries find_probe_libraries();
 
-// Sets this process's environment so that a job started from it loads the probe.
 void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
                          const Path& ring_directory);
 

@@ -36,7 +36,6 @@ struct RunSettings {
   std::optional<ListenAddress> prometheus_address;
 
   ProbeSettings probe;
-  // One name for each of `probe.counters`.
   std::vector<std::string> counter_names;
   Nanoseconds metrics_period = 0;
   TimeWindows windows;

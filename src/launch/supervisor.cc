@@ -137,7 +137,6 @@ class Supervisor {
     }
   }
 
-  // Returns the job's status once it has ended.
   std::optional<int> collect_children() {
     std::optional<int> job_status;
     int status = 0;

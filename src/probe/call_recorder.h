@@ -7,7 +7,6 @@
 
 namespace ringside::probe {
 
-// What the program passed.
 struct CallArguments {
   Function function = Function::kUnknown;
   DataType datatype = DataType::kUnknown;
@@ -21,7 +20,6 @@ struct CallArguments {
   std::int64_t detail = 0;
 };
 
-// How the library chose to run a call.
 struct CallPlan {
   Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;

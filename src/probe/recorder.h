@@ -7,7 +7,6 @@
 
 namespace ringside::probe {
 
-// Everything that writes to one ring.
 struct Recorder {
   Recorder(Ring& ring, RingWriter::Clock clock)
       : writer(ring, clock), proxies(writer), api(writer), calls(writer), sites(ring.api) {}

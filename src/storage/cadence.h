@@ -23,8 +23,9 @@ inline Cadence cadence_of(const AgentLog& log, bool on_object_store = false) {
   constexpr std::uint32_t kAgentsAtUsualPeriod = 2048;
   constexpr std::uint32_t kMostAgents = 16 * kAgentsAtUsualPeriod;
   std::uint32_t own_ranks = 0;
-  for (const auto& [id, process] : log.processes)
+  for (const auto& [id, process] : log.processes) {
     own_ranks += process.communicators.empty() ? 0 : 1;
+  }
   const std::uint32_t agents =
       std::clamp(log.largest_communicator() / std::max(own_ranks, 1U), 1U, kMostAgents);
   const auto for_store = static_cast<std::uint32_t>(std::clamp<Nanoseconds>(

@@ -78,10 +78,8 @@ bool may_write_on(const AgentRecord& agent, bool has_running_processes);
 // kill ends the profile too, so a profile that goes on later shows the loss.
 bool lacks_last_state(const Folder& folder);
 
-// Adds the history's rows to the processes' tables.
 void read_folder_history(Folder& folder);
 
-// Whether a directory holds anything that an agent or the plugin writes.
 bool is_agent_folder(const Path& path);
 
 }  // namespace ringside

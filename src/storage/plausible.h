@@ -7,7 +7,6 @@
 
 namespace ringside {
 
-// Whether these can be times on a monotonic clock.
 template <class... Times>
 bool plausible(Times... times) {
   return ((times >= 0 && times < kNever / 4) && ...);

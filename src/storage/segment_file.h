@@ -12,7 +12,6 @@ namespace ringside {
 
 struct Replay {
   std::size_t segments = 0;
-  // The size of those segments.
   std::uint64_t bytes = 0;
   // The file ends inside a segment, as it also does while that is being written, or before the size
   // that it once had.

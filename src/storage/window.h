@@ -28,10 +28,8 @@ void for_each_wait(const ProcessLog& process, std::size_t count,
 // given.
 void trim_window(ProcessLog& process, Table<CallRecord>* history);
 
-// The process's totals, with the calls of its window that ended before `limit` added.
 Table<CallTotal> totals_until(const ProcessLog& process, Nanoseconds limit);
 
-// Computes Span::unseen_from for one of the process's calls.
 Nanoseconds first_unseen_before(const CallRecord& call, const ProcessLog& process);
 
 }  // namespace ringside

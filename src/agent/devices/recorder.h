@@ -5,7 +5,6 @@
 
 namespace ringside::devices {
 
-// Puts the GPUs' metrics into the profile.
 class Recorder {
  public:
   explicit Recorder(const RunSettings& settings);

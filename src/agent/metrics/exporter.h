@@ -17,7 +17,6 @@ class Exporter {
   void note_finding(AnnouncedFinding finding);
   // Closes the port, and lets go of the ring directory.
   void stop();
-  // Leaves the final metrics in the textfile.
   void write_last();
 
  private:

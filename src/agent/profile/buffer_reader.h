@@ -40,7 +40,6 @@ class StreamReader {
   // Nothing if the next record is not written yet, or is later than `latest_ticks`.
   std::optional<BufferRecord> next(std::uint64_t latest_ticks);
   bool has_ended() const { return has_ended_; }
-  // For a stream that has ended.
   void free_block();
 
  private:

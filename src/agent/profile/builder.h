@@ -38,7 +38,6 @@ class ProfileBuilder {
 
   std::uint32_t text(std::string_view text);
   std::uint32_t place(const CodeAddress& code);
-  // For a place that already has its name.
   std::uint32_t place(CodePlace row);
   std::uint32_t stack(std::uint32_t caller, std::uint32_t place);
 

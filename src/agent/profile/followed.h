@@ -10,7 +10,6 @@
 
 namespace ringside {
 
-// What the profiler's parts share.
 struct ProfileContext {
   const RunSettings& settings;
   ProfileBuilder out;
@@ -61,7 +60,6 @@ struct FollowedThread {
 struct FollowedProcess {
   explicit FollowedProcess(pid_t visible_pid) : handle(visible_pid) {}
 
-  // Starts to follow the thread if it is new.
   const std::shared_ptr<FollowedThread>& thread(ProfileContext& context, pid_t tid,
                                                 Nanoseconds now);
   // Only the first problem is kept.

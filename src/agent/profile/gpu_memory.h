@@ -16,7 +16,6 @@ class GpuMemory {
   };
 
   void add(const gpu::Activity& activity) { waiting_.emplace(activity.begin, activity); }
-  // Takes the earliest change, unless it is later than `until`.
   std::optional<Change> take_next(Nanoseconds until);
 
  private:

@@ -34,7 +34,7 @@ class MarkerDecoder {
 
 // For a thread that has ended, or called exec.
 void abandon_regions(ProfileContext& context, FollowedThread& thread, Nanoseconds time);
-// Call this at the start of each profile file.
+// For the start of each profile file.
 void repeat_open_regions(ProfileContext& context, const FollowedThread& thread);
 
 }  // namespace ringside

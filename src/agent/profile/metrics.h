@@ -25,7 +25,6 @@ class ProcessMetrics {
 
     PolledFile schedule_file;
     PolledFile status_file;
-    // The content of schedule_file when it was last read.
     std::string schedule;
     Scheduling counted;
   };

@@ -18,7 +18,6 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   const buffer::Header& header() const { return buffer_.header(); }
-  // Reads the records up to `ticks`.
   void drain(std::uint64_t ticks);
   // Writes what was held back in case earlier events were still to come.
   void settle() { gpu_.settle(true); }

@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::size_t kMostEndedBystanders = 256;
 
-// Returns the variables in the form of IdentityRecord::environment.
 std::string launcher_variables(pid_t pid) {
   const std::string all = read_text(fmt::format("/proc/{}/environ", pid));
   std::string kept;

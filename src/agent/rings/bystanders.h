@@ -10,7 +10,7 @@ namespace ringside {
 // it never joins the others, a verdict can then say where it is and what it does.
 class Bystanders {
  public:
-  // Call this after each scan of the process tree.
+  // After each scan of the process tree.
   void update(AgentLog& log);
 
  private:
@@ -25,7 +25,6 @@ class Bystanders {
 
   void examine(const TreeRecord& process, Seen& seen, AgentLog& log);
 
-  // Living processes, by their serial in the tree.
   std::map<std::uint64_t, Seen> seen_;
 };
 

@@ -59,7 +59,6 @@ class Collector {
   // Returns each native call site once, with the id of its process.
   std::vector<std::pair<std::uint64_t, SiteFrame>> take_unnamed_sites();
 
-  // The processes that `wanted` accepts, given their id and stage.
   std::vector<LibraryUser> library_users(
       const std::function<bool(std::uint64_t, LibraryStage)>& wanted);
 

@@ -80,7 +80,6 @@ struct Unsaved {
   Path path;
   // Its recording has been deleted or moved, or is on a file system that is not mounted here.
   bool is_orphan = false;
-  // The time since its job was last seen.
   Nanoseconds age = 0;
 };
 

@@ -30,7 +30,6 @@ class RingDirectory {
   Descriptor lock_;
 };
 
-// This user's ring directories on this machine.
 std::vector<Path> own_ring_directories();
 
 std::vector<Path> list_rings(const Path& directory);

@@ -190,7 +190,6 @@ ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
   return slot;
 }
 
-// The fields of a proxy operation that decide whether it is kept.
 struct ProxySummary {
   std::uint64_t serial = 0;
   std::uint64_t communicator = 0;

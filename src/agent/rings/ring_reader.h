@@ -1,4 +1,3 @@
-// Reads a ring into a process's tables.
 #pragma once
 
 #include <memory>
@@ -9,7 +8,6 @@
 
 namespace ringside {
 
-// A ring file, mapped for reading.
 class MappedRing {
  public:
   // Throws DamagedData or NewerFormat.

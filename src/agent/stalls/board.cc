@@ -44,7 +44,6 @@ bool overwrite(const Path& path, std::string_view content) {
 
 std::string hexadecimal(std::uint64_t id) { return fmt::format("{:016x}", id); }
 
-// The candidates that have not withdrawn, sorted.
 std::vector<std::string> candidates_in(const Path& election) {
   const std::vector<std::string> names = list_directory(election);
   std::vector<std::string> candidates;

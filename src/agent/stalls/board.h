@@ -50,7 +50,6 @@ class Board {
   void unclaim_verdict(std::uint64_t id) const;
   void keep_verdict(std::uint64_t id, std::string_view text) const;
 
-  // The folder of announced verdicts, if there are any.
   std::optional<Path> kept_verdicts() const;
 
   void join(std::uint64_t job, const std::string& agent) const;
@@ -62,7 +61,6 @@ class Board {
                          bool may_wait) const;
 
   Path lease_path(std::uint64_t job) const;
-  // Removes the board's folder if nothing is on it.
   void tidy() const;
 
  private:

@@ -9,7 +9,6 @@
 
 namespace ringside {
 
-// What a VerdictGiver may use of its agent.
 struct AgentServices {
   const RunSettings& settings;
   Path folder;

@@ -42,7 +42,6 @@ class SysfsReader {
   }
 
  private:
-  // The input file of the sensor with this label; empty if there is none.
   Path sensor(std::string_view kind, std::string_view label) const {
     constexpr std::string_view kLabelSuffix = "_label";
     for (const std::string& name : list_directory(sensors_)) {

@@ -17,7 +17,6 @@ class ModuleCache {
   std::map<std::pair<std::string, std::string>, Module> modules_;
 };
 
-// A place in a process's code.
 struct CodeAddress {
   // Null for code that was made at run time; the address is then the process's.
   Module* module = nullptr;
@@ -44,7 +43,6 @@ class AddressSpace {
     std::uint64_t file_offset = 0;
     std::string inode;
     std::string path;
-    // Opened at first use.
     Module* module = nullptr;
   };
 

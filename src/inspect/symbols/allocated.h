@@ -5,7 +5,6 @@
 
 namespace ringside {
 
-// What a C library has allocated for us.
 template <class Element>
 using Allocated = std::unique_ptr<Element, decltype(&std::free)>;
 

@@ -33,7 +33,6 @@ class Module {
   const std::shared_ptr<const ModuleFile>& file() const { return file_; }
   // In hexadecimal; may be empty.
   std::string build_id() const;
-  // The link-time address of the byte at this offset in the file.
   std::uint64_t address_at(std::uint64_t file_offset) const;
 
   // These return null if nothing covers the address.

@@ -7,7 +7,6 @@
 
 namespace ringside {
 
-// Another process's memory.
 class ProcessMemory {
  public:
   // Throws std::system_error if we may not read it.

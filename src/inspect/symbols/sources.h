@@ -1,4 +1,3 @@
-// Names, files and lines, from symbols and debug information.
 #pragma once
 
 #include <cstdint>

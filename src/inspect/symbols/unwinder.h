@@ -4,7 +4,6 @@
 
 namespace ringside {
 
-// A thread at one instant.
 struct ThreadState {
   std::uint64_t program_counter = 0;
   // For a thread that was not stopped, only the stack pointer is known.

@@ -71,7 +71,6 @@ Rendezvous rendezvous_of(const BlockingCall& call, KnownCommunicator* known, Ren
   return rendezvous;
 }
 
-// Records the library's own message if the call has failed.
 void end_api_call(Recorder& recorder, std::uint64_t serial, const void* in_library, int result) {
   if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
   if (result == kAbortedMeanwhile) {

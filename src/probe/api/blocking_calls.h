@@ -6,7 +6,6 @@
 
 namespace ringside::probe {
 
-// A blocking call that has begun.
 struct OpenCall {
   BlockingCall::Kind kind = BlockingCall::Kind::kLocal;
   std::uint64_t serial = 0;

@@ -61,7 +61,6 @@ void expect_communicator(std::uint64_t id);
 
 // Runs before an abort. This never calls the GPU runtime, which may be blocked until the abort.
 void note_abort(const KnownCommunicator& known);
-// No further call can be made on the communicator.
 void close_communicator(KnownCommunicator& known);
 void forget_communicator(void* communicator, const KnownCommunicator& as_it_was);
 

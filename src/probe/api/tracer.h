@@ -74,7 +74,6 @@ struct BlockingCall {
 void enter_blocking_call(const Hook& hook, const BlockingCall& call);
 void leave_blocking_call(int result);
 
-// Records a result of ncclCommGetAsyncError.
 void note_state(const Hook& hook, void* communicator, int state);
 
 }  // namespace ringside::probe

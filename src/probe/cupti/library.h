@@ -17,7 +17,6 @@ struct Library {
 // The copy that the job has loaded; or else the one that it would most likely load, since a later
 // request for the same name gets ours.
 Library load_library();
-// Null if the job has not loaded CUPTI.
 void* find_loaded_library();
 
 // By CUDA's number for the device. 0 if the driver does not say.

@@ -23,7 +23,6 @@ struct Hook {
   }
 };
 
-// A function's name, as a template's argument.
 template <std::size_t Size>
 struct FunctionName {
   constexpr FunctionName(const char (&literal)[Size]) { std::copy_n(literal, Size, text.begin()); }
@@ -46,7 +45,6 @@ struct HookFor<Name, Handler, Instance> {
   }
 };
 
-// One row of a library's table.
 struct HookEntry {
   const char* name;
   void** real;

@@ -14,7 +14,6 @@ constexpr Nanoseconds kLongestLastFlush = 5 * kSecond;
 
 struct Flusher {
   void (*flush)(bool is_last);
-  // Set once the flusher's thread runs.
   pid_t process;
   std::uint32_t is_exiting;
   std::uint32_t has_finished;

@@ -3,7 +3,6 @@
 
 namespace ringside::host {
 
-// Implements gpu::ActivitySink::keep_flushing.
 void keep_flushing(void (*flush)(bool is_last));
 // In the child of a fork.
 void forget_parents_flushers();

@@ -15,7 +15,6 @@ struct Communicator {
   Rendezvous place;
 };
 
-// What a completed receive got.
 struct Arrival {
   std::int32_t source = kAny;
   std::int32_t tag = kAny;
@@ -32,14 +31,12 @@ Start begin_start(const char* name, const void* caller);
 void end_start(const Start& start, int result, bool is_multithreaded);
 bool has_started();
 
-// Null for a communicator that is not recorded.
 const Communicator* find_communicator(std::uint64_t handle);
 void open_communicator(std::uint64_t handle, const Rendezvous& place, const char* name);
 void name_communicator(std::uint64_t handle, const char* name);
 void close_communicator(std::uint64_t handle);
 // How many communicators of this kind the process has made before.
 std::uint32_t count_creation(std::uint64_t kind);
-// At MPI_Finalize.
 void close_all();
 
 // A call is known by its serial, and 0 is a call that is not recorded.

@@ -96,7 +96,6 @@ inline void finish_or_retract(std::uint64_t serial, int result) {
       {text.data(), std::min({text.size(), text.find('\n'), text.find(", error stack:")})});
 }
 
-// Returns `result`.
 inline int note_result(const Hook& hook, const Communicator* communicator, int result) {
   if (rarely(result != MPI_SUCCESS)) note_error(hook, communicator, result);
   return result;

@@ -57,7 +57,6 @@ inline CallArguments message(Function function, std::uint64_t bytes, int peer, i
   return call;
 }
 
-// Sums over all ranks but this one.
 template <class Count>
 std::uint64_t bytes_of_others(const Rendezvous& self, const Count* counts, MPI_Datatype type) {
   MPI_Count total = 0;

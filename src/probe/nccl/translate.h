@@ -9,7 +9,6 @@
 
 namespace ringside::probe::nccl {
 
-// The event types that a version has.
 constexpr int events_of_version(int version) {
   constexpr std::array kLastType = {kProxyCtrl,    kProxyCtrl,     kNetPlugin,  kNetPlugin,
                                     kKernelLaunch, kRcclProxyDiag, kKernelPhase};

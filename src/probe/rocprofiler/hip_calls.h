@@ -8,7 +8,6 @@ namespace ringside::rocprofiler {
 // False if the SDK refuses.
 bool trace_hip_calls(const Sdk& sdk, const gpu::ActivitySink& sink);
 
-// The graph that this thread is launching, or 0.
 std::uint64_t graph_being_launched();
 
 }  // namespace ringside::rocprofiler

@@ -23,7 +23,6 @@ struct Event {
     if (size() < offset + sizeof(Payload)) return nullptr;
     return reinterpret_cast<const Payload*>(static_cast<const char*>(payload) + offset);
   }
-  // The status of a call that has returned.
   int result(std::size_t size_of_results) const {
     return size() > size_of_results ? *payload_as<int>(size() - size_of_results) : 0;
   }
@@ -36,7 +35,6 @@ struct Event {
 
 using Handler = void (*)(const Event& event);
 
-// A loaded rocprofiler-sdk.
 class Sdk {
  public:
   // False if it does not load, or does not tell its version.

@@ -55,7 +55,6 @@ class TimingBudget {
   int in_flight_ = 0;
 };
 
-// The range in which a time is known to lie.
 struct Bounds {
   Nanoseconds earliest = 0;
   Nanoseconds latest = 0;

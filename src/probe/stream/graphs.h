@@ -11,9 +11,7 @@ namespace ringside::probe::stream {
 void note_ranks_share_process();
 
 void add_captured_batch(CaptureId capture, CapturedBatch batch);
-// A launch that is itself captured.
 void add_captured_launch(CaptureId capture, const Replayer& launched);
-// The capture adds to a graph that exists already.
 void note_capture_into(CaptureId capture, Graph graph);
 // `graph` is null if the capture has failed.
 void end_capture(Runtime& runtime, CaptureId capture, Graph graph);

@@ -17,7 +17,6 @@ class Queue {
   // Returns a submission to fill in, with the events that it had before. Null if too many are in
   // flight, or the context has been destroyed.
   Submission* next(bool is_replay);
-  // Hands over the one that next() gave.
   void push();
   // Null if there is none, or it is known to have ended.
   Submission* newest_in_flight() const;

@@ -33,7 +33,6 @@ class Replayer {
   // The executable may record other events than those of its captures.
   void lose_inner_marks() { installed_ = nullptr; }
 
-  // Around the launch.
   void begin(CallRecorder& calls, Stream stream);
   void end(CallRecorder& calls, Stream stream, bool is_launched);
 
