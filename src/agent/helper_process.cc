@@ -8,22 +8,21 @@
 #include <csignal>
 
 #include "base/files.h"
-#include "base/text.h"
+#include "base/procfs.h"
 #include "storage/changes.h"
 
 namespace ringside {
 namespace {
 
 // Starting the driver for all of a node's GPUs can take many seconds.
-constexpr Nanoseconds kLongestErrand = 120 * kSecond;
+constexpr Nanoseconds kLongestTask = 120 * kSecond;
 
 // Whoever waits for the end of a pipe or a lock must not wait for this process.
 void keep_only(int kept) {
   const int null = open("/dev/null", O_RDWR);
   for (int number = 0; number <= STDERR_FILENO; ++number) dup2(null, number);
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && number != kept) close(number);
+  for (const int number : list_descriptors()) {
+    if (number != kept) close(number);
   }
 }
 
@@ -44,7 +43,7 @@ pid_t start_helper(const char* name, int kept, const std::function<void()>& work
   _exit(0);
 }
 
-Errand::Errand(const std::function<void(AgentLog&)>& work)
+HelperTask::HelperTask(const std::function<void(AgentLog&)>& work)
     : answer_(memfd_create("ringside", MFD_CLOEXEC)),
       pid_(start_helper("rs-setup", answer_.get(), [&] {
         AgentLog log;
@@ -52,22 +51,22 @@ Errand::Errand(const std::function<void(AgentLog&)>& work)
         if (!write_all(answer_.get(), encode_changes({}, log))) throw_errno("cannot answer");
       })) {}
 
-Errand::~Errand() {
+HelperTask::~HelperTask() {
   if (pid_ > 0) kill(pid_, SIGKILL);
 }
 
-std::optional<AgentLog> Errand::result() {
+std::optional<AgentLog> HelperTask::result() {
   AgentLog log;
   if (pid_ <= 0) return log;
   int status = -1;
   if (waitpid(pid_, &status, WNOHANG) == 0) {
-    // One that cannot die stays our only errand.
-    if (monotonic_now() - started_ > kLongestErrand) kill(pid_, SIGKILL);
+    // A helper that cannot be killed stays unfinished, so that no further one is started.
+    if (monotonic_now() - started_ > kLongestTask) kill(pid_, SIGKILL);
     return std::nullopt;
   }
   pid_ = 0;
   if (status == 0) {
-    apply_changes(read_file("/proc/self/fd/" + std::to_string(answer_.get())).value_or(""), log);
+    apply_changes(read_text("/proc/self/fd/" + std::to_string(answer_.get())), log);
   }
   return log;
 }

@@ -16,15 +16,15 @@ namespace ringside {
 // thread ends. Returns what fork does.
 pid_t start_helper(const char* name, int kept, const std::function<void()>& work);
 
-// A helper that fills in tables, and that nobody waits for.
-class Errand {
+// A helper process that fills in tables. Nobody waits for it.
+class HelperTask {
  public:
-  explicit Errand(const std::function<void(AgentLog&)>& work);
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
-  ~Errand();
+  explicit HelperTask(const std::function<void(AgentLog&)>& work);
+  HelperTask(const HelperTask&) = delete;
+  HelperTask& operator=(const HelperTask&) = delete;
+  ~HelperTask();
 
-  // Nothing while it runs. The tables are empty if it has failed, or has taken too long.
+  // Nothing while the helper runs. The tables are empty if it has failed, or has taken too long.
   std::optional<AgentLog> result();
 
  private:

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <thread>
 
 #include "agent/rings/collector.h"
@@ -14,11 +13,10 @@ class Saver {
   Saver(Collector& collector, const Path& folder);
 
   // These return whether the write succeeded. Any thread may call them.
-  bool save_now();
+  bool save_now() { return save(false); }
   // Stops the thread and writes a full copy.
   bool save_last();
 
-  // The user has deleted the recording.
   bool folder_is_gone() const;
 
  private:
@@ -30,7 +28,7 @@ class Saver {
   Path folder_;
   std::mutex mutex_;
   FolderWriter writer_;
-  std::vector<Path> spent_rings_;
+  std::vector<Path> drained_rings_;
   std::atomic<bool> created_ = false;
   bool failing_ = false;
   std::jthread thread_;

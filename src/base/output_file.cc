@@ -36,8 +36,8 @@ class Draft {
   Descriptor file_;
 };
 
-// Where the path's links lead, whether or not a file is there. Nothing for a stream: what is no
-// regular file, or is named by its descriptor.
+// Follows symbolic links, even to a file that does not exist. Returns nothing for a stream: a path
+// that is not a regular file, or that names a descriptor.
 std::optional<Path> file_behind(const Path& path) {
   constexpr int kMostLinks = 40;
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
@@ -49,9 +49,8 @@ std::optional<Path> file_behind(const Path& path) {
     if (statfs(file.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
       break;
     }
-    std::error_code is_no_link;
-    const Path next = std::filesystem::read_symlink(file, is_no_link);
-    if (is_no_link) return file;
+    const Path next = read_link(file);
+    if (next.empty()) return file;
     file = file.parent_path() / next;
   }
   return std::nullopt;
@@ -67,7 +66,7 @@ void write_opened(const Path& file, std::ios::openmode mode, const Path& shown_a
   if (!out) throw_errno("cannot write " + shown_as.string());
 }
 
-// For a file that cannot be replaced. Want of room is found out before its content is given up.
+// For a file that cannot be replaced. Space is reserved first, so a full disk spares its content.
 void copy_draft(const Draft& draft, const Path& file, const Path& shown_as) {
   const auto size = static_cast<off_t>(std::filesystem::file_size(draft.path()));
   const bool is_new = access(file.c_str(), F_OK) != 0;

@@ -9,7 +9,7 @@
 namespace ringside {
 
 struct Command {
-  // The first is looked up in PATH.
+  // The program is looked up in PATH.
   std::vector<std::string> arguments;
   // NAME=VALUE, added to our own environment.
   std::vector<std::string> variables = {};
@@ -28,5 +28,8 @@ struct CommandResult {
 // Runs a helper in a process group of its own, with default signal handling, and kills the group at
 // the timeout. Nothing if it cannot be started; errno says why.
 std::optional<CommandResult> run_command(const Command& command);
+
+// A null-terminated array for exec, which points into `strings`.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 
 }  // namespace ringside

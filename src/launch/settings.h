@@ -1,9 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
-
-#include <optional>
 #include "abi/probe_settings.h"
 #include "base/files.h"
 #include "launch/time_windows.h"
@@ -13,7 +12,7 @@ namespace ringside {
 enum class OnStall : std::uint8_t { kReport, kKill };
 
 struct ListenAddress {
-  // Numeric.
+  // A numeric address, never a name.
   std::string host;
   std::string port;
 
@@ -37,7 +36,6 @@ struct RunSettings {
   std::optional<ListenAddress> prometheus_address;
 
   ProbeSettings probe;
-  // Of the probe's counters.
   std::vector<std::string> counter_names;
   Nanoseconds metrics_period = 0;
   TimeWindows windows;
@@ -45,8 +43,6 @@ struct RunSettings {
   // Either may be empty.
   std::string debug_path;
   std::string py_spy;
-
-  bool keeps_whole_profile() const { return probe.keeps_whole_profile(); }
 };
 
 }  // namespace ringside

@@ -1,5 +1,6 @@
 #include "launch/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -7,16 +8,18 @@
 #include <csignal>
 
 #include "base/environment.h"
+#include "base/procfs.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "launch/exit_hook.h"
 
 namespace ringside {
 namespace {
 
-constexpr Nanoseconds kLongestWaitForWitness = 500 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForReply = 500 * kMillisecond;
 // For the last write and verdict. A frozen file system must not keep the job from ending.
 constexpr Nanoseconds kLongestWaitForAgent = 10 * kSecond;
-// What the job must find as we found it.
+// The signal state that the job must inherit unchanged.
 struct InheritedSignals {
   sigset_t mask{};
   struct sigaction on_child {};
@@ -27,7 +30,7 @@ InheritedSignals take_over_signals() {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &inherited.mask);
-  // If it is ignored, children vanish without a status.
+  // If SIGCHLD is ignored, children vanish without a status.
   struct sigaction by_default {};
   sigaction(SIGCHLD, &by_default, &inherited.on_child);
   return inherited;
@@ -41,12 +44,7 @@ void occupy_closed_streams() {
 }
 
 [[noreturn]] void become_job(const RunSettings& settings, const InheritedSignals& inherited) {
-  std::vector<char*> arguments;
-  arguments.reserve(settings.command.size() + 1);
-  for (const std::string& word : settings.command) {
-    arguments.push_back(const_cast<char*>(word.c_str()));
-  }
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = pointers_to(settings.command);
   sigaction(SIGCHLD, &inherited.on_child, nullptr);
   sigprocmask(SIG_SETMASK, &inherited.mask, nullptr);
   execvp(arguments[0], arguments.data());
@@ -61,7 +59,7 @@ bool is_stop_signal(int number) {
 }
 
 // Lets a blocked signal have its default effect on this process.
-void suffer(int number) {
+void raise_unblocked(int number) {
   sigset_t one;
   sigemptyset(&one);
   sigaddset(&one, number);
@@ -83,8 +81,8 @@ class Supervisor {
       if (sigwaitinfo(&all, &signal) < 0) continue;
       if (signal.si_signo != SIGCHLD) pass_on(signal);
       if (const std::optional<int> status = collect_children()) return *status;
-      // The shell sees only us, so we stop when both we were told to and the job has.
-      if (stop_signal_ != 0 && job_is_stopped_) suffer(std::exchange(stop_signal_, 0));
+      // The shell sees only us, so we stop once we have had a stop signal and the job has stopped.
+      if (stop_signal_ != 0 && job_is_stopped_) raise_unblocked(std::exchange(stop_signal_, 0));
     }
   }
 
@@ -113,10 +111,10 @@ class Supervisor {
     const Nanoseconds now = monotonic_now();
     agent_.channel.send(
         {Message::Kind::kSignalled, signal.si_signo, from_kernel ? 0 : signal.si_pid, now});
-    if (const auto answer = await(Message::Kind::kWitnessed, now, kLongestWaitForWitness)) {
+    if (const auto answer = await(Message::Kind::kSignalReply, now, kLongestWaitForReply)) {
       return answer->number != 0;
     }
-    // Without a witness, only the terminal's signals are known to reach the whole group.
+    // Without the agent's reply, only the terminal's signals are known to reach the whole group.
     const int number = signal.si_signo;
     return from_kernel &&
            (number == SIGINT || number == SIGQUIT || number == SIGWINCH || is_stop_signal(number));
@@ -129,7 +127,7 @@ class Supervisor {
     if (is_stop_signal(number) || number == SIGCONT) stop_signal_ = number == SIGCONT ? 0 : number;
     const bool to_group = was_sent_to_group(signal);
     if (to_group && (sender == job_ || getpgid(job_) == getpgrp())) return;
-    // A job that signals its parent means ours.
+    // A job that signals its parent means to signal our parent.
     const pid_t target = sender == job_ ? getppid() : job_;
     if (target <= 0) return;
     if (signal.si_code == SI_QUEUE) {
@@ -139,7 +137,6 @@ class Supervisor {
     }
   }
 
-  // Returns the job's status once it has ended.
   std::optional<int> collect_children() {
     std::optional<int> job_status;
     int status = 0;
@@ -168,7 +165,7 @@ class Supervisor {
   if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));
   // Our core would overwrite the job's.
   prctl(PR_SET_DUMPABLE, 0);
-  suffer(WTERMSIG(status));
+  raise_unblocked(WTERMSIG(status));
   // The first process of a container cannot kill itself.
   _exit(128 + WTERMSIG(status));
 }
@@ -176,9 +173,8 @@ class Supervisor {
 }  // namespace
 
 void close_inherited_descriptors(int kept) {
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int number = parse_integer<int>(name).value_or(0);
-    if (number > STDERR_FILENO && number != kept && fcntl(number, F_GETFD) == 0) close(number);
+  for (const int number : list_descriptors()) {
+    if (number != kept && fcntl(number, F_GETFD) == 0) close(number);
   }
   const Descriptor null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), STDIN_FILENO);
@@ -201,8 +197,7 @@ void supervise(const RunSettings& settings, const std::function<AgentProcess()>&
   const pid_t job = fork();
   if (job <= 0) become_job(settings, inherited);
 
-  // When this closes, MPICH's launcher kills all ranks at once, and us before we have saved how
-  // ours ended.
+  // If PMI_FD closes, MPICH's launcher kills all ranks, and us before we have saved how ours ended.
   close_inherited_descriptors(parse_integer<int>(variable("PMI_FD")).value_or(-1));
   Channel exit_hook = std::move(agent.exit_hook);
   if (exit_hook.is_open()) exit_hook.send({Message::Kind::kJobStarted, 0, job});

@@ -12,7 +12,7 @@ std::int32_t current_thread() {
   return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
-// The last index if there is none.
+// Returns kEarlierCommunicators if no slot is free.
 std::uint16_t CallRecorder::take_communicator_slot() {
   constexpr std::size_t kLanesKeptFree = Ring::kLanes / 4;
   RingStatus& status = writer_.ring().status;
@@ -102,7 +102,7 @@ void CallRecorder::advance_group(Handle group, HostPhase phase) {
   if (CallSlot* call = last_call_of(group.payload())) shared::store(call->host_phase, phase);
 }
 
-// Tells by the entry whether it is that group's, since an older group's call is in no cache.
+// Checks the entry's group number first, since loading an older group's call would miss the cache.
 CallSlot* CallRecorder::last_call_of(std::uint32_t group) {
   const OpenGroup& entry = entry_of(group);
   if (shared::load(entry.number) != group) return nullptr;
@@ -136,8 +136,8 @@ CallSlot CallRecorder::describe(std::uint16_t communicator, std::uint32_t group,
 }
 
 std::uint64_t CallRecorder::count(const CallSlot& call) {
-  if (rarely(is_one_sided(call.function))) return lanes_.advance(call.lane(), call.detail);
-  const std::uint64_t sequence = lanes_.append(call.lane(), call.signature());
+  if (rarely(is_one_sided(call.function))) return lanes_.advance(call.series(), call.detail);
+  const std::uint64_t sequence = lanes_.append(call.series(), call.signature());
   if (shared::load(keeps_reductions_) && call.on_host == 0 && !is_point_to_point(call.function)) {
     if (const std::optional<Signature> signature = call.signature_with_reduction()) {
       lanes_.append_reduction(call.communicator, sequence, *signature);
@@ -196,8 +196,8 @@ void CallRecorder::uncount(CallSlot& slot) {
   const CallSlot call = shared::copy_out(slot);
   if (call.sequence == 0) return;
   if (is_one_sided(call.function)) {
-    lanes_.advance(call.lane(), -call.detail);
-  } else if (!lanes_.remove_last(call.lane(), call.sequence, call.signature())) {
+    lanes_.advance(call.series(), -call.detail);
+  } else if (!lanes_.remove_last(call.series(), call.sequence, call.signature())) {
     return;
   }
   if (const auto full = call.signature_with_reduction();
@@ -279,7 +279,7 @@ Handle CallRecorder::launch_issued(Handle communicator, Handle called, std::int3
   if (const Handle call = launch_issued(communicator, called, arguments.peer, plan)) return call;
   CommunicatorSlot* slot = writer_.communicator(communicator);
   const Kind kind = writer_.kind_of(called);
-  // Overwritten since, but counted already.
+  // The call's slot has been overwritten, but the call was counted already.
   const bool is_gone = kind == Kind::kCall && writer_.call(called.payload()) == nullptr;
   if (slot == nullptr || is_gone) return {};
 

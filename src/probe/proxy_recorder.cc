@@ -117,12 +117,12 @@ Handle ProxyRecorder::queue(Handle communicator, Handle call, const ProxyArgumen
   operation.communicator = communicator.communicator_index();
 
   // Containers can give two processes the same pid, so the handles' tags are checked as well.
-  const Handle witness = operation.call != 0 ? call : communicator;
-  const bool foreign = arguments.foreign || witness.tag() != writer_.tag();
+  const Handle tagged = operation.call != 0 ? call : communicator;
+  const bool foreign = arguments.foreign || tagged.tag() != writer_.tag();
   CallSlot* parent = foreign ? nullptr : writer_.call(operation.call);
   if (foreign) {
     // Never our own tag, should two processes have drawn the same.
-    operation.origin = witness.tag() != writer_.tag() ? witness.tag() : 1U << kTagBits;
+    operation.origin = tagged.tag() != writer_.tag() ? tagged.tag() : 1U << kTagBits;
   } else if (parent != nullptr) {
     operation.origin = writer_.tag();
     // Communicators that share a proxy do not always pass their own context.
@@ -251,8 +251,7 @@ template <StepStage Stage, bool IsSend>
   // Only this thread writes the slot, so it may read it plainly.
   const Nanoseconds now =
       needs_own_time(Stage, IsSend, given == returned) ? writer_.now() : slot.moved;
-  // Adds the time at which the network lets go of its last step, and takes away that at which it
-  // gets a first.
+  // network_time sums the busy periods: subtract the time when one begins, add it when it ends.
   if (Stage == (IsSend ? StepStage::kTransmitted : StepStage::kPosted) && given == returned) {
     shared::store(slot.network_time, slot.network_time - now);
   } else if (Stage == (IsSend ? StepStage::kDone : StepStage::kFilled) && given == reached) {

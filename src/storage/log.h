@@ -22,14 +22,14 @@ struct ProcessLog {
   Table<ProxyRecord> proxy_operations;
   StackSnapshot snapshot;
   Table<StackFrame> frames;
-  // The latest.
+  // Only the latest blocking calls.
   Table<ApiRecord> api_calls;
   Table<SiteFrame> sites;
-  // The lanes of kind kReductions.
+  // The series of kind kReductions.
   Table<CallSeries> reductions;
   Table<TrafficTotal> traffic;
   ProcessSetup setup;
-  // Of the calls that have left the window.
+  // Sums over the calls that have left the window.
   OwnTimeTotal tally;
   Table<Milestone> milestones;
   Table<LinkRecord> links;
@@ -54,7 +54,7 @@ struct ProcessLog {
   }
   std::uint64_t id_in_job(const ApiRecord& creation) const {
     const bool is_of_mpi = text_of(creation.name).find("MPI_") != std::string_view::npos;
-    return creation.meeting + (is_of_mpi ? identity.launcher : 0);
+    return creation.rendezvous + (is_of_mpi ? identity.launcher : 0);
   }
 
   // Calls `each(number, table of every log...)`.
@@ -87,6 +87,12 @@ struct AgentLog {
   Table<ProfileFileRecord> profile_files;
   // By RingIdentity::process_id.
   std::map<std::uint64_t, ProcessLog> processes;
+
+  std::int32_t largest_communicator() const {
+    std::int32_t size = 1;
+    for (const auto& [id, each] : processes) size = std::max(size, each.largest_communicator());
+    return size;
+  }
 
   static void tables(auto&& each, auto&... logs) {
     each(1, logs.agent...);

@@ -22,8 +22,8 @@ bool are_counts(Counts... counts) {
   return ((counts < kMostCalls) && ...);
 }
 
-// Of a process or an agent.
-struct Life {
+// Checks rows against the start time of their process or agent.
+struct RowChecker {
   Nanoseconds started = 0;
 
   template <class... Times>
@@ -75,7 +75,7 @@ struct Life {
     return has(row.latest) && are_counts(row.operations) &&
            std::all_of(row.times.begin(), row.times.end(), are_durations<Nanoseconds>);
   }
-  // The others have nothing that is computed with.
+  // Other rows have no field that is used in arithmetic.
   bool fits(const auto& /*row*/) const { return true; }
 
   template <class Row>
@@ -110,19 +110,19 @@ void note_removed(std::size_t rows, const Path& folder, std::vector<std::string>
 
 void remove_implausible(ProcessLog& log, Nanoseconds started, const Path& folder,
                         std::vector<std::string>& problems) {
-  note_removed(Life{started}.clean_tables(log), folder, problems);
+  note_removed(RowChecker{started}.clean_tables(log), folder, problems);
 }
 
 void remove_implausible(Folder& folder) {
   AgentLog& log = folder.log;
   std::size_t removed =
-      Life{plausible(log.agent.started) ? log.agent.started : 0}.clean_tables(log);
+      RowChecker{plausible(log.agent.started) ? log.agent.started : 0}.clean_tables(log);
   removed += std::erase_if(log.processes, [](const auto& entry) {
     const IdentityRecord& identity = entry.second.identity;
     return !plausible_clock(identity.started, identity.epoch_offset);
   });
   for (auto& [id, process] : log.processes) {
-    removed += Life{process.identity.started}.clean_tables(process);
+    removed += RowChecker{process.identity.started}.clean_tables(process);
   }
   note_removed(removed, folder.path, folder.problems);
 }
@@ -133,7 +133,7 @@ bool is_plausible(const SampleRow& row) {
 
 void require_plausible(const ProfileBatch& batch) {
   if (!are_durations(batch.status.sample_period) ||
-      !std::all_of(batch.samples.begin(), batch.samples.end(), is_plausible)) {
+      !std::ranges::all_of(batch.samples, is_plausible)) {
     throw DamagedData("a row has an impossible value");
   }
 }

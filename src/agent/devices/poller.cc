@@ -7,22 +7,18 @@
 #include <csignal>
 
 #include "agent/helper_process.h"
+#include "base/machine.h"
 #include "base/text.h"
 
 namespace ringside::devices {
 namespace {
 
-// Long enough to finish a call, so that it is rarely killed with a lock that others share.
+// Long enough to finish a driver call, so that the poller is rarely killed holding a shared lock.
 constexpr Nanoseconds kLongestWaitForPoller = 100 * kMillisecond;
-
-template <std::size_t Size>
-void put_text(std::array<char, Size>& field, std::string_view text) {
-  text.copy(field.data(), Size - 1);
-}
 
 Reading reading_of_problem(std::string_view problem) {
   Reading reading;
-  put_text(reading.problem, problem);
+  assign_text(reading.problem, problem);
   return reading;
 }
 
@@ -43,9 +39,9 @@ void poll_devices(int socket, Nanoseconds period) {
     for (const Device& device : found.devices) {
       Reading reading;
       reading.time = monotonic_now();
-      put_text(reading.bus_id, device.bus_id);
-      put_text(reading.source, device.source);
-      device.read(reading.figures);
+      assign_text(reading.bus_id, device.bus_id);
+      assign_text(reading.source, device.source);
+      device.read(reading.metrics);
       if (!hand_over(reading)) return;
     }
     const Nanoseconds cost = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
@@ -81,7 +77,7 @@ Poller::~Poller() {
 std::vector<Reading> Poller::take() {
   std::vector<Reading> readings;
   if (has_ended()) return readings;
-  // In this order, so that nothing that it sent before its end is missed.
+  // Checks for the exit before reading, so that nothing that the poller sent is missed.
   int status = 0;
   if (waitpid(pid_, &status, WNOHANG) != 0) pid_ = 0;
   for (Reading reading;

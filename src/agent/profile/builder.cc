@@ -26,7 +26,7 @@ std::uint32_t ProfileBuilder::place(const CodeAddress& code) {
 }
 
 std::uint32_t ProfileBuilder::place(CodePlace row) {
-  // No module is at an odd address.
+  // The key is odd, so it cannot collide with a module's address.
   const auto [id, is_new] =
       places_.intern(std::uint64_t{text(row.function)} << 1 | 1,
                      std::uint64_t{text(row.file)} << 32 | static_cast<std::uint32_t>(row.line));
@@ -39,26 +39,6 @@ std::uint32_t ProfileBuilder::stack(std::uint32_t caller, std::uint32_t place) {
   const auto [id, is_new] = stacks_.intern(caller, place);
   if (is_new) open_.rows.stacks.push_back({caller, place});
   return id;
-}
-
-void ProfileBuilder::add(const EventRow& row) {
-  open_.rows.events.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(const PointRow& row) {
-  open_.rows.points.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(const GpuActivityRow& row) {
-  open_.rows.gpu_activities.push_back(row);
-  count_row();
-}
-
-void ProfileBuilder::add(GpuGapRow row) {
-  open_.rows.gpu_gaps.push_back(std::move(row));
-  count_row();
 }
 
 void ProfileBuilder::add(const SampleRow& row) {
@@ -74,8 +54,7 @@ void ProfileBuilder::add(const SampleRow& row) {
     }
   }
   entry->second = samples.size();
-  samples.push_back(row);
-  count_row();
+  append(samples, row);
 }
 
 void ProfileBuilder::count_row() {

@@ -8,7 +8,7 @@
 
 namespace ringside {
 
-// A batch on its way to the recording. Its native places are named on that way.
+// A batch that waits to be written. The writer looks up the names of its native places.
 struct SealedBatch {
   struct Unnamed {
     std::uint32_t place = 0;
@@ -23,7 +23,7 @@ struct SealedBatch {
   std::uint32_t file = 0;
 };
 
-// An id that holds as long as the file does.
+// An id that is valid within one profile file.
 struct CachedId {
   std::uint32_t id = 0;
   std::uint32_t file = 0;
@@ -38,7 +38,6 @@ class ProfileBuilder {
 
   std::uint32_t text(std::string_view text);
   std::uint32_t place(const CodeAddress& code);
-  // For one that has its name already.
   std::uint32_t place(CodePlace row);
   std::uint32_t stack(std::uint32_t caller, std::uint32_t place);
 
@@ -52,11 +51,11 @@ class ProfileBuilder {
 
   void add(const ProcessRow& row) { open_.rows.processes.push_back(row); }
   void add(const ThreadRow& row) { open_.rows.threads.push_back(row); }
-  void add(const EventRow& row);
+  void add(const EventRow& row) { append(open_.rows.events, row); }
+  void add(const PointRow& row) { append(open_.rows.points, row); }
+  void add(const GpuActivityRow& row) { append(open_.rows.gpu_activities, row); }
+  void add(const GpuGapRow& row) { append(open_.rows.gpu_gaps, row); }
   void add(const SampleRow& row);
-  void add(const PointRow& row);
-  void add(const GpuActivityRow& row);
-  void add(GpuGapRow row);
 
   // A file is kept small, since that bounds our tables and its reader's.
   bool file_is_full() const;
@@ -67,6 +66,11 @@ class ProfileBuilder {
   void seal(Nanoseconds until);
 
  private:
+  template <class Row>
+  void append(std::vector<Row>& rows, const Row& row) {
+    rows.push_back(row);
+    count_row();
+  }
   void count_row();
 
   ProfileStatus status_;

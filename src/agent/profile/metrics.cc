@@ -8,9 +8,7 @@
 namespace ringside {
 namespace {
 
-std::string text_in(const Path& path) { return read_file(path).value_or(""); }
-
-// Of the line "KEY: NUMBER".
+// Parses the number in the line "KEY: NUMBER".
 std::uint64_t number_after(std::string_view text, std::string_view key) {
   const std::size_t found = text.find(key);
   if (found == std::string_view::npos) return 0;
@@ -18,10 +16,10 @@ std::uint64_t number_after(std::string_view text, std::string_view key) {
   return parse_integer<std::uint64_t>(trim(text.substr(0, text.find('\n')))).value_or(0);
 }
 
-// A virtual machine has no cpufreq, and on x86-64 this tells instead.
+// A virtual machine has no cpufreq, but on x86-64 /proc/cpuinfo has the frequencies.
 std::map<int, double> frequencies_in_cpuinfo() {
   std::map<int, double> hertz;
-  const std::string text = text_in("/proc/cpuinfo");
+  const std::string text = read_text("/proc/cpuinfo");
   int cpu = 0;
   for (const std::string_view line : split(text, '\n')) {
     const std::string_view value = trim(line.substr(line.find(':') + 1));
@@ -69,8 +67,7 @@ ProcessMetrics::ProcessMetrics(pid_t pid) : pid_(pid), io_file_(fmt::format("/pr
 
 bool ProcessMetrics::add_up(Thread& thread) {
   std::string schedule = thread.schedule_file.read();
-  // Most threads have slept since the last time. A kernel that keeps no such figures gives nothing,
-  // or zeros.
+  // Most threads have not run since the last poll. A kernel without schedstat gives "" or zeros.
   if (schedule == thread.schedule && !schedule.empty() && !schedule.starts_with("0 ")) return true;
   thread.schedule = std::move(schedule);
   const auto add = [&](std::uint64_t Scheduling::*figure, std::uint64_t value) {
@@ -148,7 +145,7 @@ void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
     const std::string kilohertz =
-        text_in(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
+        read_text(fmt::format("/sys/devices/system/cpu/cpu{}/cpufreq/scaling_cur_freq", cpu));
     if (const auto value = parse_number(trim(kilohertz))) hertz[cpu] = *value * 1e3;
   }
   for (const auto& [cpu, value] : hertz.empty() ? frequencies_in_cpuinfo() : hertz) {
@@ -159,17 +156,15 @@ void NodeMetrics::poll_frequencies(ProfileContext& context, Nanoseconds now) {
 }
 
 void NodeMetrics::poll_network(ProfileContext& context, Nanoseconds now) {
-  const std::string text = text_in("/proc/net/dev");
+  const std::string text = read_text("/proc/net/dev");
   for (const std::string_view line : split(text, '\n')) {
     const std::size_t colon = line.rfind(':');
     if (colon == std::string_view::npos) continue;
     const std::vector<std::string_view> fields = split(line.substr(colon + 1), ' ');
+    const std::string_view interface = trim(line.substr(0, colon));
     for (const auto& [column, name, unit] : kInterfaceCounters) {
       const auto value = column < fields.size() ? parse_number(fields[column]) : std::nullopt;
-      if (value) {
-        record_total(context, fmt::format("{} {}", trim(line.substr(0, colon)), name), unit, *value,
-                     now);
-      }
+      if (value) record_total(context, fmt::format("{} {}", interface, name), unit, *value, now);
     }
   }
 }
@@ -178,12 +173,11 @@ void NodeMetrics::poll_infiniband(ProfileContext& context, Nanoseconds now) {
   const Path devices = "/sys/class/infiniband";
   for (const std::string& device : list_directory(devices)) {
     for (const std::string& port : list_directory(devices / device / "ports")) {
-      for (const PortCounter& counter : kPortCounters) {
-        const auto value = parse_number(
-            trim(text_in(devices / device / "ports" / port / "counters" / counter.file)));
-        if (value) {
-          record_total(context, fmt::format("{}:{} {}", device, port, counter.name), counter.unit,
-                       *value * counter.scale, now);
+      const Path counters = devices / device / "ports" / port / "counters";
+      for (const auto& [file, name, unit, scale] : kPortCounters) {
+        if (const auto value = parse_number(trim(read_text(counters / file)))) {
+          record_total(context, fmt::format("{}:{} {}", device, port, name), unit, *value * scale,
+                       now);
         }
       }
     }

@@ -25,7 +25,6 @@ class ProcessMetrics {
 
     PolledFile schedule_file;
     PolledFile status_file;
-    // As last read.
     std::string schedule;
     Scheduling counted;
   };
@@ -48,7 +47,7 @@ class NodeMetrics {
  private:
   struct Total {
     Series series;
-    // It counts from our first look.
+    // The counter's first value, which is subtracted from later ones.
     double first = 0;
     Nanoseconds since = 0;
   };

@@ -21,13 +21,13 @@ Profiler::Followed::Followed(pid_t pid)
     : process(pid), status_file(fmt::format("/proc/{}/stat", pid)), metrics(pid) {}
 
 template <class Work>
-void Profiler::Chore::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
-  // What is done once a second or less is done by default, for weeks.
+void Profiler::PeriodicTask::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
+  // Periods of a second or more are the default, which runs for weeks, so they get a smaller share.
   const int rest_per_work = period >= kSecond ? 1000 : 10;
   if (now < due) return;
   const Nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
   work();
-  // One dear turn, as when tables are first read, is no reason for a long gap.
+  // One expensive run, as when tables are first read, is no reason for a long gap.
   const Nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
   due = now + std::max(period, rest_per_work * std::min(cost, std::exchange(last_cost, cost)));
 }
@@ -41,8 +41,11 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
                {},
                {}},
       writer_(
-          folder, settings.keeps_whole_profile(), [&collector] { collector.note_failed_write(); },
-          [&collector](const ProfileWriter::Files& files) { collector.store(files); }),
+          folder, settings.probe.keeps_whole_profile(),
+          [&collector] { collector.note_failed_write(); },
+          [&collector](const ProfileWriter::Files& files) {
+            collector.update([&](AgentLog& log) { log.profile_files = files; });
+          }),
       counters_(std::move(counter_listener)),
       devices_(settings),
       idle_perf_event_(settings.probe.sample_clock == SampleClock::kPerf
@@ -52,10 +55,9 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
 
 Nanoseconds Profiler::round_period() const {
   if (context_.settings.probe.sample_period != 0) return kSampledRoundPeriod;
-  const bool has_buffers = std::any_of(followed_.begin(), followed_.end(), [](const auto& each) {
-    return each.second.program != nullptr;
-  });
-  if (has_buffers || context_.settings.keeps_whole_profile() || !collector_.is_calm()) {
+  const bool has_buffers = std::ranges::any_of(
+      followed_, [](const auto& each) { return each.second.program != nullptr; });
+  if (has_buffers || context_.settings.probe.keeps_whole_profile() || !collector_.is_calm()) {
     return kRoundPeriod;
   }
   return std::clamp(context_.settings.metrics_period / 4, kRoundPeriod, kCalmRoundPeriod);
@@ -68,7 +70,7 @@ void Profiler::run(const std::stop_token& stop) try {
     const Nanoseconds began = monotonic_now();
     if (!writer_.is_behind()) do_round(false);
     const Nanoseconds period = round_period();
-    // At uneven times, so as not to fall in step with the job.
+    // Jitter keeps the samples from falling in step with the job.
     const Nanoseconds next =
         began + period / 2 + static_cast<Nanoseconds>(scramble(began) % period);
     sleeper.wait_for(lock, stop,
@@ -102,14 +104,14 @@ Profiler::Followed& Profiler::follow(pid_t pid, pid_t parent, std::string name,
     return known->second;
   }
   const auto above = parent != 0 ? followed_.find(parent) : followed_.end();
+  const ProcessRow* parents = above != followed_.end() ? &above->second.process.row : nullptr;
   Followed& followed = followed_.emplace(pid, pid)->second;
   ProcessRow& row = followed.process.row;
   row.id = ++last_process_id_;
   row.pid = pid;
-  row.parent = above != followed_.end() ? above->second.process.row.id : 0;
+  row.parent = parents != nullptr ? parents->id : 0;
   row.name = std::move(name);
-  row.launcher_rank =
-      above != followed_.end() ? above->second.process.row.launcher_rank : launcher_rank();
+  row.launcher_rank = parents != nullptr ? parents->launcher_rank : launcher_rank();
   row.started = started;
   return followed;
 }
@@ -139,7 +141,7 @@ void Profiler::start_program(BufferReader buffer, const std::string& buffer_name
   process.row.started = std::min(process.row.started, started);
   context_.out.add(process.row);
   if (followed.program != nullptr) {
-    // It has called exec, which leaves only the main thread.
+    // The process has called exec, which leaves only the main thread.
     followed.program->drain(UINT64_MAX);
     followed.program->settle();
     for (auto& [tid, thread] : process.threads) {
@@ -159,7 +161,7 @@ void Profiler::find_programs() {
   if (!ring_directory_changes_.needs_listing(ring_directory_)) return;
   // In the order of their starts: a parent before its child, and a program before the one it execs.
   std::multimap<std::uint64_t, std::pair<BufferReader, std::string>> found;
-  // A listing can miss a file that is made meanwhile, though it has a later one.
+  // A listing can miss a new file yet show a newer one, so files made during it wait for the next.
   const std::uint64_t listed = processor::ticks();
   for (const std::string& name : list_directory(ring_directory_)) {
     if (!name.ends_with(buffer::kSuffix)) continue;
@@ -168,7 +170,7 @@ void Profiler::find_programs() {
       const std::uint64_t started = buffer->header().started_ticks;
       found.emplace(started, std::pair(std::move(*buffer), name));
     } else {
-      // It will become ready without a change to the directory.
+      // The buffer will become ready without a change to the directory, so force another listing.
       ring_directory_changes_ = {};
     }
   }
@@ -177,14 +179,13 @@ void Profiler::find_programs() {
 
 void Profiler::take_counters(HandedCounters handed, Nanoseconds now) {
   for (auto& [pid, followed] : followed_) {
-    const buffer::Header* header =
-        followed.program != nullptr ? &followed.program->header() : nullptr;
-    if (header == nullptr || header->pid != handed.owner.pid ||
-        header->pid_namespace != handed.owner.pid_namespace) {
+    if (followed.program == nullptr) continue;
+    const buffer::Header& header = followed.program->header();
+    if (header.pid != handed.owner.pid || header.pid_namespace != handed.owner.pid_namespace) {
       continue;
     }
     FollowedThread& thread = *followed.process.thread(context_, handed.owner.tid, now);
-    // Those from before an exec count on.
+    // Counters from before an exec keep counting.
     if (!thread.counters.empty()) return;
     for (Descriptor& event : handed.events) {
       thread.counters.emplace_back(std::move(event), Series());
@@ -197,7 +198,7 @@ void Profiler::poll_process(Followed& followed, Nanoseconds now) {
   FollowedProcess& process = followed.process;
   const std::optional<ProcessStatus> status = parse_process_status(followed.status_file.read());
   if (!status) return;
-  // The kernel's name is cut short.
+  // The kernel truncates names, so a longer one that matches is kept.
   if (process.row.name.substr(0, kLongestKernelName) != status->name) {
     process.row.name = status->name;
     context_.out.add(process.row);
@@ -261,7 +262,7 @@ void Profiler::do_round(bool is_for_saving) {
   if (context_.out.file_is_full() || writer_.needs_new_file(context_.out.file())) start_file();
   for (const TreeRecord& record : collector_.living_processes_after(last_tree_serial_)) {
     last_tree_serial_ = record.serial;
-    // The tree may be older than our own sight of its end.
+    // The tree may still list a process that we have already seen end.
     const std::optional<ProcessStatus> status = read_process_status(record.pid);
     if (status && !status->zombie) {
       context_.out.add(
@@ -275,7 +276,7 @@ void Profiler::do_round(bool is_for_saving) {
     followed.has_ended =
         followed.process.handle.may_have_ended() && followed.process.handle.has_ended();
   }
-  const TickClock::Reading now = context_.clock.read();
+  const TickReading now = context_.clock.read();
   std::vector<HandedCounters> handed = counters_.receive();
   find_programs();
   for (auto& [pid, followed] : followed_) {
@@ -288,14 +289,13 @@ void Profiler::do_round(bool is_for_saving) {
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);
 
   if (settings.probe.sample_period != 0 && settings.probe.categories.has(Category::kBlocked)) {
-    blocked_samples_.run_if_due(now.time, settings.probe.sample_period - kSampledRoundPeriod / 2,
-                                [&] {
-                                  for (auto& [pid, followed] : followed_) {
-                                    if (followed.program != nullptr && !followed.has_ended) {
-                                      followed.program->sample_blocked_threads(now.time);
-                                    }
-                                  }
-                                });
+    const Nanoseconds period = settings.probe.sample_period - kSampledRoundPeriod / 2;
+    blocked_samples_.run_if_due(now.time, period, [&] {
+      for (auto& [pid, followed] : followed_) {
+        if (followed.program == nullptr || followed.has_ended) continue;
+        followed.program->sample_blocked_threads(now.time);
+      }
+    });
   }
   if (is_for_saving) process_metrics_.due = node_metrics_.due = 0;
   process_metrics_.run_if_due(now.time, settings.metrics_period, [&] {
@@ -303,7 +303,7 @@ void Profiler::do_round(bool is_for_saving) {
   });
   node_metrics_.run_if_due(now.time, settings.metrics_period,
                            [&] { node_.poll(context_, monotonic_now()); });
-  devices_.record_news(context_, now.time);
+  devices_.record_readings(context_, now.time);
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= collector_.cadence().save_period) {

@@ -22,7 +22,7 @@ ProfileWriter::ProfileWriter(Path folder, bool keeps_all, std::function<void()> 
 void ProfileWriter::write(std::vector<SealedBatch> batches) {
   if (batches.empty()) return;
   const std::lock_guard lock(mutex_);
-  std::move(batches.begin(), batches.end(), std::back_inserter(waiting_));
+  std::ranges::move(batches, std::back_inserter(waiting_));
   changed_.notify_all();
 }
 
@@ -64,18 +64,17 @@ void ProfileWriter::append(const SealedBatch& batch) {
   } else if (access(path.c_str(), F_OK) != 0) {
     throw_errno("cannot write " + path.string());
   }
-  std::error_code it_stays;
   try {
     file_->append(encode_batch(batch.rows));
   } catch (const std::system_error&) {
-    if (is_new) std::filesystem::remove_all(path, it_stays);
+    if (is_new) remove_tree(path);
     throw;
   }
   files_.put({batch.file, file_->size(), keeps_all_ ? 0 : kRecentFilesKept});
   if (!keeps_all_ && files_.size() > kRecentFilesKept) {
     const std::uint32_t oldest = files_[0].number;
     files_.erase_if([&](const ProfileFileRecord& file) { return file.number == oldest; });
-    std::filesystem::remove_all(numbered_file(folder_, kProfilePrefix, oldest), it_stays);
+    remove_tree(numbered_file(folder_, kProfilePrefix, oldest));
   }
   on_written_(files_);
 }

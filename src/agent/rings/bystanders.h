@@ -16,16 +16,15 @@ class Bystanders {
  private:
   struct Seen {
     pid_t pid = 0;
-    // It changes with exec, and so may the variables.
+    // The name changes with exec, and so may the variables.
     std::string name;
     std::string variables;
-    // Of its tables, if it has any.
+    // The id of the process's tables; 0 if it has none.
     std::uint64_t id = 0;
   };
 
   void examine(const TreeRecord& process, Seen& seen, AgentLog& log);
 
-  // The living, by their serial in the tree.
   std::map<std::uint64_t, Seen> seen_;
 };
 

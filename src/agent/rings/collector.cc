@@ -24,7 +24,7 @@ constexpr Nanoseconds kLongestOwnPause = 2 * kSecond;
 constexpr Nanoseconds kOneShutdown = 45 * kSecond;
 constexpr Nanoseconds kLongestUnread = kSecond;
 constexpr std::size_t kMostUnsavedRows = std::size_t{1} << 20;
-// Of those that failed, and of the others: a flood of healthy ones must not hide a failure.
+// Applies to failed and to other processes separately, so that healthy ones cannot hide a failure.
 constexpr std::size_t kMostEndedProcesses = 512;
 
 void note_end(const Ring& ring, const DeathWatch::End& end, Nanoseconds clock_shift,
@@ -122,7 +122,7 @@ void Collector::drain_all() {
   sources_.remove_if([&](Source& source) {
     const std::optional<DeathWatch::End> end = source.watch.end();
     drain(source);
-    if (end && end->complete) spent_rings_.push_back(source.path);
+    if (end && end->complete) drained_rings_.push_back(source.path);
     return end && end->complete;
   });
   bystanders_.update(log_);
@@ -135,11 +135,12 @@ void Collector::drain_all() {
   }
 }
 
-// The saver is held up by its file system. What waits for it must not grow without end.
-void Collector::stand_in_for_saver() {
+// The saver is blocked by its file system, so drain the rings here and bound what piles up.
+void Collector::drain_without_saver() {
   drain_all();
-  for (; spent_rings_.size() > kMostSpentRingsKept; spent_rings_.erase(spent_rings_.begin())) {
-    unlink(spent_rings_.front().c_str());
+  for (; drained_rings_.size() > kMostDrainedRingsKept;
+       drained_rings_.erase(drained_rings_.begin())) {
+    unlink(drained_rings_.front().c_str());
   }
   std::size_t rows = 0;
   for (const auto& [id, process] : history_.processes) {
@@ -189,10 +190,10 @@ void Collector::poll() {
       drain(source);
       stay_alert();
     }
-    // Unlike a GPU's library, MPI can make a ring's worth of calls between two calm looks.
+    // Unlike NCCL, MPI can fill a ring between two polls at the calm period.
     if (shared::load(ring.identity.vendor) == Vendor::kMpi) stay_alert();
   }
-  if (monotonic_now() - log_.agent.heartbeat > kLongestUnread) stand_in_for_saver();
+  if (monotonic_now() - log_.agent.heartbeat > kLongestUnread) drain_without_saver();
   const Nanoseconds unscanned = monotonic_now() - last_scan_;
   if (unscanned >= kCalmScanPeriod ||
       (unscanned >= kScanPeriod && (!is_calm() || tree_.may_have_shrunk()))) {
@@ -208,7 +209,7 @@ AgentLog Collector::current_log() {
   return log_;
 }
 
-Collector::Harvest Collector::harvest() {
+Collector::SaveBatch Collector::take_save_batch() {
   const std::lock_guard lock(mutex_);
   drain_all();
   drop_long_ended();
@@ -219,10 +220,10 @@ Collector::Harvest Collector::harvest() {
     process.proxy_operations.erase_if(
         [&](const ProxyRecord& operation) { return !windows_.contain(operation.moved - shift); });
   }
-  return {log_, std::exchange(history_, {}), std::exchange(spent_rings_, {})};
+  return {log_, std::exchange(history_, {}), std::exchange(drained_rings_, {})};
 }
 
-void Collector::take_back(AgentLog history) {
+void Collector::restore_history(AgentLog history) {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, newer] : history_.processes) {
     ProcessLog& older = history.processes[id];
@@ -237,6 +238,11 @@ void Collector::take_back(AgentLog history) {
 void Collector::inspect(const std::function<void(const AgentLog&)>& look) {
   const std::lock_guard lock(mutex_);
   look(log_);
+}
+
+void Collector::update(const std::function<void(AgentLog&)>& change) {
+  const std::lock_guard lock(mutex_);
+  change(log_);
 }
 
 std::vector<LocalProcess> Collector::processes() {
@@ -298,16 +304,6 @@ void Collector::store(std::uint64_t process, const ProcessSetup& setup) {
   if (log_.processes.contains(process)) log_.processes[process].setup = setup;
 }
 
-void Collector::store(NodeSurvey node) {
-  const std::lock_guard lock(mutex_);
-  log_.node = std::move(node);
-}
-
-void Collector::store(Table<ProfileFileRecord> files) {
-  const std::lock_guard lock(mutex_);
-  log_.profile_files = std::move(files);
-}
-
 bool Collector::has_answered(std::uint64_t process, std::uint64_t request) {
   const std::lock_guard lock(mutex_);
   // A bystander's tables go once its rank has a ring.
@@ -334,7 +330,7 @@ Nanoseconds Collector::awake_since() {
 bool Collector::any_rank_alive() {
   const std::lock_guard lock(mutex_);
   find_new_rings();
-  return std::any_of(sources_.begin(), sources_.end(), [](const Source& source) {
+  return std::ranges::any_of(sources_, [](const Source& source) {
     const std::optional<DeathWatch::End> end = source.watch.end();
     return !end || !end->complete;
   });
@@ -366,19 +362,9 @@ void Collector::note_signalled(Nanoseconds time) {
   log_.agent.last_signalled = time;
 }
 
-void Collector::note_killing() {
-  const std::lock_guard lock(mutex_);
-  log_.agent.killed = monotonic_now();
-}
-
 void Collector::note_failed_write() {
   const std::lock_guard lock(mutex_);
   ++log_.agent.failed_writes;
-}
-
-void Collector::note_finished() {
-  const std::lock_guard lock(mutex_);
-  log_.agent.finished = 1;
 }
 
 void Collector::note_if_server(std::uint64_t process, const Stacks& stacks) {

@@ -20,7 +20,7 @@ namespace ringside {
 
 // While the recording cannot be written, the rings of ended processes wait for a later `why` or
 // sweep. Node-local storage is not endless either.
-inline constexpr std::size_t kMostSpentRingsKept = 16;
+inline constexpr std::size_t kMostDrainedRingsKept = 16;
 
 AgentRecord first_agent_record(const RunSettings& settings, const Path& ring_directory);
 
@@ -28,11 +28,11 @@ AgentRecord first_agent_record(const RunSettings& settings, const Path& ring_dir
 // It touches only node-local files, so a frozen shared file system does not hold it up.
 class Collector {
  public:
-  struct Harvest {
+  struct SaveBatch {
     AgentLog log;
     AgentLog history;
-    // Rings that can go once this is saved.
-    std::vector<Path> spent_rings;
+    // Rings that can be removed once this is saved.
+    std::vector<Path> drained_rings;
   };
 
   Collector(const RunSettings& settings, Path ring_directory, pid_t supervisor);
@@ -42,22 +42,23 @@ class Collector {
   // Whether there has been no new process for a while, and no ring can fill quickly. It is then
   // enough to look at the job a few times a second, and waking up is most of an agent's cost.
   bool is_calm() const { return monotonic_now() > calm_from_; }
-  // Reads everything. harvest() also takes what is only handed out once.
+  // Both drain all rings. The second also takes the history and the rings that are finished.
   AgentLog current_log();
-  Harvest harvest();
-  // Of a harvest whose history could not be written, so that the next has those rows again.
-  void take_back(AgentLog history);
-  // As of the last reading, which is at most a second or so ago. `look` holds up all other callers.
+  SaveBatch take_save_batch();
+  // Returns a history that could not be written, so that the next save has those rows again.
+  void restore_history(AgentLog history);
+  // These see the last drain, at most a second or so ago. `look` holds up all other callers.
   std::vector<LocalProcess> processes();
   void inspect(const std::function<void(const AgentLog&)>& look);
+  // For tables that the collector does not fill itself.
+  void update(const std::function<void(AgentLog&)>& change);
 
-  // Of the whole tree, in the order of their serials.
+  // Covers the whole process tree, in the order of serials.
   std::vector<TreeRecord> living_processes_after(std::uint64_t serial);
 
-  // Each native call site once, with the id of its process.
+  // Returns each native call site once, with the id of its process.
   std::vector<std::pair<std::uint64_t, SiteFrame>> take_unnamed_sites();
 
-  // Those that `wanted` accepts, given their id and stage.
   std::vector<LibraryUser> library_users(
       const std::function<bool(std::uint64_t, LibraryStage)>& wanted);
 
@@ -68,23 +69,19 @@ class Collector {
   // When the agent last resumed after being suspended, as it is along with the whole job.
   Nanoseconds awake_since();
 
-  // These look afresh.
+  // These check now, and do not rely on the last poll.
   bool any_rank_alive();
   bool any_process_alive();
 
   void note_collected(pid_t pid, int wait_status);
   void note_signalled(Nanoseconds time);
-  void note_killing();
   void note_failed_write();
-  void note_finished();
   void note_object_store() { on_object_store_ = true; }
-  // Keeps only whether they are a server's, since they are not of a stall.
+  // Keeps only whether the stacks are a server's, since they were not taken in a stall.
   void note_if_server(std::uint64_t process, const Stacks& stacks);
   void store(std::uint64_t process, Stacks stacks, std::uint64_t request, Nanoseconds taken);
   void store(std::uint64_t process, const SiteFrame& site);
   void store(std::uint64_t process, const ProcessSetup& setup);
-  void store(NodeSurvey node);
-  void store(Table<ProfileFileRecord> files);
   void signal_job(int number);
 
  private:
@@ -102,7 +99,7 @@ class Collector {
   void find_new_rings();
   void drain(Source& source);
   void drain_all();
-  void stand_in_for_saver();
+  void drain_without_saver();
   void drop_long_ended();
   void stay_alert();
 
@@ -116,7 +113,7 @@ class Collector {
   std::atomic<bool> on_object_store_ = false;
   ProcessTree tree_;
   Bystanders bystanders_;
-  // By process: the last id handed out.
+  // By process: the last site that take_unnamed_sites() has returned.
   std::map<std::uint64_t, std::uint16_t> sites_taken_;
   Nanoseconds last_scan_ = 0;
   Nanoseconds last_poll_ = monotonic_now();
@@ -124,7 +121,7 @@ class Collector {
   std::atomic<Nanoseconds> calm_from_ = 0;
   std::list<Source> sources_;
   std::set<Path> known_rings_;
-  std::vector<Path> spent_rings_;
+  std::vector<Path> drained_rings_;
   std::map<std::uint64_t, Nanoseconds> clock_shifts_;
 };
 

@@ -14,7 +14,7 @@ void ProcessTree::note_ends(Table<TreeRecord>& table) {
   for (auto entry = living_.begin(); entry != living_.end();) {
     TreeRecord& record = *table.find(entry->second.serial);
     ProcessHandle& handle = entry->second.handle;
-    // It changes with exec.
+    // The name changes with exec.
     handle.read_name();
     if (!handle.may_have_ended() || !handle.has_ended()) {
       if (!handle.name().empty()) record.name = handle.name();
@@ -35,7 +35,7 @@ void ProcessTree::note_ends(Table<TreeRecord>& table) {
 
 bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
   if (living_.contains(pid)) return true;
-  if (std::binary_search(listed_.begin(), listed_.end(), pid) || pid == getpid() || pid == root_ ||
+  if (std::ranges::binary_search(listed_, pid) || pid == getpid() || pid == root_ ||
       !seen_.insert(pid).second) {
     return false;
   }
@@ -50,8 +50,8 @@ bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
 
 bool ProcessTree::scan(Table<TreeRecord>& table) {
   const std::uint64_t known = last_serial_;
-  // Listing a node's processes is dear, and on one that is at work hardly any begin.
-  if (forks_.needs_look(last_pid_file_.read())) {
+  // Listing a node's processes is expensive, and on a busy node hardly any start.
+  if (forks_.needs_check(last_pid_file_.read())) {
     std::vector<pid_t> pids = list_processes();
     for (const pid_t pid : pids) adopt_if_descendant(pid, table);
     listed_ = std::move(pids);
@@ -62,8 +62,8 @@ bool ProcessTree::scan(Table<TreeRecord>& table) {
 }
 
 bool ProcessTree::may_have_shrunk() const {
-  return std::any_of(living_.begin(), living_.end(),
-                     [](const auto& each) { return each.second.handle.may_have_ended(); });
+  return std::ranges::any_of(living_,
+                             [](const auto& each) { return each.second.handle.may_have_ended(); });
 }
 
 void ProcessTree::note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table) {

@@ -10,6 +10,7 @@
 #include "agent/rings/links.h"
 #include "agent/rings/reused_slots.h"
 #include "base/procfs.h"
+#include "base/sorting.h"
 #include "storage/errors.h"
 #include "storage/plausible.h"
 #include "storage/window.h"
@@ -19,7 +20,7 @@ namespace {
 
 // A writer that has taken a serial publishes its slot within this time, unless it has died.
 constexpr Nanoseconds kPublishingTime = 50 * kMillisecond;
-// In one drain. The links' table holds only the latest few of each link anyway.
+// Per drain. The table of links keeps only the latest few operations of each link anyway.
 constexpr std::uint64_t kMostOperationsTimed = 2048;
 constexpr Nanoseconds kFrozenAfter = 20 * kHeartbeatPeriod;
 
@@ -103,7 +104,7 @@ void read_lanes(const Ring& ring, ProcessLog& process) {
     Table<CallSeries>& lanes =
         slot.key.kind == SeriesKind::kReductions ? process.reductions : process.lanes;
     const CallSeries* known = lanes.find(slot.key.packed());
-    // One that is still being set up has no calls; nor has one whose only call was taken back.
+    // A lane that is still being set up has no calls; nor has one whose only call was retracted.
     if (slot.revision < 2 && (known == nullptr || (slot.key == SeriesKey() && index > 0))) continue;
     const Digest older = known != nullptr ? known->digest : Digest{};
     lanes.put({slot.key, slot.revision / 2, intact ? slot.digest : older});
@@ -176,7 +177,7 @@ ProxyRecord read_plausible_operation(const Ring& ring, std::uint64_t serial) {
   return operation;
 }
 
-// The same without RCCL's counters, which few operations are kept long enough to need.
+// Leaves out RCCL's counters, which few operations are kept long enough to need.
 ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
   const std::size_t index = serial % Ring::kProxyOperations;
   fetch_ahead(ring.proxy_operations, serial);
@@ -189,34 +190,28 @@ ProxySlot read_plausible_slot(const Ring& ring, std::uint64_t serial) {
   return slot;
 }
 
-// As much of an operation as decides whether it is kept.
-struct ProxyMention {
+struct ProxySummary {
   std::uint64_t serial = 0;
   std::uint64_t communicator = 0;
   bool is_finished = false;
 
-  static ProxyMention of(const ProxySlot& operation) {
+  static ProxySummary of(const ProxySlot& operation) {
     return {operation.serial, std::uint64_t{operation.origin} << 16 | operation.communicator,
             operation.phase == ProxyPhase::kFinished};
   }
 };
 
-// Those that are in progress, and the last few that finished on each communicator. A quiet
+// Keeps the operations in progress, and the last few that finished on each communicator. A quiet
 // communicator's last operations outlive their slots.
-void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mentions,
+void keep_recent_operations(const Ring& ring, std::vector<ProxySummary>& summaries,
                             ProcessLog& process) {
-  const auto by_serial = [](const ProxyMention& left, const ProxyMention& right) {
-    return left.serial < right.serial;
-  };
-  if (!std::is_sorted(mentions.begin(), mentions.end(), by_serial)) {
-    std::sort(mentions.begin(), mentions.end(), by_serial);
-  }
+  sort_if_needed(summaries, &ProxySummary::serial);
   const std::size_t finished_kept =
       kFinishedProxyOperationsKept * window_size(process) / kRecentCalls;
   std::map<std::uint64_t, std::size_t> finished_counts;
   auto finished = finished_counts.end();
   std::uint64_t last_serial = 0;
-  const auto is_kept = [&](const ProxyMention& each) {
+  const auto is_kept = [&](const ProxySummary& each) {
     if (std::exchange(last_serial, each.serial) == each.serial) return false;
     if (!each.is_finished) return true;
     if (finished == finished_counts.end() || finished->first != each.communicator) {
@@ -225,18 +220,18 @@ void keep_recent_operations(const Ring& ring, std::vector<ProxyMention>& mention
     return finished->second++ < finished_kept;
   };
 
-  // Newest first. A row that had finished stands for its slot.
+  // Newest first. A row that had already finished is kept without reading its slot again.
   std::vector<ProxyRecord> kept;
   auto old = process.proxy_operations.end();
   const auto keep_old_from = [&](std::uint64_t serial) {
     while (old != process.proxy_operations.begin() && (old - 1)->serial >= serial) {
       --old;
-      if (old->phase == ProxyPhase::kFinished && is_kept(ProxyMention::of(*old))) {
+      if (old->phase == ProxyPhase::kFinished && is_kept(ProxySummary::of(*old))) {
         kept.push_back(*old);
       }
     }
   };
-  for (auto each = mentions.rbegin(); each != mentions.rend(); ++each) {
+  for (auto each = summaries.rbegin(); each != summaries.rend(); ++each) {
     keep_old_from(each->serial);
     if (!is_kept(*each)) continue;
     const ProxyRecord operation = read_plausible_operation(ring, each->serial);
@@ -255,18 +250,18 @@ void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& proces
       std::min<std::uint64_t>(shared::load(ring.status.proxy_operations), kNever);
   const std::uint64_t lapped = newest - std::min<std::uint64_t>(newest, Ring::kProxyOperations);
   const Nanoseconds settled = now - kPublishingTime;
-  std::vector<ProxyMention> mentions;
+  std::vector<ProxySummary> summaries;
   std::vector<std::uint64_t> unsettled;
   LinkTimer links(process.links);
   const std::uint64_t first_new = std::max(cursor.newest, lapped) + 1;
-  mentions.reserve(cursor.unsettled.size() + (newest >= first_new ? newest - first_new + 1 : 0));
+  summaries.reserve(cursor.unsettled.size() + (newest >= first_new ? newest - first_new + 1 : 0));
   // The slot may still hold an older operation: one that is stuck, or is about to be replaced.
   const auto visit = [&](std::uint64_t serial) {
     const ProxySlot operation = read_plausible_slot(ring, serial);
     const bool is_settled = operation.phase == ProxyPhase::kFinished && operation.moved <= settled;
     if (operation.serial != serial || !is_settled) unsettled.push_back(serial);
     if (operation.serial == 0) return;
-    mentions.emplace_back() = ProxyMention::of(operation);
+    summaries.emplace_back() = ProxySummary::of(operation);
     if (!is_settled || operation.moved <= process.status.proxies_read) return;
     if (serial <= cursor.newest || newest - serial < kMostOperationsTimed) links.add(operation);
     if (history == nullptr) return;
@@ -278,7 +273,7 @@ void read_proxy_operations(const Ring& ring, Nanoseconds now, ProcessLog& proces
   }
   for (std::uint64_t serial = first_new; serial <= newest; ++serial) visit(serial);
   cursor = {newest, std::move(unsettled)};
-  keep_recent_operations(ring, mentions, process);
+  keep_recent_operations(ring, summaries, process);
   process.status.proxies_read = settled;
 }
 
@@ -343,7 +338,7 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   read_calls(ring, now == kNever, process, history);
   ProxyCursor from_the_start;
   read_proxy_operations(ring, now, process, history, cursor != nullptr ? *cursor : from_the_start);
-  // What was read of a slot that changed hands meanwhile may be of either communicator.
+  // Again, since rows read from a slot that was reused meanwhile may be of either communicator.
   forget_replaced_communicators(ring, process);
   if (ring.identity.has_api == 0) return;
   read_api_calls(ring.api, process.api_calls);
@@ -386,7 +381,7 @@ bool read_unwatched_ring(const Ring& ring, ProcessLog& process, ProcessLog* hist
              (lifeline == 0 && ring.identity.boot == boot_id())) {
     note_unwatched_end(ring, status);
   } else {
-    // It runs elsewhere, or this is a copy that was taken while it ran.
+    // The process runs on another node, or this ring is a copy that was taken while it ran.
     status.observed = std::max(status.observed, last_sign_of_life(ring));
   }
   return running;

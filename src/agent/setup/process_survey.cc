@@ -36,7 +36,7 @@ Path user_file_of(const LibraryUser& user, std::string_view initial, std::string
 // The library puts a file's settings into its environment, unless they are there already. That may
 // have been before the probe copied the environment, or after.
 void read_setting_files(const LibraryUser& user, ProcessSetup& setup) {
-  const std::string initial = read_file(fmt::format("/proc/{}/environ", user.pid)).value_or("");
+  const std::string initial = read_text(fmt::format("/proc/{}/environ", user.pid));
   if (initial.empty()) return;
   std::string earlier;
   const auto taken_from = [&](const std::string& file) {
@@ -70,15 +70,14 @@ void look_at_network(const LibraryUser& user, ProcessSetup& setup) {
   const Path folder = fmt::format("/proc/{}", user.pid);
   const std::vector<std::string> descriptors = list_directory(folder / "fd");
   const bool opened_rdma = std::ranges::any_of(descriptors, [&](const std::string& number) {
-    std::error_code closed_since;
-    const std::string file = std::filesystem::read_symlink(folder / "fd" / number, closed_since);
+    const std::string file = read_link(folder / "fd" / number);
     // Slingshot and Omni-Path have device files of their own.
     return file.find("/infiniband/uverbs") != std::string::npos || file.starts_with("/dev/cxi") ||
            file.starts_with("/dev/hfi1");
   });
   const bool sees_devices = access((folder / "root/dev/infiniband").c_str(), F_OK) == 0;
-  // A process that ends loses its memory before its descriptors, so this vouches for them.
-  const std::string maps = read_file(folder / "maps").value_or("");
+  // An exiting process loses its memory before its descriptors, so a map proves none was missed.
+  const std::string maps = read_text(folder / "maps");
   if (descriptors.empty() || maps.empty()) return;
   setup.has_seen_network = 1;
   setup.opened_rdma |= opened_rdma ? 1 : 0;
@@ -95,13 +94,13 @@ void look_at_network(const LibraryUser& user, ProcessSetup& setup) {
   }
 }
 
-// The library narrows the thread that creates a communicator for a while, and the threads that it
-// starts meanwhile for good. So only all threads together show what the process was given.
+// NCCL narrows the affinity of the thread that creates a communicator for a while, and of the
+// threads that it starts meanwhile for good. So only their union shows what the process was given.
 void look_at_cpus(pid_t pid, ProcessSetup& setup) {
   CpuSet cpus;
   for (const pid_t thread : list_threads(pid)) {
     std::array<cpu_set_t, CpuSet().size() / CPU_SETSIZE> mask{};
-    // The thread that has ended may have been the one with the most.
+    // A thread that has just ended may have had the widest affinity, so give up.
     if (sched_getaffinity(thread, sizeof mask, mask.data()) != 0) return;
     for (std::size_t cpu = 0; cpu < cpus.size(); ++cpu) {
       if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.set(cpu);

@@ -7,7 +7,7 @@
 namespace ringside::devices {
 namespace {
 
-std::string word_in(const Path& file) { return std::string(trim(read_file(file).value_or(""))); }
+std::string word_in(const Path& file) { return std::string(trim(read_text(file))); }
 std::optional<double> number_in(const Path& file) { return parse_number(word_in(file)); }
 
 class SysfsReader {
@@ -23,26 +23,25 @@ class SysfsReader {
     memory_clock_ = sensor("freq", "mclk");
   }
 
-  void operator()(Figures& figures) {
+  void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
     // Reading can wake a GPU that sleeps.
-    if (word_in(folder_ / "power/runtime_status") == "suspended") return figures.set(kBusy, 0);
-    figures.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
-    figures.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
-    figures.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
-    figures.set(kMemorySize, number_in(folder_ / "mem_info_vram_total"));
+    if (word_in(folder_ / "power/runtime_status") == "suspended") return metrics.set(kBusy, 0);
+    metrics.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
+    metrics.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
+    metrics.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
+    metrics.set(kMemorySize, number_in(folder_ / "mem_info_vram_total"));
     const std::optional<double> power = number_in(sensors_ / "power1_input");
-    figures.set(kPower, power ? power : number_in(sensors_ / "power1_average"), 1e-6);
-    figures.set(kPowerLimit, number_in(sensors_ / "power1_cap"), 1e-6);
-    figures.set(kTemperature, number_in(temperature_), 1e-3);
-    figures.set(kMemoryTemperature, number_in(memory_temperature_), 1e-3);
-    figures.set(kClock, number_in(clock_));
-    figures.set(kMemoryClock, number_in(memory_clock_));
-    gpu_metrics_(figures);
+    metrics.set(kPower, power ? power : number_in(sensors_ / "power1_average"), 1e-6);
+    metrics.set(kPowerLimit, number_in(sensors_ / "power1_cap"), 1e-6);
+    metrics.set(kTemperature, number_in(temperature_), 1e-3);
+    metrics.set(kMemoryTemperature, number_in(memory_temperature_), 1e-3);
+    metrics.set(kClock, number_in(clock_));
+    metrics.set(kMemoryClock, number_in(memory_clock_));
+    gpu_metrics_(metrics);
   }
 
  private:
-  // Empty if there is none.
   Path sensor(std::string_view kind, std::string_view label) const {
     constexpr std::string_view kLabelSuffix = "_label";
     for (const std::string& name : list_directory(sensors_)) {

@@ -9,7 +9,7 @@
 namespace ringside::devices {
 
 // In the units of kDeviceSeries. A total counts from any start.
-struct Figures {
+struct Metrics {
   std::array<std::optional<double>, kDeviceSeries.size()> values;
 
   void set(DeviceMeasure measure, std::optional<double> value, double scale = 1) {
@@ -22,7 +22,7 @@ struct Device {
   std::string bus_id;
   // "NVML", "AMD SMI" or "sysfs".
   std::string_view source;
-  std::function<void(Figures&)> read;
+  std::function<void(Metrics&)> read;
 };
 
 struct Found {
@@ -34,7 +34,7 @@ struct Found {
 // These and `read` call into drivers, which may block for ever.
 void find_by_nvml(Found& found);
 void find_by_amd_smi(Found& found);
-// Adds only those that are not found yet.
+// Adds only the GPUs that the other two have not found.
 void find_in_sysfs(Found& found);
 
 }  // namespace ringside::devices

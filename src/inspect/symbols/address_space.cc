@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kKernelLibrary = "[vdso]";
 
-// All processes have the same one, and its section headers come last.
+// All processes have the same vDSO, so ours is copied. Its section headers come last.
 Descriptor copy_kernel_library() {
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(getauxval(AT_SYSINFO_EHDR));
   Descriptor copy(memfd_create("vdso", MFD_CLOEXEC));
@@ -77,8 +77,7 @@ AddressSpace::AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules
 }
 
 std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
-  const auto mapping = std::partition_point(
-      mappings_.begin(), mappings_.end(), [&](const Mapping& each) { return each.end <= address; });
+  const auto mapping = std::ranges::upper_bound(mappings_, address, {}, &Mapping::end);
   if (mapping == mappings_.end() || address < mapping->begin) return std::nullopt;
   if (mapping->path.empty()) return CodeAddress{nullptr, address};
   if (mapping->module == nullptr) {

@@ -17,7 +17,6 @@ class ModuleCache {
   std::map<std::pair<std::string, std::string>, Module> modules_;
 };
 
-// A place in a process's code.
 struct CodeAddress {
   // Null for code that was made at run time; the address is then the process's.
   Module* module = nullptr;
@@ -34,7 +33,7 @@ class AddressSpace {
   // `map` is the text of /proc/PID/maps. The process need not live any more.
   AddressSpace(pid_t pid, std::string_view map, ModuleCache& modules);
 
-  // Nothing unless it is in code.
+  // Nothing unless the address is in executable code.
   std::optional<CodeAddress> find(std::uint64_t address);
 
  private:
@@ -44,7 +43,6 @@ class AddressSpace {
     std::uint64_t file_offset = 0;
     std::string inode;
     std::string path;
-    // Opened at first use.
     Module* module = nullptr;
   };
 

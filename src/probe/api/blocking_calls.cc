@@ -37,23 +37,23 @@ std::uint64_t hash_unique_id(const void* unique_id) {
   return hash;
 }
 
-Meeting next_meeting_of(KnownCommunicator& known) {
-  return {hash_pair(known.place.id, ++known.meetings), known.place.rank, known.place.size};
+Rendezvous next_rendezvous_of(KnownCommunicator& known) {
+  return {hash_pair(known.place.id, ++known.rendezvous_count), known.place.rank, known.place.size};
 }
 
-// The ranks that are left out do not call it, so it must not count among the parent's meetings.
-Meeting meeting_to_shrink(const KnownCommunicator& parent, std::span<const int> excluded) {
-  Meeting meeting{hash_pair(parent.place.id, ~std::uint64_t{parent.meetings}), parent.place.rank,
-                  parent.place.size - static_cast<int>(excluded.size())};
+// Excluded ranks do not call ncclCommShrink, so it must not advance the parent's count.
+Rendezvous shrink_rendezvous(const KnownCommunicator& parent, std::span<const int> excluded) {
+  Rendezvous rendezvous{hash_pair(parent.place.id, ~std::uint64_t{parent.rendezvous_count}),
+                        parent.place.rank, parent.place.size - static_cast<int>(excluded.size())};
   for (const int rank : excluded) {
-    meeting.id += scramble(rank + 1);
-    meeting.rank -= rank < parent.place.rank ? 1 : 0;
+    rendezvous.id += scramble(rank + 1);
+    rendezvous.rank -= rank < parent.place.rank ? 1 : 0;
   }
-  return meeting;
+  return rendezvous;
 }
 
-// Who must join the call. Also fills in what is known of the communicator that it creates.
-Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& created) {
+// Returns who must join the call, and fills in what is known of the communicator that it creates.
+Rendezvous rendezvous_of(const BlockingCall& call, KnownCommunicator* known, Rendezvous& created) {
   if (call.kind == BlockingKind::kInitRank) {
     return created = {hash_unique_id(call.unique_id), call.rank, call.size};
   }
@@ -64,14 +64,13 @@ Meeting meeting_of(const BlockingCall& call, KnownCommunicator* known, Meeting& 
   }
   if (creates(call.kind)) created = {random_id(), 0, call.size};
   if (known == nullptr) return {};
-  if (call.kind == BlockingKind::kShrink) return created = meeting_to_shrink(*known, call.excluded);
+  if (call.kind == BlockingKind::kShrink) return created = shrink_rendezvous(*known, call.excluded);
   if (call.kind != BlockingKind::kSplit && call.kind != BlockingKind::kCollective) return {};
-  const Meeting meeting = next_meeting_of(*known);
-  created.id = hash_pair(meeting.id, call.color);
-  return meeting;
+  const Rendezvous rendezvous = next_rendezvous_of(*known);
+  created.id = hash_pair(rendezvous.id, call.color);
+  return rendezvous;
 }
 
-// With the library's words for an error.
 void end_api_call(Recorder& recorder, std::uint64_t serial, const void* in_library, int result) {
   if (result == 0 || result == kInProgress) return recorder.api.end(serial, 0);
   if (result == kAbortedMeanwhile) {
@@ -105,7 +104,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
                 .expects_child =
                     creates(call.kind) && call.communicator != nullptr && call.color != kNoColor};
   const bool cuts_short = call.kind == BlockingKind::kAbort || call.kind == BlockingKind::kRevoke;
-  // One that is being aborted may not be ready, and must not be asked anything.
+  // A communicator that is being aborted may not be ready, and must not be queried.
   KnownCommunicator* known = cuts_short || frees(call.kind)
                                  ? find_communicator(call.communicator)
                                  : find_or_adopt(call.communicator, hook.real);
@@ -118,8 +117,8 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
     known->is_closing = frees(call.kind);
     if (known->is_closing) open.closed = *known;
   }
-  const Meeting meeting = meeting_of(call, known, open.place);
-  // That takes the loader's lock, which must not be waited for under ours.
+  const Rendezvous rendezvous = rendezvous_of(call, known, open.place);
+  // identify_library takes the loader's lock, which must not be waited for under ours.
   open.library = known != nullptr ? known->library : nccl::identify_library(hook.real, 0);
   const ProcessLock lock;
   if (Recorder* recorder = attach(lock, open.library)) {
@@ -128,12 +127,12 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
                             known->marker != nullptr && known->marker->has_graphs();
     open.serial = recorder->api.begin(
         action_of(call.kind), hook.name, known != nullptr ? known->recorded : Handle(),
-        recorder->sites.here(hook.return_address), meeting, has_graphs);
+        recorder->sites.here(hook.return_address), rendezvous, has_graphs);
   }
   return open;
 }
 
-// When its own call has returned, though its group may not have.
+// Runs when the call itself has returned, though its group may not have.
 void take_handle(OpenCall& call, bool is_grouped, int result) {
   if (call.communicator != nullptr) return;
   void** created = std::exchange(call.created, nullptr);
@@ -141,7 +140,7 @@ void take_handle(OpenCall& call, bool is_grouped, int result) {
   if (call.kind != BlockingKind::kInitAll) {
     call.new_communicator = *created;
   } else if (!is_grouped) {
-    const Meeting& all = call.place;
+    const Rendezvous& all = call.place;
     for (int rank = 0; rank < all.size; ++rank) {
       adopt_communicator(created[rank], {all.id, rank, all.size}, call.in_library);
     }
@@ -178,8 +177,8 @@ void conclude_closing(OpenCall& call, int result) {
 
 void conclude(OpenCall& call, int result) {
   void* child = call.created != nullptr && result == 0 ? *call.created : nullptr;
-  // A nonblocking split reports success at once. Its child's handle comes only later, to a place
-  // that may be gone when we next look.
+  // A nonblocking split reports success at once. The child's handle is stored later, into a
+  // variable that may be gone when we next look.
   const bool goes_on =
       result == kInProgress || (result == 0 && call.expects_child && child == nullptr);
   conclude_closing(call, result);
@@ -228,7 +227,7 @@ void leave_blocking_call(int result) {
     const bool is_over = thread.group_depth == 0 || (result != 0 && result != kInProgress);
     const bool has_no_room = thread.open_count == thread.open_calls.size();
     if (!is_over && has_no_room) {
-      // Its communicator is not ready, and must not be asked anything until it is used.
+      // The new communicator is not ready, and must not be queried until it is used.
       call.created = nullptr;
       call.new_communicator = nullptr;
       call.expects_child = false;
@@ -241,7 +240,7 @@ void leave_blocking_call(int result) {
 }
 
 void note_state(const Hook& hook, void* communicator, int state) {
-  // A watchdog polls too, and leaves the marks to the thread that owns the stream for this long.
+  // A watchdog polls too, so for this long the end mark is left to the thread that owns the stream.
   constexpr Nanoseconds kLongWait = kSecond;
   Recorder* recorder = shared::load(current_recorder);
   if (thread_state.depth > 0 || recorder == nullptr) return;
@@ -251,7 +250,7 @@ void note_state(const Hook& hook, void* communicator, int state) {
   };
   const std::int64_t pending = known != nullptr ? shared::load(known->pending) : 0;
   if (state == kInProgress) {
-    // The program is waiting for it, as in a blocking call.
+    // The program is polling for the call's end, which counts as blocking in it.
     if (pending > 0 && has_lasted(known->pending_since)) {
       recorder->api.set_in_background(pending, false);
     }

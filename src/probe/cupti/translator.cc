@@ -31,22 +31,22 @@ void Translator::start(const Functions& functions, const gpu::ActivitySink& sink
   learn_call_names(functions, Domain::kRuntime, runtime_names_);
 }
 
-// CUPTI could be given our clock, but a job that took it over would then have that too. The offset
-// changes only if the system's time is set, and keeping it keeps neighbours from overlapping.
+// CUPTI could be given our clock, but a job that took it over would inherit that. The offset
+// changes only if the system's time is set, and keeping it fixed keeps activities from overlapping.
 void Translator::compare_clocks() {
   constexpr int kTries = 5;
   constexpr Nanoseconds kSmallestChange = 2000;
-  Nanoseconds least_doubt = kNever;
+  Nanoseconds shortest = kNever;
   Nanoseconds offset = 0;
   for (int tries = 0; tries < kTries; ++tries) {
     std::uint64_t theirs = 0;
     const Nanoseconds before = monotonic_now();
     functions_->get_timestamp(&theirs);
-    const Nanoseconds doubt = monotonic_now() - before;
-    if (doubt < least_doubt) offset = before + doubt / 2 - static_cast<Nanoseconds>(theirs);
-    least_doubt = std::min(least_doubt, doubt);
+    const Nanoseconds taken = monotonic_now() - before;
+    if (taken < shortest) offset = before + taken / 2 - static_cast<Nanoseconds>(theirs);
+    shortest = std::min(shortest, taken);
   }
-  if (std::abs(offset - clock_offset_) > least_doubt + kSmallestChange) clock_offset_ = offset;
+  if (std::abs(offset - clock_offset_) > shortest + kSmallestChange) clock_offset_ = offset;
 }
 
 gpu::BusId Translator::bus_id_of(std::uint32_t device) {

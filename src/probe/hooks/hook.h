@@ -23,7 +23,6 @@ struct Hook {
   }
 };
 
-// A function's name, as a template's argument.
 template <std::size_t Size>
 struct FunctionName {
   constexpr FunctionName(const char (&literal)[Size]) { std::copy_n(literal, Size, text.begin()); }
@@ -46,13 +45,12 @@ struct HookFor<Name, Handler, Instance> {
   }
 };
 
-// One row of a library's table.
 struct HookEntry {
   const char* name;
   void** real;
   void* hook;
 
-  // `prefix` is that of the name which the library offers to profilers, if that is meant.
+  // `prefix` selects the library's name for profilers, as in PMPI_ or pnccl.
   void install(const Module& library, const char* prefix = "") const;
 };
 

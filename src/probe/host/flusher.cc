@@ -14,7 +14,6 @@ constexpr Nanoseconds kLongestLastFlush = 5 * kSecond;
 
 struct Flusher {
   void (*flush)(bool is_last);
-  // Set once its thread runs.
   pid_t process;
   std::uint32_t is_exiting;
   std::uint32_t has_finished;
@@ -40,7 +39,7 @@ void* run_flusher(void* own) {
 // The exiting thread may hold a lock that a flush needs, as when a signal handler calls exit. So it
 // does not flush itself, and does not wait for ever.
 void finish_flushers() {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   const Nanoseconds deadline = monotonic_now() + kLongestLastFlush;
   for (Flusher& flusher : flushers) {
     if (shared::load(flusher.process) != getpid()) continue;
@@ -55,7 +54,7 @@ void finish_flushers() {
 }  // namespace
 
 void keep_flushing(void (*flush)(bool is_last)) {
-  const Unnoticed unnoticed;
+  const SyscallGuard guard;
   const std::uint32_t index = shared::claim(flushers_claimed) - 1;
   if (index >= flushers.size()) return;
   Flusher& flusher = flushers[index];
@@ -74,7 +73,7 @@ void keep_flushing(void (*flush)(bool is_last)) {
   if (error != 0) return;
   pthread_detach(thread);
   shared::store(flusher.process, getpid());
-  // It is registered after the runtime's own handlers, and so runs before them.
+  // This handler is registered after the runtime's own, and so runs before them.
   std::atexit(finish_flushers);
 }
 

@@ -10,7 +10,7 @@ namespace {
 constexpr LibraryIdentity kLibrary{.vendor = Vendor::kMpi};
 
 struct Request {
-  // Its serial is 0 while a persistent one is not started.
+  // The call's serial is 0 while a persistent request is not started.
   CallSlot call;
   bool is_persistent = false;
 };
@@ -22,7 +22,7 @@ bool is_running = false;
 bool needs_lock = false;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-// Never held while the library runs.
+// Locks the recorder if MPI is multithreaded. Never held while the library runs.
 class Access {
  public:
   // A forked child has no recorder, and may have a mutex that nobody will unlock.
@@ -44,24 +44,24 @@ class Access {
 };
 
 // Before MPI_Init has returned, only the launcher says who takes part.
-Meeting launchers_meeting() {
+Rendezvous launcher_rendezvous() {
   constexpr std::array<std::array<const char*, 2>, 3> kRanksAndSizes = {
       {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
        {"PMI_RANK", "PMI_SIZE"},
        {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}}};
-  Meeting meeting;
+  Rendezvous rendezvous;
   for (const auto& [rank, size] : kRanksAndSizes) {
-    if (meeting.size > 0 || variable(rank).empty()) continue;
-    meeting.rank = static_cast<std::int32_t>(std::strtol(variable(rank).data(), nullptr, 10));
-    meeting.size = static_cast<std::int32_t>(std::strtol(variable(size).data(), nullptr, 10));
+    if (rendezvous.size > 0 || variable(rank).empty()) continue;
+    rendezvous.rank = static_cast<std::int32_t>(std::strtol(variable(rank).data(), nullptr, 10));
+    rendezvous.size = static_cast<std::int32_t>(std::strtol(variable(size).data(), nullptr, 10));
   }
   // Only what is sure to be the same on every rank. MPICH's own launcher gives none of these, so
   // its jobs share an id, and are told apart by their order.
   for (const char* name : {"PMIX_NAMESPACE", "PMI_JOBID", "PMI_SPAWNED"}) {
-    meeting.id = hash_pair(meeting.id, 0);
-    for (const char letter : variable(name)) meeting.id = hash_pair(meeting.id, letter);
+    rendezvous.id = hash_pair(rendezvous.id, 0);
+    for (const char letter : variable(name)) rendezvous.id = hash_pair(rendezvous.id, letter);
   }
-  return meeting;
+  return rendezvous;
 }
 
 CallSlot describe(Recorder& recorder, const Communicator& communicator,
@@ -72,7 +72,7 @@ CallSlot describe(Recorder& recorder, const Communicator& communicator,
   return call;
 }
 
-// A receive from any source takes its place once the source is known, and a probe takes none.
+// A receive from any source gets its sequence number once the source is known; a probe gets none.
 bool has_lane(const CallSlot& call) {
   return call.function != Function::kProbe && (call.function != Function::kRecv || call.peer >= 0);
 }
@@ -87,7 +87,7 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
   CallSlot* call = recorder.writer.call(serial);
   if (call == nullptr) return;
   if (arrival && arrival->is_cancelled) {
-    // It has taken no message, so the next receive has its place.
+    // The receive took no message, so the next one gets its sequence number.
     recorder.calls.retract(serial);
   } else if (arrival) {
     shared::store(call->count, arrival->bytes);
@@ -106,12 +106,13 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
 }  // namespace
 
 Start begin_start(const char* name, const void* caller) {
-  const Meeting meeting = launchers_meeting();
+  const Rendezvous rendezvous = launcher_rendezvous();
   const ProcessLock lock;
   Recorder* recorder = attach(lock, kLibrary);
   if (recorder == nullptr) return {};
-  return {recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), meeting),
-          meeting.id};
+  return {
+      recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), rendezvous),
+      rendezvous.id};
 }
 
 void end_start(const Start& start, int result, bool is_multithreaded) {
@@ -128,7 +129,7 @@ const Communicator* find_communicator(std::uint64_t handle) {
   return shared::load(is_running) ? communicators.find(handle) : nullptr;
 }
 
-void open_communicator(std::uint64_t handle, const Meeting& place, const char* name) {
+void open_communicator(std::uint64_t handle, const Rendezvous& place, const char* name) {
   const ProcessLock lock;
   if (current_recorder == nullptr) return;
   CommunicatorSlot slot{.id = place.id,
@@ -241,7 +242,7 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   if (request == nullptr || request->call.serial == 0) return {};
   CallSlot& call = request->call;
   const std::uint64_t posted = call.serial;
-  // It has outlived its slot.
+  // The request has outlived its slot in the ring, so it gets a new one.
   if (recorder->writer.call(call.serial) == nullptr) recorder->calls.append(call);
   if (CallSlot* slot = recorder->writer.call(call.serial); blocks && slot != nullptr) {
     shared::store(slot->thread, current_thread());

@@ -10,7 +10,7 @@
 #include "base/rocm.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
-#include "probe/rocprofiler/rivals.h"
+#include "probe/rocprofiler/other_profilers.h"
 
 namespace ringside::rocprofiler {
 namespace {
@@ -36,7 +36,7 @@ void refuse_version() {
       the_sdk.major(), the_sdk.minor(), kKnownRocprofilers);
 }
 
-// As ROCm reads its own variables.
+// Parses a boolean as ROCm does for its own variables.
 bool is_switched_on(const char* name, bool by_default) {
   const std::string_view value = variable(name);
   if (value.empty()) return by_default;

@@ -13,7 +13,7 @@ struct MarkNodes {
   // Keeps that graph alive.
   std::shared_ptr<void> source;
   std::vector<GraphNode> nodes;
-  // The runtime's count when they were found.
+  // Runtime::nodes_destroyed at the time when the nodes were found.
   std::uint64_t nodes_destroyed = 0;
 };
 
@@ -33,7 +33,6 @@ class Replayer {
   // The executable may record other events than those of its captures.
   void lose_inner_marks() { installed_ = nullptr; }
 
-  // Around the launch.
   void begin(CallRecorder& calls, Stream stream);
   void end(CallRecorder& calls, Stream stream, bool is_launched);
 
@@ -55,7 +54,7 @@ class Replayer {
   // Replays that are queued at once need events of their own. One set is in the executable.
   std::vector<std::shared_ptr<InnerMarks>> mark_sets_;
   InnerMarks* installed_ = nullptr;
-  // Of the launch that is under way.
+  // The state of the launch that is under way.
   Nanoseconds issued_ = 0;
   std::vector<Submission::Part> parts_;
   Submission* replay_ = nullptr;
