@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "analysis/hang/idle_servers.h"
-#include "analysis/hang/remarks.h"
 #include "analysis/hang/rules/rules.h"
-#include "analysis/hang/wait_groups.h"
 #include "analysis/phrases.h"
 #include "base/parallel.h"
 
@@ -18,11 +16,11 @@ struct SortedRoots {
   Roots gpu_blocked;
   Roots cycles;
   Roots stuck;
-  // Inside a call that, as far as is known, everybody has made.
+  // These roots are inside a call that everybody has made, as far as is known.
   Roots in_flight;
 };
 
-// A rank whose last call shows no end may be stuck in it, for a rank that is gone or whose data is.
+// A rank whose last call has no visible end may be waiting in it for a dead or unrecorded rank.
 bool may_wait_unseen(const HangContext& context, RankIndex rank) {
   const std::vector<Operation>& calls = context.job.ranks[rank].operations;
   return context.state.of(rank).last_call_unseen &&
@@ -75,7 +73,7 @@ std::vector<Finding> explain_stall(const HangContext& context) {
   return findings;
 }
 
-// After a mismatch, data is cut into the wrong pieces, and the hang that follows falls on anyone.
+// After a mismatch the ranks exchange the wrong data, so any hang that follows is its consequence.
 void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& stalls) {
   for (Finding& mismatch : mismatches) {
     std::erase_if(stalls, [&](const Finding& stall) {
@@ -98,7 +96,7 @@ void fold_consequences(std::vector<Finding>& mismatches, std::vector<Finding>& s
   }
 }
 
-// Returns whether that has changed the scene.
+// Returns whether the state has changed.
 bool discount_idle_time(const std::vector<PossibleServer>& servers, JobState& state,
                         Diagnosis& diagnosis) {
   constexpr std::size_t kMostNotes = 3;

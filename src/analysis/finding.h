@@ -42,7 +42,7 @@ struct StalledLink {
   const Transfer* receive = nullptr;
 };
 
-// Its lists of ranks are sorted.
+// All lists of ranks are sorted.
 struct Finding {
   // These two, the summary and the advice are set together, by conclude().
   const Rule* rule = nullptr;
@@ -68,7 +68,7 @@ struct Finding {
   // Only of a job that is slow rather than stuck.
   std::optional<Slowness> slowness;
 
-  // Keeps the longest.
+  // Keeps the longest standstill that it is given.
   void note_stall(Nanoseconds since, Nanoseconds duration) {
     if (duration < stalled_for) return;
     stalled_since = since;
@@ -107,7 +107,7 @@ struct WaitGroup {
   // What one of them is in, if any is in a call, and whether that goes for all.
   std::optional<CallReference> call;
   bool is_one_call = false;
-  // Of all their calls.
+  // These two cover all of their calls.
   std::vector<Function> functions;
   std::vector<CommunicatorIndex> communicators;
   // The groups with a rank that one of them waits for.

@@ -44,7 +44,7 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
           .site = row.site};
 }
 
-// Older calls are kept here and there.
+// Only some older calls are kept, so their serials have gaps.
 std::uint64_t first_of_unbroken_calls(const Table<CallRecord>& calls) {
   if (calls.empty()) return 1;
   const CallRecord& last = calls[calls.size() - 1];

@@ -41,7 +41,7 @@ struct Membership {
   // Without a mark on replays, its source hears of them only if it `uses_network`.
   bool sees_replays_only_on_network = false;
   bool uses_network = false;
-  // It stands for a blocking call that has not ended, or has failed. See model/build/rendezvous.h.
+  // This membership stands for a blocking call that hangs or has failed (model/build/rendezvous.h).
   bool is_rendezvous = false;
 };
 
@@ -96,7 +96,7 @@ struct Communicator {
   const Library& library() const { return *members.front().library; }
   bool is_rendezvous() const { return members.front().is_rendezvous; }
   bool lacks_members() const { return std::ssize(members) < size; }
-  // It cannot be told which ranks it still needs.
+  // Whether this is a rendezvous whose missing members are unknown.
   bool awaits_unknown_ranks() const { return is_rendezvous() && lacks_members(); }
   const Member* find(int number) const;
   // The numbers of those whose data is not there.

@@ -92,7 +92,7 @@ struct Operation {
   // A thread runs it, as in MPI, and has `started` it once it waits for it. Otherwise a GPU does.
   bool on_host = false;
   bool nonblocking = false;
-  // It is part of a graph's replay.
+  // The operation is part of a graph's replay.
   bool replay = false;
   Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;

@@ -130,7 +130,7 @@ struct Process {
   bool running = false;
   bool running_here = false;
 
-  // Of its agent, and 0 without one: the first and the last time of late that it was told to end
+  // These come from its agent, and are 0 without one: when the agent was first and last told to end
   // the job, when it ended the job itself, and its --stall-after.
   Nanoseconds signalled = 0;
   Nanoseconds last_signalled = 0;

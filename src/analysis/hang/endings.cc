@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "analysis/hang/first_failures.h"
-
 namespace ringside {
 namespace {
 
@@ -29,7 +27,7 @@ Manner manner_of(int status) {
   }
 }
 
-// All members gave up a call that had only just been made, which is one way to end a job.
+// Whether all members aborted a call that had only just been made, which is one way to end a job.
 bool was_aborted_by_all(const Job& job, const Wait& wait, Nanoseconds aborted) {
   const auto aborted_then = [&](const Member& member) {
     const BlockingCall* closing = member.closing_call;

@@ -8,7 +8,7 @@ namespace ringside {
 
 // Any end but the orderly one, which is to close all communicators with nothing unfinished.
 struct RankEnding {
-  // From a rank's own doing to a launcher's.
+  // Ordered from what a rank does itself to what a launcher does to it.
   enum class Manner : std::uint8_t {
     kExited,      // With status 0, but without closing its communicators.
     kCrashed,     // By SIGSEGV or the like.
@@ -20,7 +20,7 @@ struct RankEnding {
   };
 
   Nanoseconds time = 0;
-  // It may have been up to this much later.
+  // The ending may have been up to this much later.
   Nanoseconds slack = 0;
   Manner manner = Manner::kUnknown;
 };
@@ -38,8 +38,8 @@ class Endings {
   // Until when the rank is known to have stood where it stands.
   Nanoseconds present_until(const JobState& state, RankIndex rank) const;
 
-  // Aborting a stuck job jolts it: queued kernels start, and a late rank may wake. If that
-  // happened, returns when it began; otherwise kNever.
+  // Aborting a stuck job makes it move again: queued kernels start, and a late rank may wake.
+  // Returns when that movement began, or kNever if there was none.
   Nanoseconds start_of_teardown(const JobState& whole) const;
 
   // Decides which endings were causes. The next two depend on it.
@@ -47,7 +47,7 @@ class Endings {
   // The ranks that ended first, while others needed them.
   const std::vector<RankIndex>& first_failures() const { return first_failures_; }
   bool failed_first(RankIndex rank) const { return failed_first_[rank]; }
-  // It began to close the communicator in good order, before the job began to be torn down.
+  // Whether the member began to close the communicator in good order, before the job was torn down.
   bool has_left(const Member& member) const;
 
  private:
@@ -66,5 +66,10 @@ bool is_overdue_while_running(const Job& job, Nanoseconds quiet);
 // Whether a standstill of this length is a stall, where such calls usually wait `usual`. `given_up`
 // says that a waiting rank has aborted.
 bool is_stall(const Job& job, Nanoseconds quiet, Nanoseconds usual, bool given_up);
+
+// The ranks that ended distinctly before the rest, while others needed them, and not as the victims
+// of an earlier stall. Sorted.
+std::vector<RankIndex> find_first_failures(const JobState& state,
+                                           const std::vector<std::optional<RankEnding>>& endings);
 
 }  // namespace ringside

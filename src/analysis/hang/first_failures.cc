@@ -1,4 +1,5 @@
-#include "analysis/hang/first_failures.h"
+// Tells a rank that died, and took the job down, from a job that was ended all at once.
+#include "analysis/hang/endings.h"
 
 #include <sys/wait.h>
 
@@ -46,6 +47,7 @@ class FirstFailureFinder {
     }
     find_who_is_needed();
     list_departures();
+    if (!departures_.empty()) find_earliest_leavers();
   }
 
   std::vector<RankIndex> verdict() const {
@@ -130,10 +132,7 @@ class FirstFailureFinder {
         has_survivors_ = has_survivors_ || process.ended == 0;
       }
     }
-    std::sort(departures_.begin(), departures_.end(),
-              [](const Departure& left, const Departure& right) {
-                return left.ending.time < right.ending.time;
-              });
+    std::ranges::sort(departures_, {}, [](const Departure& each) { return each.ending.time; });
   }
 
   Nanoseconds gap_before(std::size_t index) const {
@@ -150,8 +149,7 @@ class FirstFailureFinder {
     return gap_before(index) <= (same_host ? kSameMomentOnHost : kSameMomentAcrossHosts);
   }
 
-  // Of those that ended within one moment, the few that ended more harshly than the rest of the
-  // job.
+  // Among the first `count` endings, those that were harsher than most of the job's.
   std::vector<Departure> harshest_among(std::size_t count) const {
     const auto known_harshness = [](const Departure& departure) {
       return departure.ending.manner == Manner::kUnknown ? -1 : harshness(departure.ending.manner);
@@ -194,7 +192,7 @@ class FirstFailureFinder {
     return 2 * few.size() <= departures_.size() ? few : std::vector<Departure>();
   }
 
-  // The others were already waiting for it, for far longer than usual, when the next of them ended.
+  // Whether the others had waited far longer than usual for the first rank when the next one ended.
   bool was_missed(std::size_t count) const {
     const Departure& first = departures_[0];
     if (first.ending.manner == Manner::kDismissed || usual_ == 0 || departures_.size() < 2) {
@@ -209,8 +207,8 @@ class FirstFailureFinder {
 
   // Some launchers answer a rank's end by killing the others along with their agents. Then only the
   // first end is on record, and the others' are known just roughly.
-  std::vector<Departure> only_witnessed() const {
-    std::vector<Departure> witnessed;
+  std::vector<Departure> only_recorded_endings() const {
+    std::vector<Departure> recorded;
     Nanoseconds rest_lasted_until = kNever;
     for (const Departure& departure : departures_) {
       const RankEnding& ending = departure.ending;
@@ -219,14 +217,14 @@ class FirstFailureFinder {
       if (ending.manner == Manner::kUnknown && ending.slack != 0) {
         rest_lasted_until = std::min(rest_lasted_until, ending.time + ending.slack);
       } else if (is_own_doing(ending.manner)) {
-        witnessed.push_back(departure);
+        recorded.push_back(departure);
       } else {
         return {};
       }
     }
-    const bool came_first = !witnessed.empty() && rest_lasted_until != kNever &&
-                            witnessed.back().ending.time <= rest_lasted_until;
-    return came_first ? witnessed : std::vector<Departure>();
+    const bool came_first = !recorded.empty() && rest_lasted_until != kNever &&
+                            recorded.back().ending.time <= rest_lasted_until;
+    return came_first ? recorded : std::vector<Departure>();
   }
 
   // A server's sleeping rank is the quickest to end, and its workers were waiting for it anyway.
@@ -241,7 +239,7 @@ class FirstFailureFinder {
 
   std::vector<Departure> first_group() const {
     if (departures_.empty() || may_be_stopped_server()) return {};
-    if (std::vector<Departure> few = only_witnessed(); !few.empty()) return few;
+    if (std::vector<Departure> few = only_recorded_endings(); !few.empty()) return few;
     std::size_t count = 1;
     while (count < departures_.size() && is_same_moment(count)) ++count;
     if (std::vector<Departure> few = harshest_among(count); !few.empty()) return few;
@@ -251,7 +249,7 @@ class FirstFailureFinder {
                                  departures_.begin() + static_cast<std::ptrdiff_t>(count));
     const Nanoseconds outlived_by =
         std::max(survivors_until_, departures_.back().ending.time) - group.back().ending.time;
-    // One that exits with status 0 is nobody's teardown.
+    // No launcher makes a rank exit with status 0.
     if (group[0].ending.manner == Manner::kExited) return group;
     // Most were asked to end, and the few that did not were killed after a grace period.
     if (group[0].ending.manner == Manner::kTerminated && 2 * count > departures_.size() &&
@@ -266,7 +264,8 @@ class FirstFailureFinder {
     } else if (outlived_by > kLongestTeardownGap && group[0].ending.manner != Manner::kDismissed) {
       return group;
     }
-    // A gap that is long beside the time the rest took to end.
+    // Looks for a gap between endings that is long compared with the time that the rest took to
+    // end.
     for (std::size_t next = count; next < departures_.size(); ++next) {
       const Nanoseconds spread = departures_.back().ending.time - departures_[next].ending.time;
       const bool few = 2 * next <= departures_.size() && !is_same_moment(next);
@@ -280,18 +279,29 @@ class FirstFailureFinder {
     return was_missed(count) ? std::vector{group[0]} : std::vector<Departure>();
   }
 
+  bool had_left(const Member& member) const {
+    return member.began_closing() != 0 && member.began_closing() < departures_[0].ending.time;
+  }
+
+  void find_earliest_leavers() {
+    for (const Communicator& communicator : state_.job().communicators) {
+      const Member*& leaver = earliest_leavers_.emplace_back();
+      for (const Member& member : communicator.members) {
+        if (had_left(member) && (leaver == nullptr || member.collectives < leaver->collectives))
+          leaver = &member;
+      }
+    }
+  }
+
   // A rank that closes a communicator breaks its connections, so a call that needs it may fail at
   // once.
   bool failed_after_partner_left(const Departure& departure) const {
     if (departure.ending.manner != Manner::kFailed) return false;
     return std::ranges::any_of(state_.of(departure.rank).waits, [&](const Wait& wait) {
-      const auto had_left = [&](const Member& member) {
-        const Nanoseconds closing = member.began_closing();
-        return (!wait.is_point_to_point() || member.number == wait.peer) && closing != 0 &&
-               closing < departures_[0].ending.time && state_.owes(member, wait);
-      };
-      return std::ranges::any_of(state_.job().communicators[wait.call->communicator].members,
-                                 had_left);
+      const Member* partner = wait.is_point_to_point()
+                                  ? state_.job().communicator_of(*wait.call).find(wait.peer)
+                                  : earliest_leavers_[wait.call->communicator];
+      return partner != nullptr && had_left(*partner) && state_.owes(*partner, wait);
     });
   }
 
@@ -310,7 +320,8 @@ class FirstFailureFinder {
                                   rank_state.waits[0].usual, gave_up));
     }
     if (!stalled) return false;
-    // Unless it was on its way out. A watchdog that aborts all ranks together may reach this one
+    // A rank in no call that fails soon after a stall began was probably exiting already, and so is
+    // its cause. The exception is a watchdog that aborts all ranks together and reaches this one
     // first.
     const Process& process = process_of(departure.rank);
     const bool aborted =
@@ -335,6 +346,9 @@ class FirstFailureFinder {
   // It has not made its part of a call that another rank has.
   std::vector<bool> owing_;
   std::vector<bool> needed_;
+  // By communicator: of the members that closed it before any rank ended, the one with the fewest
+  // collectives.
+  std::vector<const Member*> earliest_leavers_;
   // By time.
   std::vector<Departure> departures_;
   // Of the ranks without an ending: the last time one was seen, and whether one has not ended at

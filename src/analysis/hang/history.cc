@@ -8,7 +8,7 @@
 namespace ringside {
 namespace {
 
-// In a large job.
+// Room for this many saves reallocations in a large job.
 constexpr std::size_t kUsualCallsInSeries = 16;
 
 template <class Key>
@@ -160,8 +160,7 @@ CallReference refer_to(CommunicatorIndex communicator, const History& history,
 std::vector<Side> compare(CommunicatorIndex communicator,
                           const std::vector<const History*>& histories) {
   if (histories.size() < 2) return {};
-  // The earliest position that all reach back to, leaving out any that are a whole window ahead of
-  // most.
+  // Starts at the earliest sequence number that all still list, except ranks far ahead of the rest.
   std::vector<std::uint64_t> ends;
   ends.reserve(histories.size());
   for (const History* each : histories) ends.push_back(each->end());
@@ -173,7 +172,7 @@ std::vector<Side> compare(CommunicatorIndex communicator,
   }
 
   std::vector<Side> of_calls = compare_calls(communicator, histories, start);
-  // Equal digests stay equal when equal calls are taken out, which is most of the work.
+  // A shortcut for healthy jobs: equal digests stay equal when equal calls are taken out.
   const auto is_as_first = [&](const History* each) {
     return each->digest == histories[0]->digest;
   };

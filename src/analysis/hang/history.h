@@ -1,11 +1,11 @@
-// Compares the calls that ranks have made in one lane, however long ago.
+// Compares the calls that ranks have made in one series, however long ago.
 #pragma once
 
 #include "analysis/finding.h"
 
 namespace ringside {
 
-// One member's view of a lane: a digest of its first calls, and each call after those.
+// One member's calls in a series: a digest of the first ones, and a list of the latest.
 struct History {
   const Member* member = nullptr;
   SeriesKey series;
@@ -18,7 +18,7 @@ struct History {
     return sequence >= first && sequence < end() ? &calls[sequence - first] : nullptr;
   }
 
-  // The digest of the calls before `position`.
+  // The digest of the calls before `sequence`.
   std::optional<Digest> digest_before(std::uint64_t sequence) const {
     // Calls may be missing between the digest and the listed ones.
     if (digest.calls + 1 < first || sequence < first || sequence > end()) return std::nullopt;
@@ -42,8 +42,8 @@ Histories reduction_histories_of(const Rank& rank);
 CallReference refer_to(CommunicatorIndex communicator, const History& history,
                        std::uint64_t sequence, Signature arguments);
 
-// The sides of the earliest disagreement, largest first. Empty if the lanes agree as far as they
-// can be compared.
+// The sides of the earliest disagreement, largest first. Empty if the histories agree as far as
+// they can be compared.
 std::vector<Side> compare(CommunicatorIndex communicator,
                           const std::vector<const History*>& histories);
 

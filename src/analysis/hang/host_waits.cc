@@ -8,9 +8,9 @@
 namespace ringside {
 namespace {
 
-// How sure it is that a call is still incomplete, surest first.
+// How much doubt there is that a request is still incomplete.
 enum class Doubt : std::uint8_t {
-  // It needs what a partner has not yet given.
+  // A partner has not made its call.
   kNone,
   // A send without a receive may have been buffered, and a wildcard may have been served.
   kSome,
@@ -19,7 +19,7 @@ enum class Doubt : std::uint8_t {
   kMuch,
 };
 
-// Over the positions that both ranks' windows reach back to.
+// Whether the peer has made too few calls with this tag, among those that both ranks still list.
 bool lacks_tag(const Job& job, const Wait& wait, const Member& peer,
                const SeriesKey& peers_series) {
   const Operation& awaited = *wait.call;
@@ -56,8 +56,8 @@ Doubt doubt_about(const JobState& state, const Wait& wait) {
   return kind == SeriesKind::kReceives ? Doubt::kNone : Doubt::kSome;
 }
 
-// An error handler that throws leaves a call unfinished, and its thread goes on. A receive from
-// anybody, beside which the rank goes on, is a listener's.
+// An error handler that throws leaves a call unfinished while its thread goes on. And a listener
+// thread stays in a receive from any rank while the other threads go on.
 bool holds_nothing_up(const Wait& wait, const std::vector<Wait>& candidates) {
   const Operation& call = *wait.call;
   const bool listens = wait.is_point_to_point() && wait.peer < 0;

@@ -84,8 +84,8 @@ class ServerFinder {
     }
   }
 
-  // It is in no call. Or it receives from any rank, which closes a cycle, although another of its
-  // own threads may send.
+  // The sender is in no call, or only in a receive from any rank. Such a receive closes a cycle in
+  // the graph, but another of the rank's threads may still send.
   std::optional<RankIndex> sender_in(const Root& root) const {
     std::optional<RankIndex> sender;
     for (const RankIndex rank : root.ranks) {
@@ -117,7 +117,7 @@ class ServerFinder {
     return !process.frames.empty() && process.snapshot.taken >= state_.of(rank).last_movement;
   }
 
-  // Its agent has not yet had cause or time to take stacks.
+  // Whether the root's agent has not yet had cause or time to take its stacks.
   bool is_too_soon_to_tell(const Root& root) const {
     const Process& process = process_of(root.ranks[0]);
     if (process.stall_after == 0 || root.given_up || is_overdue_while_running(job_, root.quiet)) {

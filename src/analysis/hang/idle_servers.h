@@ -8,11 +8,11 @@ namespace ringside {
 // A root of the graph that others need only as the sender of a message or a broadcast.
 struct PossibleServer {
   RankIndex rank = 0;
-  // With those that wait for it.
+  // The rank and all that wait for it.
   std::vector<RankIndex> ranks;
-  // Until when their standstill was no stall; 0 if all of it was.
+  // Until when the server was idle, so that the standstill was no stall; 0 if it never was.
   Nanoseconds idle_until = 0;
-  // It is not known to have had a request since.
+  // No request is known to have come since.
   bool is_idle = false;
   // Empty unless it was seen to wait for requests.
   std::string note;

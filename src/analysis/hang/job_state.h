@@ -28,7 +28,7 @@ struct Wait {
   bool is_message() const { return is_point_to_point() && call->member->library->matches_by_tag; }
   bool is_from_any_rank() const { return is_message() && peer < 0; }
   bool is_management() const { return call->function == Function::kManagement; }
-  // It waits for what one rank sends, as the workers of a server do.
+  // The operation waits for what one rank sends, as the workers of a server do.
   bool is_for_data() const {
     return is_among<Function::kBroadcast, Function::kScatter, Function::kRecv, Function::kProbe>(
         call->function);
@@ -36,7 +36,7 @@ struct Wait {
   bool is_in_open_group() const { return call->evidence == Evidence::kOpenGroup; }
   bool has_started() const { return state >= State::kRunning; }
   bool is_draining() const { return state == State::kDone; }
-  // It only waits its turn.
+  // The operation only waits for its turn on the GPU.
   bool is_parked() const { return state == State::kQueued && behind; }
   CallReference reference() const;
 };
@@ -47,11 +47,11 @@ struct RankState {
   Nanoseconds last_movement = 0;
   // False if its data ends too early to say where it stands.
   bool known = true;
-  // It goes on finishing calls beside the one that waits.
+  // The rank goes on finishing calls beside the one that waits.
   bool busy = false;
-  // After those it has come to another call that waits.
+  // After those calls it has reached another that waits.
   bool waits_again = false;
-  // It is a server without a request.
+  // The rank is a server without a request.
   bool idle = false;
   // Nothing shows whether its last call has finished.
   bool last_call_unseen = false;

@@ -1,4 +1,4 @@
-#include "analysis/hang/remarks.h"
+#include "analysis/hang/rules/rules.h"
 
 #include <fmt/format.h>
 
@@ -64,7 +64,7 @@ void note_errors(const Job& job, Diagnosis& diagnosis) {
   if (!diagnosis.findings.empty() && diagnosis.findings[0].kind == FindingKind::kError) return;
   const auto has_error = [](const Process& process) { return process.last_error() != nullptr; };
   std::vector<RankIndex> ranks = ranks_where(job, has_error);
-  // A culprit's is shown with its finding.
+  // A culprit's error is shown with its finding.
   for (const Finding& finding : diagnosis.findings) {
     std::erase_if(ranks, [&](RankIndex rank) {
       return std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank);
@@ -91,7 +91,7 @@ void note_silence(const HangContext& context, Diagnosis& diagnosis) {
     return *each.library().unrecorded_waits != '\0' && each.size > 1 &&
            std::ranges::any_of(each.members, is_open);
   };
-  // It was still there when the job was ended, or is now.
+  // The rank is still alive, or was until the job was ended.
   const auto may_be_in_call = [&](const Member& member) {
     const Process& process = *member.process;
     return is_open(member) && (process.ended == 0 || process.wait_status != 0) &&

@@ -15,13 +15,14 @@ bool is_frozen(const JobState& state, RankIndex rank) {
 bool is_held_up(const JobState& state, const Endings& endings, RankIndex rank) {
   const std::vector<Wait>& waits = state.of(rank).waits;
   if (waits.empty() || endings.failed_first(rank) || is_frozen(state, rank)) return false;
-  // One that exits with status 0 has merely not seen its last events, unless a partner is missing.
+  // A rank that exits with status 0 has only missed the ends of its last calls, unless a partner is
+  // missing.
   return !endings.has_exited(rank) ||
          std::any_of(waits.begin(), waits.end(),
                      [&](const Wait& wait) { return state.lacks_partner(wait); });
 }
 
-// Then whoever a creation waits for is waiting too.
+// If all ranks are in calls, so are the unknown ranks that a creation waits for.
 bool are_all_in_calls(const JobState& state) {
   const Job& job = state.job();
   for (RankIndex rank = 0; rank < state.rank_count(); ++rank) {
@@ -31,14 +32,14 @@ bool are_all_in_calls(const JobState& state) {
          state.rank_count() >= job.processes[0]->launcher_size().value_or(0);
 }
 
-// What is known of everyone upstream of a node.
+// A summary of all ranks that wait for a node, directly or not.
 struct Upstream {
   Nanoseconds last_movement = 0;
-  // Of those that have gone on with other calls.
+  // The last movement of the ranks that have gone on with other calls.
   Nanoseconds last_busy = 0;
   // The last time that one of them was still waiting.
   Nanoseconds waiting_until = 0;
-  // Of the calls that wait for the node directly.
+  // These three describe only the calls that wait for the node directly.
   Nanoseconds usual = 0;
   const Wait* collective = nullptr;
   const Wait* p2p = nullptr;
@@ -82,7 +83,7 @@ WaitGraph::WaitGraph(const JobState& state, const Endings& endings)
 
 std::optional<int> WaitGraph::node_awaited(const Member& partner, const Wait& wait) const {
   if (!state_.is_known(&partner)) return std::nullopt;
-  // What it had sent may have died with it.
+  // A dead rank is missed even if it made its call, since its data may be lost.
   if (endings_.failed_first(partner.rank)) return departed_node(partner.rank);
   if (state_.owes(partner, wait)) {
     return endings_.has_left(partner) ? departed_node(partner.rank) : partner.rank;
@@ -107,7 +108,7 @@ int WaitGraph::collective_node(const Wait& wait) {
   return entry->second;
 }
 
-// Any one sender would do. Roots are those that wait for nobody, so edges to all of them say that.
+// A receive from any rank has an edge to every member, because any of them could send.
 int WaitGraph::wildcard_node(const Wait& wait) {
   const CommunicatorIndex communicator = wait.call->communicator;
   const auto [entry, is_new] =
@@ -116,7 +117,7 @@ int WaitGraph::wildcard_node(const Wait& wait) {
   std::vector<Edge>& edges = edges_.emplace_back();
   const std::vector<Member>& members = state_.job().communicators[communicator].members;
   const auto has_left = [&](const Member& member) { return endings_.has_left(member); };
-  // Those that have left are missed only if nobody else is there to send.
+  // Ranks that have left are missed only if nobody else could send.
   const bool is_alone = std::all_of(members.begin(), members.end(), [&](const Member& member) {
     const std::vector<Wait>& waits = state_.of(member.rank).waits;
     return has_left(member) || (!waits.empty() && waits[0].is_from_any_rank());
@@ -131,7 +132,7 @@ int WaitGraph::wildcard_node(const Wait& wait) {
   return entry->second;
 }
 
-// It stands for a rank that cannot be told, and so has an edge to each.
+// This node stands for an unknown rank, and so has an edge to every rank.
 int WaitGraph::any_rank_node(const Wait& wait) {
   if (any_rank_node_ < 0) {
     any_rank_node_ = node_count();
@@ -151,7 +152,7 @@ void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
     const std::vector<Wait>& waits = state_.of(member.rank).waits;
     const BlockingCall* closing = member.closing_call;
     if (closing == nullptr) {
-      // One that was ended along with this rank had stayed away until then.
+      // A member that was killed with the job still counts as having held the closing up.
       return member.closed != 0 || endings_.has_exited(member.rank);
     }
     return !closing->is_pending() ||
@@ -166,7 +167,7 @@ void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
   const auto [first, last] = entry->second.equal_range(parent->node());
   for (auto each = first; each != last; ++each) {
     const RankIndex peer = each->second->rank;
-    // The ranks of one thread are closed one after the other.
+    // The ranks of one process close their communicators one after the other.
     if (each->second->process == parent->process) continue;
     edges_[rank].push_back({endings_.failed_first(peer) ? departed_node(peer) : peer, &wait});
   }
@@ -266,7 +267,7 @@ void WaitGraph::find_roots() {
     if (!is_root || joint.waiting_until == 0) continue;
 
     for (const RankIndex rank : root.departed ? std::vector<RankIndex>() : root.ranks) {
-      // A root that is busy is slow, not stuck, for as long as the others are willing to wait.
+      // A root that keeps working is slow, not stuck, until a waiting rank gives up.
       if (joint.given_up && state_.of(rank).waits.empty()) continue;
       joint.last_movement = std::max(joint.last_movement, state_.of(rank).last_movement);
       for (const Wait& wait : state_.of(rank).waits) {
@@ -276,7 +277,7 @@ void WaitGraph::find_roots() {
             std::max(joint.last_movement, last_movement_in[wait.call->communicator]);
       }
     }
-    // A call may be left open on purpose while its rank goes on, but not for a rank that is gone.
+    // A rank may leave a call open on purpose and go on, but not if its partner is gone.
     if (joint.last_movement == 0 && (root.departed || joint.waits_again)) {
       joint.last_movement = joint.last_busy;
     }

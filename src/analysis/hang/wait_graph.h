@@ -9,9 +9,9 @@
 namespace ringside {
 
 struct Root {
-  // Several if they wait in a cycle.
+  // There are several if they wait in a cycle.
   std::vector<RankIndex> ranks;
-  // It has ended or closed the communicator, whatever else it may be waiting for.
+  // The rank has ended or closed the communicator, whatever else it may be waiting for.
   bool departed = false;
   // A collective, and a send or receive, that others wait in for this rank; null if there is none.
   const Wait* awaited_collective = nullptr;
@@ -20,7 +20,7 @@ struct Root {
   Nanoseconds since = 0;
   Nanoseconds quiet = 0;
   bool stalled = false;
-  // As is_stall() takes them.
+  // These two are the arguments of is_stall().
   Nanoseconds usual = 0;
   bool given_up = false;
   std::vector<int> nodes;

@@ -1,4 +1,5 @@
-#include "analysis/hang/wait_groups.h"
+// Reduces the wait graph to a few groups of ranks, so that it can be read at any size.
+#include "analysis/hang/rules/rules.h"
 
 #include <set>
 
@@ -73,7 +74,8 @@ class WaitGrouper {
     return edges.empty() ? context_.front_wait(*graph_.rank_at(node)) : edges.front().wait;
   }
 
-  // By the very call if that makes few groups, else by the kind of call. Culprits come first.
+  // Splits by the exact call if that makes few groups, or else by the kind of call. Culprits come
+  // first.
   std::vector<std::vector<int>> split_row(std::vector<int> row) const {
     std::sort(row.begin(), row.end());
     using Key = std::tuple<bool, bool, Function, int, CommunicatorIndex, std::uint64_t, int>;
@@ -158,7 +160,7 @@ class WaitGrouper {
     }
     for (int index = 0; index < std::ssize(groups_); ++index) {
       awaited[index].erase(-1);
-      // A receive from any rank has an edge to its own.
+      // A receive from any rank has an edge to its own rank too.
       if (groups_[index].ranks.size() == 1) awaited[index].erase(index);
       groups_[index].awaited.assign(awaited[index].begin(), awaited[index].end());
     }

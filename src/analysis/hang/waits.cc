@@ -8,7 +8,7 @@ namespace {
 
 bool is_on_gpu(const Wait& wait) { return !wait.call->on_host; }
 
-// Nothing shows whether it has finished by then.
+// Whether nothing shows if the call has finished by then.
 bool is_unseen(const Operation& call, Nanoseconds cutoff) {
   return call.state == State::kUnknown || (call.evidence == Evidence::kLaterOperation &&
                                            call.started == 0 && call.finished >= cutoff);
@@ -20,7 +20,7 @@ bool has_lost_partner(const JobState& state, const Rank& rank, const Operation& 
          rank.process->observed - state.first_failure(call.communicator) >= kShortestStall;
 }
 
-// Nothing if it has finished, or nothing says otherwise.
+// Returns nothing if the call has finished, or if nothing suggests that it has not.
 std::optional<State> state_on_gpu(const JobState& state, const Rank& rank, const Wait& wait) {
   const Operation& call = *wait.call;
   const bool finished = call.has_finished_before(state.cutoff());

@@ -133,7 +133,7 @@ std::optional<Difference> sole_difference(const Digest& left, const Digest& righ
 struct CallSeries {
   SeriesKey id;
   std::uint64_t calls = 0;
-  // It may cover fewer than `calls`.
+  // The digest may cover fewer calls than `calls`.
   Digest digest;
 
   std::uint64_t key() const { return id.packed(); }

@@ -33,7 +33,7 @@ struct StackSnapshot {
   Nanoseconds taken = 0;
   // Why stacks are missing, if some are.
   std::string problem;
-  // They show it waiting for requests; and it has been seen to, then or at any other time.
+  // The stacks show the process waiting for requests; and it has been seen to do so at any time.
   Flag is_idle = 0;
   Flag is_server = 0;
   // When stacks last showed it busy after the ones before had shown it idle.

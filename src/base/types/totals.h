@@ -25,7 +25,7 @@ struct CallTotal {
   Nanoseconds total_wait = 0;
   Nanoseconds first_wait = 0;
   Nanoseconds longest_wait = 0;
-  // Of the first; 0 if unknown.
+  // The serial of the first call; 0 if unknown.
   std::uint64_t first_serial = 0;
   // The calls after the first whose times are not exact, and their part of `total_wait`.
   std::uint64_t untimed_calls = 0;

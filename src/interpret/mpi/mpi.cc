@@ -20,7 +20,7 @@ void infer_launchers(std::span<ProcessLog* const> logs) {
   if (by_start.empty()) return;
   for (ProcessLog* log : logs) {
     IdentityRecord& identity = log->identity;
-    // It has no ring, or had ended before its agent looked.
+    // The launcher is unknown if the process has no ring, or ended before its agent looked.
     if (identity.launcher != 0 || !find_setting(identity.environment, "PMI_RANK")) continue;
     const Nanoseconds started = start_of(identity);
     auto nearest = by_start.lower_bound(started);

@@ -140,7 +140,7 @@ struct LaterEnds {
   Nanoseconds in_group = kNever;
   Nanoseconds after_group = kNever;
 
-  // Give it the calls from the last to the first.
+  // The calls must be given from the last to the first.
   Nanoseconds first_after(const Operation& operation) {
     if (std::exchange(group, operation.group) != operation.group) {
       after_group = std::min(after_group, std::exchange(in_group, kNever));

@@ -8,7 +8,7 @@ namespace ringside::nccl {
 
 namespace {
 
-// Fewer say nothing of a link.
+// Fewer operations than this say nothing of a link's speed.
 constexpr std::uint64_t kFewestOperations = 3;
 
 Connection connection_of(const auto& row) {

@@ -55,14 +55,14 @@ void add_joiner(const Joiner& joiner, bool has_ended) {
 
 void add_if_troubled(const std::vector<Joiner>& joiners) {
   const bool all_joined = static_cast<int>(joiners.size()) >= joiners[0].call->size;
-  // One in the background may have ended with nobody looking.
+  // A creation in the background may have ended without the program asking.
   const auto is_trouble = [&](const Joiner& joiner) {
     return (joiner.call->has_failed() && joiner.call->action == ApiAction::kCreate) ||
            (joiner.call->is_pending() && !(all_joined && joiner.call->in_background));
   };
   if (std::none_of(joiners.begin(), joiners.end(), is_trouble)) return;
   for (const Joiner& joiner : joiners) {
-    // One that failed for want of a rank has given up waiting.
+    // A rank whose creation failed while another was missing still counts as waiting for that one.
     add_joiner(joiner, !joiner.call->is_pending() && (all_joined || !joiner.call->has_failed()));
   }
 }
@@ -70,8 +70,8 @@ void add_if_troubled(const std::vector<Joiner>& joiners) {
 // By number in a communicator.
 using Found = std::map<int, const Process*>;
 
-// Who has yet to join a shrink. The parent's members keep their order, so those between two that
-// have joined take the numbers between theirs. Nothing if that leaves a choice.
+// Finds who has yet to join a shrink. The parent's members keep their order, so those between two
+// that have joined take the numbers between theirs. Returns nothing if that leaves a choice.
 std::optional<Found> find_kept_members(const Communicator& parent, const Communicator& shrunk) {
   Found found;
   std::vector<const Process*> between;
@@ -98,8 +98,8 @@ std::optional<Found> find_kept_members(const Communicator& parent, const Communi
   return number_them(shrunk.size) ? std::optional(found) : std::nullopt;
 }
 
-// Another communicator in which all who have joined have the same numbers. One rank alone has the
-// same number in many.
+// Finds the communicator in which all ranks that have joined have the same numbers. That takes two
+// ranks, since one alone has the same number in many communicators.
 const Communicator* find_alike(const Job& job, const Communicator& rendezvous) {
   if (rendezvous.members.size() < 2) return nullptr;
   const Communicator* found = nullptr;
@@ -129,7 +129,7 @@ class Absentees {
  public:
   Absentees(const Job& job, const Builders& processes, const Builders& bystanders)
       : job_(job), launcher_size_(processes[0].process->launcher_size().value_or(0)) {
-    // Of two with one rank, the later.
+    // If two processes have the same rank, the later one counts.
     for (const ProcessBuilder& each : bystanders) {
       by_number_[each.process->launcher_rank().value_or(-1)] = each.process.get();
     }
@@ -176,7 +176,7 @@ class Absentees {
   }
 
  private:
-  // Nothing unless it is known what the communicator's numbers stand for.
+  // Returns nothing unless it is known which ranks the communicator's numbers stand for.
   std::optional<Found> by_numbers(const Communicator& rendezvous) const {
     const std::vector<int> missing = rendezvous.missing_members();
     Found found;

@@ -82,7 +82,7 @@ Finding as_init_if_unjoined(const HangContext& context, Finding finding) {
   const CallReference call = finding.call.value_or(CallReference());
   const Job& job = context.job;
   const bool is_dead = finding.kind == FindingKind::kDead;
-  // One that dies between two calls of a communicator is dead, whatever the next call is.
+  // A rank that dies after using a communicator is `dead`, even if the next call is a creation.
   const Communicator& created = job.communicators[call.communicator];
   if (is_dead && (!created.is_rendezvous() || created.parent != nullptr)) {
     return finding;
@@ -105,7 +105,7 @@ std::optional<Finding> find_unformed(const HangContext& context, const Roots& ro
   const Job& job = context.job;
   std::optional<CallReference> creation;
   Roots waiting;
-  // In other creations that cannot be told whom they wait for.
+  // These roots are in other creations, whose missing members are unknown.
   Roots beside;
   for (const Root* root : roots) {
     const Wait* wait = context.front_wait(root->ranks[0]);

@@ -8,7 +8,7 @@
 namespace ringside {
 namespace {
 
-// The collective at `position`, as some member made it.
+// The collective with this sequence number, as some member made it.
 CallReference collective_at(const Job& job, CommunicatorIndex communicator,
                             std::uint64_t sequence) {
   for (const Member& member : job.communicators[communicator].members) {
@@ -66,7 +66,7 @@ std::optional<Finding> find_left(const HangContext& context) {
       if (!missed) missed = collective_at(job, index, made + 1);
     }
   }
-  // One that aborted a communicator first, and lives on, has left as well.
+  // A rank that aborted a communicator first, and lives on, has left as well.
   for (const RankIndex rank : context.endings.first_failures()) {
     if (job.ranks[rank].process->ended == 0) leavers.push_back(rank);
   }

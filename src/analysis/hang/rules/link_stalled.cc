@@ -9,14 +9,14 @@
 namespace ringside {
 namespace {
 
-// Sends and receives have connections of their own, beside those of the collectives. Of an
-// operation that ran in another process, the function is unknown.
+// Sends and receives do not use the collectives' connections. The function of a relayed transfer is
+// unknown.
 bool could_share_connection(const Transfer& one, const Transfer& other) {
   return one.function == Function::kUnknown || other.function == Function::kUnknown ||
          is_point_to_point(one.function) == is_point_to_point(other.function);
 }
 
-// The sender's operation that holds data for this receive: its oldest on the connection.
+// The sender's transfer that holds data for this receive, which is its oldest on the connection.
 const Transfer* send_with_data_for(const Job& job, const Transfer& receive, const Member& sender) {
   for (const Transfer& send : job.ranks[sender.rank].transfers) {
     if (send.state != State::kRunning || !send.is_send || send.channel != receive.channel ||

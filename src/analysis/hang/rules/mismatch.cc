@@ -17,7 +17,7 @@ const char* what_differs(const Signature& one, const Signature& other) {
   return one.root != other.root ? "root" : "reduction";
 }
 
-// A call that is still in the window has more to say than its signature.
+// A call that is still listed has more details than its signature, such as its site.
 void add_details(const Job& job, Side& side) {
   if (!side.call) return;
   const CallReference wanted = *side.call;

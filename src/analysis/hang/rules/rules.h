@@ -24,14 +24,14 @@ struct HangContext {
   const Wait* front_wait(RankIndex rank) const;
 };
 
-// These need no stall.
+// These rules apply whether or not the job has stalled.
 std::vector<Finding> find_mismatches(const Job& job);
 std::optional<Finding> find_errors(const Job& job);
 std::optional<Finding> find_dead(const HangContext& context);
 std::optional<Finding> find_left(const HangContext& context);
 std::optional<Finding> find_unposted_before_closing(const HangContext& context);
 
-// These explain stalled roots, at least one.
+// These rules explain stalled roots, of which they are given at least one.
 Finding explain_absent(const HangContext& context, const Roots& roots);
 Finding explain_unposted(const HangContext& context, const Roots& roots);
 Finding explain_gpu_blocked(const HangContext& context, const Roots& roots);
@@ -59,5 +59,12 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
 
 // Says what the finding's rule fired on.
 void add_basis(const HangContext& context, Finding& finding);
+
+// Adds what limits the verdict as notes, and what the user could set up better as advice.
+void add_remarks(const HangContext& context, Diagnosis& diagnosis);
+
+// Nearest to the causes first. None unless somebody waits in one of the findings.
+std::vector<WaitGroup> group_waits(const HangContext& context,
+                                   const std::vector<Finding>& findings);
 
 }  // namespace ringside

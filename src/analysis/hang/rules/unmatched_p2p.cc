@@ -9,7 +9,7 @@
 namespace ringside {
 namespace {
 
-// The member's send or receive at `position`, with its arguments if it is still in the window.
+// The member's send or receive with this sequence number, with its arguments if it is still listed.
 CallReference p2p_at(const Job& job, const Member* member, const SeriesKey& series,
                      std::uint64_t sequence) {
   for (const Operation& call : job.ranks[member->rank].operations) {
@@ -35,11 +35,11 @@ CallReference partner_of(CallReference call, const Member& member) {
   return call;
 }
 
-// If the rank makes the same calls between any two of this lane, but once made them all twice over,
-// it left a call out there, and its later ones have been paired with the wrong partners. Returns
-// where.
-std::optional<std::uint64_t> position_left_out(const Rank& rank, const SeriesKey& series) {
-  // How often each other lane was used.
+// If the rank makes the same other calls between any two of this series, but once made them all
+// twice, it skipped a call there. Its later ones were then paired with the wrong partners. Returns
+// the sequence number of the gap.
+std::optional<std::uint64_t> sequence_left_out(const Rank& rank, const SeriesKey& series) {
+  // How often each other series was used.
   using Interval = std::map<std::uint64_t, int>;
   std::vector<std::pair<std::uint64_t, Interval>> intervals;
   std::optional<Interval> current;
@@ -53,7 +53,7 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const SeriesKey
   }
   if (intervals.size() < 2) return std::nullopt;
   const Interval& habit = std::min(intervals[0].second, intervals[1].second);
-  // With only one other lane, a call left out looks just like two calls swapped.
+  // With only one other series, a skipped call looks just like two swapped calls.
   if (habit.size() < 2) return std::nullopt;
   Interval doubled = habit;
   for (auto& [other, count] : doubled) count *= 2;
@@ -66,7 +66,7 @@ std::optional<std::uint64_t> position_left_out(const Rank& rank, const SeriesKey
   return sequence;
 }
 
-// The same for the lane in which `member`'s peer makes the partners of `call`.
+// The same for the series in which `member`'s peer makes the partners of `call`.
 std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReference& call,
                                               const Member& member) {
   const Member* peer = job.communicators[call.communicator].find(call.peer.value_or(-1));
@@ -76,7 +76,7 @@ std::optional<std::uint64_t> partner_left_out(const Job& job, const CallReferenc
   const SeriesKind kind =
       call.arguments.function == Function::kSend ? SeriesKind::kSends : SeriesKind::kReceives;
   const auto sequence =
-      position_left_out(job.ranks[peer->rank], peer->partner_series(kind, member));
+      sequence_left_out(job.ranks[peer->rank], peer->partner_series(kind, member));
   return sequence <= call.sequence ? sequence : std::nullopt;
 }
 
@@ -157,7 +157,7 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
   const JobState& state = context.state;
   std::vector<RankIndex> debtors;
   std::optional<std::pair<CallReference, const Member*>> first;
-  // One that is missing from a collective as well has simply left.
+  // A rank that is missing from a collective as well is `left`.
   const auto only_owes_p2p = [&](const Member& peer) {
     return context.endings.has_left(peer) && !state.is_retired(peer.communicator) &&
            std::ranges::none_of(job.ranks[peer.rank].memberships, [&](const Member* member) {
@@ -183,7 +183,8 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
       }
     }
   }
-  // A first send or receive is stuck before it has a lane. A message may still be on its way.
+  // A first send or receive has no sequence number while it connects. A message may still be on its
+  // way, so it counts only after a stall.
   for (const Root& root : context.graph.roots()) {
     const Wait* wait = root.awaited_p2p;
     if (!root.departed || wait == nullptr) continue;
@@ -225,7 +226,7 @@ std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const 
   std::ranges::transform(unserved, debtors.begin(),
                          [&](const Wait* wait) { return peer_of(wait)->rank; });
   sort_unique(debtors);
-  // Many that owe a send or receive while inside another are only waiting to make it.
+  // Several ranks that each owe a send or receive while inside another are a deadlock.
   const auto is_in_p2p = [&](RankIndex rank) {
     const Wait* wait = context.front_wait(rank);
     return wait != nullptr && wait->is_point_to_point();
