@@ -12,7 +12,7 @@
 namespace ringside::topo_expl {
 namespace {
 
-// As topo_expl's.
+// The exit statuses of RCCL's topo_expl.
 constexpr int kExitFailure = 1;
 constexpr int kExitMisuse = 2;
 
@@ -127,19 +127,14 @@ int run_shim(int count, char** arguments) {
 }  // namespace
 }  // namespace ringside::topo_expl
 
-int main(int count, char** arguments) {
-  namespace shim = ringside::topo_expl;
-  try {
-    const int status = shim::run_shim(count, arguments);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-      ringside::throw_errno("cannot write the output");
-    }
-    return status;
-  } catch (const std::invalid_argument& error) {
-    shim::warn(error.what());
-    return shim::kExitMisuse;
-  } catch (const std::exception& error) {
-    shim::warn(error.what());
-    return shim::kExitFailure;
+int main(int count, char** arguments) try {
+  const int status = ringside::topo_expl::run_shim(count, arguments);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    ringside::throw_errno("cannot write the output");
   }
+  return status;
+} catch (const std::exception& error) {
+  using namespace ringside::topo_expl;
+  warn(error.what());
+  return dynamic_cast<const std::invalid_argument*>(&error) != nullptr ? kExitMisuse : kExitFailure;
 }

@@ -22,7 +22,7 @@ struct Model {
   int nics;
   std::string_view cpus;
   char variant;
-  std::string_view machine = {};  // The like machine of Ringside's catalogue, if there is one.
+  std::string_view machine = {};  // The equivalent in Ringside's catalogue, if there is one.
 
   std::string file_name() const;
   std::string architecture() const;
@@ -33,7 +33,7 @@ struct Model {
 // By number.
 std::span<const Model> models();
 
-// For an empty architecture, all.
+// Lists all models if `architecture` is empty.
 void list_models(std::string_view architecture);
 
 // A topology file, or else a machine of the catalogue.
@@ -41,7 +41,7 @@ struct Source {
   Path file;
   std::string_view machine;
 
-  // How `ringside topo` is told of it.
+  // The arguments that name it to `ringside topo`.
   std::vector<std::string> arguments() const;
 };
 

@@ -19,35 +19,15 @@ std::vector<int> select(const Filter& filter, std::vector<int> usual) {
   return usual;
 }
 
-class Examiner {
- public:
-  explicit Examiner(const ModelFinder& finder) : finder_(finder) {}
-
-  // Why it fails, or "".
-  std::string examine(const Model& model, int nodes) {
-    const std::optional<Source> source = finder_.find(model);
-    if (!source || source->file.empty()) without_file_.insert(model.file_name());
-    if (!source) return model.file_name() + " was not found";
-    try {
-      last_ = predict(model, *source, nodes);
-      return last_->estimates.empty() ? "the settings leave AllReduce no method" : "";
-    } catch (const std::runtime_error& error) {
-      return error.what();
-    }
-  }
-
-  void give_warnings() const {
-    if (last_) warn_of_unused_settings(*last_);
-    if (without_file_.empty()) return;
-    warn(fmt::format("no file for {}, so Ringside's like machines stood in where it has them; {}",
-                     counted(without_file_.size(), "model"), finder_.advice()));
-  }
-
- private:
-  const ModelFinder& finder_;
-  std::set<std::string> without_file_;
-  std::optional<Prediction> last_;
-};
+// Returns why the model fails, or "". A prediction that succeeds is left in `last`.
+std::string examine(const Model& model, const std::optional<Source>& source, int nodes,
+                    std::optional<Prediction>& last) try {
+  if (!source) return model.file_name() + " was not found";
+  last = predict(model, *source, nodes);
+  return last->estimates.empty() ? "the settings leave AllReduce no method" : "";
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
 
 void print_banner(std::string_view title) { fmt::print("{0:=<80}\n{1}\n{0:=<80}\n", "", title); }
 
@@ -63,12 +43,16 @@ bool run_self_test(const ModelFinder& finder, const Filter& numbers, const Filte
   fmt::print("Number of models : {}\nNumber of nodes  : {}\n", chosen.size(), sizes.size());
   fmt::print("Nodes to test    : {}\nNumber of tests  : {}\n\n", fmt::join(sizes, ", "), total);
 
-  Examiner examiner(finder);
+  std::optional<Prediction> last;
+  std::set<std::string> without_file;
   std::vector<std::string> failures;
   int done = 0;
   for (const int number : chosen) {
     for (const int nodes : sizes) {
-      const std::string reason = examiner.examine(models()[number], nodes);
+      const Model& model = models()[number];
+      const std::optional<Source> source = finder.find(model);
+      if (!source || source->file.empty()) without_file.insert(model.file_name());
+      const std::string reason = examine(model, source, nodes, last);
       fmt::print("[{:3}/{:3}] Testing model {:2} with {:2} nodes... {}\n", ++done, total, number,
                  nodes, reason.empty() ? "PASSED" : "FAILED");
       std::fflush(stdout);
@@ -84,7 +68,11 @@ bool run_self_test(const ModelFinder& finder, const Filter& numbers, const Filte
   if (!failures.empty()) {
     fmt::print("\nFAILED TESTS:\n{:-<20}\n{}\n", "", fmt::join(failures, "\n"));
   }
-  examiner.give_warnings();
+  if (last) warn_of_unused_settings(*last);
+  if (!without_file.empty()) {
+    warn(fmt::format("no file for {}, so Ringside's like machines stood in where it has them; {}",
+                     counted(without_file.size(), "model"), finder.advice()));
+  }
   return failures.empty();
 }
 

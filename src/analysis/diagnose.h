@@ -7,7 +7,7 @@ namespace ringside {
 // Why the job is hung, if it is. The result points into `job`. docs/diagnosis.md has the rules.
 Diagnosis diagnose(const Job& job);
 
-// Measures the job's pace and, if there is no finding yet, adds why it is slow.
+// Breaks down the job's time and, if there is no finding yet, adds why it is slow.
 void diagnose_speed(const Job& job, Diagnosis& diagnosis);
 
 }  // namespace ringside

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/kinds.h"
-#include "analysis/slow/pace.h"
+#include "analysis/slow/results.h"
 #include "model/job.h"
 #include "model/sites.h"
 
@@ -128,7 +128,7 @@ struct Diagnosis {
   // Who waits for whom, in a few dozen groups at most.
   std::vector<WaitGroup> waits;
   // Empty unless it was asked for.
-  Pace pace;
+  TimeBreakdown breakdown;
 };
 
 }  // namespace ringside

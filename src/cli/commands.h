@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
+
 namespace ringside {
 
 inline constexpr int kExitNoFinding = 0;
@@ -32,7 +34,7 @@ struct RunOptions {
   std::string sample_clock = "auto";
   std::vector<std::string> counters;
   std::string debug_path;
-  // 0 where the other options decide.
+  // 0 lets the other options decide.
   double metrics_period_seconds = 0;
   double buffer_mebibytes = 64;
   double delay_seconds = 0;
@@ -110,6 +112,10 @@ struct TopoOptions {
   std::string dump_graphs;
 };
 
+inline void write_stdout(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
+}
+
 // These throw std::exception with a message for the user.
 [[noreturn]] void run_job(const RunOptions& options, std::span<char> own_arguments);
 int explain_job(const WhyOptions& options);
@@ -117,6 +123,8 @@ int watch_job(const TopOptions& options);
 int report_job(const ReportOptions& options);
 int examine_machine(bool as_json);
 int export_job(const ExportOptions& options);
+namespace topology {
 int explore_topology(const TopoOptions& options);
+}
 
 }  // namespace ringside

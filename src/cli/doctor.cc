@@ -26,9 +26,7 @@ struct Check {
   std::string remedy = {};
 };
 
-const char* word_for(Health health) {
-  return std::array{"yes", "partly", "no"}[static_cast<int>(health)];
-}
+const char* word_for(Health health) { return entry_for(std::array{"yes", "partly", "no"}, health); }
 
 bool is_there(const char* path) { return access(path, F_OK) == 0; }
 
@@ -238,9 +236,7 @@ int examine_machine(bool as_json) {
                               {"detail", valid_utf8(detail)},
                               {"remedy", remedy}});
   }
-  if (!write_all(STDOUT_FILENO, as_json ? json.dump(2) + "\n" : text)) {
-    throw_errno("cannot write to standard output");
-  }
+  write_stdout(as_json ? json.dump(2) + "\n" : text);
   return checks.front().health == Health::kYes ? 0 : 1;
 }
 

@@ -39,7 +39,7 @@ Notes export_proxytrace(const ExportOptions& options) {
     return verdict.diagnosis.notes;
   });
   const auto has_transfers = [](const Rank& rank) { return !rank.transfers.empty(); };
-  if (job == nullptr || std::none_of(job->ranks.begin(), job->ranks.end(), has_transfers)) {
+  if (job == nullptr || std::ranges::none_of(job->ranks, has_transfers)) {
     tell_user("the recording has no proxy operations; only traffic over a network makes them");
   }
   return notes;

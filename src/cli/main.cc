@@ -16,7 +16,7 @@
 namespace ringside {
 namespace {
 
-CLI::App* declare_run(CLI::App& app, RunOptions& options) {
+void declare_run(CLI::App& app, RunOptions& options) {
   CLI::App* run = app.add_subcommand("run", "Record a job, and say why if it hangs");
   declare_settings(*run, options);
   run->footer(
@@ -24,10 +24,9 @@ CLI::App* declare_run(CLI::App& app, RunOptions& options) {
       "Each option is also a variable, such as RINGSIDE_STALL_AFTER=30, and a line of the "
       "settings\n"
       "file, such as stall-after = 30. A flag wins over a variable, and that over the file.");
-  return run;
 }
 
-// Where `run`'s own words end. The job's never pass through CLI11, which would split "[x,y]".
+// The index after `run`'s own options. The job's words bypass CLI11, which would split "[x,y]".
 std::size_t end_of_options(const CLI::App& run, std::span<char*> words) {
   std::size_t index = 2;
   for (; index < words.size() && words[index][0] == '-' && words[index] != std::string_view("--");
@@ -46,18 +45,27 @@ CLI::Validator not_an_option() {
           ""};
 }
 
+CLI::Option* add_number(CLI::App& command, const char* flag, int& value, int least, int most,
+                        const char* help) {
+  return command.add_option(flag, value, help)
+      ->type_name("N")
+      ->check(CLI::Range(least, most).description(""));
+}
+
+CLI::Option* add_seconds(CLI::App& command, const char* flag, double& value, double least,
+                         const char* help) {
+  return command.add_option(flag, value, help)->type_name("SECONDS")->check(seconds_from(least));
+}
+
 void declare_recording(CLI::App& command, std::string& recording, int& attempt) {
   command.add_option("recording", recording, "The recording's directory")
       ->type_name("DIR")
       ->required();
-  command
-      .add_option("--attempt", attempt,
-                  "Which attempt, from 1 (default: the latest with a finding, or else the latest)")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1'000'000).description(""));
+  add_number(command, "--attempt", attempt, 1, 1'000'000,
+             "Which attempt, from 1 (default: the latest with a finding, or else the latest)");
 }
 
-CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
+void declare_why(CLI::App& app, WhyOptions& options) {
   CLI::App* why = app.add_subcommand("why", "Say why a running or ended job is hung");
   declare_recording(*why, options.recording, options.attempt);
   why->add_flag("--json", options.json, "Print JSON");
@@ -65,23 +73,19 @@ CLI::App* declare_why(CLI::App& app, WhyOptions& options) {
   why->footer(
       "Exits 0 with no finding, 1 with findings, and 2 on an error or if the recording lacks too "
       "much to tell.");
-  return why;
 }
 
-CLI::App* declare_top(CLI::App& app, TopOptions& options) {
+void declare_top(CLI::App& app, TopOptions& options) {
   CLI::App* top = app.add_subcommand("top", "Watch a job's ranks, their calls, rates and lateness");
   declare_recording(*top, options.recording, options.attempt);
   top->get_option("--attempt")->description("Which attempt, from 1 (default: the latest)");
   top->add_flag("--once", options.once, "Print one plain table, as without a terminal");
-  top->add_option("--interval", options.interval_seconds, "The least time between readings")
-      ->type_name("SECONDS")
-      ->check(seconds_from(0.05))
+  add_seconds(*top, "--interval", options.interval_seconds, 0.05, "The least time between readings")
       ->capture_default_str();
   top->add_option("--sort", options.sort, "The order of the ranks")
       ->transform(one_of({kRankOrderNames.begin(), kRankOrderNames.end()}))
       ->capture_default_str();
   top->footer("Keys: q quits, s sorts, and the arrows, PgUp, PgDn, Home and End scroll.");
-  return top;
 }
 
 void declare_selection(CLI::App& command, SelectionOptions& options, std::string& by) {
@@ -91,17 +95,14 @@ void declare_selection(CLI::App& command, SelectionOptions& options, std::string
   command
       .add_option("--ranks", options.ranks, "Only these ranks and their children, such as 0,4-7")
       ->type_name("LIST");
-  command.add_option("--from", options.from_seconds, "Begin this long after the recording's start")
-      ->type_name("SECONDS")
-      ->check(seconds_from(0));
-  command.add_option("--to", options.to_seconds, "End this long after the recording's start")
-      ->type_name("SECONDS")
-      ->check(seconds_from(0));
+  add_seconds(command, "--from", options.from_seconds, 0,
+              "Begin this long after the recording's start");
+  add_seconds(command, "--to", options.to_seconds, 0, "End this long after the recording's start");
   command.add_option("--by", by, "Keep each one's call tree or folded stacks apart")
       ->transform(one_of({"process", "thread"}));
 }
 
-CLI::App* declare_report(CLI::App& app, ReportOptions& options) {
+void declare_report(CLI::App& app, ReportOptions& options) {
   CLI::App* report = app.add_subcommand("report", "Say where a job's time went");
   declare_selection(*report, options.selection, options.by);
   report->add_flag("--json", options.json, "Print JSON, with everything");
@@ -111,10 +112,9 @@ CLI::App* declare_report(CLI::App& app, ReportOptions& options) {
   report->add_option("--baseline", options.baseline, "Say what changed since this recording")
       ->type_name("OTHER");
   report->add_flag("--all", options.all, "Leave out nothing, however little time it has");
-  return report;
 }
 
-CLI::App* declare_export(CLI::App& app, ExportOptions& options) {
+void declare_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command = app.add_subcommand("export", "Write a recording for other tools");
   declare_selection(*command, options.selection, options.by);
   command
@@ -126,7 +126,6 @@ CLI::App* declare_export(CLI::App& app, ExportOptions& options) {
   command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
       ->type_name("FILE")
       ->check(not_an_option());
-  return command;
 }
 
 void declare_topo_job(CLI::App& topo, TopoOptions& options) {
@@ -144,18 +143,16 @@ void declare_topo_job(CLI::App& topo, TopoOptions& options) {
       ->check(one_of(machines).description("").active(false))
       ->excludes(files);
   topo.add_flag("--list-machines", options.list_machines, "List the catalogue");
-  topo.add_option("-n,--nodes", options.nodes, "How many nodes the job has")
-      ->type_name("N")
-      ->check(CLI::Range(1, topology::kMostHosts).description(""));
+  add_number(topo, "-n,--nodes", options.nodes, 1, topology::kMostHosts,
+             "How many nodes the job has");
   topo.add_option("--as", options.library,
                   "The library (default: nccl-2.28 or rccl-2.28, by the GPUs)")
       ->transform(one_of(topology::library_flags()));
   topo.add_flag("--no-p2p", options.no_p2p,
                 "The driver gives GPUs no peer access, as with GeForce");
   topo.add_flag("--mnnvl", options.mnnvl, "The nodes are one NVLink domain");
-  topo.add_option("--domain-nodes", options.domain_nodes, "Each N nodes are one NVLink domain")
-      ->type_name("N")
-      ->check(CLI::Range(1, topology::kMostDevices).description(""));
+  add_number(topo, "--domain-nodes", options.domain_nodes, 1, topology::kMostDevices,
+             "Each N nodes are one NVLink domain");
   topo.add_option("--type", options.data_type, "The data type (default: float32)")
       ->transform(one_of(topology::data_type_names()).description(""))
       ->type_name("TYPE");
@@ -192,7 +189,7 @@ void declare_topo_changes(CLI::App& topo, TopoOptions& options) {
       ->needs(optimize);
 }
 
-CLI::App* declare_topo(CLI::App& app, TopoOptions& options) {
+void declare_topo(CLI::App& app, TopoOptions& options) {
   CLI::App* topo =
       app.add_subcommand("topo", "Say what NCCL or RCCL will do on some hardware, and why");
   declare_topo_job(*topo, options);
@@ -203,9 +200,7 @@ CLI::App* declare_topo(CLI::App& app, TopoOptions& options) {
   topo->add_flag("--json", options.json, "Print JSON")->group("Output");
   topo->add_flag("--all", options.all, "Also give every path, channel, connection and cost")
       ->group("Output");
-  topo->add_option("--channel", options.channel, "The ring and tree to show, from 0")
-      ->type_name("N")
-      ->check(CLI::Range(0, 1000).description(""))
+  add_number(*topo, "--channel", options.channel, 0, 1000, "The ring and tree to show, from 0")
       ->group("Output");
   add_file("--svg", options.svg, "Draw the node, a ring, and bandwidth against size");
   add_file("--dot", options.dot, "Write the node and a ring for Graphviz");
@@ -213,10 +208,9 @@ CLI::App* declare_topo(CLI::App& app, TopoOptions& options) {
   add_file("--dump-graphs", options.dump_graphs, "Write the predicted graphs as a graph file");
   topo->footer(
       "The NCCL_* and RCCL_* variables in the environment apply; the output lists those used.");
-  return topo;
 }
 
-// For the first word that was not understood.
+// Suggests a spelling for the first word that was not understood.
 std::string suggest_word(const CLI::App& app) {
   const std::vector<std::string> unknown = app.remaining(true);
   if (unknown.empty()) return "";
@@ -229,11 +223,6 @@ std::string suggest_word(const CLI::App& app) {
     }
   }
   return suggestion_for(unknown[0].substr(0, unknown[0].find('=')), known);
-}
-
-int print(std::string_view text) {
-  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
-  return 0;
 }
 
 int run_main(int count, char** arguments) {
@@ -253,17 +242,17 @@ int run_main(int count, char** arguments) {
   ExportOptions export_options;
   TopoOptions topo_options;
   bool doctor_json = false;
-  CLI::App* run = declare_run(app, run_options);
-  const CLI::App* why = declare_why(app, why_options);
-  const CLI::App* top = declare_top(app, top_options);
-  const CLI::App* report = declare_report(app, report_options);
-  const CLI::App* exporter = declare_export(app, export_options);
-  const CLI::App* topo = declare_topo(app, topo_options);
-  CLI::App* doctor =
-      app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
-  doctor->add_flag("--json", doctor_json, "Print JSON");
+  declare_run(app, run_options);
+  declare_why(app, why_options);
+  declare_top(app, top_options);
+  declare_report(app, report_options);
+  declare_export(app, export_options);
+  declare_topo(app, topo_options);
+  app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot")
+      ->add_flag("--json", doctor_json, "Print JSON");
   app.add_subcommand("settings", "List the settings of `run`, as a Markdown table");
-  const CLI::App* manual = app.add_subcommand("manual", "Print the manual page, for `man -l -`");
+  app.add_subcommand("manual", "Print the manual page, for `man -l -`");
+  CLI::App* run = app.get_subcommand("run");
 
   const std::span<char*> words(arguments, count);
   if (count == 3 && std::string_view(words[1]) == kStackHelperCommand) {
@@ -271,7 +260,10 @@ int run_main(int count, char** arguments) {
     return 0;
   }
   const std::string command = count > 1 ? words[1] : "";
-  if (command == "complete") return print(completions(app, {words.begin() + 2, words.end()}));
+  if (command == "complete") {
+    write_stdout(completions(app, {words.begin() + 2, words.end()}));
+    return 0;
+  }
   const std::size_t own_words = command == "run" ? end_of_options(*run, words) : words.size();
   std::span<char*> job = words.subspan(own_words);
   if (!job.empty() && job[0] == std::string_view("--")) job = job.subspan(1);
@@ -291,23 +283,22 @@ int run_main(int count, char** arguments) {
     complete_settings(*run, run_options);
     run_job(run_options, {words.front(), words.back() + std::strlen(words.back()) + 1});
   }
-  if (topo->parsed()) return explore_topology(topo_options);
-  if (why->parsed()) return explain_job(why_options);
-  if (top->parsed()) return watch_job(top_options);
-  if (report->parsed()) return report_job(report_options);
-  if (exporter->parsed()) return export_job(export_options);
-  if (doctor->parsed()) return examine_machine(doctor_json);
-  return print(manual->parsed() ? manual_page(app) : settings_reference(*run));
+  if (app.got_subcommand("topo")) return topology::explore_topology(topo_options);
+  if (app.got_subcommand("why")) return explain_job(why_options);
+  if (app.got_subcommand("top")) return watch_job(top_options);
+  if (app.got_subcommand("report")) return report_job(report_options);
+  if (app.got_subcommand("export")) return export_job(export_options);
+  if (app.got_subcommand("doctor")) return examine_machine(doctor_json);
+  write_stdout(app.got_subcommand("manual") ? manual_page(app) : settings_reference(*run));
+  return 0;
 }
 
 }  // namespace
 }  // namespace ringside
 
-int main(int count, char** arguments) {
-  try {
-    return ringside::run_main(count, arguments);
-  } catch (const std::exception& error) {
-    ringside::tell_user(error.what());
-    return ringside::kExitError;
-  }
+int main(int count, char** arguments) try {
+  return ringside::run_main(count, arguments);
+} catch (const std::exception& error) {
+  ringside::tell_user(error.what());
+  return ringside::kExitError;
 }

@@ -6,7 +6,7 @@
 namespace ringside {
 namespace {
 
-// As one line of text, which no character of it can turn into a request.
+// Escapes text as one line that roff cannot take for a request.
 std::string roff(std::string_view text) {
   std::string line = "\\&";
   for (const char letter : text) {

@@ -10,21 +10,21 @@
 namespace ringside {
 namespace {
 
-// A hung job has a pace too.
-Verdict verdict_with_pace(const Attempts& attempts, const Job* job) {
+// The report shows where the time went for a hung job too.
+Verdict verdict_with_breakdown(const Attempts& attempts, const Job* job) {
   Verdict verdict = make_full_verdict(attempts, job);
   if (job != nullptr) diagnose_speed(*job, verdict.diagnosis);
   return verdict;
 }
 
-// Its parts point at each other.
+// Its members point at each other, so it must not be moved.
 struct ReportedRun {
   ReportedRun(const SelectionOptions& options, Grouping grouping)
       : attempts(recover_and_read(options.recording, {.only_folder = options.agent})),
         selection(choose_selection(attempts, options)),
-        report(verdict_with_pace(attempts, selection.job), selection, grouping) {}
+        report(verdict_with_breakdown(attempts, selection.job), selection, grouping) {}
 
-  // They take another pass over the profile, so only those who need them ask.
+  // The profiles take another pass over the recording, so they are made on demand.
   ComparedRun with_profiles() {
     if (!profiles) profiles.emplace(selection);
     return {report, *profiles};
@@ -36,26 +36,6 @@ struct ReportedRun {
   std::optional<RankProfiles> profiles;
 };
 
-bool chooses_no_process(const Timeline& timeline) {
-  return !timeline.selection.ranks.empty() &&
-         std::ranges::none_of(timeline.processes, [&](const TimelineProcess& process) {
-           return timeline.selection.has_rank(process.rank);
-         });
-}
-
-void print_report(std::string_view text) {
-  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
-}
-
-void save_page(const std::string& path, std::string_view page) {
-  if (path == "-") return print_report(page);
-  write_output(path, [&](std::ostream& out) { out << page; });
-}
-
-std::string name_of_recording(const Path& directory) {
-  return std::filesystem::canonical(directory).filename().string();
-}
-
 }  // namespace
 
 int report_job(const ReportOptions& options) {
@@ -63,8 +43,8 @@ int report_job(const ReportOptions& options) {
     throw std::runtime_error("--json takes standard output, so --html must name a file");
   }
   ReportedRun run(options.selection, grouping_named(options.by));
-  // The text says so in a note, but nobody would look for one in a page.
-  if (!options.html.empty() && chooses_no_process(run.report.timeline)) {
+  // The text report says this in a note, but a note in a page would be overlooked.
+  if (!options.html.empty() && run.report.timeline.matches_no_process()) {
     throw std::runtime_error("--ranks: no process has one of the ranks " + options.selection.ranks);
   }
   std::optional<ReportedRun> baseline;
@@ -78,13 +58,19 @@ int report_job(const ReportOptions& options) {
     comparison = compare_runs(baseline->with_profiles(), run.with_profiles(), options.baseline);
   }
   if (!options.html.empty()) {
-    save_page(options.html, report_as_html(run.report, run.with_profiles().profiles, comparison,
-                                           name_of_recording(options.selection.recording)));
+    const std::string page =
+        report_as_html(run.report, run.with_profiles().profiles, comparison,
+                       std::filesystem::canonical(options.selection.recording).filename());
+    if (options.html == "-") {
+      write_stdout(page);
+    } else {
+      write_output(options.html, [&](std::ostream& out) { out << page; });
+    }
   }
   if (options.json) {
-    print_report(report_as_json(run.report, comparison));
+    write_stdout(report_as_json(run.report, comparison));
   } else if (options.html.empty()) {
-    print_report(comparison ? comparison_as_text(*comparison, options.all)
+    write_stdout(comparison ? comparison_as_text(*comparison, options.all)
                             : report_as_text(run.report, options.all));
   }
   return 0;

@@ -47,7 +47,7 @@ std::string job_name() {
   return fmt::format("{}-{}", text_of(time), getpid());
 }
 
-// Every word between two percent signs, with them.
+// Every %word% in the path.
 std::vector<std::string> placeholders_in(std::string_view path) {
   std::vector<std::string> found;
   for (std::size_t at = 0; (at = path.find('%', at)) != std::string::npos; ++at) {
@@ -74,7 +74,7 @@ Path filled_in(std::string path) {
     tell_user(fmt::format("{} in {} stays as it is; %job%, %host%, %rank% and %pid% are filled in",
                           word, path));
   }
-  // No shell has seen a settings file.
+  // A path from a settings file has not been expanded by a shell.
   if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
   for (const auto& [placeholder, value] : placeholders) {
     for (std::size_t at = 0; (at = path.find(placeholder, at)) != std::string::npos;
@@ -97,13 +97,12 @@ Path recording_path(const std::string& path) {
 }
 
 Categories chosen_categories(const RunOptions& options) {
-  const auto names = [](const std::vector<std::string>& list, const char* name) {
-    return std::count(list.begin(), list.end(), name) > 0;
-  };
   Categories categories = Categories::all();
   for (std::size_t index = 0; index < kCategoryNames.size(); ++index) {
-    const char* name = kCategoryNames[index];
-    if (names(options.without, name) || (!options.only.empty() && !names(options.only, name))) {
+    const auto is_in = [&](const std::vector<std::string>& list) {
+      return std::ranges::count(list, kCategoryNames[index]) > 0;
+    };
+    if (is_in(options.without) || (!options.only.empty() && !is_in(options.only))) {
       categories.remove(static_cast<Category>(index));
     }
   }
@@ -119,7 +118,7 @@ void choose_sampling(const RunOptions& options, ProbeSettings& probe) {
   probe.sample_clock = uses_perf ? SampleClock::kPerf : SampleClock::kCpuTimer;
 }
 
-// One that this node lacks is no reason to hold up a job.
+// A counter that this node lacks is skipped, since it is no reason to hold up a job.
 void choose_counters(const RunOptions& options, RunSettings& settings) {
   const std::set<std::string> names(options.counters.begin(), options.counters.end());
   if (names.size() > ProbeSettings::kMostCounters) {

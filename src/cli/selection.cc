@@ -32,7 +32,7 @@ Selection choose_selection(const Attempts& attempts, const SelectionOptions& opt
     throw std::runtime_error("--to must be later than --from");
   }
   const Job* job = attempts.jobs.empty() ? nullptr : attempts.jobs.data();
-  // Choosing takes a diagnosis, which is not worth making for a single attempt.
+  // Choosing an attempt needs a diagnosis, which is skipped if there is only one.
   if (job != nullptr && (attempts.jobs.size() > 1 || options.attempt > 1)) {
     job = choose_verdict(attempts, options.attempt).job;
   }

@@ -67,12 +67,11 @@ void give_value(CLI::Option& option, const std::string& value, const std::string
   throw std::runtime_error(fmt::format("{}: {}", place, error.what()));
 }
 
-// Others that begin alike may be the job's own, or ours from an outer run.
+// Warns only of near misses: other RINGSIDE_ variables may be the job's own, or from an outer run.
 void warn_of_misspelt_variables(const std::vector<std::string>& known) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
-    if (!upper_case(name).starts_with(kVariablePrefix) ||
-        std::count(known.begin(), known.end(), name) > 0) {
+    if (!upper_case(name).starts_with(kVariablePrefix) || std::ranges::count(known, name) > 0) {
       continue;
     }
     const std::string suggestion = suggestion_for(name, known);
@@ -95,7 +94,7 @@ CLI::Validator one_of(const std::vector<std::string>& words) {
     return fmt::format("{} is not one of {}{}", text, list, suggestion_for(text, words));
   };
   const std::string choices = fmt::format("{}", fmt::join(words, ","));
-  // The name is for choices_of().
+  // The validator's name carries the words to choices_of().
   return {check, "{" + choices + "}", choices};
 }
 
@@ -134,8 +133,7 @@ void declare_settings(CLI::App& run, RunOptions& options) {
 
   option("-o,--output", options.output, "DIR",
          "Where to record; a job's agents must share it. %job%, %host%, %rank% and %pid% are "
-         "filled in. "
-         "Without it: ringside-JOBID, or else ringside-TIME-PID");
+         "filled in. Without it: ringside-JOBID, or else ringside-TIME-PID");
   option("--config", options.config, "FILE",
          "A file of settings. Without it: ~/.config/ringside/config, if that exists");
   flag("--trace", options.trace, "Keep every call, proxy step and region, not only recent ones");
@@ -199,7 +197,7 @@ void declare_settings(CLI::App& run, RunOptions& options) {
 }
 
 void complete_settings(CLI::App& run, const RunOptions& options) {
-  // A variable or a file may hold these ready for other runs, but a flag is meant for this one.
+  // Only flags get a warning: a variable or a file may hold these settings for other runs.
   std::vector<std::string> for_samples = {"--sample-rate", "--sample-clock", "--sample-windows"};
   std::erase_if(for_samples, [&](const std::string& flag) { return run.count(flag) == 0; });
 

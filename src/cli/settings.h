@@ -16,8 +16,8 @@ CLI::Validator seconds_from(double least);
 
 void declare_settings(CLI::App& run, RunOptions& options);
 
-// Gives each setting that had no flag the value of its variable, or else that in the file. Throws
-// std::runtime_error, naming where a wrong one stands.
+// Gives each setting that had no flag the value of its variable, or else that in the file. For a
+// wrong value, throws std::runtime_error that says where it was set.
 void complete_settings(CLI::App& run, const RunOptions& options);
 
 // As a Markdown table.

@@ -13,7 +13,7 @@
 namespace ringside {
 namespace {
 
-// The other screen, no cursor, and no wrapping; and their reverse.
+// Switch to the alternate screen, hide the cursor and turn wrapping off; and undo all that.
 constexpr std::string_view kTakeScreen = "\033[?1049h\033[?25l\033[?7l";
 constexpr std::string_view kGiveScreenBack = "\033[m\033[?7h\033[?25h\033[?1049l";
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
@@ -106,7 +106,7 @@ void Terminal::handle_signals() {
     shown_.clear();
     if (number == SIGWINCH) continue;
     if (number != SIGCONT) {
-      // It has its usual effect, as has any other that comes while we are stopped.
+      // Let the signal have its default effect, like any other that comes while we are stopped.
       give_terminal_back();
       sigset_t blocked;
       sigset_t none;

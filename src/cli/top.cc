@@ -21,8 +21,7 @@ constexpr int kPauseFactor = 4;
 
 TopView read_top_view(const TopOptions& options) {
   const Attempts attempts = build_attempts(read_with_rings(options.recording));
-  // The latest, whatever became of earlier ones. Its profile would be dear to read, and is not
-  // shown.
+  // Shows the latest attempt, whatever became of earlier ones, and skips its costly profile.
   const Job* latest = attempts.jobs.empty() ? nullptr : &attempts.jobs.back();
   Verdict verdict = options.attempt > 0 ? choose_verdict(attempts, options.attempt)
                                         : make_verdict(attempts, latest);
@@ -30,7 +29,7 @@ TopView read_top_view(const TopOptions& options) {
   TopView view = make_top_view(verdict);
   const auto goes_on = [](const Folder& folder) { return folder.log.agent.finished == 0; };
   if (verdict.job == nullptr && !verdict.cannot_tell() &&
-      std::any_of(attempts.folders.begin(), attempts.folders.end(), goes_on)) {
+      std::ranges::any_of(attempts.folders, goes_on)) {
     view.headline = "Waiting for the job to communicate.";
   }
   return view;
@@ -55,7 +54,7 @@ void read_for_ever(const TopOptions& options, const std::shared_ptr<Mailbox>& ma
       view.headline = fmt::format("Waiting: {}", error.what());
     }
     const Nanoseconds took = monotonic_now() - began;
-    // It may have taken so long only because we were stopped.
+    // The pause is capped, since a reading may have been slow only because we were stopped.
     const Nanoseconds pause = std::max(from_seconds(options.interval_seconds) - took,
                                        std::min(kPauseFactor * took, 60 * kSecond));
     {
@@ -83,10 +82,10 @@ class TopScreen {
     sort_rows(view_.rows, order_);
   }
 
-  // False if it means to quit.
+  // Returns false if the key means to quit.
   bool press(const std::string& key) {
     const auto is = [&](std::initializer_list<std::string_view> keys) {
-      return std::find(keys.begin(), keys.end(), key) != keys.end();
+      return std::ranges::find(keys, key) != keys.end();
     };
     const auto go_up = [&](std::size_t rows) { first_ -= std::min(first_, rows); };
     if (is({"j", "\033[B", "\033OB"})) first_ += 1;
@@ -167,18 +166,17 @@ class TopScreen {
       }
     }
   }
-  // The reader may be using what exit(3) would destroy.
+  // The reading thread may be using what exit(3) would destroy.
   _exit(0);
 }
 
 }  // namespace
 
 int watch_job(const TopOptions& options) {
-  // Like all our output, it is UTF-8 whatever the user's locale.
+  // Our output is always UTF-8, so widths must be measured that way whatever the user's locale.
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
-  const auto order = static_cast<RankOrder>(
-      std::find(kRankOrderNames.begin(), kRankOrderNames.end(), options.sort) -
-      kRankOrderNames.begin());
+  const auto order = static_cast<RankOrder>(std::ranges::find(kRankOrderNames, options.sort) -
+                                            kRankOrderNames.begin());
   if (!options.once && has_terminal()) watch_live(options, order);
 
   TopView view = read_top_view(options);
@@ -190,7 +188,7 @@ int watch_job(const TopOptions& options) {
       text += line + "\n";
     }
   }
-  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
+  write_stdout(text);
   return 0;
 }
 

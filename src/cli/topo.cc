@@ -43,11 +43,10 @@ Context context_for(const Machine& machine, const TopoOptions& options) {
 Request read_recorded_request(const TopoOptions& options) {
   const Attempts attempts = recover_and_read(options.files.front());
   const Communicator* largest = nullptr;
-  for (std::size_t index = 0;
-       !attempts.jobs.empty() && index < attempts.jobs.back().communicators.size(); ++index) {
-    const Communicator& each = attempts.jobs.back().communicators[index];
-    const bool is_librarys = each.library().uses_gpus;
-    if (is_librarys && (largest == nullptr || each.size > largest->size)) largest = &each;
+  for (const Communicator& each : attempts.jobs.empty() ? std::span<const Communicator>()
+                                                        : attempts.jobs.back().communicators) {
+    if (each.library().uses_gpus && (largest == nullptr || each.size > largest->size))
+      largest = &each;
   }
   if (largest == nullptr) {
     throw std::runtime_error(options.files.front() + " has no communicator of NCCL or RCCL");
@@ -82,9 +81,9 @@ Request read_given_request(const TopoOptions& options) {
 }
 
 Request read_request(const TopoOptions& options) {
-  std::error_code said_by_its_reader;
-  const bool is_recording = options.files.size() == 1 &&
-                            std::filesystem::is_directory(options.files[0], said_by_its_reader);
+  std::error_code ignored;
+  const bool is_recording =
+      options.files.size() == 1 && std::filesystem::is_directory(options.files[0], ignored);
   Request request = is_recording ? read_recorded_request(options) : read_given_request(options);
   const int listed = request.machine_of_host.size();
   const int hosts = options.nodes > 0 ? options.nodes : listed;
@@ -127,6 +126,8 @@ std::optional<Request> changed_request(Request request, const TopoOptions& optio
   return request;
 }
 
+// Refuses to write over an input, or over a file that this command has already written.
+
 class Files {
  public:
   explicit Files(const TopoOptions& options) : inputs_(options.files) {
@@ -135,7 +136,6 @@ class Files {
 
   void protect(const std::string& path) { inputs_.push_back(path); }
 
-  // Nothing is touched until the whole text is there.
   template <class Write>
   void write(const std::string& path, Write write) {
     if (path.empty()) return;
@@ -154,7 +154,7 @@ class Files {
   std::vector<std::string> inputs_;
 };
 
-// Unlike nodes each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
+// Nodes that differ each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
 std::vector<std::string> write_graphs(const Cluster& cluster, const std::string& path,
                                       Files& files) {
   std::vector<std::string> paths;
@@ -180,7 +180,7 @@ Exploration explore(const TopoOptions& options) {
   found.type = data_type_named(options.data_type).value();
   if (!options.sizes.empty()) found.sizes = options.sizes;
   found.channel = options.channel;
-  // A hint file by itself is drawn; anything more needs GPUs.
+  // A partial topology file can be drawn, but anything more needs GPUs.
   const bool needs_gpus =
       changed || options.optimize || given.machines.size() > 1 || !options.dump_graphs.empty();
   if (gpus_of(found.machine).empty() && !needs_gpus) {
@@ -196,12 +196,14 @@ Exploration explore(const TopoOptions& options) {
   return found;
 }
 
-void run_topo(const TopoOptions& options) {
+}  // namespace
+
+int explore_topology(const TopoOptions& options) {
   if (options.list_machines) {
     for (const CatalogueEntry& entry : catalogue()) {
       fmt::print("{:10}{}\n", entry.name, entry.summary);
     }
-    return;
+    return 0;
   }
   Exploration found = explore(options);
   Files files(options);
@@ -216,12 +218,7 @@ void run_topo(const TopoOptions& options) {
   files.write(options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
   (options.json ? write_json : write_text)(found, options.all, std::cout);
   if (!std::cout.flush()) throw_errno("cannot write the output");
-}
-
-}  // namespace
-}  // namespace ringside::topology
-
-int ringside::explore_topology(const TopoOptions& options) {
-  topology::run_topo(options);
   return 0;
 }
+
+}  // namespace ringside::topology

@@ -17,19 +17,17 @@ namespace {
 // An agent that sees no stall coming looks at the board twice a second.
 constexpr Nanoseconds kLongestWaitForStacks = 2500 * kMillisecond;
 
-// A trace has the calls that a mismatch is too old for.
+// A mismatch may be older than the calls in the model, but a trace has them all.
 bool history_would_help(const Attempts& attempts, const Verdict& verdict) {
   const auto is_vague = [](const Finding& finding) {
     return finding.kind == FindingKind::kMismatch && finding.call && finding.call->sequence == 0;
   };
   const auto is_traced = [](const Folder& folder) { return folder.log.agent.trace != 0; };
-  const std::vector<Finding>& findings = verdict.diagnosis.findings;
-  const std::vector<Folder>& folders = attempts.folders;
-  return std::any_of(findings.begin(), findings.end(), is_vague) &&
-         std::any_of(folders.begin(), folders.end(), is_traced);
+  return std::ranges::any_of(verdict.diagnosis.findings, is_vague) &&
+         std::ranges::any_of(attempts.folders, is_traced);
 }
 
-// Of a running job. Returns false if there are none to ask for.
+// The job must be running. Returns false if there are no stacks to ask for.
 bool ask_agents_for_stacks(const Path& recording, const Verdict& verdict) {
   const Request request = request_for_stacks(verdict);
   const Board board(recording);
@@ -40,7 +38,7 @@ bool ask_agents_for_stacks(const Path& recording, const Verdict& verdict) {
   return true;
 }
 
-// For ranks on this machine that have no agent, or none any more. By process id.
+// Takes the stacks of ranks on this machine that have no living agent. The keys are Process::id.
 std::map<std::uint64_t, Stacks> take_missing_stacks(const Verdict& verdict) {
   std::map<std::uint64_t, Stacks> stacks;
   for (const Finding& finding : verdict.diagnosis.findings) {
@@ -98,7 +96,7 @@ int explain_job(const WhyOptions& options) {
       options.json
           ? verdict_as_json(verdict, options.all ? &processes : nullptr)
           : verdict_as_text(verdict) + (options.all ? details_as_text(verdict, processes) : "");
-  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
+  write_stdout(text);
   if (verdict.cannot_tell()) return kExitError;
   return verdict.diagnosis.findings.empty() ? kExitNoFinding : kExitFindings;
 }

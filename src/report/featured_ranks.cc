@@ -21,8 +21,7 @@ std::vector<const StackFrame*> without_start_up(std::vector<const StackFrame*> f
     return frame->function == "_start" ||
            Path(frame->module).filename().string().starts_with("libc.so");
   };
-  const auto main = std::find_if(frames.begin(), frames.end(),
-                                 [](const StackFrame* frame) { return frame->function == "main"; });
+  const auto main = std::ranges::find(frames, "main", &StackFrame::function);
   if (main != frames.end()) frames.erase(main + 1, frames.end());
   while (frames.size() > 1 && is_start_up(frames.back())) frames.pop_back();
   return frames;
@@ -33,14 +32,12 @@ std::vector<const StackFrame*> without_start_up(std::vector<const StackFrame*> f
 std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding) {
   std::vector<RankIndex> ranks = finding.culprits.empty() ? finding.suspects : finding.culprits;
   ranks.resize(std::min(ranks.size(), finding.culprits.empty() ? 1 : kMostFeaturedCulprits));
-  // A culprit that is gone has no stack, but a waiting rank's shows where in the program it was
-  // missed.
+  // A culprit that has ended has no stack, but a waiting rank's shows where the program stopped.
   const auto is_gone = [&](RankIndex rank) {
-    const Nanoseconds ended = job.ranks[rank].process->ended;
-    return ended != 0 && !has_stacks_for(job.ranks[rank], finding);
+    return job.ranks[rank].process->ended != 0 && !has_stacks_for(job.ranks[rank], finding);
   };
-  if (std::all_of(ranks.begin(), ranks.end(), is_gone)) {
-    const auto waiter = std::find_if_not(finding.waiting.begin(), finding.waiting.end(), is_gone);
+  if (std::ranges::all_of(ranks, is_gone)) {
+    const auto waiter = std::ranges::find_if_not(finding.waiting, is_gone);
     if (waiter != finding.waiting.end()) ranks.push_back(*waiter);
   }
   return ranks;
@@ -51,7 +48,7 @@ bool has_stacks_for(const Rank& rank, const Finding& finding) {
   return finding.stalled_since != 0 && taken >= finding.stalled_since;
 }
 
-std::vector<const StackFrame*> telling_frames(const Rank& rank) {
+std::vector<const StackFrame*> representative_stack(const Rank& rank) {
   const Process& process = *rank.process;
   const auto own_call = std::find_if(rank.operations.rbegin(), rank.operations.rend(),
                                      [](const Operation& call) { return !call.replay; });

@@ -14,8 +14,8 @@ std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding);
 // Whether the rank's stacks were taken during the finding's stall.
 bool has_stacks_for(const Rank& rank, const Finding& finding);
 
-// The frames, innermost first, that say best where a rank is: those of the thread that communicates
-// or of the main thread, in Python if it has them, and without the C library's start-up.
-std::vector<const StackFrame*> telling_frames(const Rank& rank);
+// The frames that best show where a rank is, innermost first: those of the thread that communicates
+// or else the main thread, in Python if possible, and without the C library's start-up.
+std::vector<const StackFrame*> representative_stack(const Rank& rank);
 
 }  // namespace ringside

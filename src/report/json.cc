@@ -1,46 +1,37 @@
 #include "report/json.h"
 
-#include <fmt/format.h>
 #include <sys/wait.h>
 
-#include <nlohmann/json.hpp>
-
 #include "analysis/phrases.h"
+#include "analysis/setup/setup.h"
 #include "base/text.h"
 #include "report/featured_ranks.h"
-#include "report/setup_json.h"
+#include "report/json_values.h"
 
 namespace ringside {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 // Stacks are large, and those of a thousand culprits are alike.
 constexpr std::size_t kMostStacks = 16;
 
-Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+Json describe_frame(const auto& frame, const char* address_key, std::uint64_t address) {
+  Json json = {{"function", or_null(frame.function)},
+               {"language", frame.language == Language::kPython ? "python" : "native"}};
+  if (!frame.file.empty()) json.update({{"file", frame.file}, {"line", frame.line}});
+  if (!frame.module.empty()) json.update({{"module", frame.module}, {address_key, address}});
+  return json;
+}
 
 Json describe_site(const Site& site) {
-  Json frames = Json::array();
-  for (const SiteFrame* frame : site.frames()) {
-    Json& json = frames.emplace_back(
-        Json{{"function", text_or_null(frame->function)},
-             {"language", frame->language == Language::kPython ? "python" : "native"}});
-    if (!frame->file.empty()) json.update({{"file", frame->file}, {"line", frame->line}});
-    if (!frame->module.empty()) {
-      json.update({{"module", frame->module}, {"address", frame->address}});
-    }
-  }
-  return frames;
+  return transformed(site.frames(), [](const SiteFrame* frame) {
+    return describe_frame(*frame, "address", frame->address);
+  });
 }
 
 Json describe_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
   const Signature& arguments = call.arguments;
-  Json json = {{"communicator",
-                {{"id", fmt::format("{:#x}", communicator.id)},
-                 {"name", text_or_null(communicator.name)},
-                 {"size", communicator.size}}}};
+  Json json = {{"communicator", communicator_as_json(communicator)}};
   if (call.sequence != 0) json["number"] = call.sequence;
   if (arguments.function == Function::kUnknown) return json;
   json["function"] = name_of(arguments.function);
@@ -57,20 +48,11 @@ Json describe_call(const Job& job, const CallReference& call) {
   return json;
 }
 
-Json describe_frame(const StackFrame& frame) {
-  Json json = {{"function", text_or_null(frame.function)},
-               {"language", frame.language == Language::kPython ? "python" : "native"}};
-  if (!frame.file.empty()) json.update({{"file", frame.file}, {"line", frame.line}});
-  if (!frame.module.empty()) json.update({{"module", frame.module}, {"offset", frame.offset}});
-  return json;
-}
-
 void add_stacks(const Rank& rank, Json& json) {
   const Process& process = *rank.process;
-  json["stack"] = Json::array();
-  for (const StackFrame* frame : telling_frames(rank)) {
-    json["stack"].push_back(describe_frame(*frame));
-  }
+  json["stack"] = transformed(representative_stack(rank), [](const StackFrame* frame) {
+    return describe_frame(*frame, "offset", frame->offset);
+  });
   Json threads = Json::array();
   const StackFrame* previous = nullptr;
   for (const StackFrame& frame : process.frames) {
@@ -79,7 +61,7 @@ void add_stacks(const Rank& rank, Json& json) {
       threads.push_back(
           {{"tid", frame.thread}, {"name", frame.thread_name}, {"frames", Json::array()}});
     }
-    threads.back()["frames"].push_back(describe_frame(frame));
+    threads.back()["frames"].push_back(describe_frame(frame, "offset", frame.offset));
     previous = &frame;
   }
   json["threads"] = std::move(threads);
@@ -101,10 +83,10 @@ Json describe_rank(const Job& job, const Rank& rank) {
   Json json = {{"rank", rank.number},
                {"host", process.host},
                {"pid", process.pid},
-               {"bus_id", text_or_null(rank.bus_id)},
-               {"running", rank.process->running}};
+               {"bus_id", or_null(rank.bus_id)},
+               {"running", process.running}};
   add_end(process.ended, process.wait_status, json);
-  if (const BlockingCall* error = rank.process->last_error()) {
+  if (const BlockingCall* error = process.last_error()) {
     json["error"] = {{"function", error->name},
                      {"result", error->result},
                      {"message", valid_utf8(error->message)},
@@ -137,14 +119,14 @@ Json describe_slow_evidence(const Job& job, const Slowness& slowness) {
                {"periods", slowness.periods},
                {"late_periods", slowness.late_periods},
                {"latest", job.ranks[slowness.latest].number},
-               {"compared_with", job.numbers_of(slowness.like)},
+               {"compared_with", job.numbers_of(slowness.peers)},
                {"differences", Json::array()}});
-  for (const Contrast& contrast : slowness.differences) {
-    json["differences"].push_back({{"kind", contrast.kind},
-                                   {"what", contrast.what},
-                                   {"own", contrast.own},
-                                   {"usual", contrast.usual},
-                                   {"frames", contrast.frames}});
+  for (const ProfileDifference& difference : slowness.differences) {
+    json["differences"].push_back({{"kind", difference.kind},
+                                   {"what", difference.what},
+                                   {"own", difference.own},
+                                   {"usual", difference.usual},
+                                   {"frames", difference.frames}});
   }
   return json;
 }
@@ -170,7 +152,7 @@ Json describe_evidence(const Job& job, const Finding& finding) {
   }
   std::vector<RankIndex> ranks = finding.culprits;
   for (const RankIndex rank : featured_ranks(job, finding)) {
-    if (!std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank)) {
+    if (!std::ranges::binary_search(finding.culprits, rank)) {
       ranks.push_back(rank);
     }
   }
@@ -185,14 +167,45 @@ Json describe_evidence(const Job& job, const Finding& finding) {
   return evidence;
 }
 
-void add_processes(const Verdict& verdict, std::span<const OtherProcess> processes, Json& json) {
-  json["ranks"] = Json::array();
-  json["processes"] = Json::array();
-  for (std::size_t index = 0; verdict.job != nullptr && index < verdict.job->ranks.size();
-       ++index) {
-    const Rank& rank = verdict.job->ranks[index];
-    Json described = describe_rank(*verdict.job, rank);
+Json describe_node(const JobSetup& setup, const JobNode& node) {
+  Json json = {{"host", node.host}, {"ranks", setup.job().numbers_of(node.ranks)}};
+  if (node.survey != nullptr && !node.survey->facts.topology_file.empty()) {
+    json["topology_file"] = node.survey->facts.topology_file;
+  }
+  json.update(node.kind < 0 ? Json{{"problem", node.problem}} : Json{{"kind", node.kind}});
+  return json;
+}
+
+Json describe_node_kind(const NodeKind& kind) {
+  Json json = {{"gpus", Json::array()}, {"nics", Json::array()}};
+  for (const topology::Part* part : gpus_of(kind.machine)) {
+    json["gpus"].push_back({{"bus_id", topology::describe_bus_id(part->bus)},
+                            {"architecture", architecture_of(*part->gpu)}});
+  }
+  for (const topology::Part* part : parts_of(kind.machine)) {
+    for (const topology::Port& port : part->ports) {
+      json["nics"].push_back({{"name", port.name}, {"bandwidth", port.bandwidth()}});
+    }
+  }
+  return json;
+}
+
+void add_rank_setup(const Process& process, const JobNode& node, Json& json) {
+  json["network"] = name_of(network_of(process, node.survey));
+  json["cpus"] = or_null(process.setup.cpus);
+  Json& settings = json["library_settings"] = Json::object();
+  for (const LibrarySetting& setting : library_settings_of(process)) {
+    settings[std::string(setting.name)] = {
+        {"value", setting.value}, {"source", setting.file.empty() ? "variable" : setting.file}};
+  }
+}
+
+void add_ranks_and_nodes(const Job& job, Json& json) {
+  const JobSetup setup(job);
+  for (RankIndex index = 0; index < std::ssize(job.ranks); ++index) {
+    const Rank& rank = job.ranks[index];
     const Process& process = *rank.process;
+    Json& described = json["ranks"].emplace_back(describe_rank(job, rank));
     described["library"] = {
         {"name", entry_for(std::array{"unknown", "NCCL", "RCCL", "MPI"}, process.vendor)},
         {"version", process.library_version},
@@ -202,10 +215,17 @@ void add_processes(const Verdict& verdict, std::span<const OtherProcess> process
       const std::size_t equals = std::min(entry.find('='), entry.size() - 1);
       described["settings"][std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
     }
-    if (rank.process->snapshot.taken != 0) add_stacks(rank, described);
-    json["ranks"].push_back(std::move(described));
+    if (process.snapshot.taken != 0) add_stacks(rank, described);
+    if (const JobNode* node = setup.node_of(index)) add_rank_setup(process, *node, described);
   }
-  if (verdict.job != nullptr) add_setup(*verdict.job, json);
+  json["nodes"] = transformed(setup.nodes(), std::bind_front(describe_node, std::cref(setup)));
+  json["node_kinds"] = transformed(setup.kinds(), describe_node_kind);
+}
+
+void add_processes(const Verdict& verdict, std::span<const OtherProcess> processes, Json& json) {
+  json["ranks"] = Json::array();
+  json["processes"] = Json::array();
+  if (verdict.job != nullptr) add_ranks_and_nodes(*verdict.job, json);
   for (const OtherProcess& process : processes) {
     Json described = {{"host", process.host},
                       {"pid", process.pid},
@@ -243,8 +263,7 @@ std::string verdict_as_json(const Verdict& verdict, const std::vector<OtherProce
   json["world_size"] = verdict.job != nullptr ? verdict.job->world_size : 0;
   json["missing_ranks"] = verdict.job != nullptr ? verdict.job->missing_ranks : std::vector<int>();
   if (processes != nullptr) add_processes(verdict, *processes, json);
-  // Names from the job need not be UTF-8.
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_text(json) + "\n";
 }
 
 }  // namespace ringside

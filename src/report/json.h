@@ -6,8 +6,7 @@
 
 namespace ringside {
 
-// The verdict for programs; docs/output.md lists the keys. With `processes` it has those, and every
-// rank.
+// docs/output.md lists the keys. Given `processes`, it also lists those, every rank and every node.
 std::string verdict_as_json(const Verdict& verdict,
                             const std::vector<OtherProcess>* processes = nullptr);
 

@@ -1,4 +1,4 @@
-#include "report/slowness.h"
+#include "report/text.h"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -41,68 +41,69 @@ std::string describe_gain(const Slowness& slowness) {
                      describe_duration(slowness.saved));
 }
 
-void add_contrast(const Job& job, const Slowness& slowness, const Contrast& contrast,
-                  std::vector<EvidenceRow>& rows) {
+void add_difference(const Job& job, const Slowness& slowness, const ProfileDifference& difference,
+                    EvidenceRows& rows) {
   const int number = job.ranks[slowness.latest].number;
-  if (contrast.kind == "clock") {
-    rows.push_back({"clock", fmt::format("the GPU of rank {} runs at {}", number, contrast.what)});
+  if (difference.kind == "clock") {
+    rows.emplace_back("clock",
+                      fmt::format("the GPU of rank {} runs at {}", number, difference.what));
     return;
   }
-  const bool is_worker = contrast.kind == "worker-stack";
-  const bool is_state = contrast.kind == "run-queue" || contrast.kind == "throttling";
+  const bool is_worker = difference.kind == "worker-stack";
+  const bool is_state = difference.kind == "run-queue" || difference.kind == "throttling";
   const std::string who = fmt::format("{}rank {}",
-                                      is_worker                       ? "the workers of "
-                                      : contrast.kind == "throttling" ? "the GPU of "
-                                      : contrast.kind == "run-queue"  ? "the threads of "
-                                                                      : "",
+                                      is_worker                         ? "the workers of "
+                                      : difference.kind == "throttling" ? "the GPU of "
+                                      : difference.kind == "run-queue"  ? "the threads of "
+                                                                        : "",
                                       number);
-  rows.push_back({is_worker                       ? "workers"
-                  : contrast.kind == "throttling" ? "throttled"
-                                                  : contrast.kind,
-                  fmt::format("{} spent {:.0f}% of the time {}{}, against {:.0f}% on {}", who,
-                              100 * contrast.own, is_state ? "" : "in ", contrast.what,
-                              100 * contrast.usual, list_ranks(job, slowness.like))});
-  const std::vector<std::string>& frames = contrast.frames;
+  rows.emplace_back(is_worker                         ? "workers"
+                    : difference.kind == "throttling" ? "throttled"
+                                                      : difference.kind,
+                    fmt::format("{} spent {:.0f}% of the time {}{}, against {:.0f}% on {}", who,
+                                100 * difference.own, is_state ? "" : "in ", difference.what,
+                                100 * difference.usual, list_ranks(job, slowness.peers)));
+  const std::vector<std::string>& frames = difference.frames;
   for (std::size_t index = 0; index < frames.size(); ++index) {
     if (index < kMostFramesShown / 2 || index + kMostFramesShown / 2 >= frames.size()) {
-      rows.push_back({"", "  " + frames[index]});
+      rows.emplace_back("", "  " + frames[index]);
     } else if (index == kMostFramesShown / 2) {
-      rows.push_back({"", fmt::format("  ({} more)", frames.size() - kMostFramesShown)});
+      rows.emplace_back("", fmt::format("  ({} more)", frames.size() - kMostFramesShown));
     }
   }
 }
 
 }  // namespace
 
-std::vector<EvidenceRow> describe_slowness(const Job& job, const Finding& finding) {
-  if (!finding.slowness) return {};
-  const Slowness& slowness = *finding.slowness;
-  std::vector<EvidenceRow> rows = {{"gain", describe_gain(slowness)}};
+EvidenceRows describe_slowness(const Job& job, const Finding& finding) {
+  const Slowness& slowness = finding.slowness.value();
+  EvidenceRows rows = {{"gain", describe_gain(slowness)}};
   if (slowness.late_periods > 0) {
     const std::string site = finding.call ? finding.call->site.describe() : "";
-    rows.push_back(
-        {"late", fmt::format("by {} of {}, in {} of {} {}{}", describe_delay(slowness.delay),
-                             describe_delay(slowness.period), slowness.late_periods,
-                             slowness.periods, slowness.periods_are_steps ? "steps" : "periods",
-                             site.empty() ? "" : ", at " + site)});
+    rows.emplace_back(
+        "late", fmt::format("by {} of {}, in {} of {} {}{}", describe_delay(slowness.delay),
+                            describe_delay(slowness.period), slowness.late_periods,
+                            slowness.periods, slowness.periods_are_steps ? "steps" : "periods",
+                            site.empty() ? "" : ", at " + site));
   }
   for (std::size_t index = 0; index < std::min(slowness.links.size(), kMostLinksShown); ++index) {
     const SlowLink& link = slowness.links[index];
     const char* channels = link.channels.size() == 1 ? ", channel " : ", channels ";
-    rows.push_back(
-        {index == 0 ? "link" : "",
-         fmt::format("rank {} to {}{}{}: {}, against {}", job.ranks[link.sender].number,
-                     job.ranks[link.receiver].number, link.channels.empty() ? "" : channels,
-                     fmt::join(link.channels, ", "), describe_link_rate(link.rate),
-                     describe_link_rate(link.usual_rate))});
+    rows.emplace_back(
+        index == 0 ? "link" : "",
+        fmt::format("rank {} to {}{}{}: {}, against {}", job.ranks[link.sender].number,
+                    job.ranks[link.receiver].number, link.channels.empty() ? "" : channels,
+                    fmt::join(link.channels, ", "), describe_link_rate(link.rate),
+                    describe_link_rate(link.usual_rate)));
   }
   if (slowness.links.size() > kMostLinksShown) {
-    rows.push_back({"", fmt::format("and {} more", slowness.links.size() - kMostLinksShown)});
+    rows.emplace_back("", fmt::format("and {} more", slowness.links.size() - kMostLinksShown));
   }
-  if (slowness.began_later) rows.push_back({"began", describe_moment(job, slowness.since)});
-  if (slowness.is_over) rows.push_back({"ended", describe_moment(job, slowness.until)});
-  if (!finding.waiting.empty()) rows.push_back({"waiting", list_ranks(job, finding.waiting)});
-  for (const Contrast& contrast : slowness.differences) add_contrast(job, slowness, contrast, rows);
+  if (slowness.began_later) rows.emplace_back("began", describe_moment(job, slowness.since));
+  if (slowness.is_over) rows.emplace_back("ended", describe_moment(job, slowness.until));
+  if (!finding.waiting.empty()) rows.emplace_back("waiting", list_ranks(job, finding.waiting));
+  for (const ProfileDifference& difference : slowness.differences)
+    add_difference(job, slowness, difference, rows);
   return rows;
 }
 

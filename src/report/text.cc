@@ -7,7 +7,6 @@
 #include "analysis/phrases.h"
 #include "base/text.h"
 #include "report/featured_ranks.h"
-#include "report/slowness.h"
 
 namespace ringside {
 namespace {
@@ -16,21 +15,14 @@ constexpr std::size_t kMostFrames = 14;
 constexpr std::size_t kLongestFunction = 60;
 constexpr std::size_t kMostRows = 6;
 
-// All text passes through here, because names come from the job.
-class Lines {
- public:
-  void add(std::string_view line) { text_ += valid_utf8(printable(line)) + "\n"; }
-  void add_row(std::string_view label, std::string_view line) {
-    add(fmt::format("  {:<9} {}", label, line));
-    rows_.emplace_back(label, printable(line));
-  }
-  std::string take() { return std::move(text_); }
-  FindingText::Rows take_rows() { return std::move(rows_); }
+// Escapes the line, because names come from the job.
+void add_line(std::string& text, std::string_view line) {
+  text += valid_utf8(printable(line)) + "\n";
+}
 
- private:
-  std::string text_;
-  FindingText::Rows rows_;
-};
+void add_omitted(std::size_t count, EvidenceRows& rows) {
+  if (count > kMostRows) rows.emplace_back("", fmt::format("and {} more", count - kMostRows));
+}
 
 std::string describe_fate(const Process& process) {
   if (process.ended != 0) return describe_wait_status(process.wait_status);
@@ -38,7 +30,7 @@ std::string describe_fate(const Process& process) {
   return process.frozen ? "is stopped" : "is alive";
 }
 
-// The last up to `limit`.
+// The rank's last call made by the time `limit`, or "".
 std::string describe_last_call(const Job& job, const Rank& rank, Nanoseconds limit,
                                bool with_communicator) {
   const auto call = std::find_if(rank.operations.rbegin(), rank.operations.rend(),
@@ -62,7 +54,7 @@ std::string place_of_frame(const StackFrame& frame) {
 
 // A run of nameless frames in one library tells nothing more than its first.
 std::vector<const StackFrame*> frames_to_show(const Rank& rank) {
-  std::vector<const StackFrame*> frames = telling_frames(rank);
+  std::vector<const StackFrame*> frames = representative_stack(rank);
   const auto repeats = [](const StackFrame* inner, const StackFrame* outer) {
     return inner->function.empty() && outer->function.empty() && inner->module == outer->module;
   };
@@ -70,8 +62,8 @@ std::vector<const StackFrame*> frames_to_show(const Rank& rank) {
   return frames;
 }
 
-void add_stack(const std::vector<const StackFrame*>& frames, Lines& lines) {
-  // Both ends matter: what it is blocked in, and where in the user's program.
+void add_stack(const std::vector<const StackFrame*>& frames, EvidenceRows& rows) {
+  // Both ends matter: what the rank is blocked in, and where it is in the user's program.
   const auto is_shown = [&](std::size_t index) {
     return index < kMostFrames / 2 || index + kMostFrames / 2 >= frames.size();
   };
@@ -81,15 +73,15 @@ void add_stack(const std::vector<const StackFrame*>& frames, Lines& lines) {
   }
   for (std::size_t index = 0; index < frames.size(); ++index) {
     if (is_shown(index)) {
-      lines.add_row("", fmt::format("  {:<{}}  {}", name_of_frame(*frames[index]), width,
-                                    place_of_frame(*frames[index])));
+      rows.emplace_back("", fmt::format("  {:<{}}  {}", name_of_frame(*frames[index]), width,
+                                        place_of_frame(*frames[index])));
     } else if (is_shown(index - 1)) {
-      lines.add_row("", fmt::format("  ({} more)", frames.size() - kMostFrames));
+      rows.emplace_back("", fmt::format("  ({} more)", frames.size() - kMostFrames));
     }
   }
 }
 
-void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& lines) {
+void add_rank(const Job& job, const Finding& finding, const Rank& rank, EvidenceRows& rows) {
   const Process& process = *rank.process;
   const bool stalled = finding.stalled_since != 0;
   const bool ended_later = stalled && finding.kind != FindingKind::kDead &&
@@ -107,85 +99,85 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Lines& l
   const std::vector<const StackFrame*> frames =
       has_stacks ? frames_to_show(rank) : std::vector<const StackFrame*>();
   if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
-  lines.add_row(fmt::format("rank {}", rank.number), text);
-  add_stack(frames, lines);
+  rows.emplace_back(fmt::format("rank {}", rank.number), text);
+  add_stack(frames, rows);
   if (const BlockingCall* error = process.last_error();
       error != nullptr && finding.kind != FindingKind::kError) {
-    lines.add_row("error", describe_error(process, *error));
+    rows.emplace_back("error", describe_error(process, *error));
   }
   if (has_stacks && !process.snapshot.problem.empty()) {
-    lines.add_row("", "(" + process.snapshot.problem + ")");
+    rows.emplace_back("", "(" + process.snapshot.problem + ")");
   }
 }
 
-void add_sides(const Job& job, const Finding& finding, Lines& lines) {
+// ", at step (train.py:12)", or "" if the call or its site is not known.
+std::string at_site(const std::optional<CallReference>& call) {
+  const std::string site = call ? call->site.describe() : "";
+  return site.empty() ? "" : ", at " + site;
+}
+
+void add_sides(const Job& job, const Finding& finding, EvidenceRows& rows) {
   for (std::size_t index = 0; index < std::min(finding.sides.size(), kMostRows); ++index) {
     const Side& side = finding.sides[index];
     std::string what = "calls that differ from the others'";
-    if (side.call && finding.kind == FindingKind::kDeadlock) what = locate_call(job, *side.call);
-    if (side.call && finding.kind != FindingKind::kDeadlock) {
-      what = describe_arguments(job, *side.call);
-    }
-    if (const std::string site = side.call ? side.call->site.describe() : ""; !site.empty()) {
-      what += ", at " + site;
+    if (side.call) {
+      what = finding.kind == FindingKind::kDeadlock ? locate_call(job, *side.call)
+                                                    : describe_arguments(job, *side.call);
+      what += at_site(side.call);
     }
     if (!side.call && index == 0) what = "the same calls";
-    lines.add_row(index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
-                  fmt::format("{}: {}", list_ranks(job, side.ranks), what));
+    rows.emplace_back(
+        index > 0 ? "" : (finding.kind == FindingKind::kDeadlock ? "stuck in" : "called"),
+        fmt::format("{}: {}", list_ranks(job, side.ranks), what));
   }
-  if (finding.sides.size() > kMostRows) {
-    lines.add_row("", fmt::format("and {} more", finding.sides.size() - kMostRows));
-  }
+  add_omitted(finding.sides.size(), rows);
 }
 
-void add_links(const Job& job, const Finding& finding, Lines& lines) {
+void add_links(const Job& job, const Finding& finding, EvidenceRows& rows) {
   for (std::size_t index = 0; index < std::min(finding.links.size(), kMostRows); ++index) {
     const StalledLink& link = finding.links[index];
-    lines.add_row(index == 0 ? "link" : "",
-                  fmt::format("rank {} to {}, channel {}: of {} steps, {} ready, {} given to the "
-                              "network, {} received",
-                              job.ranks[link.sender].number, job.ranks[link.receiver].number,
-                              link.send->channel, link.send->steps, link.send->counters.filled,
-                              link.send->counters.transmitted, link.receive->counters.filled));
+    rows.emplace_back(
+        index == 0 ? "link" : "",
+        fmt::format("rank {} to {}, channel {}: of {} steps, {} ready, {} given to the "
+                    "network, {} received",
+                    job.ranks[link.sender].number, job.ranks[link.receiver].number,
+                    link.send->channel, link.send->steps, link.send->counters.filled,
+                    link.send->counters.transmitted, link.receive->counters.filled));
   }
-  if (finding.links.size() > kMostRows) {
-    lines.add_row("", fmt::format("and {} more", finding.links.size() - kMostRows));
-  }
+  add_omitted(finding.links.size(), rows);
 }
 
-void add_finding(const Job& job, const Finding& finding, Lines& lines) {
-  lines.add(fmt::format("{}  {}", finding.title(), finding.summary));
-  if (finding.slowness) {
-    for (const EvidenceRow& row : describe_slowness(job, finding)) {
-      lines.add_row(row.label, row.text);
-    }
-    return lines.add_row("next", finding.next);
-  }
-  add_sides(job, finding, lines);
-  add_links(job, finding, lines);
+EvidenceRows describe_hang(const Job& job, const Finding& finding) {
+  EvidenceRows rows;
+  add_sides(job, finding, rows);
+  add_links(job, finding, rows);
   if (finding.kind == FindingKind::kStuck) {
-    const std::string site = finding.call ? finding.call->site.describe() : "";
-    lines.add_row("stuck", fmt::format("for {}{}{}", describe_duration(finding.stalled_for),
-                                       site.empty() ? "" : ", at ", site));
-    if (!finding.waiting.empty()) lines.add_row("waiting", list_ranks(job, finding.waiting));
+    rows.emplace_back("stuck",
+                      "for " + describe_duration(finding.stalled_for) + at_site(finding.call));
+    if (!finding.waiting.empty()) rows.emplace_back("waiting", list_ranks(job, finding.waiting));
   } else if (!finding.waiting.empty()) {
     std::string text = fmt::format("{}, for {}", list_ranks(job, finding.waiting),
                                    describe_duration(finding.stalled_for));
     if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {
       text += ", in " + describe_payload(*finding.call);
     }
-    const std::string site =
-        finding.sides.empty() && finding.call ? finding.call->site.describe() : "";
-    lines.add_row("waiting", site.empty() ? text : text + ", at " + site);
+    rows.emplace_back("waiting", finding.sides.empty() ? text + at_site(finding.call) : text);
   }
   for (const RankIndex rank : featured_ranks(job, finding)) {
-    add_rank(job, finding, job.ranks[rank], lines);
+    add_rank(job, finding, job.ranks[rank], rows);
   }
   if (finding.culprits.size() > kMostFeaturedCulprits) {
-    lines.add_row("", fmt::format("and {} more; --json has them all",
-                                  finding.culprits.size() - kMostFeaturedCulprits));
+    rows.emplace_back("", fmt::format("and {} more; --json has them all",
+                                      finding.culprits.size() - kMostFeaturedCulprits));
   }
-  lines.add_row("next", finding.next);
+  return rows;
+}
+
+EvidenceRows evidence_of(const Job& job, const Finding& finding) {
+  EvidenceRows rows =
+      finding.slowness ? describe_slowness(job, finding) : describe_hang(job, finding);
+  rows.emplace_back("next", finding.next);
+  return rows;
 }
 
 std::string describe_calls_made(const Job& job) {
@@ -194,21 +186,21 @@ std::string describe_calls_made(const Job& job) {
                      counted(job.communicators.size(), "communicator"));
 }
 
-std::string describe_healthy(const Job& job, const Pace& pace) {
+std::string describe_healthy(const Job& job, const TimeBreakdown& breakdown) {
   const bool lacks_end =
       std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.process->ended == 0; });
   return fmt::format("No hang or mismatch{}: {}.{}",
                      job.running ? " so far" : (lacks_end ? " until its data ends" : ""),
                      describe_calls_made(job),
-                     pace.was_compared ? " No rank or link holds the others up." : "");
+                     breakdown.was_compared ? " No rank or link holds the others up." : "");
 }
 
 }  // namespace
 
-FindingText describe_finding(const Job& job, const Finding& finding) {
-  Lines lines;
-  add_finding(job, finding, lines);
-  return {finding.title(), lines.take_rows()};
+EvidenceRows describe_finding(const Job& job, const Finding& finding) {
+  EvidenceRows rows = evidence_of(job, finding);
+  for (auto& [label, text] : rows) text = printable(text);
+  return rows;
 }
 
 std::string describe_no_finding(const Verdict& verdict) {
@@ -218,32 +210,33 @@ std::string describe_no_finding(const Verdict& verdict) {
                            ? fmt::format(" In the rest, {}.", describe_calls_made(*verdict.job))
                            : "");
   }
-  if (verdict.job != nullptr) return describe_healthy(*verdict.job, verdict.diagnosis.pace);
+  if (verdict.job != nullptr) return describe_healthy(*verdict.job, verdict.diagnosis.breakdown);
   return "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked "
          "statically must be NCCL 2.23 or later, or an RCCL based on it.";
 }
 
 std::string verdict_as_text(const Verdict& verdict) {
-  Lines lines;
+  std::string text;
   const Diagnosis& diagnosis = verdict.diagnosis;
-  if (verdict.job == nullptr) {
-    lines.add(describe_no_finding(verdict));
+  if (verdict.job != nullptr && verdict.attempts > 1) {
+    text = fmt::format("Attempt {} of {} (choose another with --attempt)\n\n", verdict.attempt,
+                       verdict.attempts);
+  }
+  if (verdict.job == nullptr || diagnosis.findings.empty()) {
+    add_line(text, describe_no_finding(verdict));
   } else {
-    if (const int count = verdict.attempts; count > 1) {
-      lines.add(
-          fmt::format("Attempt {} of {} (choose another with --attempt)", verdict.attempt, count));
-      lines.add("");
-    }
-    if (diagnosis.findings.empty()) lines.add(describe_no_finding(verdict));
     for (const Finding& finding : diagnosis.findings) {
-      if (&finding != diagnosis.findings.data()) lines.add("");
-      add_finding(*verdict.job, finding, lines);
+      if (&finding != diagnosis.findings.data()) text += '\n';
+      add_line(text, fmt::format("{}  {}", finding.title(), finding.summary));
+      for (const auto& [label, line] : evidence_of(*verdict.job, finding)) {
+        add_line(text, fmt::format("  {:<9} {}", label, line));
+      }
     }
   }
-  if (!diagnosis.notes.empty() || !diagnosis.advice.empty()) lines.add("");
-  for (const std::string& note : diagnosis.notes) lines.add("note: " + note);
-  for (const Advice& advice : diagnosis.advice) lines.add("advice: " + advice.summary);
-  return lines.take();
+  if (!diagnosis.notes.empty() || !diagnosis.advice.empty()) text += '\n';
+  for (const std::string& note : diagnosis.notes) add_line(text, "note: " + note);
+  for (const Advice& advice : diagnosis.advice) add_line(text, "advice: " + advice.summary);
+  return text;
 }
 
 std::string headline_of(const Verdict& verdict) {
@@ -252,36 +245,37 @@ std::string headline_of(const Verdict& verdict) {
 }
 
 std::string details_as_text(const Verdict& verdict, std::span<const OtherProcess> processes) {
-  Lines lines;
+  std::string text;
   for (const Finding& finding : verdict.diagnosis.findings) {
-    lines.add("");
-    lines.add(fmt::format("{} by rule {}: {}", name_of(finding.kind), finding.rule->id,
-                          finding.rule->condition));
-    for (const std::string& sentence : finding.basis) lines.add("  " + sentence);
+    text += '\n';
+    add_line(text, fmt::format("{} by rule {}: {}", name_of(finding.kind), finding.rule->id,
+                               finding.rule->condition));
+    for (const std::string& sentence : finding.basis) add_line(text, "  " + sentence);
   }
   if (verdict.job != nullptr) {
-    lines.add("");
-    lines.add(
-        fmt::format("{:>5}  {:<16} {:>8}  {:<24} {}", "rank", "host", "pid", "state", "last call"));
+    const auto add_row = [&](const auto&... cells) {
+      add_line(text, fmt::format("{:>5}  {:<16} {:>8}  {:<24} {}", cells...));
+    };
+    text += '\n';
+    add_row("rank", "host", "pid", "state", "last call");
     for (const Rank& rank : verdict.job->ranks) {
-      const Process& process = *rank.process;
-      lines.add(fmt::format("{:>5}  {:<16} {:>8}  {:<24} {}", rank.number, process.host,
-                            process.pid, describe_fate(*rank.process),
-                            describe_last_call(*verdict.job, rank, kNever, true)));
+      add_row(rank.number, rank.process->host, rank.process->pid, describe_fate(*rank.process),
+              describe_last_call(*verdict.job, rank, kNever, true));
     }
   }
-  lines.add("");
-  lines.add(
-      fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", "host", "pid", "parent", "process", "end"));
+  const auto add_row = [&](const auto&... cells) {
+    add_line(text, fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", cells...));
+  };
+  text += '\n';
+  add_row("host", "pid", "parent", "process", "end");
   for (const OtherProcess& process : processes) {
     const std::string end =
         process.ended == 0 ? "-"
                            : fmt::format("{} after {}", describe_wait_status(process.wait_status),
                                          describe_duration(process.ended - process.watched_from));
-    lines.add(fmt::format("{:<16} {:>8} {:>8}  {:<16} {}", process.host, process.pid,
-                          process.parent, valid_utf8(process.name), end));
+    add_row(process.host, process.pid, process.parent, valid_utf8(process.name), end);
   }
-  return lines.take();
+  return text;
 }
 
 }  // namespace ringside

@@ -10,6 +10,7 @@
 #include "analysis/hang/job_state.h"
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "report/lists.h"
 #include "report/text.h"
 
 namespace ringside {
@@ -17,7 +18,7 @@ namespace {
 
 constexpr Nanoseconds kRateSpan = 10 * kSecond;
 constexpr Nanoseconds kLatenessSpan = 30 * kSecond;
-// Less is jitter, by which rows should not change places.
+// Less lateness is jitter, which should not reorder the rows.
 constexpr double kNotablyLate = 0.02;
 
 const char* name_of(RowState state) {
@@ -35,7 +36,7 @@ RowState state_of(const Process& process, const RankState& rank_state, Nanosecon
 }
 
 void measure_rates(const Rank& rank, Nanoseconds until, RankRow& row) {
-  // Only the newest calls are there without a gap.
+  // Calls before `listed_from` are incomplete, and would understate the rates.
   const auto oldest = std::ranges::find_if(rank.operations, [&](const Operation& call) {
     return call.serial >= rank.process->listed_from;
   });
@@ -53,19 +54,19 @@ void measure_rates(const Rank& rank, Nanoseconds until, RankRow& row) {
   row.bytes_a_second = bytes / to_seconds(until - from);
 }
 
-void measure_pace(const Pace& pace, std::size_t index, RankRow& row) {
-  if (index < pace.ranks.size()) {
-    const RankTimes& times = pace.ranks[index];
+void add_time_shares(const TimeBreakdown& breakdown, std::size_t index, RankRow& row) {
+  if (index < breakdown.ranks.size()) {
+    const RankTimes& times = breakdown.ranks[index];
     const Nanoseconds all = times.own + times.waiting + times.moving;
     if (all > 0) row.waiting = to_seconds(times.waiting) / to_seconds(all);
   }
-  const std::vector<Nanoseconds>& edges = pace.lateness.edges;
-  if (index >= pace.lateness.excess.size()) return;
-  const std::vector<Nanoseconds>& excess = pace.lateness.excess[index];
+  const std::vector<Nanoseconds>& edges = breakdown.lateness.edges;
+  if (index >= breakdown.lateness.lag.size()) return;
+  const std::vector<Nanoseconds>& lag = breakdown.lateness.lag[index];
   Nanoseconds sum = 0;
   Nanoseconds span = 0;
-  for (std::size_t column = excess.size(); column-- > 0 && span < kLatenessSpan;) {
-    sum += excess[column];
+  for (std::size_t column = lag.size(); column-- > 0 && span < kLatenessSpan;) {
+    sum += lag[column];
     span = edges.back() - edges[column];
   }
   if (span > 0) row.late = to_seconds(sum) / to_seconds(span);
@@ -80,10 +81,9 @@ RankRow make_row(const Job& job, const Rank& rank, const RankState& rank_state) 
   if (row.in_call) {
     row.call = locate_call(job, rank_state.waits[0].reference());
   } else if (!rank.operations.empty()) {
-    const Operation& last = rank.operations.back();
-    row.call = locate_call(job, refer_to(last));
+    row.call = locate_call(job, refer_to(rank.operations.back()));
   }
-  // Room is short.
+  // The column is narrow, so this word is dropped.
   constexpr std::string_view kNeedless = "communicator ";
   if (const std::size_t at = row.call.find(kNeedless); at != std::string::npos) {
     row.call.erase(at, kNeedless.size());
@@ -102,14 +102,12 @@ std::string summarize_rows(const Verdict& verdict, const std::vector<RankRow>& r
     ++states[row.state];
     if (!row.host.empty()) hosts.insert(row.host);
   }
-  std::vector<std::string> parts;
-  parts.reserve(states.size());
-  for (const auto& [state, count] : states) {
-    parts.push_back(fmt::format("{} {}", count, lower_case(name_of(state))));
-  }
+  const auto parts = transformed(states, [](const auto& state) {
+    return fmt::format("{} {}", state.second, lower_case(name_of(state.first)));
+  });
   std::string text = fmt::format("{} on {}: {}", counted(rows.size(), "rank"),
                                  counted(hosts.size(), "host"), fmt::join(parts, ", "));
-  if (const Nanoseconds step = verdict.diagnosis.pace.step; step >= kMillisecond) {
+  if (const Nanoseconds step = verdict.diagnosis.breakdown.step; step >= kMillisecond) {
     text += "; a step takes " + describe_duration(step);
   }
   if (const int count = verdict.attempts; count > 1) {
@@ -126,7 +124,7 @@ struct Letter {
   std::size_t width = 1;
 };
 
-// What has no width of its own, such as a mark that reverses the writing, becomes a question mark.
+// A character without width, such as a mark that reverses the writing, becomes a question mark.
 std::vector<Letter> letters_of(std::string_view raw) {
   const std::string text = printable(raw);
   std::vector<Letter> letters;
@@ -168,7 +166,7 @@ std::string percent_of(std::optional<double> share) {
 
 struct TopColumn {
   const char* heading;
-  // The narrowest terminal that has it.
+  // The narrowest terminal that shows this column.
   std::size_t least_width;
   std::size_t most_letters;
   bool is_number;
@@ -212,7 +210,7 @@ TopView make_top_view(const Verdict& verdict) {
   const JobState state(job);
   for (RankIndex index = 0; index < state.rank_count(); ++index) {
     view.rows.push_back(make_row(job, job.ranks[index], state.of(index)));
-    measure_pace(verdict.diagnosis.pace, index, view.rows.back());
+    add_time_shares(verdict.diagnosis.breakdown, index, view.rows.back());
   }
   std::set<int> culprits;
   for (const Finding& finding : verdict.diagnosis.findings) {
@@ -232,7 +230,7 @@ void sort_rows(std::vector<RankRow>& rows, RankOrder order) {
   const auto key_of = [&](const RankRow& row) -> std::pair<RowState, double> {
     switch (order) {
       case RankOrder::kAttention:
-        // Ranks go in and out of calls all the time.
+        // Ranks enter and leave calls all the time, which should not reorder the rows.
         return {row.state == RowState::kInCall ? RowState::kRunning : row.state,
                 row.late >= kNotablyLate ? descending(row.late) : 0};
       case RankOrder::kQuiet: return {{}, descending(row.quiet_seconds)};
@@ -242,7 +240,7 @@ void sort_rows(std::vector<RankRow>& rows, RankOrder order) {
       default: return {};
     }
   };
-  std::sort(rows.begin(), rows.end(), [&](const RankRow& left, const RankRow& right) {
+  std::ranges::sort(rows, [&](const RankRow& left, const RankRow& right) {
     if (order == RankOrder::kHost && left.host != right.host) return left.host < right.host;
     return std::pair(key_of(left), left.rank) < std::pair(key_of(right), right.rank);
   });
@@ -271,12 +269,9 @@ std::vector<std::string> table_lines(const std::vector<RankRow>& rows, std::size
       lines[line].width += widest + gap.size();
     }
   }
-  std::vector<std::string> texts;
-  texts.reserve(lines.size());
-  for (const Letter& line : lines) {
-    texts.push_back(line.bytes.substr(0, line.bytes.find_last_not_of(' ') + 1));
-  }
-  return texts;
+  return transformed(lines, [](const Letter& line) {
+    return line.bytes.substr(0, line.bytes.find_last_not_of(' ') + 1);
+  });
 }
 
 std::vector<std::string> wrap_lines(std::string_view text, std::size_t width, std::size_t most) {

@@ -7,7 +7,7 @@
 
 namespace ringside {
 
-// Those who matter most come first.
+// In order of importance.
 enum class RowState : std::uint8_t {
   kCulprit,
   kFailed,
@@ -24,14 +24,14 @@ struct RankRow {
   std::string host{};
   int pid = 0;
   RowState state = RowState::kUnseen;
-  // The one that it is in, or else its last.
+  // The call that the rank is in, or else its last.
   std::string call{};
   bool in_call = false;
-  // Without a sign of progress.
+  // The time since the last sign of progress.
   std::optional<double> quiet_seconds{};
   std::optional<double> calls_a_second{};
   std::optional<double> bytes_a_second{};
-  // Shares of the time: waiting for other ranks, and taking longer between calls than its like.
+  // Shares of the time: waiting for other ranks, and taking longer between calls than its peers.
   std::optional<double> waiting{};
   std::optional<double> late{};
 };
@@ -54,12 +54,11 @@ void sort_rows(std::vector<RankRow>& rows, RankOrder order);
 
 inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
 
-// The heading, and then `count` rows from `first` on. The columns that matter least give way.
+// The heading, and then `count` rows from `first` on. A narrow terminal gets fewer columns.
 std::vector<std::string> table_lines(const std::vector<RankRow>& rows, std::size_t first,
                                      std::size_t count, std::size_t width);
 
-// In at most `most` lines. Like the table's, they hold only characters that take up room, as
-// LC_CTYPE counts it.
+// Wraps into at most `most` lines. As in the table, widths follow LC_CTYPE.
 std::vector<std::string> wrap_lines(std::string_view text, std::size_t width, std::size_t most);
 
 }  // namespace ringside

@@ -305,7 +305,7 @@ TEST(SlowJobs, AMissingNodeDoesNotMakeStagesAlike) {
     const Attempts attempts = build_attempts(std::move(recording));
     const Verdict verdict = choose_verdict(attempts, 0);
     EXPECT_TRUE(verdict.diagnosis.findings.empty()) << verdict_as_text(verdict);
-    EXPECT_FALSE(verdict.diagnosis.pace.was_compared);
+    EXPECT_FALSE(verdict.diagnosis.breakdown.was_compared);
   }
 }
 
@@ -379,14 +379,14 @@ TEST(SlowJobs, WaitingAndMovingAreToldApartAcrossClocks) {
                           .most_drift = 200e-6,
                           .trouble = Trouble::kLateHost};
   const Judged judged(training);
-  const Pace& pace = judged.verdict.diagnosis.pace;
-  const CallTimes& most = pace.calls.at(0);
+  const TimeBreakdown& breakdown = judged.verdict.diagnosis.breakdown;
+  const CallTimes& most = breakdown.calls.at(0);
   ASSERT_EQ(most.function, Function::kReduceScatter);
   const auto calls = static_cast<double>(most.calls);
   // Three of four ranks wait for half of the 67.5 ms of work in a step.
   EXPECT_NEAR(to_seconds(most.waiting) / calls, 0.75 * 0.0675 / 2, 0.0002);
   EXPECT_NEAR(to_seconds(most.moving) / calls, 64.0 * kMebibyte / 25e9, 0.0003);
-  EXPECT_LT(pace.ranks[1].waiting, pace.ranks[0].waiting / 100);
+  EXPECT_LT(breakdown.ranks[1].waiting, breakdown.ranks[0].waiting / 100);
 }
 
 // Rank 0 is late for a broadcast whose end is not seen, rank 1 waits in it, and then all four meet.
@@ -490,7 +490,7 @@ class ProfiledJob {
 
   Training training;
   TrainingRun run;
-  std::vector<Contrast> differences;
+  std::vector<ProfileDifference> differences;
 
  private:
   Nanoseconds onset() const { return run.end_of_step(kOnset - 1); }

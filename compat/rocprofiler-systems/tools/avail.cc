@@ -30,7 +30,7 @@ Ringside's stand-in for the tool of that name. It lists what rocprof-sys-run sup
       --force                  Even if the file exists
 )";
 
-// What these ask for is so in any case.
+// These flags ask for what is always the case, so they are accepted and ignored.
 constexpr std::string_view kFulfilledFlags = "-A --available -v --value --monochrome";
 
 using Table = std::vector<Words>;
@@ -124,7 +124,7 @@ class Avail {
       std::optional<bool> is_wanted;
       for (const std::string& filter : filters_) {
         const bool excludes = filter.starts_with('~');
-        const bool found = std::any_of(row.begin(), row.end(), [&](const std::string& cell) {
+        const bool found = std::ranges::any_of(row, [&](const std::string& cell) {
           return matches(filter.substr(excludes ? 1 : 0), cell, is_on("-i --ignore-case"));
         });
         if (excludes && found) return true;
@@ -164,7 +164,7 @@ class Avail {
         throw std::runtime_error(file.string() + " exists; --force writes over it");
       }
     }
-    // They are left out.
+    // Unsupported settings are left out of the files.
     settings_.warn_of_unsupported();
     for (const auto& [format, file] : files) {
       write_file(file, config_text(settings_, format, describes()));

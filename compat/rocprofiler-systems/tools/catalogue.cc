@@ -1,24 +1,14 @@
 #include "catalogue.h"
 
-#include <algorithm>
-#include <array>
-
 #include "base/text.h"
 
 namespace ringside::rocprofsys {
 namespace {
 
-struct Supported {
-  const char* name;
-  Type type;
-  const char* usual;
-  const char* description;
-};
-
 using enum Type;
 
 // clang-format off
-constexpr auto kSupported = std::to_array<Supported>({
+std::vector<Setting> supported_settings() { return {
     {"CONFIG_FILE", kText, "", "Files of settings; else ~/.rocprof-sys.cfg and ~/.rocprof-sys.json"},
     {"SUPPRESS_CONFIG", kSwitch, "false", "Read no files of settings"},
     {"ENABLED", kSwitch, "true", "If off, the command runs by itself"},
@@ -71,7 +61,7 @@ constexpr auto kSupported = std::to_array<Supported>({
     {"PAPI_EVENTS", kText, "", "Up to eight CPU counters for the trace; see -H"},
     {"VERBOSE", kNumber, "0", "Below 0, do not list the files; above, print Ringside's command"},
     {"DEBUG", kSwitch, "false", "Like a VERBOSE of 1"},
-});
+}; }
 
 struct Unsupported {
   // NAME, or NAME=VALUE where the value that asks for nothing is not "off".
@@ -123,11 +113,7 @@ constexpr auto kFormerNames = std::to_array<std::pair<std::string_view, std::str
 });
 
 std::vector<Setting> list_settings() {
-  std::vector<Setting> settings;
-  settings.reserve(kSupported.size());
-  for (const Supported& one : kSupported) {
-    settings.push_back({one.name, one.type, one.usual, one.description});
-  }
+  std::vector<Setting> settings = supported_settings();
   for (const auto& [names, advice] : kUnsupported) {
     for (const std::string_view entry : split(names, ' ')) {
       const std::vector<std::string_view> parts = split(entry, '=');

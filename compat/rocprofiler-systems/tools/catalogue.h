@@ -15,9 +15,9 @@ enum class Type { kSwitch, kNumber, kText };
 struct Setting {
   std::string name;
   Type type = Type::kText;
-  // For one without an equivalent, the value that asks for nothing, and so gets no warning.
+  // The default. For an unsupported setting, the value that asks for nothing and gets no warning.
   std::string usual = {};
-  // For one without an equivalent, what to use instead, if anything.
+  // For an unsupported setting, what to use instead, if anything.
   std::string description = {};
   bool is_supported = true;
 };

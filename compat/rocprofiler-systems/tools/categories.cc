@@ -10,7 +10,7 @@
 namespace ringside::rocprofsys {
 namespace {
 
-// Several can share one of ours. The first of those stands for them all.
+// Several of their categories can map to one of ours. The first such entry stands for them all.
 constexpr auto kCategories = std::to_array<Equivalent>({
     {"host", "host"},
     {"user", "user"},
@@ -90,7 +90,7 @@ void keep_only(const Settings& settings, const std::string& name, std::span<cons
     const auto is_listed = [&](const Equivalent& other) {
       return other.ours == entry.ours && contains(listed, other.theirs);
     };
-    if (std::none_of(table.begin(), table.end(), is_listed)) leave_out(left_out, entry.ours);
+    if (std::ranges::none_of(table, is_listed)) leave_out(left_out, entry.ours);
   }
 }
 
@@ -101,7 +101,7 @@ void drop_categories(const Settings& settings, std::set<std::string>& left_out) 
   for (const Equivalent& entry : kCategories) {
     if (!contains(listed, entry.theirs)) continue;
     const auto is_sibling = [&](const Equivalent& other) { return other.ours == entry.ours; };
-    const Equivalent& head = *std::find_if(kCategories.begin(), kCategories.end(), is_sibling);
+    const Equivalent& head = *std::ranges::find_if(kCategories, is_sibling);
     if (contains(listed, head.theirs)) {
       leave_out(left_out, entry.ours);
     } else {
@@ -111,7 +111,7 @@ void drop_categories(const Settings& settings, std::set<std::string>& left_out) 
   }
 }
 
-// Ringside reads all or none.
+// Ringside reads the metrics of all CPUs or GPUs, or of none.
 bool wants_any(const Settings& settings, const std::string& name) {
   const std::string value = lower_case(settings.text(name));
   if (value == "none" || value == "off") return false;
@@ -174,7 +174,7 @@ Words chosen_counters(const Settings& settings) {
       return bare_counter(word) == bare_counter(counter.theirs) ||
              bare_counter(word) == counter.ours;
     };
-    const auto* counter = std::find_if(kCounters.begin(), kCounters.end(), is_meant);
+    const auto* counter = std::ranges::find_if(kCounters, is_meant);
     if (counter == kCounters.end()) {
       settings.warn("PAPI_EVENTS", word + " has no equivalent, and is not counted");
     } else if (chosen.size() == kMostCounters) {

@@ -17,7 +17,7 @@ struct Equivalent {
 std::span<const Equivalent> category_equivalents();
 std::span<const Equivalent> counter_equivalents();
 
-// Apart from Ringside's own it can have "host" and "user", which the user library tells apart.
+// Besides Ringside's categories, this can have "host" and "user", which the user library handles.
 std::set<std::string> categories_left_out(const Settings& settings);
 
 Words chosen_counters(const Settings& settings);

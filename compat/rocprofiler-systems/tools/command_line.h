@@ -11,7 +11,7 @@ struct Flag {
   std::string name;
   Words values;
 
-  // `names` has spaces between.
+  // `names` is separated by spaces.
   bool is(std::string_view names) const { return contains(split_at_any(names, " "), name); }
   // On without a value. Throws unless its value is like ON or OFF.
   bool is_on() const;

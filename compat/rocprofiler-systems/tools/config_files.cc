@@ -22,12 +22,12 @@ bool is_bookkeeping(std::string_view key) {
 
 std::size_t length_of_name(std::string_view text) {
   const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
-  return std::find_if_not(text.begin(), text.end(), is_letter) - text.begin();
+  return std::ranges::find_if_not(text, is_letter) - text.begin();
 }
 
 std::string setting_named_by(std::string_view key) {
   std::string name = upper_case(trim(key));
-  std::replace(name.begin(), name.end(), '-', '_');
+  std::ranges::replace(name, '-', '_');
   return name.substr(name.starts_with(kSettingPrefix) ? kSettingPrefix.size() : 0);
 }
 
@@ -72,7 +72,7 @@ class ConfigReader {
 
   void take(std::string_view key, const std::string& value, const std::string& place) {
     const std::string name = setting_named_by(key);
-    // A generated file names the usual ones, whether or not they exist.
+    // A generated file names the default files, whether or not they exist.
     if (name == "CONFIG_FILE") return read_all(value, value.find("/.rocprof") != std::string::npos);
     settings_.set(name, {value, Origin::kFile, place});
   }
@@ -190,7 +190,7 @@ void complete_settings(Settings& settings, const Words& command) {
         is_named ? settings.text("CONFIG_FILE") : "~/.rocprof-sys.cfg:~/.rocprof-sys.json",
         !is_named);
   }
-  // Only now, since a file can add to it.
+  // The environment is read last, since a file can set variables.
   settings.read_environment();
 }
 

@@ -39,8 +39,8 @@ bool can_start(const std::string& program) {
   const bool has_empty_entry =
       fmt::format(":{}:", variable("PATH")).find("::") != std::string::npos;
   return folders.empty() || (has_empty_entry && is_program(program)) ||
-         std::any_of(folders.begin(), folders.end(),
-                     [&](const Path& folder) { return is_program(folder / program); });
+         std::ranges::any_of(folders,
+                             [&](const Path& folder) { return is_program(folder / program); });
 }
 
 void export_settings(const Settings& settings, std::string_view prefix, Origin least) {
@@ -51,9 +51,8 @@ void export_settings(const Settings& settings, std::string_view prefix, Origin l
 
 // Each rank's copy of this tool finds the flags in its environment.
 Words with_tool_inserted(Words command, const std::string& pattern) {
-  const auto program = std::find_if(command.begin(), command.end(), [&](const std::string& word) {
-    return matches(pattern, word);
-  });
+  const auto program = std::ranges::find_if(
+      command, [&](const std::string& word) { return matches(pattern, word); });
   if (program == command.end()) {
     throw std::runtime_error(fmt::format("--launcher: no word of the command matches {}", pattern));
   }
@@ -63,7 +62,7 @@ Words with_tool_inserted(Words command, const std::string& pattern) {
 
 std::string filled_path(const std::string& name, const KeySources& sources) {
   std::string path = fill_in_keys(sources.settings.text(name), sources);
-  // No shell has seen a file of settings.
+  // A path from a settings file has not been expanded by a shell.
   if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
   return path;
 }
@@ -73,7 +72,7 @@ Path recording_path(const KeySources& sources) {
   Path folder;
   for (const Path& part : Path(sources.settings.text("OUTPUT_PATH"))) {
     const std::string filled = fill_in_keys(part.string(), sources);
-    // What is left is the job's pid, or a mistake that `ringside run` would warn of again.
+    // A remaining key is the job's pid, or a mistake that `ringside run` would warn of again.
     const bool has_key = matches("%[a-z_]{2,}%", filled, true);
     if (has_key || (own_rank() && !is_same_for_all_ranks(part.string(), sources))) break;
     folder = folder.empty() && part == "~" ? Path(variable("HOME")) : folder / filled;
@@ -109,7 +108,7 @@ void hand_over_names(const KeySources& sources) {
 }
 
 void hand_over_settings(Settings settings) {
-  // They lose their origin on the way, on which these depend.
+  // These two defaults depend on the origin of other settings, which is lost in the hand-over.
   for (const char* name : {"TRACE", "PROFILE"}) {
     const std::string value = settings.text(name);
     if (!settings.has(name)) settings.set(name, {value, Origin::kFlag, ""});
@@ -127,7 +126,7 @@ void prepend_to(const char* name, const std::string& entry) {
   setenv(name, fmt::format("{}{}{}", entry, others.empty() ? "" : ":", others).c_str(), 1);
 }
 
-// This also gives it to a program that was linked with ROCm's, whatever its RPATH.
+// Preloading also replaces ROCm's library in a program that was linked with it, whatever its RPATH.
 void preload_user_library() {
   const Path folder = compat_prefix() / "lib";
   // LD_PRELOAD has no way to quote a space.
@@ -141,7 +140,7 @@ void preload_user_library() {
   prepend_to("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
-// Fit for pasting.
+// Quotes the words, so that they can be pasted into a shell.
 std::string shell_text(Words words) {
   for (std::string& word : words) {
     if (matches("^[[:alnum:]_%+,./:=@-]+$", word)) continue;
@@ -159,7 +158,7 @@ int record(const Settings& settings, const Words& command) {
     warn_of_unknown_keys(name, sources);
   }
   Words run = {ringside_program(), "run"};
-  // An outer run sets that variable too.
+  // An outer `ringside run` sets RINGSIDE_OUTPUT too, and that is not the user's choice.
   if (!standing_setting("output") || !variable(kRingDirectoryVariable).empty()) {
     run.push_back("--output=" + recording_path(sources).string());
   }
@@ -185,8 +184,7 @@ int record(const Settings& settings, const Words& command) {
 
 int launch(std::string_view tool, const Words& arguments) {
   const bool has_flags = !arguments.empty() && arguments[0].starts_with('-');
-  const auto end =
-      has_flags ? std::find(arguments.begin(), arguments.end(), "--") : arguments.begin();
+  const auto end = has_flags ? std::ranges::find(arguments, "--") : arguments.begin();
   const std::vector<Flag> flags = parse_flags({arguments.begin(), end});
   if (answer_help(flags, tool, launch_help())) return 0;
   const Words command(has_flags && end != arguments.end() ? end + 1 : end, arguments.end());

@@ -72,7 +72,7 @@ constexpr std::string_view kBroadFlags = "-w --wait -d --duration -S --sample --
 
 std::string flag_for(const Setting& setting) {
   std::string name = "--" + lower_case(setting.name);
-  std::replace(name.begin(), name.end(), '_', '-');
+  std::ranges::replace(name, '_', '-');
   return name;
 }
 

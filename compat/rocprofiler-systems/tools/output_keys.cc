@@ -16,7 +16,7 @@ namespace {
 // A word of the command as a part of a file's name.
 std::string flattened(std::string_view word) {
   std::string text(trim(word));
-  std::replace(text.begin(), text.end(), '/', '_');
+  std::ranges::replace(text, '/', '_');
   text.erase(0, text.find_first_not_of('.'));
   return text.erase(0, text.find_first_not_of('_'));
 }
@@ -51,7 +51,7 @@ std::optional<Replacement> replace_lookup(std::string_view text, const Settings&
   name = upper_case(name);
   std::string value =
       settings.text(name.substr(name.starts_with(kSettingPrefix) ? kSettingPrefix.size() : 0));
-  std::replace(value.begin(), value.end(), ',', '-');
+  std::ranges::replace(value, ',', '-');
   return Replacement{end + closing.size(), value};
 }
 
@@ -78,9 +78,9 @@ std::optional<Replacement> replace_key(std::string_view text, const KeySources& 
 std::optional<int> own_rank() {
   // A batch script has SLURM_PROCID too, but is no step.
   const auto is_set = [](std::string_view name) { return !variable(name.data()).empty(); };
-  const bool is_batch_script =
-      is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_ID") && variable("SLURM_PROCID") == "0" &&
-      std::count_if(kRankVariables.begin(), kRankVariables.end(), is_set) == 1;
+  const bool is_batch_script = is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_ID") &&
+                               variable("SLURM_PROCID") == "0" &&
+                               std::ranges::count_if(kRankVariables, is_set) == 1;
   return launcher_rank() >= 0 && !is_batch_script ? std::optional(launcher_rank()) : std::nullopt;
 }
 

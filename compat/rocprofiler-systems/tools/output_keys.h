@@ -7,7 +7,7 @@
 
 namespace ringside::rocprofsys {
 
-// It is left in a path until the job has a pid.
+// This key stays in a path until the job has a pid.
 inline constexpr std::string_view kPidKey = "%pid%";
 
 struct KeySources {
@@ -28,7 +28,7 @@ std::vector<OutputKey> output_keys(const KeySources& sources);
 
 std::string fill_in_keys(std::string_view text, const KeySources& sources);
 
-// For each %word% in that setting which looks like a key, and is none.
+// Warns of each %word% in that setting that looks like a key, but is none.
 void warn_of_unknown_keys(const std::string& name, const KeySources& sources);
 
 // Whether all ranks of a job get the same from `fill_in_keys`.

@@ -36,18 +36,13 @@ std::vector<ProfileRow> rows_of(const Profile& profile) {
 
 Json row_as_json(const ProfileRow& row) {
   const ProfileNode& node = row.node;
-  Json json;
-  json["hash"] = std::hash<std::string>()(node.name);
-  json["prefix"] = row.label;
-  json["depth"] = row.depth;
+  Json json = {
+      {"hash", std::hash<std::string>()(node.name)}, {"prefix", row.label}, {"depth", row.depth}};
   Json& entry = json["entry"];
   entry["laps"] = node.count;
   for (const char* key : {"value", "accum"}) entry[key] = from_seconds(node.sum);
   for (const char* key : {"repr_data", "repr_display"}) entry[key] = node.sum;
-  Json& stats = json["stats"];
-  stats["sum"] = node.sum;
-  stats["count"] = node.count;
-  stats["mean"] = node.mean();
+  Json& stats = json["stats"] = {{"sum", node.sum}, {"count", node.count}, {"mean", node.mean()}};
   for (const auto& [key, value] :
        {std::pair("min", node.minimum), std::pair("max", node.maximum),
         std::pair("sqr", node.sum_of_squares), std::pair("stddev", std::sqrt(node.variance()))}) {
@@ -79,23 +74,21 @@ std::string profile_as_text(const Profile& profile) {
 }
 
 Json profile_as_json(const Profile& profile) {
+  const auto& [name, title] = profile.component;
+  Json graph = Json::array();
+  for (const ProfileRow& row : rows_of(profile)) graph.push_back(row_as_json(row));
+  const Json rank = {
+      {"rank", own_rank().value_or(0)}, {"graph_size", graph.size()}, {"graph", graph}};
   Json root;
-  Json& json = root["timemory"][profile.component.name];
-  json["properties"]["id"] = profile.component.name;
-  json["properties"]["enum"] = upper_case(profile.component.name);
-  json["type"] = profile.component.name;
-  json["description"] = profile.component.title;
-  json["unit_value"] = kSecond;
-  json["unit_repr"] = "sec";
-  json["thread_count"] = profile.threads.size();
-  json["mpi_size"] = rank_count();
-  json["num_ranks"] = 1;
-  Json list = Json::array();
-  for (const ProfileRow& row : rows_of(profile)) list.push_back(row_as_json(row));
-  Json& rank = json["ranks"].emplace_back();
-  rank["rank"] = own_rank().value_or(0);
-  rank["graph_size"] = list.size();
-  rank["graph"] = std::move(list);
+  root["timemory"][name] = {{"properties", {{"id", name}, {"enum", upper_case(name)}}},
+                            {"type", name},
+                            {"description", title},
+                            {"unit_value", kSecond},
+                            {"unit_repr", "sec"},
+                            {"thread_count", profile.threads.size()},
+                            {"mpi_size", rank_count()},
+                            {"num_ranks", 1},
+                            {"ranks", Json::array({rank})}};
   return root;
 }
 

@@ -7,7 +7,7 @@
 namespace ringside::rocprofsys {
 namespace {
 
-// The position of its process, whether it is not that one's main thread, and its id.
+// Threads sort by their process's position, then with the main thread first, then by id.
 using ThreadKey = std::tuple<std::size_t, bool, int>;
 
 // The report's entries for processes and threads have names that end in their id.
@@ -132,7 +132,7 @@ std::vector<Profile> make_profiles(const Json& report, const Settings& settings)
     for (auto& [number, root] : profile.threads) put_in_order(root);
     put_in_order(profile.shared);
   }
-  // The first is looked for even if a window has left it empty.
+  // Scripts look for the first profile, so it is kept even if it is empty.
   profiles.erase(std::remove_if(profiles.begin() + 1, profiles.end(),
                                 [](const Profile& profile) {
                                   return profile.threads.empty() && profile.shared.children.empty();

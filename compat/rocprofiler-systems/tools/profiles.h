@@ -17,7 +17,7 @@ struct ProfileNode {
   bool has_spread = true;
   double minimum = 0;
   double maximum = 0;
-  // Siblings are in this order.
+  // When the first visit began. Siblings are sorted by this.
   double first = 0;
   std::list<ProfileNode> children = {};
 
@@ -33,7 +33,7 @@ struct Profile {
   ProfileNode shared = {};
 };
 
-// Those of samples only if there are any.
+// The profiles of samples are left out if there are none.
 std::vector<Profile> make_profiles(const Json& report, const Settings& settings);
 
 std::string profile_as_text(const Profile& profile);

@@ -85,7 +85,7 @@ std::string sampler_setting(const Settings& settings, const std::string& what) {
   return of_cpu;
 }
 
-// A file may hold them ready for other runs, and a generated one has them all.
+// Settings from a file get no warning: it may hold them for other runs, as a generated one does.
 void warn_unless_on(const Settings& settings, const std::string& needed, std::string_view names) {
   if (settings.is_on(needed)) return;
   for (const std::string& name : split_at_any(names, " ")) {

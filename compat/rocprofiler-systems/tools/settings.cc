@@ -56,7 +56,7 @@ Words split_at_any(std::string_view text, std::string_view separators) {
 }
 
 bool contains(const Words& words, std::string_view word) {
-  return std::find(words.begin(), words.end(), word) != words.end();
+  return std::ranges::find(words, word) != words.end();
 }
 
 void Settings::set(const std::string& name, Given given) {

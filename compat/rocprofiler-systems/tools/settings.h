@@ -9,7 +9,7 @@ namespace ringside::rocprofsys {
 
 using Words = std::vector<std::string>;
 
-// A later one wins.
+// In order of precedence, the lowest first.
 enum class Origin { kFile, kEnvironment, kFlag };
 
 // ON, off, yes, 0 and the like.

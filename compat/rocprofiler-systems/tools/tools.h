@@ -1,4 +1,4 @@
-// The programs. They throw what ends them early.
+// The programs. They throw std::exception with a message for the user.
 #pragma once
 
 #include "base/files.h"
@@ -15,10 +15,10 @@ inline constexpr std::string_view kHandedOverPrefix = "RINGSIDE_COMPAT_SETTING_"
 inline constexpr const char* kStemVariable = "RINGSIDE_COMPAT_STEM";
 inline constexpr const char* kSuffixVariable = "RINGSIDE_COMPAT_SUFFIX";
 inline constexpr const char* kTraceVariable = "RINGSIDE_COMPAT_TRACE";
-// And when it was made, in nanoseconds since the epoch.
+// The time of the first call, in nanoseconds since the epoch.
 inline constexpr const char* kLaunchedVariable = "RINGSIDE_COMPAT_LAUNCHED";
 
-// As long as a helper takes.
+// A helper may take as long as it needs.
 inline constexpr std::int64_t kNoTimeout = std::int64_t{1} << 60;
 
 int launch(std::string_view tool, const Words& arguments);
@@ -31,7 +31,7 @@ inline Path ringside_program() {
   return (compat_prefix() / "../../../bin/ringside").lexically_normal();
 }
 
-// Makes its folder too.
+// Creates the file's folder too.
 void write_file(const Path& path, std::string_view bytes);
 
 }  // namespace ringside::rocprofsys

@@ -21,8 +21,8 @@ namespace ringside::rocprofsys {
 namespace {
 
 void make_folder_for(const Path& file) {
-  std::error_code writing_will_say;
-  std::filesystem::create_directories(file.parent_path(), writing_will_say);
+  std::error_code ignored;
+  std::filesystem::create_directories(file.parent_path(), ignored);
 }
 
 std::string with_job_pid(std::string path) {
@@ -63,7 +63,7 @@ Descriptor claim_names() {
   return {};
 }
 
-// About what this run has recorded, and not the other ranks.
+// Runs a command of Ringside on what this agent has recorded, without the other ranks.
 std::string ask_ringside(const std::string& command, const Words& flags) {
   Words words = {ringside_program(), command, std::string(variable("RINGSIDE_RECORDING")),
                  fmt::format("--agent={}", variable("RINGSIDE_AGENT"))};
@@ -139,7 +139,7 @@ void write_files() {
   settings.read_environment(kHandedOverPrefix);
   const Descriptor claim = claim_names();
   Words written;
-  // One that fails is no reason to go without the others.
+  // If one file fails, the others are still written.
   const auto attempt = [&](bool is_wanted, auto write) {
     try {
       if (is_wanted) write();

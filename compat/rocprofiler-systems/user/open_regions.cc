@@ -11,7 +11,7 @@
 namespace ringside::rocprofsys {
 namespace {
 
-// Ringside keeps no more.
+// Ringside cuts names to this length.
 constexpr std::size_t kLongestName = 1000;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local OpenRegions* own_regions = nullptr;

@@ -1,4 +1,4 @@
-// A thread's open regions. Ringside ends the innermost, but a pop names the one to end.
+// A thread's open regions. Ringside can only end the innermost one, but a pop may name any.
 #pragma once
 
 #include <array>
@@ -11,11 +11,11 @@ namespace ringside::rocprofsys {
 class OpenRegions {
  public:
   struct Region {
-    // Null for one that the program has pushed.
+    // Null for a region that the program has pushed by name.
     const void* function;
     std::uint32_t name_offset;
     std::uint16_t name_size;
-    // Ringside knows of it.
+    // The region was passed on to Ringside.
     bool is_begun;
   };
 
@@ -31,10 +31,10 @@ class OpenRegions {
   // True if an end belongs to a push that found no room.
   bool take_overflow();
 
-  // Calls `last_words` while the region is Ringside's innermost. Those within it are split there.
-  void end(Region& region, auto last_words) {
+  // Calls `before_end` while the region is Ringside's innermost. Regions within it are split there.
+  void end(Region& region, auto before_end) {
     end_those_within(region);
-    if (region.is_begun) last_words();
+    if (region.is_begun) before_end();
     remove(region);
   }
 

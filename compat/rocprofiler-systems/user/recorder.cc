@@ -22,7 +22,7 @@ bool records_user = false;
 
 int start_thread_trace() {
   thread_tracing = process_is_traced ? Tracing::kLikeProcess : Tracing::kOn;
-  // Ringside's pause has no exceptions, so from here on is_traced() holds the other threads back.
+  // Ringside's pause covers all threads, so it is lifted, and is_traced() holds the others back.
   if (!process_is_traced) ringside_resume();
   ringside_resume_thread();
   return 0;
@@ -120,7 +120,7 @@ int progress(const char* name, rocprofsys_annotation_t* annotations, std::size_t
   if (!records_user || !is_traced()) return 0;
   ringside_mark(name);
   if (count == 0) return 0;
-  // A mark has no room for them.
+  // A mark cannot have annotations, so a region of the same name carries them.
   const Region carrier(name);
   annotate_all(annotations, count);
   return 0;

@@ -8,19 +8,19 @@
 
 namespace ringside {
 
-// Says a thing once for all ranks that it is true of, in the order first said.
+// Merges equal advice for all ranks that it applies to, and keeps the order in which it was added.
 class Adviser {
  public:
   explicit Adviser(const JobSetup& job_setup);
 
   // The summary begins "on node3, " or "rank 5 (node3, pid 4121) ".
   enum class Subject : std::uint8_t { kHosts, kRanks };
-  // Of advice that is the same but for its example, the first example is given after `text`.
+  // Of advice that differs only in its example, the first example is kept, and follows `text`.
   void add(const char* kind, Subject subject, const std::vector<RankIndex>& ranks,
            const std::string& text, const std::string& remedy, const std::string& example = "");
   void append_to(std::vector<Advice>& advice) const;
 
-  // It has a communicator of NCCL or RCCL that needs a network between hosts.
+  // Whether the rank has a communicator of NCCL or RCCL that needs a network between hosts.
   bool needs_network(RankIndex rank) const { return needs_network_[rank]; }
   // "node3", "node3, node4" or "all 8 hosts"
   std::string describe_hosts(const std::vector<RankIndex>& ranks) const;
@@ -54,7 +54,7 @@ void advise_on_sockets(Adviser& adviser);
 // GPUDirect, ACS and shared NICs.
 void advise_on_paths(Adviser& adviser);
 void advise_on_cpus(Adviser& adviser);
-// Topologies, versions and settings that are not like the rest.
+// Topologies, versions and settings that differ from the majority's.
 void advise_on_differences(Adviser& adviser);
 
 }  // namespace ringside

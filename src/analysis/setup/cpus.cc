@@ -11,7 +11,7 @@ void advise_on_cpus(Adviser& adviser) {
     for (const RankIndex rank : node.ranks) {
       const ProcessSetup& setup = adviser.process_of(rank).setup;
       if (setup.cores == 0 || node.survey == nullptr) continue;
-      // On a node that has no more, nothing would be gained.
+      // If the node has no more cores than ranks, nothing would be gained.
       if (setup.cores == 1 && node.survey->facts.cores > std::ssize(node.ranks)) {
         adviser.add("one-core", Adviser::Subject::kRanks, {rank},
                     "may run on only one core, where the library's proxy thread competes with the "

@@ -11,7 +11,7 @@
 namespace ringside {
 namespace {
 
-// A fact about a node. Where as many nodes have one as the other, the better counts as usual.
+// A fact about a node. If two are equally common, the one with more merit counts as usual.
 struct Trait {
   double merit = 0;
   std::string text;
@@ -76,7 +76,7 @@ std::array<Trait, kTopics> traits_of(const NodeKind& kind) {
 }
 
 void compare_topologies(Adviser& adviser) {
-  // What a job gets of a node depends on how many GPUs it takes, so only those alike in that count.
+  // What a job gets of a node depends on its ranks there, so nodes are compared at equal counts.
   std::map<std::pair<int, std::size_t>, std::map<Trait, std::vector<RankIndex>>> by_topic;
   for (const NodeKind& kind : adviser.setup.kinds()) {
     const std::array<Trait, kTopics> traits = traits_of(kind);
@@ -144,7 +144,7 @@ void compare_versions(Adviser& adviser, const std::vector<RankIndex>& ranks) {
   }
 }
 
-// By a word of its name: those of logs, tools, places and identities.
+// Settings for logs, tools, paths and identities may differ. A word of their names gives them away.
 bool may_differ(std::string_view name) {
   static const std::set<std::string_view> words = {
       "ADDR",      "AFFINITY", "CPUSET", "DEBUG", "DIR",    "DUMP",  "FILE",
@@ -167,11 +167,11 @@ bool must_agree(std::string_view name) {
   return names.contains(name);
 }
 
-// By value, with "" for none, which is how the libraries take an empty one.
+// Ranks by value. An unset one is "", since the libraries take an empty setting as unset.
 using SettingGroups = std::map<std::string_view, std::vector<RankIndex>>;
 
-std::map<std::string_view, SettingGroups> tally_settings(const Adviser& adviser,
-                                                         const std::vector<RankIndex>& ranks) {
+std::map<std::string_view, SettingGroups> group_by_setting(const Adviser& adviser,
+                                                           const std::vector<RankIndex>& ranks) {
   std::map<std::string_view, SettingGroups> by_name;
   std::vector<RankIndex> fully_known;
   for (const RankIndex rank : ranks) {
@@ -201,7 +201,7 @@ void compare_settings(Adviser& adviser, const std::vector<RankIndex>& ranks) {
     const std::vector<RankIndex>* others = nullptr;
   };
   std::map<std::vector<RankIndex>, Odd> by_ranks;
-  const std::map<std::string_view, SettingGroups> by_name = tally_settings(adviser, ranks);
+  const std::map<std::string_view, SettingGroups> by_name = group_by_setting(adviser, ranks);
   for (const auto& [name, groups] : by_name) {
     const auto usual = largest_group(groups);
     // Without a majority, a setting that we do not know may well be meant to vary.

@@ -42,7 +42,7 @@ std::vector<const NodeDevice*> active_ports(const Node& node, const Process* pro
   return ports;
 }
 
-// An open adapter may be MPI's, so the settings count too.
+// MPI may have opened the adapter, so an open adapter alone does not prove that NCCL uses it.
 Network network_of(const Process& process, const Node* node) {
   const ProcessSetup& setup = process.setup;
   if (forces_sockets(process)) return Network::kSockets;

@@ -5,7 +5,7 @@
 
 namespace ringside {
 
-// kPlugin is one whose ports are not known. One that opens the node's RDMA ports counts as kRdma.
+// kPlugin is a plugin whose ports are not known. One that opens the RDMA ports counts as kRdma.
 enum class Network : std::uint8_t { kUnknown, kSockets, kRdma, kPlugin };
 
 constexpr const char* name_of(Network network) {
@@ -21,7 +21,7 @@ bool disables_rdma(const Process& process);
 // As the libraries read a number.
 std::optional<std::int64_t> numeric_setting(const Process& process, std::string_view name);
 
-// Those that the process's NCCL_IB_HCA allows, or all without a process.
+// The RDMA ports that the process's NCCL_IB_HCA allows, or all of them without a process.
 std::vector<const NodeDevice*> active_ports(const Node& node, const Process* process = nullptr);
 
 }  // namespace ringside

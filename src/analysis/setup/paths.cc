@@ -14,7 +14,7 @@ namespace {
 using topology::GpuDirect;
 using topology::PathType;
 
-// A GPU, and the port that it takes first.
+// A GPU, and its first choice of network port.
 struct Uplink {
   int gpu = 0;
   std::string port;
@@ -32,7 +32,7 @@ struct Routes {
 bool stays_in_switches(PathType path) { return path == PathType::kPix || path == PathType::kPxb; }
 
 Routes routes_of(const topology::Machine& machine, topology::Context context) {
-  // As in a job that has another node.
+  // One more rank on another node makes the library plan paths to the NICs.
   context.ranks = static_cast<int>(gpus_of(machine).size()) + 1;
   const auto hardware =
       std::make_shared<topology::Hardware>(arrange(machine, context.rules, context.settings));
@@ -157,8 +157,7 @@ class PathAdvice {
     }
   }
 
-  // A machine that is built with a NIC for every few GPUs, equally near to each, has nothing to
-  // mend.
+  // Sharing is no fault on a machine built with a NIC for every few GPUs, equally near each.
   void on_sharing(const JobNode& node) {
     const auto by_port = uplinks_by_port(routes_);
     const auto dead =

@@ -7,7 +7,7 @@
 namespace ringside {
 namespace {
 
-// A node's kind, and then its members' GPUs.
+// A node's kind, followed by the GPUs of the communicator's members on it.
 using NodeShare = std::vector<int>;
 
 struct Shape {
@@ -86,7 +86,7 @@ topology::Request request_of(const JobSetup& setup, const Shape& shape) {
   return request;
 }
 
-// The networks of plugins are rated by the plugins themselves.
+// A network plugin reports its own ports' speeds, which the recording does not have.
 void check_network_is_known(const JobSetup& setup, const Shape& shape) {
   if (std::ssize(shape.nodes) <= shape.hosts_per_domain) return;
   for (const NodeShare& share : shape.nodes) {
@@ -101,18 +101,6 @@ std::optional<topology::Collective> modelled_collective(Function function) {
     if (name_of(collective) == name_of(function)) return collective;
   }
   return std::nullopt;
-}
-
-Prediction describe_choice(const topology::Choice& choice, double microseconds) {
-  constexpr std::array kAlgorithms = {Algorithm::kTree,     Algorithm::kRing, Algorithm::kNvls,
-                                      Algorithm::kNvlsTree, Algorithm::kPat,  Algorithm::kUnknown};
-  constexpr std::array kProtocols = {Protocol::kLL, Protocol::kLL128, Protocol::kSimple};
-  Prediction prediction;
-  prediction.time = std::llround(microseconds * 1000);
-  prediction.algorithm = entry_for(kAlgorithms, choice.method.algorithm);
-  prediction.protocol = entry_for(kProtocols, choice.method.protocol);
-  prediction.channels = choice.channels;
-  return prediction;
 }
 
 }  // namespace
@@ -157,11 +145,11 @@ Forecast Predictor::predict(CommunicatorIndex communicator, Function function, s
       *collective, whole,
       topology::data_type_named(name_of(type)).value_or(topology::DataType{"", false, false}));
   if (!choice || !choice->microseconds) return {{}, "the settings leave no modelled algorithm"};
-  Prediction prediction = describe_choice(*choice, *choice->microseconds);
-  prediction.bus_bandwidth =
-      1e9 * model.costs->bus_bandwidth(*collective, whole, *choice->microseconds);
-  prediction.library = cluster.rules().name;
-  return {prediction, ""};
+  constexpr std::array kProtocols = {Protocol::kLL, Protocol::kLL128, Protocol::kSimple};
+  return {Prediction{std::llround(*choice->microseconds * 1000),
+                     entry_for(kProtocols, choice->method.protocol),
+                     1e9 * model.costs->bus_bandwidth(*collective, whole, *choice->microseconds)},
+          ""};
 }
 
 }  // namespace ringside

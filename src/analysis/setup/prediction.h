@@ -10,31 +10,26 @@
 namespace ringside {
 
 struct Prediction {
-  // From when all ranks have come, as CallTimes::moving is.
+  // Counted from when all ranks have arrived, like CallTimes::moving.
   Nanoseconds time = 0;
-  // kUnknown for RCCL's Direct.
-  Algorithm algorithm = Algorithm::kUnknown;
   Protocol protocol = Protocol::kUnknown;
-  int channels = 0;
   // In bytes a second, as nccl-tests counts it.
   double bus_bandwidth = 0;
-  // Whose rules these are, such as "NCCL 2.28". The job's version may be another.
-  std::string_view library;
 };
 
 struct Forecast {
   std::optional<Prediction> prediction;
-  // Why there is none, as a clause.
+  // Why there is no prediction, as a clause.
   std::string reason;
 };
 
 // Communicators of one shape share a search, which is made when first needed.
 class Predictor {
  public:
-  // It must outlive this.
+  // `setup` must outlive the predictor.
   explicit Predictor(const JobSetup& setup) : setup_(setup) {}
 
-  // `bytes` is what the call names: for AllGather and ReduceScatter, one rank's part.
+  // `bytes` is the call's count in bytes: for AllGather and ReduceScatter, one rank's slice.
   Forecast predict(CommunicatorIndex communicator, Function function, std::uint64_t bytes,
                    DataType type = DataType::kFloat32);
 
@@ -55,8 +50,7 @@ class Predictor {
   std::map<CommunicatorIndex, std::shared_ptr<Model>> by_communicator_;
 };
 
-// The nodes of a communicator's members, with only their GPUs. Throws with the reason if that is
-// not known.
+// Describes the nodes of a communicator, with only its members' GPUs. Throws if they are not known.
 topology::Request request_for(const JobSetup& setup, const Communicator& communicator);
 
 }  // namespace ringside

@@ -86,7 +86,7 @@ topology::Variables modelled_variables(const Process& process) {
   for (const LibrarySetting& setting : library_settings_of(process)) {
     variables.emplace(setting.name, setting.value);
   }
-  // These have gone into the machine.
+  // The machine's ports and topology already reflect these.
   for (const char* name :
        {"NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_SOCKET_IFNAME", "NCCL_TOPO_FILE"}) {
     variables.erase(name);
@@ -103,9 +103,9 @@ topology::Library nearest_library(const Process& process) {
 
 }  // namespace
 
-// All that tells one kind from another, found without reading a topology.
+// All that distinguishes one kind of node from another, found without parsing a topology.
 struct JobSetup::Recipe {
-  // It has no machines yet.
+  // Its machines are not filled in yet.
   NodeKind kind;
   // One for each GPU.
   std::vector<const Rank*> ranks;
@@ -186,7 +186,7 @@ JobSetup::Recipe JobSetup::recipe_for(const JobNode& node) {
                               (has_topology(own) ? own : node.survey)->facts.fingerprint);
   }
 
-  // Other makers' adapters have ways of their own.
+  // Only Mellanox adapters are known to need nvidia_peermem or DMA-BUF.
   const PeerMemory peer_memory = node.survey->facts.peer_memory;
   kind.lacks_peer_memory =
       first.vendor == Vendor::kNccl && !recipe.devs.empty() &&

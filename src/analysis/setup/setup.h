@@ -11,8 +11,7 @@ namespace ringside {
 // Nodes that are alike in hardware, in the GPUs and ports that the job uses, and in the settings
 // that the topology model reads.
 struct NodeKind {
-  // With only those GPUs and ports, under the names that they have on the first such node. The GPUs
-  // are ranked as their ranks are.
+  // Only the GPUs and ports in use, named as on the first such node. GPUs are in the ranks' order.
   topology::Machine machine;
   // The same with all active RDMA ports, if NCCL_IB_HCA leaves some out.
   std::optional<topology::Machine> unfiltered;
@@ -21,7 +20,7 @@ struct NodeKind {
   Network network = Network::kUnknown;
   // The RDMA adapters cannot reach the GPUs' memory.
   bool lacks_peer_memory = false;
-  // Its ranks differ in NCCL_IB_HCA, and `machine` has the ports of all.
+  // The node's ranks differ in NCCL_IB_HCA, and `machine` has the ports of them all.
   bool ranks_choose_ports = false;
   // Indexes into JobSetup::nodes().
   std::vector<int> nodes;
@@ -30,7 +29,7 @@ struct NodeKind {
 // A host, or the part of one that has its own NCCL_HOSTID.
 struct JobNode {
   std::string_view host;
-  // Those that use NCCL or RCCL.
+  // The ranks that use NCCL or RCCL.
   std::vector<RankIndex> ranks;
   // Null if no agent has recorded it.
   const Node* survey = nullptr;
@@ -39,7 +38,7 @@ struct JobNode {
   std::string problem;
 };
 
-// It reads one topology for each kind, and searches none. The job must outlive it.
+// Parses one topology for each kind of node, and runs no ring search. The job must outlive it.
 class JobSetup {
  public:
   explicit JobSetup(const Job& job);

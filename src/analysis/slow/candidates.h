@@ -1,5 +1,5 @@
-// One function per kind of slowness. Each proposes findings, and says what a fix would take out of
-// the schedule; only those that would then save enough are reported.
+// One function per kind of slowness. Each proposes findings, and says what time a fix would take
+// out of the schedule. Only those that would save enough are reported.
 #pragma once
 
 #include "analysis/finding.h"
@@ -14,19 +14,18 @@ struct Timing {
   Schedule schedule;
   std::vector<Role> roles;
   Steps steps;
-  std::vector<Excess> excess;
+  std::vector<Lag> lag;
   std::vector<Comparison> recent;
   std::vector<Comparison> whole;
 };
 
 struct Candidate {
-  // With its slowness, apart from the gain.
+  // Has its `slowness`, apart from the gain.
   Finding finding;
-  std::vector<Relief> reliefs;
-  // What the time saved in the replay is a share of. 0 if there is nothing to replay, and the
-  // finding has its gain already.
+  std::vector<Saving> savings;
+  // The gain is the replay's saved time divided by this. 0 if the finding already has its gain.
   Nanoseconds duration = 0;
-  // Why it is no fault, if it is none.
+  // If the lateness is no fault, the reason.
   std::string excuse;
 };
 

@@ -6,7 +6,7 @@ namespace ringside {
 namespace {
 
 constexpr double kMostDeviceDrift = 200e-6;
-// More than this is a jump of the GPU's clock.
+// A larger difference between the clocks means that the GPU's clock has jumped.
 constexpr Nanoseconds kLatestNotice = kSecond;
 
 struct Stamp {
@@ -16,7 +16,7 @@ struct Stamp {
   Nanoseconds offset = 0;
 };
 
-// A notice is never early, so the true offset is the least of those nearby.
+// The host never notices an event early, so the true offset is the least of those nearby.
 template <class Iterator>
 void lower_offsets(Iterator first, Iterator last) {
   for (Iterator before = first++; first != last; before = first++) {
@@ -31,17 +31,17 @@ void lower_offsets(Iterator first, Iterator last) {
 
 }  // namespace
 
-void trust_device_clock(std::span<Stop> stops) {
+void trust_device_clock(std::span<Task> tasks) {
   std::vector<Stamp> stamps;
-  stamps.reserve(2 * stops.size());
-  for (Stop& stop : stops) {
-    const Operation& call = *stop.call;
+  stamps.reserve(2 * tasks.size());
+  for (Task& task : tasks) {
+    const Operation& call = *task.call;
     if (call.device_started == 0 || call.device_ended < call.device_started ||
         call.device_ended > kNever) {
       continue;
     }
-    for (const auto& [device, noticed] : {std::pair(call.device_started, &stop.span.begin),
-                                          std::pair(call.device_ended, &stop.span.end)}) {
+    for (const auto& [device, noticed] : {std::pair(call.device_started, &task.span.begin),
+                                          std::pair(call.device_ended, &task.span.end)}) {
       const auto time = static_cast<Nanoseconds>(device);
       stamps.push_back({time, noticed, *noticed - time});
     }
@@ -53,7 +53,7 @@ void trust_device_clock(std::span<Stop> stops) {
   lower_offsets(stamps.begin(), stamps.end());
   lower_offsets(stamps.rbegin(), stamps.rend());
   for (const Stamp& stamp : stamps) *stamp.noticed = stamp.device + stamp.offset;
-  for (Stop& stop : stops) stop.span.end = std::max(stop.span.begin, stop.span.end);
+  for (Task& task : tasks) task.span.end = std::max(task.span.begin, task.span.end);
 }
 
 }  // namespace ringside

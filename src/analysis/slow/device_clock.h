@@ -6,8 +6,8 @@
 
 namespace ringside {
 
-// The library's thread notices kernels late when it lacks a core. This moves one rank's stops back
-// to the times that its GPU stamped, where that counts nanoseconds.
-void trust_device_clock(std::span<Stop> stops);
+// The library's thread notices kernels late when it lacks a core. This moves one rank's tasks back
+// to the GPU's own timestamps, provided that those count nanoseconds.
+void trust_device_clock(std::span<Task> tasks);
 
 }  // namespace ringside

@@ -12,7 +12,7 @@ namespace {
 
 // To be shown, a difference must explain this part of the delay.
 constexpr double kLeastPartOfDelay = 0.2;
-// A function gives way to one that it calls if that has this part of its difference.
+// A callee is shown instead of its caller if it has this part of the largest difference.
 constexpr double kMostOfDifference = 0.7;
 
 std::string describe_code(const CodeFrame& frame) {
@@ -23,7 +23,7 @@ std::string describe_code(const CodeFrame& frame) {
 }
 
 // The innermost frame of the program itself, or else the innermost.
-const CodeFrame& telling_frame(const std::vector<const CodeFrame*>& frames) {
+const CodeFrame& program_frame(const std::vector<const CodeFrame*>& frames) {
   const bool has_python = frames.back()->place.language == Language::kPython;
   const auto own = std::find_if(frames.begin(), frames.end(), [&](const CodeFrame* frame) {
     const CodePlace& place = frame->place;
@@ -34,7 +34,8 @@ const CodeFrame& telling_frame(const std::vector<const CodeFrame*>& frames) {
   return own != frames.end() ? **own : *frames.front();
 }
 
-std::optional<Contrast> compare_stacks(const ProfileComparison::Stacks& stacks, double least) {
+std::optional<ProfileDifference> compare_stacks(const ProfileComparison::Stacks& stacks,
+                                                double least) {
   const std::vector<ProfileComparison::Stacks::Node>& nodes = stacks.nodes;
   const auto shares = [&](const ProfileComparison::Stacks::Node& node) {
     return ProfileComparison::Shares{node.time.own / std::max(stacks.whole.own, 1.0),
@@ -57,19 +58,19 @@ std::optional<Contrast> compare_stacks(const ProfileComparison::Stacks& stacks, 
        node = node->caller != 0 ? &nodes[node->caller - 1] : nullptr) {
     frames.push_back(node->frame);
   }
-  Contrast difference{"stack",
-                      describe_code(telling_frame(frames)),
-                      {},
-                      shares(*deepest).own,
-                      shares(*deepest).usual};
+  ProfileDifference difference{"stack",
+                               describe_code(program_frame(frames)),
+                               {},
+                               shares(*deepest).own,
+                               shares(*deepest).usual};
   for (const CodeFrame* frame : frames) difference.frames.push_back(describe_code(*frame));
   return difference;
 }
 
 void compare_names(const char* kind, const ProfileComparison::ByName& times,
                    const ProfileComparison::Shares& whole, double least,
-                   std::vector<Contrast>& differences) {
-  Contrast most{kind, "", {}, 0, 0};
+                   std::vector<ProfileDifference>& differences) {
+  ProfileDifference most{kind, "", {}, 0, 0};
   for (const auto& [name, time] : times) {
     const double own = time.own / whole.own;
     const double usual = time.usual / whole.usual;
@@ -78,16 +79,18 @@ void compare_names(const char* kind, const ProfileComparison::ByName& times,
   if (most.own - most.usual >= least) differences.push_back(std::move(most));
 }
 
-std::vector<Contrast> compare(const ProfileComparison& profiles, const Slowness& slowness) {
+std::vector<ProfileDifference> compare(const ProfileComparison& profiles,
+                                       const Slowness& slowness) {
   const double least = kLeastPartOfDelay * static_cast<double>(slowness.delay) /
                        static_cast<double>(std::max<Nanoseconds>(slowness.period, 1));
-  std::vector<Contrast> differences;
+  std::vector<ProfileDifference> differences;
   if (auto stack = compare_stacks(profiles.of_workers, std::max(least, 0.1))) {
     stack->kind = "worker-stack";
     differences.push_back(std::move(*stack));
   }
-  if (auto stack = compare_stacks(profiles.of_rank, least))
+  if (auto stack = compare_stacks(profiles.of_rank, least)) {
     differences.push_back(std::move(*stack));
+  }
   compare_names("region", profiles.regions, profiles.whole(), least, differences);
   compare_names("kernel", profiles.kernels, profiles.whole(), least / 2, differences);
   if (const ProfileComparison::Shares wait = profiles.mean_of(metric::kRunQueueWait);
@@ -122,12 +125,12 @@ std::vector<Contrast> compare(const ProfileComparison& profiles, const Slowness&
 void find_differences(const Selection& whole, Diagnosis& diagnosis) {
   const Job& job = *whole.job;
   for (Finding& finding : diagnosis.findings) {
-    if (!finding.slowness || finding.slowness->like.empty() || finding.slowness->gaps.empty()) {
+    if (!finding.slowness || finding.slowness->peers.empty() || finding.slowness->gaps.empty()) {
       continue;
     }
     Slowness& slowness = *finding.slowness;
     Selection selection = whole;
-    std::vector<int> numbers = job.numbers_of(slowness.like);
+    std::vector<int> numbers = job.numbers_of(slowness.peers);
     numbers.push_back(job.ranks[slowness.latest].number);
     for (const int number : numbers) selection.ranks.emplace_back(number, number);
 

@@ -5,7 +5,7 @@
 
 namespace ringside {
 
-// Reads the profile for what each late rank did while it was late, against what its like did.
+// Reads the profile to compare what each straggler and its peers did while it was late.
 void find_differences(const Selection& whole, Diagnosis& diagnosis);
 
 }  // namespace ringside

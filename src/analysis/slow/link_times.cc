@@ -9,13 +9,13 @@
 namespace ringside {
 namespace {
 
-// A link at half its speed is a common fault. Within a host, links differ by design, and sockets
-// by their threads' luck.
+// A link at half speed is a common fault. Within a host the limit is wider, since links there
+// differ by design, and sockets by how their threads are scheduled.
 constexpr double kSlowBetweenHosts = 1.5;
 constexpr double kSlowWithinHost = 3;
 
-// Paths are alike if they agree in how they were measured, size of communicator, hosts, function
-// and size of call.
+// Paths are comparable if they agree in the way of measuring, size of communicator, number of
+// hosts, function and size of call.
 using ComparablePaths =
     std::map<std::tuple<bool, int, std::size_t, Function, int>, std::vector<SlowPath>>;
 
@@ -33,8 +33,8 @@ std::size_t count_hosts(const std::vector<const Member*>& members) {
 using Sends = std::vector<std::pair<SlowPath, const LinkSpeed*>>;
 
 // With PXN, one process sends for several ranks over one connection. The receiver asks for their
-// messages together, and InfiniBand moves none until it has all (ncclIbIsend). So only the last to
-// come shows the link's own time.
+// messages together, and InfiniBand moves none until it has all (ncclIbIsend). So only the last
+// message to arrive shows the link's own time.
 double slowness_among(const Sends& sends, const SlowPath& path, const LinkSpeed& send) {
   double slowness = send.nanoseconds_per_byte;
   for (const auto& [other_path, other] : sends) {
@@ -98,24 +98,24 @@ void measure_network(const Job& job, ComparablePaths& paths) {
   }
 }
 
-// From the time that calls took once all had come. A receive shows that only if it came first,
-// and alone.
+// Measures the time that calls took once all ranks had arrived. A receive shows that only if it was
+// posted before the send, and not in a group.
 void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left_out,
                    ComparablePaths& paths) {
   struct Calls {
-    const Stop* example = nullptr;
+    const Task* example = nullptr;
     std::vector<double> times;
   };
   // In the order of their first calls.
   std::vector<Calls> by_kind;
   std::unordered_map<std::uint64_t, std::size_t> places;
-  for (const Stop& stop : timing.schedule.stops()) {
+  for (const Task& task : timing.schedule.tasks()) {
     const bool is_receive =
-        stop.function == Function::kRecv && stop.waiting() > 0 && stop.bundle == 1;
-    const bool is_collective = synchronizes(stop.function) && !stop.on_host;
-    if ((!is_receive && !is_collective) || stop.meeting == Stop::kNoMeeting) continue;
-    const Operation& call = *stop.call;
-    // The network alone does not show when the last rank's GPU came.
+        task.function == Function::kRecv && task.waiting() > 0 && task.bundle == 1;
+    const bool is_collective = synchronizes(task.function) && !task.on_host;
+    if ((!is_receive && !is_collective) || task.match == Task::kNoMatch) continue;
+    const Operation& call = *task.call;
+    // Network events alone do not show when the last rank's GPU arrived.
     if (call.evidence == Evidence::kDataMoved) continue;
     const Member* member = call.member;
     if ((!is_receive && call.uneven) || call.bytes() == 0 ||
@@ -128,8 +128,8 @@ void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left
                   is_receive ? hash_pair(member->number, call.peer) : 0);
     const auto [place, is_new] = places.try_emplace(kind, by_kind.size());
     Calls& calls = is_new ? by_kind.emplace_back() : by_kind[place->second];
-    calls.example = &stop;
-    calls.times.push_back(static_cast<double>(stop.moving()) / static_cast<double>(call.bytes()));
+    calls.example = &task;
+    calls.times.push_back(static_cast<double>(task.moving()) / static_cast<double>(call.bytes()));
   }
   for (Calls& calls : by_kind) {
     const Operation& call = *calls.example->call;
@@ -157,23 +157,24 @@ void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left
 }
 
 void pick_slow(const Timing& timing, ComparablePaths& paths, std::vector<SlowPath>& slow) {
-  for (auto& [roles, alike] : paths) {
-    const bool is_of_network = std::get<0>(roles);
+  for (auto& [key, alike] : paths) {
+    const bool is_of_network = std::get<0>(key);
     if (alike.size() < (is_of_network ? 2 : 3)) continue;
     std::vector<double> per_byte;
     for (const SlowPath& path : alike) per_byte.push_back(path.time / path.bytes);
     const OthersMedian usual(per_byte);
-    const bool is_local_link = alike.front().sender != nullptr && std::get<2>(roles) == 1;
+    const bool is_local_link = alike.front().sender != nullptr && std::get<2>(key) == 1;
     std::vector<SlowPath> found;
     for (SlowPath& path : alike) {
       path.usual_time = std::max(usual.without(path.time / path.bytes) * path.bytes, 1.0);
       const Member& member = timing.job.communicators[path.communicator].members.front();
       if (path.time > path.usual_time * (is_local_link ? kSlowWithinHost : kSlowBetweenHosts) &&
-          path.time - path.usual_time > static_cast<double>(timing.roles[member.rank].turn)) {
+          path.time - path.usual_time >
+              static_cast<double>(timing.roles[member.rank].sharing_delay)) {
         found.push_back(path);
       }
     }
-    // As many as that are how the machine is built.
+    // If over a quarter of the local links are slow, that is how the machine is built.
     if (!is_of_network && is_local_link && found.size() * 4 > alike.size()) continue;
     slow.insert(slow.end(), found.begin(), found.end());
   }

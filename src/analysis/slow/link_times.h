@@ -1,4 +1,4 @@
-// Measures links, and picks out those that are much slower than their like.
+// Measures links, and picks out those that are much slower than comparable ones.
 #pragma once
 
 #include "analysis/slow/candidates.h"
@@ -13,12 +13,12 @@ struct SlowPath {
   const Member* receiver = nullptr;
   std::optional<int> channel;
   bool is_point_to_point = false;
-  // A call of `call_bytes` puts `bytes` on it, which takes so many nanoseconds.
+  // A call of `call_bytes` puts `bytes` on the path, which takes `time` nanoseconds.
   double call_bytes = 0;
   double bytes = 0;
   double time = 0;
   double usual_time = 0;
-  // Whose network adapter sends, if that is known.
+  // The member whose network adapter sends, if that is known.
   const Member* relay = nullptr;
 };
 

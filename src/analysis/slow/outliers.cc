@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t kFewestEvenDelays = 3;
 constexpr std::size_t kFewestDelays = 5;
-// That any rank of a healthy job is picked out.
+// The accepted probability of blaming any rank of a healthy job.
 constexpr double kAcceptedChance = 1e-4;
 // A rank whose repeated delays are less of the time than this is not looked at.
 constexpr double kLeastShare = 0.002;
@@ -19,12 +19,12 @@ struct Suspect {
   const Comparison::Row* row = nullptr;
   // Largest first.
   std::vector<Nanoseconds> sorted;
-  // Without the two at either end, which can be one-offs of its own or of its like.
+  // The sum of its delays without the two largest and the two smallest, which may be one-offs.
   Nanoseconds score = 0;
 };
 
 Suspect make_suspect(const Comparison::Row& row) {
-  Suspect suspect{&row, row.excess};
+  Suspect suspect{&row, row.lag};
   std::sort(suspect.sorted.rbegin(), suspect.sorted.rend());
   suspect.score = std::accumulate(suspect.sorted.begin() + kFewestEvenDelays - 1,
                                   suspect.sorted.end() - (kFewestEvenDelays - 1), Nanoseconds{0});
@@ -43,16 +43,16 @@ double log_chance(double own, double others, double ranks) {
   return own * std::log(1 / ranks) + others * std::log(1 - 1 / ranks) - fit(own, own + others);
 }
 
-bool are_evenly_spaced(const std::vector<Nanoseconds>& excess, Nanoseconds least) {
+bool are_evenly_spaced(const std::vector<Nanoseconds>& lag, Nanoseconds least) {
   std::vector<std::size_t> places;
-  for (std::size_t period = 0; period < excess.size(); ++period) {
-    if (excess[period] >= least) places.push_back(period);
+  for (std::size_t period = 0; period < lag.size(); ++period) {
+    if (lag[period] >= least) places.push_back(period);
   }
   const std::size_t distance = places[1] - places[0];
   for (std::size_t index = 2; index < places.size(); ++index) {
     if (places[index] - places[index - 1] != distance) return false;
   }
-  return distance > 1 && excess.size() - places.back() <= distance;
+  return distance > 1 && lag.size() - places.back() <= distance;
 }
 
 double count_at_least(const std::vector<Nanoseconds>& largest_first, Nanoseconds least) {
@@ -78,23 +78,24 @@ Nanoseconds size_beyond_chance(const Suspect& suspect, const Background& backgro
        count <= suspect.sorted.size() && suspect.sorted[count - 1] > 0; ++count) {
     const Nanoseconds least = suspect.sorted[count - 1];
     const auto own = static_cast<double>(count);
-    const auto like = static_cast<double>(background.ranks);
+    const auto peers = static_cast<double>(background.ranks);
     const double others = background.count_from(least / 2);
     if (comparison.may_be_parts) {
-      if (count >= kFewestDelays && others / like * kClearMajority <= own) return least;
+      if (count >= kFewestDelays && others / peers * kClearMajority <= own) return least;
       continue;
     }
-    const bool is_even = are_evenly_spaced(suspect.row->excess, least / 2);
+    const bool is_even = are_evenly_spaced(suspect.row->lag, least / 2);
     const bool stands_out =
-        count < kFewestDelays ? is_even && others == 0
-                              : others == 0 || (is_even && others / like <= own / 4) ||
-                                    log_chance(own, background.count_from(least), like + 1) < limit;
-    // Far longer pauses have another cause.
+        count < kFewestDelays
+            ? is_even && others == 0
+            : others == 0 || (is_even && others / peers <= own / 4) ||
+                  log_chance(own, background.count_from(least), peers + 1) < limit;
+    // Count only delays of about this size, since far longer pauses have another cause.
     const double own_alike = own - count_at_least(suspect.sorted, least + least / 2);
     const double others_alike =
         background.count_from(least - least / 4) - background.count_from(2 * least);
     const bool has_own_size =
-        others / like <= own_alike / 3 && others_alike / like <= own_alike / kFewestDelays - 1;
+        others / peers <= own_alike / 3 && others_alike / peers <= own_alike / kFewestDelays - 1;
     if (stands_out || has_own_size) return least;
   }
   return 0;
@@ -133,32 +134,32 @@ std::size_t count_quiet_periods(Iterator first, Iterator last) {
 }
 
 Outlier describe(const Comparison& comparison, const Suspect& suspect, Nanoseconds proven) {
-  const std::vector<Nanoseconds>& excess = suspect.row->excess;
+  const std::vector<Nanoseconds>& lag = suspect.row->lag;
   const Nanoseconds cap = std::min(2 * proven, suspect.sorted[kFewestEvenDelays - 1]);
   const Nanoseconds least = least_late(suspect.sorted, cap);
   Outlier outlier;
   outlier.comparison = &comparison;
   outlier.row = suspect.row;
   std::vector<bool>& is_late = outlier.is_late;
-  for (const Nanoseconds delay : excess) is_late.push_back(delay >= least);
+  for (const Nanoseconds delay : lag) is_late.push_back(delay >= least);
   outlier.first = count_quiet_periods(is_late.begin(), is_late.end());
   const auto first = is_late.begin() + static_cast<std::ptrdiff_t>(outlier.first);
   outlier.last =
-      excess.size() - count_quiet_periods(is_late.rbegin(), std::make_reverse_iterator(first));
+      lag.size() - count_quiet_periods(is_late.rbegin(), std::make_reverse_iterator(first));
   std::fill(is_late.begin(), first, false);
   std::fill(is_late.begin() + static_cast<std::ptrdiff_t>(outlier.last), is_late.end(), false);
 
-  // Where it is nearly always late, the other periods are its lucky ones, and count too.
+  // If the rank is nearly always late, its other periods were merely lucky, and count too.
   const auto late = static_cast<std::size_t>(std::count(is_late.begin(), is_late.end(), true));
   const bool is_steady = late * 3 >= (outlier.last - outlier.first) * 2;
-  outlier.removable.resize(excess.size());
+  outlier.removable.resize(lag.size());
   Nanoseconds host_over_gpu = 0;
   for (std::size_t period = outlier.first; period < outlier.last; ++period) {
     if (!is_steady && !is_late[period]) continue;
-    outlier.removable[period] = std::clamp(excess[period], -cap, cap);
+    outlier.removable[period] = std::clamp(lag[period], -cap, cap);
     host_over_gpu += std::clamp(suspect.row->host_over_gpu[period], -cap, cap);
   }
-  outlier.is_of_host = host_over_gpu >= 0;
+  outlier.is_on_host = host_over_gpu >= 0;
   return outlier;
 }
 

@@ -8,18 +8,18 @@ namespace ringside {
 struct Outlier {
   const Comparison* comparison = nullptr;
   const Comparison::Row* row = nullptr;
-  // Its lateness begins in the first period, and ends before the last.
+  // The rank is late in the periods from `first` up to, but not including, `last`.
   std::size_t first = 0;
   std::size_t last = 0;
   // By period: what a fix would take away. One-off delays are left in.
   std::vector<Nanoseconds> removable;
   std::vector<bool> is_late;
-  bool is_of_host = false;
+  bool is_on_host = false;
 
   Nanoseconds since() const { return comparison->edges[first]; }
   Nanoseconds until() const { return comparison->edges[last]; }
   bool goes_on() const { return last == comparison->periods(); }
-  // What its cost is measured against: the time since it began or, if it is over, all the time.
+  // The time that the cost is a share of: since the lateness began or, if it is over, all the time.
   Nanoseconds duration() const;
   Nanoseconds total() const;
   double share() const { return static_cast<double>(total()) / static_cast<double>(duration()); }

@@ -10,7 +10,7 @@ namespace ringside {
 namespace {
 
 // Outermost first.
-std::vector<const CodeFrame*> frames_that_tell(const CallStack* stack) {
+std::vector<const CodeFrame*> relevant_frames(const CallStack* stack) {
   std::vector<const CodeFrame*> frames;
   for (const CallStack* each = stack; each != nullptr; each = each->caller) {
     frames.push_back(each->frame);
@@ -29,7 +29,7 @@ std::vector<const CodeFrame*> frames_that_tell(const CallStack* stack) {
 
 ProfileComparison::ProfileComparison(const Job& job, const Slowness& slowness, Nanoseconds origin)
     : late_rank_(job.ranks[slowness.latest].number) {
-  std::vector<RankIndex> indexes = slowness.like;
+  std::vector<RankIndex> indexes = slowness.peers;
   indexes.push_back(slowness.latest);
   for (const RankIndex index : indexes) {
     const Rank& rank = job.ranks[index];
@@ -96,7 +96,7 @@ void ProfileComparison::add_range(const TimelineProcess& process, const Timeline
 
 void ProfileComparison::add_gpu_activity(const TimelineGpuActivity& done) {
   const gpu::ActivityKind kind = done.activity.kind;
-  // The library's own kernels are where the others wait.
+  // Communication kernels are left out, since they are where the other ranks wait.
   if ((kind == gpu::ActivityKind::kKernel || kind == gpu::ActivityKind::kCopy) &&
       !is_communication_kernel(done.name)) {
     add_time(kernels, done.process, done.name, done.activity.begin, done.activity.end);
@@ -116,13 +116,13 @@ void ProfileComparison::add_sample(const TimelineThread& thread, const StackSamp
   if (is_main) stacks.whole.*side += time;
   std::uint32_t caller = 0;
   std::size_t depth = 0;
-  for (const CodeFrame* frame : frames_that_tell(sample.stack)) {
+  for (const CodeFrame* frame : relevant_frames(sample.stack)) {
     const auto [id, is_new] = stacks.ids.intern(caller, frame->function_id);
     if (is_new) stacks.nodes.push_back({caller, depth, frame, 0, {}});
     Stacks::Node& node = stacks.nodes[id - 1];
     node.time.*side += time;
     if (side == &Shares::own) {
-      // Boyer and Moore's vote.
+      // Boyer-Moore majority vote for the function's most sampled line.
       node.lead += node.frame == frame ? time : -time;
       if (node.lead < 0) node.frame = frame;
       node.lead = std::abs(node.lead);

@@ -1,10 +1,10 @@
-// Adds up what a late rank and its like did in the periods when it was late.
+// Adds up what a straggler and its peers did in the periods when it was late.
 #pragma once
 
 #include <map>
 #include <set>
 
-#include "analysis/slow/pace.h"
+#include "analysis/slow/results.h"
 #include "base/interner.h"
 #include "model/profile/timeline.h"
 
@@ -12,7 +12,7 @@ namespace ringside {
 
 class ProfileComparison : public TimelineSink {
  public:
-  // The late rank's, and that of its like together.
+  // The straggler's figure, and that of its peers together.
   struct Shares {
     double own = 0;
     double usual = 0;
@@ -21,20 +21,20 @@ class ProfileComparison : public TimelineSink {
   };
   using ByName = std::map<std::string, Shares, std::less<>>;
 
-  // A tree of functions. Where a stack has Python, it has only that and the innermost function.
+  // A call tree. A stack that has Python keeps only those frames and the innermost one.
   struct Stacks {
     struct Node {
       // An index plus one, or 0.
       std::uint32_t caller = 0;
       std::size_t depth = 0;
-      // The place in the function that has most of the late rank's time, and by how much.
+      // The function's line with most of the straggler's time, and its lead in the vote for that.
       const CodeFrame* frame = nullptr;
       double lead = 0;
       Shares time;
     };
     std::vector<Node> nodes;
     PairInterner ids;
-    // The time sampled of processes' main threads.
+    // The sampled time of the processes' main threads.
     Shares whole;
   };
 
@@ -42,10 +42,10 @@ class ProfileComparison : public TimelineSink {
 
   // The time compared.
   Shares whole() const;
-  // Of a process's or a GPU's series; of a total, its rate. Zeros unless both sides have it.
+  // The mean of a process's or a GPU's series, or a total's rate. Zeros unless both sides have it.
   Shares mean_of(std::string_view series) const;
 
-  // Of the ranks' own processes, and of their children, such as data loaders.
+  // The stacks of the ranks' own processes, and of their children, such as data loaders.
   Stacks of_rank;
   Stacks of_workers;
   ByName regions;
@@ -62,16 +62,13 @@ class ProfileComparison : public TimelineSink {
     Shares time;
   };
 
-  void begin_region(const TimelineThread& /*thread*/, const TimelineRegion& /*region*/) override {}
   void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                   std::size_t index, Nanoseconds time, Ending ending) override;
   void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end,
                  Ending ending) override;
-  void add_mark(const TimelineThread& /*thread*/, const TimelineMark& /*mark*/) override {}
   void add_sample(const TimelineThread& thread, const StackSample& sample) override;
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override;
   void add_gpu_activity(const TimelineGpuActivity& done) override;
-  void finish_thread(const TimelineThread& /*thread*/) override {}
   void finish_process(const TimelineProcess& process) override;
 
   // How much of this time is in the periods.
@@ -85,7 +82,7 @@ class ProfileComparison : public TimelineSink {
 
   int late_rank_;
   std::map<int, const Rank*> ranks_;
-  // Those that make calls, by rank.
+  // The rank and thread id of each thread that makes calls.
   std::set<std::pair<int, std::int32_t>> calling_threads_;
   std::vector<std::pair<Nanoseconds, Nanoseconds>> periods_;
   std::map<std::uint32_t, Point> last_points_;

@@ -14,8 +14,8 @@ namespace {
 constexpr Nanoseconds kTimeSlice = 23 * kMillisecond / 10;
 constexpr Nanoseconds kTurnOnGpu = 3 * kMillisecond;
 
-// Calls `visit(sender)` for each group of the GPU's that only receives, from one rank. Halos and
-// all-to-alls send in the same group, and the root of a gather receives from all.
+// Calls `visit(sender)` for each group of GPU calls that only receives, from a single rank. That
+// leaves out halos and all-to-alls, which also send, and the root of a gather.
 template <class Visit>
 void for_each_lone_receive(const Job& job, const Rank& rank, Visit visit) {
   for (auto first = rank.operations.begin(); first != rank.operations.end();) {
@@ -32,7 +32,7 @@ void for_each_lone_receive(const Job& job, const Rank& rank, Visit visit) {
   }
 }
 
-// Each in the order of its ranks.
+// Each pipeline's ranks are sorted.
 std::vector<std::vector<RankIndex>> find_pipelines(const Job& job) {
   constexpr std::uint64_t kFewestReceives = 5;
   DisjointSets sets(job.ranks.size());
@@ -54,7 +54,7 @@ std::vector<std::vector<RankIndex>> find_pipelines(const Job& job) {
   return pipelines;
 }
 
-// Its place in its pipeline cannot be told.
+// Without the data of a rank that it exchanges with, a rank's pipeline stage cannot be told.
 bool lacks_neighbour(const Job& job, const Rank& rank) {
   return std::ranges::any_of(rank.memberships, [&](const Member* member) {
     return !member->library->matches_by_tag &&
@@ -65,7 +65,7 @@ bool lacks_neighbour(const Job& job, const Rank& rank) {
   });
 }
 
-// Tensor-parallel ranks are on one host, and are slow together if that is.
+// Tensor-parallel ranks share a host and are slow together, so only other hosts count as replicas.
 bool has_replicas_elsewhere(const Job& job, const std::vector<std::vector<RankIndex>>& pipelines) {
   const auto share_host = [&](RankIndex one, RankIndex other) {
     return job.ranks[one].process->host == job.ranks[other].process->host;
@@ -110,7 +110,7 @@ std::vector<Role> find_roles(const Job& job) {
                                        [&](RankIndex rank) { return roles[rank].stage < 0; });
     const int stages = static_cast<int>(ranks.size());
     for (int stage = 1; stage <= stages; ++stage) {
-      // Without replicas, the stages between the first and the last are each other's like.
+      // Without replicas, the stages between the first and the last are compared with each other.
       const bool is_inner = !has_replicas && stage > 1 && stage < stages;
       const RankIndex rank = ranks[stage - 1];
       roles[rank].stage = is_broken ? -1 - rank : (is_inner ? 2 : stage);
@@ -126,9 +126,9 @@ std::vector<Role> find_roles(const Job& job) {
   }
   for (const auto& [gpu, ranks] : by_gpu) {
     for (const RankIndex rank : ranks) {
-      roles[rank].turn = ranks.size() > 1 ? kTurnOnGpu * std::ssize(ranks) : 0;
+      roles[rank].sharing_delay = ranks.size() > 1 ? kTurnOnGpu * std::ssize(ranks) : 0;
       if (!gpu.second.empty()) {
-        roles[rank].turns_of_others = kTimeSlice * (std::ssize(ranks) - 1);
+        roles[rank].slices_of_others = kTimeSlice * (std::ssize(ranks) - 1);
       }
     }
   }

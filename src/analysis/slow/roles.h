@@ -8,16 +8,15 @@
 namespace ringside {
 
 struct Role {
-  // The stages of a pipeline differ by design, and only ranks of one stage are compared. It is 0
-  // outside a pipeline, and unlike any other where it cannot be told.
+  // Pipeline stages differ by design, so only ranks of one stage are compared. The stage is 0
+  // outside a pipeline, and unique to the rank where it cannot be told.
   int stage = 0;
   // Ranks that share a GPU take turns on it, which delays a call by up to this.
-  Nanoseconds turn = 0;
-  // The others wait in kernels, so a late rank also sits out their turns, as it otherwise does
-  // inside its calls.
-  Nanoseconds turns_of_others = 0;
-  // The functions whose start or end it does not see, as bits. One that sees less has less own
-  // time.
+  Nanoseconds sharing_delay = 0;
+  // The other ranks on the GPU wait in kernels, so a late rank also sits out their time slices
+  // between its calls. A rank that is on time does so inside its calls.
+  Nanoseconds slices_of_others = 0;
+  // A bit for each function whose start or end is not seen, which makes the gaps look shorter.
   std::uint64_t unseen = 0;
 
   using Group = std::pair<int, std::uint64_t>;

@@ -1,5 +1,5 @@
-// The calls that every rank has finished, as a graph: each rank's stops in order, and the meetings
-// that tie them to other ranks'. It can be replayed with some of its time taken out.
+// The finished calls as a dependency graph: each rank's tasks in order, tied to the matching tasks
+// of other ranks. It can be replayed with some time taken out.
 #pragma once
 
 #include <span>
@@ -9,37 +9,38 @@
 
 namespace ringside {
 
-using StopIndex = std::uint32_t;
+using TaskIndex = std::uint32_t;
 
-// A place where a rank comes to a meeting, waits for it, or both.
-struct Stop {
-  static constexpr std::uint32_t kNoMeeting = UINT32_MAX;
+// One rank's part in a call: it arrives at the call, waits for the other ranks, or both.
+struct Task {
+  static constexpr std::uint32_t kNoMatch = UINT32_MAX;
 
   const Operation* call = nullptr;
   // By the job's clock, without drift.
   Span span;
   OwnTime gap;
-  // When the last rank that it waited for came. Never before its own beginning.
+  // When the last rank that it waited for arrived, or its own start if that is later.
   Nanoseconds awaited = 0;
   RankIndex rank = 0;
-  std::uint32_t meeting = kNoMeeting;
-  // Of MPI's requests, the post only comes and the wait only waits.
-  bool comes = true;
+  // Shared by all tasks of one collective, or by a send and its receive.
+  std::uint32_t match = kNoMatch;
+  // A nonblocking call is two tasks: the post only arrives, and the wait only waits.
+  bool arrives = true;
   bool waits = true;
-  // As in the operation, which is dear to fetch for each of a million stops.
+  // Copied from the operation, which is costly to fetch for each of a million tasks.
   bool on_host = false;
   Function function = Function::kUnknown;
-  // The calls of a GPU's group, or of one wait in MPI, are a bundle, and end together. Its first
-  // stop has the number of its stops, and the others 0.
+  // The calls of one GPU group, or of one wait on the host, are a bundle and end together. Its
+  // first task holds the number of its tasks, and the others 0.
   std::uint32_t bundle = 1;
 
   Nanoseconds waiting() const { return awaited - span.begin; }
   Nanoseconds moving() const { return span.end - awaited; }
 };
 
-// Time to take out of a stop: from the gap before it, and from its moving of data.
-struct Relief {
-  StopIndex stop = 0;
+// Time to take out of a task in a replay: from the gap before it, and from its moving of data.
+struct Saving {
+  TaskIndex task = 0;
   Nanoseconds gap = 0;
   Nanoseconds moving = 0;
 };
@@ -50,39 +51,39 @@ class Schedule {
 
   const Job& job() const { return job_; }
   // Rank after rank, and each one's in the order of time.
-  const std::vector<Stop>& stops() const { return stops_; }
-  std::span<const Stop> stops_of(RankIndex rank) const;
-  StopIndex index_of(const Stop& stop) const {
-    return static_cast<StopIndex>(&stop - stops_.data());
+  const std::vector<Task>& tasks() const { return tasks_; }
+  std::span<const Task> tasks_of(RankIndex rank) const;
+  TaskIndex index_of(const Task& task) const {
+    return static_cast<TaskIndex>(&task - tasks_.data());
   }
-  // From then on no rank's calls have left its window. 0 if none ever have.
+  // From this time on, every rank's operations are listed. 0 if they all are.
   Nanoseconds complete_since() const { return complete_since_; }
 
   // How much sooner each rank would have finished.
-  std::vector<Nanoseconds> replay(std::span<const Relief> reliefs) const;
+  std::vector<Nanoseconds> replay(std::span<const Saving> savings) const;
 
  private:
   struct Event {
     Nanoseconds time = 0;
-    StopIndex stop = 0;
-    // Of the bundle that it begins.
+    TaskIndex task = 0;
+    // The event ends the bundle that this task begins.
     bool is_end = false;
   };
 
-  std::span<const Stop> bundle_at(StopIndex first) const {
-    return {stops_.data() + first, stops_[first].bundle};
+  std::span<const Task> bundle_at(TaskIndex first) const {
+    return {tasks_.data() + first, tasks_[first].bundle};
   }
-  void find_stops();
+  void find_tasks();
   void order_events();
   void find_awaited();
   template <class Visit>
   void for_each_event(Visit visit) const;
 
   const Job& job_;
-  std::vector<Stop> stops_;
-  // By rank, and one more.
-  std::vector<StopIndex> first_stops_;
-  std::size_t meetings_ = 0;
+  std::vector<Task> tasks_;
+  // The index of each rank's first task, followed by the number of tasks.
+  std::vector<TaskIndex> first_tasks_;
+  std::size_t match_count_ = 0;
   std::vector<Event> events_;
   Nanoseconds complete_since_ = 0;
 };

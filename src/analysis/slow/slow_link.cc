@@ -14,18 +14,18 @@ namespace {
 
 constexpr std::size_t kMostLinkFindings = 4;
 
-bool crosses(const Stop& stop, const SlowPath& path) {
-  const Operation& call = *stop.call;
+bool crosses(const Task& task, const SlowPath& path) {
+  const Operation& call = *task.call;
   if (is_point_to_point(call.function) != path.is_point_to_point) return false;
   if (!path.is_point_to_point) return true;
   return call.function == Function::kSend
-             ? stop.call->member == path.sender && call.peer == path.receiver->number
-             : stop.call->member == path.receiver && call.peer == path.sender->number;
+             ? task.call->member == path.sender && call.peer == path.receiver->number
+             : task.call->member == path.receiver && call.peer == path.sender->number;
 }
 
 // Shortens the calls that were as slow as the path explains, and notes when the first was made.
-void relieve(const Timing& timing, const SlowPath& path, std::map<StopIndex, Nanoseconds>& reliefs,
-             Slowness& slowness) {
+void add_link_savings(const Timing& timing, const SlowPath& path,
+                      std::map<TaskIndex, Nanoseconds>& savings, Slowness& slowness) {
   const std::vector<Nanoseconds>& edges = timing.steps.edges;
   std::vector<const Member*> members = {path.sender, path.receiver};
   if (!path.is_point_to_point) {
@@ -35,20 +35,20 @@ void relieve(const Timing& timing, const SlowPath& path, std::map<StopIndex, Nan
     }
   }
   for (const Member* member : members) {
-    for (const Stop& stop : timing.schedule.stops_of(member->rank)) {
-      if (stop.call->member != member || !stop.waits || !crosses(stop, path) ||
-          !period_of(edges, stop.span.begin)) {
+    for (const Task& task : timing.schedule.tasks_of(member->rank)) {
+      if (task.call->member != member || !task.waits || !crosses(task, path) ||
+          !period_of(edges, task.span.begin)) {
         continue;
       }
-      const double scale = static_cast<double>(stop.call->bytes()) / path.call_bytes;
-      const auto moving = static_cast<double>(stop.moving());
+      const double scale = static_cast<double>(task.call->bytes()) / path.call_bytes;
+      const auto moving = static_cast<double>(task.moving());
       if (scale < 0.25 || moving < scale * (path.time + path.usual_time) / 2) continue;
       // Channels take turns on the link, so a call that it dominates shrinks as a whole.
       const double on_link = moving < 2 * scale * path.time ? moving : scale * path.time;
-      Nanoseconds& relief = reliefs[timing.schedule.index_of(stop)];
-      relief =
-          std::max(relief, static_cast<Nanoseconds>(on_link * (1 - path.usual_time / path.time)));
-      slowness.since = std::min(slowness.since, stop.span.begin);
+      Nanoseconds& saving = savings[timing.schedule.index_of(task)];
+      saving =
+          std::max(saving, static_cast<Nanoseconds>(on_link * (1 - path.usual_time / path.time)));
+      slowness.since = std::min(slowness.since, task.span.begin);
     }
   }
 }
@@ -68,8 +68,8 @@ void add_link(const SlowPath& path, std::vector<SlowLink>& links) {
   sort_unique(links.back().channels);
 }
 
-void word_slow_link(const Job& job, const SlowPath& worst, const std::vector<RankIndex>& relays,
-                    Finding& finding) {
+void conclude_slow_link(const Job& job, const SlowPath& worst, const std::vector<RankIndex>& relays,
+                        Finding& finding) {
   const double factor = worst.time / worst.usual_time;
   finding.basis = {fmt::format("{} take {} there, and {} elsewhere",
                                describe_bytes(std::llround(worst.bytes)),
@@ -109,16 +109,16 @@ std::optional<Candidate> propose_link(const Timing& timing, std::vector<SlowPath
     return ends(left) < ends(right);
   });
   std::vector<RankIndex> relays;
-  std::map<StopIndex, Nanoseconds> reliefs;
-  std::set<std::tuple<CommunicatorIndex, const Member*, const Member*, int>> relieved;
+  std::map<TaskIndex, Nanoseconds> savings;
+  std::set<std::tuple<CommunicatorIndex, const Member*, const Member*, int>> seen_paths;
   for (const SlowPath& path : paths) {
     // A collective is as slow as its slowest link, however many it has.
     const bool is_pair = path.is_point_to_point;
-    if (relieved
+    if (seen_paths
             .emplace(path.communicator, is_pair ? path.sender : nullptr,
                      is_pair ? path.receiver : nullptr, std::ilogb(path.call_bytes))
             .second) {
-      relieve(timing, path, reliefs, slowness);
+      add_link_savings(timing, path, savings, slowness);
     }
     if (path.sender != nullptr) {
       finding.culprits.push_back(path.sender->rank);
@@ -130,20 +130,20 @@ std::optional<Candidate> propose_link(const Timing& timing, std::vector<SlowPath
       finding.suspects.push_back(member.rank);
     }
   }
-  if (reliefs.empty()) return std::nullopt;
+  if (savings.empty()) return std::nullopt;
   sort_unique(finding.culprits);
   sort_unique(finding.suspects);
   std::size_t overlapped = 0;
-  for (const auto& [stop, time] : reliefs) {
-    candidate.reliefs.push_back({stop, 0, time});
-    overlapped += stop + 1 < timing.excess.size() && timing.excess[stop + 1].may_overlap ? 1 : 0;
+  for (const auto& [task, time] : savings) {
+    candidate.savings.push_back({task, 0, time});
+    overlapped += task + 1 < timing.lag.size() && timing.lag[task + 1].may_overlap ? 1 : 0;
   }
-  slowness.is_bound = overlapped * 10 > reliefs.size();
+  slowness.is_bound = overlapped * 10 > savings.size();
   const std::size_t first_period = period_of(edges, slowness.since).value_or(0);
   slowness.since = edges[first_period];
   slowness.began_later = first_period > 1;
   candidate.duration = slowness.until - slowness.since;
-  word_slow_link(timing.job, worst, relays, finding);
+  conclude_slow_link(timing.job, worst, relays, finding);
   return candidate;
 }
 

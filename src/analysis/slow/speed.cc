@@ -11,9 +11,9 @@
 namespace ringside {
 namespace {
 
-// Like GPUs differ by a per cent or two, which is no fault.
+// GPUs of one model differ by a per cent or two, which is no fault.
 constexpr double kLeastGain = 0.03;
-// Less is not worth anybody's look, and the scheduler alone can cost a short job that much.
+// A smaller loss is not worth a look, and the scheduler alone can cost a short job that much.
 constexpr Nanoseconds kLeastLoss = kSecond / 4;
 
 // Replays the schedule with some of the candidates fixed.
@@ -24,18 +24,18 @@ class Fixes {
 
   template <class Predicate>
   std::vector<Nanoseconds> replay(Predicate is_fixed) const {
-    std::vector<Relief> reliefs;
+    std::vector<Saving> savings;
     for (const Candidate& each : candidates_) {
-      if (is_fixed(each)) reliefs.insert(reliefs.end(), each.reliefs.begin(), each.reliefs.end());
+      if (is_fixed(each)) savings.insert(savings.end(), each.savings.begin(), each.savings.end());
     }
-    return schedule_.replay(reliefs);
+    return schedule_.replay(savings);
   }
 
-  // A late rank always gains, and it matters only if most others do.
+  // The straggler itself always gains. A fix matters only if most ranks do, hence the median.
   Nanoseconds saved(const std::vector<Nanoseconds>& sooner) const {
     std::vector<Nanoseconds> of_active;
     for (RankIndex rank = 0; rank < static_cast<int>(sooner.size()); ++rank) {
-      if (schedule_.stops_of(rank).size() > kFewestPeriods) of_active.push_back(sooner[rank]);
+      if (schedule_.tasks_of(rank).size() > kFewestPeriods) of_active.push_back(sooner[rank]);
     }
     return of_active.empty() ? 0 : median(of_active);
   }
@@ -83,21 +83,21 @@ Timing::Timing(const Job& its_job)
     : job(its_job), schedule(job), roles(find_roles(job)), steps(find_steps(schedule)) {
   auto of_milestones =
       start_beside(job.ranks.size(), [&] { return compare_milestones(schedule, steps, roles); });
-  excess = find_excess(schedule, roles);
-  recent = compare_window(schedule, steps, roles, excess);
+  lag = find_lags(schedule, roles);
+  recent = compare_recent(schedule, steps, roles, lag);
   whole = of_milestones.get();
 }
 
 void diagnose_speed(const Job& job, Diagnosis& diagnosis) {
-  if (!diagnosis.pace.ranks.empty()) return;
+  if (!diagnosis.breakdown.ranks.empty()) return;
   const Timing timing(job);
   if (!diagnosis.findings.empty()) {
-    diagnosis.pace = measure_pace(timing);
+    diagnosis.breakdown = break_down_time(timing);
     return;
   }
 
   auto links = start_beside(job.ranks.size(), [&] { return find_slow_links(timing); });
-  diagnosis.pace = measure_pace(timing);
+  diagnosis.breakdown = break_down_time(timing);
   std::vector<Candidate> candidates = find_late_ranks(timing);
   for (Candidate& link : links.get()) candidates.push_back(std::move(link));
   const Fixes fixes(timing.schedule, candidates);

@@ -6,7 +6,7 @@
 
 namespace ringside {
 
-// The value with this share of the others below it, rounding down. There must be one.
+// The value with this share of the others below it, rounding down. `values` must not be empty.
 template <class Value>
 Value quantile_in_place(std::span<Value> values, double share) {
   const auto place =

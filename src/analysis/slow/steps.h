@@ -1,5 +1,5 @@
-// Finds the job's rhythm. Delays within one step hang together, so a step is the unit in which
-// lateness must repeat.
+// Finds the job's training steps. Delays within one step are not independent, so a step is the unit
+// in which lateness must repeat.
 #pragma once
 
 #include "analysis/slow/schedule.h"
@@ -10,15 +10,14 @@ namespace ringside {
 inline constexpr std::size_t kFewestPeriods = 5;
 
 struct Steps {
-  // Of the schedule, without its start-up: period n runs from edges[n] to edges[n + 1]. None if it
-  // has too few stops.
+  // Period n runs from edges[n] to edges[n + 1]. Start-up is left out. Empty with too few tasks.
   std::vector<Nanoseconds> edges;
-  // The periods are those of a call that recurs evenly; else they are cut at will.
+  // The periods follow a call that recurs evenly; otherwise they are arbitrary equal parts.
   bool are_steps = false;
-  // That is the rarest such call, unless the rarer ones look like those of a checkpoint or a log.
+  // A rarer call recurs too, but was passed over since it looks like a checkpoint's or a log's.
   bool has_rarer_call = false;
-  // A call recurs in the job but hardly in the window, so the true steps may be that long.
-  bool may_outlast_window = false;
+  // A call recurs in the job but hardly in the schedule, so a true step may outlast the schedule.
+  bool may_outlast_schedule = false;
   // How often the rarest recurring call was made in the whole job; 0 if none recurs.
   std::uint64_t in_job = 0;
 };

@@ -10,23 +10,24 @@ namespace {
 
 constexpr std::size_t kMostColumns = 256;
 
-void add_up_calls(const Schedule& schedule, Pace& pace) {
+void add_up_calls(const Schedule& schedule, TimeBreakdown& breakdown) {
   // By communicator, function and power of two in size.
   std::unordered_map<std::uint64_t, CallTimes> by_kind;
-  for (RankIndex rank = 0; rank < static_cast<int>(pace.ranks.size()); ++rank) {
-    RankTimes& times = pace.ranks[rank];
-    Nanoseconds counted_until = pace.from;
+  for (RankIndex rank = 0; rank < static_cast<int>(breakdown.ranks.size()); ++rank) {
+    RankTimes& times = breakdown.ranks[rank];
+    Nanoseconds counted_until = breakdown.from;
     const auto count_until = [&](Nanoseconds time) {
-      const Nanoseconds until = std::clamp(time, counted_until, pace.to);
+      const Nanoseconds until = std::clamp(time, counted_until, breakdown.to);
       return until - std::exchange(counted_until, until);
     };
-    for (const Stop& stop : schedule.stops_of(rank)) {
-      times.own += count_until(stop.span.begin);
-      times.waiting += count_until(stop.awaited);
-      times.moving += count_until(stop.span.end);
-      if (!stop.waits || stop.span.begin < pace.from || stop.span.begin >= pace.to) continue;
-      const Operation& call = *stop.call;
-      const CommunicatorIndex communicator = stop.call->communicator;
+    for (const Task& task : schedule.tasks_of(rank)) {
+      times.own += count_until(task.span.begin);
+      times.waiting += count_until(task.awaited);
+      times.moving += count_until(task.span.end);
+      if (!task.waits || task.span.begin < breakdown.from || task.span.begin >= breakdown.to)
+        continue;
+      const Operation& call = *task.call;
+      const CommunicatorIndex communicator = task.call->communicator;
       const auto size_class = static_cast<int>(std::bit_width(call.bytes()));
       CallTimes& sum = by_kind[std::uint64_t(communicator) << 16 |
                                static_cast<int>(call.function) << 8 | size_class];
@@ -34,8 +35,8 @@ void add_up_calls(const Schedule& schedule, Pace& pace) {
              call.function,
              sum.calls + 1,
              sum.bytes + call.bytes(),
-             sum.waiting + stop.waiting(),
-             sum.moving + stop.moving(),
+             sum.waiting + task.waiting(),
+             sum.moving + task.moving(),
              call.algorithm,
              call.protocol};
     }
@@ -44,14 +45,14 @@ void add_up_calls(const Schedule& schedule, Pace& pace) {
   std::ranges::sort(sorted, {}, [](const auto& each) {
     return std::pair(-each.second.waiting - each.second.moving, each.first);
   });
-  for (const auto& [kind, sum] : sorted) pace.calls.push_back(sum);
+  for (const auto& [kind, sum] : sorted) breakdown.calls.push_back(sum);
 }
 
 // Shares out what the row has between `from` and `to` over the columns, by time.
 void spread(const Comparison& comparison, const Comparison::Row& row, Nanoseconds from,
             Nanoseconds to, Lateness& lateness) {
   const std::vector<Nanoseconds>& edges = lateness.edges;
-  std::vector<Nanoseconds>& columns = lateness.excess[row.rank];
+  std::vector<Nanoseconds>& columns = lateness.lag[row.rank];
   columns.resize(edges.size() - 1);
   std::size_t column = 0;
   for (std::size_t period = 0; period < comparison.periods(); ++period) {
@@ -61,14 +62,14 @@ void spread(const Comparison& comparison, const Comparison::Row& row, Nanosecond
          time < end;) {
       while (edges[column + 1] <= time) ++column;
       const Nanoseconds part = std::min(edges[column + 1], end) - time;
-      columns[column] += static_cast<Nanoseconds>(static_cast<double>(row.excess[period]) * part /
+      columns[column] += static_cast<Nanoseconds>(static_cast<double>(row.lag[period]) * part /
                                                   static_cast<double>(length));
       time += part;
     }
   }
 }
 
-// A rank is shown against the like that span the most hosts, since a whole node can be slow.
+// Compares each rank with the peers that span the most hosts, since a whole node can be slow.
 std::vector<std::pair<const Comparison*, const Comparison::Row*>> choose_whole_rows(
     const Timing& timing) {
   std::vector<std::pair<const Comparison*, const Comparison::Row*>> rows(timing.job.ranks.size());
@@ -91,15 +92,15 @@ Lateness map_lateness(const Timing& timing) {
   const auto first_whole = std::find_if(whole.begin(), whole.end(),
                                         [](const auto& row) { return row.first != nullptr; });
   Lateness lateness;
-  lateness.excess.resize(timing.job.ranks.size());
+  lateness.lag.resize(timing.job.ranks.size());
   const std::vector<Nanoseconds>& steps = timing.steps.edges;
-  const Nanoseconds window_begins = timing.recent.empty() ? kNever : steps.front();
+  const Nanoseconds recent_begins = timing.recent.empty() ? kNever : steps.front();
   const auto add_edge = [&](Nanoseconds time) {
     if (lateness.edges.empty() || time > lateness.edges.back()) lateness.edges.push_back(time);
   };
   if (first_whole != whole.end()) {
     for (const Nanoseconds edge : first_whole->first->edges) {
-      if (edge < window_begins) add_edge(edge);
+      if (edge < recent_begins) add_edge(edge);
     }
   }
   if (!timing.recent.empty()) {
@@ -107,10 +108,10 @@ Lateness map_lateness(const Timing& timing) {
     for (std::size_t index = 0; index < steps.size(); index += stride) add_edge(steps[index]);
     add_edge(steps.back());
   }
-  if (lateness.edges.size() < 2) return {{}, std::move(lateness.excess)};
+  if (lateness.edges.size() < 2) return {{}, std::move(lateness.lag)};
 
   for (const auto& [comparison, row] : whole) {
-    if (comparison != nullptr) spread(*comparison, *row, 0, window_begins, lateness);
+    if (comparison != nullptr) spread(*comparison, *row, 0, recent_begins, lateness);
   }
   for (const Comparison& comparison : timing.recent) {
     for (const Comparison::Row& row : comparison.rows) spread(comparison, row, 0, kNever, lateness);
@@ -120,32 +121,32 @@ Lateness map_lateness(const Timing& timing) {
 
 }  // namespace
 
-Pace measure_pace(const Timing& timing) {
-  Pace pace;
-  pace.ranks.resize(timing.job.ranks.size());
-  pace.lateness = map_lateness(timing);
+TimeBreakdown break_down_time(const Timing& timing) {
+  TimeBreakdown breakdown;
+  breakdown.ranks.resize(timing.job.ranks.size());
+  breakdown.lateness = map_lateness(timing);
   const std::vector<Nanoseconds>& edges = timing.steps.edges;
-  if (edges.empty()) return pace;
-  pace.from = edges.front();
-  pace.to = edges.back();
+  if (edges.empty()) return breakdown;
+  breakdown.from = edges.front();
+  breakdown.to = edges.back();
   if (timing.steps.are_steps) {
     std::vector<Nanoseconds> lengths;
     for (std::size_t edge = 1; edge < edges.size(); ++edge) {
       lengths.push_back(edges[edge] - edges[edge - 1]);
     }
-    pace.step = median(lengths);
+    breakdown.step = median(lengths);
   }
-  add_up_calls(timing.schedule, pace);
-  const auto& rows = pace.lateness.excess;
+  add_up_calls(timing.schedule, breakdown);
+  const auto& rows = breakdown.lateness.lag;
   // Ranks that poll are never seen to wait.
   const auto is_seen_in_calls = [](const RankTimes& times) {
     return times.waiting + times.moving > times.own / 1000;
   };
-  pace.was_compared =
-      pace.lateness.edges.size() > kFewestPeriods &&
+  breakdown.was_compared =
+      breakdown.lateness.edges.size() > kFewestPeriods &&
       std::none_of(rows.begin(), rows.end(), [](const auto& row) { return row.empty(); }) &&
-      std::any_of(pace.ranks.begin(), pace.ranks.end(), is_seen_in_calls);
-  return pace;
+      std::any_of(breakdown.ranks.begin(), breakdown.ranks.end(), is_seen_in_calls);
+  return breakdown;
 }
 
 }  // namespace ringside

@@ -4,7 +4,6 @@
 
 namespace ringside {
 
-// Adds the timing up, for outputs.
-Pace measure_pace(const Timing& timing);
+TimeBreakdown break_down_time(const Timing& timing);
 
 }  // namespace ringside

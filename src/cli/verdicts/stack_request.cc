@@ -27,7 +27,7 @@ void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
   std::vector<const Process*> awaited;
   for (const auto& process : job.processes) {
     const bool has_agent = process->stall_after != 0;
-    if (has_agent && std::count(request.urgent.begin(), request.urgent.end(), process->id) > 0) {
+    if (has_agent && std::ranges::count(request.urgent, process->id) > 0) {
       awaited.push_back(process.get());
     }
   }
@@ -49,8 +49,9 @@ std::vector<std::uint64_t> covering_communicators(const Job& job) {
   const auto size_of = [&](const Member* member) {
     return job.communicators[member->communicator].size;
   };
-  for (const Rank& rank : job.ranks)
+  for (const Rank& rank : job.ranks) {
     ids.insert(std::ranges::max(rank.memberships, {}, size_of)->id);
+  }
   return {ids.begin(), ids.end()};
 }
 

@@ -16,7 +16,7 @@ Request request_for_stacks(const Verdict& verdict);
 void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
                   const std::function<bool(const Process&)>& answered_here = {});
 
-// Few communicators that between them have all the job's ranks.
+// The ids of a few communicators that between them include all the job's ranks.
 std::vector<std::uint64_t> covering_communicators(const Job& job);
 
 }  // namespace ringside

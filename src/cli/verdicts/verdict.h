@@ -6,13 +6,12 @@
 
 namespace ringside {
 
-// First saves what killed agents have left of the recording on this machine. Throws if there is
-// none.
+// First saves what killed agents have left behind on this machine. Throws without a recording.
 Attempts recover_and_read(const Path& recording, const ReadOptions& options = {});
 
-// Of hangs and faults alone.
+// Looks only for hangs and faults.
 Verdict make_verdict(const Attempts& attempts, const Job* job);
-// The same, and why the job is slow if it has no such finding.
+// If there is no hang or fault, also looks for why the job is slow.
 Verdict make_full_verdict(const Attempts& attempts, const Job* job);
 
 // For the attempt with this number or, given 0, the latest with a hang or fault, or else the

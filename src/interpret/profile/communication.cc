@@ -37,7 +37,7 @@ class RankReplay {
   const Process& owner() const { return *rank_.process; }
   Nanoseconds started() const { return log_.identity.started; }
 
-  // Its rows may still be in the model, if the job has run on since that was read.
+  // Skips rows that the model has too, as happens if the job has run on since the model was read.
   void replay_history(const ProcessLog& history) {
     for (const CallRecord& row : history.calls) {
       if (std::ranges::binary_search(listed_, row.serial)) continue;
@@ -88,28 +88,27 @@ class RankReplay {
                : member->second;
   }
 
-  template <class Record>
-  std::optional<Communication<Record>> place(Record& record, Nanoseconds begin, Nanoseconds end,
-                                             bool is_open) const {
+  template <class Item>
+  std::optional<Communication<Item>> place(Item& item, Nanoseconds begin, Nanoseconds end,
+                                           bool is_open) const {
     const Selection& selection = timeline_.selection;
-    record.member = member_at(record.membership, begin);
+    item.member = member_at(item.membership, begin);
     begin += shift_;
     end = std::max(begin, is_open ? observed() : end + shift_);
-    if (record.member == nullptr || end < selection.from || begin > selection.to)
-      return std::nullopt;
+    if (item.member == nullptr || end < selection.from || begin > selection.to) return std::nullopt;
     const Ending ending = is_open ? Ending::kStillOpen : Ending::kEnded;
-    return Communication<Record>{record,
-                                 process_,
-                                 selection.job->communicators[record.member->communicator],
-                                 *record.member,
-                                 rank_.number,
-                                 std::max(begin, selection.from),
-                                 std::min(end, selection.to),
-                                 end > selection.to ? Ending::kCutOff : ending};
+    return Communication<Item>{item,
+                               process_,
+                               selection.job->communicators[item.member->communicator],
+                               *item.member,
+                               rank_.number,
+                               std::max(begin, selection.from),
+                               std::min(end, selection.to),
+                               end > selection.to ? Ending::kCutOff : ending};
   }
 
   void add_call(Operation call) {
-    // A request that no thread waits for holds nothing.
+    // A request that no thread waits for blocks nothing.
     const bool is_open =
         call.on_host ? call.state == State::kRunning : call.is_unfinished() || call.is_draining;
     const Nanoseconds begin =
@@ -117,7 +116,7 @@ class RankReplay {
     auto placed = place(call, begin, call.ended, is_open);
     if (!placed) return;
     placed->called = call.called + shift_;
-    // Those that are queued behind it have not begun.
+    // Calls queued behind a communicator's first unfinished one have not begun, so last no time.
     if (is_open && !held_up_.insert(call.membership).second && call.started == 0) {
       placed->end = placed->begin;
     }
@@ -158,13 +157,13 @@ void replay_communication(Timeline& timeline, const Attempts& attempts, const Pr
   std::int64_t left = source.folder->log.agent.history_size;
   const std::uint64_t written = std::max<std::int64_t>(left, 0);
   const auto note_if_lost = [&](const Replay& result) {
-    // What follows the size that the state gives only repeats its rows.
+    // The state file gives the history's size. Anything beyond it only repeats the state's rows.
     if (result.is_whole() || (written > 0 && result.bytes >= written)) return;
     timeline.notes.push_back(result.describe_problem(source.folder->path, path));
     ++timeline.lost_files;
   };
   if (!timeline.sink.wants_communication()) {
-    // Only its checksums are needed.
+    // The history is still read, so that its checksums reveal damage.
     if (written > 0) {
       note_if_lost(replay_file(
           path, [](std::string_view, std::size_t) {}, written));

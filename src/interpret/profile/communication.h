@@ -4,8 +4,7 @@
 
 namespace ringside {
 
-// The calls and proxy operations of one folder's ranks: its history, if it has one, and then their
-// windows.
+// Replays the calls and transfers of one folder's ranks: first its history, then the model's.
 void replay_communication(Timeline& timeline, const Attempts& attempts, const ProfileSource& source,
                           FolderReplay& profile);
 

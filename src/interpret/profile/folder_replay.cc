@@ -32,7 +32,7 @@ std::string name_by_memory(const gpu::Activity& activity) {
              : fmt::format("{} of {} memory", name_of(activity.kind), name_of(activity.to));
 }
 
-// Those that are there or should be, by number, with the size that each is known to have had.
+// The files that exist or should, by number, with the size that each is known to have reached.
 std::map<std::uint64_t, std::uint64_t> profile_files_of(const Folder& folder) {
   constexpr std::size_t kMostFilesInferred = 1024;
   const std::vector<std::uint64_t> present = numbered_files(folder.path, kProfilePrefix);
@@ -43,7 +43,8 @@ std::map<std::uint64_t, std::uint64_t> profile_files_of(const Folder& folder) {
     const bool is_due = file.successors != 0 && newest >= file.key() + file.successors;
     if (!is_due) files[file.number] = file.size;
   }
-  // Without that table, the numbers must do. Every agent that gives its cost has a profile.
+  // Without that table, infer them from gaps in the numbering. Every agent that reports its CPU
+  // time has written a profile.
   const AgentRecord& agent = folder.log.agent;
   if (!folder.log.profile_files.empty() || agent.failed_writes > 0) return files;
   if (present.empty() && agent.cpu_time != 0 && agent.finished != 0) files[1] = 0;
@@ -83,7 +84,7 @@ void FolderReplay::add_process(const ProcessRow& row) {
   const bool is_no_world_rank = std::ranges::any_of(source_.ranks, [&](const Rank* rank) {
     return rank->process->launcher_rank() == row.launcher_rank && rank->number != row.launcher_rank;
   });
-  // Each of these knows better than the one before.
+  // Each source of the rank overrides the one before: launcher, parent, communicators.
   if (row.launcher_rank >= 0 && !is_no_world_rank) process.rank = row.launcher_rank;
   if (parent != processes_.end() && parent->second.has_job_rank) {
     process.rank = process.parent->rank;
@@ -100,7 +101,7 @@ void FolderReplay::add_process(const ProcessRow& row) {
     communicating_[(*rank)->process] = &process;
     has_selected_rank = has_selected_rank || timeline_.selection.has_rank(process.rank);
   }
-  // Its rank can come with an exec, but regions that have begun must end.
+  // An exec can change the rank, but a process stays selected so that its open regions end.
   known.is_selected =
       known.is_selected || has_selected_rank || timeline_.selection.has_rank(process.rank);
 }
@@ -125,7 +126,7 @@ void FolderReplay::emit_range(const TimelineProcess& process, TimelineRegion ran
                            end > selection.to ? Ending::kCutOff : ending);
 }
 
-// Two threads' events may come in either order.
+// A range may begin and end on different threads, whose events come in either order.
 void FolderReplay::add_range_end(KnownProcess& owner, const EventRow& row) {
   HalfRange& half = owner.ranges[row.value];
   if (row.kind == EventKind::kRangeBegin) {
@@ -215,7 +216,7 @@ void FolderReplay::add_point(const PointRow& row) {
     known.earlier = {time, value};
     return;
   }
-  // Its value at the start of the chosen time is that from before.
+  // The last point before the selection gives the value at the selection's start.
   if (const auto earlier = std::exchange(known.earlier, std::nullopt)) {
     const auto [then, before] = *earlier;
     const double share =

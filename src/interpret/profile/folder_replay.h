@@ -15,7 +15,7 @@ class FolderReplay {
       : timeline_(timeline), sources_(sources), source_(source), measures_node_(measures_node) {}
 
   void replay_profile();
-  // It is made up if the profile lacks it, as where the plugin ran alone.
+  // Makes up a process if the profile lacks it, as when the plugin ran without an agent.
   const TimelineProcess& process_of(const Rank& rank);
   void finish();
 
@@ -28,7 +28,7 @@ class FolderReplay {
   struct KnownProcess {
     TimelineProcess* process = nullptr;
     bool is_selected = false;
-    // Its own or an ancestor's, by the communicators.
+    // Communicators, not the launcher, gave this process or an ancestor its rank.
     bool has_job_rank = false;
     std::unordered_map<std::uint64_t, HalfRange> ranges;
   };
@@ -39,7 +39,7 @@ class FolderReplay {
   };
   struct KnownSeries {
     const TimelineSeries* series = nullptr;
-    // Its last point before the chosen time, until that has been accounted for.
+    // The last point before the selected time, until it has been passed to the sink.
     std::optional<std::pair<Nanoseconds, double>> earlier;
   };
   // What ids mean in the file being read.
@@ -74,7 +74,7 @@ class FolderReplay {
   std::map<std::uint32_t, KnownThread> threads_;
   std::map<std::tuple<std::uint32_t, std::uint32_t, Flag, std::string>, KnownSeries> series_;
   FileTables file_;
-  // Something before this file is missing, so it must say which regions are open.
+  // Data before this file is missing, so the file's kStillOpen events must reopen the regions.
   bool follows_gap_ = true;
   Nanoseconds until_ = 0;
 };

@@ -15,11 +15,9 @@ std::uint64_t bytes_to_read(const ProfileSources& sources, const Timeline& timel
   std::uint64_t bytes = 0;
   for (const ProfileSource& source : sources.readable) {
     for (const std::string& name : list_directory(source.folder->path)) {
-      if (!name.starts_with(kProfilePrefix) &&
-          (name != kHistoryName || !timeline.sink.wants_communication())) {
-        continue;
-      }
-      bytes += stored_size(source.folder->path / name);
+      const bool is_read = name.starts_with(kProfilePrefix) ||
+                           (name == kHistoryName && timeline.sink.wants_communication());
+      if (is_read) bytes += stored_size(source.folder->path / name);
     }
   }
   return bytes;
@@ -82,14 +80,13 @@ void shorten_notes(std::vector<std::string>& notes) {
 
 void replay(const ProfileSources& sources, Timeline& timeline) {
   timeline.progress.expect(bytes_to_read(sources, timeline));
-  // Where each rank has an agent, all of a node's have measured the node.
+  // With one agent per rank, every agent on a node measures that node. Only the first one counts.
   std::set<std::string> measured_hosts;
   for (const ProfileSource& source : sources.readable) {
     const auto is_selected = [&](const Rank* rank) {
       return timeline.selection.has_rank(rank->number);
     };
-    if (!source.ranks.empty() &&
-        std::none_of(source.ranks.begin(), source.ranks.end(), is_selected)) {
+    if (!source.ranks.empty() && std::ranges::none_of(source.ranks, is_selected)) {
       continue;
     }
     note_problems(*source.folder, timeline);
@@ -108,15 +105,9 @@ void replay(const ProfileSources& sources, Timeline& timeline) {
   timeline.progress.finish();
   note_missing_data(sources, timeline);
   note_losses(timeline);
-  const Selection& selection = timeline.selection;
-  const auto is_selected = [&](const TimelineProcess& process) {
-    return selection.has_rank(process.rank);
-  };
-  if (!selection.ranks.empty() &&
-      std::none_of(timeline.processes.begin(), timeline.processes.end(), is_selected)) {
+  if (timeline.matches_no_process())
     timeline.notes.emplace_back("no process has one of the chosen ranks");
-  }
-  if (selection.from > timeline.end) {
+  if (timeline.selection.from > timeline.end) {
     timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
   }
   shorten_notes(timeline.notes);

@@ -5,11 +5,11 @@
 
 namespace ringside {
 
-// The job's agents, and others that ran beside them.
+// Selects the folders of the job's agents, and of others that ran at the same time.
 Selection select_job(const Attempts& attempts, const Job& job);
 
-// For a recording in which nothing communicated. A run is a new attempt if its host, and rank if it
-// has one, had ended an earlier run. 0 means the latest. Throws if there is no such attempt.
+// For a recording in which nothing communicated. An agent starts a new attempt if an earlier one
+// with its host and rank has ended. 0 means the latest. Throws if there is no such attempt.
 Selection select_run(const Attempts& attempts, int attempt);
 
 }  // namespace ringside

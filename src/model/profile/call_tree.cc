@@ -48,9 +48,7 @@ std::vector<ProfileEntry> CallTree::in_order() const {
       entry.total = totals[node];
       entry.depth = level - 1;
     }
-    std::stable_sort(
-        children[node].begin(), children[node].end(),
-        [&](std::uint32_t left, std::uint32_t right) { return totals[left] < totals[right]; });
+    std::ranges::stable_sort(children[node], {}, [&](std::uint32_t each) { return totals[each]; });
     for (const std::uint32_t below : children[node]) pending.emplace_back(below, level + 1);
   }
   return entries;
@@ -76,10 +74,9 @@ std::vector<ProfileEntry> flatten(const std::vector<ProfileEntry>& tree) {
   std::vector<ProfileEntry> entries;
   entries.reserve(by_name.size());
   for (const auto& [name, entry] : by_name) entries.push_back(entry);
-  std::stable_sort(entries.begin(), entries.end(),
-                   [](const ProfileEntry& left, const ProfileEntry& right) {
-                     return std::tie(left.self, left.total) > std::tie(right.self, right.total);
-                   });
+  std::ranges::stable_sort(entries, std::greater(), [](const ProfileEntry& entry) {
+    return std::pair(entry.self, entry.total);
+  });
   return entries;
 }
 

@@ -14,7 +14,7 @@ struct Durations {
   double mean() const {
     return count > 0 ? static_cast<double>(total) / static_cast<double>(count) : 0;
   }
-  // The population's.
+  // The population standard deviation.
   double deviation() const;
 
   std::uint64_t count = 0;
@@ -25,19 +25,19 @@ struct Durations {
 };
 
 struct ProfileEntry {
-  // The caller's number for what it is.
+  // An id that the tree's user gives the function or region.
   std::uint32_t name = 0;
   Durations visits;
   // Time in a recursion counts once.
   Nanoseconds total = 0;
   Nanoseconds self = 0;
-  // Samples in it but not in what it calls.
+  // Samples in this function itself, without its callees.
   std::uint64_t samples = 0;
   // Visits whose end is not known.
   std::uint64_t unfinished = 0;
   // In a tree of regions: when the first visit began.
   Nanoseconds first = kNever;
-  // In a tree: from 0.
+  // In a tree: 0 at the top level.
   std::size_t depth = 0;
 };
 
@@ -49,8 +49,8 @@ class CallTree {
   std::uint32_t child(std::uint32_t parent, std::uint32_t name);
   ProfileEntry& operator[](std::uint32_t node) { return nodes_[node].entry; }
 
-  // Each node before its children, and those by their time. A node that was never visited, such as
-  // one for a process, has the time of its children.
+  // Depth first, with the costliest sibling first. A node that was never visited, such as one for a
+  // process, has the time of its children.
   std::vector<ProfileEntry> in_order() const;
 
  private:
@@ -63,7 +63,7 @@ class CallTree {
   std::vector<Node> nodes_{1};
 };
 
-// One entry per name that was visited, by their own time.
+// One entry per name that was visited, with the most self time first.
 std::vector<ProfileEntry> flatten(const std::vector<ProfileEntry>& tree);
 
 }  // namespace ringside

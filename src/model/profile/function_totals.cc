@@ -10,18 +10,17 @@ std::vector<FunctionTotal> total_calls(const Selection& selection) {
   for (const Rank& rank : selection.job->ranks) {
     if (!selection.has_rank(rank.number)) continue;
     std::map<std::pair<std::uint16_t, Function>, FunctionTotal> own;
-    const auto add = [&](const CallTotal& row, std::uint64_t calls, std::uint64_t bytes,
-                         Nanoseconds time) {
+    for (const CallTotal& row : rank.totals_until(kNever)) {
+      own[{row.communicator, row.function}].time += row.estimated_wait();
+    }
+    // Those totals lack the calls whose end is not known, so calls and bytes are counted apart.
+    const auto count = [&](const CallTotal& row, std::uint64_t calls, std::uint64_t bytes) {
       FunctionTotal& total = own[{row.communicator, row.function}];
       total.calls += calls;
       total.bytes += bytes;
-      total.time += time;
     };
-    for (const CallTotal& row : rank.process->earlier_calls) add(row, row.calls, row.bytes, 0);
-    for (const Operation& call : rank.operations)
-      add(CallTotal::for_call(call), 1, call.bytes(), 0);
-    // This has only the calls whose end is known.
-    for (const CallTotal& row : rank.totals_until(kNever)) add(row, 0, 0, row.estimated_wait());
+    for (const CallTotal& row : rank.process->earlier_calls) count(row, row.calls, row.bytes);
+    for (const Operation& call : rank.operations) count(CallTotal::for_call(call), 1, call.bytes());
     for (const Member* member : rank.memberships) {
       if (member->is_rendezvous) continue;
       const std::uint16_t index = member->index;
@@ -40,9 +39,7 @@ std::vector<FunctionTotal> total_calls(const Selection& selection) {
   std::vector<FunctionTotal> sorted;
   sorted.reserve(totals.size());
   for (const auto& [key, total] : totals) sorted.push_back(total);
-  std::stable_sort(
-      sorted.begin(), sorted.end(),
-      [](const FunctionTotal& left, const FunctionTotal& right) { return left.time > right.time; });
+  std::ranges::stable_sort(sorted, std::greater(), &FunctionTotal::time);
   return sorted;
 }
 

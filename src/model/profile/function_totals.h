@@ -10,9 +10,8 @@ struct FunctionTotal {
   Function function = Function::kUnknown;
   int ranks = 0;
   std::uint64_t calls = 0;
-  // Their counts times the size of their types.
   std::uint64_t bytes = 0;
-  // From when each was next in line to its end.
+  // Each call counts from when it was next in line to its end.
   Nanoseconds time = 0;
 };
 

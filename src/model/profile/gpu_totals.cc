@@ -22,9 +22,7 @@ std::vector<const GpuTotals::Entry*> GpuTotals::by_time(Group group) const {
   for (const auto& [name, entry] : groups_[static_cast<std::size_t>(group)]) {
     entries.push_back(&entry);
   }
-  std::stable_sort(entries.begin(), entries.end(), [](const Entry* left, const Entry* right) {
-    return left->times.total > right->times.total;
-  });
+  std::ranges::stable_sort(entries, std::greater(), [](auto* entry) { return entry->times.total; });
   return entries;
 }
 

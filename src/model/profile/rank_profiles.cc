@@ -7,9 +7,9 @@ namespace {
 
 using Stretches = std::vector<std::pair<Nanoseconds, Nanoseconds>>;
 
-// Sorts and joins them, and returns the time that they cover.
+// Merges overlapping stretches, and returns the time that they cover.
 Nanoseconds unite(Stretches& stretches) {
-  std::sort(stretches.begin(), stretches.end());
+  std::ranges::sort(stretches);
   Stretches united;
   for (const auto& [begin, end] : stretches) {
     if (united.empty() || begin > united.back().second) united.emplace_back(begin, end);
@@ -31,7 +31,7 @@ GpuOverlap overlap_of(Stretches computing, Stretches communicating) {
           either.back().second - either.front().first - busy};
 }
 
-const std::string& telling_function(const CallStack& innermost) {
+const std::string& attributed_function(const CallStack& innermost) {
   const CodeFrame* outside = nullptr;
   for (const CallStack* stack = &innermost; stack != nullptr; stack = stack->caller) {
     const CodePlace& place = stack->frame->place;
@@ -59,8 +59,7 @@ RankProfiles::RankProfiles(const Selection& selection) {
   for (auto& [key, subject] : by_key_) {
     if (key.first == by_key_.begin()->first.first) subjects.push_back(std::move(subject));
   }
-  std::stable_sort(gpus.begin(), gpus.end(),
-                   [](const Gpu& left, const Gpu& right) { return left.rank < right.rank; });
+  std::ranges::stable_sort(gpus, {}, &Gpu::rank);
 }
 
 std::uint32_t RankProfiles::child(std::uint32_t parent, std::string_view name) {
@@ -94,20 +93,20 @@ void RankProfiles::end_region(const TimelineThread& thread, std::span<const Time
                               std::size_t index, Nanoseconds time, Ending /*ending*/) {
   std::uint32_t node = 0;
   for (const TimelineRegion& region : open.first(index + 1)) node = child(node, region.name);
-  Times& times = tallies_[thread.process->id].regions;
+  Times& times = totals_[thread.process->id].regions;
   times[node] += time - open[index].begin;
   if (index == 0) times[0] += time - open[index].begin;
 }
 
 void RankProfiles::add_range(const TimelineProcess& process, const TimelineRegion& range,
                              Nanoseconds end, Ending /*ending*/) {
-  add_with_callers(tallies_[process.id].regions, child(0, range.name), end - range.begin);
+  add_with_callers(totals_[process.id].regions, child(0, range.name), end - range.begin);
 }
 
 void RankProfiles::add_sample(const TimelineThread& thread, const StackSample& sample) {
   const bool is_main = thread.tid == thread.process->pid;
   if (sample.is_blocked && !is_main) return;
-  StackTimes& times = tallies_[thread.process->id].stacks[sample.stack];
+  StackTimes& times = totals_[thread.process->id].stacks[sample.stack];
   const Nanoseconds weight = sample.end - sample.begin;
   if (!sample.is_blocked) times.running += weight;
   if (is_main) (sample.is_blocked ? times.main_blocked : times.main_running) += weight;
@@ -116,58 +115,55 @@ void RankProfiles::add_sample(const TimelineThread& thread, const StackSample& s
 void RankProfiles::add_gpu_activity(const TimelineGpuActivity& done) {
   const gpu::Activity& activity = done.activity;
   if (activity.kind != gpu::ActivityKind::kKernel || activity.end <= activity.begin) return;
-  Kernels& kernels = tallies_[done.process.id].kernels[activity.device];
+  Kernels& kernels = totals_[done.process.id].kernels[activity.device];
   (is_communication_kernel(done.name) ? kernels.communicating : kernels.computing)
       .emplace_back(activity.begin, activity.end);
 }
 
-void RankProfiles::add_stacks(const TimelineProcess& process, const ProcessTally& tally,
+void RankProfiles::add_stacks(const TimelineProcess& process, const ProcessTotals& totals,
                               Subject& subject) {
   const bool is_beside_rank =
       communicating_.empty()
           ? process.rank && process.parent != nullptr && process.parent->rank == process.rank
           : !communicating_.contains({process.host, process.pid});
-  Times& of_main = subject.times[static_cast<std::size_t>(is_beside_rank ? View::kOtherProcesses
-                                                                         : View::kMainThread)];
-  for (const auto& [stack, times] : tally.stacks) {
+  Times& of_main = subject.times[is_beside_rank ? kOtherProcesses : kMainThread];
+  for (const auto& [stack, times] : totals.stacks) {
     const std::uint32_t node = node_of(*stack);
-    add_with_callers(subject.times[static_cast<std::size_t>(View::kRunning)], node, times.running);
+    add_with_callers(subject.times[kRunning], node, times.running);
     add_with_callers(of_main, node, times.main_running);
-    if (times.running > 0) running_in[telling_function(*stack)] += times.running;
+    if (times.running > 0) running_in[attributed_function(*stack)] += times.running;
     if (times.main_blocked == 0) continue;
     add_with_callers(of_main, child(node, "[blocked]"), times.main_blocked);
-    if (!is_beside_rank) blocked_in[telling_function(*stack)] += times.main_blocked;
+    if (!is_beside_rank) blocked_in[attributed_function(*stack)] += times.main_blocked;
   }
 }
 
-void RankProfiles::add_gpus(const TimelineProcess& process, ProcessTally& tally) {
-  for (auto& [device, kernels] : tally.kernels) {
+void RankProfiles::add_gpus(const TimelineProcess& process, ProcessTotals& totals) {
+  for (auto& [device, kernels] : totals.kernels) {
     const std::string bus = gpu::bus_id_text(device).data();
     const auto own = gpu_ranks_.find({process.host, process.pid, bus});
     const std::optional<int> rank = own != gpu_ranks_.end() ? own->second : process.rank;
     std::string label =
         rank ? fmt::format("rank {}", *rank) : fmt::format("{} {}", process.name, process.pid);
-    if (own == gpu_ranks_.end() && tally.kernels.size() > 1) label += ", GPU " + bus;
+    if (own == gpu_ranks_.end() && totals.kernels.size() > 1) label += ", GPU " + bus;
     gpus.push_back(
         {rank, label, overlap_of(std::move(kernels.computing), std::move(kernels.communicating))});
   }
 }
 
 void RankProfiles::finish_process(const TimelineProcess& process) {
-  auto entry = tallies_.extract(process.id);
+  auto entry = totals_.extract(process.id);
   if (entry.empty()) return;
-  ProcessTally& tally = entry.mapped();
-  add_gpus(process, tally);
-  if (tally.stacks.empty() && tally.regions.empty()) return;
+  ProcessTotals& totals = entry.mapped();
+  add_gpus(process, totals);
+  if (totals.stacks.empty() && totals.regions.empty()) return;
   Subject& subject =
       by_key_[{!process.rank, process.rank ? *process.rank : std::int64_t{process.id}}];
   subject.rank = process.rank;
   subject.label = process.rank ? fmt::format("rank {}", *process.rank)
                                : fmt::format("{} {}", process.name, process.pid);
-  add_stacks(process, tally, subject);
-  for (const auto& [node, time] : tally.regions) {
-    subject.times[static_cast<std::size_t>(View::kRegions)][node] += time;
-  }
+  add_stacks(process, totals, subject);
+  for (const auto& [node, time] : totals.regions) subject.times[kRegions][node] += time;
 }
 
 }  // namespace ringside

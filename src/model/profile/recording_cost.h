@@ -9,14 +9,13 @@ namespace ringside {
 
 // What it took to record an attempt, and what was lost.
 struct RecordingCost {
-  // The files of its agents. Those of calls are the state and the history.
+  // The size of the agents' files, and of those that hold the state and the history of calls.
   std::uint64_t bytes = 0;
   std::uint64_t bytes_of_calls = 0;
-  // Of all ranks.
   std::uint64_t calls = 0;
-  // The most that one process's ring takes.
+  // The most shared memory that one process uses.
   std::uint64_t ring_bytes = 0;
-  // The agents that say what they used: their mean share of a core, and the largest peak.
+  // How many agents report their usage, their mean share of a core, and their largest peak memory.
   int agents = 0;
   double agent_load = 0;
   std::uint64_t agent_memory = 0;
@@ -26,7 +25,7 @@ struct RecordingCost {
     const char* what;
     std::uint64_t count;
   };
-  // Every kind, lost or not.
+  // One entry for each kind, even where the count is 0.
   std::vector<Loss> losses;
 
   // "nothing was lost", or "lost: 3 events, 1 sample".

@@ -20,7 +20,7 @@ std::string label_of(const CodePlace& place) {
 }  // namespace
 
 bool Selection::has_rank(std::optional<int> rank) const {
-  return ranks.empty() || std::any_of(ranks.begin(), ranks.end(), [&](const auto& interval) {
+  return ranks.empty() || std::ranges::any_of(ranks, [&](const auto& interval) {
            return rank >= interval.first && rank <= interval.second;
          });
 }
@@ -34,6 +34,12 @@ std::vector<int> Selection::missing_ranks() const {
 
 std::string TimelineProcess::label() const {
   return fmt::format("{} ({}{})", name, rank ? fmt::format("rank {}, ", *rank) : "", host);
+}
+
+bool Timeline::matches_no_process() const {
+  return !selection.ranks.empty() && std::ranges::none_of(processes, [&](const auto& process) {
+    return selection.has_rank(process.rank);
+  });
 }
 
 const CodeFrame& Timeline::frame(CodePlace place) {

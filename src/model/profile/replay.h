@@ -33,18 +33,20 @@ struct Selection {
   std::function<void(Timeline&)> read;
 
   bool has_rank(std::optional<int> rank) const;
-  // Those of the chosen ranks of which there is no data.
+  // The selected ranks that have no data.
   std::vector<int> missing_ranks() const;
 };
 
-// What a replay gives besides its events. Its memory grows with the job's code and threads,
-// but not with its events.
+// The tables that a replay's events point into. They grow with the job's code and threads, but not
+// with its events.
 struct Timeline {
   Timeline(const Selection& its_selection, TimelineSink& its_sink)
       : selection(its_selection), sink(its_sink) {}
 
   // Gives the sink all that is selected.
   void replay() { selection.read(*this); }
+  // Whether ranks were selected, and no replayed process has one of them.
+  bool matches_no_process() const;
 
   const CodeFrame& frame(CodePlace place);
   const CallStack& stack(const CallStack* caller, const CodeFrame& frame);
@@ -63,12 +65,12 @@ struct Timeline {
   std::uint64_t regions = 0;
   // The time up to which the recording goes.
   Nanoseconds end = 0;
-  // As the agents were told to sample.
+  // The period that the agents were asked for.
   Nanoseconds sample_period = 0;
   std::set<SampleClock> sample_clocks;
   // What is missing, as sentences.
   std::vector<std::string> notes;
-  // Those that are missing, cut short or damaged. Each has a note.
+  // Files that are missing, cut short or damaged. Each has a note.
   std::uint64_t lost_files = 0;
   RecordingCost cost;
 

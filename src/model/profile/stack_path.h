@@ -16,7 +16,7 @@ class StackPath {
   void move_to(const CallStack* stack, Leave leave, Enter enter) {
     next_.clear();
     for (; stack != nullptr; stack = stack->caller) next_.push_back(stack->frame);
-    std::reverse(next_.begin(), next_.end());
+    std::ranges::reverse(next_);
     const auto [old, added] =
         std::mismatch(frames_.begin(), frames_.end(), next_.begin(), next_.end(),
                       [](const CodeFrame* one, const CodeFrame* other) {

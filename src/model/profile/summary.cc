@@ -35,29 +35,29 @@ std::uint32_t Summary::root(CallTree& tree, const TimelineProcess& process,
              : node;
 }
 
-void Summary::count_self_time(ThreadTally& tally, Nanoseconds time) {
-  if (!tally.open_regions.empty()) {
-    regions[tally.open_regions.back()].self += time - tally.last_change;
+void Summary::count_self_time(ThreadState& state, Nanoseconds time) {
+  if (!state.open_regions.empty()) {
+    regions[state.open_regions.back()].self += time - state.last_change;
   }
-  tally.last_change = time;
+  state.last_change = time;
 }
 
 void Summary::begin_region(const TimelineThread& thread, const TimelineRegion& region) {
-  ThreadTally& tally = tallies_[thread.id];
-  count_self_time(tally, region.begin);
-  const std::uint32_t parent = tally.open_regions.empty() ? root(regions, *thread.process, &thread)
-                                                          : tally.open_regions.back();
+  ThreadState& state = states_[thread.id];
+  count_self_time(state, region.begin);
+  const std::uint32_t parent = state.open_regions.empty() ? root(regions, *thread.process, &thread)
+                                                          : state.open_regions.back();
   ProfileEntry& entry =
-      regions[tally.open_regions.emplace_back(regions.child(parent, name(region)))];
+      regions[state.open_regions.emplace_back(regions.child(parent, name(region)))];
   entry.first = std::min(entry.first, region.begin);
 }
 
 void Summary::end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                          std::size_t index, Nanoseconds time, Ending ending) {
-  ThreadTally& tally = tallies_[thread.id];
-  count_self_time(tally, time);
-  count_visit(regions[tally.open_regions[index]], time - open[index].begin, ending);
-  tally.open_regions.erase(tally.open_regions.begin() + static_cast<std::ptrdiff_t>(index));
+  ThreadState& state = states_[thread.id];
+  count_self_time(state, time);
+  count_visit(regions[state.open_regions[index]], time - open[index].begin, ending);
+  state.open_regions.erase(state.open_regions.begin() + static_cast<std::ptrdiff_t>(index));
 }
 
 void Summary::add_range(const TimelineProcess& process, const TimelineRegion& range,
@@ -71,29 +71,29 @@ void Summary::add_mark(const TimelineThread& /*thread*/, const TimelineMark& mar
   ++(mark.is_stray_end ? stray_ends : marks[std::string(mark.name)]);
 }
 
-void Summary::move_to(const TimelineThread& thread, ThreadTally& tally, const CallStack* stack) {
-  CallTree& tree = (tally.is_blocked ? blocked : running).tree;
+void Summary::move_to(const TimelineThread& thread, ThreadState& state, const CallStack* stack) {
+  CallTree& tree = (state.is_blocked ? blocked : running).tree;
   const auto leave = [&] {
-    tree[tally.visits.back().first].visits.add(tally.sampled_time - tally.visits.back().second);
-    tally.visits.pop_back();
+    tree[state.visits.back().first].visits.add(state.sampled_time - state.visits.back().second);
+    state.visits.pop_back();
   };
-  tally.path.move_to(stack, leave, [&](const CodeFrame& frame) {
+  state.path.move_to(stack, leave, [&](const CodeFrame& frame) {
     const std::uint32_t parent =
-        tally.visits.empty() ? root(tree, *thread.process, &thread) : tally.visits.back().first;
-    tally.visits.emplace_back(tree.child(parent, name(NameKind::kFunction, frame.function_id)),
-                              tally.sampled_time);
+        state.visits.empty() ? root(tree, *thread.process, &thread) : state.visits.back().first;
+    state.visits.emplace_back(tree.child(parent, name(NameKind::kFunction, frame.function_id)),
+                              state.sampled_time);
   });
 }
 
 void Summary::add_sample(const TimelineThread& thread, const StackSample& sample) {
-  ThreadTally& tally = tallies_[thread.id];
-  if (tally.is_blocked != sample.is_blocked) move_to(thread, tally, nullptr);
-  tally.is_blocked = sample.is_blocked;
-  move_to(thread, tally, sample.stack);
+  ThreadState& state = states_[thread.id];
+  if (state.is_blocked != sample.is_blocked) move_to(thread, state, nullptr);
+  state.is_blocked = sample.is_blocked;
+  move_to(thread, state, sample.stack);
   const Nanoseconds weight = sample.end - sample.begin;
-  tally.sampled_time += weight;
+  state.sampled_time += weight;
   Samples& samples = sample.is_blocked ? blocked : running;
-  ProfileEntry& innermost = samples.tree[tally.visits.back().first];
+  ProfileEntry& innermost = samples.tree[state.visits.back().first];
   innermost.self += weight;
   innermost.samples += sample.count;
   samples.count += sample.count;
@@ -116,8 +116,8 @@ void Summary::add_point(const TimelineSeries& series, Nanoseconds time, double v
 }
 
 void Summary::finish_thread(const TimelineThread& thread) {
-  move_to(thread, tallies_[thread.id], nullptr);
-  tallies_.erase(thread.id);
+  move_to(thread, states_[thread.id], nullptr);
+  states_.erase(thread.id);
   ++threads;
   if (grouping_ != Grouping::kThread) return;
   const std::uint32_t number = name(NameKind::kThread, thread.id);

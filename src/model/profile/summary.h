@@ -17,7 +17,7 @@ class Summary : public TimelineSink {
  public:
   struct Name {
     std::string label;
-    // Of a function: the place in it that has the most time.
+    // For a function: its line with the most time.
     const CodeFrame* frame = nullptr;
     std::optional<Category> category;
   };
@@ -26,7 +26,7 @@ class Summary : public TimelineSink {
     CallTree tree;
     std::uint64_t count = 0;
     std::uint64_t whole = 0;
-    // The threads' own time in which they were taken.
+    // The CPU time, or the blocked time, that the samples cover.
     Nanoseconds time = 0;
 
     double rate() const { return time > 0 ? static_cast<double>(count) / to_seconds(time) : 0; }
@@ -40,7 +40,7 @@ class Summary : public TimelineSink {
     double maximum = 0;
     Nanoseconds last_time = 0;
     Nanoseconds first_time = 0;
-    // Of its value over time, up to `last_time`.
+    // The integral of the value over time, up to `last_time`.
     double integral = 0;
 
     double mean_until(Nanoseconds end) const {
@@ -53,7 +53,7 @@ class Summary : public TimelineSink {
 
   explicit Summary(Grouping grouping) : grouping_(grouping) {}
 
-  // Replays the timeline, whose sink this must be.
+  // Replays the timeline, which must have this summary as its sink.
   void add_up(Timeline& timeline);
 
   const Name& name_of(const ProfileEntry& entry) const { return names_[entry.name - 1]; }
@@ -73,7 +73,7 @@ class Summary : public TimelineSink {
  private:
   enum class NameKind : std::uint8_t { kProcess, kThread, kFunction, kRegion };
 
-  struct ThreadTally {
+  struct ThreadState {
     std::vector<std::uint32_t> open_regions;
     Nanoseconds last_change = 0;
     // Visits are timed on a clock that only samples advance.
@@ -98,14 +98,14 @@ class Summary : public TimelineSink {
   std::uint32_t name(NameKind kind, std::uint64_t id);
   std::uint32_t name(const TimelineRegion& region);
   std::uint32_t root(CallTree& tree, const TimelineProcess& process, const TimelineThread* thread);
-  void count_self_time(ThreadTally& tally, Nanoseconds time);
-  void move_to(const TimelineThread& thread, ThreadTally& tally, const CallStack* stack);
+  void count_self_time(ThreadState& state, Nanoseconds time);
+  void move_to(const TimelineThread& thread, ThreadState& state, const CallStack* stack);
 
   Grouping grouping_;
   TextInterner region_names_;
   PairInterner name_ids_;
   std::vector<Name> names_;
-  std::unordered_map<std::uint32_t, ThreadTally> tallies_;
+  std::unordered_map<std::uint32_t, ThreadState> states_;
   // By the stack's id.
   std::vector<Nanoseconds> stack_times_;
 };

@@ -79,10 +79,10 @@ struct TimelineRegion {
 
 enum class Ending : std::uint8_t {
   kEnded,
-  // When its thread or the recording ended.
+  // It had not ended when its thread or the recording did.
   kStillOpen,
   kEndLost,
-  // It goes on beyond the chosen time.
+  // It goes on beyond the selected time.
   kCutOff,
 };
 
@@ -102,39 +102,39 @@ struct TimelineMark {
   Nanoseconds time = 0;
   std::string_view name;
   Category category = Category::kRegions;
-  // It stands for the end of a region that was not open.
+  // The mark stands for the end of a region that was not open.
   bool is_stray_end = false;
 };
 
 struct TimelineDevice {
   std::string bus_id;
-  // Those that have a communicator on it, in order.
+  // The ranks that have a communicator on this GPU, sorted.
   std::vector<int> ranks;
-  // Several agents of a node may have measured it. This one's figures are shown.
+  // Several agents of a node may measure one GPU. Only this folder's figures are shown.
   Path measured_in;
-  // It has a chosen rank, or no rank at all.
+  // The GPU has a selected rank, or no rank at all.
   bool is_selected = false;
 };
 
 struct TimelineSeries {
   std::uint32_t id = 0;
   std::string host;
-  // Null for a node's, and for a whole process's.
+  // Both are null for a node's series, and `thread` is null for a whole process's.
   const TimelineProcess* process = nullptr;
   const TimelineThread* thread = nullptr;
   std::string name;
   Unit unit = Unit::kNone;
   bool is_total = false;
-  // Else it is the program's own counter.
+  // False for a counter that the program sets itself.
   bool is_polled = false;
   // Null unless it measures a GPU.
   const TimelineDevice* device = nullptr;
 };
 
 // An operation or a transfer. One whose end cannot be seen lasts no time.
-template <class Record>
+template <class Item>
 struct Communication {
-  const Record& record;
+  const Item& item;
   const TimelineProcess& process;
   const Communicator& communicator;
   const Member& member;
@@ -142,7 +142,7 @@ struct Communication {
   Nanoseconds begin = 0;
   Nanoseconds end = 0;
   Ending ending = Ending::kEnded;
-  // Of a call: when the host made it.
+  // For an operation: when the host made the call.
   Nanoseconds called = 0;
 };
 
@@ -150,7 +150,7 @@ struct TimelineGpuActivity {
   const TimelineProcess& process;
   // Null unless it is a call.
   const TimelineThread* thread = nullptr;
-  // For other kinds than calls and kernels, such as "copy host to device".
+  // Kinds other than calls and kernels get a name such as "copy host to device".
   std::string_view name;
   gpu::Activity activity;
   Ending ending = Ending::kEnded;
@@ -163,9 +163,9 @@ constexpr const char* name_of(gpu::Memory memory) {
   return entry_for(std::array{"unknown", "host", "device", "managed"}, memory);
 }
 
-// A call that begins or ends a communicator, or that failed.
+// A call that creates or closes a communicator, or that failed.
 struct TimelineApiCall {
-  const BlockingCall& record;
+  const BlockingCall& item;
   const TimelineProcess& process;
   // Null if it is not known.
   const Communicator* communicator = nullptr;
@@ -175,22 +175,23 @@ struct TimelineApiCall {
   Ending ending = Ending::kEnded;
 };
 
-// What it is given stays valid until the replay is over, apart from regions, marks, samples,
-// records and GPU activity. A thread's regions come in the order of time, as do its samples, and a
-// series' points unless several threads set them.
+// Arguments stay valid until the replay is over, except regions, marks, samples, calls, transfers
+// and GPU activity. A thread's regions and samples come in the order of time, and so do a series'
+// points unless several threads set them.
 class TimelineSink {
  public:
   virtual ~TimelineSink() = default;
 
-  virtual void begin_region(const TimelineThread& thread, const TimelineRegion& region) = 0;
+  virtual void begin_region(const TimelineThread& /*thread*/, const TimelineRegion& /*region*/) {}
   // `open` is outermost first. Regions of different APIs need not end in order.
   virtual void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                           std::size_t index, Nanoseconds time, Ending ending) = 0;
   virtual void add_range(const TimelineProcess& process, const TimelineRegion& range,
                          Nanoseconds end, Ending ending) = 0;
-  virtual void add_mark(const TimelineThread& thread, const TimelineMark& mark) = 0;
+  virtual void add_mark(const TimelineThread& /*thread*/, const TimelineMark& /*mark*/) {}
   virtual void add_sample(const TimelineThread& thread, const StackSample& sample) = 0;
-  virtual void add_point(const TimelineSeries& series, Nanoseconds time, double value) = 0;
+  virtual void add_point(const TimelineSeries& /*series*/, Nanoseconds /*time*/, double /*value*/) {
+  }
   virtual void add_gpu_activity(const TimelineGpuActivity& /*done*/) {}
 
   virtual bool wants_communication() const { return false; }
@@ -198,8 +199,8 @@ class TimelineSink {
   virtual void add_api_call(const TimelineApiCall& /*call*/) {}
   virtual void add_transfer(const Communication<Transfer>& /*transfer*/) {}
 
-  // After all their events, and with their last names.
-  virtual void finish_thread(const TimelineThread& thread) = 0;
+  // These follow all events of the thread or process, which by then has its final name.
+  virtual void finish_thread(const TimelineThread& /*thread*/) {}
   virtual void finish_process(const TimelineProcess& process) = 0;
 };
 

@@ -81,7 +81,7 @@ double Bandwidth::of_bus() const {
 
 std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
   if (selection.job == nullptr) return {};
-  // With sums in place of the means.
+  // `bytes` and `seconds` hold sums until the end.
   std::map<std::tuple<CommunicatorIndex, Function, std::uint8_t>, Bandwidth> sums;
   for (const Rank& rank : selection.job->ranks) {
     if (!selection.has_rank(rank.number)) continue;
@@ -106,9 +106,7 @@ std::vector<Bandwidth> measure_bandwidths(const Selection& selection) {
   std::vector<Bandwidth> bandwidths;
   bandwidths.reserve(sums.size());
   for (const auto& [key, sum] : sums) bandwidths.push_back(sum);
-  std::stable_sort(
-      bandwidths.begin(), bandwidths.end(),
-      [](const Bandwidth& left, const Bandwidth& right) { return left.seconds > right.seconds; });
+  std::ranges::stable_sort(bandwidths, std::greater(), &Bandwidth::seconds);
   for (Bandwidth& bandwidth : bandwidths) {
     bandwidth.bytes /= bandwidth.calls;
     bandwidth.seconds /= bandwidth.calls;

@@ -17,25 +17,25 @@ inline constexpr int kAllPeers = -1;
 
 Moved moved_by(const TrafficTotal& calls, const Member& member, const Communicator& communicator);
 
-// Of one rank, communicator and peer, over the whole attempt.
+// What one rank exchanged with one peer on one communicator, over the whole attempt.
 struct Traffic {
   int rank = 0;
   const Communicator* communicator = nullptr;
   Moved moved;
 };
 
-// By rank. Adds to `notes` if some is missing.
+// Sorted by rank. Adds to `notes` if some traffic is missing.
 std::vector<Traffic> total_traffic(const Selection& selection, std::vector<std::string>& notes);
 
-// Its count is that of one rank's part.
+// Whether the function's count is one rank's slice, not the whole buffer.
 constexpr bool is_counted_per_rank(Function function) {
   return function == Function::kAllGather || function == Function::kReduceScatter ||
          function == Function::kAllToAll || function == Function::kGather ||
          function == Function::kScatter;
 }
 
-// Of the calls of one communicator, function and power of two in size, over all selected ranks. The
-// size and both rates are as nccl-tests defines them (its doc/PERFORMANCE.md).
+// Covers the calls of one communicator, function and power of two in size, on all selected ranks.
+// The size and both rates are as nccl-tests defines them (its doc/PERFORMANCE.md).
 struct Bandwidth {
   const Communicator* communicator = nullptr;
   Function function = Function::kUnknown;
@@ -49,7 +49,7 @@ struct Bandwidth {
   double of_bus() const;
 };
 
-// Only of calls whose ends are seen, and that have one count for all ranks. The most time first.
+// Leaves out calls whose ends are not seen, or whose counts differ by peer. The most time first.
 std::vector<Bandwidth> measure_bandwidths(const Selection& selection);
 
 }  // namespace ringside

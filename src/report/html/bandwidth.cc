@@ -12,7 +12,7 @@ class BandwidthChart {
   BandwidthChart(const Communicator& communicator, Function function)
       : communicator_(&communicator), function_(function) {}
 
-  // `bytes` is what the call names. `moving` is 0 if it is not known.
+  // `bytes` is the call's count in bytes. `moving` is 0 if it is not known.
   void add(double bytes, double seconds, double moving, std::optional<double> predicted) {
     Json& point = points_[bytes];
     point["bytes"] = size_of_call(bytes);
@@ -22,9 +22,8 @@ class BandwidthChart {
   }
 
   Json finish(const Report& report) const {
-    Json json;
-    json["name"] = name_of(function_);
-    json["on"] = report.families.label(report.families.of(*communicator_));
+    Json json = {{"name", name_of(function_)},
+                 {"on", report.families.label(report.families.of(*communicator_))}};
     for (const auto& [bytes, point] : points_) json["points"].push_back(point);
     json["model"] = Json::array();
     // Far enough to either side to show what larger or smaller calls would get.
@@ -34,9 +33,8 @@ class BandwidthChart {
          ++power) {
       const std::uint64_t bytes = std::uint64_t{1} << power;
       if (const auto seconds = report.predict(*communicator_, function_, bytes)) {
-        Json& point = json["model"].emplace_back();
-        point["bytes"] = size_of_call(bytes);
-        point["bus"] = bus_rate(bytes, *seconds);
+        json["model"].push_back(
+            {{"bytes", size_of_call(bytes)}, {"bus", bus_rate(bytes, *seconds)}});
       }
     }
     return json;
@@ -61,23 +59,22 @@ Json calls_figure(const Report& report) {
   Json rows = Json::array();
   for (const CallGroup& group : report.call_groups) {
     if (rows.size() == kMostCallRows) break;
-    Json& row = rows.emplace_back();
-    row["function"] = name_of(group.function);
-    row["on"] = report.families.label(group.family);
-    row["choice"] = group.choice;
-    row["bytes"] = group.bytes;
-    row["calls"] = group.calls;
-    row["waiting"] = group.waiting;
-    row["moving"] = group.moving;
-    row["model"] = optional_json(group.predicted);
-    row["waiting_share"] = group.waiting * group.weight;
-    row["moving_share"] = group.moving * group.weight;
+    rows.push_back({{"function", name_of(group.function)},
+                    {"on", report.families.label(group.family)},
+                    {"choice", group.choice},
+                    {"bytes", group.bytes},
+                    {"calls", group.calls},
+                    {"waiting", group.waiting},
+                    {"moving", group.moving},
+                    {"model", or_null(group.predicted)},
+                    {"waiting_share", group.waiting * group.weight},
+                    {"moving_share", group.moving * group.weight}});
   }
   return rows;
 }
 
 Json bandwidth_figure(const Report& report) {
-  // Both sources have the most time first.
+  // Call groups and bandwidths both come with the most time first, so the charts do too.
   std::vector<BandwidthChart> charts;
   std::map<std::pair<Family, Function>, std::size_t> indexes;
   const auto chart_for = [&](const Communicator& communicator,
@@ -93,7 +90,7 @@ Json bandwidth_figure(const Report& report) {
     chart_for(*group.communicator, group.function)
         .add(group.bytes, seconds, group.moving, group.predicted);
   }
-  // Without a pace, the totals still give times with the waits.
+  // Without call groups, the totals still give times that include the waits.
   std::set<std::tuple<Family, Function, int>> seen;
   for (const Bandwidth& each : report.bandwidths) {
     if (!report.call_groups.empty()) break;

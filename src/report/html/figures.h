@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "report/profile/report_json.h"
 
@@ -12,7 +11,7 @@ namespace ringside {
 // Figures have at most this many rows or columns. Beyond that, neighbours share one.
 inline constexpr std::size_t kMostBins = 128;
 
-// Equal runs of `count` things, the last perhaps shorter.
+// Divides `count` items into runs of equal width, of which the last may be shorter.
 struct Bins {
   explicit Bins(std::size_t its_count, std::size_t most = kMostBins)
       : count(its_count), width(std::bit_ceil((count + most - 1) / most)) {}
@@ -30,15 +29,12 @@ template <class Score>
 std::vector<std::size_t> highest(const std::vector<Score>& scores, std::size_t most) {
   std::vector<std::size_t> order(scores.size());
   for (std::size_t index = 0; index < order.size(); ++index) order[index] = index;
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t left, std::size_t right) {
-    return scores[left] > scores[right];
-  });
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return scores[index]; });
   order.resize(std::min(order.size(), most));
   return order;
 }
 
-// A link that a finding blames.
-struct GuiltyLink {
+struct BlamedLink {
   RankIndex sender = 0;
   RankIndex receiver = 0;
   std::string trouble;
@@ -52,8 +48,8 @@ struct Blame {
 
   // World ranks.
   std::set<int> culprits;
-  // The first few.
-  std::vector<GuiltyLink> links;
+  // Only the first few.
+  std::vector<BlamedLink> links;
 };
 
 Json waits_figure(const Verdict& verdict);

@@ -12,22 +12,20 @@ class FlameView {
  public:
   FlameView(const RankProfiles& profiles, RankProfiles::View view) : profiles_(profiles) {
     for (const RankProfiles::Subject& subject : profiles.subjects) {
-      const RankProfiles::Times& times = subject.times[static_cast<std::size_t>(view)];
+      const RankProfiles::Times& times = subject.times[view];
       if (!times.contains(0)) continue;
       subjects_.emplace_back(&subject, &times);
       for (const auto& [node, time] : times) sorted_[node].push_back(time);
     }
-    for (auto& [node, times] : sorted_) std::sort(times.begin(), times.end());
+    for (auto& [node, times] : sorted_) std::ranges::sort(times);
   }
 
   bool is_empty() const { return subjects_.empty(); }
 
   Json finish(const char* name, const Blame& blame) const {
-    std::vector<std::pair<bool, double>> scores;
-    scores.reserve(subjects_.size());
-    for (const auto& [subject, times] : subjects_) {
-      scores.emplace_back(blame.has(subject->rank), strangeness_of(*times));
-    }
+    const auto scores = transformed(subjects_, [&](const auto& each) {
+      return std::pair(blame.has(each.first->rank), largest_surplus(*each.second));
+    });
     const std::vector<std::size_t> shown = highest(scores, kMostFlameRanks);
     const std::vector<std::uint32_t> nodes = choose_nodes(shown);
     Json json = describe_nodes(nodes);
@@ -35,9 +33,8 @@ class FlameView {
     json["count"] = subjects_.size();
     for (const std::size_t index : shown) {
       const auto& [subject, times] = subjects_[index];
-      Json& rank = json["ranks"].emplace_back();
-      rank["label"] = subject->label;
-      rank["is_culprit"] = scores[index].first;
+      Json& rank = json["ranks"].emplace_back(
+          Json{{"label", subject->label}, {"is_culprit", scores[index].first}});
       for (const std::uint32_t node : nodes) {
         rank["own"].push_back(time_in(*times, node) / 1000);
         rank["typical"].push_back(typical_of(node, time_in(*times, node)) / 1000);
@@ -52,7 +49,7 @@ class FlameView {
     return found != times.end() ? found->second : 0;
   }
 
-  // The median of all but one that has the time `own`. Those that were never there count as 0.
+  // The median time in a node of all ranks but one, whose time is `own`. Absent ranks count as 0.
   Nanoseconds typical_of(std::uint32_t node, Nanoseconds own) const {
     if (subjects_.size() < 2 || !sorted_.contains(node)) return 0;
     const std::vector<Nanoseconds>& times = sorted_.at(node);
@@ -65,14 +62,14 @@ class FlameView {
     return (of_others((others - 1) / 2) + of_others(others / 2)) / 2;
   }
 
-  // The most that it spends in one frame beyond the typical rank.
-  double strangeness_of(const RankProfiles::Times& times) const {
+  // The most time that a rank spends in any one frame beyond the median rank.
+  double largest_surplus(const RankProfiles::Times& times) const {
     Nanoseconds most = 0;
     for (const auto& [node, time] : times) most = std::max(most, time - typical_of(node, time));
     return to_seconds(most);
   }
 
-  // The widest, in order. Each has its callers, even a region whose caller has not ended.
+  // The widest nodes, in the tree's order. Callers are always included, even unfinished regions.
   std::vector<std::uint32_t> choose_nodes(const std::vector<std::size_t>& shown) const {
     std::vector<Nanoseconds> widths(profiles_.nodes.size());
     for (const std::size_t index : shown) {
@@ -91,11 +88,11 @@ class FlameView {
     for (const std::size_t node : highest(widths, kMostFlameNodes)) {
       if (node == 0 || widths[node] > 0) nodes.push_back(static_cast<std::uint32_t>(node));
     }
-    std::sort(nodes.begin(), nodes.end());
+    std::ranges::sort(nodes);
     return nodes;
   }
 
-  // Each is its parent, its name, and whether it is Python.
+  // A node is written as its parent, its name, and whether it is Python.
   Json describe_nodes(const std::vector<std::uint32_t>& nodes) const {
     Json json;
     TextInterner names;
@@ -112,7 +109,7 @@ class FlameView {
 
   const RankProfiles& profiles_;
   std::vector<std::pair<const RankProfiles::Subject*, const RankProfiles::Times*>> subjects_;
-  // By node: the times of those that were there.
+  // By node: the sorted times of the ranks that have it.
   std::unordered_map<std::uint32_t, std::vector<Nanoseconds>> sorted_;
 };
 

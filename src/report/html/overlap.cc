@@ -5,7 +5,7 @@
 namespace ringside {
 namespace {
 
-// With more ranks than the first, the second many get a row.
+// Up to 16 ranks each get a row. In a larger job only the most unusual do.
 constexpr std::size_t kMostRowsForAll = 16;
 constexpr std::size_t kUnusualRows = 6;
 
@@ -31,10 +31,10 @@ std::vector<TimeSplit> splits_of(const Report& report, const RankProfiles& profi
   for (const auto& [rank, label, times] : profiles.gpus) {
     add_split(splits, rank, label, {times.computing, times.both, times.communicating, times.idle});
   }
-  for (std::size_t index = 0; profiles.gpus.empty() && index < report.pace().ranks.size();
+  for (std::size_t index = 0; profiles.gpus.empty() && index < report.breakdown().ranks.size();
        ++index) {
     const int number = report.verdict.job->ranks[index].number;
-    const RankTimes& times = report.pace().ranks[index];
+    const RankTimes& times = report.breakdown().ranks[index];
     if (!report.timeline.selection.has_rank(number)) continue;
     add_split(splits, number, fmt::format("rank {}", number),
               {times.own, times.waiting, times.moving});
@@ -60,15 +60,13 @@ Json overlap_figure(const Report& report, const RankProfiles& profiles, const Bl
       scores.back().second += std::abs(split.shares[part] - mean[part]);
     }
   }
-  Json json;
-  json["source"] = profiles.gpus.empty() ? "calls" : "kernels";
-  json["mean"] = mean;
-  json["strip"] = Json::array();
+  Json json = {{"source", profiles.gpus.empty() ? "calls" : "kernels"},
+               {"mean", mean},
+               {"strip", Json::array()}};
   const auto add = [&](const char* list, std::size_t index) {
-    Json& row = json[list].emplace_back();
-    row["label"] = splits[index].label;
-    row["shares"] = splits[index].shares;
-    row["is_culprit"] = scores[index].first;
+    json[list].push_back({{"label", splits[index].label},
+                          {"shares", splits[index].shares},
+                          {"is_culprit", scores[index].first}});
   };
   if (splits.size() <= kMostRowsForAll) {
     for (std::size_t index = 0; index < splits.size(); ++index) add("rows", index);

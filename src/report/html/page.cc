@@ -13,30 +13,27 @@ namespace {
 
 constexpr std::size_t kMostFindings = 8;
 constexpr std::size_t kMostChanges = 60;
-constexpr std::size_t kMostGuiltyLinks = 6;
+constexpr std::size_t kMostBlamedLinks = 6;
 
 Json verdict_figure(const Report& report) {
   const Verdict& verdict = report.verdict;
   const Diagnosis& diagnosis = verdict.diagnosis;
-  Json json;
-  json["can_tell"] = verdict.job != nullptr && !verdict.cannot_tell();
-  json["otherwise"] = describe_no_finding(verdict);
+  Json json = {{"can_tell", verdict.job != nullptr && !verdict.cannot_tell()},
+               {"otherwise", describe_no_finding(verdict)}};
   json["findings"] = json["advice"] = Json::array();
   for (const Finding& finding : diagnosis.findings) {
     if (verdict.job == nullptr || json["findings"].size() == kMostFindings) break;
-    const FindingText text = describe_finding(*verdict.job, finding);
-    Json& card = json["findings"].emplace_back();
-    card["heading"] = text.heading;
-    card["kind"] = name_of(finding.kind);
-    card["summary"] = finding.summary;
-    card["rows"] = text.rows;
-    card["slow"] = finding.slowness.has_value();
+    json["findings"].push_back({{"heading", finding.title()},
+                                {"kind", name_of(finding.kind)},
+                                {"summary", finding.summary},
+                                {"rows", describe_finding(*verdict.job, finding)},
+                                {"slow", finding.slowness.has_value()}});
   }
   json["more"] = diagnosis.findings.size() - json["findings"].size();
   for (const Advice& advice : diagnosis.advice) json["advice"].push_back(advice.summary);
   std::vector<std::string> notes = diagnosis.notes;
   for (const std::string& note : report.timeline.notes) {
-    if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
+    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
   }
   json["notes"] = notes;
   return json;
@@ -76,7 +73,7 @@ Json changes_figure(RunComparison comparison) {
 // Without a "<", no name can end the script element or begin a comment in it.
 std::string as_script_data(const Json& json) {
   std::string text;
-  for (const char letter : json.dump(-1, ' ', true, Json::error_handler_t::replace)) {
+  for (const char letter : json_text(json, -1)) {
     letter == '<' ? text += "\\u003c" : text += letter;
   }
   return text;
@@ -94,10 +91,10 @@ std::string as_element_text(std::string words) {
 
 Blame::Blame(const Verdict& verdict) {
   const auto add_link = [&](RankIndex sender, RankIndex receiver, std::string trouble) {
-    const auto is_same = [&](const GuiltyLink& link) {
+    const auto is_same = [&](const BlamedLink& link) {
       return link.sender == sender && link.receiver == receiver;
     };
-    if (links.size() < kMostGuiltyLinks && std::none_of(links.begin(), links.end(), is_same)) {
+    if (links.size() < kMostBlamedLinks && std::ranges::none_of(links, is_same)) {
       links.push_back({sender, receiver, std::move(trouble)});
     }
   };
@@ -116,21 +113,20 @@ std::string report_as_html(const Report& report, const RankProfiles& profiles,
                            const std::optional<RunComparison>& comparison,
                            const std::string& title) {
   const Blame blame(report.verdict);
-  Json data;
-  data["title"] = title;
-  data["facts"] = facts_of(report);
-  data["verdict"] = verdict_figure(report);
-  data["pace"] = pace_summary_as_json(report);
-  data["baseline"] = comparison ? changes_figure(*comparison) : Json();
-  data["waits"] = waits_figure(report.verdict);
-  data["lateness"] = lateness_figure(report, blame);
-  data["calls"] = calls_figure(report);
-  data["charts"] = bandwidth_figure(report);
-  data["traffic"] = traffic_figure(report, blame);
-  data["overlap"] = overlap_figure(report, profiles, blame);
-  data["flames"] = flames_figure(profiles, blame);
-  data["topology"] = topology_figure(report, blame);
-  data["cost"] = cost_as_json(report.timeline.cost);
+  Json data = {{"title", title},
+               {"facts", facts_of(report)},
+               {"verdict", verdict_figure(report)},
+               {"pace", pace_summary_as_json(report)},
+               {"baseline", comparison ? changes_figure(*comparison) : Json()},
+               {"waits", waits_figure(report.verdict)},
+               {"lateness", lateness_figure(report, blame)},
+               {"calls", calls_figure(report)},
+               {"charts", bandwidth_figure(report)},
+               {"traffic", traffic_figure(report, blame)},
+               {"overlap", overlap_figure(report, profiles, blame)},
+               {"flames", flames_figure(profiles, blame)},
+               {"topology", topology_figure(report, blame)},
+               {"cost", cost_as_json(report.timeline.cost)}};
   data["cost"]["losses"] = report.timeline.cost.describe_losses();
   return fmt::format(fmt::runtime(page_frame()), fmt::arg("style", page_style()),
                      fmt::arg("script", page_script()), fmt::arg("data", as_script_data(data)),

@@ -4,7 +4,7 @@
 
 namespace ringside {
 
-// One file that needs no other. Its size is bounded, however large the job.
+// A self-contained page, whose size is bounded however large the job.
 std::string report_as_html(const Report& report, const RankProfiles& profiles,
                            const std::optional<RunComparison>& comparison,
                            const std::string& title);

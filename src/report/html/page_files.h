@@ -3,7 +3,7 @@
 
 namespace ringside {
 
-// It has the fields {style}, {script}, {data} and {verdict}.
+// A format string with the fields {style}, {script}, {data} and {verdict}.
 const char* page_frame();
 const char* page_style();
 const char* page_script();

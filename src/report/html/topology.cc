@@ -10,14 +10,14 @@ namespace {
 
 constexpr std::size_t kMostHostCells = 1024;
 constexpr std::size_t kMostViews = 6;
-// Of a host whose machine is not known, beside those that are blamed.
+// How many ranks to draw, apart from blamed ones, on a host whose topology is not known.
 constexpr std::size_t kMostRankBoxes = 12;
 
 class TopologyFigure {
  public:
   TopologyFigure(const Report& report, const Blame& blame)
       : job_(*report.verdict.job), setup_(*report.setup), blame_(blame) {
-    // Ranks that only use MPI are on no node of the library's.
+    // Ranks that use neither NCCL nor RCCL have no JobNode, and are grouped by host name.
     std::map<std::pair<const JobNode*, std::string_view>, std::size_t> indexes;
     for (RankIndex rank = 0; rank < std::ssize(job_.ranks); ++rank) {
       const JobNode* node = setup_.node_of(rank);
@@ -27,13 +27,13 @@ class TopologyFigure {
       hosts_[entry->second].ranks.push_back(rank);
       host_of_.push_back(entry->second);
     }
-    for (const GuiltyLink& link : blame.links) ends_.insert({link.sender, link.receiver});
+    for (const BlamedLink& link : blame.links) ends_.insert({link.sender, link.receiver});
   }
 
   Json finish() {
     json_["hosts"] = json_["views"] = Json::array();
     add_cells();
-    for (const GuiltyLink& link : blame_.links) add_view(link);
+    for (const BlamedLink& link : blame_.links) add_view(link);
     for (std::size_t host = 0; host < hosts_.size(); ++host) {
       if (role_of(host) == 2) add_view(host);
     }
@@ -58,8 +58,11 @@ class TopologyFigure {
   };
 
   bool is_culprit(RankIndex rank) const { return blame_.has(job_.ranks[rank].number); }
+  std::string title_of(const Host& host) const {
+    return host.name + ", " + list_ranks(job_, host.ranks);
+  }
 
-  // 2 with a culprit, 1 with an end of a guilty link, else 0.
+  // 2 if the host has a culprit, 1 if it has an end of a blamed link, else 0.
   int role_of(std::size_t host) const {
     int role = 0;
     for (const RankIndex rank : hosts_[host].ranks) {
@@ -89,13 +92,12 @@ class TopologyFigure {
 
   void add_view(std::size_t host) {
     if (drawn_.contains(host) || json_["views"].size() >= kMostViews) return;
-    Json view;
-    view["name"] = fmt::format("{}, {}", hosts_[host].name, list_ranks(job_, hosts_[host].ranks));
-    view["hosts"].push_back(draw_host(host));
-    json_["views"].push_back(std::move(view));
+    const std::string name = title_of(hosts_[host]);
+    const std::size_t drawn = draw_host(host);
+    json_["views"].push_back({{"name", name}, {"hosts", Json::array({drawn})}});
   }
 
-  void add_view(const GuiltyLink& link) {
+  void add_view(const BlamedLink& link) {
     Json view;
     const std::string name = fmt::format("rank {} to rank {}", job_.ranks[link.sender].number,
                                          job_.ranks[link.receiver].number);
@@ -104,13 +106,13 @@ class TopologyFigure {
     if (host_of_[link.receiver] != host_of_[link.sender]) {
       view["hosts"].push_back(draw_host(host_of_[link.receiver]));
     }
-    view["link"]["from"] = box_of_[link.sender];
-    view["link"]["to"] = box_of_[link.receiver];
-    view["link"]["label"] = name + ": " + link.trouble;
+    view["link"] = {{"from", box_of_[link.sender]},
+                    {"to", box_of_[link.receiver]},
+                    {"label", name + ": " + link.trouble}};
     json_["views"].push_back(std::move(view));
   }
 
-  // The boxes of its machine, and one more for each rank whose GPU is not among them.
+  // The boxes of the host's topology, and one more for each rank whose GPU is not among them.
   topology::Drawing drawing_of(const Host& host) {
     topology::Exploration found;
     if (host.machine != nullptr) found.machine = *host.machine;
@@ -139,28 +141,27 @@ class TopologyFigure {
     return drawing;
   }
 
-  // Returns its index among those drawn.
+  // Draws the host once, and returns its index in the page's list of hosts.
   std::size_t draw_host(std::size_t index) {
     const auto [entry, is_new] = drawn_.try_emplace(index, drawn_.size());
     if (!is_new) return entry->second;
     const Host& host = hosts_[index];
     const topology::Drawing drawing = drawing_of(host);
     Json& json = json_["hosts"].emplace_back();
-    json["title"] = fmt::format("{}, {}", host.name, list_ranks(job_, host.ranks));
+    json["title"] = title_of(host);
     json["has_machine"] = host.machine != nullptr;
-    json["fabric"] = Json::array();
-    for (const topology::Drawing::FabricLine& line : drawing.fabric_lines) {
-      json["fabric"].push_back(std::tuple(line.a, line.b, line.count));
-    }
+    json["fabric"] = transformed(drawing.fabric_lines, [](const auto& line) {
+      return std::tuple(line.a, line.b, line.count);
+    });
     for (const topology::Drawing::Box& box : drawing.boxes) {
-      Json& part = json["boxes"].emplace_back();
-      part["kind"] = entry_for(std::array{"cpu", "bridge", "gpu", "nic", "other"}, box.kind);
-      part["name"] = box.name;
-      part["note"] = box.note;
-      part["parent"] = box.parent;
-      part["uplink"] = box.uplink;
-      part["links_to_switch"] = box.links_to_switch;
-      part["rank"] = nullptr;
+      json["boxes"].push_back(
+          {{"kind", entry_for(std::array{"cpu", "bridge", "gpu", "nic", "other"}, box.kind)},
+           {"name", box.name},
+           {"note", box.note},
+           {"parent", box.parent},
+           {"uplink", box.uplink},
+           {"links_to_switch", box.links_to_switch},
+           {"rank", nullptr}});
     }
     for (const RankIndex rank : host.ranks) {
       if (!box_of_.contains(rank)) continue;

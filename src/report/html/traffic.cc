@@ -56,7 +56,7 @@ class TrafficMatrix {
 
   const Job& job_;
   Bins bins_;
-  // To one peer, and to all others.
+  // Bytes sent to one peer, and bytes of collectives, spread over all other members.
   std::vector<double> direct_;
   std::vector<double> spread_;
   std::map<const Communicator*, std::map<std::size_t, int>> members_;
@@ -75,20 +75,14 @@ Json traffic_figure(const Report& report, const Blame& blame) {
   }
   if (by_family.empty()) return {};
   Json json = matrix.finish();
-  json["marked"] = Json::array();
-  for (const GuiltyLink& link : blame.links) {
-    json["marked"].push_back(std::pair(matrix.bin_of(link.sender), matrix.bin_of(link.receiver)));
-  }
-  std::vector<const Family*> families;
-  std::vector<double> sent;
-  for (const auto& [family, bytes] : by_family) {
-    families.push_back(&family);
-    sent.push_back(bytes);
-  }
-  for (const std::size_t index : highest(sent, kMostTotals)) {
-    Json& total = json["totals"].emplace_back();
-    total["on"] = report.families.label(*families[index]);
-    total["bytes"] = sent[index];
+  json["marked"] = transformed(blame.links, [&](const BlamedLink& link) {
+    return std::pair(matrix.bin_of(link.sender), matrix.bin_of(link.receiver));
+  });
+  std::vector<std::pair<Family, double>> totals(by_family.begin(), by_family.end());
+  std::ranges::stable_sort(totals, std::greater(), &std::pair<Family, double>::second);
+  totals.resize(std::min(totals.size(), kMostTotals));
+  for (const auto& [family, bytes] : totals) {
+    json["totals"].push_back({{"on", report.families.label(family)}, {"bytes", bytes}});
   }
   return json;
 }

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/phrases.h"
 #include "base/text.h"
@@ -15,10 +16,8 @@ std::string describe_state(const Job& job, const WaitGroup& group) {
   }
   if (!group.call) return "in no call";
   if (group.is_one_call) return "in " + locate_call(job, *group.call);
-  std::string functions;
-  for (const Function function : group.functions) {
-    functions.append(functions.empty() ? "" : " or ").append(name_of(function));
-  }
+  const auto names = transformed(group.functions, [](Function each) { return name_of(each); });
+  const std::string functions = fmt::format("{}", fmt::join(names, " or "));
   const Communicator& first = job.communicators[group.communicators[0]];
   if (group.communicators.size() == 1) {
     return fmt::format("in {} on {}", functions, name_communicator(first));
@@ -51,19 +50,16 @@ std::set<int> stalled_senders(const Diagnosis& diagnosis, const WaitGroup& group
 }  // namespace
 
 Json waits_figure(const Verdict& verdict) {
-  Json groups = Json::array();
-  for (const WaitGroup& group : verdict.diagnosis.waits) {
-    Json& json = groups.emplace_back();
-    json["ranks"] = list_ranks(*verdict.job, group.ranks);
-    json["count"] = group.ranks.size();
-    json["state"] = describe_state(*verdict.job, group);
-    json["site"] = group.is_one_call ? group.call->site.describe() : "";
-    json["distance"] = group.distance;
-    json["is_culprit"] = group.is_culprit;
-    json["awaited"] = group.awaited;
-    json["stalled"] = stalled_senders(verdict.diagnosis, group);
-  }
-  return groups;
+  return transformed(verdict.diagnosis.waits, [&](const WaitGroup& group) -> Json {
+    return {{"ranks", list_ranks(*verdict.job, group.ranks)},
+            {"count", group.ranks.size()},
+            {"state", describe_state(*verdict.job, group)},
+            {"site", group.is_one_call ? group.call->site.describe() : ""},
+            {"distance", group.distance},
+            {"is_culprit", group.is_culprit},
+            {"awaited", group.awaited},
+            {"stalled", stalled_senders(verdict.diagnosis, group)}};
+  });
 }
 
 }  // namespace ringside

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "report/lists.h"
 #include "report/profile/brief.h"
 
 namespace ringside {
@@ -17,17 +18,17 @@ constexpr double kLeastShare = 0.02;
 constexpr double kLeastShareOfWaiting = 0.04;
 constexpr double kLeastErrors = 3;
 constexpr double kLeastStepRatio = 0.03;
-// What happens this often in both runs tells how much work each did.
+// Only what happens this often in both runs is used to tell how much work each did.
 constexpr double kFewestRepeats = 5;
 
 bool differ(double before, double after) {
   return std::abs(after - before) > kLeastRatio * std::max(before, after);
 }
 
-// Of one rank, in the whole run.
+// The time that one rank spent on something in the whole run.
 struct Spent {
   double seconds = 0;
-  // 0 if it was sampled.
+  // 0 if the time comes from samples.
   double visits = 0;
   // The standard error of `seconds`.
   double error = 0;
@@ -102,10 +103,8 @@ class Comparer {
     compare_steps();
     compare_calls();
     compare_spending();
-    std::stable_sort(comparison_.changes.begin(), comparison_.changes.end(),
-                     [](const TimeChange& left, const TimeChange& right) {
-                       return std::abs(left.share) > std::abs(right.share);
-                     });
+    std::ranges::stable_sort(comparison_.changes, std::greater(),
+                             [](const TimeChange& change) { return std::abs(change.share); });
     comparison_.new_findings = findings_only_in(after_, before_);
     comparison_.gone_findings = findings_only_in(before_, after_);
     for (const Report* run : {&before_, &after_}) {
@@ -131,14 +130,14 @@ class Comparer {
     auto made_before = calls_made_in(before_);
     for (const auto& [key, calls] : calls_made_in(after_)) add(made_before[key], calls);
     if (ratios.empty()) return 1;
-    // Of two in the middle, the one nearer to 1.
-    std::sort(ratios.begin(), ratios.end());
+    // With two ratios in the middle, take the value between them that is nearest to 1.
+    std::ranges::sort(ratios);
     return std::clamp(1.0, ratios[(ratios.size() - 1) / 2], ratios[ratios.size() / 2]);
   }
 
   void compare_steps() {
-    const Nanoseconds before = comparison_.step_before = before_.pace().step;
-    const Nanoseconds after = comparison_.step_after = after_.pace().step;
+    const Nanoseconds before = comparison_.step_before = before_.breakdown().step;
+    const Nanoseconds after = comparison_.step_after = after_.breakdown().step;
     if (before == 0 || after == 0) {
       comparison_.summary =
           fmt::format("The run took {}, and the baseline {}.", brief_time(after_.duration()),
@@ -164,10 +163,10 @@ class Comparer {
       comparison_.notes.emplace_back("only one of the runs has the times of its calls");
       return;
     }
-    const Nanoseconds step = after_.pace().step;
-    // A share of the baseline's time, as one of this run's.
-    const double rescale = step > 0 && before_.pace().step > 0
-                               ? to_seconds(before_.pace().step) / to_seconds(step)
+    const Nanoseconds step = after_.breakdown().step;
+    // Converts a share of the baseline's time to a share of this run's.
+    const double rescale = step > 0 && before_.breakdown().step > 0
+                               ? to_seconds(before_.breakdown().step) / to_seconds(step)
                                : 1;
     for (const auto& [old, now] : match_calls(before_, after_)) {
       const std::string name = now != nullptr ? after_.describe(*now) : before_.describe(*old);
@@ -191,13 +190,13 @@ class Comparer {
       }
     }
     // The same call, made more or less often.
-    const double old_rate = old.weight * to_seconds(before_.pace().step);
-    const double rate = now.weight * to_seconds(after_.pace().step);
+    const double old_rate = old.weight * to_seconds(before_.breakdown().step);
+    const double rate = now.weight * to_seconds(after_.breakdown().step);
     if (old_rate > 0 && rate > 0 && differ(old_rate, rate) &&
         std::min(old.calls, now.calls) >= kFewestRepeats && differ(old.calls * work_, now.calls)) {
       const double time = old.waiting + old.moving;
       add({"calls", name, old_rate * time, rate * (now.waiting + now.moving), "a step",
-           (rate - old_rate) * time / to_seconds(after_.pace().step)});
+           (rate - old_rate) * time / to_seconds(after_.breakdown().step)});
     }
   }
 
@@ -243,14 +242,14 @@ class Comparer {
     };
     // Start-up is the same however long a run is, and the rest grows with the work.
     const bool is_counted = old.visits > 0 && now.visits > 0;
-    const bool has_like_count =
+    const bool has_same_count =
         is_counted && (!differ(old.visits, now.visits) || !differ(old.visits * work_, now.visits));
-    const double scale = has_like_count ? now.visits / old.visits : work_;
-    if (is_explained_by(scale) || (!has_like_count && is_explained_by(1))) return;
-    const double per = has_like_count ? now.visits : 1;
+    const double scale = has_same_count ? now.visits / old.visits : work_;
+    if (is_explained_by(scale) || (!has_same_count && is_explained_by(1))) return;
+    const double per = has_same_count ? now.visits : 1;
     add({key.first, key.second, was ? std::optional(old.seconds * scale / per) : std::nullopt,
          is ? std::optional(now.seconds / per) : std::nullopt,
-         has_like_count ? "a visit" : "a rank",
+         has_same_count ? "a visit" : "a rank",
          (now.seconds - old.seconds * scale) /
              to_seconds(std::max<Nanoseconds>(after_.duration(), 1))});
   }
@@ -280,20 +279,15 @@ class Comparer {
 
 }  // namespace
 
-std::vector<std::pair<const CallGroup*, const CallGroup*>> match_calls(const Report& before,
-                                                                       const Report& after) {
-  std::vector<std::pair<const CallGroup*, const CallGroup*>> pairs;
-  pairs.reserve(after.call_groups.size());
-  for (const CallGroup& group : after.call_groups) pairs.emplace_back(nullptr, &group);
-  std::vector<const CallGroup*> unmatched;
-  unmatched.reserve(before.call_groups.size());
-  for (const CallGroup& group : before.call_groups) unmatched.push_back(&group);
-  // A job of another size has other communicators, which then go by their names alone.
+std::vector<CallPair> match_calls(const Report& before, const Report& after) {
+  auto pairs = transformed(after.call_groups, [](auto& now) { return CallPair(nullptr, &now); });
+  auto unmatched = transformed(before.call_groups, [](const CallGroup& old) { return &old; });
+  // In a job of another size the communicators differ in shape, and are matched by name alone.
   for (const bool needs_shape : {true, false}) {
     for (auto& pair : pairs) {
       if (pair.first != nullptr) continue;
       const CallGroup& now = *pair.second;
-      const auto match = std::find_if(unmatched.begin(), unmatched.end(), [&](const auto* old) {
+      const auto match = std::ranges::find_if(unmatched, [&](const auto* old) {
         return old->function == now.function && old->size_class == now.size_class &&
                (needs_shape ? old->family == now.family : old->family.stem == now.family.stem);
       });

@@ -18,9 +18,9 @@ struct TimeChange {
   // Seconds; absent in a run that does not have it.
   std::optional<double> before;
   std::optional<double> after;
-  // What they are of: "a call", "a step", "a visit" or "a rank".
+  // What `before` and `after` measure: "a call", "a step", "a visit" or "a rank".
   std::string per;
-  // The time that it adds, as a share of this run's; negative if it saves time.
+  // The time that the change adds, as a share of this run's; negative if it saves time.
   double share = 0;
 };
 
@@ -30,9 +30,9 @@ struct SetupChange {
   std::optional<std::string> after;
 };
 
-// It points into both reports.
+// Points into both reports, which must outlive it.
 struct RunComparison {
-  // Where the baseline is.
+  // The baseline's path.
   std::string recording;
   // One sentence on the step, or on the runs' lengths without one.
   std::string summary;
@@ -54,9 +54,9 @@ RunComparison compare_runs(const ComparedRun& before, const ComparedRun& after,
 // Library, settings, machines and the library's choices.
 std::vector<SetupChange> compare_setups(const Report& before, const Report& after);
 
-// The pairs of like calls. One of a pair is null if only the other run makes them.
-std::vector<std::pair<const CallGroup*, const CallGroup*>> match_calls(const Report& before,
-                                                                       const Report& after);
+// The same calls in both runs. One of a pair is null if only the other run makes them.
+using CallPair = std::pair<const CallGroup*, const CallGroup*>;
+std::vector<CallPair> match_calls(const Report& before, const Report& after);
 
 std::string comparison_as_text(const RunComparison& comparison, bool has_all);
 

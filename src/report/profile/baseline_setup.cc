@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "report/lists.h"
 #include "report/profile/baseline.h"
 
 namespace ringside {
@@ -18,9 +19,8 @@ bool is_incidental(std::string_view name) {
 }
 
 std::string describe_counts(const std::map<std::string, int>& counts) {
-  std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [what, count] : counts) parts.push_back(fmt::format("{} x {}", count, what));
+  const auto parts = transformed(
+      counts, [](const auto& each) { return fmt::format("{} x {}", each.second, each.first); });
   return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -62,8 +62,7 @@ SetupFacts facts_about(const Report& report, bool with_machines) {
         settings[entry.substr(0, equals)] = entry.substr(equals + 1);
       }
     }
-    for (const LibrarySetting& each : library_settings_of(process))
-      settings[each.name] = each.value;
+    for (const auto& each : library_settings_of(process)) settings[each.name] = each.value;
     for (const auto& [name, value] : settings) {
       if (is_incidental(name)) continue;
       facts[std::string(name)].emplace(value);

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "report/lists.h"
 #include "report/profile/baseline.h"
 #include "report/profile/brief.h"
 
@@ -21,24 +21,20 @@ std::string comparison_as_text(const RunComparison& comparison, bool has_all) {
   }
   text.table("Findings", "", findings);
 
-  std::vector<std::string> setup;
-  setup.reserve(comparison.setup.size());
-  for (const SetupChange& change : comparison.setup) {
-    setup.push_back(fmt::format("  {}: {} -> {}", change.name, change.before.value_or("not set"),
-                                change.after.value_or("not set")));
-  }
+  const auto setup = transformed(comparison.setup, [](const SetupChange& change) {
+    return fmt::format("  {}: {} -> {}", change.name, change.before.value_or("not set"),
+                       change.after.value_or("not set"));
+  });
   text.table("Set-up", "", setup);
 
   const auto time = [](std::optional<double> seconds) {
     return seconds ? brief_time(*seconds * kSecond) : "-";
   };
-  std::vector<std::string> changes;
-  changes.reserve(comparison.changes.size());
-  for (const TimeChange& change : comparison.changes) {
-    changes.push_back(fmt::format("{:>+9.1f}%{:>10}{:>9}  {:<8} {:<8} {}", 100 * change.share,
-                                  time(change.before), time(change.after), change.per, change.kind,
-                                  text.shortened(change.name)));
-  }
+  const auto changes = transformed(comparison.changes, [&](const TimeChange& change) {
+    return fmt::format("{:>+9.1f}%{:>10}{:>9}  {:<8} {:<8} {}", 100 * change.share,
+                       time(change.before), time(change.after), change.per, change.kind,
+                       text.shortened(change.name));
+  });
   text.table("Time, the biggest change first",
              fmt::format("{:>10}{:>10}{:>9}", "of the run", "baseline", "now"), changes);
   if (findings.empty() && setup.empty() && changes.empty()) {

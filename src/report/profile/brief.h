@@ -8,18 +8,18 @@
 
 namespace ringside {
 
-// Three digits, from nanoseconds up.
+// Three significant digits, in ns, us, ms or s.
 std::string brief_time(double nanoseconds);
 inline std::string brief_time(Nanoseconds time) { return brief_time(static_cast<double>(time)); }
 
-// Unless it is to have all, it cuts long tables and names short.
+// Cuts long tables and names short, unless `has_all` is set.
 class TextTables {
  public:
   explicit TextTables(bool has_all) : has_all_(has_all) {}
 
-  // All text passes through here, because names come from the job.
+  // Escapes the text, because names come from the job.
   void line(std::string_view words);
-  // Nothing without rows.
+  // Writes nothing if there are no rows.
   void table(std::string_view title, std::string_view columns,
              const std::vector<std::string>& rows);
   std::string shortened(const std::string& label) const;

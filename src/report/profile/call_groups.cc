@@ -34,9 +34,8 @@ std::string label_for_family(const Job& job, const Family& family,
 
 std::string describe_choice(const CallTimes& times) {
   if (times.algorithm == Algorithm::kUnknown || is_point_to_point(times.function)) return "";
-  return fmt::format("{}{}{}", name_of(times.algorithm),
-                     times.protocol == Protocol::kUnknown ? "" : ", ",
-                     times.protocol == Protocol::kUnknown ? "" : name_of(times.protocol));
+  if (times.protocol == Protocol::kUnknown) return name_of(times.algorithm);
+  return fmt::format("{}, {}", name_of(times.algorithm), name_of(times.protocol));
 }
 
 }  // namespace
@@ -53,16 +52,16 @@ Families::Families(const Job* job) {
   }
 }
 
-std::vector<CallGroup> group_calls(const Job& job, const Pace& pace, const Families& families,
-                                   const Predict& predict) {
+std::vector<CallGroup> group_calls(const Job& job, const TimeBreakdown& breakdown,
+                                   const Families& families, const Predict& predict) {
   std::map<std::tuple<Family, Function, int>, std::vector<const CallTimes*>> by_key;
-  for (const CallTimes& times : pace.calls) {
+  for (const CallTimes& times : breakdown.calls) {
     if (times.calls == 0) continue;
     by_key[{families.of(job.communicators[times.communicator]), times.function,
             static_cast<int>(std::bit_width(times.bytes / times.calls))}]
         .push_back(&times);
   }
-  const double rank_seconds = to_seconds(std::max<Nanoseconds>(pace.to - pace.from, 1)) *
+  const double rank_seconds = to_seconds(std::max<Nanoseconds>(breakdown.to - breakdown.from, 1)) *
                               static_cast<double>(job.ranks.size());
   std::vector<CallGroup> groups;
   for (const auto& [key, parts] : by_key) {
@@ -83,15 +82,10 @@ std::vector<CallGroup> group_calls(const Job& job, const Pace& pace, const Famil
                       describe_choice(*parts[0]), calls / static_cast<double>(ranks.size()),
                       static_cast<double>(sum.bytes) / calls, to_seconds(sum.waiting) / calls,
                       to_seconds(sum.moving) / calls,
-                      predict(communicator, parts[0]->function,
-                              sum.bytes / std::max<std::uint64_t>(sum.calls, 1)),
+                      predict(communicator, parts[0]->function, sum.bytes / sum.calls),
                       calls / rank_seconds});
   }
-  const auto share = [](const CallGroup& group) {
-    return group.weight * (group.waiting + group.moving);
-  };
-  std::stable_sort(groups.begin(), groups.end(),
-                   [&](const auto& left, const auto& right) { return share(left) > share(right); });
+  std::ranges::stable_sort(groups, std::greater(), &CallGroup::share);
   return groups;
 }
 

@@ -1,17 +1,17 @@
-// The pace's calls as people think of them: one row for all of a job's like communicators.
+// Groups calls as people think of them: one row for all communicators with the same purpose.
 #pragma once
 
 #include <compare>
 #include <map>
 #include <unordered_map>
 
-#include "analysis/slow/pace.h"
+#include "analysis/slow/results.h"
 
 namespace ringside {
 
 // What communicators with one purpose have in common, within a job and between its runs.
 struct Family {
-  // Their name without its digits.
+  // The communicators' name without its digits.
   std::string stem;
   int size = 0;
   // From the world rank of the first member to that of the second.
@@ -36,31 +36,33 @@ class Families {
 // The calls of one family, function and power of two in size.
 struct CallGroup {
   Family family;
-  // The one with the most time.
+  // The communicator with the most time.
   const Communicator* communicator = nullptr;
   Function function = Function::kUnknown;
   int size_class = 0;
   // "Ring, Simple", or "".
   std::string choice;
-  // Of one rank that makes them, in the pace's stretch.
+  // How many one participating rank made in the measured time.
   double calls = 0;
   // Means of one call. Times are seconds.
   double bytes = 0;
   double waiting = 0;
   double moving = 0;
   std::optional<double> predicted;
-  // Of all the job's ranks and the pace's stretch, the share that a second more in each call takes.
+  // Multiplied by the seconds of one call, this gives their share of all ranks' measured time.
   double weight = 0;
+
+  double share() const { return weight * (waiting + moving); }
 };
 
-// The seconds that the model gives a call that names so many bytes, if it can say.
+// The seconds that the topology model expects for a call of so many bytes, if it can say.
 using Predict = std::function<std::optional<double>(const Communicator&, Function, std::uint64_t)>;
 
 // The most time first.
-std::vector<CallGroup> group_calls(const Job& job, const Pace& pace, const Families& families,
-                                   const Predict& predict);
+std::vector<CallGroup> group_calls(const Job& job, const TimeBreakdown& breakdown,
+                                   const Families& families, const Predict& predict);
 
-// Of the pace's stretch, over all ranks; they add up to 1.
+// Shares of all ranks' measured time, which add up to 1.
 struct TimeShares {
   double own = 0;
   double waiting = 0;

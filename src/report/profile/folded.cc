@@ -14,7 +14,7 @@ void fold_tree(const Summary& summary, const CallTree& tree, std::string_view la
     stack.resize(sizes.back());
     std::string label = printable(summary.name_of(entry).label);
     // The format has no way to quote its separator.
-    std::replace(label.begin(), label.end(), ';', ':');
+    std::ranges::replace(label, ';', ':');
     stack.append(entry.depth > 0 ? ";" : "").append(label);
     sizes.push_back(stack.size());
     if (entry.self > 0) {

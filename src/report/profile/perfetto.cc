@@ -16,20 +16,21 @@ using perfetto::Event;
 using perfetto::TrackId;
 using Type = perfetto::Event::Type;
 
-// The same on all ranks that take part in a call; 0 if they cannot be told.
+// The same on all ranks that take part in a call; 0 if they cannot be matched.
 std::uint64_t flow_of(const Communication<Operation>& call) {
-  const Operation& record = call.record;
-  if (record.sequence == 0 || !call.communicator.sequences_agree) return 0;
+  const Operation& operation = call.item;
+  if (operation.sequence == 0 || !call.communicator.sequences_agree) return 0;
   const int own = call.member.number;
-  const std::uint64_t pair = record.function == Function::kSend   ? hash_pair(own, record.peer)
-                             : record.function == Function::kRecv ? hash_pair(record.peer, own)
-                                                                  : 0;
-  // An id can recur, but not the first member's time of creation with it.
+  const std::uint64_t pair = operation.function == Function::kSend ? hash_pair(own, operation.peer)
+                             : operation.function == Function::kRecv
+                                 ? hash_pair(operation.peer, own)
+                                 : 0;
+  // A communicator's id can be reused, so its time of creation is hashed in too.
   const std::uint64_t communicator =
       hash_pair(call.communicator.id, call.communicator.members[0].created);
-  // Messages that overtake each other, by their tags, get no flow rather than a wrong one.
-  const std::uint64_t tag = is_point_to_point(record.function) ? record.detail : 0;
-  return hash_pair(hash_pair(communicator + tag, pair), record.sequence);
+  // Tagged messages can overtake each other. Hashing the tag gives them no flow, not a wrong one.
+  const std::uint64_t tag = is_point_to_point(operation.function) ? operation.detail : 0;
+  return hash_pair(hash_pair(communicator + tag, pair), operation.sequence);
 }
 
 class PerfettoWriter : public TimelineSink {
@@ -39,10 +40,7 @@ class PerfettoWriter : public TimelineSink {
 
   void finish() {
     for (const auto& [id, counter] : counters_) {
-      if (counter.last) {
-        packets_.add_event(
-            {.type = Type::kCounter, .track = counter.track, .time = counter.last->first});
-      }
+      if (counter.last) add_value(counter.track, counter.last->first, 0);
     }
     packets_.flush();
   }
@@ -79,8 +77,7 @@ class PerfettoWriter : public TimelineSink {
     std::optional<std::pair<Nanoseconds, double>> last;
   };
 
-  // Perfetto takes equal ids for one process or thread, but nodes have ids in common, and reuse
-  // them.
+  // Perfetto merges processes or threads with equal ids, but ids recur across nodes and over time.
   std::int32_t unique_id(std::int32_t id) {
     constexpr std::int32_t kBeyondAnyPid = 10'000'000;
     std::int32_t& uses = id_uses_[id];
@@ -113,12 +110,16 @@ class PerfettoWriter : public TimelineSink {
     return last_track_;
   }
 
+  void add_value(TrackId track, Nanoseconds time, double value) {
+    packets_.add_event({.type = Type::kCounter, .track = track, .time = time, .value = value});
+  }
+
   void add_overlapping(const TimelineProcess& process, const std::string& track_name, Event event,
                        Nanoseconds end, Ending ending) {
     ProcessTracks& tracks = tracks_of(process);
     std::vector<Row>& rows = tracks.rows[track_name];
-    auto row = std::find_if(rows.begin(), rows.end(),
-                            [&](const Row& each) { return each.free_from <= event.time; });
+    auto row =
+        std::ranges::find_if(rows, [&](const Row& each) { return each.free_from <= event.time; });
     if (row == rows.end()) row = rows.insert(row, {add_track(tracks.track, track_name)});
     row->free_from = end;
     event.type = Type::kBegin;
@@ -142,7 +143,7 @@ class PerfettoWriter : public TimelineSink {
     begin_slice(tracks_of(thread).track, region, region.begin);
   }
 
-  // Slices must nest, so those that it overtakes are split in two.
+  // Slices must nest, so regions that began within this one and go on are split in two.
   void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                   std::size_t index, Nanoseconds time, Ending ending) override {
     const TrackId track = tracks_of(thread).track;
@@ -180,10 +181,9 @@ class PerfettoWriter : public TimelineSink {
     }
   }
 
-  // Samples are drawn as slices, for time. Those of running threads also feed Perfetto's flame
-  // graph.
+  // Samples are drawn as slices. Those of running threads also feed Perfetto's flame graph.
   void add_sample(const TimelineThread& thread, const StackSample& sample) override {
-    // Blocked threads are looked at about this often, so a shorter gap says nothing.
+    // Blocked threads are sampled about this often, so a shorter gap between samples is bridged.
     constexpr Nanoseconds kShortestGap = 20 * kMillisecond;
     ThreadTracks& tracks = tracks_of(thread);
     const ProcessTracks& process = tracks_of(*thread.process);
@@ -227,14 +227,11 @@ class PerfettoWriter : public TimelineSink {
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override {
     CounterTrack& counter = counters_[series.id];
     if (counter.track == 0) counter.track = add_counter_track(series);
-    const auto draw = [&](Nanoseconds from, double shown) {
-      packets_.add_event(
-          {.type = Type::kCounter, .track = counter.track, .time = from, .value = shown});
-    };
-    if (!series.is_total) return draw(time, value);
+    if (!series.is_total) return add_value(counter.track, time, value);
     const auto last = std::exchange(counter.last, std::pair(time, value));
     if (last && time > last->first) {
-      draw(last->first, (value - last->second) / to_seconds(time - last->first));
+      add_value(counter.track, last->first,
+                (value - last->second) / to_seconds(time - last->first));
     }
   }
 
@@ -268,30 +265,31 @@ class PerfettoWriter : public TimelineSink {
   bool wants_communication() const override { return true; }
 
   void add_call(const Communication<Operation>& call) override {
-    const Operation& record = call.record;
+    const Operation& operation = call.item;
     std::vector<Annotation> details = {{"rank", std::int64_t{call.rank}},
-                                       {"position", static_cast<std::int64_t>(record.sequence)},
-                                       {"bytes", static_cast<std::int64_t>(record.bytes())},
-                                       {"type", name_of(record.datatype)},
-                                       {"thread", std::int64_t{record.thread}},
+                                       {"position", static_cast<std::int64_t>(operation.sequence)},
+                                       {"bytes", static_cast<std::int64_t>(operation.bytes())},
+                                       {"type", name_of(operation.datatype)},
+                                       {"thread", std::int64_t{operation.thread}},
                                        {"issued", call.called}};
-    if (is_point_to_point(record.function)) details.push_back({"peer", std::int64_t{record.peer}});
-    if (has_root(record.function)) details.push_back({"root", std::int64_t{record.peer}});
-    const CallReference more = refer_to(record);
+    if (is_point_to_point(operation.function))
+      details.push_back({"peer", std::int64_t{operation.peer}});
+    if (has_root(operation.function)) details.push_back({"root", std::int64_t{operation.peer}});
+    const CallReference more = refer_to(operation);
     if (more.arguments.reduction != Reduction::kUnknown) {
       details.push_back({"reduction", name_of(more.arguments.reduction)});
     }
     if (more.tag) details.push_back({"tag", *more.tag});
-    if (record.site != 0) details.push_back({"site", valid_utf8(more.site.describe())});
+    if (operation.site != 0) details.push_back({"site", valid_utf8(more.site.describe())});
     add_overlapping(call.process, valid_utf8(name_communicator(call.communicator)),
                     {.time = call.begin,
-                     .name = name_of(record.function),
+                     .name = name_of(operation.function),
                      .category = "collectives",
                      .annotations = details,
                      .flow = flow_of(call)},
                     call.end, call.ending);
     if (call.ending != Ending::kEnded) return;
-    const Moved moved = moved_by(record.traffic(), call.member, call.communicator);
+    const Moved moved = moved_by(operation.traffic(), call.member, call.communicator);
     count_bytes(call, moved.peer, true, moved.sent);
     count_bytes(call, moved.peer, false, moved.received);
   }
@@ -303,10 +301,7 @@ class PerfettoWriter : public TimelineSink {
     ByteCounter& counter = tracks.bytes[{&call.member, peer, is_sent}];
     const auto draw = [&](Nanoseconds time) {
       counter.time = std::max(counter.time, time);
-      packets_.add_event({.type = Type::kCounter,
-                          .track = counter.track,
-                          .time = counter.time,
-                          .value = static_cast<double>(counter.bytes)});
+      add_value(counter.track, counter.time, static_cast<double>(counter.bytes));
     };
     if (counter.track == 0) {
       counter.track = ++last_track_;
@@ -323,13 +318,10 @@ class PerfettoWriter : public TimelineSink {
   }
 
   void add_api_call(const TimelineApiCall& call) override {
-    const BlockingCall& record = call.record;
     std::vector<Annotation> details = {{"site", call.site},
-                                       {"result", std::int64_t{record.result}}};
-    if (record.result != 0) {
-      details.push_back({"message", valid_utf8(record.message)});
-    }
-    const std::string name = valid_utf8(record.name);
+                                       {"result", std::int64_t{call.item.result}}};
+    if (call.item.result != 0) details.push_back({"message", valid_utf8(call.item.message)});
+    const std::string name = valid_utf8(call.item.name);
     add_overlapping(call.process, "communicators and errors",
                     {.time = call.begin,
                      .name = name,
@@ -338,20 +330,20 @@ class PerfettoWriter : public TimelineSink {
                     call.end, call.ending);
   }
 
-  void add_transfer(const Communication<Transfer>& operation) override {
-    const Transfer& record = operation.record;
+  void add_transfer(const Communication<Transfer>& placed) override {
+    const Transfer& transfer = placed.item;
     const std::array<Annotation, 4> details = {
-        {{"call", name_of(record.function)},
-         {"position", static_cast<std::int64_t>(record.sequence)},
-         {"steps", std::int64_t{record.steps}},
-         {"steps done", std::int64_t{record.counters.done}}}};
+        {{"call", name_of(transfer.function)},
+         {"position", static_cast<std::int64_t>(transfer.sequence)},
+         {"steps", std::int64_t{transfer.steps}},
+         {"steps done", std::int64_t{transfer.counters.done}}}};
     const std::string name =
-        fmt::format("{} {}, channel {}", record.is_send != 0 ? "send to" : "receive from",
-                    record.peer, record.channel);
+        fmt::format("{} {}, channel {}", transfer.is_send ? "send to" : "receive from",
+                    transfer.peer, transfer.channel);
     add_overlapping(
-        operation.process, "proxy operations",
-        {.time = operation.begin, .name = name, .category = "collectives", .annotations = details},
-        operation.end, operation.ending);
+        placed.process, "proxy operations",
+        {.time = placed.begin, .name = name, .category = "collectives", .annotations = details},
+        placed.end, placed.ending);
   }
 
   void finish_thread(const TimelineThread& thread) override {

@@ -9,7 +9,7 @@ using protozero::pbf_writer;
 using Field = protozero::pbf_tag_type;
 
 constexpr Field kPacket = 1;
-// Of every interned entry.
+// Fields that every interned entry has.
 constexpr Field kEntryId = 1;
 constexpr Field kEntryText = 2;
 

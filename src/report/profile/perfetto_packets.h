@@ -19,10 +19,10 @@ struct Event {
   TrackId track = 0;
   Nanoseconds time = 0;
   std::string_view name = {};
-  // An end or a counter has neither.
+  // An end or a counter has no name or category.
   std::string_view category = {};
   std::span<const Annotation> annotations = {};
-  // Events with the same one are joined by arrows; 0 for none.
+  // Events with the same flow are joined by arrows; 0 for none.
   std::uint64_t flow = 0;
   double value = 0;
 };
@@ -58,7 +58,7 @@ class Packets {
   // What the next packet must define.
   std::string definitions_;
 
-  // All that is forgotten together, when it has grown large.
+  // What has been interned. It is all reset together once it grows large.
   struct Definitions {
     bool were_cleared = false;
     TextInterner event_names;

@@ -25,7 +25,7 @@ Report::Report(Verdict its_verdict, const Selection& selection, Grouping groupin
     const std::optional<Prediction> found = predictor->predict(index, function, bytes).prediction;
     return found && found->time > 0 ? std::optional(to_seconds(found->time)) : std::nullopt;
   };
-  call_groups = group_calls(*selection.job, pace(), families, predict);
+  call_groups = group_calls(*selection.job, breakdown(), families, predict);
 }
 
 std::string Report::describe(const CallGroup& group) const {
@@ -40,7 +40,7 @@ Nanoseconds Report::duration() const {
 }
 
 const char* Report::sample_clock() const {
-  // Where nodes differ, the worse.
+  // Where nodes differ, report the worse clock.
   const std::set<SampleClock>& clocks = timeline.sample_clocks;
   return entry_for(std::array{"none", "perf", "CPU timer"},
                    clocks.empty() ? SampleClock::kNone : *clocks.rbegin());

@@ -12,14 +12,14 @@ namespace ringside {
 
 // Where a job's time went.
 struct Report {
-  // The verdict must have its pace.
+  // diagnose_speed() must have run on the verdict.
   Report(Verdict its_verdict, const Selection& selection, Grouping grouping);
 
-  // Of the part that was chosen.
+  // The length of the selected time.
   Nanoseconds duration() const;
-  // What interrupted running threads, or "none".
+  // The clock that sampled running threads, or "none".
   const char* sample_clock() const;
-  const Pace& pace() const { return verdict.diagnosis.pace; }
+  const TimeBreakdown& breakdown() const { return verdict.diagnosis.breakdown; }
   // `AllReduce of 25 MiB on "dp" (8 ranks)`
   std::string describe(const CallGroup& group) const;
 
@@ -38,8 +38,7 @@ struct Report {
   std::vector<Traffic> traffic;
 };
 
-// Unless it is to have all, it leaves out what has less than 1% of the time, and long tables'
-// tails.
+// Unless `has_all` is set, leaves out what has under 1% of the time, and the tails of long tables.
 std::string report_as_text(const Report& report, bool has_all);
 
 }  // namespace ringside

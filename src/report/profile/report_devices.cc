@@ -4,18 +4,18 @@
 
 #include "base/text.h"
 #include "base/types/device_metrics.h"
+#include "report/lists.h"
 
 namespace ringside {
 namespace {
 
 constexpr const char* kDeviceRow = "{:>9}{:>10}{:>9}{:>7}{:>10}{:>10}{:>10}";
 
-// By their names.
 using DeviceMeasures = std::map<std::string_view, const Summary::Measure*>;
 
-std::string row_for_device(const TimelineSeries& any_series, const DeviceMeasures& measures,
-                           Nanoseconds end) {
+std::string row_for_device(const DeviceMeasures& measures, Nanoseconds end) {
   using enum DeviceMeasure;
+  const TimelineSeries& any_series = *measures.begin()->second->series;
   const TimelineDevice& device = *any_series.device;
   const auto find = [&](DeviceMeasure measure) {
     const auto found = measures.find(name_device_series(device.bus_id, measure));
@@ -64,13 +64,9 @@ std::vector<std::string> device_rows(const Report& report) {
     const int rank = series.device->ranks.empty() ? INT32_MAX : series.device->ranks.front();
     devices[{rank, series.host, series.device->bus_id}][series.name] = &measure;
   }
-  std::vector<std::string> rows;
-  rows.reserve(devices.size());
-  for (const auto& [key, measures] : devices) {
-    rows.push_back(row_for_device(*measures.begin()->second->series, measures,
-                                  report.timeline.selection.from + report.duration()));
-  }
-  return rows;
+  return transformed(devices, [&](const auto& device) {
+    return row_for_device(device.second, report.timeline.selection.from + report.duration());
+  });
 }
 
 }  // namespace ringside

@@ -1,27 +1,24 @@
 #include "report/profile/report_json.h"
 
-#include <fmt/format.h>
-
-#include <nlohmann/json.hpp>
-
 #include "analysis/phrases.h"
 
 namespace ringside {
 namespace {
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json spread_as_json(const Durations& times) {
+  return {{"mean", times.mean() / kSecond},
+          {"minimum", to_seconds(times.minimum)},
+          {"maximum", to_seconds(times.maximum)},
+          {"deviation", times.deviation() / kSecond}};
+}
 
 Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
   const Summary::Name& name = summary.name_of(entry);
-  const Durations& visits = entry.visits;
   Json json = {{"name", name.label},
-               {"count", visits.count},
+               {"count", entry.visits.count},
                {"total", to_seconds(entry.total)},
-               {"self", to_seconds(entry.self)},
-               {"mean", visits.mean() / kSecond},
-               {"minimum", to_seconds(visits.minimum)},
-               {"maximum", to_seconds(visits.maximum)},
-               {"deviation", visits.deviation() / kSecond}};
+               {"self", to_seconds(entry.self)}};
+  json.update(spread_as_json(entry.visits));
   if (name.category) {
     json.update({{"category", name_of(*name.category)}, {"unfinished", entry.unfinished}});
   }
@@ -38,13 +35,10 @@ Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
 
 Json profile_as_json(const Summary& summary, const CallTree& tree) {
   const std::vector<ProfileEntry> entries = tree.in_order();
-  Json json = {{"tree", Json::array()}, {"flat", Json::array()}};
-  for (const ProfileEntry& entry : entries) {
-    json["tree"].emplace_back(entry_as_json(summary, entry))["depth"] = entry.depth;
-  }
-  for (const ProfileEntry& entry : flatten(entries)) {
-    json["flat"].push_back(entry_as_json(summary, entry));
-  }
+  const auto as_json = [&](const ProfileEntry& entry) { return entry_as_json(summary, entry); };
+  Json json = {{"tree", Json::array()}, {"flat", transformed(flatten(entries), as_json)}};
+  for (const auto& entry : entries)
+    json["tree"].emplace_back(as_json(entry))["depth"] = entry.depth;
   return json;
 }
 
@@ -59,7 +53,7 @@ Json process_as_json(const TimelineProcess& process) {
           {"pid", process.pid},
           {"parent", process.parent != nullptr ? Json(process.parent->pid) : Json()},
           {"name", process.name},
-          {"rank", process.rank ? Json(*process.rank) : Json()},
+          {"rank", or_null(process.rank)},
           {"started", to_seconds(process.started)},
           {"ended", process.ended ? Json(to_seconds(*process.ended)) : Json()},
           {"lost_events", process.lost_events},
@@ -84,12 +78,6 @@ Json measure_as_json(const Summary::Measure& measure) {
   return json;
 }
 
-Json communicator_as_json(const Communicator& communicator) {
-  return {{"id", fmt::format("{:#x}", communicator.id)},
-          {"name", or_null(communicator.name)},
-          {"size", communicator.size}};
-}
-
 Json bandwidth_as_json(const Bandwidth& bandwidth) {
   return {{"communicator", communicator_as_json(*bandwidth.communicator)},
           {"function", name_of(bandwidth.function)},
@@ -102,11 +90,10 @@ Json bandwidth_as_json(const Bandwidth& bandwidth) {
 
 Json traffic_as_json(const Job& job, const Traffic& traffic) {
   const Moved& moved = traffic.moved;
-  const std::optional<int> peer_rank = world_rank(job, *traffic.communicator, moved.peer);
   return {{"rank", traffic.rank},
           {"communicator", communicator_as_json(*traffic.communicator)},
           {"peer", moved.peer != kAllPeers ? Json(moved.peer) : Json()},
-          {"peer_rank", peer_rank ? Json(*peer_rank) : Json()},
+          {"peer_rank", or_null(world_rank(job, *traffic.communicator, moved.peer))},
           {"sent", moved.sent},
           {"received", moved.received}};
 }
@@ -134,11 +121,8 @@ Json gpu_as_json(const GpuTotals& totals) {
         added["bytes"] = entry->bytes;
       }
       if (group == GpuTotals::Group::kAllocations) continue;
-      added.update({{"total", to_seconds(times.total)},
-                    {"mean", times.mean() / kSecond},
-                    {"minimum", to_seconds(times.minimum)},
-                    {"maximum", to_seconds(times.maximum)},
-                    {"deviation", times.deviation() / kSecond}});
+      added["total"] = to_seconds(times.total);
+      added.update(spread_as_json(times));
     }
   }
   return json;
@@ -149,22 +133,21 @@ Json pace_as_json(const Report& report) {
   if (json.is_null()) return json;
   const Job& job = *report.verdict.job;
   Json& calls = json["calls"] = Json::array();
-  for (const CallTimes& times : report.pace().calls) {
+  for (const CallTimes& times : report.breakdown().calls) {
     if (times.calls == 0) continue;
     const Communicator& communicator = job.communicators[times.communicator];
     const auto count = static_cast<double>(times.calls);
-    Json& call = calls.emplace_back();
-    call["communicator"] = communicator_as_json(communicator);
-    call["function"] = name_of(times.function);
-    call["calls"] = times.calls;
-    call["bytes"] = static_cast<double>(times.bytes) / count;
-    call["waiting"] = to_seconds(times.waiting) / count;
-    call["moving"] = to_seconds(times.moving) / count;
-    call["predicted"] =
-        optional_json(report.predict(communicator, times.function, times.bytes / times.calls));
+    calls.push_back({{"communicator", communicator_as_json(communicator)},
+                     {"function", name_of(times.function)},
+                     {"calls", times.calls},
+                     {"bytes", static_cast<double>(times.bytes) / count},
+                     {"waiting", to_seconds(times.waiting) / count},
+                     {"moving", to_seconds(times.moving) / count},
+                     {"predicted", or_null(report.predict(communicator, times.function,
+                                                          times.bytes / times.calls))}});
   }
   Json& ranks = json["ranks"] = Json::array();
-  for (const RankTimes& times : report.pace().ranks) {
+  for (const RankTimes& times : report.breakdown().ranks) {
     const int number = job.ranks[ranks.size()].number;
     ranks.push_back({{"rank", number},
                      {"own", to_seconds(times.own)},
@@ -174,12 +157,10 @@ Json pace_as_json(const Report& report) {
   return json;
 }
 
-Json finding_in_brief(const Finding& finding) {
-  Json json;
-  json["kind"] = name_of(finding.kind);
-  json["summary"] = finding.summary;
-  json["gain"] = finding.slowness ? Json(finding.slowness->gain) : Json();
-  return json;
+Json finding_in_brief(const Finding* finding) {
+  return {{"kind", name_of(finding->kind)},
+          {"summary", finding->summary},
+          {"gain", finding->slowness ? Json(finding->slowness->gain) : Json()}};
 }
 
 Json seconds_or_null(Nanoseconds time) { return time > 0 ? Json(to_seconds(time)) : Json(); }
@@ -187,59 +168,53 @@ Json seconds_or_null(Nanoseconds time) { return time > 0 ? Json(to_seconds(time)
 }  // namespace
 
 Json pace_summary_as_json(const Report& report) {
-  const Pace& pace = report.pace();
-  const std::optional<TimeShares> shares = shares_of(pace.ranks);
+  const TimeBreakdown& breakdown = report.breakdown();
+  const std::optional<TimeShares> shares = shares_of(breakdown.ranks);
   if (!shares) return {};
   const Nanoseconds origin = report.timeline.selection.origin;
-  return {{"from", to_seconds(pace.from - origin)},
-          {"to", to_seconds(pace.to - origin)},
-          {"step", seconds_or_null(pace.step)},
+  return {{"from", to_seconds(breakdown.from - origin)},
+          {"to", to_seconds(breakdown.to - origin)},
+          {"step", seconds_or_null(breakdown.step)},
           {"own", shares->own},
           {"waiting", shares->waiting},
           {"moving", shares->moving}};
 }
 
 Json cost_as_json(const RecordingCost& cost) {
-  Json json;
-  json["bytes"] = cost.bytes;
-  json["calls"] = cost.calls;
-  json["bytes_per_call"] = cost.calls > 0 ? Json(cost.bytes_per_call()) : Json();
-  json["ring_bytes"] = cost.ring_bytes;
-  json["agent_cpu"] = cost.agents > 0 ? Json(cost.agent_load) : Json();
-  json["agent_memory"] = cost.agents > 0 ? Json(cost.agent_memory) : Json();
+  Json json = {{"bytes", cost.bytes},
+               {"calls", cost.calls},
+               {"bytes_per_call", cost.calls > 0 ? Json(cost.bytes_per_call()) : Json()},
+               {"ring_bytes", cost.ring_bytes},
+               {"agent_cpu", cost.agents > 0 ? Json(cost.agent_load) : Json()},
+               {"agent_memory", cost.agents > 0 ? Json(cost.agent_memory) : Json()}};
   for (const RecordingCost::Loss& loss : cost.losses) json["lost"][loss.key] = loss.count;
   return json;
 }
 
 Json comparison_as_json(const RunComparison& comparison) {
-  Json json;
-  json["recording"] = comparison.recording;
-  json["summary"] = comparison.summary;
-  json["step"]["before"] = seconds_or_null(comparison.step_before);
-  json["step"]["after"] = seconds_or_null(comparison.step_after);
-  for (const char* key : {"changes", "setup", "new_findings", "gone_findings"}) {
-    json[key] = Json::array();
-  }
+  Json json = {{"recording", comparison.recording},
+               {"summary", comparison.summary},
+               {"step",
+                {{"before", seconds_or_null(comparison.step_before)},
+                 {"after", seconds_or_null(comparison.step_after)}}},
+               {"changes", Json::array()},
+               {"setup", Json::array()},
+               {"new_findings", transformed(comparison.new_findings, finding_in_brief)},
+               {"gone_findings", transformed(comparison.gone_findings, finding_in_brief)},
+               {"notes", comparison.notes}};
   for (const TimeChange& change : comparison.changes) {
     json["changes"].push_back({{"kind", change.kind},
                                {"name", change.name},
-                               {"before", optional_json(change.before)},
-                               {"after", optional_json(change.after)},
+                               {"before", or_null(change.before)},
+                               {"after", or_null(change.after)},
                                {"per", change.per},
                                {"share", change.share}});
   }
   for (const SetupChange& change : comparison.setup) {
     json["setup"].push_back({{"name", change.name},
-                             {"before", optional_json(change.before)},
-                             {"after", optional_json(change.after)}});
+                             {"before", or_null(change.before)},
+                             {"after", or_null(change.after)}});
   }
-  for (const Finding* finding : comparison.new_findings) {
-    json["new_findings"].push_back(finding_in_brief(*finding));
-  }
-  for (const Finding* finding : comparison.gone_findings) {
-    json["gone_findings"].push_back(finding_in_brief(*finding));
-  }
-  json["notes"] = comparison.notes;
   return json;
 }
 
@@ -262,8 +237,8 @@ std::string report_as_json(const Report& report, const std::optional<RunComparis
                {"blocked", samples_as_json(summary, summary.blocked)},
                {"gpu", gpu_as_json(summary.gpu)},
                {"metrics", Json::array()},
-               {"calls", Json::array()},
-               {"bandwidth", Json::array()},
+               {"calls", transformed(report.calls, calls_as_json)},
+               {"bandwidth", transformed(report.bandwidths, bandwidth_as_json)},
                {"traffic", Json::array()}};
   for (const TimelineProcess* process : summary.processes) {
     json["processes"].push_back(process_as_json(*process));
@@ -271,23 +246,19 @@ std::string report_as_json(const Report& report, const std::optional<RunComparis
   for (const auto& [id, measure] : summary.measures) {
     json["metrics"].push_back(measure_as_json(measure));
   }
-  for (const FunctionTotal& total : report.calls) json["calls"].push_back(calls_as_json(total));
-  for (const Bandwidth& bandwidth : report.bandwidths) {
-    json["bandwidth"].push_back(bandwidth_as_json(bandwidth));
-  }
   for (const Traffic& traffic : report.traffic) {
     json["traffic"].push_back(traffic_as_json(*timeline.selection.job, traffic));
   }
   json["findings"] = Json::array();
   for (const Finding& finding : report.verdict.diagnosis.findings) {
-    json["findings"].emplace_back(finding_in_brief(finding))["culprits"] =
+    json["findings"].emplace_back(finding_in_brief(&finding))["culprits"] =
         finding.culprit_numbers(*report.verdict.job);
   }
   json["cannot_tell"] = report.verdict.cannot_tell() ? Json(report.verdict.missing_data) : Json();
   json["pace"] = pace_as_json(report);
   json["cost"] = cost_as_json(report.timeline.cost);
   if (comparison) json["baseline"] = comparison_as_json(*comparison);
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_text(json) + "\n";
 }
 
 }  // namespace ringside

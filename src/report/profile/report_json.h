@@ -1,18 +1,10 @@
 // The parts of the report's JSON that its page has too.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "report/json_values.h"
 #include "report/profile/baseline.h"
 
 namespace ringside {
-
-using Json = nlohmann::ordered_json;
-
-template <class Value, class Result = Json>
-Result optional_json(const std::optional<Value>& value) {
-  return value ? Result(*value) : Result();
-}
 
 // Null if nothing was measured.
 Json pace_summary_as_json(const Report& report);

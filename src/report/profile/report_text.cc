@@ -4,6 +4,7 @@
 
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "report/lists.h"
 #include "report/profile/brief.h"
 #include "report/profile/report.h"
 #include "report/profile/report_devices.h"
@@ -98,25 +99,23 @@ class ReportText {
   }
 
   void write_pace() {
-    const Pace& pace = report_.pace();
-    const std::optional<TimeShares> shares = shares_of(pace.ranks);
+    const TimeBreakdown& breakdown = report_.breakdown();
+    const std::optional<TimeShares> shares = shares_of(breakdown.ranks);
     if (!shares) return;
     const Nanoseconds origin = report_.timeline.selection.origin;
     text_.line("");
-    text_.line(fmt::format("Pace of all ranks, from {} to {}", brief_time(pace.from - origin),
-                           brief_time(pace.to - origin)));
+    text_.line(fmt::format("Pace of all ranks, from {} to {}", brief_time(breakdown.from - origin),
+                           brief_time(breakdown.to - origin)));
     text_.line(fmt::format(
         "  {}{:.0f}% outside calls, {:.0f}% waiting for other ranks, {:.0f}% moving data",
-        pace.step > 0 ? fmt::format("{} a step: ", brief_time(pace.step)) : "", 100 * shares->own,
-        100 * shares->waiting, 100 * shares->moving));
-    std::vector<std::string> rows;
-    for (const CallGroup& group : report_.call_groups) {
-      rows.push_back(fmt::format(
-          "{:>8.1f}%{:>9.0f}{:>9}{:>9}{:>9}  {}",
-          100 * group.weight * (group.waiting + group.moving), group.calls,
-          brief_time(group.waiting * kSecond), brief_time(group.moving * kSecond),
-          group.predicted ? brief_time(*group.predicted * kSecond) : "-", report_.describe(group)));
-    }
+        breakdown.step > 0 ? fmt::format("{} a step: ", brief_time(breakdown.step)) : "",
+        100 * shares->own, 100 * shares->waiting, 100 * shares->moving));
+    const auto rows = transformed(report_.call_groups, [&](const CallGroup& group) {
+      return fmt::format("{:>8.1f}%{:>9.0f}{:>9}{:>9}{:>9}  {}", 100 * group.share(), group.calls,
+                         brief_time(group.waiting * kSecond), brief_time(group.moving * kSecond),
+                         group.predicted ? brief_time(*group.predicted * kSecond) : "-",
+                         report_.describe(group));
+    });
     text_.table(
         "One call's time, waiting for the last rank and then moving data",
         fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}", "share", "calls", "waiting", "moving", "model"),
@@ -230,43 +229,39 @@ class ReportText {
   }
 
   void write_calls() {
-    std::vector<std::string> rows;
-    for (const FunctionTotal& total : report_.calls) {
-      rows.push_back(fmt::format("{:>9}{:>9}{:>10}{:>7}  {} on {}",
-                                 brief_time(total.time / total.ranks), total.calls / total.ranks,
-                                 describe_bytes(total.bytes / total.ranks), total.ranks,
-                                 name_of(total.function), name_communicator(*total.communicator)));
-    }
+    const auto rows = transformed(report_.calls, [](const FunctionTotal& total) {
+      return fmt::format("{:>9}{:>9}{:>10}{:>7}  {} on {}", brief_time(total.time / total.ranks),
+                         total.calls / total.ranks, describe_bytes(total.bytes / total.ranks),
+                         total.ranks, name_of(total.function),
+                         name_communicator(*total.communicator));
+    });
     text_.table("Collectives of the whole attempt, per rank",
                 fmt::format("{:>9}{:>9}{:>10}{:>7}", "time", "calls", "size", "ranks"), rows);
   }
 
   void write_bandwidths() {
-    std::vector<std::string> rows;
-    for (const Bandwidth& each : report_.bandwidths) {
-      rows.push_back(fmt::format(
+    const auto rows = transformed(report_.bandwidths, [](const Bandwidth& each) {
+      return fmt::format(
           "{:>10}{:>9}{:>10.3g}{:>9.3g}  {} on {}", describe_bytes(std::llround(each.bytes)),
           brief_time(each.seconds * kSecond), each.of_algorithm() / 1e9, each.of_bus() / 1e9,
-          name_of(each.function), name_communicator(*each.communicator)));
-    }
+          name_of(each.function), name_communicator(*each.communicator));
+    });
     text_.table("Bandwidth in GB/s, waits for other ranks included",
                 fmt::format("{:>10}{:>9}{:>10}{:>9}", "size", "mean", "algorithm", "bus"), rows);
   }
 
   void write_traffic() {
     std::vector<Traffic> sorted = report_.traffic;
-    std::stable_sort(sorted.begin(), sorted.end(), [](const Traffic& left, const Traffic& right) {
-      return left.moved.sent + left.moved.received > right.moved.sent + right.moved.received;
+    std::ranges::stable_sort(sorted, std::greater(), [](const Traffic& each) {
+      return each.moved.sent + each.moved.received;
     });
-    std::vector<std::string> rows;
-    rows.reserve(sorted.size());
-    for (const auto& [rank, communicator, moved] : sorted) {
-      rows.push_back(
-          fmt::format("{:>10}{:>10}  rank {} with {} on {}", describe_bytes(moved.sent),
-                      describe_bytes(moved.received), rank,
-                      name_member(*report_.timeline.selection.job, *communicator, moved.peer),
-                      name_communicator(*communicator)));
-    }
+    const auto rows = transformed(sorted, [&](const Traffic& each) {
+      const auto& [rank, communicator, moved] = each;
+      return fmt::format("{:>10}{:>10}  rank {} with {} on {}", describe_bytes(moved.sent),
+                         describe_bytes(moved.received), rank,
+                         name_member(*report_.timeline.selection.job, *communicator, moved.peer),
+                         name_communicator(*communicator));
+    });
     text_.table("Bytes moved in the whole attempt", fmt::format("{:>10}{:>10}", "sent", "received"),
                 rows);
   }
@@ -295,9 +290,7 @@ class ReportText {
       return figure(process, metric::kUserTime) + figure(process, metric::kKernelTime);
     };
     std::vector<const TimelineProcess*> processes = summary_.processes;
-    std::stable_sort(processes.begin(), processes.end(), [&](const auto* left, const auto* right) {
-      return cpu_time(left) > cpu_time(right);
-    });
+    std::ranges::stable_sort(processes, std::greater(), cpu_time);
     std::vector<std::string> rows;
     for (const TimelineProcess* process : processes) {
       const auto shown = [&](std::string_view name, Unit unit) {

@@ -10,7 +10,7 @@
 namespace ringside {
 namespace {
 
-// docs/output.md describes it. Columns are only ever added, at the end.
+// docs/output.md describes the schema. Columns are only ever added, at the end.
 constexpr const char* kSchema = R"(
 CREATE TABLE recording (start_ns INTEGER, duration_ns INTEGER, attempt INTEGER);
 CREATE TABLE processes (id INTEGER PRIMARY KEY, parent_id INTEGER, host TEXT, pid INTEGER, name TEXT, rank INTEGER,
@@ -126,17 +126,20 @@ std::optional<std::string_view> unless_empty(std::string_view text) {
   return !text.empty() ? std::optional(text) : std::nullopt;
 }
 
+std::string hex_id(const Communicator& communicator) {
+  return fmt::format("{:#x}", communicator.id);
+}
+
 void insert_traffic(Database& database, Timeline& timeline) {
   for (const auto& [rank, communicator, moved] :
        total_traffic(timeline.selection, timeline.notes)) {
-    database.insert("traffic", rank, fmt::format("{:#x}", communicator->id),
-                    valid_utf8(communicator->name), moved.peer != kAllPeers ? moved.peer : kNull,
-                    moved.sent, moved.received);
+    database.insert("traffic", rank, hex_id(*communicator), valid_utf8(communicator->name),
+                    moved.peer != kAllPeers ? moved.peer : kNull, moved.sent, moved.received);
   }
   for (const Bandwidth& each : measure_bandwidths(timeline.selection)) {
-    database.insert("bandwidth", fmt::format("{:#x}", each.communicator->id),
-                    valid_utf8(each.communicator->name), name_of(each.function), each.calls,
-                    each.bytes, each.seconds * kSecond, each.of_algorithm(), each.of_bus());
+    database.insert("bandwidth", hex_id(*each.communicator), valid_utf8(each.communicator->name),
+                    name_of(each.function), each.calls, each.bytes, each.seconds * kSecond,
+                    each.of_algorithm(), each.of_bus());
   }
 }
 
@@ -145,8 +148,6 @@ class SqliteWriter : public TimelineSink {
   explicit SqliteWriter(Database& database) : database_(database) {}
 
  private:
-  void begin_region(const TimelineThread& /*thread*/, const TimelineRegion& /*region*/) override {}
-
   void end_region(const TimelineThread& thread, std::span<const TimelineRegion> open,
                   std::size_t index, Nanoseconds time, Ending ending) override {
     const TimelineRegion& region = open[index];
@@ -206,41 +207,39 @@ class SqliteWriter : public TimelineSink {
   bool wants_communication() const override { return true; }
 
   void add_call(const Communication<Operation>& call) override {
-    const Operation& record = call.record;
-    const bool has_peer =
-        (is_point_to_point(record.function) || has_root(record.function)) && record.peer >= 0;
-    const CallReference details = refer_to(record);
+    const Operation& operation = call.item;
+    const bool has_peer = (is_point_to_point(operation.function) || has_root(operation.function)) &&
+                          operation.peer >= 0;
+    const CallReference details = refer_to(operation);
     const Reduction reduction = details.arguments.reduction;
-    const Moved moved = moved_by(record.traffic(), call.member, call.communicator);
-    database_.insert("calls", call.process.id, call.rank,
-                     fmt::format("{:#x}", call.communicator.id), valid_utf8(call.communicator.name),
-                     record.sequence, name_of(record.function), record.count,
-                     name_of(record.datatype), record.bytes(), has_peer ? record.peer : kNull,
-                     call.called, call.begin, call.end, name_of(call.ending),
+    const Moved moved = moved_by(operation.traffic(), call.member, call.communicator);
+    database_.insert("calls", call.process.id, call.rank, hex_id(call.communicator),
+                     valid_utf8(call.communicator.name), operation.sequence,
+                     name_of(operation.function), operation.count, name_of(operation.datatype),
+                     operation.bytes(), has_peer ? operation.peer : kNull, call.called, call.begin,
+                     call.end, name_of(call.ending),
                      unless_empty(reduction != Reduction::kUnknown ? name_of(reduction) : ""),
-                     details.tag, unless_zero(record.group),
+                     details.tag, unless_zero(operation.group),
                      unless_empty(valid_utf8(details.site.describe())), moved.sent, moved.received);
   }
 
   void add_api_call(const TimelineApiCall& call) override {
-    const BlockingCall& record = call.record;
-    const bool has_size = record.size > 0;
-    database_.insert(
-        "api_calls", call.process.id, valid_utf8(record.name),
-        unless_empty(call.communicator != nullptr ? fmt::format("{:#x}", call.communicator->id)
-                                                  : ""),
-        has_size ? record.number : kNull, has_size ? record.size : kNull,
-        record.is_pending() ? kNull : record.result, unless_empty(valid_utf8(record.message)),
-        unless_empty(call.site), call.begin, call.end, name_of(call.ending));
+    const BlockingCall& made = call.item;
+    const bool has_size = made.size > 0;
+    database_.insert("api_calls", call.process.id, valid_utf8(made.name),
+                     unless_empty(call.communicator != nullptr ? hex_id(*call.communicator) : ""),
+                     has_size ? made.number : kNull, has_size ? made.size : kNull,
+                     made.is_pending() ? kNull : made.result,
+                     unless_empty(valid_utf8(made.message)), unless_empty(call.site), call.begin,
+                     call.end, name_of(call.ending));
   }
 
-  void add_transfer(const Communication<Transfer>& operation) override {
-    const Transfer& record = operation.record;
-    database_.insert("proxy_operations", operation.process.id, operation.rank,
-                     fmt::format("{:#x}", operation.communicator.id), record.sequence,
-                     record.is_send, record.peer, record.channel, record.steps,
-                     record.counters.done, operation.begin, operation.end,
-                     name_of(operation.ending));
+  void add_transfer(const Communication<Transfer>& placed) override {
+    const Transfer& transfer = placed.item;
+    database_.insert("proxy_operations", placed.process.id, placed.rank,
+                     hex_id(placed.communicator), transfer.sequence, transfer.is_send,
+                     transfer.peer, transfer.channel, transfer.steps, transfer.counters.done,
+                     placed.begin, placed.end, name_of(placed.ending));
   }
 
   void finish_thread(const TimelineThread& thread) override {

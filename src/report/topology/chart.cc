@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "report/lists.h"
 #include "report/topology/columns.h"
 #include "report/topology/drawing.h"
 
@@ -18,38 +19,28 @@ struct Series {
   std::vector<double> bandwidths;
 };
 
-Series series_of(const Exploration& found, const Cluster& cluster, Collective collective,
-                 std::string name, std::string_view colour, bool is_dashed = false) {
-  const CostModel model(cluster);
-  Series series{std::move(name), colour, is_dashed, {}};
-  for (const std::uint64_t bytes : usual_sizes()) {
-    const Choice choice = model.choose(collective, bytes, found.type).value_or(Choice{});
-    series.bandwidths.push_back(
-        model.bus_bandwidth(collective, bytes, choice.microseconds.value_or(0)));
-  }
-  return series;
-}
-
-// Where there is something to compare with, AllReduce alone keeps the chart legible.
+// A comparison shows only AllReduce, which keeps the chart legible.
 std::vector<Series> all_series(const Exploration& found) {
-  const Cluster& cluster = *found.cluster;
-  std::vector<Series> all = {
-      series_of(found, cluster, Collective::kAllReduce, "AllReduce", "#0072b2")};
-  if (found.before) {
-    all.push_back(series_of(found, *found.before, Collective::kAllReduce, "AllReduce, before",
-                            "#555c66", true));
-  }
-  if (found.optimized) {
-    all.push_back(series_of(found, found.shown(), Collective::kAllReduce, "AllReduce, optimized",
-                            kRingColour));
-  }
+  std::vector<Series> all;
+  const auto add = [&](const Cluster& cluster, Collective collective, const char* name,
+                       std::string_view colour, bool is_dashed = false) {
+    const CostModel model(cluster);
+    const auto bandwidth_at = [&](std::uint64_t bytes) {
+      const Choice choice = model.choose(collective, bytes, found.type).value_or(Choice{});
+      return model.bus_bandwidth(collective, bytes, choice.microseconds.value_or(0));
+    };
+    all.push_back({name, colour, is_dashed, transformed(usual_sizes(), bandwidth_at)});
+  };
+  using enum Collective;
+  add(*found.cluster, kAllReduce, "AllReduce", "#0072b2");
+  if (found.before) add(*found.before, kAllReduce, "AllReduce, before", "#555c66", true);
+  if (found.optimized) add(found.shown(), kAllReduce, "AllReduce, optimized", kRingColour);
   if (all.size() > 1) return all;
   // The second of each pair is often the same as the first, and is dashed to show both.
-  all.push_back(series_of(found, cluster, Collective::kAllGather, "AllGather", "#009e73"));
-  all.push_back(
-      series_of(found, cluster, Collective::kReduceScatter, "ReduceScatter", "#1c2128", true));
-  all.push_back(series_of(found, cluster, Collective::kBroadcast, "Broadcast", "#e69f00"));
-  all.push_back(series_of(found, cluster, Collective::kReduce, "Reduce", "#cc79a7", true));
+  add(*found.cluster, kAllGather, "AllGather", "#009e73");
+  add(*found.cluster, kReduceScatter, "ReduceScatter", "#1c2128", true);
+  add(*found.cluster, kBroadcast, "Broadcast", "#e69f00");
+  add(*found.cluster, kReduce, "Reduce", "#cc79a7", true);
   return all;
 }
 
@@ -80,20 +71,20 @@ void write_chart(const Exploration& found, double width, double height, std::ost
     return floor - (floor - kTop) * bandwidth / (step * steps);
   };
 
-  out << fmt::format(
-      R"(<text y="22" font-size="14" font-weight="bold">Modelled bus bandwidth in GB/s, by size ({})</text>)"
-      "\n",
+  write_line(
+      out,
+      R"(<text y="22" font-size="14" font-weight="bold">Modelled bus bandwidth in GB/s, by size ({})</text>)",
       found.type.name);
   for (int line = 0; line <= steps; ++line) {
-    out << fmt::format(
-        R"(<path d="M{} {:.1f}H{:.1f}" stroke="#e4e7ec"/><text x="{}" y="{:.1f}" text-anchor="end">{}</text>)"
-        "\n",
+    write_line(
+        out,
+        R"(<path d="M{} {:.1f}H{:.1f}" stroke="#e4e7ec"/><text x="{}" y="{:.1f}" text-anchor="end">{}</text>)",
         kLeft, y_of(line * step), right, kLeft - 8, y_of(line * step) + 4, figure(line * step));
   }
   for (std::size_t size = 0; size < sizes.size(); size += 3) {
-    out << fmt::format(
-        R"(<path d="M{0:.1f} {1:.1f}v5" stroke="#8a919c"/><text x="{0:.1f}" y="{2:.1f}" text-anchor="middle">{3}</text>)"
-        "\n",
+    write_line(
+        out,
+        R"(<path d="M{0:.1f} {1:.1f}v5" stroke="#8a919c"/><text x="{0:.1f}" y="{2:.1f}" text-anchor="middle">{3}</text>)",
         x_of(size), floor, floor + 20, describe_bytes(sizes[size]));
   }
   double legend_y = kTop;
@@ -105,9 +96,9 @@ void write_chart(const Exploration& found, double width, double height, std::ost
     for (std::size_t size = 0; size < sizes.size(); ++size) {
       out << fmt::format("{:.1f},{:.1f} ", x_of(size), y_of(series.bandwidths[size]));
     }
-    out << fmt::format(
-        R"(" {0}/><path d="M{1:.1f} {2:.1f}h24" {0}/><text x="{3:.1f}" y="{4:.1f}">{5}</text>)"
-        "\n",
+    write_line(
+        out,
+        R"(" {0}/><path d="M{1:.1f} {2:.1f}h24" {0}/><text x="{3:.1f}" y="{4:.1f}">{5}</text>)",
         stroke, right + 24, legend_y, right + 56, legend_y + 4, series.name);
     legend_y += 20;
   }

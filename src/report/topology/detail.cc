@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "report/lists.h"
 #include "report/topology/columns.h"
 #include "topology/connections.h"
 
@@ -117,8 +118,7 @@ void write_choices(const Exploration& found, const CostModel& model, std::ostrea
 }  // namespace
 
 std::string describe(const View& view, const Channel& channel) {
-  std::vector<int> ranks(channel.gpus.size());
-  std::ranges::transform(channel.gpus, ranks.begin(), [&](int gpu) { return view.gpu(gpu).rank; });
+  const auto ranks = transformed(channel.gpus, [&](int gpu) { return view.gpu(gpu).rank; });
   std::string order = fmt::format("{}", fmt::join(ranks, " "));
   if (channel.entry < 0) return order;
   return fmt::format("{} > {} > {}", view.port(channel.entry).name, order,

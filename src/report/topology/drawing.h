@@ -1,5 +1,7 @@
-// What the SVG and the Graphviz pictures both show: one host, and a ring's way through it.
+// What the SVG and the Graphviz pictures both show: one host, and a ring's path through it.
 #pragma once
+
+#include <fmt/format.h>
 
 #include <string>
 #include <vector>
@@ -35,7 +37,7 @@ struct Drawing {
     std::string label;
   };
   struct Hop {
-    // Boxes. -1 is a place outside this host.
+    // Indexes of boxes; -1 is a place outside this host.
     int from;
     int to;
     std::string label;
@@ -44,7 +46,7 @@ struct Drawing {
 
   std::string title;
   std::string ring_title;
-  std::string fabric;  // What its links are called.
+  std::string fabric;  // The name of the GPUs' links, such as "NVLink".
   std::vector<Box> boxes;
   std::vector<FabricLine> fabric_lines;
   std::vector<Hop> ring;
@@ -66,10 +68,15 @@ Drawing draw(const Exploration& found);
 // "Removed or slowed: GPU 0 to GPU 1, mlx5_3", or nothing.
 std::string describe_changes(const Drawing& drawing);
 
-// As text in XML. Bytes that need not be UTF-8 become "?".
+// Escapes text for XML. Bytes beyond ASCII become "?", since they need not be valid UTF-8.
 std::string escape_xml(std::string_view text);
 
 // Bus bandwidth against size, as an SVG group of this size.
 void write_chart(const Exploration& found, double width, double height, std::ostream& out);
+
+template <class... Values>
+void write_line(std::ostream& out, fmt::format_string<Values...> format, Values&&... values) {
+  out << fmt::format(format, std::forward<Values>(values)...) << '\n';
+}
 
 }  // namespace ringside::topology

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <tuple>
 
+#include "report/lists.h"
 #include "topology/advice/remarks.h"
 
 namespace ringside::topology {
 namespace {
 
-// The machines that the job has, and how many hosts are of each.
+// The machines that the job uses, each with its number of hosts.
 std::vector<std::pair<const Machine*, int>> kinds_of(const Request& request) {
   std::vector<std::pair<const Machine*, int>> kinds;
   kinds.reserve(request.machines.size());
@@ -22,9 +23,7 @@ std::vector<std::pair<const Machine*, int>> kinds_of(const Request& request) {
 
 // By host.
 std::vector<int> first_ranks_of(const Request& request) {
-  std::vector<int> gpus(request.machines.size());
-  std::ranges::transform(request.machines, gpus.begin(),
-                         [](const Machine& machine) { return gpus_of(machine).size(); });
+  const auto gpus = transformed(request.machines, [](auto& each) { return gpus_of(each).size(); });
   std::vector<int> firsts = {0};
   for (const int kind : request.machine_of_host) firsts.push_back(firsts.back() + gpus[kind]);
   firsts.pop_back();
@@ -69,8 +68,7 @@ void add_predictions(const Request& request, const Request* unchanged,
     found.first_rank = ranks_of_plan(cluster, *slowest).front();
   }
 
-  std::vector<const Machine*> machines;
-  for (const auto& kind : kinds_of(request)) machines.push_back(kind.first);
+  const auto machines = transformed(kinds_of(request), &std::pair<const Machine*, int>::first);
   for (const std::vector<Observation>& some :
        {compare_hosts(machines), inspect(cluster, found.bounds), explain(cluster, found.bounds)}) {
     found.observations.insert(found.observations.end(), some.begin(), some.end());

@@ -18,7 +18,7 @@ std::vector<std::uint64_t> usual_sizes();
 struct Exploration {
   std::string title;  // "2 x mi300x"
   Machine machine;    // The first host, or the one that a what-if changes.
-  // Of the host that is listed and drawn: the one that a what-if changes, or else the slowest.
+  // The first rank of the host that is shown: the one that a what-if changes, or else the slowest.
   int first_rank = 0;
   bool shows_slowest = false;
   std::optional<Machine> unchanged;  // That host without the what-if.
@@ -39,8 +39,7 @@ struct Exploration {
 
 // Fills in what needs no prediction.
 Exploration describe_machines(const Request& request, std::optional<int> changed_host);
-// Predicts the job and, given a what-if, the job without it. The remarks then take them into
-// account.
+// Predicts the job and, given a what-if, the job without it. Adds the observations on both.
 void add_predictions(const Request& request, const Request* unchanged,
                      std::optional<int> changed_host, Exploration& found);
 

@@ -19,7 +19,7 @@ std::string label(std::initializer_list<std::string_view> lines) {
   return text.empty() ? "\"\"" : "<" + text + ">";
 }
 
-// Whether every two of over three GPUs have as many links, a what-if aside.
+// Whether over three GPUs are all joined pairwise by equally many links, ignoring a what-if.
 bool is_full_mesh(const Drawing& drawing) {
   const std::size_t gpus = std::ranges::count(drawing.boxes, Part::Kind::kGpu, &Drawing::Box::kind);
   std::set<std::pair<int, int>> changed;
@@ -110,8 +110,8 @@ class DotWriter {
     }
   }
 
-  // Graphviz lays edges within a row on top of each other. So each goes by a point below the row,
-  // the deeper the farther it goes.
+  // Graphviz draws edges within a row on top of each other. So each edge passes through a point
+  // below the row, which lies deeper the longer the edge is.
   void write_arc(int from, int to, const std::string& style, const std::string& text,
                  bool has_arrow) {
     const int depth = std::lround(std::sqrt(std::abs(places_[from] - places_[to])));
@@ -123,9 +123,9 @@ class DotWriter {
   }
 
   const Drawing& drawing_;
-  const bool is_mesh_;  // Its lines would hide the ring, so the title stands for them.
+  const bool is_mesh_;  // A mesh's lines would hide the ring, so the title says it instead.
   std::ostream& out_;
-  std::vector<int> places_;  // By box, in the row.
+  std::vector<int> places_;  // Each box's position in the row.
   int points_ = 0;
 };
 

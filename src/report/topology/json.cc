@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "report/lists.h"
 #include "report/topology/exploration.h"
 #include "topology/connections.h"
 #include "topology/rccl/job_rules.h"
@@ -32,12 +33,10 @@ void add_devices(const View& view, Json& json) {
   const std::vector<int> gpus = view.gpus_by_rank();
   const std::vector<int> ports = view.first_hosts_ports_by_dev();
   const auto describe_paths = [&](const std::vector<Path>& row, const std::vector<int>& columns) {
-    Json cells = Json::array();
-    for (const int column : columns) {
-      cells.push_back({{"type", name_of(row[column].type, view.rules())},
-                       {"bandwidth", rounded(row[column].bandwidth)}});
-    }
-    return cells;
+    return transformed(columns, [&](int column) -> Json {
+      return {{"type", name_of(row[column].type, view.rules())},
+              {"bandwidth", rounded(row[column].bandwidth)}};
+    });
   };
   json["gpus"] = json["nics"] = Json::array();
   for (const int gpu : gpus) {
@@ -160,9 +159,9 @@ Json describe_outcome(const Exploration& found, const Cluster& cluster, double b
 }
 
 Json describe_exploration(const Exploration& found) {
-  Json json = {
-      {"machine", found.title}, {"hardware", Json::array()}, {"observations", Json::array()}};
-  for (const Part& cpu : found.machine.cpus) json["hardware"].push_back(describe_part(cpu));
+  Json json = {{"machine", found.title},
+               {"hardware", transformed(found.machine.cpus, describe_part)},
+               {"observations", Json::array()}};
   for (const auto& [kind, summary] : found.observations) {
     json["observations"].push_back({{"kind", kind}, {"summary", summary}});
   }
@@ -192,7 +191,7 @@ Json describe_exploration(const Exploration& found) {
   return json;
 }
 
-// A value with a line of its own for each member, down to `levels`.
+// Writes each member on a line of its own, down to a depth of `levels`.
 void write_value(const Json& json, int levels, int indent, std::ostream& out) {
   // Names from a file need not be UTF-8.
   const auto flat = [](const Json& value) {
@@ -212,7 +211,7 @@ void write_value(const Json& json, int levels, int indent, std::ostream& out) {
   out << '\n' << std::string(indent, ' ') << (json.is_array() ? ']' : '}');
 }
 
-// These grow with the job, so only one channel is held at a time.
+// Rings and trees grow with the job, so only one channel is held in memory at a time.
 template <class Row>
 void write_by_channel(const Cluster& cluster, std::string_view key, Row row, std::ostream& out) {
   out << ",\n  \"" << key << "\": [";
@@ -227,31 +226,24 @@ void write_by_channel(const Cluster& cluster, std::string_view key, Row row, std
 }
 
 void write_connections(const Cluster& cluster, bool with_transports, std::ostream& out) {
-  const auto by_position = [&](int channel, auto value) {
-    std::vector<decltype(value(Edge{}))> row;
-    row.reserve(cluster.ranks());
-    for (const Edge& edge : ring_edges(cluster, channel)) row.push_back(value(edge));
-    return row;
+  const auto write_rings = [&](std::string_view key, auto value) {
+    const auto row = [&](int channel) { return transformed(ring_edges(cluster, channel), value); };
+    write_by_channel(cluster, key, row, out);
   };
-  const auto by_rank = [&](int channel, auto at_root, auto value) {
-    std::vector row(cluster.ranks(), at_root);
-    for (const Edge& edge : tree_edges(cluster, channel)) row[edge.from.rank] = value(edge);
-    return row;
+  const auto write_trees = [&](std::string_view key, auto at_root, auto value) {
+    const auto row = [&](int channel) {
+      std::vector by_rank(cluster.ranks(), at_root);
+      for (const Edge& edge : tree_edges(cluster, channel)) by_rank[edge.from.rank] = value(edge);
+      return by_rank;
+    };
+    write_by_channel(cluster, key, row, out);
   };
-  const auto sender = [](const Edge& edge) { return edge.from.rank; };
-  const auto receiver = [](const Edge& edge) { return edge.to.rank; };
-  const auto transport = [](const Edge& edge) { return '"' + describe(edge) + '"'; };
-  write_by_channel(
-      cluster, "rings", [&](int channel) { return by_position(channel, sender); }, out);
-  write_by_channel(
-      cluster, "trees", [&](int channel) { return by_rank(channel, -1, receiver); }, out);
+  write_rings("rings", [](const Edge& edge) { return edge.from.rank; });
+  write_trees("trees", -1, [](const Edge& edge) { return edge.to.rank; });
   if (!with_transports) return;
-  write_by_channel(
-      cluster, "ring_transports", [&](int channel) { return by_position(channel, transport); },
-      out);
-  write_by_channel(
-      cluster, "tree_transports",
-      [&](int channel) { return by_rank(channel, std::string("null"), transport); }, out);
+  const auto transport = [](const Edge& edge) { return '"' + describe(edge) + '"'; };
+  write_rings("ring_transports", transport);
+  write_trees("tree_transports", std::string("null"), transport);
 }
 
 }  // namespace

@@ -36,11 +36,10 @@ class NodePicture {
   void write(std::ostream& out) const {
     for (int box = 0; box < std::ssize(x_); ++box) write_links(box, out);
     write_switch(out);
-    write_label(kMargin, kHeading - 4, loss_style("start"), describe_changes(drawing_), out);
+    write_label(kMargin, kHeading - 4, bold_style("start"), describe_changes(drawing_), out);
     for (const auto& [a, b, count] : drawing_.fabric_lines) {
-      out << fmt::format(R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:g}"/>)"
-                         "\n",
-                         arc(x_[a], x_[b], 1), kFabricColour, std::min(count, 4.0));
+      write_line(out, R"(<path d="{}" fill="none" stroke="{}" stroke-width="{:g}"/>)",
+                 arc(x_[a], x_[b], 1), kFabricColour, std::min(count, 4.0));
     }
     for (const Drawing::Loss& loss : drawing_.losses) write_loss(loss, out);
     for (const Drawing::Hop& hop : drawing_.ring) write_hop(hop, out);
@@ -92,7 +91,7 @@ class NodePicture {
 
   static double depth_of(double a, double b) { return 4.5 * std::sqrt(std::abs(a - b)); }
 
-  // A curve of this kind reaches three quarters of the way to its control points.
+  // A cubic curve like this one reaches three quarters of the way to its control points.
   std::string arc(double from, double to, double stretch) const {
     const double top = row_ + kBoxHeight;
     const double control = top + stretch * depth_of(from, to) * 4 / 3;
@@ -103,9 +102,7 @@ class NodePicture {
   static void write_label(double x, double y, std::string_view style, std::string_view text,
                           std::ostream& out) {
     if (!text.empty()) {
-      out << fmt::format(R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)"
-                         "\n",
-                         x, y, style, escape_xml(text));
+      write_line(out, R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)", x, y, style, escape_xml(text));
     }
   }
 
@@ -116,51 +113,46 @@ class NodePicture {
       const auto next = std::find_if(drawing_.boxes.begin() + box + 1, drawing_.boxes.end(),
                                      [](const Drawing::Box& b) { return b.parent < 0; });
       if (next == drawing_.boxes.end()) return;
-      out << fmt::format(
-          R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="#8a919c" stroke-dasharray="5 4"/>)"
-          "\n",
-          x_[box], y_[box] + kBoxHeight / 2, x_[next - drawing_.boxes.begin()]);
+      write_line(out,
+                 R"(<path d="M{:.1f} {:.1f}H{:.1f}" stroke="#8a919c" stroke-dasharray="5 4"/>)",
+                 x_[box], y_[box] + kBoxHeight / 2, x_[next - drawing_.boxes.begin()]);
       return;
     }
     const double fork = y_[it.parent] + kBoxHeight + 16;
-    out << fmt::format(
-        R"(<path d="M{:.1f} {:.1f}V{:.1f}H{:.1f}V{:.1f}" fill="none" stroke="#8a919c"/>)"
-        "\n",
-        x_[it.parent], y_[it.parent] + kBoxHeight, fork, x_[box], y_[box]);
+    write_line(out,
+               R"(<path d="M{:.1f} {:.1f}V{:.1f}H{:.1f}V{:.1f}" fill="none" stroke="#8a919c"/>)",
+               x_[it.parent], y_[it.parent] + kBoxHeight, fork, x_[box], y_[box]);
     write_label(x_[box] + 4, y_[box] - 8, R"(font-size="11" fill="#555c66")", it.uplink, out);
     if (!it.is_switched()) return;
     const std::string line =
         fmt::format("M{:.1f} {:.1f}V{:.1f}", x_[box], row_ + kBoxHeight, switch_y_);
     if (it.links_to_switch > 0) {
-      out << fmt::format(R"(<path d="{}" stroke="{}" stroke-width="3"/>)"
-                         "\n",
-                         line, kFabricColour);
+      write_line(out, R"(<path d="{}" stroke="{}" stroke-width="3"/>)", line, kFabricColour);
     }
     if (it.has_lost_links()) write_lost_line(line, out);
     write_label(x_[box] + 5, switch_y_ - 5,
-                it.has_lost_links() ? loss_style("start") : R"(font-size="11" fill="#555c66")",
+                it.has_lost_links() ? bold_style("start") : R"(font-size="11" fill="#555c66")",
                 it.describe_links_to_switch(), out);
   }
 
   void write_switch(std::ostream& out) const {
     if (!has_switch_) return;
-    out << fmt::format(
-        R"(<rect x="{}" y="{:.1f}" width="{:.1f}" height="{}" rx="5" fill="{}" stroke="{}"/>)"
-        "\n",
+    write_line(
+        out, R"(<rect x="{}" y="{:.1f}" width="{:.1f}" height="{}" rx="5" fill="{}" stroke="{}"/>)",
         kMargin, switch_y_, width_ - 2 * kMargin, kSwitchDepth, fill_of(Part::Kind::kGpu),
         kFabricColour);
     write_label(width_ / 2, switch_y_ + 17, R"(text-anchor="middle")", "NVSwitch", out);
   }
 
-  static std::string loss_style(std::string_view anchor) {
+  static std::string bold_style(std::string_view anchor, std::string_view colour = kLossColour) {
     return fmt::format(R"(text-anchor="{}" font-size="11" font-weight="bold" fill="{}")", anchor,
-                       kLossColour);
+                       colour);
   }
 
   static void write_lost_line(const std::string& path, std::ostream& out) {
-    out << fmt::format(
-        R"(<path class="lost" d="{}" fill="none" stroke="{}" stroke-width="2" stroke-dasharray="6 4"/>)"
-        "\n",
+    write_line(
+        out,
+        R"(<path class="lost" d="{}" fill="none" stroke="{}" stroke-width="2" stroke-dasharray="6 4"/>)",
         path, kLossColour);
   }
 
@@ -169,23 +161,20 @@ class NodePicture {
     const double b = x_[loss.b];
     write_lost_line(arc(a, b, kLossStretch), out);
     write_label((a + b) / 2, row_ + kBoxHeight + depth_of(a, b) * kLossStretch + 13,
-                loss_style("middle"), loss.label, out);
+                bold_style("middle"), loss.label, out);
   }
 
   static void write_arrow(const std::string& path, std::ostream& out) {
-    out << fmt::format(
-        R"svg(<path class="ring" d="{}" fill="none" stroke="{}" stroke-width="2.5" marker-end="url(#arrow)"/>)svg"
-        "\n",
+    write_line(
+        out,
+        R"svg(<path class="ring" d="{}" fill="none" stroke="{}" stroke-width="2.5" marker-end="url(#arrow)"/>)svg",
         path, kRingColour);
   }
 
-  // An arc leaves and arrives on the sides that face each other, at different distances from the
-  // middle.
+  // An arc leaves and arrives on the facing sides of two boxes. The two ends lie at different
+  // distances from a box's middle, so that arcs in and out do not meet.
   void write_hop(const Drawing::Hop& hop, std::ostream& out) const {
-    const auto style = [](std::string_view anchor) {
-      return fmt::format(R"(text-anchor="{}" font-size="11" font-weight="bold" fill="{}")", anchor,
-                         kRingColour);
-    };
+    const auto style = [](std::string_view anchor) { return bold_style(anchor, kRingColour); };
     if (hop.is_by_switch) {
       // On the side of the link to the switch that the arcs inside the host leave free.
       const bool is_in = hop.from < 0;
@@ -210,9 +199,9 @@ class NodePicture {
   void write_box(int box, std::ostream& out) const {
     constexpr std::size_t kLongestName = 15;
     const Drawing::Box& it = drawing_.boxes[box];
-    out << fmt::format(
-        R"(<rect x="{:.1f}" y="{:.1f}" width="{}" height="{}" rx="5" fill="{}" stroke="#555c66"><title>{}</title></rect>)"
-        "\n",
+    write_line(
+        out,
+        R"(<rect x="{:.1f}" y="{:.1f}" width="{}" height="{}" rx="5" fill="{}" stroke="#555c66"><title>{}</title></rect>)",
         x_[box] - kBoxWidth / 2, y_[box], kBoxWidth, kBoxHeight, fill_of(it.kind),
         escape_xml(it.name));
     const std::string name = it.name.size() > kLongestName
@@ -260,9 +249,7 @@ void write_svg(const Exploration& found, std::ostream& out) {
                              : fmt::format(" Green: {}, thicker for more links.", drawing.fabric));
   picture.write(out);
   if (has_chart) {
-    out << fmt::format(R"svg(<g transform="translate({} {:.1f})">)svg"
-                       "\n",
-                       kMargin, picture.bottom());
+    write_line(out, R"svg(<g transform="translate({} {:.1f})">)svg", kMargin, picture.bottom());
     write_chart(found, std::min(picture.width(), 1200.0) - 2 * kMargin, kChartHeight, out);
     out << "</g>\n";
   }

@@ -46,7 +46,7 @@ std::string describe_fabric(const Gpu& gpu) {
                      speed < links ? ", slowed" : "");
 }
 
-// Of too many GPUs, it lists those from `first` on.
+// If there are too many GPUs for the table, it starts at rank `first`.
 void write_gpus(const View& view, int first, std::ostream& out) {
   std::vector<Row> rows = {
       {"GPU", "model", "bus id", "CPU", "link", std::string(view.rules().fabric)}};
@@ -137,7 +137,7 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
   write_columns(rows, out);
 }
 
-// A figure of a comparison. One that rests on a fallback graph is a placeholder, and has no ratio.
+// One side of a comparison. A figure from a fallback graph is only nominal, and gets no ratio.
 struct Figure {
   double value = 0;
   bool is_nominal = false;
@@ -210,8 +210,7 @@ void write_optimized(const Exploration& found, std::ostream& out) {
                           [](const NodePlan& plan) { return plan.known.has_value(); })) {
     write_entry("measure",
                 "RCCL's figure is one it assumes, and ours fits the links, so they do not compare. "
-                "With a graph "
-                "file RCCL also drops what its table turns on, such as LL128",
+                "With a graph file RCCL also drops what its table turns on, such as LL128",
                 out);
   }
   if (is_ours && std::ranges::count(found.observations, "virtual-nic", &Observation::kind) > 0) {

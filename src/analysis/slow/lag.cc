@@ -1,4 +1,4 @@
-#include "analysis/slow/excess.h"
+#include "analysis/slow/lag.h"
 
 #include <cmath>
 #include <unordered_map>
@@ -15,13 +15,13 @@ constexpr Nanoseconds kQueuedGap = kMillisecond / 10;
 constexpr Nanoseconds kLatestReport = kMillisecond;
 
 struct Transition {
-  // The same on like ranks for the gap between the same two calls; 0 if there is none.
+  // The same on peer ranks for the gap between the same two calls; 0 if there is none.
   std::uint64_t instance = 0;
-  // And for every gap between calls of the same two kinds.
+  // The same for every gap between calls of the same two kinds.
   std::uint64_t kind = 0;
 };
 
-// Like ranks have different communicators, but of the same shapes and in the same order.
+// Peer ranks may be in different communicators, which are matched by shape and order of creation.
 std::map<CommunicatorIndex, std::uint64_t> name_communicators(const Job& job, const Rank& rank) {
   std::vector<const Member*> members = rank.memberships;
   std::ranges::sort(members, {}, &Member::index);
@@ -42,97 +42,97 @@ void name_transitions(const Schedule& schedule, RankIndex rank, int stage,
                       std::vector<Transition>& transitions) {
   const Job& job = schedule.job();
   std::map<CommunicatorIndex, std::uint64_t> names = name_communicators(job, job.ranks[rank]);
-  // Peers differ by rank, so those of several sends are told apart by their order.
+  // Destinations differ from rank to rank, so several sends are told apart by their order.
   std::unordered_map<std::uint64_t, int> repeats;
   Transition previous;
-  for (const Stop& stop : schedule.stops_of(rank)) {
-    const Operation& call = *stop.call;
+  for (const Task& task : schedule.tasks_of(rank)) {
+    const Operation& call = *task.call;
     const bool has_peer = is_point_to_point(call.function);
     const std::uint64_t what =
-        hash_pair(has_peer ? 0 : names[stop.call->communicator],
+        hash_pair(has_peer ? 0 : names[task.call->communicator],
                   static_cast<std::uint64_t>(call.function) << 2 |
-                      (stop.span.start_is_seen ? 2 : 0) | (stop.comes ? 1 : 0));
-    const Transition own{stop.meeting != Stop::kNoMeeting ? hash_pair(what, call.sequence) : 0,
+                      (task.span.start_is_seen ? 2 : 0) | (task.arrives ? 1 : 0));
+    const Transition own{task.match != Task::kNoMatch ? hash_pair(what, call.sequence) : 0,
                          hash_pair(what, std::bit_width(call.bytes()))};
     if (previous.instance != 0 && own.instance != 0) {
       const std::uint64_t pair = hash_pair(hash_pair(stage, previous.instance), own.instance);
-      transitions[schedule.index_of(stop)] = {has_peer ? hash_pair(pair, repeats[pair]++) : pair,
+      transitions[schedule.index_of(task)] = {has_peer ? hash_pair(pair, repeats[pair]++) : pair,
                                               hash_pair(hash_pair(stage, previous.kind), own.kind)};
     }
     previous = own;
   }
 }
 
-// The transition before each stop, with numbers from 1 in place of its names.
+// The transition before each task, with its hashes replaced by numbers from 1.
 class Transitions {
  public:
   Transitions(const Schedule& schedule, const std::vector<Role>& roles)
-      : schedule_(schedule), by_stop_(schedule.stops().size()) {
+      : schedule_(schedule), by_task_(schedule.tasks().size()) {
     for_each_in_parallel(roles.size(), [&](std::size_t rank) {
-      name_transitions(schedule, static_cast<RankIndex>(rank), roles[rank].stage, by_stop_);
+      name_transitions(schedule, static_cast<RankIndex>(rank), roles[rank].stage, by_task_);
     });
-    for (Transition& each : by_stop_) {
+    for (Transition& each : by_task_) {
       each = {instances_.try_emplace(each.instance, instances_.size()).first->second,
               kinds_.try_emplace(each.kind, kinds_.size()).first->second};
     }
   }
 
-  const Transition& before(const Stop& stop) const { return by_stop_[schedule_.index_of(stop)]; }
-  // These count number 0 too.
+  const Transition& before(const Task& task) const { return by_task_[schedule_.index_of(task)]; }
+  // Both counts include number 0.
   std::size_t instances() const { return instances_.size(); }
   std::size_t kinds() const { return kinds_.size(); }
 
  private:
   const Schedule& schedule_;
-  std::vector<Transition> by_stop_;
+  std::vector<Transition> by_task_;
   std::unordered_map<std::uint64_t, std::uint32_t> instances_{{0, 0}};
   std::unordered_map<std::uint64_t, std::uint32_t> kinds_{{0, 0}};
 };
 
-// From the beginning of the stop before.
-Nanoseconds stride_of(const Stop& stop) { return stop.span.begin - (&stop - 1)->span.begin; }
+// The time from the start of the previous task to the start of this one.
+Nanoseconds stride_of(const Task& task) { return task.span.begin - (&task - 1)->span.begin; }
 
-// How long before the end of the stop before the host made its call.
-Nanoseconds lead_of(const Stop& stop) { return (&stop - 1)->span.end - stop.span.submitted; }
+// How long before the previous task's end the host made this call.
+Nanoseconds lead_of(const Task& task) { return (&task - 1)->span.end - task.span.submitted; }
 
-// The kinds of transition in which the GPU computes beside the first call. The second then follows
-// the first one's beginning more steadily than its end. The longest gap of a step never counts.
+// The kinds of transition in which the GPU computes during the first call, so that the second
+// follows its start more steadily than its end. A step's longest gap never counts.
 std::vector<bool> find_overlaps(const Schedule& schedule, const Transitions& transitions) {
   struct Votes {
-    const Stop* latest = nullptr;
+    const Task* latest = nullptr;
     double count = 0;
     double for_overlap = 0;
     double gaps = 0;
-    int stops = 0;
+    int tasks = 0;
     bool recurs = false;
   };
   std::vector<Votes> by_kind(transitions.kinds());
-  for (const Stop& stop : schedule.stops()) {
-    const std::uint64_t kind = transitions.before(stop).kind;
-    if (kind == 0 || stop.on_host || stop.gap.total() < kQueuedGap) continue;
+  for (const Task& task : schedule.tasks()) {
+    const std::uint64_t kind = transitions.before(task).kind;
+    if (kind == 0 || task.on_host || task.gap.total() < kQueuedGap) continue;
     Votes& votes = by_kind[kind];
-    votes.gaps += static_cast<double>(stop.gap.total());
-    votes.stops += 1;
-    const Stop* before = std::exchange(votes.latest, &stop);
-    if (before == nullptr || before->rank != stop.rank) continue;
+    votes.gaps += static_cast<double>(task.gap.total());
+    votes.tasks += 1;
+    const Task* before = std::exchange(votes.latest, &task);
+    if (before == nullptr || before->rank != task.rank) continue;
     votes.recurs = true;
-    const Nanoseconds of_stride = std::abs(stride_of(stop) - stride_of(*before));
-    const Nanoseconds of_gap = std::abs(stop.gap.total() - before->gap.total());
-    // The two differ only as far as the first call's time did.
+    const Nanoseconds of_stride = std::abs(stride_of(task) - stride_of(*before));
+    const Nanoseconds of_gap = std::abs(task.gap.total() - before->gap.total());
+    // Stride and gap vary differently only if the first call's duration varied.
     if (std::min(of_stride, of_gap) * 2 >= std::max(of_stride, of_gap)) continue;
     votes.count += 1;
     votes.for_overlap += of_stride < of_gap ? 1 : 0;
   }
   double longest = 0;
   for (const Votes& votes : by_kind) {
-    if (votes.recurs) longest = std::max(longest, votes.gaps / votes.stops);
+    if (votes.recurs) longest = std::max(longest, votes.gaps / votes.tasks);
   }
   std::vector<bool> overlaps;
   overlaps.reserve(by_kind.size());
   for (const Votes& votes : by_kind) {
     // Two standard deviations above an even vote.
     overlaps.push_back(votes.for_overlap > votes.count / 2 + std::sqrt(votes.count) &&
-                       votes.gaps / votes.stops < longest);
+                       votes.gaps / votes.tasks < longest);
   }
   return overlaps;
 }
@@ -149,9 +149,9 @@ class UsualTimes {
   UsualTimes(const Schedule& schedule, const Transitions& transitions)
       : transitions_(transitions), by_instance_(transitions.instances()) {
     std::vector<Samples> samples(transitions.instances());
-    for (const Stop& stop : schedule.stops()) {
-      if (const std::uint64_t instance = transitions.before(stop).instance) {
-        samples[instance].add(stop);
+    for (const Task& task : schedule.tasks()) {
+      if (const std::uint64_t instance = transitions.before(task).instance) {
+        samples[instance].add(task);
       }
     }
     for_each_in_parallel(samples.size(), [&](std::size_t instance) {
@@ -164,27 +164,27 @@ class UsualTimes {
     });
   }
 
-  // Nothing if no other rank has it.
-  std::optional<Usual> before(const Stop& stop) const {
-    const std::optional<Medians>& medians = by_instance_[transitions_.before(stop).instance];
+  // Nothing if no other rank has this transition.
+  std::optional<Usual> before(const Task& task) const {
+    const std::optional<Medians>& medians = by_instance_[transitions_.before(task).instance];
     if (!medians) return std::nullopt;
-    const Nanoseconds host = medians->host.without(stop.gap.host);
-    return Usual{{host, medians->gap.without(stop.gap.total()) - host,
-                  medians->unsure.without(stop.gap.unsure)},
-                 medians->stride.without(stride_of(stop)),
-                 medians->lead.without(lead_of(stop))};
+    const Nanoseconds host = medians->host.without(task.gap.host);
+    return Usual{{host, medians->gap.without(task.gap.total()) - host,
+                  medians->unsure.without(task.gap.unsure)},
+                 medians->stride.without(stride_of(task)),
+                 medians->lead.without(lead_of(task))};
   }
 
  private:
   struct Samples {
-    void add(const Stop& stop) {
-      if (gaps.empty()) first_rank = stop.rank;
-      last_rank = stop.rank;
-      gaps.push_back(stop.gap.total());
-      hosts.push_back(stop.gap.host);
-      unsure.push_back(stop.gap.unsure);
-      strides.push_back(stride_of(stop));
-      leads.push_back(lead_of(stop));
+    void add(const Task& task) {
+      if (gaps.empty()) first_rank = task.rank;
+      last_rank = task.rank;
+      gaps.push_back(task.gap.total());
+      hosts.push_back(task.gap.host);
+      unsure.push_back(task.gap.unsure);
+      strides.push_back(stride_of(task));
+      leads.push_back(lead_of(task));
     }
 
     RankIndex first_rank = 0;
@@ -207,16 +207,16 @@ class UsualTimes {
   std::vector<std::optional<Medians>> by_instance_;
 };
 
-// By kind of transition, from the ranks that were neither late nor queued in one.
+// The median stride of each kind of transition, over ranks that were neither late nor queued.
 std::vector<std::optional<Nanoseconds>> find_open_strides(const Schedule& schedule,
                                                           const Transitions& transitions,
                                                           const UsualTimes& usual) {
   std::vector<std::vector<Nanoseconds>> strides(transitions.kinds());
-  for (const Stop& stop : schedule.stops()) {
-    if (stop.gap.total() < kQueuedGap) continue;
-    const std::optional<Usual> like = usual.before(stop);
-    if (like && stop.gap.total() <= like->gap.total()) {
-      strides[transitions.before(stop).kind].push_back(stride_of(stop));
+  for (const Task& task : schedule.tasks()) {
+    if (task.gap.total() < kQueuedGap) continue;
+    const std::optional<Usual> peers = usual.before(task);
+    if (peers && task.gap.total() <= peers->gap.total()) {
+      strides[transitions.before(task).kind].push_back(stride_of(task));
     }
   }
   std::vector<std::optional<Nanoseconds>> medians(strides.size());
@@ -228,68 +228,66 @@ std::vector<std::optional<Nanoseconds>> find_open_strides(const Schedule& schedu
 
 }  // namespace
 
-std::vector<Excess> find_excess(const Schedule& schedule, const std::vector<Role>& roles) {
+std::vector<Lag> find_lags(const Schedule& schedule, const std::vector<Role>& roles) {
   const Transitions transitions(schedule, roles);
   const std::vector<bool> overlaps = find_overlaps(schedule, transitions);
   const UsualTimes usual(schedule, transitions);
   const auto open_strides = find_open_strides(schedule, transitions, usual);
 
-  std::vector<Excess> excess(schedule.stops().size());
-  // How far the rank's computing is behind that of its like, and what share of its last long gap
-  // its GPU lost.
+  std::vector<Lag> lag(schedule.tasks().size());
+  // How far the rank is behind its peers, and what share of its last long gap its GPU lost.
   Nanoseconds behind = 0;
   double lost_by_gpu = 0;
   bool host_is_behind = false;
-  for (const Stop& stop : schedule.stops()) {
-    const std::optional<Usual> like = usual.before(stop);
-    if (!like) {
+  for (const Task& task : schedule.tasks()) {
+    const std::optional<Usual> peers = usual.before(task);
+    if (!peers) {
       behind = 0;
       host_is_behind = false;
       continue;
     }
-    Excess& own = excess[schedule.index_of(stop)];
-    own.has_like = true;
-    const Nanoseconds gap = stop.gap.total();
-    const std::uint64_t kind = transitions.before(stop).kind;
-    own.may_overlap = overlaps[kind] || (gap < kQueuedGap && stop.bundle > 0 && !stop.on_host &&
-                                         !is_point_to_point(stop.function));
-    const OwnTime apparent = stop.gap.beyond(like->gap);
-    if (std::abs(apparent.total()) < roles[stop.rank].turn) continue;
+    Lag& own = lag[schedule.index_of(task)];
+    own.has_peers = true;
+    const Nanoseconds gap = task.gap.total();
+    const std::uint64_t kind = transitions.before(task).kind;
+    own.may_overlap = overlaps[kind] || (gap < kQueuedGap && task.bundle > 0 && !task.on_host &&
+                                         !is_point_to_point(task.function));
+    const OwnTime apparent = task.gap.beyond(peers->gap);
+    if (std::abs(apparent.total()) < roles[task.rank].sharing_delay) continue;
     own.apparent = apparent.total();
 
-    // What the like did while their call was queued is not seen, and may be all of this gap.
-    // A host that waits for each call's end has queued nothing, however soon it makes the next.
-    const bool like_are_queued = !stop.on_host && like->gap.total() < kQueuedGap &&
-                                 (stop.span.start_is_seen || like->lead > kLatestReport);
-    // A late host hardly has a GPU that is then late by just as much.
-    const bool is_carried = host_is_behind && !like_are_queued && apparent.gpu > apparent.host &&
-                            std::abs(stride_of(stop) - like->stride) < apparent.total() / 2;
+    // What the peers computed while their call was queued is not seen, and may equal this whole
+    // gap. A host that waits for each call's end has queued nothing, however soon it calls again.
+    const bool peers_are_queued = !task.on_host && peers->gap.total() < kQueuedGap &&
+                                  (task.span.start_is_seen || peers->lead > kLatestReport);
+    // A GPU that seems late right after its host was most likely shows the same delay again.
+    const bool is_carried = host_is_behind && !peers_are_queued && apparent.gpu > apparent.host &&
+                            std::abs(stride_of(task) - peers->stride) < apparent.total() / 2;
     const std::optional<Nanoseconds>& open = open_strides[kind];
-    const bool is_hidden = like_are_queued && behind > (open ? gap / 2 : gap + gap / 10);
-    // A stride would include the wait that is not seen.
-    // Nor can one be compared that is known only roughly.
-    if ((!overlaps[kind] && !is_carried && !is_hidden) || stop.span.unseen_from != kNever ||
-        stop.gap.unsure + like->gap.unsure > 0) {
+    const bool is_hidden = peers_are_queued && behind > (open ? gap / 2 : gap + gap / 10);
+    // Strides cannot be compared if they include an unseen wait, or are known only roughly.
+    if ((!overlaps[kind] && !is_carried && !is_hidden) || task.span.unseen_from != kNever ||
+        task.gap.unsure + peers->gap.unsure > 0) {
       host_is_behind = apparent.host > std::abs(apparent.gpu);
       behind = apparent.total();
-      own.time = behind > 0 ? behind - roles[stop.rank].turns_of_others : behind;
+      own.time = behind > 0 ? behind - roles[task.rank].slices_of_others : behind;
       own.host_over_gpu = apparent.host - apparent.gpu;
       lost_by_gpu =
           std::clamp(static_cast<double>(apparent.gpu) / static_cast<double>(gap + 1), 0.0, 1.0);
       continue;
     }
     if (gap < kQueuedGap) continue;
-    if (!like_are_queued) {
-      own.time = stride_of(stop) - like->stride;
+    if (!peers_are_queued) {
+      own.time = stride_of(task) - peers->stride;
     } else if (open) {
       own.time = std::clamp<Nanoseconds>(
-          stride_of(stop) - *open, 0,
-          static_cast<Nanoseconds>(lost_by_gpu * static_cast<double>(stride_of(stop))));
+          stride_of(task) - *open, 0,
+          static_cast<Nanoseconds>(lost_by_gpu * static_cast<double>(stride_of(task))));
     }
-    own.host_over_gpu = stop.gap.host > stop.gap.gpu ? own.time : -own.time;
+    own.host_over_gpu = task.gap.host > task.gap.gpu ? own.time : -own.time;
     behind += own.time;
   }
-  return excess;
+  return lag;
 }
 
 }  // namespace ringside
