@@ -1,6 +1,4 @@
-#include <algorithm>
 
-#include "base/text.h"
 #include "cli/settings.h"
 #include "cli/shell_help.h"
 

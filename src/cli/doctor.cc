@@ -17,16 +17,16 @@
 namespace ringside {
 namespace {
 
-enum class Health : std::uint8_t { kYes, kPartly, kNo };
+constexpr std::string_view kYes = "yes";
+constexpr std::string_view kPartly = "partly";
+constexpr std::string_view kNo = "no";
 
 struct Check {
   const char* subject;
-  Health health;
+  std::string_view works;
   std::string detail;
   std::string remedy = {};
 };
-
-const char* word_for(Health health) { return entry_for(std::array{"yes", "partly", "no"}, health); }
 
 bool is_there(const char* path) { return access(path, F_OK) == 0; }
 
@@ -39,14 +39,12 @@ Check check_recording() try {
   }
   const char* root = node_local_root();
   if (root == nullptr) {
-    return {"recording", Health::kNo, "/dev/shm, /tmp and /var/tmp are full or read-only",
+    return {"recording", kNo, "/dev/shm, /tmp and /var/tmp are full or read-only",
             "free 16 MiB per rank in /tmp"};
   }
-  return {"recording", Health::kYes,
-          fmt::format("the probe loads, and its buffers go to {}", root)};
+  return {"recording", kYes, fmt::format("the probe loads, and its buffers go to {}", root)};
 } catch (const std::runtime_error& error) {
-  return {"recording", Health::kNo, error.what(),
-          "install Ringside again, with its lib folder beside bin"};
+  return {"recording", kNo, error.what(), "install Ringside again, with its lib folder beside bin"};
 }
 
 Check check_collectives() {
@@ -60,13 +58,12 @@ Check check_collectives() {
     const std::string found = fmt::format("{} is version {}.{}.{}", name, version / 10000,
                                           version / 100 % 100, version % 100);
     if (version < kFirstWithProfiler) {
-      return {"collectives", Health::kPartly,
-              found + ", whose calls are seen to begin but not to end",
+      return {"collectives", kPartly, found + ", whose calls are seen to begin but not to end",
               "use version 2.23 or later; a job that brings its own may have it"};
     }
-    return {"collectives", Health::kYes, found};
+    return {"collectives", kYes, found};
   }
-  return {"collectives", Health::kPartly, "neither NCCL nor RCCL is on the library path",
+  return {"collectives", kPartly, "neither NCCL nor RCCL is on the library path",
           "none if the job brings its own, as PyTorch does"};
 }
 
@@ -75,60 +72,59 @@ Check check_mpi() {
   const bool has_open_mpi = built.find("open_mpi") != std::string_view::npos;
   const bool has_mpich = built.find("mpich") != std::string_view::npos;
   if (has_open_mpi && has_mpich) {
-    return {"MPI", Health::kYes, "Open MPI, and MPICH with its relatives"};
+    return {"MPI", kYes, "Open MPI, and MPICH with its relatives"};
   }
-  return {"MPI", has_open_mpi || has_mpich ? Health::kPartly : Health::kNo,
+  return {"MPI", has_open_mpi || has_mpich ? kPartly : kNo,
           has_open_mpi ? "Open MPI only"
                        : (has_mpich ? "MPICH and its relatives only" : "it was built without MPI"),
           "build Ringside where pkg-config finds ompi-c or mpich, whichever the job uses"};
 }
 
 Check check_gpu() {
-  if (is_there("/dev/kfd")) return {"GPU", Health::kYes, "AMD's driver is there"};
-  if (is_there("/dev/nvidiactl")) return {"GPU", Health::kYes, "NVIDIA's driver is there"};
-  return {"GPU", Health::kNo, "there is no GPU driver",
+  if (is_there("/dev/kfd")) return {"GPU", kYes, "AMD's driver is there"};
+  if (is_there("/dev/nvidiactl")) return {"GPU", kYes, "NVIDIA's driver is there"};
+  return {"GPU", kNo, "there is no GPU driver",
           "none is needed to profile the host; give a container the node's GPUs"};
 }
 
 Check check_cuda_activity() try {
   constexpr const char* kSubject = "CUDA activity";
   if (!has_nvidia_driver()) {
-    return {kSubject, Health::kNo, "libcuda.so.1 is not found", "none without an NVIDIA GPU"};
+    return {kSubject, kNo, "libcuda.so.1 is not found", "none without an NVIDIA GPU"};
   }
   if (const std::string other = other_cuda_tool(); !other.empty()) {
-    return {kSubject, Health::kNo, "the driver starts another tool, " + other,
+    return {kSubject, kNo, "the driver starts another tool, " + other,
             fmt::format("unset {}", kCudaInjectionVariable)};
   }
   const CuptiStatus cupti =
       examine_cupti(find_probe_libraries().host.parent_path() / kCuptiBackEndName);
-  if (cupti.is_usable) return {kSubject, Health::kYes, cupti.description};
-  return {kSubject, Health::kPartly, cupti.description,
+  if (cupti.is_usable) return {kSubject, kYes, cupti.description};
+  return {kSubject, kPartly, cupti.description,
           "none if the job brings the CUPTI of CUDA 12 or 13, as PyTorch does"};
 } catch (const std::runtime_error& error) {
-  return {"CUDA activity", Health::kNo, error.what(), "install Ringside again"};
+  return {"CUDA activity", kNo, error.what(), "install Ringside again"};
 }
 
 Check check_hip_activity() {
   constexpr const char* kSubject = "HIP activity";
   if (!job_may_use_rocm()) {
-    return {kSubject, Health::kNo, "neither AMD's driver nor ROCm is found",
-            "none without an AMD GPU"};
+    return {kSubject, kNo, "neither AMD's driver nor ROCm is found", "none without an AMD GPU"};
   }
   const auto [is_known, description] = devices::survey_rocprofiler();
-  if (is_known) return {kSubject, Health::kYes, description};
-  return {kSubject, Health::kPartly, description,
+  if (is_known) return {kSubject, kYes, description};
+  return {kSubject, kPartly, description,
           fmt::format("none if the job brings a ROCm with one of {}", kKnownRocprofilers)};
 }
 
 Check check_devices() {
   const auto [found, problem] = devices::survey();
   if (!problem.empty()) {
-    return {"devices", found.empty() ? Health::kNo : Health::kPartly,
+    return {"devices", found.empty() ? kNo : kPartly,
             found.empty() ? problem : found + "; " + problem,
             "check the driver and its library; `--without devices` leaves them alone"};
   }
-  if (!found.empty()) return {"devices", Health::kYes, found};
-  return {"devices", Health::kNo, "no GPU answers through NVML, AMD SMI or sysfs",
+  if (!found.empty()) return {"devices", kYes, found};
+  return {"devices", kNo, "no GPU answers through NVML, AMD SMI or sysfs",
           "none without a GPU; a container needs the driver's utilities too"};
 }
 
@@ -138,14 +134,14 @@ Check check_running_samples() {
     timespec tick{};
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
     return {
-        "running samples", Health::kPartly,
+        "running samples", kPartly,
         fmt::format("by CPU timers, at up to {:.0f} Hz", 1e9 / static_cast<double>(tick.tv_nsec)),
         problem};
   }
   if (kernel_defers_cpu_timers()) {
-    return {"running samples", Health::kYes, "by perf events, at any rate"};
+    return {"running samples", kYes, "by perf events, at any rate"};
   }
-  return {"running samples", Health::kPartly, "by perf events, but only of user code",
+  return {"running samples", kPartly, "by perf events, but only of user code",
           "a newer Linux lets time in the kernel be sampled without harm"};
 }
 
@@ -153,22 +149,22 @@ Check check_other_stacks() {
   const auto scope =
       parse_integer<int>(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
   if (scope >= 2 && (scope > 2 || geteuid() != 0)) {
-    return {"blocked samples", Health::kNo,
+    return {"blocked samples", kNo,
             fmt::format("kernel.yama.ptrace_scope is {}, so hangs have no stacks either", *scope),
             "an administrator can set it to 1"};
   }
   if (!is_there("/proc/self/syscall")) {
-    return {"blocked samples", Health::kNo, "/proc does not say where threads wait",
+    return {"blocked samples", kNo, "/proc does not say where threads wait",
             "run outside a sandbox such as gVisor"};
   }
-  return {"blocked samples", Health::kYes, "the agent may read the job's threads"};
+  return {"blocked samples", kYes, "the agent may read the job's threads"};
 }
 
 Check check_python_samples() {
   if (process_can_read_itself()) {
-    return {"Python samples", Health::kYes, "for CPython 3.8 to 3.15, with the GIL"};
+    return {"Python samples", kYes, "for CPython 3.8 to 3.15, with the GIL"};
   }
-  return {"Python samples", Health::kPartly, "only of blocked threads",
+  return {"Python samples", kPartly, "only of blocked threads",
           "allow process_vm_readv in the container's seccomp profile"};
 }
 
@@ -177,10 +173,10 @@ Check check_py_spy() {
     const std::optional<CommandResult> result =
         run_command({.arguments = {program, "--version"}, .timeout = 5 * kSecond});
     if (result && result->wait_status == 0) {
-      return {"Python in hangs", Health::kYes, std::string(trim(result->output))};
+      return {"Python in hangs", kYes, std::string(trim(result->output))};
     }
   }
-  return {"Python in hangs", Health::kNo, "py-spy is not found", "pip install py-spy"};
+  return {"Python in hangs", kNo, "py-spy is not found", "pip install py-spy"};
 }
 
 Check check_counters() {
@@ -192,10 +188,10 @@ Check check_counters() {
     if (problem.empty() && !own.empty()) problem = fmt::format("{}: {}", name, own);
   }
   if (working.empty()) {
-    return {"counters", Health::kNo, "perf events cannot be opened", perf_problem(kTaskClock)};
+    return {"counters", kNo, "perf events cannot be opened", perf_problem(kTaskClock)};
   }
-  return {"counters", problem.empty() ? Health::kYes : Health::kPartly,
-          fmt::format("{}", fmt::join(working, ", ")), problem};
+  return {"counters", problem.empty() ? kYes : kPartly, fmt::format("{}", fmt::join(working, ", ")),
+          problem};
 }
 
 Check check_metrics() {
@@ -209,9 +205,9 @@ Check check_metrics() {
   const std::string adapters =
       counted(list_directory("/sys/class/infiniband").size(), "RDMA adapter");
   if (lacking.empty()) {
-    return {"metrics", Health::kYes, "processes, CPU frequency, network and " + adapters};
+    return {"metrics", kYes, "processes, CPU frequency, network and " + adapters};
   }
-  return {"metrics", Health::kPartly,
+  return {"metrics", kPartly,
           fmt::format("with {}, but without {}", adapters, fmt::join(lacking, ", ")),
           "this kernel does not keep them"};
 }
@@ -228,16 +224,16 @@ int examine_machine(bool as_json) {
                                      check_mpi()};
   std::string text;
   nlohmann::ordered_json json;
-  for (const auto& [subject, health, detail, remedy] : checks) {
-    text += fmt::format("{:<8}{:<17}{}\n", word_for(health), subject, printable(detail));
+  for (const auto& [subject, works, detail, remedy] : checks) {
+    text += fmt::format("{:<8}{:<17}{}\n", works, subject, printable(detail));
     if (!remedy.empty()) text += fmt::format("{:25}remedy: {}\n", "", remedy);
     json["checks"].push_back({{"subject", subject},
-                              {"works", word_for(health)},
+                              {"works", works},
                               {"detail", valid_utf8(detail)},
                               {"remedy", remedy}});
   }
   write_stdout(as_json ? json.dump(2) + "\n" : text);
-  return checks.front().health == Health::kYes ? 0 : 1;
+  return checks.front().works == kYes ? 0 : 1;
 }
 
 }  // namespace ringside

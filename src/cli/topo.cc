@@ -7,7 +7,6 @@
 
 #include "analysis/setup/prediction.h"
 #include "base/output_file.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/verdicts/verdict.h"
 #include "interpret/attempts.h"
@@ -126,37 +125,23 @@ std::optional<Request> changed_request(Request request, const TopoOptions& optio
   return request;
 }
 
-// Refuses to write over an input, or over a file that this command has already written.
-
-class Files {
- public:
-  explicit Files(const TopoOptions& options) : inputs_(options.files) {
-    inputs_.push_back(options.compare);
-  }
-
-  void protect(const std::string& path) { inputs_.push_back(path); }
-
-  template <class Write>
-  void write(const std::string& path, Write write) {
-    if (path.empty()) return;
-    for (const std::string& input : inputs_) {
-      std::error_code ignored;
-      if (std::filesystem::equivalent(path, input, ignored)) {
-        throw std::runtime_error(
-            fmt::format("{} is already in use by this command; write to another file", path));
-      }
+// Refuses to write over a file in `used`, and adds the new file to them. Skips an empty path.
+void write_unused(std::vector<std::string>& used, const std::string& path,
+                  const std::function<void(std::ostream&)>& write) {
+  if (path.empty()) return;
+  for (const std::string& other : used) {
+    if (std::error_code ignored; std::filesystem::equivalent(path, other, ignored)) {
+      throw std::runtime_error(
+          fmt::format("{} is already in use by this command; write to another file", path));
     }
-    write_output(path, write);
-    protect(path);
   }
-
- private:
-  std::vector<std::string> inputs_;
-};
+  write_output(path, write);
+  used.push_back(path);
+}
 
 // Nodes that differ each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
 std::vector<std::string> write_graphs(const Cluster& cluster, const std::string& path,
-                                      Files& files) {
+                                      std::vector<std::string>& used) {
   std::vector<std::string> paths;
   for (const NodePlan& plan : cluster.plans) {
     std::filesystem::path own = path;
@@ -164,7 +149,7 @@ std::vector<std::string> write_graphs(const Cluster& cluster, const std::string&
       own.replace_extension(fmt::format("{}{}", paths.size(), own.extension().string()));
     }
     paths.push_back(own);
-    files.write(own, [&](std::ostream& out) {
+    write_unused(used, own, [&](std::ostream& out) {
       write_graph_file(plan.view, {&plan.ring, &plan.tree, &plan.nvls}, out);
     });
   }
@@ -206,16 +191,17 @@ int explore_topology(const TopoOptions& options) {
     return 0;
   }
   Exploration found = explore(options);
-  Files files(options);
-  if (found.cluster) files.protect(found.cluster->context->settings.graph_file);
+  std::vector<std::string> used = options.files;
+  used.push_back(options.compare);
+  if (found.cluster) used.push_back(found.cluster->context->settings.graph_file);
   if (found.optimized) {
-    found.graph_files = write_graphs(found.optimized->cluster, options.output, files);
+    found.graph_files = write_graphs(found.optimized->cluster, options.output, used);
   }
-  if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, files);
-  files.write(options.dump_topology,
-              [&](std::ostream& out) { write_topology_file(found.machine, out); });
-  files.write(options.svg, [&](std::ostream& out) { write_svg(found, out); });
-  files.write(options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
+  if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, used);
+  write_unused(used, options.dump_topology,
+               [&](std::ostream& out) { write_topology_file(found.machine, out); });
+  write_unused(used, options.svg, [&](std::ostream& out) { write_svg(found, out); });
+  write_unused(used, options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
   (options.json ? write_json : write_text)(found, options.all, std::cout);
   if (!std::cout.flush()) throw_errno("cannot write the output");
   return 0;

@@ -8,7 +8,8 @@ namespace {
 using enum Type;
 
 // clang-format off
-std::vector<Setting> supported_settings() { return {
+std::vector<Setting> supported_settings() {
+  return {
     {"CONFIG_FILE", kText, "", "Files of settings; else ~/.rocprof-sys.cfg and ~/.rocprof-sys.json"},
     {"SUPPRESS_CONFIG", kSwitch, "false", "Read no files of settings"},
     {"ENABLED", kSwitch, "true", "If off, the command runs by itself"},
@@ -61,7 +62,8 @@ std::vector<Setting> supported_settings() { return {
     {"PAPI_EVENTS", kText, "", "Up to eight CPU counters for the trace; see -H"},
     {"VERBOSE", kNumber, "0", "Below 0, do not list the files; above, print Ringside's command"},
     {"DEBUG", kSwitch, "false", "Like a VERBOSE of 1"},
-}; }
+  };
+}
 
 struct Unsupported {
   // NAME, or NAME=VALUE where the value that asks for nothing is not "off".

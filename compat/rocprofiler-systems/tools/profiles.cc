@@ -1,7 +1,5 @@
 #include "profiles.h"
 
-#include <fmt/format.h>
-
 #include "base/text.h"
 
 namespace ringside::rocprofsys {

@@ -4,7 +4,6 @@
 
 #include "analysis/setup/adviser.h"
 #include "base/text.h"
-#include "topology/advice/remarks.h"
 #include "topology/arrange.h"
 #include "topology/routing.h"
 

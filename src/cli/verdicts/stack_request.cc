@@ -10,15 +10,15 @@ namespace ringside {
 Request request_for_stacks(const Verdict& verdict) {
   const Job& job = *verdict.job;
   Request request{Request::Kind::kStacks, random_id(), covering_communicators(job), {}};
-  for (const Finding& finding : verdict.diagnosis.findings) {
-    if (finding.stalled_for == 0) continue;
-    for (const RankIndex rank : featured_ranks(job, finding)) {
+  const auto add_urgent = [&](const std::vector<RankIndex>& ranks) {
+    for (const RankIndex rank : ranks) {
       if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
     }
+  };
+  for (const Finding& finding : verdict.diagnosis.findings) {
+    if (finding.stalled_for != 0) add_urgent(featured_ranks(job, finding));
   }
-  for (const RankIndex rank : verdict.diagnosis.possible_servers) {
-    if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
-  }
+  add_urgent(verdict.diagnosis.possible_servers);
   return request;
 }
 

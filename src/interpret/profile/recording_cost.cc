@@ -1,7 +1,6 @@
 #include "interpret/profile/replay.h"
 
 #include "abi/ring.h"
-#include "base/text.h"
 
 namespace ringside {
 namespace {

@@ -39,10 +39,9 @@ class TrafficMatrix {
       json["bins"].push_back(
           std::pair(job_.ranks[bins_.begin(bin)].number, job_.ranks[bins_.end(bin) - 1].number));
     }
-    for (std::size_t cell = 0; cell < direct_.size(); ++cell) {
-      json["direct"].push_back(std::llround(direct_[cell]));
-      json["spread"].push_back(std::llround(spread_[cell]));
-    }
+    const auto rounded = [](double bytes) { return std::llround(bytes); };
+    json["direct"] = transformed(direct_, rounded);
+    json["spread"] = transformed(spread_, rounded);
     return json;
   }
 

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "base/text.h"
 #include "report/lists.h"
 #include "report/profile/brief.h"
 

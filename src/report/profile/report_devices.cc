@@ -51,11 +51,7 @@ std::string row_for_device(const DeviceMeasures& measures, Nanoseconds end) {
 
 }  // namespace
 
-std::string device_columns() {
-  return fmt::format(kDeviceRow, "busy", "memory", "power", "temp", "clock", "sent", "received");
-}
-
-std::vector<std::string> device_rows(const Report& report) {
+void write_devices(const Report& report, TextTables& text) {
   // The job's GPUs come first, by rank.
   std::map<std::tuple<int, std::string_view, std::string_view>, DeviceMeasures> devices;
   for (const auto& [id, measure] : report.summary.measures) {
@@ -64,9 +60,13 @@ std::vector<std::string> device_rows(const Report& report) {
     const int rank = series.device->ranks.empty() ? INT32_MAX : series.device->ranks.front();
     devices[{rank, series.host, series.device->bus_id}][series.name] = &measure;
   }
-  return transformed(devices, [&](const auto& device) {
+  const auto rows = transformed(devices, [&](const auto& device) {
     return row_for_device(device.second, report.timeline.selection.from + report.duration());
   });
+  text.table(
+      "Devices",
+      fmt::format(kDeviceRow, "busy", "memory", "power", "temp", "clock", "sent", "received"),
+      rows);
 }
 
 }  // namespace ringside

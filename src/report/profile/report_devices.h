@@ -1,11 +1,11 @@
 #pragma once
 
+#include "report/profile/brief.h"
 #include "report/profile/report.h"
 
 namespace ringside {
 
 // The report's table of GPUs, with one row for each.
-std::string device_columns();
-std::vector<std::string> device_rows(const Report& report);
+void write_devices(const Report& report, TextTables& text);
 
 }  // namespace ringside

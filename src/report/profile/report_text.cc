@@ -44,7 +44,7 @@ class ReportText {
     write_traffic();
     write_marks();
     write_processes();
-    text_.table("Devices", device_columns(), device_rows(report_));
+    write_devices(report_, text_);
     write_measures();
     write_cost();
     return text_.finish();
@@ -86,15 +86,13 @@ class ReportText {
       text_.line("");
       text_.line(describe_no_finding(report_.verdict));
     }
-    std::vector<std::string> rows;
-    for (const Finding& finding : report_.verdict.diagnosis.findings) {
-      rows.push_back(fmt::format("  {}: {}{}", name_of(finding.kind), finding.summary,
-                                 finding.slowness
-                                     ? fmt::format("; a fix saves {} {:.0f}%",
-                                                   finding.slowness->is_bound ? "up to" : "about",
-                                                   100 * finding.slowness->gain)
-                                     : ""));
-    }
+    const auto rows = transformed(report_.verdict.diagnosis.findings, [](const Finding& finding) {
+      std::string row = fmt::format("  {}: {}", name_of(finding.kind), finding.summary);
+      if (!finding.slowness) return row;
+      return fmt::format("{}; a fix saves {} {:.0f}%", row,
+                         finding.slowness->is_bound ? "up to" : "about",
+                         100 * finding.slowness->gain);
+    });
     text_.table("Findings, of which `ringside why` has the evidence", "", rows);
   }
 

@@ -51,16 +51,15 @@ inline std::string describe(const std::optional<Choice>& choice) {
   return fmt::format("{}/{}", name_of(choice->method.algorithm), name_of(choice->method.protocol));
 }
 
-// The method, channels, time and bus bandwidth, as far as they are known.
-inline Row describe_choice(const CostModel& model, Collective collective, std::uint64_t bytes,
-                           const std::optional<Choice>& choice) {
-  if (!choice) return {describe(choice)};
-  if (!choice->microseconds) {
-    return {describe(choice), std::to_string(choice->channels), "unknown", ""};
-  }
-  return {describe(choice), std::to_string(choice->channels),
-          describe_microseconds(*choice->microseconds),
-          fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *choice->microseconds))};
+// Appends the method, channels, time and bus bandwidth, as far as they are known.
+inline void add_choice(const CostModel& model, Collective collective, std::uint64_t bytes,
+                       const std::optional<Choice>& choice, Row& row) {
+  row.push_back(describe(choice));
+  if (!choice) return;
+  const std::optional<double> time = choice->microseconds;
+  row.push_back(std::to_string(choice->channels));
+  row.push_back(time ? describe_microseconds(*time) : "unknown");
+  row.push_back(time ? fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *time)) : "");
 }
 
 // "mlx5_0 > 0 1 2 3 > mlx5_3"

@@ -107,8 +107,7 @@ void write_choices(const Exploration& found, const CostModel& model, std::ostrea
     for (const std::uint64_t bytes : found.sizes) {
       const std::optional<Choice> choice = model.choose(collective, bytes, found.type);
       rows.push_back({std::string(name_of(collective)), describe_bytes(bytes)});
-      std::ranges::copy(describe_choice(model, collective, bytes, choice),
-                        std::back_inserter(rows.back()));
+      add_choice(model, collective, bytes, choice, rows.back());
       if (choice) rows.back().emplace_back(choice->rule);
     }
   }

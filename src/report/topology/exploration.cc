@@ -13,9 +13,7 @@ namespace {
 
 // The machines that the job uses, each with its number of hosts.
 std::vector<std::pair<const Machine*, int>> kinds_of(const Request& request) {
-  std::vector<std::pair<const Machine*, int>> kinds;
-  kinds.reserve(request.machines.size());
-  for (const Machine& machine : request.machines) kinds.emplace_back(&machine, 0);
+  auto kinds = transformed(request.machines, [](auto& machine) { return std::pair(&machine, 0); });
   for (const int kind : request.machine_of_host) ++kinds[kind].second;
   std::erase_if(kinds, [](const auto& kind) { return kind.second == 0; });
   return kinds;

@@ -93,10 +93,9 @@ std::string describe_source(const Graph& graph) {
 }
 
 std::string describe_speed(const Terms& terms, bool uses_network) {
-  const std::string inside = figure(terms.intra_bandwidth);
-  const bool differ = uses_network && terms.intra_bandwidth != terms.inter_bandwidth;
-  return differ ? fmt::format("{}, {} between nodes", inside, figure(terms.inter_bandwidth))
-                : inside;
+  std::string inside = figure(terms.intra_bandwidth);
+  if (!uses_network || terms.intra_bandwidth == terms.inter_bandwidth) return inside;
+  return fmt::format("{}, {} between nodes", inside, figure(terms.inter_bandwidth));
 }
 
 void write_graphs(const NodePlan& plan, std::ostream& out) {
@@ -130,8 +129,7 @@ void write_choice_ranges(const Exploration& found, std::ostream& out) {
       }
       previous = describe(choice);
       rows.back() = {rows.back().front(), describe_bytes(bytes)};
-      std::ranges::copy(describe_choice(model, collective, bytes, choice),
-                        std::back_inserter(rows.back()));
+      add_choice(model, collective, bytes, choice, rows.back());
     }
   }
   write_columns(rows, out);
