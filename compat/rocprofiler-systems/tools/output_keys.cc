@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "pattern.h"
 
 namespace ringside::rocprofsys {
 namespace {
