@@ -44,8 +44,9 @@ Request read_recorded_request(const TopoOptions& options) {
   const Communicator* largest = nullptr;
   for (const Communicator& each : attempts.jobs.empty() ? std::span<const Communicator>()
                                                         : attempts.jobs.back().communicators) {
-    if (each.library().uses_gpus && (largest == nullptr || each.size > largest->size))
+    if (each.library().uses_gpus && (largest == nullptr || each.size > largest->size)) {
       largest = &each;
+    }
   }
   if (largest == nullptr) {
     throw std::runtime_error(options.files.front() + " has no communicator of NCCL or RCCL");

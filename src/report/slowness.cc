@@ -102,8 +102,9 @@ EvidenceRows describe_slowness(const Job& job, const Finding& finding) {
   if (slowness.began_later) rows.emplace_back("began", describe_moment(job, slowness.since));
   if (slowness.is_over) rows.emplace_back("ended", describe_moment(job, slowness.until));
   if (!finding.waiting.empty()) rows.emplace_back("waiting", list_ranks(job, finding.waiting));
-  for (const ProfileDifference& difference : slowness.differences)
+  for (const ProfileDifference& difference : slowness.differences) {
     add_difference(job, slowness, difference, rows);
+  }
   return rows;
 }
 

@@ -54,8 +54,9 @@ Comparison compare_at(const std::vector<MemberMilestones>& members,
   for (const Milestone* milestone : common) comparison.edges.push_back(milestone->time);
   const std::vector<Nanoseconds> zeros(comparison.periods());
   comparison.rows.reserve(members.size());
-  for (const MemberMilestones& member : members)
+  for (const MemberMilestones& member : members) {
     comparison.rows.push_back({member.rank, zeros, zeros});
+  }
 
   std::vector<Nanoseconds> totals;
   std::vector<Nanoseconds> hosts;

@@ -243,8 +243,9 @@ Candidate propose_late(const Timing& timing, const std::vector<const Straggler*>
   Finding& finding = candidate.finding;
   for (const Straggler* straggler : group) {
     finding.culprits.push_back(straggler->rank);
-    if (straggler->recent != nullptr)
+    if (straggler->recent != nullptr) {
       add_gap_savings(timing, *straggler->recent, candidate.savings);
+    }
   }
   sort_unique(finding.culprits);
   Slowness& slowness = finding.slowness.emplace(describe_lateness(timing, latest));

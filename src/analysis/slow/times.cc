@@ -24,8 +24,9 @@ void add_up_calls(const Schedule& schedule, TimeBreakdown& breakdown) {
       times.own += count_until(task.span.begin);
       times.waiting += count_until(task.awaited);
       times.moving += count_until(task.span.end);
-      if (!task.waits || task.span.begin < breakdown.from || task.span.begin >= breakdown.to)
+      if (!task.waits || task.span.begin < breakdown.from || task.span.begin >= breakdown.to) {
         continue;
+      }
       const Operation& call = *task.call;
       const CommunicatorIndex communicator = task.call->communicator;
       const auto size_class = static_cast<int>(std::bit_width(call.bytes()));

@@ -105,8 +105,9 @@ void replay(const ProfileSources& sources, Timeline& timeline) {
   timeline.progress.finish();
   note_missing_data(sources, timeline);
   note_losses(timeline);
-  if (timeline.matches_no_process())
+  if (timeline.matches_no_process()) {
     timeline.notes.emplace_back("no process has one of the chosen ranks");
+  }
   if (timeline.selection.from > timeline.end) {
     timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
   }

@@ -272,8 +272,9 @@ class PerfettoWriter : public TimelineSink {
                                        {"type", name_of(operation.datatype)},
                                        {"thread", std::int64_t{operation.thread}},
                                        {"issued", call.called}};
-    if (is_point_to_point(operation.function))
+    if (is_point_to_point(operation.function)) {
       details.push_back({"peer", std::int64_t{operation.peer}});
+    }
     if (has_root(operation.function)) details.push_back({"root", std::int64_t{operation.peer}});
     const CallReference more = refer_to(operation);
     if (more.arguments.reduction != Reduction::kUnknown) {

@@ -37,8 +37,9 @@ Json profile_as_json(const Summary& summary, const CallTree& tree) {
   const std::vector<ProfileEntry> entries = tree.in_order();
   const auto as_json = [&](const ProfileEntry& entry) { return entry_as_json(summary, entry); };
   Json json = {{"tree", Json::array()}, {"flat", transformed(flatten(entries), as_json)}};
-  for (const auto& entry : entries)
+  for (const auto& entry : entries) {
     json["tree"].emplace_back(as_json(entry))["depth"] = entry.depth;
+  }
   return json;
 }
 
