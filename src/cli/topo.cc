@@ -7,7 +7,6 @@
 
 #include "analysis/setup/prediction.h"
 #include "base/output_file.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/verdicts/verdict.h"
 #include "interpret/attempts.h"
@@ -43,11 +42,11 @@ Context context_for(const Machine& machine, const TopoOptions& options) {
 Request read_recorded_request(const TopoOptions& options) {
   const Attempts attempts = recover_and_read(options.files.front());
   const Communicator* largest = nullptr;
-  for (std::size_t index = 0;
-       !attempts.jobs.empty() && index < attempts.jobs.back().communicators.size(); ++index) {
-    const Communicator& each = attempts.jobs.back().communicators[index];
-    const bool is_librarys = each.library().uses_gpus;
-    if (is_librarys && (largest == nullptr || each.size > largest->size)) largest = &each;
+  for (const Communicator& each : attempts.jobs.empty() ? std::span<const Communicator>()
+                                                        : attempts.jobs.back().communicators) {
+    if (each.library().uses_gpus && (largest == nullptr || each.size > largest->size)) {
+      largest = &each;
+    }
   }
   if (largest == nullptr) {
     throw std::runtime_error(options.files.front() + " has no communicator of NCCL or RCCL");
@@ -82,9 +81,9 @@ Request read_given_request(const TopoOptions& options) {
 }
 
 Request read_request(const TopoOptions& options) {
-  std::error_code said_by_its_reader;
-  const bool is_recording = options.files.size() == 1 &&
-                            std::filesystem::is_directory(options.files[0], said_by_its_reader);
+  std::error_code ignored;
+  const bool is_recording =
+      options.files.size() == 1 && std::filesystem::is_directory(options.files[0], ignored);
   Request request = is_recording ? read_recorded_request(options) : read_given_request(options);
   const int listed = request.machine_of_host.size();
   const int hosts = options.nodes > 0 ? options.nodes : listed;
@@ -127,36 +126,23 @@ std::optional<Request> changed_request(Request request, const TopoOptions& optio
   return request;
 }
 
-class Files {
- public:
-  explicit Files(const TopoOptions& options) : inputs_(options.files) {
-    inputs_.push_back(options.compare);
-  }
-
-  void protect(const std::string& path) { inputs_.push_back(path); }
-
-  // Nothing is touched until the whole text is there.
-  template <class Write>
-  void write(const std::string& path, Write write) {
-    if (path.empty()) return;
-    for (const std::string& input : inputs_) {
-      std::error_code ignored;
-      if (std::filesystem::equivalent(path, input, ignored)) {
-        throw std::runtime_error(
-            fmt::format("{} is already in use by this command; write to another file", path));
-      }
+// Refuses to write over a file in `used`, and adds the new file to them. Skips an empty path.
+void write_unused(std::vector<std::string>& used, const std::string& path,
+                  const std::function<void(std::ostream&)>& write) {
+  if (path.empty()) return;
+  for (const std::string& other : used) {
+    if (std::error_code ignored; std::filesystem::equivalent(path, other, ignored)) {
+      throw std::runtime_error(
+          fmt::format("{} is already in use by this command; write to another file", path));
     }
-    write_output(path, write);
-    protect(path);
   }
+  write_output(path, write);
+  used.push_back(path);
+}
 
- private:
-  std::vector<std::string> inputs_;
-};
-
-// Unlike nodes each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
+// Nodes that differ each need their own file: "graph.xml" becomes "graph.0.xml" and so on.
 std::vector<std::string> write_graphs(const Cluster& cluster, const std::string& path,
-                                      Files& files) {
+                                      std::vector<std::string>& used) {
   std::vector<std::string> paths;
   for (const NodePlan& plan : cluster.plans) {
     std::filesystem::path own = path;
@@ -164,7 +150,7 @@ std::vector<std::string> write_graphs(const Cluster& cluster, const std::string&
       own.replace_extension(fmt::format("{}{}", paths.size(), own.extension().string()));
     }
     paths.push_back(own);
-    files.write(own, [&](std::ostream& out) {
+    write_unused(used, own, [&](std::ostream& out) {
       write_graph_file(plan.view, {&plan.ring, &plan.tree, &plan.nvls}, out);
     });
   }
@@ -180,7 +166,7 @@ Exploration explore(const TopoOptions& options) {
   found.type = data_type_named(options.data_type).value();
   if (!options.sizes.empty()) found.sizes = options.sizes;
   found.channel = options.channel;
-  // A hint file by itself is drawn; anything more needs GPUs.
+  // A partial topology file can be drawn, but anything more needs GPUs.
   const bool needs_gpus =
       changed || options.optimize || given.machines.size() > 1 || !options.dump_graphs.empty();
   if (gpus_of(found.machine).empty() && !needs_gpus) {
@@ -196,32 +182,30 @@ Exploration explore(const TopoOptions& options) {
   return found;
 }
 
-void run_topo(const TopoOptions& options) {
+}  // namespace
+
+int explore_topology(const TopoOptions& options) {
   if (options.list_machines) {
     for (const CatalogueEntry& entry : catalogue()) {
       fmt::print("{:10}{}\n", entry.name, entry.summary);
     }
-    return;
+    return 0;
   }
   Exploration found = explore(options);
-  Files files(options);
-  if (found.cluster) files.protect(found.cluster->context->settings.graph_file);
+  std::vector<std::string> used = options.files;
+  used.push_back(options.compare);
+  if (found.cluster) used.push_back(found.cluster->context->settings.graph_file);
   if (found.optimized) {
-    found.graph_files = write_graphs(found.optimized->cluster, options.output, files);
+    found.graph_files = write_graphs(found.optimized->cluster, options.output, used);
   }
-  if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, files);
-  files.write(options.dump_topology,
-              [&](std::ostream& out) { write_topology_file(found.machine, out); });
-  files.write(options.svg, [&](std::ostream& out) { write_svg(found, out); });
-  files.write(options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
+  if (!options.dump_graphs.empty()) write_graphs(*found.cluster, options.dump_graphs, used);
+  write_unused(used, options.dump_topology,
+               [&](std::ostream& out) { write_topology_file(found.machine, out); });
+  write_unused(used, options.svg, [&](std::ostream& out) { write_svg(found, out); });
+  write_unused(used, options.dot, [&](std::ostream& out) { write_graphviz(found, out); });
   (options.json ? write_json : write_text)(found, options.all, std::cout);
   if (!std::cout.flush()) throw_errno("cannot write the output");
-}
-
-}  // namespace
-}  // namespace ringside::topology
-
-int ringside::explore_topology(const TopoOptions& options) {
-  topology::run_topo(options);
   return 0;
 }
+
+}  // namespace ringside::topology

@@ -10,15 +10,15 @@ namespace ringside {
 Request request_for_stacks(const Verdict& verdict) {
   const Job& job = *verdict.job;
   Request request{Request::Kind::kStacks, random_id(), covering_communicators(job), {}};
-  for (const Finding& finding : verdict.diagnosis.findings) {
-    if (finding.stalled_for == 0) continue;
-    for (const RankIndex rank : featured_ranks(job, finding)) {
+  const auto add_urgent = [&](const std::vector<RankIndex>& ranks) {
+    for (const RankIndex rank : ranks) {
       if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
     }
+  };
+  for (const Finding& finding : verdict.diagnosis.findings) {
+    if (finding.stalled_for != 0) add_urgent(featured_ranks(job, finding));
   }
-  for (const RankIndex rank : verdict.diagnosis.possible_servers) {
-    if (job.ranks[rank].process->running) request.urgent.push_back(job.ranks[rank].process->id);
-  }
+  add_urgent(verdict.diagnosis.possible_servers);
   return request;
 }
 
@@ -27,7 +27,7 @@ void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
   std::vector<const Process*> awaited;
   for (const auto& process : job.processes) {
     const bool has_agent = process->stall_after != 0;
-    if (has_agent && std::count(request.urgent.begin(), request.urgent.end(), process->id) > 0) {
+    if (has_agent && std::ranges::count(request.urgent, process->id) > 0) {
       awaited.push_back(process.get());
     }
   }
@@ -49,8 +49,9 @@ std::vector<std::uint64_t> covering_communicators(const Job& job) {
   const auto size_of = [&](const Member* member) {
     return job.communicators[member->communicator].size;
   };
-  for (const Rank& rank : job.ranks)
+  for (const Rank& rank : job.ranks) {
     ids.insert(std::ranges::max(rank.memberships, {}, size_of)->id);
+  }
   return {ids.begin(), ids.end()};
 }
 
