@@ -56,9 +56,8 @@ std::string whereabouts(const Rank& rank) {
 std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
   const Process& first = *job.ranks[ranks.front()].process;
   if (ranks.size() == 1) return list_ranks(job, ranks) + " " + whereabouts(job.ranks[ranks[0]]);
-  const bool one_host = std::all_of(ranks.begin(), ranks.end(), [&](RankIndex rank) {
-    return job.ranks[rank].process->host == first.host;
-  });
+  const bool one_host = std::ranges::all_of(
+      ranks, [&](RankIndex rank) { return job.ranks[rank].process->host == first.host; });
   return one_host ? fmt::format("{} ({})", list_ranks(job, ranks), first.host)
                   : list_ranks(job, ranks);
 }
@@ -164,8 +163,7 @@ std::vector<RankIndex> minority_of(const std::vector<Side>& sides) {
   std::size_t largest = 0;
   for (const Side& side : sides) largest = std::max(largest, side.ranks.size());
   const auto is_largest = [&](const Side& side) { return side.ranks.size() == largest; };
-  const bool has_majority =
-      sides.size() > 1 && std::count_if(sides.begin(), sides.end(), is_largest) == 1;
+  const bool has_majority = sides.size() > 1 && std::ranges::count_if(sides, is_largest) == 1;
   std::vector<RankIndex> minority;
   for (const Side& side : sides) {
     if (!has_majority || !is_largest(side)) {

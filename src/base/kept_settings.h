@@ -25,9 +25,9 @@ inline bool is_communication_setting(std::string_view name, std::string_view ent
   const auto names_secret = [&](std::string_view word) {
     return name != "NCCL_IB_PKEY" && contains_in_any_case(entry, word);
   };
-  return std::any_of(kPrefixes.begin(), kPrefixes.end(),
-                     [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
-         std::none_of(kSecretWords.begin(), kSecretWords.end(), names_secret) &&
+  return std::ranges::any_of(kPrefixes,
+                             [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
+         std::ranges::none_of(kSecretWords, names_secret) &&
          entry.find("://") == std::string_view::npos;
 }
 

@@ -32,8 +32,7 @@ const Member* Communicator::find(int number) const {
 }
 
 bool Job::was_killed() const {
-  return std::any_of(processes.begin(), processes.end(),
-                     [](const auto& process) { return process->killed != 0; });
+  return std::ranges::any_of(processes, [](const auto& process) { return process->killed != 0; });
 }
 
 bool Job::is_world(const Communicator& communicator) const {
@@ -46,8 +45,7 @@ bool Job::is_world(const Communicator& communicator) const {
                         process.launcher_rank() == communicator.members.front().number;
   const int size =
       launched ? std::max(process.launcher_size().value_or(0), world_size) : world_size;
-  return communicator.size == size &&
-         std::all_of(communicator.members.begin(), communicator.members.end(), has_own_number);
+  return communicator.size == size && std::ranges::all_of(communicator.members, has_own_number);
 }
 
 std::vector<int> Job::numbers_of(const std::vector<RankIndex>& indexes) const {

@@ -112,6 +112,7 @@ struct Rank {
   // The recent and the unfinished ones, in the order in which the GPU gets them.
   std::vector<Operation> operations;
   std::vector<Transfer> transfers;
+  // In the order of their keys.
   std::vector<LinkSpeed> links;
 
   // Its process's earlier calls, and its own listed ones whose wait was over before `limit`.

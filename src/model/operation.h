@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include <tuple>
 #include "base/clock.h"
 #include "base/types/digest.h"
 #include "base/types/timing.h"
@@ -170,6 +171,8 @@ struct Connection {
   // The builder sets these two.
   const Member* member = nullptr;
   const Member* relay = nullptr;
+
+  auto key() const { return std::tuple(membership, peer, channel, is_send); }
 };
 
 // The part of an operation that crosses the network on one connection, in steps.

@@ -30,7 +30,7 @@ std::string Site::describe() const {
   const auto is_users = [](const SiteFrame* frame) {
     return !is_installed_code(frame->file.empty() ? frame->module : frame->file);
   };
-  const auto users = std::find_if(all.begin(), all.end(), is_users);
+  const auto users = std::ranges::find_if(all, is_users);
   // An address in a package's native code is the same for all its calls, and tells nothing.
   if (users == all.end() && all[0]->file.empty()) return "";
   const SiteFrame& frame = users != all.end() ? **users : *all.back();

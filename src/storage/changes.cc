@@ -175,7 +175,7 @@ void apply_block(const Block& block, Table<Row>& table, Allowance& allowance) {
     const auto is_beyond = [&](const Row& row) {
       return table.empty() || row.key() > table[table.size() - 1].key();
     };
-    table.reserve(table.size() + (rows.end() - std::find_if(rows.begin(), rows.end(), is_beyond)));
+    table.reserve(table.size() + (rows.end() - std::ranges::find_if(rows, is_beyond)));
   }
   std::uint64_t highest = 0;
   for (Row& row : rows) {

@@ -73,7 +73,7 @@ struct RowChecker {
   }
   bool fits(const LinkRecord& row) const {
     return has(row.latest) && are_counts(row.operations) &&
-           std::all_of(row.times.begin(), row.times.end(), are_durations<Nanoseconds>);
+           std::ranges::all_of(row.times, are_durations<Nanoseconds>);
   }
   // Other rows have no field that is used in arithmetic.
   bool fits(const auto& /*row*/) const { return true; }

@@ -34,7 +34,7 @@ std::uint32_t StackMaker::make(const NativeStack& native,
     return symbol != nullptr &&
            std::string_view(symbol->name).starts_with("_PyEval_EvalFrameDefault");
   };
-  auto loops = std::count_if(native.frames.begin(), native.frames.end(), is_loop);
+  auto loops = std::ranges::count_if(native.frames, is_loop);
   const auto is_entry = [](std::uint64_t key) { return (key & 1) != 0; };
 
   // Innermost first.

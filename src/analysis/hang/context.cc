@@ -30,7 +30,7 @@ Finding HangContext::blame_departed(std::vector<RankIndex> ranks) const {
   sort_unique(ranks);
   Roots roots;
   for (const Root& root : graph.roots()) {
-    if (root.departed && std::binary_search(ranks.begin(), ranks.end(), root.ranks[0])) {
+    if (root.departed && std::ranges::binary_search(ranks, root.ranks[0])) {
       roots.push_back(&root);
     }
   }

@@ -89,7 +89,7 @@ std::optional<RankEnding> dismissal(const Rank& rank) {
     const auto ended_later = [&](const Operation& call) {
       return call.ended > told + kShortestStall;
     };
-    return told != 0 && std::none_of(rank.operations.begin(), rank.operations.end(), ended_later) &&
+    return told != 0 && std::ranges::none_of(rank.operations, ended_later) &&
            (soon_after(process.ended) ||
             std::ranges::any_of(rank.memberships, soon_after, &Member::closed));
   };

@@ -100,15 +100,14 @@ class FirstFailureFinder {
         if (really_waits(rank)) needed_[peer->rank] = true;
       }
     }
-    for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+    for (CommunicatorIndex index = 0; index < std::ssize(job.communicators); ++index) {
       const Communicator& communicator = job.communicators[index];
       if (state_.is_retired(index)) continue;
       const auto was_ended = [&](const Member& member) {
         return ended_by(member.rank, {Manner::kKilled, Manner::kTerminated, Manner::kDismissed,
                                       Manner::kUnknown});
       };
-      const auto ended =
-          std::count_if(communicator.members.begin(), communicator.members.end(), was_ended);
+      const auto ended = std::ranges::count_if(communicator.members, was_ended);
       for (const Member& member : communicator.members) {
         if (communicator.counts_agree && state_.has_fallen_behind(member)) {
           owing_[member.rank] = true;
@@ -326,12 +325,11 @@ class FirstFailureFinder {
     const Process& process = process_of(departure.rank);
     const bool aborted =
         process.ended == 0 || (process.wait_status > 0 && WIFSIGNALED(process.wait_status));
-    const bool others_failed_too =
-        std::any_of(departures_.begin(), departures_.end(), [&](const Departure& other) {
-          return other.ending.manner == Manner::kFailed && !state_.of(other.rank).waits.empty() &&
-                 other.ending.time - ending.time < kLongestTeardownGap &&
-                 (aborted || other.ending.time < process.ended);
-        });
+    const bool others_failed_too = std::ranges::any_of(departures_, [&](const Departure& other) {
+      return other.ending.manner == Manner::kFailed && !state_.of(other.rank).waits.empty() &&
+             other.ending.time - ending.time < kLongestTeardownGap &&
+             (aborted || other.ending.time < process.ended);
+    });
     const Nanoseconds stall_after = process_of(departure.rank).stall_after;
     return !is_own_doing(ending.manner) || others_failed_too ||
            quiet > std::min(kLongestOwnExit, stall_after != 0 ? stall_after : kNever);

@@ -67,7 +67,7 @@ std::vector<Side> compare_calls(CommunicatorIndex communicator,
     const auto agrees = [&](const History* each) {
       return *each->at(sequence) == *histories[0]->at(sequence);
     };
-    if (std::all_of(histories.begin(), histories.end(), agrees)) continue;
+    if (std::ranges::all_of(histories, agrees)) continue;
     Groups<Signature> groups;
     for (const History* each : histories) groups[*each->at(sequence)].push_back(each);
     std::vector<Side> sides;
@@ -177,7 +177,7 @@ std::vector<Side> compare(CommunicatorIndex communicator,
     return each->digest == histories[0]->digest;
   };
   if (of_calls.empty() && histories[0]->digest.calls + 1 >= start &&
-      std::all_of(histories.begin(), histories.end(), is_as_first)) {
+      std::ranges::all_of(histories, is_as_first)) {
     return {};
   }
   std::vector<Side> of_digests = compare_digests(communicator, histories, start);

@@ -26,15 +26,15 @@ bool lacks_tag(const Job& job, const Wait& wait, const Member& peer,
   const std::vector<Operation>& own = job.ranks[wait.call->member->rank].operations;
   const std::vector<Operation>& theirs = job.ranks[peer.rank].operations;
   const auto first_in = [](const std::vector<Operation>& calls, const SeriesKey& series) {
-    const auto first = std::find_if(calls.begin(), calls.end(),
-                                    [&](const Operation& call) { return call.series() == series; });
+    const auto first =
+        std::ranges::find_if(calls, [&](const Operation& call) { return call.series() == series; });
     return first != calls.end() ? first->sequence : UINT64_MAX;
   };
   const std::uint64_t from =
       std::max(first_in(own, awaited.series()), first_in(theirs, peers_series));
   const auto count_in = [&](const std::vector<Operation>& calls, const SeriesKey& series,
                             std::uint64_t until) {
-    return std::count_if(calls.begin(), calls.end(), [&](const Operation& call) {
+    return std::ranges::count_if(calls, [&](const Operation& call) {
       return call.series() == series && call.sequence >= from && call.sequence <= until &&
              (call.detail == awaited.detail || call.detail < 0);
     });

@@ -14,7 +14,7 @@ namespace {
 template <class Predicate>
 std::vector<RankIndex> ranks_where(const Job& job, Predicate applies) {
   std::vector<RankIndex> ranks;
-  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     if (applies(*job.ranks[rank].process)) ranks.push_back(rank);
   }
   return ranks;
@@ -66,9 +66,8 @@ void note_errors(const Job& job, Diagnosis& diagnosis) {
   std::vector<RankIndex> ranks = ranks_where(job, has_error);
   // A culprit's error is shown with its finding.
   for (const Finding& finding : diagnosis.findings) {
-    std::erase_if(ranks, [&](RankIndex rank) {
-      return std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank);
-    });
+    std::erase_if(
+        ranks, [&](RankIndex rank) { return std::ranges::binary_search(finding.culprits, rank); });
   }
   if (ranks.empty()) return;
   const Process& first = *job.ranks[ranks[0]].process;
@@ -129,8 +128,9 @@ void note_unseen_calls(const Job& job, Diagnosis& diagnosis) {
         "rank has made shows only on a network",
         list_ranks(job, ranks)));
   }
-  if (std::any_of(job.communicators.begin(), job.communicators.end(),
-                  [](const Communicator& communicator) { return !communicator.sequences_agree; })) {
+  if (std::ranges::any_of(job.communicators, [](const Communicator& communicator) {
+        return !communicator.sequences_agree;
+      })) {
     diagnosis.notes.emplace_back(
         "some communicators were not checked for mismatches, because ranks may not see all their "
         "calls");

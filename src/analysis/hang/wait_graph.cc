@@ -18,8 +18,7 @@ bool is_held_up(const JobState& state, const Endings& endings, RankIndex rank) {
   // A rank that exits with status 0 has only missed the ends of its last calls, unless a partner is
   // missing.
   return !endings.has_exited(rank) ||
-         std::any_of(waits.begin(), waits.end(),
-                     [&](const Wait& wait) { return state.lacks_partner(wait); });
+         std::ranges::any_of(waits, [&](const Wait& wait) { return state.lacks_partner(wait); });
 }
 
 // If all ranks are in calls, so are the unknown ranks that a creation waits for.
@@ -118,7 +117,7 @@ int WaitGraph::wildcard_node(const Wait& wait) {
   const std::vector<Member>& members = state_.job().communicators[communicator].members;
   const auto has_left = [&](const Member& member) { return endings_.has_left(member); };
   // Ranks that have left are missed only if nobody else could send.
-  const bool is_alone = std::all_of(members.begin(), members.end(), [&](const Member& member) {
+  const bool is_alone = std::ranges::all_of(members, [&](const Member& member) {
     const std::vector<Wait>& waits = state_.of(member.rank).waits;
     return has_left(member) || (!waits.empty() && waits[0].is_from_any_rank());
   });
@@ -200,8 +199,8 @@ void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
       return state_.of(member.rank).waits.empty() || endings_.failed_first(member.rank);
     };
     const auto& members = communicator.members;
-    if (is_new && std::count_if(members.begin(), members.end(), is_idle) == 1) {
-      entry->second = std::find_if(members.begin(), members.end(), is_idle)->number;
+    if (is_new && std::ranges::count_if(members, is_idle) == 1) {
+      entry->second = std::ranges::find_if(members, is_idle)->number;
     }
     if (const Member* idle = communicator.find(entry->second)) {
       const bool departed = endings_.failed_first(idle->rank) || endings_.has_left(*idle);
@@ -292,7 +291,7 @@ void WaitGraph::find_roots() {
     root.usual = joint.usual;
     root.given_up = joint.given_up;
     const auto is_idle = [&](RankIndex rank) { return !root.departed && state_.of(rank).idle; };
-    root.stalled = std::none_of(root.ranks.begin(), root.ranks.end(), is_idle) &&
+    root.stalled = std::ranges::none_of(root.ranks, is_idle) &&
                    is_stall(state_.job(), root.quiet, root.usual, root.given_up);
     roots_.push_back(std::move(root));
   }

@@ -179,7 +179,7 @@ class WaitGrouper {
 std::vector<WaitGroup> group_waits(const HangContext& context,
                                    const std::vector<Finding>& findings) {
   const auto has_waiters = [](const Finding& finding) { return !finding.waiting.empty(); };
-  if (std::none_of(findings.begin(), findings.end(), has_waiters)) return {};
+  if (std::ranges::none_of(findings, has_waiters)) return {};
   return WaitGrouper(context, findings).group();
 }
 

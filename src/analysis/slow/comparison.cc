@@ -39,7 +39,7 @@ std::vector<const Milestone*> common_milestones(const std::vector<MemberMileston
     const std::uint64_t sequence = milestone->sequence;
     if (sequence % stride == 0 && sequence >= oldest &&
         (common.empty() || common.back()->sequence - sequence >= spacing) &&
-        std::all_of(members.begin(), members.end(), [&](const MemberMilestones& member) {
+        std::ranges::all_of(members, [&](const MemberMilestones& member) {
           return member.find(members.front(), *milestone) != nullptr;
         })) {
       common.push_back(&*milestone);
@@ -135,7 +135,7 @@ std::vector<Comparison> compare_recent(const Schedule& schedule, const Steps& st
   if (steps.edges.empty()) return {};
   std::map<Role::Group, Comparison> by_stage;
   const std::vector<Nanoseconds> zeros(steps.edges.size() - 1);
-  for (RankIndex rank = 0; rank < static_cast<int>(roles.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(roles); ++rank) {
     Comparison::Row row{rank, zeros, zeros};
     bool has_peers = false;
     for (const Task& task : schedule.tasks_of(rank)) {

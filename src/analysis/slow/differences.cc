@@ -5,7 +5,6 @@
 #include "analysis/slow/profile_comparison.h"
 #include "base/files.h"
 #include "base/types/device_metrics.h"
-#include "model/profile/replay.h"
 
 namespace ringside {
 namespace {
@@ -25,7 +24,7 @@ std::string describe_code(const CodeFrame& frame) {
 // The innermost frame of the program itself, or else the innermost.
 const CodeFrame& program_frame(const std::vector<const CodeFrame*>& frames) {
   const bool has_python = frames.back()->place.language == Language::kPython;
-  const auto own = std::find_if(frames.begin(), frames.end(), [&](const CodeFrame* frame) {
+  const auto own = std::ranges::find_if(frames, [&](const CodeFrame* frame) {
     const CodePlace& place = frame->place;
     if (has_python) return place.language == Language::kPython && !is_installed_code(place.file);
     return !place.function.empty() && !place.module.starts_with("/usr/lib") &&

@@ -283,7 +283,7 @@ std::vector<Candidate> find_late_ranks(const Timing& timing) {
   for (Straggler& straggler : stragglers) {
     straggler.excuse = find_excuse(timing, straggler);
     const Outlier& own = straggler.best();
-    const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
+    const auto group = std::ranges::find_if(groups, [&](const auto& members) {
       const Outlier& first = members.front()->best();
       return first.is_on_host == own.is_on_host && members.front()->excuse == straggler.excuse &&
              own.share() > first.share() * 0.6;

@@ -30,6 +30,17 @@ std::size_t count_hosts(const std::vector<const Member*>& members) {
   return std::unique(hosts.begin(), hosts.end()) - hosts.begin();
 }
 
+// The other end's speed for transfers of about that size, or null.
+const LinkSpeed* find_receive(const Job& job, const LinkSpeed& send, const Member& receiver) {
+  const std::vector<LinkSpeed>& links = job.ranks[receiver.rank].links;
+  const auto wanted = Connection{receiver.index, send.member->number, send.channel}.key();
+  for (auto link = std::ranges::lower_bound(links, wanted, {}, &Connection::key);
+       link != links.end() && link->key() == wanted; ++link) {
+    if (are_of_one_size(link->bytes, send.bytes)) return &*link;
+  }
+  return nullptr;
+}
+
 using Sends = std::vector<std::pair<SlowPath, const LinkSpeed*>>;
 
 // With PXN, one process sends for several ranks over one connection. The receiver asks for their
@@ -62,25 +73,9 @@ void measure_network(const Job& job, ComparablePaths& paths) {
                                                                                            &link);
     }
   }
-  // By receiver, sender and channel.
-  std::unordered_multimap<std::uint64_t, const LinkSpeed*> receives;
-  const auto key_of = [](const Member* receiver, int sender, int channel) {
-    return hash_pair(hash_pair(hash_pair(receiver->communicator, receiver->number), sender),
-                     channel);
-  };
-  for (const Rank& rank : job.ranks) {
-    for (const LinkSpeed& link : rank.links) {
-      if (!link.is_send) receives.emplace(key_of(link.member, link.peer, link.channel), &link);
-    }
-  }
   for (const auto& [connection, shared] : sends) {
     for (auto [path, send] : shared) {
-      const auto [first, last] =
-          receives.equal_range(key_of(path.receiver, path.sender->number, send->channel));
-      const LinkSpeed* receive = nullptr;
-      for (auto each = first; each != last; ++each) {
-        if (are_of_one_size(each->second->bytes, send->bytes)) receive = each->second;
-      }
+      const LinkSpeed* receive = find_receive(job, *send, *path.receiver);
       if (receive == nullptr) continue;
       // Only the rank's own process knows the call.
       const LinkSpeed& known = send->call_bytes > 0 ? *send : *receive;

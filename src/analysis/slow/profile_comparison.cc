@@ -18,7 +18,7 @@ std::vector<const CodeFrame*> relevant_frames(const CallStack* stack) {
   const auto is_python = [](const CodeFrame* frame) {
     return frame->place.language == Language::kPython;
   };
-  if (std::any_of(frames.begin(), frames.end(), is_python)) {
+  if (std::ranges::any_of(frames, is_python)) {
     frames.erase(std::remove_if(frames.begin() + 1, frames.end(), std::not_fn(is_python)),
                  frames.end());
   }

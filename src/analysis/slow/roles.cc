@@ -36,10 +36,10 @@ void for_each_lone_receive(const Job& job, const Rank& rank, Visit visit) {
 std::vector<std::vector<RankIndex>> find_pipelines(const Job& job) {
   constexpr std::uint64_t kFewestReceives = 5;
   DisjointSets sets(job.ranks.size());
-  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     const Table<CallSeries>& all_series = job.ranks[rank].process->series;
     // A scatter at start-up makes no pipeline.
-    if (std::none_of(all_series.begin(), all_series.end(), [](const CallSeries& series) {
+    if (std::ranges::none_of(all_series, [](const CallSeries& series) {
           return series.id.kind == SeriesKind::kReceives && series.calls >= kFewestReceives;
         })) {
       continue;
@@ -47,7 +47,7 @@ std::vector<std::vector<RankIndex>> find_pipelines(const Job& job) {
     for_each_lone_receive(job, job.ranks[rank], [&](RankIndex sender) { sets.join(sender, rank); });
   }
   std::vector<std::vector<RankIndex>> pipelines(job.ranks.size());
-  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     pipelines[sets.lowest_with(rank)].push_back(rank);
   }
   std::erase_if(pipelines, [](const auto& ranks) { return ranks.size() < 2; });
@@ -70,7 +70,7 @@ bool has_replicas_elsewhere(const Job& job, const std::vector<std::vector<RankIn
   const auto share_host = [&](RankIndex one, RankIndex other) {
     return job.ranks[one].process->host == job.ranks[other].process->host;
   };
-  return std::any_of(pipelines.begin(), pipelines.end(), [&](const std::vector<RankIndex>& ranks) {
+  return std::ranges::any_of(pipelines, [&](const std::vector<RankIndex>& ranks) {
     return !std::equal(ranks.begin(), ranks.end(), pipelines[0].begin(), pipelines[0].end(),
                        share_host);
   });
@@ -97,7 +97,7 @@ std::uint64_t find_unseen_functions(const Rank& rank) {
 std::vector<Role> find_roles(const Job& job) {
   std::vector<Role> roles(job.ranks.size());
   auto found_pipelines = start_beside(job.ranks.size(), [&] { return find_pipelines(job); });
-  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     if (lacks_neighbour(job, job.ranks[rank])) roles[rank].stage = -1 - rank;
   }
   for_each_in_parallel(job.ranks.size(), [&](std::size_t rank) {
@@ -106,8 +106,8 @@ std::vector<Role> find_roles(const Job& job) {
   const std::vector<std::vector<RankIndex>> pipelines = found_pipelines.get();
   const bool has_replicas = has_replicas_elsewhere(job, pipelines);
   for (const std::vector<RankIndex>& ranks : pipelines) {
-    const bool is_broken = std::any_of(ranks.begin(), ranks.end(),
-                                       [&](RankIndex rank) { return roles[rank].stage < 0; });
+    const bool is_broken =
+        std::ranges::any_of(ranks, [&](RankIndex rank) { return roles[rank].stage < 0; });
     const int stages = static_cast<int>(ranks.size());
     for (int stage = 1; stage <= stages; ++stage) {
       // Without replicas, the stages between the first and the last are compared with each other.
@@ -119,7 +119,7 @@ std::vector<Role> find_roles(const Job& job) {
 
   // Where the GPU is not known, all of a machine's ranks may share one.
   std::map<std::pair<std::string_view, std::string_view>, std::vector<RankIndex>> by_gpu;
-  for (RankIndex index = 0; index < static_cast<int>(job.ranks.size()); ++index) {
+  for (RankIndex index = 0; index < std::ssize(job.ranks); ++index) {
     const Rank& rank = job.ranks[index];
     if (!rank.process->library->uses_gpus) continue;
     by_gpu[{rank.process->boot, rank.bus_id}].push_back(index);

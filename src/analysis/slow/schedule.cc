@@ -165,7 +165,7 @@ void Schedule::find_tasks() {
   });
   for (const Nanoseconds time : complete_since) complete_since_ = std::max(complete_since_, time);
 
-  std::unordered_map<std::uint64_t, std::uint32_t> numbers;
+  std::unordered_map<std::uint64_t, std::uint32_t> numbers(tasks_.size() / 2);
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (names[index] != 0) {
       tasks_[index].match = numbers.try_emplace(names[index], numbers.size()).first->second;
@@ -201,7 +201,13 @@ void Schedule::order_events() {
     events_.push_back({begin, index_of(task), false});
     if (task.waits && task.bundle > 0) events_.push_back({task.span.end, index_of(task), true});
   }
-  std::ranges::stable_sort(events_, {}, &Event::time);
+  const auto middle = events_.begin() + std::ssize(events_) / 2;
+  auto first_half = start_beside(job_.ranks.size(), [&] {
+    std::ranges::stable_sort(events_.begin(), middle, {}, &Event::time);
+  });
+  std::ranges::stable_sort(middle, events_.end(), {}, &Event::time);
+  first_half.get();
+  std::ranges::inplace_merge(events_, middle, {}, &Event::time);
 }
 
 // In the order of time, tasks are scattered in memory, so they are prefetched.

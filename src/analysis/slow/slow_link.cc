@@ -159,7 +159,7 @@ std::vector<Candidate> find_slow_links(const Timing& timing) {
   });
   std::vector<std::vector<SlowPath>> groups;
   for (const SlowPath& path : paths) {
-    const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
+    const auto group = std::ranges::find_if(groups, [&](const auto& members) {
       const SlowPath& first = members.front();
       if (first.sender == nullptr || path.sender == nullptr) return first.sender == path.sender;
       return first.sender->rank == path.sender->rank || factor(path) > factor(first) / 2;

@@ -34,7 +34,7 @@ class Fixes {
   // The straggler itself always gains. A fix matters only if most ranks do, hence the median.
   Nanoseconds saved(const std::vector<Nanoseconds>& sooner) const {
     std::vector<Nanoseconds> of_active;
-    for (RankIndex rank = 0; rank < static_cast<int>(sooner.size()); ++rank) {
+    for (RankIndex rank = 0; rank < std::ssize(sooner); ++rank) {
       if (schedule_.tasks_of(rank).size() > kFewestPeriods) of_active.push_back(sooner[rank]);
     }
     return of_active.empty() ? 0 : median(of_active);
@@ -69,9 +69,9 @@ void estimate_gain(const Fixes& fixes, Candidate& candidate, bool has_rivals) {
     slowness.gain = share(fixes.saved(sooner) - without);
     slowness.follows_others = true;
   }
-  for (RankIndex rank = 0; rank < static_cast<int>(sooner.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(sooner); ++rank) {
     if (share(sooner[rank]) > slowness.gain / 2 &&
-        !std::binary_search(finding.culprits.begin(), finding.culprits.end(), rank)) {
+        !std::ranges::binary_search(finding.culprits, rank)) {
       finding.waiting.push_back(rank);
     }
   }

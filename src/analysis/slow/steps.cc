@@ -15,7 +15,7 @@ constexpr std::uint64_t kLargestSignal = 256;
 std::pair<RankIndex, RankIndex> typical_ranks(const Schedule& schedule) {
   std::vector<std::size_t> counts;
   counts.reserve(schedule.job().ranks.size());
-  for (RankIndex rank = 0; rank < static_cast<int>(schedule.job().ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(schedule.job().ranks); ++rank) {
     counts.push_back(schedule.tasks_of(rank).size());
   }
   const std::size_t typical = quantile(counts, 0.75);
@@ -31,7 +31,7 @@ bool recurs_evenly(const std::vector<std::size_t>& places, std::size_t count) {
     distances.push_back(places[index] - places[index - 1]);
   }
   const std::size_t usual = median(distances);
-  const auto even = std::count_if(distances.begin(), distances.end(), [&](std::size_t distance) {
+  const auto even = std::ranges::count_if(distances, [&](std::size_t distance) {
     return distance >= usual && distance <= usual + usual / 4;
   });
   return even * 4 >= std::ssize(distances) * 3 && usual * distances.size() * 3 >= count;

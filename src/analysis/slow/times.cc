@@ -13,7 +13,7 @@ constexpr std::size_t kMostColumns = 256;
 void add_up_calls(const Schedule& schedule, TimeBreakdown& breakdown) {
   // By communicator, function and power of two in size.
   std::unordered_map<std::uint64_t, CallTimes> by_kind;
-  for (RankIndex rank = 0; rank < static_cast<int>(breakdown.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(breakdown.ranks); ++rank) {
     RankTimes& times = breakdown.ranks[rank];
     Nanoseconds counted_until = breakdown.from;
     const auto count_until = [&](Nanoseconds time) {
@@ -90,8 +90,8 @@ std::vector<std::pair<const Comparison*, const Comparison::Row*>> choose_whole_r
 
 Lateness map_lateness(const Timing& timing) {
   const auto whole = choose_whole_rows(timing);
-  const auto first_whole = std::find_if(whole.begin(), whole.end(),
-                                        [](const auto& row) { return row.first != nullptr; });
+  const auto first_whole =
+      std::ranges::find_if(whole, [](const auto& row) { return row.first != nullptr; });
   Lateness lateness;
   lateness.lag.resize(timing.job.ranks.size());
   const std::vector<Nanoseconds>& steps = timing.steps.edges;
@@ -145,8 +145,8 @@ TimeBreakdown break_down_time(const Timing& timing) {
   };
   breakdown.was_compared =
       breakdown.lateness.edges.size() > kFewestPeriods &&
-      std::none_of(rows.begin(), rows.end(), [](const auto& row) { return row.empty(); }) &&
-      std::any_of(breakdown.ranks.begin(), breakdown.ranks.end(), is_seen_in_calls);
+      std::ranges::none_of(rows, [](const auto& row) { return row.empty(); }) &&
+      std::ranges::any_of(breakdown.ranks, is_seen_in_calls);
   return breakdown;
 }
 

@@ -48,7 +48,7 @@ Verdict make_full_verdict(const Attempts& attempts, const Job* job) {
 
 Verdict choose_verdict(const Attempts& attempts, int attempt_number) {
   const std::vector<Job>& jobs = attempts.jobs;
-  if (attempt_number > static_cast<int>(jobs.size())) {
+  if (attempt_number > std::ssize(jobs)) {
     throw std::runtime_error(fmt::format("there is no attempt {}: the recording has {}{}",
                                          attempt_number, jobs.size(),
                                          jobs.empty() ? " in which ranks communicated" : ""));

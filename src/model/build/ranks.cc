@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/parallel.h"
+#include "base/sorting.h"
 #include "model/build/stages.h"
 
 namespace ringside {
@@ -169,6 +170,7 @@ void hand_over_process(ProcessBuilder& builder, const Members& members, Job& job
     }
   };
   give_to_ranks(std::move(builder.transfers), by_index, &Rank::transfers, job, find_relay);
+  sort_if_needed(builder.links, &Connection::key);
   give_to_ranks(std::move(builder.links), by_index, &Rank::links, job, find_relay);
 }
 

@@ -60,7 +60,7 @@ void add_if_troubled(const std::vector<Joiner>& joiners) {
     return (joiner.call->has_failed() && joiner.call->action == ApiAction::kCreate) ||
            (joiner.call->is_pending() && !(all_joined && joiner.call->in_background));
   };
-  if (std::none_of(joiners.begin(), joiners.end(), is_trouble)) return;
+  if (std::ranges::none_of(joiners, is_trouble)) return;
   for (const Joiner& joiner : joiners) {
     // A rank whose creation failed while another was missing still counts as waiting for that one.
     add_joiner(joiner, !joiner.call->is_pending() && (all_joined || !joiner.call->has_failed()));
@@ -110,7 +110,7 @@ const Communicator* find_alike(const Job& job, const Communicator& rendezvous) {
       return same != nullptr && same->rank == member.rank;
     };
     if (other.is_rendezvous() || other.size != rendezvous.size ||
-        !std::all_of(rendezvous.members.begin(), rendezvous.members.end(), agrees)) {
+        !std::ranges::all_of(rendezvous.members, agrees)) {
       continue;
     }
     const auto is_same_rank = [](const Member& left, const Member& right) {

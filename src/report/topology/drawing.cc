@@ -1,6 +1,5 @@
 #include "report/topology/drawing.h"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <map>

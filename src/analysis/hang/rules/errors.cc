@@ -35,7 +35,7 @@ std::optional<Finding> find_errors(const Job& job) {
   if (first == nullptr) return std::nullopt;
   // Other errors are likely to follow from the first.
   const BlockingCall& cause = *first->process->last_error();
-  for (RankIndex rank = 0; rank < static_cast<int>(job.ranks.size()); ++rank) {
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     const Process& process = *job.ranks[rank].process;
     const BlockingCall* error = process.last_error();
     if (error != nullptr && error->result == cause.result && error->name == cause.name &&

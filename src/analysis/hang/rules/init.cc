@@ -49,9 +49,8 @@ std::vector<bool> find_unhindered_creations(const Job& job) {
     const auto has_failed = [&](const Member& member) {
       return has_failed_in(communicator, member);
     };
-    unhindered.push_back(
-        communicator.is_rendezvous() && communicator.missing_members().empty() &&
-        std::none_of(communicator.members.begin(), communicator.members.end(), has_failed));
+    unhindered.push_back(communicator.is_rendezvous() && communicator.missing_members().empty() &&
+                         std::ranges::none_of(communicator.members, has_failed));
   }
   return unhindered;
 }
@@ -92,7 +91,7 @@ Finding as_init_if_unjoined(const HangContext& context, Finding finding) {
     return made.function == Function::kCreation && made.communicator == call.communicator &&
            made.sequence == call.sequence;
   };
-  if (std::any_of(calls.begin(), calls.end(), joins)) return finding;
+  if (std::ranges::any_of(calls, joins)) return finding;
   std::string summary = describe_absence(job, call, finding);
   if (is_dead) summary += fmt::format(": {} ended first", inflect(finding.culprits, "it", "they"));
   const std::string why_it_died = finding.next;

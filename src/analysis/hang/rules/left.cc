@@ -55,7 +55,7 @@ std::optional<Finding> find_left(const HangContext& context) {
   const Job& job = context.job;
   std::vector<RankIndex> leavers;
   std::optional<CallReference> missed;
-  for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+  for (CommunicatorIndex index = 0; index < std::ssize(job.communicators); ++index) {
     if (!job.communicators[index].counts_agree || context.state.is_retired(index)) continue;
     for (const Member& member : job.communicators[index].members) {
       if (!context.state.has_fallen_behind(member) || !context.endings.has_left(member)) {

@@ -157,7 +157,7 @@ std::vector<Finding> find_mismatches(const Job& job) {
   const HistoriesByRank histories(job, histories_of);
   const HistoriesByRank reductions(job, reduction_histories_of);
   std::vector<Finding> findings;
-  for (CommunicatorIndex index = 0; index < static_cast<int>(job.communicators.size()); ++index) {
+  for (CommunicatorIndex index = 0; index < std::ssize(job.communicators); ++index) {
     const Communicator& communicator = job.communicators[index];
     if (!communicator.sequences_agree || communicator.is_rendezvous()) continue;
     std::vector<Side> sides = compare(index, histories.collectives(communicator));

@@ -231,8 +231,7 @@ std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const 
     const Wait* wait = context.front_wait(rank);
     return wait != nullptr && wait->is_point_to_point();
   };
-  if (unserved.empty() ||
-      (debtors.size() > 1 && std::all_of(debtors.begin(), debtors.end(), is_in_p2p))) {
+  if (unserved.empty() || (debtors.size() > 1 && std::ranges::all_of(debtors, is_in_p2p))) {
     return std::nullopt;
   }
   Finding finding = context.blame({&cycle});
