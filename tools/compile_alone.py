@@ -28,8 +28,8 @@ def list_commands(build: Path) -> dict[Path, list[str]]:
     for header in SOURCES.rglob("*.h"):
         # A source file begins with its own header.
         if not header.with_suffix(".cc").exists():
-            command = next((by_folder[each] for each in header.parents if each in by_folder), None)
-            commands[header] = command or by_folder[SOURCES / "base"]
+            folders = [*header.parents, SOURCES / "base"]
+            commands[header] = next(by_folder[each] for each in folders if each in by_folder)
     return commands
 
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+
 #include <cstring>
 
 #include "agent/agent.h"

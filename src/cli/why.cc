@@ -1,6 +1,6 @@
 #include <algorithm>
-
 #include <map>
+
 #include "agent/rings/recovery.h"
 #include "agent/stalls/stacks.h"
 #include "base/heap.h"

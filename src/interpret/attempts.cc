@@ -1,4 +1,5 @@
 #include "interpret/attempts.h"
+
 #include "base/parallel.h"
 #include "interpret/mpi/mpi.h"
 #include "interpret/nccl/nccl.h"

@@ -1,4 +1,5 @@
 #include "interpret/rows.h"
+
 #include "interpret/mpi/mpi.h"
 #include "interpret/nccl/nccl.h"
 #include "storage/window.h"

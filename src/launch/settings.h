@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "abi/probe_settings.h"
 #include "base/files.h"
 #include "launch/time_windows.h"

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+
 #include "launch/channel.h"
 #include "launch/settings.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <tuple>
+
 #include "base/clock.h"
 #include "base/types/digest.h"
 #include "base/types/timing.h"

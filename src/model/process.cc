@@ -1,4 +1,5 @@
 #include "model/process.h"
+
 #include "base/text.h"
 
 namespace ringside {

@@ -1,5 +1,3 @@
-#include "report/text.h"
-
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,6 +6,7 @@
 
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "report/text.h"
 
 namespace ringside {
 namespace {

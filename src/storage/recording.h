@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <set>
+
 #include "storage/folder.h"
 
 namespace ringside {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "storage/log.h"
 
 namespace ringside {

@@ -51,6 +51,18 @@ TEST(Digest, LocatesAndDescribesASoleDifferenceHoweverLate) {
   }
 }
 
+TEST(Digest, TellsEveryFunctionFromEveryOther) {
+  for (int one = 0; one < 256; ++one) {
+    for (int other = 0; other < one; ++other) {
+      const Signature left{static_cast<Function>(one), DataType::kInt8, {}, 3, 1 << 20};
+      const Signature right{static_cast<Function>(other), DataType::kInt8, {}, 3, 1 << 20};
+      const Difference difference =
+          sole_difference(digest_of({left}), digest_of({right})).value_or(Difference());
+      ASSERT_TRUE(difference.left == left && difference.right == right) << one << " " << other;
+    }
+  }
+}
+
 TEST(Digest, SeesSwapsAndRepeatsButDoesNotTakeThemForOneDifference) {
   for (int seed = 0; seed < kSeeds; ++seed) {
     Dice dice(seed);

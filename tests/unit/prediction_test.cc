@@ -90,34 +90,28 @@ TEST(Prediction, IsTheModelsForTheMembersOfEachCommunicator) {
       const std::uint64_t part = 16 << 20;
       const auto choice = topology::CostModel(cluster).choose(
           topology::Collective::kAllGather, part * cluster.ranks(), {"float32", true, false});
-      const Forecast forecast = predictor.predict(with_id(job, id), Function::kAllGather, part);
-      EXPECT_EQ(forecast.reason, "");
-      EXPECT_NEAR(forecast.prediction.value().time, choice.value().microseconds.value() * 1000, 1);
+      const double seconds =
+          predictor.predict_seconds(with_id(job, id), Function::kAllGather, part).value();
+      EXPECT_NEAR(seconds * 1e6, choice.value().microseconds.value(), 0.001);
     }
-    EXPECT_EQ(predictor.cluster_of(with_id(job, 100)), predictor.cluster_of(with_id(job, 102)));
-    const topology::Cluster* data = predictor.cluster_of(with_id(job, 15));
-    ASSERT_NE(data, nullptr);
-    EXPECT_EQ(data->ranks(), 3);
-    EXPECT_EQ(data->first().view.gpu_part(0).bus, gpus_of(machine)[5]->bus);
+    const topology::Cluster data =
+        topology::predict(request_for(setup, job.communicators[with_id(job, 15)]));
+    EXPECT_EQ(data.ranks(), 3);
+    EXPECT_EQ(data.first().view.gpu_part(0).bus, gpus_of(machine)[5]->bus);
   }
 }
 
-TEST(Prediction, FollowsTheSettingsOrSaysWhyThereIsNone) {
+TEST(Prediction, FollowsTheSettings) {
   const auto forecast = [](const std::string& settings, Function function) {
     const Job job = job_on(topology::catalogue_machine("dgx-a100"), 2, settings);
     const JobSetup setup(job);
-    return Predictor(setup).predict(with_id(job, 1), function, 1 << 30);
+    return Predictor(setup).predict_seconds(with_id(job, 1), function, 1 << 30);
   };
-  const Prediction usual = forecast("", Function::kAllReduce).prediction.value();
-  const Prediction forced = forecast("NCCL_PROTO=LL", Function::kAllReduce).prediction.value();
-  EXPECT_EQ(usual.protocol, Protocol::kSimple);
-  EXPECT_EQ(forced.protocol, Protocol::kLL);
-  EXPECT_GT(forced.time, usual.time);
-  EXPECT_LT(forecast("NCCL_IB_HCA==mlx5_0", Function::kAllReduce).prediction.value().bus_bandwidth,
-            usual.bus_bandwidth / 3);
-  EXPECT_EQ(forecast("", Function::kSend).reason, "the library has no model of Send");
-  EXPECT_NE(forecast("NCCL_ALGO=Rong", Function::kAllReduce).reason.find("Rong"),
-            std::string::npos);
+  const double usual = forecast("", Function::kAllReduce).value();
+  EXPECT_GT(forecast("NCCL_PROTO=LL", Function::kAllReduce).value(), usual);
+  EXPECT_GT(forecast("NCCL_IB_HCA==mlx5_0", Function::kAllReduce).value(), 3 * usual);
+  EXPECT_FALSE(forecast("", Function::kSend));
+  EXPECT_FALSE(forecast("NCCL_ALGO=Rong", Function::kAllReduce));
 }
 
 TEST(Prediction, JoinsAgentsThatEachSeeOneGpu) {

@@ -16,8 +16,8 @@
 
 #include <optional>
 #include <set>
-
 #include <vector>
+
 #include "base/clock.h"
 #include "base/files.h"
 

@@ -1,12 +1,11 @@
 // Tells a rank that died, and took the job down, from a job that was ended all at once.
-#include "analysis/hang/endings.h"
-
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
 #include <span>
 
+#include "analysis/hang/endings.h"
 #include "analysis/phrases.h"
 
 namespace ringside {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
-#include <set>
 #include "analysis/finding.h"
 
 namespace ringside {

@@ -1,9 +1,8 @@
-#include "analysis/hang/rules/rules.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
 #include "analysis/setup/advice.h"
 #include "base/text.h"

@@ -1,8 +1,7 @@
 // Reduces the wait graph to a few groups of ranks, so that it can be read at any size.
-#include "analysis/hang/rules/rules.h"
-
 #include <set>
 
+#include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
 
 namespace ringside {

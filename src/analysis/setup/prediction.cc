@@ -121,35 +121,23 @@ const Predictor::Model& Predictor::model_of(CommunicatorIndex index) {
       check_network_is_known(setup_, shape);
       model->costs.emplace(model->cluster.emplace(topology::predict(request_of(setup_, shape))));
     }
-  } catch (const std::runtime_error& error) {
-    model->reason = error.what();
+  } catch (const std::runtime_error& /*not_modelled*/) {
+    return *model;
   }
   return *model;
 }
 
-const topology::Cluster* Predictor::cluster_of(CommunicatorIndex communicator) {
-  const Model& model = model_of(communicator);
-  return model.cluster ? &*model.cluster : nullptr;
-}
-
-Forecast Predictor::predict(CommunicatorIndex communicator, Function function, std::uint64_t bytes,
-                            DataType type) {
+std::optional<double> Predictor::predict_seconds(CommunicatorIndex communicator, Function function,
+                                                 std::uint64_t bytes) {
   const std::optional<topology::Collective> collective = modelled_collective(function);
-  if (!collective) return {{}, fmt::format("the library has no model of {}", name_of(function))};
+  if (!collective) return std::nullopt;
   const Model& model = model_of(communicator);
-  if (!model.costs) return {{}, model.reason};
-  const topology::Cluster& cluster = *model.cluster;
-  if (cluster.ranks() == 1) return {{}, "the communicator has one rank"};
-  const std::uint64_t whole = is_sliced(*collective) ? bytes * cluster.ranks() : bytes;
-  const std::optional<topology::Choice> choice = model.costs->choose(
-      *collective, whole,
-      topology::data_type_named(name_of(type)).value_or(topology::DataType{"", false, false}));
-  if (!choice || !choice->microseconds) return {{}, "the settings leave no modelled algorithm"};
-  constexpr std::array kProtocols = {Protocol::kLL, Protocol::kLL128, Protocol::kSimple};
-  return {Prediction{std::llround(*choice->microseconds * 1000),
-                     entry_for(kProtocols, choice->method.protocol),
-                     1e9 * model.costs->bus_bandwidth(*collective, whole, *choice->microseconds)},
-          ""};
+  if (!model.costs || model.cluster->ranks() == 1) return std::nullopt;
+  const std::uint64_t whole = is_sliced(*collective) ? bytes * model.cluster->ranks() : bytes;
+  const auto choice =
+      model.costs->choose(*collective, whole, topology::data_type_named("float32").value());
+  const Nanoseconds time = choice ? std::llround(choice->microseconds.value_or(0) * 1000) : 0;
+  return time > 0 ? std::optional(to_seconds(time)) : std::nullopt;
 }
 
 }  // namespace ringside

@@ -2,8 +2,8 @@
 
 #include <map>
 #include <set>
-
 #include <unordered_map>
+
 #include "analysis/slow/statistics.h"
 
 namespace ringside {

@@ -1,7 +1,8 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
-#include <fmt/format.h>
 #include "analysis/diagnose.h"
 #include "analysis/slow/candidates.h"
 #include "analysis/slow/statistics.h"

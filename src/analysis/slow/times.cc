@@ -1,8 +1,8 @@
 #include "analysis/slow/times.h"
 
 #include <tuple>
-
 #include <unordered_map>
+
 #include "analysis/slow/statistics.h"
 
 namespace ringside {

@@ -93,9 +93,9 @@ struct SignatureCode {
 // another rank's at the same call.
 struct Digest {
   std::uint64_t calls = 0;
-  // Of a hash of each call and its position.
+  // Of a hash of each call and its sequence number.
   std::uint64_t hashes = 0;
-  // Of each call's code, its square, and its product with its position.
+  // Of each call's code, its square, and its product with its sequence number.
   WideSum codes;
   WideSum squares;
   WideSum moments;

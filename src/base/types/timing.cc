@@ -1,6 +1,6 @@
 #include <map>
-
 #include <set>
+
 #include "base/sorting.h"
 #include "base/types/timing.h"
 

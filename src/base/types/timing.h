@@ -76,12 +76,12 @@ struct Milestone {
 inline constexpr std::uint64_t kMostCoarseMilestones = 64;
 inline constexpr std::uint64_t kFineMilestones = 24;
 
-constexpr std::uint64_t coarse_stride(std::uint64_t last_position) {
-  return std::max<std::uint64_t>(std::bit_ceil(last_position + 1) / kMostCoarseMilestones, 1);
+constexpr std::uint64_t coarse_stride(std::uint64_t last_sequence) {
+  return std::max<std::uint64_t>(std::bit_ceil(last_sequence + 1) / kMostCoarseMilestones, 1);
 }
 
-constexpr std::uint64_t fine_stride(std::uint64_t last_position) {
-  return std::max<std::uint64_t>(coarse_stride(last_position) / 32, 1);
+constexpr std::uint64_t fine_stride(std::uint64_t last_sequence) {
+  return std::max<std::uint64_t>(coarse_stride(last_sequence) / 32, 1);
 }
 
 // When a finished call held its GPU or, in MPI, its thread.

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-
 #include <atomic>
+
 #include "agent/rings/recovery.h"
 #include "base/subprocess.h"
 #include "base/text.h"

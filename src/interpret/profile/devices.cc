@@ -1,8 +1,7 @@
-#include "interpret/profile/replay.h"
-
 #include <algorithm>
 
 #include "base/types/device_metrics.h"
+#include "interpret/profile/replay.h"
 
 namespace ringside {
 namespace {

@@ -1,6 +1,5 @@
-#include "interpret/profile/replay.h"
-
 #include "abi/ring.h"
+#include "interpret/profile/replay.h"
 
 namespace ringside {
 namespace {

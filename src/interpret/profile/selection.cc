@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "interpret/profile/replay.h"
 
 namespace ringside {

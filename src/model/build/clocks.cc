@@ -1,12 +1,11 @@
-#include "model/build/stages.h"
-
 #include <algorithm>
+#include <map>
 #include <queue>
 #include <unordered_map>
 
-#include <map>
 #include "base/parallel.h"
 #include "base/sorting.h"
+#include "model/build/stages.h"
 
 namespace ringside {
 namespace {

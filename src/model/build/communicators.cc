@@ -1,9 +1,8 @@
-#include "model/build/stages.h"
-
 #include <algorithm>
 
 #include "base/parallel.h"
 #include "base/sorting.h"
+#include "model/build/stages.h"
 
 namespace ringside {
 namespace {

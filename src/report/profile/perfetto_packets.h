@@ -2,8 +2,9 @@
 // protos/perfetto/trace/perfetto_trace.proto (https://github.com/google/perfetto).
 #pragma once
 
-#include <ostream>
 #include <protozero/pbf_writer.hpp>
+
+#include <ostream>
 
 #include "base/interner.h"
 #include "model/profile/timeline.h"

@@ -22,8 +22,7 @@ Report::Report(Verdict its_verdict, const Selection& selection, Grouping groupin
              predictor = std::make_shared<Predictor>(setup.emplace(*selection.job))](
                 const Communicator& communicator, Function function, std::uint64_t bytes) {
     const auto index = static_cast<CommunicatorIndex>(&communicator - job->communicators.data());
-    const std::optional<Prediction> found = predictor->predict(index, function, bytes).prediction;
-    return found && found->time > 0 ? std::optional(to_seconds(found->time)) : std::nullopt;
+    return predictor->predict_seconds(index, function, bytes);
   };
   call_groups = group_calls(*selection.job, breakdown(), families, predict);
 }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
+
 #include <csignal>
 
 #include "analysis/hang/rules/rules.h"
