@@ -3,12 +3,16 @@
 Field names are those of NCCL's src/include/plugin/profiler/profiler_v*.h.
 """
 
+# The tests load this into every Python that Ringside supports, from 3.8 on.
+from __future__ import annotations
+
 import ctypes
 import os
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-Fields = list[tuple[str, Any]]
+if TYPE_CHECKING:
+    Fields = list[tuple[str, Any]]
 
 EVENT_BITS = {
     name: 1 << bit

@@ -24,18 +24,40 @@ PROGRAM = r"""
 #include <internal/pycore_interpframe.h>
 #endif
 
+// offsetof cannot name a bit field.
+static int bit_of_kind(void) {
+  static PyASCIIObject string;
+  string.state.kind = 1;
+  int bit = 0;
+  while ((((unsigned char*)&string)[bit / 8] >> bit % 8 & 1) == 0) ++bit;
+  return bit;
+}
+
 int main(void) {
   const int row[] = {
       PY_MINOR_VERSION,
+#ifdef Py_GIL_DISABLED
+      1,
+#else
+      0,
+#endif
 #if PY_MINOR_VERSION < 11
-      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, tstate_head),
+      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, next),
+      AT(PyInterpreterState, tstate_head),
 #elif PY_MINOR_VERSION < 13
-      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, threads.head),
+      AT(_PyRuntimeState, interpreters.head), AT(PyInterpreterState, next),
+      AT(PyInterpreterState, threads.head),
 #else
       AT(_PyRuntimeState, debug_offsets.runtime_state.interpreters_head),
+      AT(_PyRuntimeState, debug_offsets.interpreter_state.next),
       AT(_PyRuntimeState, debug_offsets.interpreter_state.threads_head),
 #endif
       AT(PyThreadState, next), AT(PyThreadState, thread_id),
+#if PY_MINOR_VERSION < 11
+      -1,
+#else
+      AT(PyThreadState, native_thread_id),
+#endif
 #if PY_MINOR_VERSION < 11
       AT(PyThreadState, frame), -1, AT(PyFrameObject, f_back), AT(PyFrameObject, f_code),
       AT(PyFrameObject, f_lasti), -1,
@@ -66,7 +88,13 @@ int main(void) {
 #else
       AT(PyCodeObject, co_linetable), AT(PyCodeObject, co_code_adaptive),
 #endif
-      sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject)};
+#if defined(Py_GIL_DISABLED) && PY_MINOR_VERSION >= 14
+      AT(PyCodeObject, co_tlbc), AT(_PyInterpreterFrame, tlbc_index),
+#else
+      -1, -1,
+#endif
+      AT(PyVarObject, ob_size), AT(PyBytesObject, ob_sval), bit_of_kind(), sizeof(PyASCIIObject),
+      sizeof(PyCompactUnicodeObject)};
   for (size_t index = 0; index < sizeof row / sizeof *row; ++index) {
     printf(index == 0 ? "{%d" : ", %d", row[index]);
   }

@@ -16,9 +16,8 @@ def main() -> None:
         entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")
     )
     environment = {name: value for name, _, value in at_start if name}
-    # The program looks for py-spy beside the name that it was started by, where pip has put it.
-    started_as = os.path.realpath(sys.argv[0])
-    os.execve(prefix() / "bin/ringside", [started_as, *sys.argv[1:]], environment)
+    program = prefix() / "bin/ringside"
+    os.execve(program, [program, *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

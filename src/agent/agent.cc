@@ -136,7 +136,6 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   // Before any thread reads the environment. libdw would fetch debug information over the network.
   unsetenv("DEBUGINFOD_URLS");
   setenv(kDebugPathVariable, settings.debug_path.c_str(), 1);
-  setenv(kPySpyVariable, settings.py_spy.c_str(), 1);
   Collector collector(settings, rings.path(), supervisor);
   SupervisorLink link(std::move(channel), collector);
   Saver saver(collector, folder);

@@ -18,7 +18,6 @@ inline constexpr const char* kPluginVariable = "RINGSIDE_PLUGIN";
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
 inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";
 inline constexpr const char* kDebugPathVariable = "RINGSIDE_DEBUG_PATH";
-inline constexpr const char* kPySpyVariable = "RINGSIDE_PY_SPY";
 inline constexpr const char* kRingDirectoryVariable = "RINGSIDE_RING_DIRECTORY";
 inline constexpr const char* kNextPluginVariable = "RINGSIDE_NEXT_PLUGIN";
 inline constexpr const char* kHostProbeVariable = "RINGSIDE_HOST_PROBE";

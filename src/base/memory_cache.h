@@ -30,6 +30,8 @@ class MemoryCache {
     return true;
   }
 
+  void clear() { addresses_ = {}; }
+
  private:
   static constexpr std::size_t kLines = 8;
 

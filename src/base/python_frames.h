@@ -48,10 +48,33 @@ class Reader {
   // Calls `visit(frame)`, innermost first, for the thread with this pthread_t.
   template <class Visit>
   void for_each_frame(std::uint64_t runtime, std::uint64_t thread, Visit visit) {
-    walk(innermost_frame(runtime, thread), kDeepestStack, visit);
+    for_each_state(runtime, [&](std::uint64_t state) {
+      // A state that is being made for a new thread still has its creator's id, and no frame.
+      const std::uint64_t frame = word(state + layout_.thread_id) == thread ? frame_of(state) : 0;
+      walk(frame, kDeepestStack, visit);
+      return frame == 0;
+    });
   }
 
-  // The same for the first few of a PyThreadState.
+  // Calls `visit(state)` for each PyThreadState, the newest interpreter's first, while it says
+  // true.
+  template <class Visit>
+  void for_each_state(std::uint64_t runtime, Visit visit) {
+    const auto offset = [&](int listed) {
+      return layout_.minor_version >= 13 ? word(runtime + listed) : listed;
+    };
+    int steps_left = 4096;
+    for (std::uint64_t interpreter = word(runtime + offset(layout_.interpreters));
+         interpreter != 0 && --steps_left > 0;
+         interpreter = word(interpreter + offset(layout_.next_interpreter))) {
+      for (std::uint64_t state = word(interpreter + offset(layout_.threads));
+           state != 0 && --steps_left > 0; state = word(state + layout_.next_thread)) {
+        if (!visit(state)) return;
+      }
+    }
+  }
+
+  // Calls `visit(frame)` for the first few frames of a PyThreadState.
   template <class Visit>
   void for_innermost_frames(std::uint64_t state, int most, Visit visit) {
     walk(frame_of(state), most, visit);
@@ -59,14 +82,13 @@ class Reader {
 
   // A string object's text as UTF-8, cut to fit.
   std::string_view text(std::uint64_t string, std::span<char> buffer) {
-    constexpr int kState = 32;
-    const auto state = get<std::uint8_t>(string + kState);
-    const std::size_t width = state >> 2 & 7;
-    const bool is_compact = (state & 0x20) != 0;
-    const bool is_ascii = (state & 0x40) != 0;
+    const int state = get<std::uint8_t>(string + layout_.kind_bit / 8) >> layout_.kind_bit % 8;
+    const std::size_t width = state & 7;
+    const bool is_compact = (state & 8) != 0;
+    const bool is_ascii = (state & 16) != 0;
     if (!is_compact || width == 0 || width > 4) return {};
     const std::uint64_t start = string + (is_ascii ? layout_.ascii_text : layout_.other_text);
-    const std::uint64_t length = word(string + kObjectSize);
+    const std::uint64_t length = word(string + layout_.length);
     std::size_t size = 0;
     for (std::uint64_t index = 0; index < length && size + 4 <= buffer.size(); ++index) {
       std::uint32_t letter = 0;
@@ -77,10 +99,9 @@ class Reader {
   }
 
   int line(const Frame& frame) {
-    constexpr int kBytesContent = 32;
     constexpr std::uint64_t kLargestTable = 1 << 20;
-    next_ = frame.line_table + kBytesContent;
-    end_ = next_ + std::min(word(frame.line_table + kObjectSize), kLargestTable);
+    next_ = frame.line_table + layout_.bytes;
+    end_ = next_ + std::min(word(frame.line_table + layout_.length), kLargestTable);
     std::uint32_t line = frame.first_line;
     for (std::int32_t covered = 0; next_ < end_ && covered <= frame.instruction;) {
       if (layout_.minor_version >= 11) {
@@ -99,9 +120,7 @@ class Reader {
     return static_cast<int>(line);
   }
 
- private:
-  static constexpr int kObjectSize = 16;
-
+  // Zero where nothing is mapped.
   template <class Value>
   Value get(std::uint64_t address) {
     Value value{};
@@ -109,6 +128,7 @@ class Reader {
   }
   std::uint64_t word(std::uint64_t address) { return get<std::uint64_t>(address); }
 
+ private:
   template <class Visit>
   void walk(std::uint64_t address, int most, Visit visit) {
     // From 3.12 on, an entry is known only by the marker that follows it.
@@ -133,21 +153,11 @@ class Reader {
                                                        : frame;
   }
 
-  std::uint64_t innermost_frame(std::uint64_t runtime, std::uint64_t thread) {
-    constexpr int kMostThreads = 4096;
-    const auto offset = [&](int listed) {
-      return layout_.minor_version >= 13 ? word(runtime + listed) : listed;
-    };
-    // The main interpreter follows the head of the list of all.
-    const std::uint64_t interpreter = word(runtime + offset(layout_.interpreters) + 8);
-    std::uint64_t state = interpreter != 0 ? word(interpreter + offset(layout_.threads)) : 0;
-    for (int seen = 0; state != 0 && seen < kMostThreads; ++seen) {
-      const std::uint64_t frame = word(state + layout_.thread_id) == thread ? frame_of(state) : 0;
-      // A state that is being made for a new thread still has its creator's id, and no frame.
-      if (frame != 0) return frame;
-      state = word(state + layout_.next_thread);
-    }
-    return 0;
+  std::uint64_t bytecode_of(std::uint64_t frame, std::uint64_t code) {
+    if (layout_.bytecode_copies < 0) return code + layout_.bytecode;
+    // The array begins with its length.
+    const std::uint64_t index = get<std::uint32_t>(frame + layout_.copy_index);
+    return word(word(code + layout_.bytecode_copies) + 8 * (index + 1));
   }
 
   Frame read_frame(std::uint64_t address) {
@@ -155,7 +165,7 @@ class Reader {
     const std::uint64_t code = word(address + layout_.code) & ~std::uint64_t{3};
     const int version = layout_.minor_version;
     const std::uint64_t instruction =
-        version >= 11 ? word(address + layout_.instruction) - (code + layout_.bytecode)
+        version >= 11 ? word(address + layout_.instruction) - bytecode_of(address, code)
                       : get<std::int32_t>(address + layout_.instruction) *
                             std::int64_t{version == 10 ? 2 : 1};
     return {.name = word(code + layout_.name),

@@ -1,4 +1,4 @@
-// Where CPython keeps what a stack is made of, in 64-bit builds with the GIL.
+// Where CPython keeps what a stack is made of, in 64-bit builds.
 // tools/python_layout.py prints these rows from an interpreter's own headers.
 #pragma once
 
@@ -11,13 +11,16 @@ namespace ringside::python {
 // Offsets in bytes; -1 where a version has no such thing.
 struct Layout {
   int minor_version;
+  int is_free_threaded;
   // In the runtime, and in an interpreter. From 3.13 on they differ between patch releases, so
   // these say where in the runtime's table of debug offsets the real ones are.
   int interpreters;
+  int next_interpreter;
   int threads;
   // In a thread state. In 3.11 and 3.12 `frame` leads to a structure on the C stack.
   int next_thread;
   int thread_id;
+  int native_thread_id;
   int frame;
   int frame_in_c_frame;
   // In a frame. `entry` is a flag in 3.11, and later the frame's owner.
@@ -31,26 +34,38 @@ struct Layout {
   int first_line;
   int line_table;
   int bytecode;
-  // Where a string's characters begin, if it is ASCII and if not.
+  // Thread-local bytecode: a code object's array of copies, and a frame's index into it.
+  int bytecode_copies;
+  int copy_index;
+  // The length of a string or bytes object, and the content of the latter.
+  int length;
+  int bytes;
+  // In a string: its kind, counted in bits, and its characters if it is ASCII and if not.
+  int kind_bit;
   int ascii_text;
   int other_text;
 };
 
-inline constexpr std::array<Layout, 8> kLayouts = {{
-    {8, 32, 8, 8, 176, 24, -1, 24, 32, 104, -1, 104, 112, 40, 120, -1, 48, 72},
-    {9, 32, 8, 8, 176, 24, -1, 24, 32, 104, -1, 104, 112, 40, 120, -1, 48, 72},
-    {10, 32, 8, 8, 176, 24, -1, 24, 32, 96, -1, 104, 112, 40, 120, -1, 48, 72},
-    {11, 40, 16, 8, 152, 56, 8, 48, 32, 56, 68, 112, 128, 72, 136, 184, 48, 72},
-    {12, 40, 72, 8, 136, 56, 0, 8, 0, 56, 70, 112, 128, 68, 136, 192, 40, 56},
-    {13, 40, 72, 8, 152, 72, -1, 8, 0, 56, 70, 112, 128, 68, 136, 200, 40, 56},
-    {14, 40, 72, 8, 152, 72, -1, 8, 0, 56, 74, 112, 128, 68, 136, 208, 40, 56},
-    {15, 40, 72, 8, 176, 72, -1, 8, 0, 56, 74, 112, 128, 68, 136, 208, 40, 56},
+// clang-format off
+inline constexpr std::array<Layout, 10> kLayouts = {{
+    {8, 0, 32, 0, 8, 8, 176, -1, 24, -1, 24, 32, 104, -1, 104, 112, 40, 120, -1, -1, -1, 16, 32, 258, 48, 72},
+    {9, 0, 32, 0, 8, 8, 176, -1, 24, -1, 24, 32, 104, -1, 104, 112, 40, 120, -1, -1, -1, 16, 32, 258, 48, 72},
+    {10, 0, 32, 0, 8, 8, 176, -1, 24, -1, 24, 32, 96, -1, 104, 112, 40, 120, -1, -1, -1, 16, 32, 258, 48, 72},
+    {11, 0, 40, 0, 16, 8, 152, 160, 56, 8, 48, 32, 56, 68, 112, 128, 72, 136, 184, -1, -1, 16, 32, 258, 48, 72},
+    {12, 0, 40, 0, 72, 8, 136, 144, 56, 0, 8, 0, 56, 70, 112, 128, 68, 136, 192, -1, -1, 16, 32, 258, 40, 56},
+    {13, 0, 40, 64, 72, 8, 152, 160, 72, -1, 8, 0, 56, 70, 112, 128, 68, 136, 200, -1, -1, 16, 32, 258, 40, 56},
+    {14, 0, 40, 64, 72, 8, 152, 160, 72, -1, 8, 0, 56, 74, 112, 128, 68, 136, 208, -1, -1, 16, 32, 258, 40, 56},
+    {15, 0, 40, 64, 72, 8, 176, 184, 72, -1, 8, 0, 56, 74, 112, 128, 68, 136, 208, -1, -1, 16, 32, 258, 40, 56},
+    {13, 1, 40, 64, 72, 8, 152, 160, 72, -1, 8, 0, 56, 70, 128, 144, 84, 152, 216, -1, -1, 32, 48, 386, 56, 72},
+    {14, 1, 40, 64, 72, 8, 152, 160, 72, -1, 8, 0, 56, 78, 128, 144, 84, 152, 232, 224, 72, 32, 48, 392, 56, 72},
 }};
+// clang-format on
 
 // Null if the version is not known.
-constexpr const Layout* layout_of(int minor_version) {
+constexpr const Layout* layout_of(int minor_version, bool is_free_threaded = false) {
   for (const Layout& layout : kLayouts) {
-    if (layout.minor_version == minor_version) return &layout;
+    if (layout.minor_version != minor_version) continue;
+    if ((layout.is_free_threaded != 0) == is_free_threaded) return &layout;
   }
   return nullptr;
 }

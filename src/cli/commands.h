@@ -21,7 +21,6 @@ struct RunOptions {
   std::string on_exit;
   std::string kernel_events = "auto";
   std::string config;
-  std::string py_spy;
   std::string prometheus_file;
   std::string prometheus_listen;
 

@@ -5,9 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/devices/survey.h"
-#include "agent/stalls/stacks.h"
+#include "base/machine.h"
 #include "base/rocm.h"
-#include "base/subprocess.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "inspect/abilities.h"
@@ -174,17 +173,6 @@ Check check_python_samples() {
           "allow process_vm_readv in the container's seccomp profile"};
 }
 
-Check check_py_spy() {
-  for (const std::string& program : places_of_py_spy(0)) {
-    const std::optional<CommandResult> result =
-        run_command({.arguments = {program, "--version"}, .timeout = 5 * kSecond});
-    if (result && result->wait_status == 0) {
-      return {"Python in hangs", Health::kYes, std::string(trim(result->output))};
-    }
-  }
-  return {"Python in hangs", Health::kNo, "py-spy is not found", "pip install py-spy"};
-}
-
 Check check_counters() {
   std::vector<std::string> working;
   std::string problem;
@@ -221,13 +209,11 @@ Check check_metrics() {
 }  // namespace
 
 int examine_machine(bool as_json) {
-  const std::vector<Check> checks = {check_recording(),    check_gpu(),
-                                     check_collectives(),  check_running_samples(),
-                                     check_other_stacks(), check_python_samples(),
-                                     check_py_spy(),       check_counters(),
-                                     check_metrics(),      check_cuda_activity(),
-                                     check_hip_activity(), check_devices(),
-                                     check_mpi()};
+  const std::vector<Check> checks = {
+      check_recording(),       check_gpu(),          check_collectives(),
+      check_running_samples(), check_other_stacks(), check_python_samples(),
+      check_counters(),        check_metrics(),      check_cuda_activity(),
+      check_hip_activity(),    check_devices(),      check_mpi()};
   std::string text;
   nlohmann::ordered_json json;
   for (const auto& [subject, health, detail, remedy] : checks) {

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
-#include <cstring>
 #include <ctime>
 #include <map>
 
@@ -174,11 +173,6 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   // libdw looks for build ids only under absolute paths.
   for (const std::string_view directory : split(options.debug_path, ':')) {
     settings.debug_path += std::filesystem::absolute(directory).string() + ":";
-  }
-  settings.py_spy = options.py_spy;
-  // It is first needed at a hang, when it is too late to mend.
-  if (options.py_spy.find('/') != std::string::npos && access(options.py_spy.c_str(), X_OK) != 0) {
-    tell_user(fmt::format("--py-spy: cannot run {}: {}", options.py_spy, std::strerror(errno)));
   }
   settings.probe.categories = chosen_categories(options);
   settings.probe.buffer_blocks =

@@ -155,9 +155,6 @@ void declare_settings(CLI::App& run, RunOptions& options) {
          "Whether to end the job after that verdict");
   option("--on-verdict", options.on_verdict, "COMMAND",
          "A shell command to run on a verdict, which it gets as JSON on standard input");
-  option("--py-spy", options.py_spy, "FILE",
-         "The py-spy for a verdict's Python stacks. Without it: the one in PATH, beside ringside, "
-         "or beside the job's interpreter");
 
   group = "Monitoring";
   option("--prometheus-file", options.prometheus_file, "FILE",

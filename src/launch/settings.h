@@ -42,9 +42,8 @@ struct RunSettings {
   Nanoseconds metrics_period = 0;
   TimeWindows windows;
   TimeWindows sample_windows;
-  // Either may be empty.
+  // May be empty.
   std::string debug_path;
-  std::string py_spy;
 
   bool keeps_whole_profile() const { return probe.keeps_whole_profile(); }
 };

@@ -26,7 +26,7 @@ __all__ = [
 SEND_GPU_WAIT, SEND_WAIT, RECV_WAIT, RECV_FLUSH_WAIT, RECV_GPU_WAIT = 8, 9, 10, 11, 12
 SEND_REM_FIFO_WAIT, IN_PROGRESS, SEND_PEER_WAIT, KERNEL_STOP, GROUP_END = 1, 19, 20, 22, 24
 NUMBERS_IN_V1 = {"Broadcast": 0, "AllGather": 2, "AllReduce": 4, "Send": 6, "Recv": 7}
-NUMBERS_IN_V1 |= {"ncclInt32": 2, "ncclFloat32": 7, "RING": 1, "SIMPLE": 2}
+NUMBERS_IN_V1.update(ncclInt32=2, ncclFloat32=7, RING=1, SIMPLE=2)
 
 
 def load(version=5, vendor="nccl"):
@@ -90,15 +90,9 @@ class Communicator:
         if plugin.version == 1:
             fields = {key: NUMBERS_IN_V1[name] for key, name in fields.items()}
         group = plugin.start(self.context, "Group", None)
-        fields |= {
-            "count": count,
-            "root": root,
-            "peer": root,
-            "op": op,
-            "nChannels": channels,
-            "parentGroup": group,
-        }
-        fields |= {"commHash": self.identifier, "name": self.name, "seqNumber": self.sequence[func]}
+        fields.update(count=count, root=root, peer=root, op=op, nChannels=channels)
+        fields.update(commHash=self.identifier, name=self.name, seqNumber=self.sequence[func])
+        fields.update(parentGroup=group)
         self.sequence[func] += 1
         kind = "P2p" if func in ("Send", "Recv") else "Coll"
         call = plugin.start(
@@ -137,7 +131,7 @@ class Communicator:
         """A proxy operation whose steps have passed so many stages each: from 1, posted, to 4, done."""
         plugin = self.plugin
         context = context or self.context
-        fields = {"pid": os.getpid(), "rank": self.rank, "chunkSize": 512} | fields
+        fields = {"pid": os.getpid(), "rank": self.rank, "chunkSize": 512, **fields}
         operation = plugin.start(
             context, "ProxyOp", call, peer=peer, isSend=is_send, nSteps=steps, **fields
         )

@@ -21,6 +21,8 @@ PROXY_TRACE = BUILD / "lib/librccl-profiler-proxytrace.so"
 NATIVE_JOB = BUILD / "bin/standin-job"
 TIMEOUT = 90
 KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
+# Other interpreters to test, with colons between.
+PYTHONS = [sys.executable, *filter(None, os.environ.get("OTHER_PYTHONS", "").split(":"))]
 
 
 def environment(**added):

@@ -194,6 +194,6 @@ def test_the_published_wheel(bench):
     pip_settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     succeed(venv / "bin/pip", "install", wheel, env=pip_settings)
     assert_needs_only_the_runtimes(Path(succeed(venv / "bin/ringside", "--prefix").strip()))
-    # The environment is not activated, and no other py-spy is at hand.
+    # The environment is not activated.
     culprit = assert_diagnoses_a_hang(bench, venv / "bin/ringside", env={"PATH": "/nowhere"})
     assert "save_checkpoint" in [frame["function"] for frame in culprit["stack"]]

@@ -132,10 +132,6 @@ def test_a_counter_that_is_forbidden_does_not_hold_up_the_job(bench):
 def test_doctor_gives_a_remedy_for_what_a_container_forbids():
     result = execute(CONTAINER, RINGSIDE, "doctor", "--json")
     checks = {check["subject"]: check for check in json.loads(result.stdout)["checks"]}
-    assert (
-        result.returncode,
-        checks["recording"]["works"],
-        checks["Python in hangs"]["works"],
-    ) == (0, "yes", "yes")
+    assert (result.returncode, checks["recording"]["works"]) == (0, "yes")
     assert (checks["running samples"]["works"], checks["counters"]["works"]) == ("partly", "no")
     assert all(check["remedy"] for check in checks.values() if check["works"] != "yes")

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import sys
 
 import pytest
 
-from harness import BUILD, RINGSIDE, ROOT, execute, in_namespaces
+from harness import BUILD, PYTHONS, RINGSIDE, ROOT, execute, in_namespaces
 from profiles import (
     CONTAINER,
     LIBRARIES,
@@ -20,8 +19,6 @@ from profiles import (
 )
 
 FAST = ("--sample", "--sample-rate", "1000")
-# Other interpreters to test, with colons between.
-PYTHONS = [sys.executable, *filter(None, os.environ.get("OTHER_PYTHONS", "").split(":"))]
 
 
 @pytest.fixture(params=["perf", "container"])

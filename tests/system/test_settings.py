@@ -86,7 +86,6 @@ def test_a_misspelt_variable_or_command_gets_a_suggestion(bench):
 def test_a_flag_that_will_not_work_gets_a_warning_and_the_job_runs(bench):
     for options, warning in (
         (["--sample-rate", "9"], "--sample-rate has no effect without --sample"),
-        (["--py-spy", "./absent"], "--py-spy: cannot run ./absent: No such file or directory"),
         (
             ["-o", "5%-%job%-%hostname%"],
             "%hostname% in 5%-%job%-%hostname% stays as it is; %job%, %host%, %rank% and %pid% are filled in",

@@ -283,14 +283,6 @@ def test_native_stacks_have_lines_and_interrupt_nothing(bench, how):
     assert run.stdout.read() == ""
 
 
-def test_without_py_spy_the_verdict_says_how_to_get_it(bench):
-    job = bench.script(STUCK_IN_PYTHON.format(rank="fork_ranks(4)"))
-    bench.run(job, *KILL_AT_STALL, env={"RINGSIDE_PY_SPY": "/no/such/py-spy"})
-    culprit = culprit_of(bench.why())
-    assert "pip install py-spy" in culprit["stack_problem"]
-    assert {frame["language"] for frame in culprit["stack"]} == {"native"}
-
-
 def test_enqueueing_behind_a_stuck_call_is_not_progress(bench):
     job = """
         rank = fork_ranks(3)
@@ -324,18 +316,6 @@ def test_a_signal_that_the_job_survives_excuses_no_later_death(bench):
 def test_a_job_that_was_ended_does_not_pass_for_a_success(bench):
     job = "signal.signal(signal.SIGTERM, lambda *_: os._exit(0)); train(fork_ranks(4), absent=0)"
     assert bench.run(bench.script(job), *KILL_AT_STALL).returncode == -signal.SIGTERM
-
-
-def test_a_slow_py_spy_does_not_cost_the_native_stack(bench):
-    slow = bench.directory / "py-spy"
-    slow.write_text("#!/bin/sh\nexec sleep 60\n")
-    slow.chmod(0o755)
-    job = bench.script("train(fork_ranks(2), 2, absent=1)")
-    run = bench.start(job, "--stall-after", "1", env={"RINGSIDE_PY_SPY": slow})
-    eventually(lambda: "the recording is in" in run.errors())
-    culprit = culprit_of(bench.why())
-    assert culprit["stack"]
-    assert "py-spy" in culprit["stack_problem"]
 
 
 def test_with_pxn_the_stalled_adapter_is_that_of_the_rank_whose_proxy_sends(bench):

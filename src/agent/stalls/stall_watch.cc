@@ -250,11 +250,7 @@ void StallWatch::take_stacks_of(const std::vector<LocalProcess>& processes,
       }
       work.push_back(std::async(std::launch::async, [&] {
         const Nanoseconds taken = monotonic_now();
-        const auto save_part = [&](const Stacks& part) {
-          collector_.store(process.id, part, 0, taken);
-          saver_.save_now();
-        };
-        collector_.store(process.id, take_stacks(process.pid, save_part), request.id, taken);
+        collector_.store(process.id, take_stacks(process.pid), request.id, taken);
       }));
     }
     if (work.empty()) continue;

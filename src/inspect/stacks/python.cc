@@ -1,109 +1,147 @@
-// Python stacks, from py-spy (https://github.com/benfred/py-spy).
+// The Python stacks of another process, which goes on running while we read its memory.
 #include <fmt/format.h>
+#include <sys/syscall.h>
 
-#include <nlohmann/json.hpp>
-
-#include "base/environment.h"
-#include "base/files.h"
-#include "base/subprocess.h"
-#include "base/text.h"
+#include "base/memory_cache.h"
+#include "base/procfs.h"
+#include "base/python_frames.h"
 #include "inspect/stacks/stacks.h"
+#include "inspect/symbols/address_space.h"
+#include "inspect/symbols/process_memory.h"
 
 namespace ringside {
 namespace {
 
-using Json = nlohmann::json;
+// Innermost first.
+using Frames = std::vector<python::Frame>;
 
-constexpr Nanoseconds kTimeout = 5 * kSecond;
-// It reads a process that goes on running, so it can fail by chance.
-constexpr int kTries = 3;
-
-bool runs_python(pid_t pid) {
-  const std::string maps = read_file(fmt::format("/proc/{}/maps", pid)).value_or("");
-  for (const std::string_view line : split(maps, '\n')) {
-    const std::string_view file = line.substr(line.rfind('/') + 1);
-    if (file.starts_with("python") || file.starts_with("libpython")) return true;
+// `find(name)` gives a symbol's address in the process, or 0.
+const python::Layout& find_layout(std::uint64_t runtime, const ProcessMemory& memory, auto find) {
+  // From 3.13 on, a runtime begins with a cookie, PY_VERSION_HEX, and whether it is free-threaded.
+  std::array<char, 24> head{};
+  memory.read(runtime, head.data(), head.size());
+  const bool has_cookie = std::string_view(head.data(), 8) == "xdebugpy";
+  std::uint8_t minor = 0;
+  if (const std::uint64_t version = has_cookie ? runtime + 8 : find("Py_Version")) {
+    memory.read(version + 2, &minor, 1);
+  } else {
+    // Those before 3.11 export no number, so each is told by a function that it introduced.
+    minor = find("Py_NewRef") ? 10 : find("PyFrame_GetCode") ? 9 : find("Py_RunMain") ? 8 : 0;
   }
-  return false;
+  const bool is_free_threaded = has_cookie && head[16] != 0;
+  if (const python::Layout* layout = python::layout_of(minor, is_free_threaded)) return *layout;
+  if (minor == 0) throw std::runtime_error("its Python is older than 3.8, or cannot be identified");
+  throw std::runtime_error(
+      fmt::format("Python 3.{}{} is not supported", minor, is_free_threaded ? "t" : ""));
 }
 
-template <class Value>
-Value member_or(const Json& object, const char* key, Value fallback) {
-  return object.contains(key) && !object[key].is_null() ? object[key].get<Value>() : fallback;
-}
-
-std::vector<StackFrame> parse_dump(const std::string& dump, pid_t pid) {
-  std::vector<StackFrame> frames;
-  for (const Json& thread : Json::parse(dump)) {
-    StackFrame frame;
-    frame.language = Language::kPython;
-    frame.thread_name = member_or<std::string>(thread, "thread_name", "");
-    // Without stopping the process, py-spy has thread ids only from Python 3.11 on, and only the
-    // process's own. Made-up ones are negative.
-    const auto made_up = -static_cast<std::int32_t>(frames.size()) - 1;
-    frame.thread =
-        frame.thread_name == "MainThread" ? pid : member_or(thread, "os_thread_id", made_up);
-    for (const Json& entry : thread.at("frames")) {
-      frame.function = entry.at("name");
-      frame.file = entry.at("filename");
-      frame.line = entry.at("line");
-      frames.push_back(frame);
+// Our id for each thread, by the ids that the process has for it.
+class ThreadIds {
+ public:
+  explicit ThreadIds(pid_t pid) {
+    for (const pid_t thread : list_threads(pid)) {
+      by_own_id_[innermost_pid(thread)] = thread;
+      std::uint64_t head = 0;
+      std::size_t size = 0;
+      if (syscall(SYS_get_robust_list, thread, &head, &size) == 0) by_robust_list_[head] = thread;
     }
   }
-  return frames;
+
+  // 0 if it has ended. `own_id` is missing before 3.11, and in 3.11 is the parent's after a fork.
+  pid_t find(std::uint64_t own_id, std::uint64_t pthread) const {
+    if (own_id != 0 && by_own_id_.contains(own_id)) return by_own_id_.at(own_id);
+    // A pthread_t points to a structure of glibc's, which holds the head of the robust list.
+    const auto next = by_robust_list_.lower_bound(pthread);
+    return next != by_robust_list_.end() && next->first - pthread < 2048 ? next->second : 0;
+  }
+
+ private:
+  std::map<std::uint64_t, pid_t> by_own_id_;
+  std::map<std::uint64_t, pid_t> by_robust_list_;
+};
+
+// The outer frames that two readings share. The innermost of them may be at another line.
+Frames agreed_frames(const Frames& earlier, const Frames& later) {
+  auto [one, other] =
+      std::mismatch(earlier.rbegin(), earlier.rend(), later.rbegin(), later.rend(),
+                    [](const auto& left, const auto& right) { return left.key() == right.key(); });
+  if (one != earlier.rend() && other != later.rend() && one->name == other->name) ++other;
+  return {other.base(), later.end()};
 }
 
-// For a wheel, that is the script beside which pip has put py-spy. The agent overwrites the
-// original.
-const Path started_as = program_invocation_name;
+Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layout,
+                    const ProcessMemory& memory) {
+  constexpr int kMostReadings = 12;
+  const Nanoseconds deadline = monotonic_now() + kSecond / 4;
+  const auto fetch = [&](std::uint64_t address, void* destination, std::size_t size) {
+    return memory.read(address, destination, size) == size;
+  };
+  MemoryCache<decltype(fetch), 1024> cache(fetch);
+  python::Reader reader(cache, layout);
+  const ThreadIds ids(pid);
+  // A call that returns while it is read leaves a stack that is cut short or mixed with the next.
+  // So a thread gets the deepest stack that two readings in a row agree on.
+  std::map<pid_t, Frames> best;
+  std::map<pid_t, Frames> earlier;
+  bool has_frames = false;
+  for (int count = 0; count < kMostReadings && (count < 3 || monotonic_now() < deadline); ++count) {
+    std::map<pid_t, Frames> later;
+    cache.clear();
+    reader.for_each_state(runtime, [&](std::uint64_t state) {
+      const std::uint64_t own_id =
+          layout.native_thread_id >= 0 ? reader.word(state + layout.native_thread_id) : 0;
+      // A thread has a state in each interpreter that it has entered.
+      Frames& frames = later[ids.find(own_id, reader.word(state + layout.thread_id))];
+      const int room = python::kDeepestStack - static_cast<int>(frames.size());
+      reader.for_innermost_frames(state, room, [&](const python::Frame& frame) {
+        // The interpreter's own trampolines have no source.
+        if (frame.first_line > 0) frames.push_back(frame);
+      });
+      has_frames = has_frames || !frames.empty();
+      return true;
+    });
+    later.erase(0);
+    for (const auto& [thread, frames] : later) {
+      Frames agreed = agreed_frames(std::exchange(earlier[thread], frames), frames);
+      if (agreed.size() >= best[thread].size()) best[thread] = std::move(agreed);
+    }
+  }
+  Stacks stacks;
+  std::array<char, 4096> text;
+  for (const auto& [thread, frames] : best) {
+    const std::string name = name_of_thread(pid, thread);
+    for (const python::Frame& frame : frames) {
+      stacks.frames.push_back({0, thread, name, Language::kPython,
+                               std::string(reader.text(frame.name, text)),
+                               std::string(reader.text(frame.file, text)), reader.line(frame), ""});
+    }
+  }
+  if (has_frames && stacks.frames.empty()) throw std::runtime_error("its threads cannot be read");
+  return stacks;
+}
 
 }  // namespace
 
-// The last is beside the job's interpreter, for a virtual environment that was not activated.
-std::vector<std::string> places_of_py_spy(pid_t pid) {
-  if (const std::string_view named = variable(kPySpyVariable); !named.empty()) {
-    return {std::string(named)};
-  }
-  std::error_code no_such_place;
-  const Path self = std::filesystem::read_symlink("/proc/self/exe", no_such_place);
-  const Path interpreter = read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("").c_str();
-  std::vector<std::string> places = {"py-spy", self.parent_path() / "py-spy"};
-  if (started_as.is_absolute()) places.push_back(started_as.parent_path() / "py-spy");
-  if (interpreter.has_parent_path()) {
-    places.push_back(Path(fmt::format("/proc/{}/cwd", pid)) / interpreter.parent_path() / "py-spy");
-  }
-  return places;
-}
-
-Stacks take_python_stacks(pid_t pid) {
-  if (!runs_python(pid)) return {};
-  for (const std::string& program : places_of_py_spy(pid)) {
-    const Command command{
-        .arguments = {program, "dump", "--nonblocking", "--json", "--pid", std::to_string(pid)},
-        .timeout = kTimeout};
-    std::optional<CommandResult> result = run_command(command);
-    for (int tries = 1; tries < kTries && result && result->wait_status != 0 && !result->timed_out;
-         ++tries) {
-      result = run_command(command);
-    }
-    if (!result) continue;
-    if (result->timed_out) {
-      return {{}, "no Python stack: py-spy did not answer within " + describe_duration(kTimeout)};
-    }
-    if (result->wait_status != 0) {
-      return {
-          {},
-          fmt::format("no Python stack: py-spy {}: {}", describe_wait_status(result->wait_status),
-                      result->errors.substr(0, result->errors.find('\n')))};
-    }
-    try {
-      return {parse_dump(result->output, pid), ""};
-    } catch (const Json::exception& error) {
-      return {{},
-              fmt::format("no Python stack: py-spy's output is not understood: {}", error.what())};
-    }
-  }
-  return {{}, "for its Python stack, pip install py-spy"};
+Stacks read_python_stacks(pid_t pid) {
+  std::error_code has_ended;
+  const Path program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), has_ended);
+  ModuleCache modules;
+  AddressSpace space(pid, read_file(fmt::format("/proc/{}/maps", pid)).value_or(""), modules);
+  bool is_named_python = false;
+  const auto find = [&](std::string_view symbol) {
+    return space.address_of(symbol, [&](const Path& file) {
+      const std::string name = file.filename();
+      const bool is_python = name.starts_with("python") || name.starts_with("libpython");
+      is_named_python = is_named_python || is_python;
+      return is_python || file == program;
+    });
+  };
+  std::uint64_t runtime = find("_PyRuntime");
+  // A stripped program that exports nothing still has the section.
+  if (runtime == 0) runtime = find(".PyRuntime");
+  if (runtime == 0 && !is_named_python) return {};
+  const ProcessMemory memory(pid);
+  return read_threads(pid, runtime, find_layout(runtime, memory, find), memory);
 }
 
 }  // namespace ringside

@@ -18,9 +18,7 @@ struct Stacks {
 
 // Of every thread. Throws std::runtime_error if none can be read.
 Stacks read_native_stacks(pid_t pid);
-
-Stacks take_python_stacks(pid_t pid);
-// Where to try, for a process or, given 0, for any.
-std::vector<std::string> places_of_py_spy(pid_t pid);
+// Without stopping the process. Empty unless it runs CPython; throws as above if it does.
+Stacks read_python_stacks(pid_t pid);
 
 }  // namespace ringside

@@ -88,4 +88,17 @@ std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
                      mapping->module->address_at(address - mapping->begin + mapping->file_offset)};
 }
 
+std::uint64_t AddressSpace::address_of(std::string_view name,
+                                       const std::function<bool(const std::string&)>& is_wanted) {
+  for (const Mapping& mapping : mappings_) {
+    if (mapping.path.empty() || !is_wanted(mapping.path)) continue;
+    // Its first and last pages may also hold parts of other segments.
+    const std::uint64_t middle = mapping.begin + (mapping.end - mapping.begin) / 2;
+    const std::optional<CodeAddress> code = find(middle);
+    const std::uint64_t linked = code && code->module ? code->module->address_of(name) : 0;
+    if (linked != 0) return linked + middle - code->address;
+  }
+  return 0;
+}
+
 }  // namespace ringside

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 
 #include "inspect/symbols/module.h"
@@ -36,6 +37,9 @@ class AddressSpace {
 
   // Nothing unless it is in code.
   std::optional<CodeAddress> find(std::uint64_t address);
+  // Of the symbol or section in the first file that has it, of those that are wanted; or 0.
+  std::uint64_t address_of(std::string_view name,
+                           const std::function<bool(const std::string&)>& is_wanted);
 
  private:
   struct Mapping {

@@ -90,6 +90,26 @@ const Module::Symbol* Module::find_symbol(std::uint64_t address) {
   return address - symbol.start < symbol.size ? &symbol : nullptr;
 }
 
+std::uint64_t Module::address_of(std::string_view name) const {
+  for (int index = 0, count = dwfl_module_getsymtab(module_); index < count; ++index) {
+    GElf_Sym symbol;
+    GElf_Addr start = 0;
+    const char* own =
+        dwfl_module_getsym_info(module_, index, &symbol, &start, nullptr, nullptr, nullptr);
+    if (own != nullptr && own == name && symbol.st_shndx != SHN_UNDEF) return start;
+  }
+  GElf_Addr bias = 0;
+  Elf* elf = dwfl_module_getelf(module_, &bias);
+  std::size_t names = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0) return 0;
+  GElf_Shdr header;
+  for (int index = 1; gelf_getshdr(elf_getscn(elf, index), &header) != nullptr; ++index) {
+    const char* own = elf_strptr(elf, names, header.sh_name);
+    if (own != nullptr && own == name) return header.sh_addr + bias;
+  }
+  return 0;
+}
+
 const UnwindRule* Module::find_rule(std::uint64_t address) {
   const auto [entry, is_new] = rules_.try_emplace(address);
   std::optional<UnwindRule>& rule = entry->second;

@@ -40,6 +40,9 @@ class Module {
   const Symbol* find_symbol(std::uint64_t address);
   const UnwindRule* find_rule(std::uint64_t address);
 
+  // Of the symbol or section with this name; 0 if it has none.
+  std::uint64_t address_of(std::string_view name) const;
+
   // Innermost first: more than one where functions were inlined.
   std::vector<SourceLocation> describe(std::uint64_t address);
 
