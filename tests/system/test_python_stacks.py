@@ -19,8 +19,10 @@ THREADS = """
         time.sleep(
             600
         )
+    def load(then):
+        Loader(then)
     def batches():
-        yield Loader(décode)
+        yield load(décode)
     def lock_twice():
         lock = threading.Lock()
         lock.acquire()
@@ -40,10 +42,10 @@ THREADS = """
             del frames[threading.get_ident()]
             before, stacks = stacks, sorted(map(describe, frames.values()))
         print(json.dumps(stacks), flush=True)
-    # The interpreter specializes code that is hot.
+    # From 3.13 on, a hot call of a constructor goes through a frame that has no source.
     for _ in range(3000):
-        Loader(int)
-    for work in (lock_twice, queue.Queue().get, spin, lambda: Loader(décode), tell):
+        load(int)
+    for work in (lock_twice, queue.Queue().get, spin, lambda: load(décode), tell):
         threading.Thread(target=work).start()
     list(batches())
 """
