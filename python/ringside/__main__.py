@@ -16,7 +16,7 @@ def main() -> None:
         entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")
     )
     environment = {name: value for name, _, value in at_start if name}
-    program = prefix() / "bin/ringside"
+    program = str(prefix() / "bin/ringside")
     os.execve(program, [program, *sys.argv[1:]], environment)
 
 
