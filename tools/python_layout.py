@@ -74,7 +74,14 @@ int main(void) {
       AT(_PyInterpreterFrame, f_executable), AT(_PyInterpreterFrame, instr_ptr),
       AT(_PyInterpreterFrame, owner),
 #endif
-      AT(PyCodeObject, co_filename),
+#if PY_MINOR_VERSION < 10
+      AT(PyFrameObject, f_executing),
+#elif PY_MINOR_VERSION == 10
+      AT(PyFrameObject, f_state),
+#else
+      AT(_PyInterpreterFrame, owner),
+#endif
+      AT(PyCodeObject, co_flags), AT(PyCodeObject, co_filename),
 #if PY_MINOR_VERSION < 11
       AT(PyCodeObject, co_name),
 #else

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/python_layouts.h"
@@ -74,10 +75,11 @@ class Reader {
     }
   }
 
-  // Calls `visit(frame)` for the first few frames of a PyThreadState.
+  // Calls `visit(frame)` for the first few frames of a PyThreadState. False if the stack is seen to
+  // be torn, as when it ends at a frame that has returned or yielded and so has lost its caller.
   template <class Visit>
-  void for_innermost_frames(std::uint64_t state, int most, Visit visit) {
-    walk(frame_of(state), most, visit);
+  bool for_innermost_frames(std::uint64_t state, int most, Visit visit) {
+    return walk(frame_of(state), most, visit);
   }
 
   // A string object's text as UTF-8, cut to fit.
@@ -130,10 +132,15 @@ class Reader {
 
  private:
   template <class Visit>
-  void walk(std::uint64_t address, int most, Visit visit) {
+  bool walk(std::uint64_t address, int most, Visit visit) {
     // From 3.12 on, an entry is known only by the marker that follows it.
     Frame pending;
+    std::uint64_t last = 0;
+    std::uint64_t landmark = 0;
     for (int depth = 0; address != 0 && depth < most; ++depth) {
+      // Frames that are reused while we read can form a cycle, which Brent's method finds.
+      if (address == landmark) return false;
+      if ((depth & (depth - 1)) == 0) landmark = address;
       constexpr std::uint8_t kFirstMarkerOwner = 3;
       if (layout_.minor_version >= 12 &&
           get<std::uint8_t>(address + layout_.entry) >= kFirstMarkerOwner) {
@@ -142,9 +149,15 @@ class Reader {
         if (pending.name != 0) visit(pending);
         pending = read_frame(address);
       }
-      address = word(address + layout_.previous);
+      last = std::exchange(address, word(address + layout_.previous));
     }
     if (pending.name != 0) visit(pending);
+    if (address != 0 || last == 0) return true;
+    if (layout_.minor_version >= 12) return pending.is_entry;
+    // A generator or coroutine may have been resumed since, so its status proves nothing.
+    constexpr std::uint32_t kResumable = 0x2a0;
+    return (get<std::uint32_t>(word(last + layout_.code) + layout_.flags) & kResumable) == 0 &&
+           get<std::uint8_t>(last + layout_.status) == (layout_.minor_version < 10 ? 1 : 0);
   }
 
   std::uint64_t frame_of(std::uint64_t state) {

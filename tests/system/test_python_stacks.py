@@ -50,15 +50,13 @@ THREADS = """
     list(batches())
 """
 
+# A generator that yields forgets its caller, and these do so faster than they can be read.
 CALLS = """
-    def leaf(): pass
-    def generate(): yield leaf()
-    def first(): list(generate())
-    def second(): leaf()
+    def descend(depth):
+        yield from descend(depth - 1) if depth else [sum(range(20))]
     def step():
         while True:
-            first()
-            second()
+            list(descend(100))
     print(flush=True)
     step()
 """
@@ -121,10 +119,9 @@ def test_a_stack_that_keeps_changing_is_never_torn(bench, python):
     bench.wait_for_finding()
     for _ in range(10):
         [stack] = stacks_of(culprit_of(bench.why()), "python").values()
-        path = " ".join(function for function, _, _ in reversed(stack))
-        outer = "<module> train <lambda> <module> step"
-        whole = (f"{outer} first generate leaf", f"{outer} second leaf")
-        assert path.startswith(outer) and any(each.startswith(path) for each in whole)
+        functions = [function for function, _, _ in stack]
+        assert functions[-5:] == ["step", "<module>", "<lambda>", "train", "<module>"]
+        assert set(functions[:-5]) <= {"descend"}
 
 
 def test_an_unknown_python_loses_only_its_python_frames(bench):

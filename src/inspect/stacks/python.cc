@@ -47,7 +47,7 @@ class ThreadIds {
     }
   }
 
-  // 0 if it has ended. `own_id` is missing before 3.11, and in 3.11 is the parent's after a fork.
+  // 0 if it has ended. `own_id` is 0 before Python 3.11.
   pid_t find(std::uint64_t own_id, std::uint64_t pthread) const {
     if (own_id != 0 && by_own_id_.contains(own_id)) return by_own_id_.at(own_id);
     // A pthread_t points to a structure of glibc's, which holds the head of the robust list.
@@ -71,7 +71,7 @@ Frames agreed_frames(const Frames& earlier, const Frames& later) {
 
 Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layout,
                     const ProcessMemory& memory) {
-  constexpr int kMostReadings = 12;
+  constexpr int kFewestReadings = 4;
   const Nanoseconds deadline = monotonic_now() + kSecond / 4;
   const auto fetch = [&](std::uint64_t address, void* destination, std::size_t size) {
     return memory.read(address, destination, size) == size;
@@ -79,29 +79,34 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
   MemoryCache<decltype(fetch), 1024> cache(fetch);
   python::Reader reader(cache, layout);
   const ThreadIds ids(pid);
-  // A call that returns while it is read leaves a stack that is cut short or mixed with the next.
-  // So a thread gets the deepest stack that two readings in a row agree on.
+  // A call that returns while it is read can leave a mix of two stacks. So a thread gets the
+  // deepest stack that two readings in a row agree on.
   std::map<pid_t, Frames> best;
   std::map<pid_t, Frames> earlier;
-  bool has_frames = false;
-  for (int count = 0; count < kMostReadings && (count < 3 || monotonic_now() < deadline); ++count) {
+  bool lacks_some = false;
+  for (int count = 0; count < kFewestReadings || (lacks_some && monotonic_now() < deadline);
+       ++count) {
     std::map<pid_t, Frames> later;
+    lacks_some = false;
     cache.clear();
     reader.for_each_state(runtime, [&](std::uint64_t state) {
       const std::uint64_t own_id =
           layout.native_thread_id >= 0 ? reader.word(state + layout.native_thread_id) : 0;
+      const pid_t thread = ids.find(own_id, reader.word(state + layout.thread_id));
       // A thread has a state in each interpreter that it has entered.
-      Frames& frames = later[ids.find(own_id, reader.word(state + layout.thread_id))];
+      Frames& frames = later[thread];
       const int room = python::kDeepestStack - static_cast<int>(frames.size());
-      reader.for_innermost_frames(state, room, [&](const python::Frame& frame) {
-        // The interpreter's own trampolines have no source.
-        if (frame.first_line > 0) frames.push_back(frame);
-      });
-      has_frames = has_frames || !frames.empty();
+      const bool is_whole =
+          reader.for_innermost_frames(state, room, [&](const python::Frame& frame) {
+            // The interpreter's own trampolines have no source.
+            if (frame.first_line > 0) frames.push_back(frame);
+          });
+      lacks_some = lacks_some || ((!is_whole || !frames.empty()) && best[thread].empty());
+      if (!is_whole) frames.clear();
       return true;
     });
-    later.erase(0);
     for (const auto& [thread, frames] : later) {
+      if (thread == 0 || frames.empty()) continue;
       Frames agreed = agreed_frames(std::exchange(earlier[thread], frames), frames);
       if (agreed.size() >= best[thread].size()) best[thread] = std::move(agreed);
     }
@@ -116,7 +121,7 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
                                std::string(reader.text(frame.file, text)), reader.line(frame), ""});
     }
   }
-  if (has_frames && stacks.frames.empty()) throw std::runtime_error("its threads cannot be read");
+  if (lacks_some && stacks.frames.empty()) throw std::runtime_error("its threads cannot be read");
   return stacks;
 }
 
