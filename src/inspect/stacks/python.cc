@@ -71,7 +71,8 @@ Frames agreed_frames(const Frames& earlier, const Frames& later) {
 
 Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layout,
                     const ProcessMemory& memory) {
-  constexpr int kFewestReadings = 4;
+  // A thread that ends can cut the list of threads short, so even good readings are repeated.
+  constexpr int kReadings = 12;
   const Nanoseconds deadline = monotonic_now() + kSecond / 4;
   const auto fetch = [&](std::uint64_t address, void* destination, std::size_t size) {
     return memory.read(address, destination, size) == size;
@@ -84,8 +85,8 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
   std::map<pid_t, Frames> best;
   std::map<pid_t, Frames> earlier;
   bool lacks_some = false;
-  for (int count = 0; count < kFewestReadings || (lacks_some && monotonic_now() < deadline);
-       ++count) {
+  for (int count = 0; count < kReadings || lacks_some; ++count) {
+    if (count > 2 && monotonic_now() > deadline) break;
     std::map<pid_t, Frames> later;
     lacks_some = false;
     cache.clear();
