@@ -41,9 +41,8 @@ struct RunSettings {
   Nanoseconds metrics_period = 0;
   TimeWindows windows;
   TimeWindows sample_windows;
-  // Either may be empty.
+  // May be empty.
   std::string debug_path;
-  std::string py_spy;
 };
 
 }  // namespace ringside
