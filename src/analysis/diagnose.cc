@@ -149,8 +149,10 @@ Diagnosis diagnose(const Job& job) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
   }
   for (Finding& finding : diagnosis.findings) add_basis(context, finding);
-  diagnosis.waits = group_waits(context, diagnosis.findings);
+  auto waits =
+      start_beside(job.ranks.size(), [&] { return group_waits(context, diagnosis.findings); });
   add_remarks(context, diagnosis);
+  diagnosis.waits = waits.get();
   return diagnosis;
 }
 

@@ -2,6 +2,8 @@
 // out of the schedule. Only those that would save enough are reported.
 #pragma once
 
+#include <future>
+
 #include "analysis/finding.h"
 #include "analysis/slow/comparison.h"
 
@@ -9,6 +11,8 @@ namespace ringside {
 
 struct Timing {
   explicit Timing(const Job& its_job);
+  // The roles are found on another thread while the schedule is built.
+  Timing(const Job& its_job, std::future<std::vector<Role>> found_roles);
 
   const Job& job;
   Schedule schedule;

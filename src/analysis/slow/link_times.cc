@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "analysis/slow/statistics.h"
+#include "base/parallel.h"
 
 namespace ringside {
 namespace {
@@ -95,8 +96,7 @@ void measure_network(const Job& job, ComparablePaths& paths) {
 
 // Measures the time that calls took once all ranks had arrived. A receive shows that only if it was
 // posted before the send, and not in a group.
-void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left_out,
-                   ComparablePaths& paths) {
+void measure_calls(const Timing& timing, ComparablePaths& paths) {
   struct Calls {
     const Task* example = nullptr;
     std::vector<double> times;
@@ -113,8 +113,7 @@ void measure_calls(const Timing& timing, const std::set<CommunicatorIndex>& left
     // Network events alone do not show when the last rank's GPU arrived.
     if (call.evidence == Evidence::kDataMoved) continue;
     const Member* member = call.member;
-    if ((!is_receive && call.uneven) || call.bytes() == 0 ||
-        left_out.contains(member->communicator)) {
+    if ((!is_receive && call.uneven) || call.bytes() == 0) {
       continue;
     }
     const std::uint64_t kind =
@@ -178,15 +177,20 @@ void pick_slow(const Timing& timing, ComparablePaths& paths, std::vector<SlowPat
 }  // namespace
 
 std::vector<SlowPath> find_slow_paths(const Timing& timing) {
-  std::vector<SlowPath> slow;
   ComparablePaths of_network;
+  ComparablePaths of_calls;
+  auto measuring = start_beside(timing.job.ranks.size(), [&] { measure_calls(timing, of_calls); });
   measure_network(timing.job, of_network);
+  std::vector<SlowPath> slow;
   pick_slow(timing, of_network, slow);
+  measuring.get();
 
   std::set<CommunicatorIndex> explained;
   for (const SlowPath& path : slow) explained.insert(path.communicator);
-  ComparablePaths of_calls;
-  measure_calls(timing, explained, of_calls);
+  for (auto& [key, alike] : of_calls) {
+    std::erase_if(alike,
+                  [&](const SlowPath& path) { return explained.contains(path.communicator); });
+  }
   pick_slow(timing, of_calls, slow);
   return slow;
 }

@@ -81,7 +81,10 @@ void estimate_gain(const Fixes& fixes, Candidate& candidate, bool has_rivals) {
 }  // namespace
 
 Timing::Timing(const Job& its_job)
-    : job(its_job), schedule(job), roles(find_roles(job)), steps(find_steps(schedule)) {
+    : Timing(its_job, start_beside(its_job.ranks.size(), [&] { return find_roles(its_job); })) {}
+
+Timing::Timing(const Job& its_job, std::future<std::vector<Role>> found_roles)
+    : job(its_job), schedule(job), roles(found_roles.get()), steps(find_steps(schedule)) {
   auto of_milestones =
       start_beside(job.ranks.size(), [&] { return compare_milestones(schedule, steps, roles); });
   lag = find_lags(schedule, roles);

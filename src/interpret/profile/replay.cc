@@ -112,7 +112,7 @@ void replay(const ProfileSources& sources, Timeline& timeline) {
     timeline.notes.push_back("the recording ends after " + describe_duration(timeline.end));
   }
   shorten_notes(timeline.notes);
-  timeline.cost = measure_cost(sources, timeline);
+  if (timeline.wants_cost) timeline.cost = measure_cost(sources, timeline);
 }
 
 }  // namespace ringside

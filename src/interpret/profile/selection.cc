@@ -49,21 +49,21 @@ void attach(ProfileSources sources, Selection& selection) {
 }  // namespace
 
 Selection select_job(const Attempts& attempts, const Job& job) {
-  std::map<Path, std::vector<const Rank*>> ranks_by_folder;
+  std::map<std::string_view, std::vector<const Rank*>> ranks_by_folder;
   std::map<std::string, Nanoseconds> corrections;
   for (const Rank& rank : job.ranks) {
-    ranks_by_folder[rank.process->source].push_back(&rank);
+    ranks_by_folder[rank.process->source.native()].push_back(&rank);
     corrections[rank.process->host] = rank.process->clock_correction;
   }
   // An agent may have seen other attempts too, before and after.
   Nanoseconds earliest = 0;
   Nanoseconds latest = kNever;
-  std::set<Path> folders_of_others;
+  std::set<std::string_view> folders_of_others;
   for (const Job& other : attempts.jobs) {
     if (&other == &job) continue;
     for (const auto& process : other.processes) {
-      folders_of_others.insert(process->source);
-      if (!ranks_by_folder.contains(process->source)) continue;
+      folders_of_others.insert(process->source.native());
+      if (!ranks_by_folder.contains(process->source.native())) continue;
       if (other.last_observed < job.started) earliest = std::max(earliest, other.last_observed);
       if (other.started > job.last_observed) latest = job.last_observed;
     }
@@ -75,10 +75,10 @@ Selection select_job(const Attempts& attempts, const Job& job) {
   selection.attempt = static_cast<int>(&job - attempts.jobs.data()) + 1;
   selection.attempts = static_cast<int>(attempts.jobs.size());
   for (const Folder* folder : distinct_folders(attempts)) {
-    const std::vector<const Rank*>& ranks = ranks_by_folder[folder->path];
+    const std::vector<const Rank*>& ranks = ranks_by_folder[folder->path.native()];
     const Nanoseconds correction =
         ranks.empty() ? corrections[folder->log.agent.host] : ranks[0]->process->clock_correction;
-    const bool ran_beside = !folders_of_others.contains(folder->path) &&
+    const bool ran_beside = !folders_of_others.contains(folder->path.native()) &&
                             start_of(*folder) + correction <= job.last_observed &&
                             last_sign_of(*folder) + correction >= job.started;
     if (!ranks.empty() || ran_beside) {

@@ -201,17 +201,16 @@ class ClockAligner {
 
 }  // namespace
 
-void align_clocks(Builders& processes, std::vector<Communicator>& communicators) {
+void align_clocks(const Builders& processes, std::vector<Communicator>& communicators) {
   const ClockAligner aligner(processes, communicators);
-  for_each_in_parallel(processes.size(), [&](std::size_t index) {
-    Process& process = *processes[index].process;
+  for (const ProcessBuilder& builder : processes) {
+    Process& process = *builder.process;
     const Correction correction = aligner.correction_of(process);
     process.clock_correction = correction.offset;
     process.clock_anchor = correction.anchor + correction.offset;
     process.clock_drift = correction.drift;
-    processes[index].shift(correction.offset);
     shift_times(correction.offset, process.signalled, process.last_signalled, process.killed);
-  });
+  }
   for (Communicator& communicator : communicators) {
     for (Member& member : communicator.members) {
       shift_times(member.process->clock_correction, member.created, member.closed);

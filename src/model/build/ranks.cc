@@ -157,6 +157,7 @@ void give_to_ranks(std::vector<Item> items, const Members& by_index, std::vector
 }
 
 void hand_over_process(ProcessBuilder& builder, const Members& members, Job& job) {
+  builder.shift(builder.process->clock_correction);
   if (members.empty()) return;
   Members by_index(builder.memberships.back().index + 1);
   for (const Member* member : members) by_index[member->index] = member;

@@ -72,6 +72,8 @@ struct Timeline {
   std::vector<std::string> notes;
   // Files that are missing, cut short or damaged. Each has a note.
   std::uint64_t lost_files = 0;
+  // It takes a look at every file, so it is measured only if this is set before the replay.
+  bool wants_cost = false;
   RecordingCost cost;
 
  private:

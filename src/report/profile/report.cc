@@ -16,6 +16,7 @@ Report::Report(Verdict its_verdict, const Selection& selection, Grouping groupin
       calls(total_calls(selection)),
       bandwidths(measure_bandwidths(selection)),
       traffic(total_traffic(selection, timeline.notes)) {
+  timeline.wants_cost = true;
   summary.add_up(timeline);
   if (selection.job == nullptr) return;
   predict = [job = selection.job,

@@ -164,8 +164,13 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
              return context.endings.has_left(*member) && state.has_fallen_behind(*member);
            });
   };
+  std::vector<bool> was_left;
+  for (const Communicator& communicator : job.communicators) {
+    was_left.push_back(std::ranges::any_of(communicator.members, &Member::began_closing));
+  }
   for (const Rank& rank : job.ranks) {
     for (const Member* member : rank.memberships) {
+      if (!was_left[member->communicator]) continue;
       const Communicator& communicator = job.communicators[member->communicator];
       // A message that is buffered, or a receive that is cancelled, holds nobody up.
       if (!communicator.counts_agree || member->library->matches_by_tag) continue;
