@@ -17,14 +17,19 @@ SOURCES = Path(__file__).resolve().parent.parent / "src"
 def list_commands(build: Path) -> dict[Path, list[str]]:
     """The compiler and its flags, for each file."""
     commands = {}
-    by_folder = {}
+    by_folder: dict[Path, list[str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words, unit = shlex.split(entry["command"]), Path(entry["file"])
         command = words[: words.index("-o")]
-        by_folder[unit.parent] = command
+        files = [unit]
         if unit.parent.name == "Unity":
-            for name in re.findall(r'^#include "(.*)"', unit.read_text(), re.MULTILINE):
-                commands[Path(name)] = by_folder[Path(name).parent] = command
+            names = re.findall(r'^#include "(.*)"', unit.read_text(), re.MULTILINE)
+            files = [Path(name) for name in names]
+            commands |= dict.fromkeys(files, command)
+        for file in files:
+            # A header may need the include paths of any source in its folder.
+            known = by_folder.get(file.parent, [])
+            by_folder[file.parent] = max(known, command, key=lambda each: "".join(each).count("/"))
     for header in SOURCES.rglob("*.h"):
         # A source file begins with its own header.
         if not header.with_suffix(".cc").exists():

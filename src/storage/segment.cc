@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/machine.h"
 #include "storage/errors.h"
 
 namespace ringside {

@@ -3,8 +3,10 @@
 #include <map>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "base/hash.h"
+#include "base/machine.h"
 
 namespace ringside::simulator {
 namespace {
