@@ -16,7 +16,7 @@ SOURCES = Path(__file__).resolve().parent.parent / "src"
 
 def list_commands(build: Path) -> dict[Path, list[str]]:
     """The compiler and its flags, for each file."""
-    commands = {}
+    commands: dict[Path, list[str]] = {}
     by_folder: dict[Path, list[str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words, unit = shlex.split(entry["command"]), Path(entry["file"])
