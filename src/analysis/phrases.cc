@@ -18,8 +18,9 @@ CallReference refer_to(const Operation& call) {
   CallReference reference{call.communicator, call.sequence, call.signature(), std::nullopt};
   reference.arguments.function = call.function;
   if (is_point_to_point(call.function) && call.peer >= 0) reference.peer = call.peer;
-  if (call.given_reduction != Reduction::kUnknown)
+  if (call.given_reduction != Reduction::kUnknown) {
     reference.arguments.reduction = call.given_reduction;
+  }
   reference.is_message = is_point_to_point(call.function) && call.member->library->matches_by_tag;
   if (reference.is_message && call.detail >= 0) reference.tag = call.detail;
   reference.is_uneven = call.uneven;

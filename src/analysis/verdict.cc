@@ -22,8 +22,9 @@ std::string describe_missing_ranks(const Job& job) {
   }
   std::vector<int> early;
   for (const Rank& rank : job.ranks) {
-    if (!rank.process->running && rank.process->is_stale_at(job.last_observed))
+    if (!rank.process->running && rank.process->is_stale_at(job.last_observed)) {
       early.push_back(rank.number);
+    }
   }
   return early.empty()
              ? ""

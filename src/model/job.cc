@@ -66,8 +66,9 @@ Table<CallTotal> Rank::totals_until(Nanoseconds limit) const {
   Table<CallTotal> totals = process->earlier_calls;
   TotalsAdder adder(totals);
   for (const Operation& each : operations) {
-    if (each.wait_ended != 0 && each.wait_ended < limit)
+    if (each.wait_ended != 0 && each.wait_ended < limit) {
       adder.add(each, each.wait, each.wait_ended);
+    }
   }
   return totals;
 }

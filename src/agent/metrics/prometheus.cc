@@ -177,7 +177,7 @@ void AgentMetrics::update(const AgentLog& log, const std::map<std::uint64_t, Liv
 }
 
 void AgentMetrics::note_finding(AnnouncedFinding finding) {
-  auto& [kind, culprits, hosts] = finding;
+  auto [kind, culprits, hosts] = std::move(finding);
   culprits.resize(std::min(culprits.size(), kMostNamedCulprits));
   while (hosts.size() > kMostNamedCulprits) hosts.erase(std::prev(hosts.end()));
   finding_labels_ = fmt::format("{},{},{}", label_of("kind", kind),

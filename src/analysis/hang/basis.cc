@@ -27,8 +27,9 @@ std::string describe_rank_state(const HangContext& context, const Finding& findi
   }
   for (const Member* member : rank.memberships) {
     if (!finding.call || member->communicator != finding.call->communicator ||
-        member->is_rendezvous)
+        member->is_rendezvous) {
       continue;
+    }
     text += fmt::format(
         "; the rank has made {} on the communicator{}",
         counted(context.state.calls_made(*member, SeriesKind::kCollectives), "collective"),

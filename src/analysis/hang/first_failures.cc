@@ -285,8 +285,9 @@ class FirstFailureFinder {
     for (const Communicator& communicator : state_.job().communicators) {
       const Member*& leaver = earliest_leavers_.emplace_back();
       for (const Member& member : communicator.members) {
-        if (had_left(member) && (leaver == nullptr || member.collectives < leaver->collectives))
+        if (had_left(member) && (leaver == nullptr || member.collectives < leaver->collectives)) {
           leaver = &member;
+        }
       }
     }
   }

@@ -28,8 +28,9 @@ std::optional<State> state_on_gpu(const JobState& state, const Rank& rank, const
   const bool needs_partner = synchronizes(call.function) || call.function == Function::kRecv;
   if (!((needs_partner || !finished) && state.lacks_partner(wait))) {
     if (finished) return call.is_draining ? std::optional(State::kDone) : std::nullopt;
-    if (is_unseen(call, state.cutoff()) && !has_lost_partner(state, rank, call))
+    if (is_unseen(call, state.cutoff()) && !has_lost_partner(state, rank, call)) {
       return std::nullopt;
+    }
   }
   const State progress = call.progress_before(state.cutoff());
   if (progress != State::kUnknown) return progress;

@@ -7,8 +7,9 @@ namespace ringside::mpi {
 void find_state(const CallRecord& call, Operation& operation) {
   if (operation.ended == 0 && call.overwritten != 0) return;
   operation.evidence = Evidence::kHostCall;
-  if (operation.ended == 0)
+  if (operation.ended == 0) {
     operation.state = operation.started != 0 ? State::kRunning : State::kQueued;
+  }
 }
 
 void infer_launchers(std::span<ProcessLog* const> logs) {

@@ -18,8 +18,9 @@ std::vector<Builders> connected_groups(Builders processes,
                                        const std::vector<Communicator>& communicators) {
   DisjointSets sets(processes.size());
   std::unordered_map<const Process*, std::size_t> index_of(processes.size());
-  for (const ProcessBuilder& each : processes)
+  for (const ProcessBuilder& each : processes) {
     index_of.emplace(each.process.get(), index_of.size());
+  }
   for (const Communicator& communicator : communicators) {
     for (const Member& member : communicator.members) {
       sets.join(index_of[member.process], index_of[communicator.members.front().process]);

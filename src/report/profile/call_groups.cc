@@ -82,7 +82,8 @@ std::vector<CallGroup> group_calls(const Job& job, const TimeBreakdown& breakdow
                       describe_choice(*parts[0]), calls / static_cast<double>(ranks.size()),
                       static_cast<double>(sum.bytes) / calls, to_seconds(sum.waiting) / calls,
                       to_seconds(sum.moving) / calls,
-                      predict(communicator, parts[0]->function, sum.bytes / sum.calls),
+                      predict(communicator, parts[0]->function,
+                              sum.bytes / std::max<std::uint64_t>(sum.calls, 1)),
                       calls / rank_seconds});
   }
   std::ranges::stable_sort(groups, std::greater(), &CallGroup::share);

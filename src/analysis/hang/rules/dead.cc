@@ -26,8 +26,9 @@ std::optional<Finding> find_dead(const HangContext& context) {
                                  locate_call(job, *finding.call))
                    : "before the rest of the job";
   const Rule* fired = status == 0 ? rule("exited-first") : rule("failed-first");
-  if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+  if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
     fired = rule("killed-first");
+  }
   conclude(job, finding, fired,
            fmt::format("{} {} {}", introduce(job, dead), dead.size() == 1 ? fate : "ended", when));
   return finding;
@@ -49,8 +50,9 @@ std::optional<Finding> find_exited_without_closing(const HangContext& context, c
   for (const Root* root : roots) {
     const Member& member = *context.front_wait(root->ranks[0])->call->member;
     const Member* parent = job.communicators[member.communicator].parent;
-    if (parent == nullptr || member.joining_call->awaits != BlockingCall::Awaits::kNodeBarrier)
+    if (parent == nullptr || member.joining_call->awaits != BlockingCall::Awaits::kNodeBarrier) {
       continue;
+    }
     const std::vector<RankIndex>& peers = exited_at[{parent->communicator, member.node()}];
     if (!peers.empty()) closing.push_back(root);
     exited.insert(exited.end(), peers.begin(), peers.end());

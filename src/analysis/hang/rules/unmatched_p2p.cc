@@ -98,8 +98,9 @@ bool has_passed_partner(const Job& job, const Wait& wait, const Member& peer) {
       ++since[kind];
       continue;
     }
-    for (const auto& [other, count] : std::exchange(since, {}))
+    for (const auto& [other, count] : std::exchange(since, {})) {
       most[other] = std::max(most[other], count);
+    }
     ++partners;
   }
   return partners > 2 && std::ranges::any_of(since, [&](const auto& entry) {
@@ -181,8 +182,10 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
         if (peer == nullptr || !context.endings.has_left(*peer)) continue;
         const SeriesKey partner = peer->partner_series(series.kind, *member);
         const std::uint64_t posted = state.calls_made(*peer, partner.kind, partner.peer);
-        if (posted >= state.calls_made(*member, series.kind, series.peer) || !only_owes_p2p(*peer))
+        if (posted >= state.calls_made(*member, series.kind, series.peer) ||
+            !only_owes_p2p(*peer)) {
           continue;
+        }
         debtors.push_back(peer->rank);
         if (!first) first = {p2p_at(job, member, series, posted + 1), member};
       }
