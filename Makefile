@@ -4,7 +4,7 @@ PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell n=$$(nproc); echo $$((n < 8 ? n : 8)))
 VENV := build/venv
 
-.PHONY: build demo packages configure test asan tsan fuzz benchmark lint format install clean
+.PHONY: build demo packages configure test asan tsan fuzz benchmark lint includes format install clean
 
 build:
 	tools/install-packages build mpi
@@ -61,7 +61,9 @@ lint: configure
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python tools/check_layers.py
 	nice -n 19 run-clang-tidy -quiet -j $(JOBS) -p build/test > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
-	nice -n 19 $(VENV)/bin/python tools/compile_alone.py -j $(JOBS) build/test
+
+includes: configure
+	$(VENV)/bin/python tools/compile_alone.py -j $(JOBS) build/test
 
 format: $(VENV)/requirements.txt
 	tools/install-packages lint
