@@ -12,7 +12,8 @@ target_link_libraries(ringside-simulate PRIVATE ringside-simulator)
 add_executable(ringside-unit-tests
   unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/profile_test.cc unit/random_machine.cc
   unit/fuzz_buffers_test.cc unit/fuzz_files_test.cc unit/fuzz_recordings_test.cc unit/mutation.cc
-  unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_jobs_test.cc unit/topology_test.cc)
+  unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_differences_test.cc
+  unit/slow_jobs_test.cc unit/topology_test.cc)
 target_link_libraries(ringside-unit-tests PRIVATE ringside_cli ringside-simulator GTest::gtest_main)
 target_compile_definitions(ringside-unit-tests PRIVATE RINGSIDE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 ringside_compile_by_folder(ringside-unit-tests)
