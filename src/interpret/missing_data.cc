@@ -50,9 +50,7 @@ std::string describe_cut_state(const Folder& folder) {
 
 std::string describe_missing_files(const Attempts& attempts, const Job* job) {
   const Folder* latest = nullptr;
-  const auto end_of = [](const Folder* folder) {
-    return folder->log.agent.heartbeat + folder->log.agent.epoch_offset;
-  };
+  const auto end_of = [](const Folder* folder) { return folder->log.agent.epoch_heartbeat(); };
   for (const auto& [folder, presence] : folders_of(attempts, job)) {
     const AgentRecord& agent = folder->log.agent;
     if (agent.processes_unread > 0) {

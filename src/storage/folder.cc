@@ -183,7 +183,7 @@ Folder read_folder_state(const Path& path) {
   // A segment that is cut short is no damage if the agent is still writing it.
   const AgentRecord& agent = folder.log.agent;
   if (folder.may_be_mid_write && agent.finished == 0 &&
-      epoch_now() - (agent.heartbeat + agent.epoch_offset) < 2 * kSecond + extra_lag_of(agent)) {
+      epoch_now() - agent.epoch_heartbeat() < 2 * kSecond + extra_lag_of(agent)) {
     folder.problems.erase(folder.problems.begin());
     folder.damaged_files = 0;
     folder.may_be_mid_write = false;
@@ -207,7 +207,7 @@ void remove_folder_state(const Path& path) {
 }
 
 bool may_write_on(const AgentRecord& agent, bool has_running_processes) {
-  const Nanoseconds age = epoch_now() - (agent.heartbeat + agent.epoch_offset);
+  const Nanoseconds age = epoch_now() - agent.epoch_heartbeat();
   return (has_running_processes || std::abs(age) < kLongestDelay + extra_lag_of(agent)) &&
          (agent.boot != text_of(boot_id()) || access(agent.ring_directory.c_str(), F_OK) == 0);
 }

@@ -47,6 +47,8 @@ struct AgentRecord {
   // 0 means kUsualSavePeriod.
   Nanoseconds save_period = 0;
 
+  Nanoseconds epoch_heartbeat() const { return heartbeat + epoch_offset; }
+
   static void columns(auto& row, auto&& each) {
     each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
          row.stall_after, row.signalled, row.last_signalled, row.killed, row.failed_writes,

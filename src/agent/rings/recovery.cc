@@ -84,7 +84,7 @@ struct Unsaved {
 };
 
 Nanoseconds age_of(const AgentLog& log) {
-  Nanoseconds last = log.agent.heartbeat + log.agent.epoch_offset;
+  Nanoseconds last = log.agent.epoch_heartbeat();
   for (const auto& [id, process] : log.processes) {
     last = std::max(last, process.status.observed + process.identity.epoch_offset);
   }

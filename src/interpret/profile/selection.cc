@@ -13,9 +13,7 @@ namespace {
 Nanoseconds start_of(const Folder& folder) {
   return folder.log.agent.started + folder.log.agent.epoch_offset;
 }
-Nanoseconds last_sign_of(const Folder& folder) {
-  return folder.log.agent.heartbeat + folder.log.agent.epoch_offset;
-}
+Nanoseconds last_sign_of(const Folder& folder) { return folder.log.agent.epoch_heartbeat(); }
 
 // Earliest first. The same folder may have been copied in twice.
 std::vector<const Folder*> distinct_folders(const Attempts& attempts) {
