@@ -74,6 +74,15 @@ def test_one_agent_per_rank_gives_one_verdict_all_stacks_and_one_kill(bench):
     assert all(rank["stack"] for rank in verdict["ranks"])
 
 
+def test_no_other_agent_ends_the_job_while_one_is_held_up_in_announcing_the_verdict(bench):
+    # The stopped agent loses its lease. Its hook then counts the ranks that are left.
+    hook = f"kill -STOP $PPID; sleep 4; pgrep -cf '^[^ ]*python[^ ]* {bench.directory}/job' > alive"
+    options = (*KILL_AT_STALL, "--on-verdict", hook + "; kill -CONT $PPID")
+    runs = start_one_agent_per_rank(bench, STUCK_IN_PYTHON, *options)
+    assert [run.wait(60) for run in runs] == [-signal.SIGTERM] * 4
+    assert (bench.directory / "alive").read_text() == "4\n"
+
+
 def test_the_last_agent_to_finish_reports_a_mismatch_once(bench):
     job = """
         rank = {rank}

@@ -22,6 +22,8 @@ constexpr Nanoseconds kLongestWaitForStacks = 1300 * kMillisecond;
 constexpr Nanoseconds kShortestRecheck = 100 * kMillisecond;
 // After the file system has stood still, the other agents need a moment to write again.
 constexpr Nanoseconds kTimeToCatchUp = 2 * kSecond;
+// From an agent's claim of a verdict until it has announced it, without the user's command.
+constexpr Nanoseconds kLongestAnnouncement = 10 * kSecond;
 
 // Identifies a finding in the same way on every agent, for as long as the finding lasts.
 std::uint64_t id_of(const Job& job, const Finding& finding) {
@@ -171,7 +173,12 @@ class Announcer : public VerdictGiver, AgentServices {
     std::vector<std::uint64_t> ids;
     for (const Finding& finding : verdict.diagnosis.findings) {
       const std::uint64_t id = id_of(*verdict.job, finding);
-      if (claimed_.insert(id).second && board_.claim_verdict(id)) ids.push_back(id);
+      if (!claimed_.insert(id).second) continue;
+      if (board_.claim_verdict(id)) {
+        ids.push_back(id);
+      } else {
+        last_lost_claim_ = monotonic_now();
+      }
     }
     return ids;
   }
@@ -180,7 +187,13 @@ class Announcer : public VerdictGiver, AgentServices {
     const Nanoseconds began = monotonic_now();
     const bool kills = settings.on_stall == OnStall::kKill;
     const std::vector<std::uint64_t> ids = claim(first_look);
-    if (ids.empty() && !kills) return;
+    // Two agents can hold the lease at once. The one that announces the verdict also ends the job,
+    // since the launcher may kill it along with the job. This one does so only if that one fails
+    // to.
+    const Nanoseconds patience =
+        kLongestAnnouncement + (settings.on_verdict.empty() ? 0 : kHookTimeout);
+    const bool is_left_to_other = last_lost_claim_ != 0 && began - last_lost_claim_ < patience;
+    if (ids.empty() && (!kills || is_left_to_other)) return;
     if (!ids.empty()) {
       const Request request = request_for_stacks(first_look);
       send(request);
@@ -212,7 +225,7 @@ class Announcer : public VerdictGiver, AgentServices {
       board_.unclaim_verdict(id);
       claimed_.erase(id);
     }
-    if (!kills) return;
+    if (!kills || (!ids.empty() && !announced)) return;
     // Once one rank ends, the launcher ends the rest, whose agents need time for their stacks.
     if (!ids.empty()) {
       sleep_for(std::max<Nanoseconds>(
@@ -276,6 +289,7 @@ class Announcer : public VerdictGiver, AgentServices {
 
   Board board_;
   std::set<std::uint64_t> claimed_;
+  Nanoseconds last_lost_claim_ = 0;
   std::atomic<Nanoseconds> announced_at_ = 0;
 };
 
