@@ -77,7 +77,20 @@ static_assert(sizeof(LaneSlot) == 80);
 
 // How far the host has got with a call's group. A call that the library refused or only simulated
 // is discarded, and left out of the recording.
-enum class HostPhase : std::uint8_t { kUnknown, kGrouping, kSubmitting, kReturned, kDiscarded };
+enum class HostPhase : std::uint8_t {
+  kUnknown,
+  kGrouping,
+  kSubmitting,
+  kReturned,
+  kDiscarded,
+  // As kSubmitting, and the stream is still busy with earlier work.
+  kAheadOfStream,
+};
+
+constexpr bool is_inside(HostPhase phase) {
+  return phase == HostPhase::kGrouping || phase == HostPhase::kSubmitting ||
+         phase == HostPhase::kAheadOfStream;
+}
 
 struct CallSlot {
   std::uint64_t serial = 0;

@@ -38,7 +38,9 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
   if (may_wait_unseen(context, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
   if (awaited && wait->is_in_open_group()) return sorted.absent;
-  return wait->state == State::kQueued ? sorted.gpu_blocked : sorted.in_flight;
+  const bool awaits_gpu =
+      wait->state == State::kQueued || wait->call->evidence == Evidence::kStreamBehind;
+  return awaits_gpu ? sorted.gpu_blocked : sorted.in_flight;
 }
 
 std::vector<Finding> explain_stall(const HangContext& context) {

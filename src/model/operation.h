@@ -43,6 +43,7 @@ enum class Evidence : std::uint8_t {
   kDataWaits,
   kPendingTransfer,
   kLaterOperation,
+  kStreamBehind,
 };
 
 constexpr const char* name_of(State state) {
@@ -52,11 +53,13 @@ constexpr const char* name_of(State state) {
 // To follow "according to".
 constexpr const char* describe(Evidence evidence) {
   return entry_for(
-      std::array{"nothing recorded", "the call on the host", "its open group",
-                 "the library, which has not submitted it",
-                 "the library, which never reported it as submitted", "events on the GPU",
-                 "the data that it has moved", "data that waits for its GPU",
-                 "its pending network transfers", "the end of a later call"},
+      std::array{
+          "nothing recorded", "the call on the host", "its open group",
+          "the library, which has not submitted it",
+          "the library, which never reported it as submitted", "events on the GPU",
+          "the data that it has moved", "data that waits for its GPU",
+          "its pending network transfers", "the end of a later call",
+          "the library, which has not submitted it, and its stream, which has not reached it"},
       evidence);
 }
 

@@ -365,6 +365,12 @@ void CallRecorder::discard(const Batch& batch) {
   }
 }
 
+void CallRecorder::note_stream_of_unlaunched(const Batch& batch, bool is_behind) const {
+  const HostPhase from = is_behind ? HostPhase::kSubmitting : HostPhase::kAheadOfStream;
+  const HostPhase to = is_behind ? HostPhase::kAheadOfStream : HostPhase::kSubmitting;
+  for_each_call(batch, [&](CallSlot& call) { shared::replace(call.host_phase, from, to); });
+}
+
 void CallRecorder::start_on_gpu(const Batch& batch, Nanoseconds started) const {
   if (shared::load(states_[batch.communicator].is_aborted)) return;
   for_each_call(batch, [&](CallSlot& call) {

@@ -109,6 +109,7 @@ class CallRecorder {
   void discard(const Batch& batch);
 
   // For the poller of the streams.
+  void note_stream_of_unlaunched(const Batch& batch, bool is_behind) const;
   void start_on_gpu(const Batch& batch, Nanoseconds started) const;
   void end_on_gpu(const Batch& batch, Nanoseconds started, Nanoseconds ended,
                   std::uint8_t time_error_bits) const;

@@ -122,7 +122,8 @@ Nanoseconds end_of(const CallRecord& call) {
 
 bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
   if (call.on_host != 0) return call.overwritten == 0 && call.kernels_started > call.kernels_ended;
-  const bool in_library = call.host_phase == HostPhase::kSubmitting && call.launched == 0;
+  const bool in_library =
+      is_inside(call.host_phase) && call.host_phase != HostPhase::kGrouping && call.launched == 0;
   const bool on_gpu =
       call.expects_kernel != 0 && process.status.kernel_seen != 0 && !call.kernel_finished();
   return in_library || on_gpu || call.proxies_finished < call.proxies_queued;

@@ -56,11 +56,15 @@ struct Config {
 
 // NOLINTBEGIN(readability-identifier-naming): the vendors' names.
 #if IS_HIP
-extern "C" int hipStreamCreateWithFlags(Stream**, unsigned), hipStreamDestroy(Stream*);
+extern "C" int hipStreamCreateWithFlags(Stream**, unsigned), hipStreamDestroy(Stream*),
+    hipStreamSynchronize(Stream*);
+constexpr auto synchronize_stream = hipStreamSynchronize;
 constexpr auto create_stream = hipStreamCreateWithFlags;
 constexpr auto destroy_stream = hipStreamDestroy;
 #else
-extern "C" int cuStreamCreate(Stream**, unsigned), cuStreamDestroy_v2(Stream*);
+extern "C" int cuStreamCreate(Stream**, unsigned), cuStreamDestroy_v2(Stream*),
+    cuStreamSynchronize(Stream*);
+constexpr auto synchronize_stream = cuStreamSynchronize;
 constexpr auto create_stream = cuStreamCreate;
 constexpr auto destroy_stream = cuStreamDestroy_v2;
 #endif
@@ -238,6 +242,8 @@ int ncclReduce(void*, void*, std::size_t count, int, int, int root, Communicator
   return collective(among, on, count, root);
 }
 int ncclSend(void*, std::size_t, int, int peer, Communicator* among, Stream* on) {
+  // The real one may wait for the GPU when it connects to a peer.
+  if (std::getenv("WAITS_TO_CONNECT") != nullptr) synchronize_stream(on);
   return give(among, on, among->board->sent[among->rank][peer]);
 }
 int ncclRecv(void*, std::size_t, int, int peer, Communicator* among, Stream* on) {

@@ -61,6 +61,18 @@ def test_a_replay_that_hangs_names_the_rank_whose_gpu_has_not_begun_it(bench, li
 
 
 @on_each_library
+def test_a_gpu_that_is_blocked_while_the_library_connects_is_named(bench, library):
+    source = """
+        if rank.number == 1:
+            rank.compute(FOR_EVER)
+        rank.call(world, ("Recv", "Send")[rank.number], 1, 1 - rank.number)
+        rank.synchronize()
+    """
+    run_on_gpu(bench, library | {"WAITS_TO_CONNECT": 1}, on_ranks(bench, 2, source))
+    assert first_finding(bench.why()) == ("gpu-blocked", [1])
+
+
+@on_each_library
 @pytest.mark.parametrize("blocks", [True, False])
 def test_a_gpu_that_is_blocked_inside_a_replay_is_named(bench, library, blocks):
     source = f"""

@@ -97,6 +97,28 @@ TEST_F(MadeUpLibrary, GpuBlocked) {
   EXPECT_EQ(verdict(), "gpu-blocked never-started 2");
 }
 
+TEST_F(MadeUpLibrary, GpuBlockedAheadOfACreation) {
+  call({0, 1, 3}, {.state = State::kRunning});
+  call({2}, {.state = State::kQueued});
+  for (const int rank : {0, 1, 2, 3}) {
+    block(
+        rank,
+        {.name = "open", .action = ApiAction::kCreate, .rendezvous = 9, .number = rank, .size = 4});
+  }
+  EXPECT_EQ(verdict(), "gpu-blocked never-started 2");
+}
+
+TEST_F(MadeUpLibrary, ConnectingMayTakeAMinute) {
+  call({0, 1, 2, 3}, {.state = State::kCalled, .evidence = Evidence::kInLibrary});
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(MadeUpLibrary, ConnectingDoesNotEnd) {
+  call({0, 1, 2, 3}, {.state = State::kCalled, .evidence = Evidence::kInLibrary});
+  for (ProcessBuilder& rank : ranks_) rank.process->observed += kSecond;
+  EXPECT_EQ(verdict(), "unexplained connecting");
+}
+
 TEST_F(MadeUpLibrary, LinkStalled) {
   call({0, 1, 2, 3}, {.state = State::kRunning});
   ranks_[2].transfers.push_back(

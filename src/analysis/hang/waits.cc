@@ -37,13 +37,18 @@ std::optional<State> state_on_gpu(const JobState& state, const Rank& rank, const
   return wait.behind ? State::kQueued : State::kRunning;
 }
 
-// The library lets the GPU finish before it destroys or registers anything, so such a call only
-// waits its turn. An abort gives up the calls instead, and is a sign of their hang only if they had
-// one.
-void weigh_management_against_gpu(const Rank& rank, RankState& rank_state) {
+// The library lets the GPU finish before it creates, destroys or registers anything, so such a call
+// only waits its turn. An abort gives up the calls instead, and is a sign of their hang only if
+// they had one.
+void weigh_management_against_gpu(const JobState& state, const Rank& rank, RankState& rank_state) {
   std::vector<Wait>& waits = rank_state.waits;
   const auto holds_gpu = [](const Wait& wait) { return is_on_gpu(wait) && !wait.is_draining(); };
-  const auto management = std::ranges::find_if(waits, &Wait::is_management);
+  const auto needs_gpu = [&](const Wait& wait) {
+    return wait.is_management() ||
+           (wait.call->member->is_rendezvous && !state.lacks_partner(wait) &&
+            !state.has_unknown_members(wait.call->communicator));
+  };
+  const auto management = std::ranges::find_if(waits, needs_gpu);
   if (management == waits.end() || std::ranges::none_of(waits, holds_gpu)) return;
   const BlockingCall& call = *management->call->member->joining_call;
   const auto has_just_moved = [&](const Operation& each) {
@@ -55,8 +60,8 @@ void weigh_management_against_gpu(const Rank& rank, RankState& rank_state) {
     return;
   }
   std::erase_if(waits, [&](const Wait& wait) {
-    if (wait.is_management()) rank_state.parked[wait.call - rank.operations.data()] = true;
-    return wait.is_management();
+    if (needs_gpu(wait)) rank_state.parked[wait.call - rank.operations.data()] = true;
+    return needs_gpu(wait);
   });
 }
 
@@ -103,7 +108,7 @@ void find_waits(const JobState& state, const Rank& rank, std::vector<Wait> candi
       rank_state.waits.push_back(wait);
     }
   }
-  weigh_management_against_gpu(rank, rank_state);
+  weigh_management_against_gpu(state, rank, rank_state);
 }
 
 }  // namespace ringside

@@ -35,7 +35,7 @@ struct Group {
   int sends = 0;
   bool launched = false;
   bool returned = false;
-  // kGrouping or kSubmitting while the host is inside it.
+  // kUnknown unless the host is inside it.
   HostPhase phase = HostPhase::kUnknown;
 };
 
@@ -61,9 +61,7 @@ class StateFinder {
       group.sends += call.function == Function::kSend ? 1 : 0;
       group.launched = group.launched || call.launched != 0;
       group.returned = group.returned || call.host_phase == HostPhase::kReturned;
-      if (call.host_phase == HostPhase::kGrouping || call.host_phase == HostPhase::kSubmitting) {
-        group.phase = call.host_phase;
-      }
+      if (is_inside(call.host_phase)) group.phase = call.host_phase;
     }
   }
 
@@ -88,6 +86,7 @@ class StateFinder {
     if (call.launched == 0 && call.overwritten == 0) {
       const HostPhase phase = groups_.at(call.group).phase;
       if (phase == HostPhase::kGrouping) return set(State::kCalled, Evidence::kOpenGroup);
+      if (phase == HostPhase::kAheadOfStream) return set(State::kCalled, Evidence::kStreamBehind);
       // On a nonblocking communicator the host returns at once.
       if (phase == HostPhase::kSubmitting || is_point_to_point(call.function)) {
         return set(State::kCalled, Evidence::kInLibrary);

@@ -87,7 +87,7 @@ std::span<Member> members_of(ThreadState& thread) {
 
 void begin_launch(ThreadState& thread, Nanoseconds now) {
   for (const Member& member : members_of(thread)) {
-    if (member.marker != nullptr) member.marker->begin(now);
+    if (member.marker != nullptr) member.marker->begin(member.batch, now);
   }
 }
 

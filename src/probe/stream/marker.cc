@@ -43,7 +43,7 @@ void Marker::add_last_nodes(Stream stream, std::vector<GraphNode>& nodes) const 
   }
 }
 
-void Marker::begin(Nanoseconds now) {
+void Marker::begin(const Batch& batch, Nanoseconds now) {
   streams_destroyed_ = shared::load(runtime_.streams_destroyed);
   const bool follows_at_once = now - std::exchange(last_marked_, 0) <= kBackToBack &&
                                streams_.size() == 1 && streams_[0] == last_stream_;
@@ -64,6 +64,7 @@ void Marker::begin(Nanoseconds now) {
     queue_->gpu().budget.give_back(std::exchange(submission_, nullptr)->timed_pairs);
     return;
   }
+  queue_->begin_launch(batch, submission_->first_start(), now);
 }
 
 void Marker::end_captured(const Batch& batch, bool is_at_once) {
@@ -100,7 +101,10 @@ void Marker::end(CallRecorder& calls, const Batch& batch, bool is_at_once) {
 }
 
 void Marker::cancel() {
-  if (submission_ != nullptr) queue_->gpu().budget.give_back(submission_->timed_pairs);
+  if (submission_ != nullptr) {
+    queue_->gpu().budget.give_back(submission_->timed_pairs);
+    queue_->end_launch();
+  }
   submission_ = nullptr;
   streams_.clear();
   bytes_ = 0;

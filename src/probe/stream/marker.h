@@ -18,7 +18,7 @@ class Marker {
   // For each call of a group. Returns true if the call is being captured, and then keeps it.
   bool add(Stream stream, const CallArguments& call);
   // Just before the library launches the group, at the time `now`.
-  void begin(Nanoseconds now);
+  void begin(const Batch& batch, Nanoseconds now);
   // Just after the launch. `is_at_once` says that the job has not touched the streams since.
   void end(CallRecorder& calls, const Batch& batch, bool is_at_once);
   // In place of end(), if the library has launched nothing.

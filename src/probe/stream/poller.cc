@@ -74,6 +74,10 @@ void poll_all() {
       const RelaxedCaptureMode relaxed(gpu.runtime);
       if (queue->poll(calls, last_poll)) poller->last_untimed = now;
     }
+    if (queue->has_launch_from_before(last_poll) && gpu.runtime.may_query()) {
+      const RelaxedCaptureMode relaxed(gpu.runtime);
+      queue->poll_launch(calls);
+    }
     last_poll = now;
   }
   std::erase_if(poller->entries, [](const Poller::Entry& entry) {

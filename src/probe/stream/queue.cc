@@ -16,7 +16,28 @@ Submission* Queue::next(bool is_replay) {
   return free_.back().get();
 }
 
+void Queue::begin_launch(const Batch& batch, Event start, Nanoseconds now) {
+  shared::copy_in(launching_, batch);
+  shared::store(launch_start_, start);
+  shared::store(launch_began_, now);
+}
+
+bool Queue::has_launch_from_before(Nanoseconds time) const {
+  const Nanoseconds began = shared::load(launch_began_);
+  return began != 0 && began < time;
+}
+
+// An event lasts as long as its queue, so it can be asked about even if its launch has just ended.
+void Queue::poll_launch(const CallRecorder& calls) const {
+  const Nanoseconds began = shared::load(launch_began_);
+  const Batch batch = shared::copy_out(launching_);
+  Event start = shared::load(launch_start_);
+  if (began == 0 || began != shared::load(launch_began_)) return;
+  calls.note_stream_of_unlaunched(batch, gpu_->runtime.query_event(start) == Runtime::kNotReady);
+}
+
 void Queue::push() {
+  end_launch();
   in_flight_[pushed_ % kMostInFlight] = std::move(free_.back());
   free_.pop_back();
   shared::store(pushed_, pushed_ + 1);

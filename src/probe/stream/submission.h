@@ -40,6 +40,7 @@ class Submission {
   bool mark_start(Gpu& gpu, Stream stream);
   bool mark_end(Gpu& gpu, Stream stream);
   bool is_timed() const { return is_timed_; }
+  Event first_start() const { return (is_timed_ ? timed_start_ : starts_[0]).get(); }
 
   // Any thread may call this. An error other than kNotReady means that the end will never be known.
   int query_end(const Runtime& runtime) const;

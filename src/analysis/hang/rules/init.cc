@@ -24,6 +24,14 @@ bool has_failed_in(const Communicator& rendezvous, const Member& member) {
          error->rendezvous == rendezvous.id;
 }
 
+// A library may connect its ranks only in the first call that needs it, which all have made.
+bool is_connecting(const HangContext& context, const Wait& wait) {
+  const CommunicatorIndex communicator = wait.call->communicator;
+  return wait.state == State::kCalled && wait.call->evidence == Evidence::kInLibrary &&
+         (!wait.is_point_to_point() || wait.peer >= 0) && !wait.call->member->process->frozen &&
+         !context.state.has_unknown_members(communicator) && !context.state.lacks_partner(wait);
+}
+
 // Also notes the culprits of which there is no data.
 std::string describe_absence(const Job& job, const CallReference& call, Finding& finding) {
   const Communicator& communicator = job.communicators[call.communicator];
@@ -60,7 +68,8 @@ bool may_still_return(const HangContext& context, const Root& root,
   // The library shows no progress meanwhile, and takes from seconds to minutes.
   constexpr Nanoseconds kSlowestCreation = 60 * kSecond;
   const Wait* wait = context.front_wait(root.ranks[0]);
-  if (root.ranks.size() > 1 || wait == nullptr || !unhindered[wait->call->communicator]) {
+  if (root.ranks.size() > 1 || wait == nullptr ||
+      !(unhindered[wait->call->communicator] || is_connecting(context, *wait))) {
     return false;
   }
   const Nanoseconds stall_after = wait->call->member->process->stall_after;

@@ -46,7 +46,8 @@ Finding explain_nothing(const HangContext& context, const Roots& roots);
 
 // By communicator: it is a rendezvous, all have joined it, and none has failed.
 std::vector<bool> find_unhindered_creations(const Job& job);
-// Whether the root is in such a creation or other blocking call, which may well be just slow.
+// Whether the root is in such a creation or other blocking call, or connects to its peers, which
+// may well be just slow.
 bool may_still_return(const HangContext& context, const Root& root,
                       const std::vector<bool>& unhindered);
 
