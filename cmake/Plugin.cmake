@@ -9,7 +9,10 @@ set(other_sources hooks/redirect.cc kept_settings.cc lifeline.cc nccl/library.cc
   proxytrace/dump.cc quick_clock.cc ring_file.cc)
 list(TRANSFORM hot_sources PREPEND ${RINGSIDE_SOURCES}/probe/ OUTPUT_VARIABLE RINGSIDE_HOT_SOURCES)
 list(TRANSFORM other_sources PREPEND ${RINGSIDE_SOURCES}/probe/)
-add_library(ringside_probe STATIC ${RINGSIDE_HOT_SOURCES} ${stream_sources} ${other_sources})
+set(python_sources exceptions.cc pauses.cc watch.cc)
+list(TRANSFORM python_sources PREPEND ${RINGSIDE_SOURCES}/probe/python/)
+add_library(ringside_probe STATIC ${RINGSIDE_HOT_SOURCES} ${stream_sources} ${python_sources} ${other_sources})
+set_source_files_properties(${python_sources} PROPERTIES UNITY_GROUP UnifiedSource_python)
 set_source_files_properties(${stream_sources} PROPERTIES UNITY_GROUP UnifiedSource_stream)
 set_target_properties(ringside_probe PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
   UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")

@@ -23,6 +23,9 @@ PROGRAM = r"""
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe.h>
 #endif
+#if PY_MINOR_VERSION >= 11
+#include <internal/pycore_dict.h>
+#endif
 
 // offsetof cannot name a bit field.
 static int bit_of_kind(void) {
@@ -101,7 +104,15 @@ int main(void) {
       -1, -1,
 #endif
       AT(PyVarObject, ob_size), AT(PyBytesObject, ob_sval), bit_of_kind(), sizeof(PyASCIIObject),
-      sizeof(PyCompactUnicodeObject)};
+      sizeof(PyCompactUnicodeObject),
+#if PY_MINOR_VERSION < 11
+      AT(PyFrameObject, f_localsplus), AT(PyFrameObject, f_globals), AT(PyCodeObject, co_varnames),
+      -1,
+#else
+      AT(_PyInterpreterFrame, localsplus), AT(_PyInterpreterFrame, f_globals),
+      AT(PyCodeObject, co_localsplusnames), AT(PyDictKeysObject, dk_nentries),
+#endif
+      AT(PyDictObject, ma_keys), AT(PyTupleObject, ob_item)};
   for (size_t index = 0; index < sizeof row / sizeof *row; ++index) {
     printf(index == 0 ? "{%d" : ", %d", row[index]);
   }

@@ -20,6 +20,7 @@
 #include <cstdint>
 
 #include "abi/api_slots.h"
+#include "abi/python_slots.h"
 #include "abi/ring_names.h"
 #include "abi/slots.h"
 #include "base/clock.h"
@@ -46,9 +47,9 @@ struct RingIdentity {
   std::int32_t library_version = 0;
   Vendor vendor = Vendor::kUnknown;
   std::uint8_t abi = 0;
-  // The file reaches to the end of `Ring::api`.
+  // The file reaches to the end of `Ring::api`, and of `Ring::python`.
   Flag has_api = 0;
-  std::uint8_t unused = 0;
+  Flag has_python = 0;
   // NAME=VALUE, each followed by a NUL.
   std::array<char, 8016> environment{};
 };
@@ -96,11 +97,13 @@ struct Ring {
   // Absent, or a hole in the file, unless the process uses RCCL.
   std::array<RcclProxySlot, kProxyOperations> rccl_operations;
   ApiSlots api;
+  PythonSlots python;
 };
 static_assert(sizeof(Ring) < 16 * kMebibyte);
 
 constexpr std::size_t ring_file_size(const RingIdentity& identity) {
-  if (identity.has_api != 0) return sizeof(Ring);
+  if (identity.has_python != 0) return sizeof(Ring);
+  if (identity.has_api != 0) return offsetof(Ring, python);
   return identity.vendor == Vendor::kRccl ? offsetof(Ring, api) : offsetof(Ring, rccl_operations);
 }
 

@@ -38,6 +38,7 @@ enum class ReportedBy : std::uint8_t {
   // Only the hooks.
   kApi,
   kMpi,
+  kTorch,
 };
 
 // One rank's membership of a communicator.
@@ -108,6 +109,8 @@ struct CallSlot {
   // When one of its proxy operations last finished, or one without a slot last moved.
   Nanoseconds proxy_moved = 0;
   // With kernel events, the same times by the GPU: nanoseconds on NVIDIA, wall-clock ticks on AMD.
+  // An uneven call on the host has its balance (base/types/digest.h) in the first instead, and 1 in
+  // the second.
   std::uint64_t device_started = 0;
   std::uint64_t device_ended = 0;
   // Calls of one group share this, and run concurrently.

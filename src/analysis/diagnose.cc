@@ -11,6 +11,7 @@ namespace ringside {
 namespace {
 
 struct SortedRoots {
+  Roots lingering;
   Roots absent;
   Roots unposted;
   Roots gpu_blocked;
@@ -34,6 +35,9 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
   const Wait* wait = context.front_wait(rank);
   const bool awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
   if (awaited && context.job.ranks[rank].process->frozen) return sorted.absent;
+  if (awaited && wait == nullptr &&
+      context.job.ranks[rank].process->uncaught_exception() != nullptr)
+    return sorted.lingering;
   if (wait != nullptr && wait->is_management()) return sorted.stuck;
   if (may_wait_unseen(context, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
@@ -58,11 +62,13 @@ std::vector<Finding> explain_stall(const HangContext& context) {
   add(find_dead(context));
   add(find_left(context));
   add(find_unposted_before_closing(context));
+  if (!roots.lingering.empty()) add(explain_lingering(context, roots.lingering));
   if (!roots.absent.empty()) add(explain_absent(context, roots.absent));
   if (!roots.unposted.empty()) add(explain_unposted(context, roots.unposted));
   if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(context, roots.gpu_blocked));
   for (const Root* cycle : roots.cycles) {
-    std::optional<Finding> cause = find_left_in_cycle(context, *cycle);
+    std::optional<Finding> cause = find_keys_that_nobody_sets(context, *cycle);
+    if (!cause) cause = find_left_in_cycle(context, *cycle);
     if (!cause) cause = find_unposted_in_cycle(context, *cycle);
     add(cause ? std::move(cause) : explain_deadlock(context, *cycle));
   }
@@ -72,6 +78,7 @@ std::vector<Finding> explain_stall(const HangContext& context) {
   if (findings.empty()) add(find_exited_without_closing(context, roots.stuck));
   if (!roots.stuck.empty() && findings.empty()) add(explain_stuck(context, roots.stuck));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(context, roots.in_flight));
+  if (findings.empty()) add(find_standstill(context));
   return findings;
 }
 
@@ -149,6 +156,7 @@ Diagnosis diagnose(const Job& job) {
   }
   for (const Root& root : graph->roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
+    if (root.is_working) diagnosis.working.push_back(root.ranks[0]);
   }
   for (Finding& finding : diagnosis.findings) add_basis(context, finding);
   auto waits =

@@ -61,7 +61,7 @@ struct Finding {
   Nanoseconds stalled_for = 0;
   std::vector<Side> sides;
   std::vector<StalledLink> links;
-  // Ranks whose stacks are worth a look when there is no culprit.
+  // Ranks whose stacks are worth a look when there is no culprit, or that stand still elsewhere.
   std::vector<RankIndex> suspects;
   // World ranks of culprits of which the recording has nothing.
   std::vector<int> unseen_culprits;
@@ -125,6 +125,8 @@ struct Diagnosis {
   Nanoseconds longest_wait = 0;
   // Their stacks decide whether the ranks that wait for them are idle or hung.
   std::vector<RankIndex> possible_servers;
+  // Others wait for them, but they are getting on with their own work.
+  std::vector<RankIndex> working;
   // Who waits for whom, in a few dozen groups at most.
   std::vector<WaitGroup> waits;
   // Empty unless it was asked for.

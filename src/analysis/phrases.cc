@@ -87,6 +87,9 @@ std::string locate_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
   if (call.arguments.function == Function::kManagement) {
     const Member* parent = communicator.parent;
+    const BlockingCall* made = communicator.members.front().joining_call;
+    if (made != nullptr && made->waits_for_keys())
+      return fmt::format("{} for {}", communicator.name, made->keys);
     if (parent == nullptr) return communicator.name;
     return fmt::format("{} on {}", communicator.name,
                        name_communicator(job.communicators[parent->communicator]));
@@ -114,8 +117,9 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
              !(is_one_sided(arguments.function) && arguments.count == 0)) {
     text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
                         describe_bytes(arguments.count * size_of(arguments.datatype)));
-  } else if (!is_among<Function::kBarrier, Function::kCreation, Function::kManagement,
-                       Function::kSignal, Function::kWaitSignal>(arguments.function)) {
+  } else if (!is_barrier(arguments.function) &&
+             !is_among<Function::kCreation, Function::kManagement, Function::kSignal,
+                       Function::kWaitSignal>(arguments.function)) {
     text += " of " + counted(arguments.count, "byte");
   }
   if (arguments.reduction != Reduction::kUnknown) {

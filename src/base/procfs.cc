@@ -55,6 +55,12 @@ bool may_stay_open(const Descriptor& file) {
   return file.get() < std::min(sysconf(_SC_OPEN_MAX) / 4 - 16, kMostKeptOpen);
 }
 
+// 0 if the text lacks the label.
+std::uint64_t number_after(const std::string& text, std::string_view label) {
+  const std::size_t at = text.find(label);
+  return at != std::string::npos ? std::strtoull(&text[at + label.size()], nullptr, 10) : 0;
+}
+
 }  // namespace
 
 std::string PolledFile::read() {
@@ -126,6 +132,30 @@ std::string name_of_thread(pid_t pid, pid_t thread) {
   if (name.ends_with('\n')) name.pop_back();
   // The kernel keeps 15 bytes.
   return std::string(without_cut_character(name));
+}
+
+std::uint64_t bytes_read_and_written(pid_t pid, pid_t thread) {
+  const std::string text = read_text(thread != 0 ? fmt::format("/proc/{}/task/{}/io", pid, thread)
+                                                 : fmt::format("/proc/{}/io", pid));
+  return number_after(text, "rchar:") + number_after(text, "wchar:");
+}
+
+std::uint64_t times_blocked(pid_t pid, pid_t thread) {
+  return number_after(read_text(fmt::format("/proc/{}/task/{}/status", pid, thread)),
+                      "\nvoluntary_ctxt_switches:");
+}
+
+std::vector<pid_t> list_children(pid_t pid) {
+  std::vector<pid_t> children = list_processes();
+  std::erase_if(children, [&](pid_t other) {
+    const std::optional<ProcessStatus> status = read_process_status(other);
+    return !status || status->parent != pid || status->zombie;
+  });
+  return children;
+}
+
+std::uint64_t count_out_of_memory_kills() {
+  return number_after(read_text("/proc/vmstat"), "\noom_kill ");
 }
 
 pid_t innermost_pid(pid_t pid) {

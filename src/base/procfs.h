@@ -58,6 +58,18 @@ std::vector<int> list_descriptors();
 // Empty if the thread has ended.
 std::string name_of_thread(pid_t pid, pid_t thread);
 
+// What a thread's read and write calls have moved, or with 0 those of all the process's threads.
+std::uint64_t bytes_read_and_written(pid_t pid, pid_t thread = 0);
+
+// How often a thread has gone to sleep.
+std::uint64_t times_blocked(pid_t pid, pid_t thread);
+
+// Of all its threads.
+std::vector<pid_t> list_children(pid_t pid);
+
+// How many processes the kernel has killed for lack of memory, in any cgroup.
+std::uint64_t count_out_of_memory_kills();
+
 // The id of a process or thread in its own PID namespace; 0 if it has ended.
 pid_t innermost_pid(pid_t pid);
 

@@ -31,6 +31,7 @@ struct Frame {
   std::int32_t instruction = 0;
   // It was called from C, so it is the outermost of one call of the interpreter's loop.
   bool is_entry = false;
+  std::uint64_t address = 0;
 
   // Equal for frames at the same place, apart from the low bit, which marks an entry. Addresses are
   // reused, but hardly all of these at once.
@@ -122,6 +123,8 @@ class Reader {
     return static_cast<int>(line);
   }
 
+  const Layout& layout() const { return layout_; }
+
   // Zero where nothing is mapped.
   template <class Value>
   Value get(std::uint64_t address) {
@@ -187,7 +190,8 @@ class Reader {
             .first_line = get<std::int32_t>(code + layout_.first_line),
             .instruction = static_cast<std::int32_t>(instruction),
             .is_entry =
-                version < 11 || (version == 11 && get<std::uint8_t>(address + layout_.entry) != 0)};
+                version < 11 || (version == 11 && get<std::uint8_t>(address + layout_.entry) != 0),
+            .address = address};
   }
 
   std::uint8_t next_byte() { return get<std::uint8_t>(next_++); }

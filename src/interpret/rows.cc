@@ -2,6 +2,7 @@
 
 #include "interpret/mpi/mpi.h"
 #include "interpret/nccl/nccl.h"
+#include "interpret/torch/torch.h"
 #include "storage/window.h"
 
 namespace ringside {
@@ -22,6 +23,8 @@ Membership membership_of(const CommunicatorRecord& row, const ProcessLog& log) {
                         .lacks_sequences = row.lanes_incomplete != 0};
   if (row.reported_by == ReportedBy::kMpi) {
     membership.library = &mpi::kLibrary;
+  } else if (row.reported_by == ReportedBy::kTorch) {
+    membership.library = &torch::kGloo;
   } else {
     nccl::describe_membership(row, log, membership);
   }
@@ -29,6 +32,10 @@ Membership membership_of(const CommunicatorRecord& row, const ProcessLog& log) {
 }
 
 BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
+  // A wait for keys has them on its first line, and an error on the next.
+  const std::string_view text = text_of(row.message);
+  const std::string_view keys =
+      row.action == ApiAction::kAwaitKeys ? text.substr(0, text.find('\n')) : "";
   return {.name = std::string(text_of(row.name)),
           .action = row.action,
           .awaits = nccl::awaited_by(row, log.identity),
@@ -39,8 +46,9 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
           .began = row.began,
           .returned = row.returned,
           .in_background = row.in_background != 0,
+          .keys = std::string(keys),
           .result = row.result,
-          .message = std::string(text_of(row.message)),
+          .message = std::string(text.substr(keys.size())),
           .thread = row.thread,
           .site = row.site};
 }
@@ -59,6 +67,7 @@ std::uint64_t first_of_unbroken_calls(const Table<CallRecord>& calls) {
 
 Operation operation_of(const CallRecord& call) {
   const Nanoseconds ended = end_of(call);
+  const bool has_balance = call.on_host != 0 && call.device_ended != 0;
   return {.membership = call.communicator,
           .function = call.function,
           .datatype = call.datatype,
@@ -68,6 +77,7 @@ Operation operation_of(const CallRecord& call) {
           .given_reduction = call.given_reduction,
           .uneven = call.uneven != 0,
           .detail = call.detail,
+          .balance = has_balance ? std::optional(call.device_started) : std::nullopt,
           .sequence = call.sequence,
           .serial = call.serial,
           .state = ended != 0 ? State::kDone : State::kUnknown,
@@ -86,49 +96,56 @@ Operation operation_of(const CallRecord& call) {
           .ended = ended,
           .finished = ended,
           .moved = std::max(call.proxy_moved, call.kernel_ended),
-          .device_started = call.device_started,
-          .device_ended = call.device_ended};
+          .device_started = has_balance ? 0 : call.device_started,
+          .device_ended = has_balance ? 0 : call.device_ended};
 }
 
 void describe_process(ProcessLog& log, ProcessBuilder& builder) {
   const IdentityRecord& identity = log.identity;
   const StatusRecord& status = log.status;
-  const bool is_mpi = identity.vendor == Vendor::kMpi;
+  const Library* on_host = identity.vendor == Vendor::kMpi     ? &mpi::kLibrary
+                           : identity.vendor == Vendor::kTorch ? &torch::kGloo
+                                                               : nullptr;
   Process& process = *builder.process;
-  process = {.id = process.id,
-             .host = identity.host,
-             .boot = identity.boot,
-             .pid = identity.pid,
-             .environment = std::move(log.identity.environment),
-             .launcher = identity.launcher,
-             .library = is_mpi ? &mpi::kLibrary : &nccl::kLibrary,
-             .vendor = identity.vendor,
-             .library_version = identity.library_version,
-             .plugin_interface = identity.abi,
-             .library_release = is_mpi ? "MPI" : nccl::describe_release(identity),
-             .watches_gpu = status.kernel_events == KernelEvents::kOn,
-             .is_bystander = identity.is_bystander != 0,
-             .started = identity.started,
-             .observed = status.observed,
-             .ended = status.ended,
-             .end_slack = status.end_slack,
-             .wait_status = status.wait_status,
-             .frozen = status.frozen != 0,
-             .series = std::move(log.lanes),
-             .reductions = std::move(log.reductions),
-             .listed_from = first_of_unbroken_calls(log.calls),
-             .last_unlisted_end = status.overwritten_call_ended,
-             .earlier_calls = std::move(log.totals),
-             .earlier_traffic = std::move(log.traffic),
-             .earlier_own_time = log.tally,
-             .milestones = std::move(log.milestones),
-             .losses = {status.losses.communicators, status.communicators_reused,
-                        status.losses.lanes, status.calls_missed, status.losses.proxy_operations},
-             .sites = std::move(log.sites),
-             .snapshot = std::move(log.snapshot),
-             .frames = std::move(log.frames),
-             .setup = std::move(log.setup),
-             .node = process.node};
+  process = {
+      .id = process.id,
+      .host = identity.host,
+      .boot = identity.boot,
+      .pid = identity.pid,
+      .environment = std::move(log.identity.environment),
+      .launcher = identity.launcher,
+      .library = on_host != nullptr ? on_host : &nccl::kLibrary,
+      .vendor = identity.vendor,
+      .library_version = identity.library_version,
+      .plugin_interface = identity.abi,
+      .library_release = on_host != nullptr ? on_host->name : nccl::describe_release(identity),
+      .watches_gpu = status.kernel_events == KernelEvents::kOn,
+      .is_bystander = identity.is_bystander != 0,
+      .started = identity.started,
+      .observed = status.observed,
+      .ended = status.ended,
+      .end_slack = status.end_slack,
+      .wait_status = status.wait_status,
+      .out_of_memory = status.out_of_memory != 0,
+      .frozen = status.frozen != 0,
+      .series = std::move(log.lanes),
+      .reductions = std::move(log.reductions),
+      .listed_from = first_of_unbroken_calls(log.calls),
+      .last_unlisted_end = status.overwritten_call_ended,
+      .earlier_calls = std::move(log.totals),
+      .earlier_traffic = std::move(log.traffic),
+      .earlier_own_time = log.tally,
+      .milestones = std::move(log.milestones),
+      .losses = {status.losses.communicators, status.communicators_reused, status.losses.lanes,
+                 status.calls_missed, status.losses.proxy_operations},
+      .sites = std::move(log.sites),
+      .snapshot = std::move(log.snapshot),
+      .frames = std::move(log.frames),
+      .threads = std::move(log.threads),
+      .exceptions = std::move(log.exceptions),
+      .pauses = std::move(log.pauses),
+      .setup = std::move(log.setup),
+      .node = process.node};
   for (const CommunicatorRecord& row : log.communicators) {
     builder.memberships.push_back(membership_of(row, log));
   }

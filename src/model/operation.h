@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <tuple>
 
 #include "base/clock.h"
@@ -83,6 +84,8 @@ struct Operation {
   // A message's tag, negative for any; the bytes that an uneven call receives; or the number of
   // signals that a one-sided call gives or awaits.
   std::int64_t detail = 0;
+  // Of an uneven call, if its source knows each peer's size (base/types/digest.h).
+  std::optional<std::uint64_t> balance{};
   // In its series, from 1; 0 if it is not known.
   std::uint64_t sequence = 0;
   // Among all of its process's operations, from 1.

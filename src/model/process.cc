@@ -19,10 +19,18 @@ const BlockingCall* Process::last_error() const {
   return error != blocking_calls.rend() ? &*error : nullptr;
 }
 
+const RaisedException* Process::uncaught_exception() const {
+  const auto found = std::ranges::find(exceptions, 1, &RaisedException::is_uncaught);
+  return found != exceptions.end() ? &*found : nullptr;
+}
+
 void Process::shift(Nanoseconds by) {
   shift_times(by, started, observed, ended, last_unlisted_end, snapshot.taken, snapshot.idle_until,
-              earlier_own_time.began, earlier_own_time.ended);
+              snapshot.worked_until, snapshot.still_since, earlier_own_time.began,
+              earlier_own_time.ended);
   for (Milestone& milestone : milestones) shift_times(by, milestone.time);
+  for (RaisedException& each : exceptions) shift_times(by, each.first, each.last);
+  for (Pause& pause : pauses) shift_times(by, pause.began, pause.ended);
   for (BlockingCall& call : blocking_calls) shift_times(by, call.began, call.returned);
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/types/digest.h"
+#include "base/types/python.h"
 #include "base/types/setup.h"
 #include "base/types/stacks.h"
 #include "base/types/stall.h"
@@ -63,6 +64,8 @@ struct BlockingCall {
   Nanoseconds returned = 0;
   // The call has returned, but the library is still at work.
   bool in_background = false;
+  // Of kAwaitKeys.
+  std::string keys{};
   // The library's own number, of which 0 is success, and its words for that.
   std::int32_t result = 0;
   std::string message{};
@@ -72,6 +75,7 @@ struct BlockingCall {
   bool is_pending() const { return returned == 0; }
   bool has_failed() const { return returned != 0 && result != 0; }
   bool closes() const { return ringside::closes(action); }
+  bool waits_for_keys() const { return action == ApiAction::kAwaitKeys; }
   bool waits_for_node() const { return awaits >= Awaits::kNode; }
   bool waits_for_graphs() const { return awaits == Awaits::kGraphs; }
 };
@@ -124,6 +128,8 @@ struct Process {
   Nanoseconds ended = 0;
   Nanoseconds end_slack = 0;
   std::int32_t wait_status = kUnknownStatus;
+  // The kernel killed it for lack of memory.
+  bool out_of_memory = false;
   // Alive, but its threads do not run: stopped by a signal, a debugger or a cgroup freezer.
   bool frozen = false;
   // It was running when its data was read; and on this machine.
@@ -161,7 +167,12 @@ struct Process {
 
   Table<SiteFrame> sites{};
   StackSnapshot snapshot{};
+  // These two include other processes that it waits for.
   Table<StackFrame> frames{};
+  Table<ThreadRecord> threads{};
+  // The latest.
+  Table<RaisedException> exceptions{};
+  Table<Pause> pauses{};
   ProcessSetup setup{};
   // Null if nobody has described its node.
   std::shared_ptr<const Node> node{};
@@ -188,6 +199,8 @@ struct Process {
   // Its latest call that failed, or that ended the job; or null.
   const BlockingCall* last_error() const;
 
+  // The exception that has ended its program's main thread, or null.
+  const RaisedException* uncaught_exception() const;
   void shift(Nanoseconds by);
 };
 

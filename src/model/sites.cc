@@ -8,12 +8,6 @@
 
 namespace ringside {
 
-bool is_installed_code(std::string_view path) {
-  const auto has = [&](const char* part) { return path.find(part) != std::string_view::npos; };
-  return has("/site-packages/") || has("/dist-packages/") || has("/lib/python3") ||
-         has("/lib64/python3");
-}
-
 std::vector<const SiteFrame*> Site::frames() const {
   std::vector<const SiteFrame*> found;
   for (const SiteFrame* frame = process != nullptr ? process->sites.find(id) : nullptr;

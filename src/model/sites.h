@@ -19,7 +19,4 @@ struct Site {
   std::string describe() const;
 };
 
-// Whether a file is of Python's library or of an installed package.
-bool is_installed_code(std::string_view path);
-
 }  // namespace ringside

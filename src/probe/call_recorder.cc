@@ -47,7 +47,7 @@ Handle CallRecorder::open_communicator(CommunicatorSlot communicator) {
   if (index == shared::load(ring.status.communicators)) {
     shared::increment(ring.status.communicators);
   }
-  if (communicator.reported_by != ReportedBy::kMpi) shared::store(has_gpu_calls_, true);
+  if (communicator.reported_by != ReportedBy::kMpi) shared::store(has_calls_beside_mpi_, true);
   return writer_.make(Kind::kCommunicator, index + 1);
 }
 
@@ -149,7 +149,7 @@ std::uint64_t CallRecorder::count(const CallSlot& call) {
 CallSlot& CallRecorder::claim_slot(std::uint64_t& serial, bool is_on_host) {
   Ring& ring = writer_.ring();
   // MPI's calls are recorded one at a time, and a lock would be half of what each costs.
-  serial = is_on_host && !shared::load(has_gpu_calls_)
+  serial = is_on_host && !shared::load(has_calls_beside_mpi_)
                ? processor::increment_without_barrier(ring.status.calls)
                : shared::claim(ring.status.calls);
   // Two threads that take turns then each fetch their own next slot.
@@ -190,6 +190,22 @@ std::uint64_t CallRecorder::append_running(const CallSlot& call) {
     shared::store(slot.kernel_started, call.called);
     shared::store(slot.kernels_started, 1);
   });
+}
+
+void CallRecorder::wait_on_host(CallSlot& call) const {
+  shared::store(call.thread, current_thread());
+  shared::store(call.kernel_started, writer_.now());
+  shared::store(call.kernels_started, 1);
+}
+
+void CallRecorder::end_on_host(CallSlot& call, std::int32_t source) {
+  if (source >= 0 && shared::load(call.peer) < 0) {
+    shared::store(call.peer, source);
+    if (shared::load(call.function) == Function::kRecv) count_late(call);
+  }
+  shared::store(call.kernel_ended, writer_.now());
+  shared::store(call.kernels_ended, 1);
+  shared::store(call.kernels_started, 1);
 }
 
 void CallRecorder::uncount(CallSlot& slot) {

@@ -118,13 +118,17 @@ class CallRecorder {
   // From now on reduction operators are seen.
   void keep_reductions() { shared::store(keeps_reductions_, true); }
 
-  // The steps of recording a call, for MPI. They return the call, its sequence number and its
+  // The steps of recording a call on the host. They return the call, its sequence number and its
   // serial.
   CallSlot describe(Handle communicator, Handle group, const CallArguments& arguments) const;
   std::uint64_t count(const CallSlot& call);
   std::uint64_t append(CallSlot& call);
   // For a call that the host begins to run at once.
   std::uint64_t append_running(const CallSlot& call);
+  // The calling thread begins to wait for a call that was posted earlier.
+  void wait_on_host(CallSlot& call) const;
+  // A receive from any rank is counted now, if its `source` is known.
+  void end_on_host(CallSlot& call, std::int32_t source = -1);
   // Takes a call out of its series, if it is the last there, and sets its count to 0.
   void retract(std::uint64_t serial);
 
@@ -171,7 +175,7 @@ class CallRecorder {
   const RingWriter& writer_;
   bool keeps_reductions_ = false;
   bool expects_kernel_events_ = false;
-  bool has_gpu_calls_ = false;
+  bool has_calls_beside_mpi_ = false;
   std::array<GroupSeries, kSeries> group_series_{};
   std::array<CommunicatorState, Ring::kCommunicators> states_{};
   // Closed communicators, oldest first, in a circular queue. The ring counts those reused.

@@ -7,6 +7,7 @@
 
 #include "probe/kept_settings.h"
 #include "probe/lifeline.h"
+#include "probe/python/watch.h"
 #include "probe/ring_file.h"
 
 namespace ringside::probe {
@@ -63,7 +64,7 @@ void create_recorder(const LibraryIdentity& library, WithoutFile without_file) {
   identity.library_version = library.version;
   identity.vendor = library.vendor;
   identity.abi = library.abi;
-  identity.has_api = 1;
+  identity.has_api = identity.has_python = 1;
   copy_kept_settings(identity.environment);
   Ring* ring = state.file.create(identity);
   if (ring == nullptr) {
@@ -73,12 +74,16 @@ void create_recorder(const LibraryIdentity& library, WithoutFile without_file) {
   }
   if (ring != nullptr) {
     shared::store(current_recorder, new (recorder_storage.data()) Recorder(*ring, monotonic_now));
+    python::start_watching();
   }
 }
 
-// The plugin knows more than the API does, and a GPU library matters more than MPI.
+// The plugin knows more than the API does. A GPU library matters more than MPI, and MPI more than
+// Gloo.
 void rename_library(RingIdentity& identity, const LibraryIdentity& library) {
-  if (identity.abi != 0 || library.vendor == Vendor::kMpi) return;
+  if (identity.abi != 0 || library.vendor == Vendor::kTorch ||
+      (library.vendor == Vendor::kMpi && identity.vendor != Vendor::kTorch))
+    return;
   if (library.vendor == Vendor::kRccl && identity.vendor != Vendor::kRccl &&
       !state.file.make_room_for_rccl()) {
     return;

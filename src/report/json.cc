@@ -4,7 +4,10 @@
 
 #include "analysis/phrases.h"
 #include "analysis/setup/setup.h"
+#include "base/machine.h"
 #include "base/text.h"
+#include "model/exceptions.h"
+#include "model/stacks.h"
 #include "report/featured_ranks.h"
 #include "report/json_values.h"
 
@@ -50,12 +53,30 @@ Json describe_call(const Job& job, const CallReference& call) {
 
 void add_stacks(const Rank& rank, Json& json) {
   const Process& process = *rank.process;
-  json["stack"] = transformed(representative_stack(rank), [](const StackFrame* frame) {
-    return describe_frame(*frame, "offset", frame->offset);
-  });
+  const auto add_thread = [&](std::int32_t thread, Json& target) {
+    target["stack"] = transformed(stack_of(process, thread), [](const StackFrame* frame) {
+      return describe_frame(*frame, "offset", frame->offset);
+    });
+    const ThreadRecord* record = process.threads.find(static_cast<std::uint32_t>(thread));
+    if (record != nullptr && !record->blocked_in.empty())
+      target["blocked"] = valid_utf8(record->blocked_in);
+  };
+  add_thread(representative_thread(rank), json);
+  for (const ThreadRecord* each : threads_awaited_by(process, representative_thread(rank))) {
+    Json awaited = {{"role", each->role},
+                    {"pid", each->pid != 0 ? each->pid : process.pid},
+                    {"tid", each->thread},
+                    {"waiter", each->waiter}};
+    add_thread(each->thread, awaited);
+    json["waits_for"].push_back(std::move(awaited));
+  }
+  if (!process.snapshot.step_name.empty())
+    json["step"] = {{"variable", process.snapshot.step_name}, {"value", process.snapshot.step}};
   Json threads = Json::array();
   const StackFrame* previous = nullptr;
   for (const StackFrame& frame : process.frames) {
+    const ThreadRecord* record = process.threads.find(static_cast<std::uint32_t>(frame.thread));
+    if (record != nullptr && record->pid != 0) continue;
     if (previous == nullptr || previous->thread != frame.thread ||
         previous->language != frame.language) {
       threads.push_back(
@@ -93,6 +114,15 @@ Json describe_rank(const Job& job, const Rank& rank) {
                      {"time", to_seconds(error->returned)},
                      {"site", describe_site({&process, error->site})}};
   }
+  if (process.out_of_memory) json["out_of_memory"] = true;
+  if (const RaisedException* exception = telling_exception(job, rank)) {
+    const auto text = [](const auto& field) { return valid_utf8(std::string(text_of(field))); };
+    json["exception"] = {
+        {"type", text(exception->type)},         {"message", text(exception->message)},
+        {"caught", exception->is_uncaught == 0}, {"count", exception->count},
+        {"time", to_seconds(exception->last)},   {"function", text(exception->function)},
+        {"file", text(exception->file)},         {"line", exception->line}};
+  }
   if (!rank.operations.empty()) {
     json["last_call"] = describe_call(job, refer_to(rank.operations.back()));
   }
@@ -112,6 +142,12 @@ Json describe_slow_evidence(const Job& job, const Slowness& slowness) {
                              {"channels", link.channels},
                              {"bytes_per_second", link.rate},
                              {"usual_bytes_per_second", link.usual_rate}});
+  }
+  for (const PauseCost& cost : slowness.pauses) {
+    json["pauses"].push_back({{"cause", name_of(cost.cause)},
+                              {"lost_seconds", to_seconds(cost.lost)},
+                              {"count", cost.count},
+                              {"typical_seconds", to_seconds(cost.typical)}});
   }
   if (slowness.periods == 0) return json;
   json.update({{"delay_seconds", to_seconds(slowness.delay)},

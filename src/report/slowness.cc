@@ -85,6 +85,11 @@ EvidenceRows describe_slowness(const Job& job, const Finding& finding) {
                             slowness.periods, slowness.periods_are_steps ? "steps" : "periods",
                             site.empty() ? "" : ", at " + site));
   }
+  for (const PauseCost& cost : slowness.pauses) {
+    rows.emplace_back("cause",
+                      fmt::format("{} held the others up {} times, typically by {}",
+                                  describe(cost.cause), cost.count, describe_delay(cost.typical)));
+  }
   for (std::size_t index = 0; index < std::min(slowness.links.size(), kMostLinksShown); ++index) {
     const SlowLink& link = slowness.links[index];
     const char* channels = link.channels.size() == 1 ? ", channel " : ", channels ";

@@ -6,13 +6,14 @@
 
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "model/exceptions.h"
+#include "model/stacks.h"
 #include "report/featured_ranks.h"
+#include "report/stack_text.h"
 
 namespace ringside {
 namespace {
 
-constexpr std::size_t kMostFrames = 14;
-constexpr std::size_t kLongestFunction = 60;
 constexpr std::size_t kMostRows = 6;
 
 // Escapes the line, because names come from the job.
@@ -25,6 +26,7 @@ void add_omitted(std::size_t count, EvidenceRows& rows) {
 }
 
 std::string describe_fate(const Process& process) {
+  if (process.out_of_memory) return "was killed by the kernel for lack of memory";
   if (process.ended != 0) return describe_wait_status(process.wait_status);
   if (!process.running) return "was last seen alive";
   return process.frozen ? "is stopped" : "is alive";
@@ -40,48 +42,24 @@ std::string describe_last_call(const Job& job, const Rank& rank, Nanoseconds lim
   return with_communicator ? locate_call(job, reference) : name_call(job, reference);
 }
 
-std::string name_of_frame(const StackFrame& frame) {
-  return frame.function.empty() ? "?" : ellipsized(frame.function, kLongestFunction);
-}
-
-std::string place_of_frame(const StackFrame& frame) {
-  if (!frame.file.empty()) {
-    return fmt::format("{}:{}", Path(frame.file).filename().string(), frame.line);
+void add_errors(const Job& job, const Rank& rank, EvidenceRows& rows) {
+  const Process& process = *rank.process;
+  const BlockingCall* error = process.last_error();
+  const RaisedException* exception = telling_exception(job, rank);
+  // An exception that follows a failed call most likely only reports it.
+  if (exception != nullptr && (error == nullptr || exception->first < error->returned)) {
+    const std::string times =
+        exception->count > 1 ? fmt::format(" ({} times)", exception->count) : "";
+    rows.emplace_back(exception->is_uncaught != 0 ? "raised" : "caught",
+                      describe_exception(*exception) + times);
   }
-  const std::string module = Path(frame.module).filename().string();
-  return frame.function.empty() ? fmt::format("{}+{:#x}", module, frame.offset) : module;
+  if (error != nullptr) rows.emplace_back("error", describe_error(process, *error));
 }
 
-// A run of nameless frames in one library tells nothing more than its first.
-std::vector<const StackFrame*> frames_to_show(const Rank& rank) {
-  std::vector<const StackFrame*> frames = representative_stack(rank);
-  const auto repeats = [](const StackFrame* inner, const StackFrame* outer) {
-    return inner->function.empty() && outer->function.empty() && inner->module == outer->module;
-  };
-  frames.erase(std::unique(frames.begin(), frames.end(), repeats), frames.end());
-  return frames;
-}
-
-void add_stack(const std::vector<const StackFrame*>& frames, EvidenceRows& rows) {
-  // Both ends matter: what the rank is blocked in, and where it is in the user's program.
-  const auto is_shown = [&](std::size_t index) {
-    return index < kMostFrames / 2 || index + kMostFrames / 2 >= frames.size();
-  };
-  std::size_t width = 0;
-  for (std::size_t index = 0; index < frames.size(); ++index) {
-    if (is_shown(index)) width = std::max(width, name_of_frame(*frames[index]).size());
-  }
-  for (std::size_t index = 0; index < frames.size(); ++index) {
-    if (is_shown(index)) {
-      rows.emplace_back("", fmt::format("  {:<{}}  {}", name_of_frame(*frames[index]), width,
-                                        place_of_frame(*frames[index])));
-    } else if (is_shown(index - 1)) {
-      rows.emplace_back("", fmt::format("  ({} more)", frames.size() - kMostFrames));
-    }
-  }
-}
-
-void add_rank(const Job& job, const Finding& finding, const Rank& rank, EvidenceRows& rows) {
+// `group` are the ranks with its stack.
+void add_rank(const Job& job, const Finding& finding, const std::vector<RankIndex>& group,
+              EvidenceRows& rows) {
+  const Rank& rank = job.ranks[group[0]];
   const Process& process = *rank.process;
   const bool stalled = finding.stalled_since != 0;
   const bool ended_later = stalled && finding.kind != FindingKind::kDead &&
@@ -89,22 +67,23 @@ void add_rank(const Job& job, const Finding& finding, const Rank& rank, Evidence
                            process.ended > finding.stalled_since;
   std::string text = ended_later ? fmt::format("was alive, and later {}", describe_fate(process))
                                  : describe_fate(process);
+  const bool has_stacks = has_stacks_for(rank, finding);
+  if (const StackSnapshot& snapshot = process.snapshot; has_stacks && !snapshot.step_name.empty()) {
+    text += fmt::format("; it had reached {} {}", snapshot.step_name, snapshot.step);
+  }
   if (finding.culprits.size() > 1) text = whereabouts(rank) + " " + text;
   const std::string last =
       describe_last_call(job, rank, stalled ? finding.stalled_since + finding.stalled_for : kNever,
                          rank.memberships.size() > 1);
   text += last.empty() ? "; it made no call" : "; its last call was " + last;
 
-  const bool has_stacks = has_stacks_for(rank, finding);
-  const std::vector<const StackFrame*> frames =
-      has_stacks ? frames_to_show(rank) : std::vector<const StackFrame*>();
-  if (!frames.empty()) text += process.running ? "; it is now in" : "; it was in";
+  if (has_stacks && !representative_stack(rank).empty())
+    text += process.running ? "; it is now in" : "; it was in";
   rows.emplace_back(fmt::format("rank {}", rank.number), text);
-  add_stack(frames, rows);
-  if (const BlockingCall* error = process.last_error();
-      error != nullptr && finding.kind != FindingKind::kError) {
-    rows.emplace_back("error", describe_error(process, *error));
-  }
+  if (has_stacks) add_stacks(rank, rows);
+  if (group.size() > 1)
+    rows.emplace_back("the same", list_ranks(job, {group.begin() + 1, group.end()}));
+  if (finding.kind != FindingKind::kError) add_errors(job, rank, rows);
   if (has_stacks && !process.snapshot.problem.empty()) {
     rows.emplace_back("", "(" + process.snapshot.problem + ")");
   }
@@ -153,7 +132,8 @@ EvidenceRows describe_hang(const Job& job, const Finding& finding) {
   add_links(job, finding, rows);
   if (finding.kind == FindingKind::kStuck) {
     rows.emplace_back("stuck",
-                      "for " + describe_duration(finding.stalled_for) + at_site(finding.call));
+                      "for " + describe_duration(finding.stalled_for) +
+                          (finding.call ? at_site(finding.call) : ", with no call pending"));
     if (!finding.waiting.empty()) rows.emplace_back("waiting", list_ranks(job, finding.waiting));
   } else if (!finding.waiting.empty()) {
     std::string text = fmt::format("{}, for {}", list_ranks(job, finding.waiting),
@@ -163,12 +143,25 @@ EvidenceRows describe_hang(const Job& job, const Finding& finding) {
     }
     rows.emplace_back("waiting", finding.sides.empty() ? text + at_site(finding.call) : text);
   }
-  for (const RankIndex rank : featured_ranks(job, finding)) {
-    add_rank(job, finding, job.ranks[rank], rows);
+  std::size_t shown = 0;
+  for (const std::vector<RankIndex>& group : featured_groups(job, finding)) {
+    add_rank(job, finding, group, rows);
+    shown += std::ranges::binary_search(finding.culprits, group[0]) ? group.size() : 0;
   }
-  if (finding.culprits.size() > kMostFeaturedCulprits) {
-    rows.emplace_back("", fmt::format("and {} more; --json has them all",
-                                      finding.culprits.size() - kMostFeaturedCulprits));
+  if (finding.culprits.size() > shown) {
+    rows.emplace_back(
+        "", fmt::format("and {} more; --json has them all", finding.culprits.size() - shown));
+  }
+  if (finding.kind == FindingKind::kStuck && !finding.suspects.empty()) {
+    const auto others = group_by_stack(job, finding.suspects, finding.stalled_since);
+    for (const std::vector<RankIndex>& group :
+         std::span(others).first(std::min(others.size(), kMostRows))) {
+      const std::string place = describe_place(job.ranks[group[0]]);
+      rows.emplace_back("also", fmt::format("{} {} still{}", list_ranks(job, group),
+                                            inflect(group, "stands", "stand"),
+                                            place.empty() ? "" : ", at " + place));
+    }
+    add_omitted(others.size(), rows);
   }
   return rows;
 }
@@ -178,6 +171,30 @@ EvidenceRows evidence_of(const Job& job, const Finding& finding) {
       finding.slowness ? describe_slowness(job, finding) : describe_hang(job, finding);
   rows.emplace_back("next", finding.next);
   return rows;
+}
+
+// The odd ones come first.
+void add_stacks_of_all(const Job& job, Nanoseconds since, std::string& text) {
+  constexpr std::size_t kMostGroups = 12;
+  std::vector<RankIndex> ranks;
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
+    const Process& process = *job.ranks[rank].process;
+    if (!process.frames.empty() && process.snapshot.taken >= since) ranks.push_back(rank);
+  }
+  const auto groups = group_by_stack(job, ranks, since);
+  for (std::size_t index = 0; index < groups.size(); ++index) {
+    // The largest shows what is usual.
+    if (index >= kMostGroups && index + 1 < groups.size()) {
+      if (index == kMostGroups)
+        text += fmt::format("\n({} more stacks)\n", groups.size() - index - 1);
+      continue;
+    }
+    EvidenceRows rows;
+    add_stacks(job.ranks[groups[index][0]], rows);
+    text += '\n';
+    add_line(text, "stack of " + list_ranks(job, groups[index]));
+    for (const auto& [label, line] : rows) add_line(text, fmt::format("  {:<9} {}", label, line));
+  }
 }
 
 std::string describe_calls_made(const Job& job) {
@@ -211,7 +228,8 @@ std::string describe_no_finding(const Verdict& verdict) {
                            : "");
   }
   if (verdict.job != nullptr) return describe_healthy(*verdict.job, verdict.diagnosis.breakdown);
-  return "No NCCL or RCCL communication was recorded, nor any MPI. A library that is linked "
+  return "No NCCL or RCCL communication was recorded, nor any of MPI or Gloo. A library that is "
+         "linked "
          "statically must be NCCL 2.23 or later, or an RCCL based on it.";
 }
 
@@ -251,6 +269,10 @@ std::string details_as_text(const Verdict& verdict, std::span<const OtherProcess
     add_line(text, fmt::format("{} by rule {}: {}", name_of(finding.kind), finding.rule->id,
                                finding.rule->condition));
     for (const std::string& sentence : finding.basis) add_line(text, "  " + sentence);
+  }
+  if (const std::vector<Finding>& findings = verdict.diagnosis.findings;
+      !findings.empty() && findings[0].stalled_since != 0) {
+    add_stacks_of_all(*verdict.job, findings[0].stalled_since, text);
   }
   if (verdict.job != nullptr) {
     const auto add_row = [&](const auto&... cells) {

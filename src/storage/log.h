@@ -33,6 +33,11 @@ struct ProcessLog {
   OwnTimeTotal tally;
   Table<Milestone> milestones;
   Table<LinkRecord> links;
+  // These go with the frames.
+  Table<ThreadRecord> threads;
+  // Only the latest of these two.
+  Table<RaisedException> exceptions;
+  Table<Pause> pauses;
 
   std::int32_t largest_communicator() const {
     std::int32_t size = 1;
@@ -76,6 +81,9 @@ struct ProcessLog {
     each(30, logs.milestones...);
     each(31, logs.links...);
     each(48, logs.tally...);
+    each(49, logs.threads...);
+    each(50, logs.exceptions...);
+    each(51, logs.pauses...);
   }
   bool operator==(const ProcessLog&) const = default;
 };

@@ -42,7 +42,7 @@ struct RowChecker {
   }
   bool fits(const CommunicatorRecord& row) const {
     return has(row.created, row.closed) && row.index <= kEarlierCommunicators &&
-           row.reported_by <= ReportedBy::kMpi && row.size >= 0;
+           row.reported_by <= ReportedBy::kTorch && row.size >= 0;
   }
   bool fits(const CallSeries& row) const {
     return are_counts(row.calls, row.digest.calls) && row.id.kind <= SeriesKind::kAwaitedSignals;
@@ -60,7 +60,14 @@ struct RowChecker {
     return are_counts(row.serial, row.sequence) &&
            has(row.began, row.moved, row.last_posted, row.last_sent);
   }
-  bool fits(const StackSnapshot& row) const { return has(row.taken, row.idle_until); }
+  bool fits(const StackSnapshot& row) const {
+    return has(row.taken, row.idle_until, row.worked_until, row.still_since);
+  }
+  bool fits(const RaisedException& row) const { return has(row.first, row.last); }
+  bool fits(const Pause& row) const {
+    return has(row.began, row.ended) && row.began != 0 && row.began <= row.ended &&
+           row.cause <= PauseCause::kCompilation;
+  }
   bool fits(const ApiRecord& row) const {
     return are_counts(row.serial) && has(row.began, row.returned);
   }

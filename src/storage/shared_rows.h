@@ -5,6 +5,7 @@
 
 #include "base/types/digest.h"
 #include "base/types/profile.h"
+#include "base/types/python.h"
 #include "base/types/setup.h"
 #include "base/types/stacks.h"
 #include "base/types/timing.h"
@@ -43,7 +44,22 @@ void columns(RowOf<SiteFrame> auto& row, auto&& each) {
 }
 
 void columns(RowOf<StackSnapshot> auto& row, auto&& each) {
-  each(row.request, row.taken, row.problem, row.is_idle, row.is_server, row.idle_until);
+  each(row.request, row.taken, row.problem, row.is_idle, row.is_server, row.idle_until, row.work,
+       row.worked_until, row.still_since, row.step_name, row.step);
+}
+
+void columns(RowOf<ThreadRecord> auto& row, auto&& each) {
+  each(row.thread, row.pid, row.waiter, row.role, row.blocked_in, row.is_blocked, row.polls,
+       row.woken_before, row.woken_after);
+}
+
+void columns(RowOf<RaisedException> auto& row, auto&& each) {
+  each(row.serial, row.first, row.last, row.count, row.line, row.is_uncaught, row.type,
+       row.function, row.file, row.message);
+}
+
+void columns(RowOf<Pause> auto& row, auto&& each) {
+  each(row.serial, row.began, row.ended, row.cause);
 }
 
 void columns(RowOf<StackFrame> auto& row, auto&& each) {

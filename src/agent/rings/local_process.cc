@@ -75,6 +75,8 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   local.alive = process.status.ended == 0;
   local.stopped = process.status.frozen != 0;
   local.stacks_taken = process.snapshot.taken - clock_shift;
+  local.still_since = process.snapshot.still_since;
+  shift_times(-clock_shift, local.still_since);
   Nanoseconds last = 0;
   std::int32_t largest = 0;
   for (const CommunicatorRecord& communicator : process.communicators) {
@@ -92,6 +94,7 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   for (const ApiRecord& call : process.api_calls) {
     if (call.action == ApiAction::kCommunicate) continue;
     local.active = local.active || (local.alive && !local.stopped && call.is_pending());
+    local.is_in_call = local.is_in_call || call.is_pending();
     if (call.action != ApiAction::kCreate) {
       last_management = std::max(last_management, call.began);
       continue;
@@ -102,6 +105,7 @@ LocalProcess summarize(std::uint64_t id, const ProcessLog& process, Nanoseconds 
   }
   // Enqueueing behind a call that is stuck is not progress.
   const CallRecord* call = local.active ? find_awaited_call(process) : nullptr;
+  local.is_in_call = local.is_in_call || call != nullptr;
   last = std::max(
       {last, process.status.overwritten_call_ended, call == nullptr ? last_management : 0});
   const std::uint64_t front = call != nullptr && call->on_host == 0 ? call->serial : UINT64_MAX;

@@ -20,6 +20,9 @@ struct LocalProcess {
   // On our clock.
   Nanoseconds last_movement = 0;
   Nanoseconds stacks_taken = 0;
+  // As in StackSnapshot.
+  Nanoseconds still_since = 0;
+  bool is_in_call = false;
   // For the call that the process is clearly waiting for: how long such calls usually take, and an
   // id that its peers share. The id is 0 if there is no such call.
   Nanoseconds usual_wait = 0;

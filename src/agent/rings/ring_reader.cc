@@ -75,6 +75,30 @@ void read_sites(const ApiSlots& api, Table<SiteFrame>& sites) {
   }
 }
 
+void read_exceptions(const PythonSlots& python, Table<RaisedException>& exceptions) {
+  for (const RaisedException& slot : python.exceptions) {
+    if (shared::load(slot.serial) == 0) continue;
+    const RaisedException each = shared::read_slot(slot);
+    if (each.serial != 0 && plausible(each.first, each.last)) exceptions.put(each);
+  }
+  while (exceptions.size() > PythonSlots::kExceptions) {
+    const std::uint64_t quietest = std::ranges::min(exceptions, {}, &RaisedException::last).serial;
+    exceptions.erase_if([&](const RaisedException& each) { return each.serial == quietest; });
+  }
+}
+
+void read_pauses(const PythonSlots& python, ProcessLog& process) {
+  const std::uint64_t newest = std::min<std::uint64_t>(shared::load(python.pauses_taken), kNever);
+  const std::uint64_t oldest =
+      newest + 1 - std::min({newest, PythonSlots::kPauses, window_size(process)});
+  process.pauses.erase_if([&](const Pause& pause) { return pause.serial < oldest; });
+  for (std::uint64_t serial = newest; serial >= oldest && process.pauses.find(serial) == nullptr;
+       --serial) {
+    const Pause pause = shared::read_slot(python.pauses[serial % PythonSlots::kPauses]);
+    if (pause.serial == serial && plausible(pause.began, pause.ended)) process.pauses.put(pause);
+  }
+}
+
 void read_communicators(const Ring& ring, ProcessLog& process) {
   const std::size_t count =
       std::min<std::size_t>(shared::load(ring.status.communicators), Ring::kCommunicators);
@@ -343,6 +367,9 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   if (ring.identity.has_api == 0) return;
   read_api_calls(ring.api, process.api_calls);
   read_sites(ring.api, process.sites);
+  if (ring.identity.has_python == 0) return;
+  read_exceptions(ring.python, process.exceptions);
+  read_pauses(ring.python, process);
 }
 
 bool ring_is_filling(const Ring& ring, const ProcessLog& process) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/types/frames.h"
 #include "storage/window.h"
 
 namespace ringside {
@@ -10,10 +11,8 @@ namespace {
 
 const StackFrame* innermost_frame(std::span<const StackFrame> frames, std::int32_t thread,
                                   Language language) {
-  const auto frame = std::ranges::find_if(frames, [&](const StackFrame& each) {
-    return each.thread == thread && each.language == language;
-  });
-  return frame != frames.end() ? &*frame : nullptr;
+  const std::span<const StackFrame> own = frames_of_thread(frames, thread, language);
+  return own.empty() ? nullptr : own.data();
 }
 
 // A server may start a thread for each request, which has ended by now.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "agent/stalls/idleness.h"
+#include "agent/stalls/stillness.h"
 #include "base/files.h"
 #include "base/procfs.h"
 #include "base/subprocess.h"
@@ -13,9 +14,8 @@
 namespace ringside {
 namespace {
 
-// The helper answers with the tables of two processes, under these ids.
-constexpr std::uint64_t kPythonPart = 1;
-constexpr std::uint64_t kNativePart = 2;
+// The helper answers with the tables of one process, under this id.
+constexpr std::uint64_t kOnlyProcess = 1;
 
 }  // namespace
 
@@ -29,17 +29,19 @@ Stacks take_stacks(pid_t pid) try {
   if (!result) throw_errno("cannot start the helper");
   AgentLog log;
   apply_changes(result->output, log);
-  if (result->wait_status != 0) {
-    log.processes[kNativePart].snapshot.problem =
-        result->timed_out ? "reading it took too long"
-                          : "the helper " + describe_wait_status(result->wait_status);
-  }
-  Stacks stacks;
-  for (const auto& [id, part] : log.processes) {
-    stacks.frames.insert(stacks.frames.end(), part.frames.begin(), part.frames.end());
-    if (part.snapshot.problem.empty()) continue;
-    stacks.problem += fmt::format("{}no {} stack: {}", stacks.problem.empty() ? "" : "; ",
-                                  id == kPythonPart ? "Python" : "native", part.snapshot.problem);
+  ProcessLog& read = log.processes[kOnlyProcess];
+  Stacks stacks{{read.frames.begin(), read.frames.end()},
+                read.snapshot.problem,
+                std::move(read.threads),
+                read.snapshot.work,
+                read.snapshot.step_name,
+                read.snapshot.step};
+  if (result->wait_status != 0 &&
+      std::ranges::count(stacks.frames, Language::kNative, &StackFrame::language) == 0) {
+    stacks.problem +=
+        fmt::format("{}no native stack: {}", stacks.problem.empty() ? "" : "; ",
+                    result->timed_out ? "reading it took too long"
+                                      : "the helper " + describe_wait_status(result->wait_status));
   }
   return stacks;
 } catch (const std::runtime_error& error) {
@@ -50,12 +52,23 @@ void store_stacks(Stacks stacks, std::uint64_t request, Nanoseconds taken, Proce
   StackSnapshot& snapshot = process.snapshot;
   const bool is_idle = waits_for_requests(process, stacks.frames);
   if (snapshot.is_idle != 0 && !is_idle) snapshot.idle_until = taken;
-  snapshot = {request,
-              taken,
-              std::move(stacks.problem),
-              static_cast<Flag>(is_idle),
-              static_cast<Flag>(is_idle || snapshot.is_server != 0),
-              snapshot.idle_until};
+  if (is_idle || !may_stand_still(process, stacks)) {
+    snapshot.still_since = 0;
+  } else if (snapshot.still_since == 0 || has_run_since(process, stacks)) {
+    snapshot.still_since = taken;
+  }
+  if (stacks.work != Work::kNone) {
+    snapshot.work = stacks.work;
+    snapshot.worked_until = taken;
+  }
+  snapshot.request = request;
+  snapshot.taken = taken;
+  snapshot.problem = std::move(stacks.problem);
+  snapshot.is_idle = static_cast<Flag>(is_idle);
+  snapshot.is_server |= snapshot.is_idle;
+  snapshot.step_name = std::move(stacks.step_name);
+  snapshot.step = stacks.step;
+  process.threads = std::move(stacks.threads);
   process.frames = {};
   for (StackFrame& frame : stacks.frames) {
     frame.serial = static_cast<std::uint32_t>(process.frames.size());
@@ -64,17 +77,13 @@ void store_stacks(Stacks stacks, std::uint64_t request, Nanoseconds taken, Proce
 }
 
 void run_stack_helper(pid_t pid) {
-  // The quick part goes first, so that it survives a crash or a timeout in the other.
-  for (const std::uint64_t part : {kPythonPart, kNativePart}) {
+  AgentLog sent;
+  read_stacks(pid, [&](const Stacks& stacks) {
     AgentLog log;
-    try {
-      const auto read = part == kPythonPart ? read_python_stacks : read_native_stacks;
-      store_stacks(read(pid), 0, 0, log.processes[part]);
-    } catch (const std::runtime_error& error) {
-      log.processes[part].snapshot.problem = error.what();
-    }
-    write_all(STDOUT_FILENO, encode_changes({}, log));
-  }
+    store_stacks(stacks, 0, 0, log.processes[kOnlyProcess]);
+    write_all(STDOUT_FILENO, encode_changes(sent, log));
+    sent = std::move(log);
+  });
 }
 
 }  // namespace ringside

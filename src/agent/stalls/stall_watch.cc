@@ -103,6 +103,7 @@ Nanoseconds StallWatch::look() {
   ask_for_stacks_early(processes);
   answer(processes);
   look_for_servers(processes);
+  look_for_stillness(processes);
   diagnose_if_quiet(quietest);
 
   const Nanoseconds overdue =
@@ -165,9 +166,61 @@ void StallWatch::look_for_servers(const std::vector<LocalProcess>& processes) {
   }
 }
 
+// Stacks are taken only while the whole node is idle: once early on, and again a --stall-after
+// later.
+void StallWatch::look_for_stillness(const std::vector<LocalProcess>& processes) {
+  constexpr int kLongestBackOff = 8;
+  const Nanoseconds now = monotonic_now();
+  const Nanoseconds period = std::max(settings_.stall_after / 4, kShortestStall);
+  const auto keeps_job_going = [&](const LocalProcess& process) {
+    return process.active && (process.is_in_call || now - process.last_movement < kShortestStall);
+  };
+  if (kill_began_ != 0 || std::ranges::none_of(processes, &LocalProcess::active) ||
+      std::ranges::any_of(processes, keeps_job_going)) {
+    activity_.forget();
+    return stillness_looks_.clear();
+  }
+  if (!unanswered_.empty() || is_busy(taking_stacks_)) return;
+
+  const auto is_due = [&](const LocalProcess& process) {
+    const auto look = stillness_looks_.find(process.id);
+    return process.active && process.pid != 0 && look != stillness_looks_.end() &&
+           now >= look->second.first;
+  };
+  // A shorter look at the processes would be mostly noise.
+  const Nanoseconds unseen = now - activity_.last_look();
+  if (unseen < (std::ranges::any_of(processes, is_due) ? kShortestStall / 2 : period)) return;
+  if (activity_.look(collector_.living_processes_after(0))) {
+    collector_.update([](AgentLog& log) {
+      for (auto& [id, process] : log.processes) process.snapshot.still_since = 0;
+    });
+    return stillness_looks_.clear();
+  }
+
+  std::vector<LocalProcess> due;
+  for (const LocalProcess& process : processes) {
+    auto& [next, pause] = stillness_looks_[process.id];
+    if (!is_due(process)) continue;
+    const bool was_still = process.still_since != 0 &&
+                           process.stacks_taken - process.still_since < settings_.stall_after;
+    pause = pause == 0 || was_still ? settings_.stall_after
+                                    : std::min(2 * pause, kLongestBackOff * settings_.stall_after);
+    next = now + pause + kAlertPeriod;
+    due.push_back(process);
+  }
+  if (due.empty()) return;
+  taking_stacks_ = std::async(std::launch::async, [this, due] {
+    Request request{Request::Kind::kStacks, random_id(), {}, {}};
+    for (const LocalProcess& process : due) request.urgent.push_back(process.id);
+    take_stacks_of(due, request);
+    has_new_stacks_ = true;
+  });
+}
+
 void StallWatch::diagnose_if_quiet(const LocalProcess* quietest) {
   const Nanoseconds now = monotonic_now();
   if (checking_.valid() && !is_busy(checking_)) next_check_ = now + checking_.get();
+  if (!checking_.valid() && has_new_stacks_.exchange(false)) next_check_ = 0;
   if (const Nanoseconds time = verdicts_->take_announcement(); time != 0) announced_at_ = time;
   if (quietest != nullptr && announced_at_ != 0 && quietest->last_movement > announced_at_ &&
       kill_began_ == 0) {

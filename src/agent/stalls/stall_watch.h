@@ -5,6 +5,7 @@
 #include <future>
 
 #include "agent/saver.h"
+#include "agent/stalls/stillness.h"
 #include "agent/stalls/verdict_giver.h"
 
 namespace ringside {
@@ -29,6 +30,7 @@ class StallWatch {
   void join_jobs(const std::vector<LocalProcess>& processes);
   void ask_for_stacks_early(const std::vector<LocalProcess>& processes);
   void look_for_servers(const std::vector<LocalProcess>& processes);
+  void look_for_stillness(const std::vector<LocalProcess>& processes);
   void diagnose_if_quiet(const LocalProcess* quietest);
   void answer(const std::vector<LocalProcess>& processes);
   void take_stacks_of(const std::vector<LocalProcess>& processes, const Request& request);
@@ -50,12 +52,16 @@ class StallWatch {
   std::map<std::uint64_t, Nanoseconds> last_stopped_;
   // By process: when it is next checked for being a server, and the current back-off.
   std::map<std::uint64_t, std::pair<Nanoseconds, Nanoseconds>> server_looks_;
+  TreeActivity activity_;
+  // By process: when it is next checked for standing still, and the current back-off.
+  std::map<std::uint64_t, std::pair<Nanoseconds, Nanoseconds>> stillness_looks_;
   std::deque<Request> unanswered_;
   std::uint64_t last_early_request_ = 0;
   Nanoseconds next_check_ = 0;
   Nanoseconds announced_at_ = 0;
   Nanoseconds kill_began_ = 0;
   bool has_concluded_ = false;
+  std::atomic<bool> has_new_stacks_ = false;
 
   std::mutex sending_;
   std::condition_variable_any sent_;

@@ -3,6 +3,7 @@
 #include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
 #include "base/text.h"
+#include "model/exceptions.h"
 
 namespace ringside {
 
@@ -62,7 +63,11 @@ void add_basis(const HangContext& context, Finding& finding) {
   Nanoseconds usual = 0;
   for (const RankIndex rank : ranks) {
     const Process& process = *job.ranks[rank].process;
-    basis.push_back(finding.kind == FindingKind::kError
+    if (const RaisedException* exception = process.uncaught_exception()) {
+      basis.push_back(fmt::format("rank {} did not catch {}", job.ranks[rank].number,
+                                  describe_exception(*exception)));
+    }
+    basis.push_back(finding.rule == rule("final-error")
                         ? fmt::format("on rank {}, {}", job.ranks[rank].number,
                                       describe_error(process, *process.last_error()))
                         : describe_rank_state(context, finding, rank));

@@ -86,18 +86,23 @@ class FirstFailureFinder {
     needed_.resize(job.ranks.size());
     owing_.resize(job.ranks.size());
     std::vector<bool> in_use(job.communicators.size());
+    bool awaits_keys = false;
     for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
       for (const Wait& wait : state_.of(rank).waits) {
         const CommunicatorIndex communicator = wait.call->communicator;
         const Member* peer =
             wait.is_point_to_point() ? job.communicators[communicator].find(wait.peer) : nullptr;
         if (peer == nullptr) {
+          awaits_keys = awaits_keys || (wait.is_for_keys() && really_waits(rank));
           if (really_waits(rank)) in_use[communicator] = true;
           continue;
         }
         if (state_.owes(*peer, wait)) owing_[peer->rank] = true;
         if (really_waits(rank)) needed_[peer->rank] = true;
       }
+    }
+    for (RankIndex rank = 0; awaits_keys && rank < state_.rank_count(); ++rank) {
+      if (!ended_by(rank, {Manner::kExited})) needed_[rank] = true;
     }
     for (CommunicatorIndex index = 0; index < std::ssize(job.communicators); ++index) {
       const Communicator& communicator = job.communicators[index];

@@ -75,7 +75,7 @@ class ServerFinder {
   void add_demand(RankIndex rank, const Wait& wait) {
     Demand& demand = demands_[rank];
     const Member* root = job_.communicator_of(*wait.call).find(wait.peer);
-    if (wait.is_for_data() && wait.is_point_to_point()) {
+    if (wait.is_for_keys() || (wait.is_for_data() && wait.is_point_to_point())) {
       (wait.is_from_any_rank() ? demand.receive_from_any : demand.receive) = &wait;
     } else if (wait.is_for_data() && root != nullptr && root->rank == rank) {
       demand.broadcast = &wait;

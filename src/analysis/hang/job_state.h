@@ -28,6 +28,9 @@ struct Wait {
   bool is_message() const { return is_point_to_point() && call->member->library->matches_by_tag; }
   bool is_from_any_rank() const { return is_message() && peer < 0; }
   bool is_management() const { return call->function == Function::kManagement; }
+  bool is_for_keys() const {
+    return is_management() && call->member->joining_call->waits_for_keys();
+  }
   // The operation waits for what one rank sends, as the workers of a server do.
   bool is_for_data() const {
     return is_among<Function::kBroadcast, Function::kScatter, Function::kRecv, Function::kProbe>(

@@ -6,6 +6,7 @@
 #include "analysis/phrases.h"
 #include "analysis/setup/advice.h"
 #include "base/text.h"
+#include "model/stacks.h"
 
 namespace ringside {
 namespace {
@@ -167,7 +168,14 @@ void add_remarks(const HangContext& context, Diagnosis& diagnosis) {
   note_abandoned_communicators(context, diagnosis.notes);
   note_unseen_calls(context.job, diagnosis);
   advise_on_setup(context.job, diagnosis.advice);
-  if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {
+  if (const std::vector<RankIndex>& working = diagnosis.working; !working.empty()) {
+    const Rank& first = context.job.ranks[working[0]];
+    const std::string place = describe_place(first);
+    diagnosis.notes.push_back(fmt::format(
+        "others have waited {} for {}, which {} {}{}", describe_duration(diagnosis.longest_wait),
+        introduce(context.job, working), inflect(working, "is", "are"),
+        describe(first.process->snapshot.work), place.empty() ? "" : ", at " + place));
+  } else if (diagnosis.findings.empty() && diagnosis.longest_wait >= kShortestStall) {
     diagnosis.notes.push_back(
         fmt::format("calls had been waiting for {}, which is not far longer than they took before",
                     describe_duration(diagnosis.longest_wait)));

@@ -31,6 +31,14 @@ bool are_all_in_calls(const JobState& state) {
          state.rank_count() >= job.processes[0]->launcher_size().value_or(0);
 }
 
+// Whether a rank that is in no call has been seen at work too lately for its silence to be a stall.
+bool is_working(const JobState& state, RankIndex rank) {
+  const Process& process = *state.job().ranks[rank].process;
+  const Nanoseconds worked = process.snapshot.worked_until;
+  return process.running && !process.frozen && !state.of(rank).is_in_call() &&
+         worked > state.of(rank).last_movement && process.observed - worked < process.stall_after;
+}
+
 // A summary of all ranks that wait for a node, directly or not.
 struct Upstream {
   Nanoseconds last_movement = 0;
@@ -141,6 +149,22 @@ int WaitGraph::any_rank_node(const Wait& wait) {
   return any_rank_node_;
 }
 
+// Any rank that has not finished could set a key.
+int WaitGraph::store_node(const Wait& wait) {
+  if (store_node_ >= 0) return store_node_;
+  store_node_ = node_count();
+  std::vector<Edge>& edges = edges_.emplace_back();
+  for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
+    const Process& process = *state_.job().ranks[rank].process;
+    if (endings_.failed_first(rank)) {
+      edges.push_back({departed_node(rank), &wait});
+    } else if (state_.of(rank).known && (process.ended == 0 || process.wait_status != 0)) {
+      edges.push_back({rank, &wait});
+    }
+  }
+  return store_node_;
+}
+
 // Closing a communicator waits until its other members on the node have let go of it.
 void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
   const Job& job = state_.job();
@@ -175,7 +199,10 @@ void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
 void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   const CommunicatorIndex index = wait.call->communicator;
   const Communicator& communicator = state_.job().communicators[index];
-  if (wait.is_management() && wait.call->member->joining_call->waits_for_node()) {
+  if (wait.is_for_keys()) {
+    const int node = store_node(wait);
+    edges_[rank].push_back({node, &wait});
+  } else if (wait.is_management() && wait.call->member->joining_call->waits_for_node()) {
     add_edges_to_node(rank, wait);
   } else if (all_are_in_calls_ && communicator.awaits_unknown_ranks()) {
     const int node = any_rank_node(wait);
@@ -291,7 +318,9 @@ void WaitGraph::find_roots() {
     root.usual = joint.usual;
     root.given_up = joint.given_up;
     const auto is_idle = [&](RankIndex rank) { return !root.departed && state_.of(rank).idle; };
-    root.stalled = std::ranges::none_of(root.ranks, is_idle) &&
+    root.is_working = root.ranks.size() == 1 && !root.departed && !root.given_up &&
+                      is_working(state_, root.ranks[0]);
+    root.stalled = !root.is_working && std::ranges::none_of(root.ranks, is_idle) &&
                    is_stall(state_.job(), root.quiet, root.usual, root.given_up);
     roots_.push_back(std::move(root));
   }

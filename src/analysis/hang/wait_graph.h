@@ -20,6 +20,8 @@ struct Root {
   Nanoseconds since = 0;
   Nanoseconds quiet = 0;
   bool stalled = false;
+  // It is slow rather than stuck, as while it saves a checkpoint.
+  bool is_working = false;
   // These two are the arguments of is_stall().
   Nanoseconds usual = 0;
   bool given_up = false;
@@ -59,6 +61,7 @@ class WaitGraph {
   int collective_node(const Wait& wait);
   int wildcard_node(const Wait& wait);
   int any_rank_node(const Wait& wait);
+  int store_node(const Wait& wait);
   void add_edges_to_node(RankIndex rank, const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
@@ -67,6 +70,7 @@ class WaitGraph {
   const Endings& endings_;
   bool all_are_in_calls_;
   int any_rank_node_ = -1;
+  int store_node_ = -1;
   std::vector<std::vector<Edge>> edges_;
   std::vector<std::vector<int>> waiters_;
   std::map<std::tuple<CommunicatorIndex, std::uint64_t, bool>, int> collectives_;

@@ -44,9 +44,9 @@ void weigh_management_against_gpu(const JobState& state, const Rank& rank, RankS
   std::vector<Wait>& waits = rank_state.waits;
   const auto holds_gpu = [](const Wait& wait) { return is_on_gpu(wait) && !wait.is_draining(); };
   const auto needs_gpu = [&](const Wait& wait) {
-    return wait.is_management() ||
-           (wait.call->member->is_rendezvous && !state.lacks_partner(wait) &&
-            !state.has_unknown_members(wait.call->communicator));
+    return (wait.is_management() && !wait.is_for_keys()) ||
+           (wait.call->function == Function::kCreation && wait.call->member->is_rendezvous &&
+            !state.lacks_partner(wait) && !state.has_unknown_members(wait.call->communicator));
   };
   const auto management = std::ranges::find_if(waits, needs_gpu);
   if (management == waits.end() || std::ranges::none_of(waits, holds_gpu)) return;

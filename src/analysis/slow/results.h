@@ -77,6 +77,14 @@ struct ProfileDifference {
   double usual = 0;
 };
 
+// What one kind of pause has cost the job, where some ranks paused and others waited for them.
+struct PauseCost {
+  PauseCause cause = PauseCause::kGarbageCollection;
+  Nanoseconds lost = 0;
+  int count = 0;
+  Nanoseconds typical = 0;
+};
+
 // The evidence of `late-host`, `late-gpu` and `slow-link`.
 struct Slowness {
   // The share of the time from `since` on that a fix would save, and that time.
@@ -105,6 +113,7 @@ struct Slowness {
   std::vector<std::pair<Nanoseconds, Nanoseconds>> gaps;
   std::vector<SlowLink> links;
   std::vector<ProfileDifference> differences;
+  std::vector<PauseCost> pauses;
 };
 
 }  // namespace ringside

@@ -5,6 +5,7 @@
 
 #include "analysis/diagnose.h"
 #include "analysis/slow/candidates.h"
+#include "analysis/slow/pauses.h"
 #include "analysis/slow/statistics.h"
 #include "analysis/slow/times.h"
 #include "base/parallel.h"
@@ -128,6 +129,7 @@ void diagnose_speed(const Job& job, Diagnosis& diagnosis) {
           ", but other delays or slack hide that, and a fix would gain little");
     }
   }
+  explain_by_pauses(job, diagnosis.findings);
   std::ranges::stable_sort(diagnosis.findings, std::greater(), [](const Finding& finding) {
     const Slowness& slowness = finding.slowness.value();
     return std::pair(!slowness.follows_others, slowness.gain);

@@ -39,6 +39,8 @@ enum class Function : std::uint8_t {
   kWaitSignal,
   // Any other call that the host waits in, as to destroy a communicator or register a buffer.
   kManagement,
+  // PyTorch's, which does not pair up with a plain barrier.
+  kMonitoredBarrier,
 };
 
 enum class DataType : std::uint8_t {
@@ -74,7 +76,7 @@ enum class Algorithm : std::uint8_t {
 
 enum class Protocol : std::uint8_t { kUnknown, kLL, kLL128, kSimple };
 
-enum class Vendor : std::uint8_t { kUnknown, kNccl, kRccl, kMpi };
+enum class Vendor : std::uint8_t { kUnknown, kNccl, kRccl, kMpi, kTorch };
 
 // The table's entry for `value`, or its first entry if the value is not in it.
 template <class Entry, std::size_t Size, class Enum>
@@ -85,10 +87,11 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 
 constexpr const char* name_of(Function function) {
   return entry_for(
-      std::array{"a collective", "AllReduce", "AllGather", "ReduceScatter", "Broadcast",
-                 "Reduce",       "Send",      "Recv",      "AllToAll",      "Gather",
-                 "Scatter",      "Barrier",   "Scan",      "Exscan",        "Creation",
-                 "Probe",        "PutSignal", "Signal",    "WaitSignal",    "Management"},
+      std::array{"a collective",    "AllReduce", "AllGather", "ReduceScatter", "Broadcast",
+                 "Reduce",          "Send",      "Recv",      "AllToAll",      "Gather",
+                 "Scatter",         "Barrier",   "Scan",      "Exscan",        "Creation",
+                 "Probe",           "PutSignal", "Signal",    "WaitSignal",    "Management",
+                 "MonitoredBarrier"},
       function);
 }
 
@@ -148,11 +151,15 @@ constexpr bool reduces(Function function) {
                   Function::kScan, Function::kExclusiveScan>(function);
 }
 
+constexpr bool is_barrier(Function function) {
+  return is_among<Function::kBarrier, Function::kMonitoredBarrier>(function);
+}
+
 // No rank can finish such a collective before every rank has begun it.
 constexpr bool synchronizes(Function function) {
   return function == Function::kAllReduce || function == Function::kAllGather ||
          function == Function::kReduceScatter || function == Function::kAllToAll ||
-         function == Function::kBarrier;
+         is_barrier(function);
 }
 
 // What a blocking call of a library does.
@@ -169,6 +176,8 @@ enum class ApiAction : std::uint8_t {
   kCollective,
   // Another blocking call that needs no other rank, as to register a buffer.
   kLocal,
+  // A wait for keys in a store, which any rank may set. Its message has the keys.
+  kAwaitKeys,
 };
 
 constexpr bool closes(ApiAction action) {

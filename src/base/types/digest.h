@@ -129,6 +129,12 @@ struct Difference {
 // or several.
 std::optional<Difference> sole_difference(const Digest& left, const Digest& right);
 
+// An uneven call's balance is the bytes that it sends, less those that it receives, each times the
+// weight of its pair of ranks. The members' balances add up to 0 if every pair agrees on its size.
+constexpr std::uint64_t weight_of_pair(std::int32_t sender, std::int32_t receiver) {
+  return hash_pair(static_cast<std::uint32_t>(sender), static_cast<std::uint32_t>(receiver)) | 1;
+}
+
 // All calls that a process has made in one series.
 struct CallSeries {
   SeriesKey id;

@@ -28,12 +28,13 @@ enum class Category : std::uint8_t {
   kMpi,
   kGpu,
   kDevices,
+  kTorch,
 };
 
-inline constexpr std::array<const char*, 15> kCategoryNames = {
-    "regions",    "roctx",  "nvtx",      "collectives",   "running",
-    "blocked",    "python", "processes", "cpu-frequency", "network",
-    "infiniband", "api",    "mpi",       "gpu",           "devices"};
+inline constexpr std::array<const char*, 16> kCategoryNames = {
+    "regions", "roctx",     "nvtx",          "collectives", "running",    "blocked",
+    "python",  "processes", "cpu-frequency", "network",     "infiniband", "api",
+    "mpi",     "gpu",       "devices",       "torch"};
 
 // What interrupts a running thread for a sample. Recordings store these numbers.
 enum class SampleClock : std::uint8_t {

@@ -27,6 +27,15 @@ struct SiteFrame {
   bool operator==(const SiteFrame&) const = default;
 };
 
+// Work that takes long in a healthy job, and that a process has been seen to get on with.
+enum class Work : std::uint8_t { kNone, kCompiling, kImporting, kSaving, kInputOutput, kComputing };
+
+constexpr const char* describe(Work work) {
+  return entry_for(std::array{"working", "compiling", "importing modules",
+                              "saving or loading a checkpoint", "reading or writing", "computing"},
+                   work);
+}
+
 // The latest time that a process's stacks were asked for.
 struct StackSnapshot {
   std::uint64_t request = 0;
@@ -38,6 +47,14 @@ struct StackSnapshot {
   Flag is_server = 0;
   // When stacks last showed it busy after the ones before had shown it idle.
   Nanoseconds idle_until = 0;
+  // What it was busy with when stacks last showed it at work, and when that was.
+  Work work = Work::kNone;
+  Nanoseconds worked_until = 0;
+  // Its program has not run from then until `taken`, nor has anything beside it; or 0.
+  Nanoseconds still_since = 0;
+  // The variable in which the program counts its steps, or "", and its value.
+  std::string step_name{};
+  std::int32_t step = 0;
 
   static std::uint64_t key() { return 0; }
   bool operator==(const StackSnapshot&) const = default;
@@ -52,6 +69,28 @@ enum class ThreadWait : std::uint8_t {
   kQueue,
   // A listening socket, a client's connection, or standard input.
   kRequests,
+};
+
+// What a thread of a process, or of another that it waits for, is held up by.
+struct ThreadRecord {
+  std::int32_t thread = 0;
+  // 0 for the process's own threads.
+  std::int32_t pid = 0;
+  // The thread that waits for this one, or 0; and what this is to it, as "its DataLoader worker".
+  std::int32_t waiter = 0;
+  std::string role{};
+  // As "opening /data/shard-17 (nfs4 filer:/data)"; "" if its stack says as much.
+  std::string blocked_in{};
+  // It is blocked, and no timeout that is known will soon end that.
+  Flag is_blocked = 0;
+  // It wakes up only to see whether the thread that it waits for is done.
+  Flag polls = 0;
+  // How often it had been woken before its stack was read, and after: reading may wake it.
+  std::uint64_t woken_before = 0;
+  std::uint64_t woken_after = 0;
+
+  std::uint64_t key() const { return static_cast<std::uint32_t>(thread); }
+  bool operator==(const ThreadRecord&) const = default;
 };
 
 // Frames of one thread and language are adjacent, innermost first.

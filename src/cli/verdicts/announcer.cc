@@ -47,6 +47,25 @@ bool has_stale_data(const Job& job) {
   });
 }
 
+bool has_just_stood_still(const Job& job) {
+  return std::ranges::any_of(job.processes, [&](const auto& process) {
+    const Nanoseconds since = process->snapshot.still_since;
+    const Nanoseconds length = job.last_observed - since;
+    return since != 0 && length > process->stall_after &&
+           length < 2 * process->stall_after + kLongestDelay;
+  });
+}
+
+// Only its stacks tell a rank that hangs from an idle server, or from one that is at work.
+bool rests_on_stacks(const Diagnosis& diagnosis) {
+  const auto blames_free_rank = [](const Finding& finding) {
+    return finding.kind == FindingKind::kAbsent || finding.kind == FindingKind::kInit ||
+           finding.kind == FindingKind::kUnmatchedP2p;
+  };
+  return !diagnosis.possible_servers.empty() ||
+         std::ranges::any_of(diagnosis.findings, blames_free_rank);
+}
+
 std::set<std::string> hosts_of(const Job& job, const Finding& finding) {
   std::set<std::string> hosts;
   for (const RankIndex rank : finding.culprits) {
@@ -96,6 +115,8 @@ class Announcer : public VerdictGiver, AgentServices {
         request.communicators.clear();
         send(request);
       }
+      // Other agents find that their ranks stand still at about the same time as this one.
+      if (has_just_stood_still(job)) next = std::min(next, kSecond);
       if (verdict.diagnosis.longest_wait < settings.stall_after) {
         next = std::min(next, settings.stall_after - verdict.diagnosis.longest_wait);
       }
@@ -197,8 +218,7 @@ class Announcer : public VerdictGiver, AgentServices {
     if (!ids.empty()) {
       const Request request = request_for_stacks(first_look);
       send(request);
-      // Only its stacks tell an idle server from a rank that hangs.
-      const bool stacks_decide = !first_look.diagnosis.possible_servers.empty();
+      const bool stacks_decide = rests_on_stacks(first_look.diagnosis);
       await_stacks(
           *first_look.job, request, kLongestWaitForStacks + (stacks_decide ? kHelperTimeout : 0),
           [&](const Process& process) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sorting.h"
 #include "report/featured_ranks.h"
 #include "storage/folder.h"
 
@@ -16,9 +17,14 @@ Request request_for_stacks(const Verdict& verdict) {
     }
   };
   for (const Finding& finding : verdict.diagnosis.findings) {
-    if (finding.stalled_for != 0) add_urgent(featured_ranks(job, finding));
+    if (finding.stalled_for == 0) continue;
+    add_urgent(featured_ranks(job, finding));
+    // Any of them may turn out to be at work.
+    add_urgent(finding.culprits);
   }
   add_urgent(verdict.diagnosis.possible_servers);
+  add_urgent(verdict.diagnosis.working);
+  sort_unique(request.urgent);
   return request;
 }
 
@@ -27,7 +33,7 @@ void await_stacks(const Job& job, const Request& request, Nanoseconds timeout,
   std::vector<const Process*> awaited;
   for (const auto& process : job.processes) {
     const bool has_agent = process->stall_after != 0;
-    if (has_agent && std::ranges::count(request.urgent, process->id) > 0) {
+    if (has_agent && std::ranges::binary_search(request.urgent, process->id)) {
       awaited.push_back(process.get());
     }
   }

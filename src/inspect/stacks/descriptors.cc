@@ -1,5 +1,7 @@
 #include "inspect/stacks/descriptors.h"
 
+#include <arpa/inet.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/epoll.h>
 
@@ -29,6 +31,19 @@ void for_each_row(const std::string& path, std::size_t count, Visit visit) {
 }
 
 std::string socket_named(std::string_view inode) { return fmt::format("socket:[{}]", inode); }
+
+// The kernel prints an address as 32-bit words in the processor's byte order, and then the port.
+std::string describe_address(std::string_view text) {
+  std::array<std::uint32_t, 4> words{};
+  const std::size_t count = std::min(text.find(':') / 8, words.size());
+  for (std::size_t index = 0; index < count; ++index) {
+    words[index] = parse_integer<std::uint32_t>(text.substr(8 * index, 8), 16).value_or(0);
+  }
+  std::array<char, INET6_ADDRSTRLEN> host{};
+  inet_ntop(count == 1 ? AF_INET : AF_INET6, words.data(), host.data(), host.size());
+  return fmt::format("{} port {}", host.data(),
+                     parse_integer<int>(text.substr(text.find(':') + 1), 16).value_or(0));
+}
 
 }  // namespace
 
@@ -102,6 +117,39 @@ ThreadWait Descriptors::wait_on(int descriptor) {
     }
   });
   return wait;
+}
+
+std::string Descriptors::describe(int descriptor) const {
+  const std::string file = file_behind(pid_, std::to_string(descriptor));
+  if (file.starts_with('/')) return describe_path(AT_FDCWD, file);
+  std::string text = file.starts_with("pipe:")     ? "a pipe"
+                     : file.starts_with("socket:") ? "a socket"
+                                                   : file;
+  for (const char* name : {"tcp", "tcp6"}) {
+    for_each_row(fmt::format("/proc/{}/net/{}", pid_, name), 10, [&](const auto& fields) {
+      if (socket_named(fields[9]) != file) return;
+      text = fields[3] == "0A" ? "a connection on " + describe_address(fields[1])
+                               : "its connection to " + describe_address(fields[2]);
+    });
+  }
+  return text;
+}
+
+std::string Descriptors::describe_path(int directory, const std::string& path) const {
+  const Path base = directory == AT_FDCWD ? read_link(fmt::format("/proc/{}/cwd", pid_))
+                                          : Path(file_behind(pid_, std::to_string(directory)));
+  const std::string whole = (path.empty() ? base : base / path).lexically_normal();
+  std::string mount;
+  std::size_t longest = 0;
+  for_each_row(fmt::format("/proc/{}/mounts", pid_), 3, [&](const auto& fields) {
+    const std::string_view point = fields[1];
+    if (point.size() < longest ||
+        (point != "/" && !(whole + "/").starts_with(std::string(point) + "/")))
+      return;
+    longest = point.size();
+    mount = fmt::format(" ({} {} at {})", fields[2], fields[0], point);
+  });
+  return whole + mount;
 }
 
 }  // namespace ringside

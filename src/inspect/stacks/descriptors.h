@@ -18,6 +18,11 @@ class Descriptors {
   // What a thread waits for if it waits to read from this one.
   ThreadWait wait_on(int descriptor);
 
+  // These name a file with its mount, or a connection by its peer. They never touch the file, whose
+  // server may be what has stopped answering.
+  std::string describe(int descriptor) const;
+  std::string describe_path(int directory, const std::string& path) const;
+
  private:
   // By the names that /proc gives them, such as "socket:[12]".
   struct Sockets {

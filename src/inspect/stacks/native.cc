@@ -1,9 +1,8 @@
-#include <fmt/format.h>
-#include <map>
+#include "inspect/stacks/native.h"
 
+#include <fmt/format.h>
 #include "base/files.h"
 #include "base/procfs.h"
-#include "inspect/stacks/stacks.h"
 #include "inspect/stacks/thread_wait.h"
 
 namespace ringside {
@@ -27,59 +26,52 @@ NativeStack unwind_captured(const CapturedThread& thread, AddressSpace& space,
   return stack;
 }
 
-// An event loop with a short timeout is now and then caught between two waits.
-std::map<pid_t, BlockedThread> find_blocked(pid_t pid, const std::vector<pid_t>& threads) {
-  constexpr int kLooks = 5;
-  std::map<pid_t, BlockedThread> found;
-  for (int look = 0; look < kLooks && found.size() < threads.size(); ++look) {
-    if (look > 0) sleep_for(kMillisecond);
-    for (const pid_t thread : threads) {
-      if (found.contains(thread)) continue;
-      if (const auto blocked = where_blocked(pid, thread)) found[thread] = *blocked;
-    }
-  }
-  return found;
+std::string read_memory_map(pid_t pid) {
+  std::optional<std::string> map = read_file(fmt::format("/proc/{}/maps", pid));
+  if (!map) throw_errno("cannot read its memory map");
+  return std::move(*map);
 }
 
 }  // namespace
 
-Stacks read_native_stacks(pid_t pid) {
-  const ProcessMemory memory(pid);
-  const std::optional<std::string> map = read_file(fmt::format("/proc/{}/maps", pid));
-  if (!map) throw_errno("cannot read its memory map");
-  ModuleCache modules;
-  AddressSpace space(pid, *map, modules);
-  // Most threads of a process wait in the same few places.
-  std::map<std::pair<Module*, std::uint64_t>, std::vector<SourceLocation>> described;
-  Stacks stacks;
-  Descriptors descriptors(pid);
-  const std::vector<pid_t> threads = list_threads(pid);
-  const std::map<pid_t, BlockedThread> blocked = find_blocked(pid, threads);
+NativeStacks::NativeStacks(pid_t pid)
+    : pid_(pid), memory_(pid), space_(pid, read_memory_map(pid), modules_) {}
+
+std::vector<StackFrame> NativeStacks::read(pid_t thread, bool* is_whole) {
+  std::vector<StackFrame> frames;
+  const std::optional<CapturedThread> captured = capture_thread(pid_, thread, memory_);
+  if (!captured) return frames;
+  const std::string name = name_of_thread(pid_, thread);
+  const NativeStack stack = unwind_captured(*captured, space_, memory_);
+  for (const CodeAddress& code : stack.frames) {
+    std::vector<SourceLocation>& places = described_[{code.module, code.address}];
+    if (places.empty() && code.module != nullptr) places = code.module->describe(code.address);
+    if (places.empty()) places.emplace_back().offset = code.address;
+    for (const SourceLocation& place : places) {
+      frames.push_back({0, thread, name, Language::kNative, place.function, place.file, place.line,
+                        place.module, place.offset});
+    }
+  }
+  if (is_whole != nullptr) *is_whole = stack.is_whole;
+  return frames;
+}
+
+std::vector<StackFrame> NativeStacks::read_all() {
+  std::vector<StackFrame> frames;
+  Descriptors descriptors(pid_);
+  const std::vector<pid_t> threads = list_threads(pid_);
+  const std::map<pid_t, BlockedThread> blocked = find_blocked(pid_, threads);
   for (const pid_t thread : threads) {
-    const std::optional<CapturedThread> captured = capture_thread(pid, thread, memory);
-    if (!captured) continue;
-    const std::string name = name_of_thread(pid, thread);
-    const std::size_t first = stacks.frames.size();
-    const NativeStack stack = unwind_captured(*captured, space, memory);
-    for (const CodeAddress& code : stack.frames) {
-      std::vector<SourceLocation>& places = described[{code.module, code.address}];
-      if (places.empty() && code.module != nullptr) places = code.module->describe(code.address);
-      if (places.empty()) places.emplace_back().offset = code.address;
-      for (const SourceLocation& place : places) {
-        stacks.frames.push_back({0, thread, name, Language::kNative, place.function, place.file,
-                                 place.line, place.module, place.offset});
-      }
-    }
-    const std::span own = std::span(stacks.frames).subspan(first);
+    bool is_whole = false;
+    std::vector<StackFrame> own = read(thread, &is_whole);
     if (blocked.contains(thread) && !own.empty()) {
-      own.front().wait =
-          find_thread_wait(blocked.at(thread), own, stack.is_whole, memory, descriptors);
+      own.front().wait = find_thread_wait(blocked.at(thread), own, is_whole, memory_, descriptors);
     }
+    std::ranges::move(own, std::back_inserter(frames));
   }
-  if (stacks.frames.empty()) {
+  if (frames.empty())
     throw std::runtime_error("its threads cannot be read; is a debugger attached?");
-  }
-  return stacks;
+  return frames;
 }
 
 }  // namespace ringside

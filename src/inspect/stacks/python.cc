@@ -4,8 +4,9 @@
 
 #include "base/memory_cache.h"
 #include "base/procfs.h"
-#include "base/python_frames.h"
-#include "inspect/stacks/stacks.h"
+#include "base/python_variables.h"
+#include "base/types/python.h"
+#include "inspect/stacks/python.h"
 #include "inspect/symbols/address_space.h"
 #include "inspect/symbols/process_memory.h"
 
@@ -69,8 +70,35 @@ Frames agreed_frames(const Frames& earlier, const Frames& later) {
   return {other.base(), later.end()};
 }
 
-Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layout,
-                    const ProcessMemory& memory) {
+// Looks for the variable of a training loop, from the outermost frame in, by the names that
+// programs and trainers give it.
+template <class Memory>
+void find_step(python::Reader<Memory>& reader, const Frames& frames, Stacks& stacks) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"global_step", "step", "iteration", "iter_num", "train_step",
+                                       "step_idx", "batch_idx", "batch_index"});
+  python::Variables variables(reader);
+  std::array<char, 4096> text;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    const bool is_script = reader.text(frame->name, text) == "<module>";
+    const std::string_view file = reader.text(frame->file, text);
+    if (is_installed_code(file) &&
+        (is_script || file.find("-packages/") == std::string_view::npos ||
+         file.find("/torch/") != std::string_view::npos))
+      continue;
+    for (const std::string_view name : kNames) {
+      if (const auto value =
+              is_script ? variables.global(*frame, name) : variables.local(*frame, name)) {
+        stacks.step_name = name;
+        stacks.step = *value;
+        return;
+      }
+    }
+  }
+}
+
+PythonStacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layout,
+                          const ProcessMemory& memory) {
   // A thread that ends can cut the list of threads short, so even good readings are repeated.
   constexpr int kReadings = 12;
   const Nanoseconds deadline = monotonic_now() + kSecond / 4;
@@ -84,6 +112,7 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
   // deepest stack that two readings in a row agree on.
   std::map<pid_t, Frames> best;
   std::map<pid_t, Frames> earlier;
+  PythonStacks found;
   bool lacks_some = false;
   for (int count = 0; count < kReadings || lacks_some; ++count) {
     if (count > 2 && monotonic_now() > deadline) break;
@@ -94,6 +123,7 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
       const std::uint64_t own_id =
           layout.native_thread_id >= 0 ? reader.word(state + layout.native_thread_id) : 0;
       const pid_t thread = ids.find(own_id, reader.word(state + layout.thread_id));
+      found.threads[state] = thread;
       // A thread has a state in each interpreter that it has entered.
       Frames& frames = later[thread];
       const int room = python::kDeepestStack - static_cast<int>(frames.size());
@@ -112,7 +142,7 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
       if (agreed.size() >= best[thread].size()) best[thread] = std::move(agreed);
     }
   }
-  Stacks stacks;
+  Stacks& stacks = found.stacks;
   std::array<char, 4096> text;
   for (const auto& [thread, frames] : best) {
     const std::string name = name_of_thread(pid, thread);
@@ -123,12 +153,13 @@ Stacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout& layo
     }
   }
   if (lacks_some && stacks.frames.empty()) throw std::runtime_error("its threads cannot be read");
-  return stacks;
+  find_step(reader, best[pid], stacks);
+  return found;
 }
 
 }  // namespace
 
-Stacks read_python_stacks(pid_t pid) {
+PythonStacks read_python_stacks(pid_t pid) {
   std::error_code has_ended;
   const Path program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), has_ended);
   ModuleCache modules;

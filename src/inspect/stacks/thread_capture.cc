@@ -92,6 +92,19 @@ std::optional<BlockedThread> where_blocked(pid_t pid, pid_t thread) {
   return blocked.stack_pointer != 0 ? std::optional(blocked) : std::nullopt;
 }
 
+std::map<pid_t, BlockedThread> find_blocked(pid_t pid, const std::vector<pid_t>& threads) {
+  constexpr int kLooks = 5;
+  std::map<pid_t, BlockedThread> found;
+  for (int look = 0; look < kLooks && found.size() < threads.size(); ++look) {
+    if (look > 0) sleep_for(kMillisecond);
+    for (const pid_t thread : threads) {
+      if (found.contains(thread)) continue;
+      if (const auto blocked = where_blocked(pid, thread)) found[thread] = *blocked;
+    }
+  }
+  return found;
+}
+
 std::optional<CapturedThread> capture_thread(pid_t pid, pid_t thread, const ProcessMemory& memory) {
   const std::optional<BlockedThread> blocked = where_blocked(pid, thread);
   if (!blocked || restarts_after_stop(blocked->call)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <tuple>
 
 #include "inspect/symbols/process_memory.h"
@@ -24,6 +25,9 @@ struct BlockedThread {
 
 // Nothing if it is running, has ended, or may not be looked at.
 std::optional<BlockedThread> where_blocked(pid_t pid, pid_t thread);
+
+// The same for several threads, with a few tries: an event loop is now and then between two waits.
+std::map<pid_t, BlockedThread> find_blocked(pid_t pid, const std::vector<pid_t>& threads);
 
 struct CapturedThread {
   ThreadState state;

@@ -1,15 +1,15 @@
 #include "inspect/stacks/thread_wait.h"
 
 #include <linux/futex.h>
-#include <poll.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
+#include "inspect/stacks/system_calls.h"
+
 namespace ringside {
 namespace {
 
-constexpr std::uint64_t kMostDescriptorsPolled = 4096;
 constexpr Nanoseconds kLongestPause = 100 * kMillisecond;
 
 template <std::size_t Size>
@@ -62,78 +62,6 @@ bool waits_for_signal(const BlockedThread& thread, std::span<const StackFrame> i
   const auto operation = static_cast<int>(thread.arguments[1]) & ~FUTEX_CLOCK_REALTIME;
   return operation == FUTEX_WAIT_BITSET_PRIVATE && !has_function(in_system, "rwlock") &&
          !has_function(in_system, "mutex");
-}
-
-std::vector<int> polled_descriptors(const BlockedThread& thread, const ProcessMemory& memory) {
-  std::vector<pollfd> entries(std::min(thread.arguments[1], kMostDescriptorsPolled));
-  memory.read(thread.arguments[0], entries.data(), entries.size() * sizeof(pollfd));
-  std::vector<int> descriptors;
-  for (const pollfd& entry : entries) {
-    if ((entry.events & POLLIN) != 0) descriptors.push_back(entry.fd);
-  }
-  return descriptors;
-}
-
-std::vector<int> selected_descriptors(const BlockedThread& thread, const ProcessMemory& memory) {
-  fd_set readers{};
-  const std::size_t count =
-      std::min<std::size_t>(static_cast<unsigned>(thread.arguments[0]), FD_SETSIZE);
-  memory.read(thread.arguments[1], &readers, (count + 7) / 8);
-  std::vector<int> descriptors;
-  for (int descriptor = 0; descriptor < static_cast<int>(count); ++descriptor) {
-    if (FD_ISSET(descriptor, &readers)) descriptors.push_back(descriptor);
-  }
-  return descriptors;
-}
-
-std::vector<int> awaited_descriptors(long call, const BlockedThread& thread,
-                                     const ProcessMemory& memory) {
-  // Only older architectures have the first three.
-  switch (call) {
-#ifdef SYS_poll
-    case SYS_poll: return polled_descriptors(thread, memory);
-    case SYS_select: return selected_descriptors(thread, memory);
-    case SYS_epoll_wait:
-#endif
-#ifdef SYS_epoll_pwait2
-    case SYS_epoll_pwait2:
-#endif
-    case SYS_epoll_pwait:
-    case SYS_accept:
-    case SYS_accept4:
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-    case SYS_recvmmsg: return {static_cast<int>(thread.arguments[0])};
-    case SYS_ppoll: return polled_descriptors(thread, memory);
-    case SYS_pselect6: return selected_descriptors(thread, memory);
-    default: return {};
-  }
-}
-
-// Nothing unless the call only sleeps.
-std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& thread,
-                                           const ProcessMemory& memory) {
-  const auto& arguments = thread.arguments;
-  const auto read_time = [&](std::uint64_t address,
-                             Nanoseconds unit) -> std::optional<Nanoseconds> {
-    timespec time{};
-    if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX) {
-      return std::nullopt;
-    }
-    return time.tv_sec * kSecond + time.tv_nsec * unit;
-  };
-#ifdef SYS_select
-  if (call == SYS_select && arguments[0] == 0) return read_time(arguments[4], 1000);
-#endif
-  if (call == SYS_pselect6 && arguments[0] == 0) return read_time(arguments[4], 1);
-  if (call == SYS_nanosleep) return read_time(arguments[0], 1);
-  if (call != SYS_clock_nanosleep) return std::nullopt;
-  const std::optional<Nanoseconds> time = read_time(arguments[2], 1);
-  if (!time || (arguments[1] & TIMER_ABSTIME) == 0) return time;
-  return *time -
-         (static_cast<clockid_t>(arguments[0]) == CLOCK_REALTIME ? epoch_now() : monotonic_now());
 }
 
 }  // namespace

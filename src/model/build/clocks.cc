@@ -20,7 +20,7 @@ constexpr Nanoseconds kNoticeableOffset = 500 * kMillisecond;
 // A library may let a rank leave at once if it has nothing to exchange.
 bool has_ended_with_all(const Operation& call) {
   return synchronizes(call.function) && !call.nonblocking && !call.uneven &&
-         (call.count > 0 || call.function == Function::kBarrier) && call.ended != 0;
+         (call.count > 0 || is_barrier(call.function)) && call.ended != 0;
 }
 
 // By sequence number.

@@ -57,14 +57,25 @@ void add_if_troubled(const std::vector<Joiner>& joiners) {
   const bool all_joined = static_cast<int>(joiners.size()) >= joiners[0].call->size;
   // A creation in the background may have ended without the program asking.
   const auto is_trouble = [&](const Joiner& joiner) {
-    return (joiner.call->has_failed() && joiner.call->action == ApiAction::kCreate) ||
+    return (joiner.call->has_failed() &&
+            (joiner.call->action == ApiAction::kCreate || joiner.call->waits_for_keys())) ||
            (joiner.call->is_pending() && !(all_joined && joiner.call->in_background));
   };
   if (std::ranges::none_of(joiners, is_trouble)) return;
   for (const Joiner& joiner : joiners) {
     // A rank whose creation failed while another was missing still counts as waiting for that one.
-    add_joiner(joiner, !joiner.call->is_pending() && (all_joined || !joiner.call->has_failed()));
+    const BlockingCall& call = *joiner.call;
+    add_joiner(joiner,
+               !call.is_pending() && !call.waits_for_keys() && (all_joined || !call.has_failed()));
   }
+}
+
+// A program may poll a store with a short timeout, so that counts only if it was the end of it.
+bool has_timed_out(const ProcessBuilder& builder, const BlockingCall& call) {
+  const Process& process = *builder.process;
+  return call.waits_for_keys() && &call == process.last_error() &&
+         process.uncaught_exception() != nullptr &&
+         std::abs(process.uncaught_exception()->last - call.returned) < kSecond;
 }
 
 // By number in a communicator.
@@ -221,7 +232,9 @@ void add_rendezvous(Builders& processes) {
     for (BlockingCall& call : builder.process->blocking_calls) {
       const bool may_have_partners =
           call.action == ApiAction::kCreate || call.action == ApiAction::kCollective;
-      if (!may_have_partners && (!call.is_pending() || call.action == ApiAction::kEndJob)) continue;
+      if (!may_have_partners && (!(call.is_pending() || has_timed_out(builder, call)) ||
+                                 call.action == ApiAction::kEndJob))
+        continue;
       // A call whose partners are not known is a rendezvous of one.
       if (call.rendezvous == 0) call.rendezvous = hash_pair(builder.process->id, ++count);
       by_id[call.rendezvous].push_back({&builder, &call});

@@ -41,13 +41,19 @@ class ApiRecorder {
     if (ApiSlot* slot = find(serial)) shared::store(slot->in_background, static_cast<Flag>(is_so));
   }
 
-  void end(std::uint64_t serial, int result, std::string_view message = {}) {
+  void set_message(std::uint64_t serial, std::string_view message) {
     ApiSlot* slot = find(serial);
     if (slot == nullptr) return;
     ApiSlot call = shared::copy_out(*slot);
-    call.result = result;
     assign_text(call.message, message);
     shared::copy_in(*slot, call);
+  }
+
+  void end(std::uint64_t serial, int result, std::string_view message = {}) {
+    ApiSlot* slot = find(serial);
+    if (slot == nullptr) return;
+    set_message(serial, message);
+    shared::store(slot->result, result);
     shared::store(slot->returned, writer_.now());
   }
 

@@ -8,30 +8,20 @@
 #include <memory>
 
 #include "base/machine.h"
+#include "base/types/python.h"
+#include "probe/hints.h"
 #include "probe/paths.h"
-
-// Null unless the program is, or is linked with, CPython.
-// NOLINTBEGIN(readability-identifier-naming)
-extern "C" {
-[[gnu::weak, gnu::visibility("default")]] const char* Py_GetVersion();
-[[gnu::weak, gnu::visibility("default")]] int Py_IsInitialized();
-[[gnu::weak, gnu::visibility("default")]] void* PyGILState_GetThisThreadState();
-}
-// NOLINTEND(readability-identifier-naming)
+#include "probe/python/own_frames.h"
 
 namespace ringside::probe {
 namespace {
 
+using python::OwnMemory;
+
 // Enough to get from torch.distributed's wrappers out to the user's code.
 constexpr int kPythonFrames = 8;
-
-// A thread's own frames hold still while it is in a native call, with or without the GIL.
-struct OwnMemory {
-  static bool read(std::uint64_t address, void* destination, std::size_t size) {
-    std::memcpy(destination, reinterpret_cast<const void*>(address), size);
-    return true;
-  }
-};
+// A framework's own calls, as those of FSDP, can be much deeper.
+constexpr int kDeepestUsersFrame = 96;
 
 // A path that is too long keeps its end, which says most.
 void assign_path(SiteSlot& site, std::string_view path) {
@@ -61,26 +51,44 @@ int find_module(dl_phdr_info* module, std::size_t /*size*/, void* found) {
 
 }  // namespace
 
-Sites::Sites(ApiSlots& slots)
-    : slots_(slots),
-      python_(Py_GetVersion != nullptr ? python::layout_of(Py_GetVersion()) : nullptr) {}
+Sites::Sites(ApiSlots& slots) : slots_(slots), python_(python::own_layout()) {}
 
 std::uint16_t Sites::here(const void* return_address) {
-  // An interpreter that is shutting down frees the frames of its other threads.
-  const void* state =
-      python_ != nullptr && Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
-  const std::uint16_t site = state != nullptr ? site_in_python(state) : 0;
+  const std::uint64_t state = python_ != nullptr ? python::own_thread_state() : 0;
+  const std::uint16_t site = state != 0 ? site_in_python(state) : 0;
   return site != 0 ? site : native_site(return_address);
 }
 
-[[gnu::hot, gnu::noinline, gnu::flatten]] std::uint16_t Sites::site_in_python(const void* state) {
+[[gnu::hot, gnu::noinline, gnu::flatten]] std::uint16_t Sites::site_in_python(std::uint64_t state) {
   std::array<python::Frame, kPythonFrames> frames;
   std::size_t count = 0;
   OwnMemory memory;
   python::Reader(memory, *python_)
-      .for_innermost_frames(reinterpret_cast<std::uintptr_t>(state), kPythonFrames,
+      .for_innermost_frames(state, kPythonFrames,
                             [&](const python::Frame& frame) { frames[count++] = frame; });
-  return count > 0 ? python_site({frames.data(), count}) : 0;
+  const std::uint16_t site = count > 0 ? python_site({frames.data(), count}) : 0;
+  return site == 0 || usually(shared::load(reaches_user_[site - 1]))
+             ? site
+             : with_users_frame(state, frames[0], site);
+}
+
+// The frames in between are left out, since each way through them would take slots of its own.
+[[gnu::noinline]] std::uint16_t Sites::with_users_frame(std::uint64_t state,
+                                                        const python::Frame& innermost,
+                                                        std::uint16_t site) {
+  std::array<python::Frame, 2> frames = {innermost};
+  OwnMemory memory;
+  python::Reader reader(memory, *python_);
+  reader.for_innermost_frames(state, kDeepestUsersFrame, [&](const python::Frame& frame) {
+    if (frames[1].name != 0) return;
+    const bool* known = is_users_file_.find(frame.file);
+    std::array<char, 512> file;
+    const bool is_users =
+        known != nullptr ? *known : !is_installed_code(reader.text(frame.file, file));
+    if (known == nullptr) is_users_file_.put(frame.file, is_users);
+    if (is_users) frames[1] = frame;
+  });
+  return frames[1].name != 0 ? python_site(frames) : site;
 }
 
 std::uint16_t Sites::python_site(std::span<const python::Frame> frames) {
@@ -105,7 +113,12 @@ std::uint16_t Sites::python_site(std::span<const python::Frame> frames) {
   assign_text(site.function, reader.text(frames[0].name, text));
   assign_path(site, reader.text(frames[0].file, text));
   site.line = reader.line(frames[0]);
-  return add(key, site);
+  const std::uint16_t id = add(key, site);
+  if (id == 0) return 0;
+  const bool caller_reaches_user = site.caller != 0 && shared::load(reaches_user_[site.caller - 1]);
+  shared::store(reaches_user_[id - 1],
+                caller_reaches_user || !is_installed_code(text_of(site.path)));
+  return id;
 }
 
 std::uint16_t Sites::native_site(const void* return_address) {

@@ -20,7 +20,9 @@ class Sites {
 
  private:
   // 0 if the thread has no frames.
-  std::uint16_t site_in_python(const void* state);
+  std::uint16_t site_in_python(std::uint64_t state);
+  std::uint16_t with_users_frame(std::uint64_t state, const python::Frame& innermost,
+                                 std::uint16_t site);
   std::uint16_t add_python_site(std::uint64_t key, std::span<const python::Frame> frames);
   std::uint16_t add_native_site(std::uint64_t key);
   std::uint16_t python_site(std::span<const python::Frame> frames);
@@ -31,6 +33,9 @@ class Sites {
   ApiSlots& slots_;
   const python::Layout* python_;
   HandleTable<std::uint16_t, 2 * ApiSlots::kSites> ids_;
+  // By site: it has a frame in the user's own code.
+  std::array<bool, ApiSlots::kSites> reaches_user_{};
+  HandleTable<bool, 1024> is_users_file_;
 };
 
 }  // namespace ringside::probe

@@ -12,6 +12,17 @@ target_link_options(ringside-hooks PRIVATE -nostdlib -fno-sanitize=all
 install(TARGETS ringside-hooks LIBRARY DESTINATION lib)
 
 target_sources(ringside-nccl PRIVATE install.cc nccl_hooks.cc runtime_hooks.cc ../mpi/families.cc)
+set(torch_sources arguments.cc calls.cc exceptions.cc groups.cc stores.cc)
+list(TRANSFORM torch_sources PREPEND ${RINGSIDE_SOURCES}/probe/torch/)
+target_sources(ringside-nccl PRIVATE ${torch_sources})
+set_source_files_properties(${torch_sources} TARGET_DIRECTORY ringside-nccl PROPERTIES UNITY_GROUP UnifiedSource_torch)
+
+add_library(ringside-catch MODULE ../torch/catch.cc)
+target_link_libraries(ringside-catch PRIVATE ringside_options)
+set_target_properties(ringside-catch PROPERTIES CXX_VISIBILITY_PRESET default)
+add_dependencies(ringside-nccl ringside-catch)
+install(TARGETS ringside-catch LIBRARY DESTINATION lib)
+
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
   add_library(ringside_${family} OBJECT ../mpi/handlers.cc)
   set_target_properties(ringside_${family} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)

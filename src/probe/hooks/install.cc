@@ -9,7 +9,7 @@
 namespace ringside::probe {
 
 void HookEntry::install(const Module& library, const char* prefix) const {
-  std::array<char, 64> full_name{};
+  std::array<char, 256> full_name{};
   std::snprintf(full_name.data(), full_name.size(), "%s%s", prefix, name);
   redirect_symbol(library, full_name.data(), *real, hook);
 }
@@ -32,6 +32,7 @@ extern "C" void ringside_internal_install_hooks() {
     if (wants_api && is_cuda_driver(module)) hook_once("cuGraphLaunch", hook_cuda_driver);
     if (wants_api && is_hip(module)) hook_once("hipGraphLaunch", hook_hip);
     if (wanted.has(Category::kMpi) && is_mpi(module)) hook_once("PMPI_Init", hook_mpi);
+    if (wanted.has(Category::kTorch) && is_torch(module)) hook_torch(module);
   }
 }
 

@@ -17,6 +17,9 @@ inline bool is_hip(const Module& module) {
   return module.defines("hipGraphLaunch") && module.defines("hipSetDevice");
 }
 
+// Builds without torch.distributed lack this, which is the virtual table of c10d::TCPStore.
+inline bool is_torch(const Module& module) { return module.defines("_ZTVN4c10d8TCPStoreE"); }
+
 // The plugin's function that hooks all such libraries which have no hooks yet.
 inline constexpr const char* kInstallHooksSymbol = "ringside_internal_install_hooks";
 
@@ -25,5 +28,6 @@ void hook_nccl(const Module& library);
 void hook_mpi(const Module& library);
 void hook_cuda_driver(const Module& library);
 void hook_hip(const Module& library);
+void hook_torch(const Module& library);
 
 }  // namespace ringside::probe

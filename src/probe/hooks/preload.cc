@@ -29,7 +29,7 @@ int look_at(dl_phdr_info* loaded, std::size_t /*size*/, void* data) {
   if (++search.place <= search.seen) return 0;
   const Module module(*loaded);
   search.has_found = search.has_found || is_nccl(module) || is_mpi(module) ||
-                     is_cuda_driver(module) || is_hip(module);
+                     is_cuda_driver(module) || is_hip(module) || is_torch(module);
   return 0;
 }
 

@@ -65,4 +65,10 @@ void rebind_references(const Module& library) {
   });
 }
 
+void redirect_references(const Module& module, std::string_view name, void* hook) {
+  module.for_each_reference([&](const char* referred, void** place) {
+    if (referred == name) overwrite(module, *place, hook);
+  });
+}
+
 }  // namespace ringside::probe

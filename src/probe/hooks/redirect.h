@@ -2,6 +2,8 @@
 // of its symbol table. The program finds the same names as before, however it looks for them.
 #pragma once
 
+#include <string_view>
+
 #include "probe/hooks/module.h"
 
 namespace ringside::probe {
@@ -14,5 +16,8 @@ bool is_redirected(const Module& library, const char* name);
 
 // Fixes the references that the loader has bound already. No other thread may be loading a library.
 void rebind_references(const Module& library);
+
+// Makes only this module's own calls of a function go to `hook`.
+void redirect_references(const Module& module, std::string_view name, void* hook);
 
 }  // namespace ringside::probe

@@ -92,15 +92,8 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
   } else if (arrival) {
     shared::store(call->count, arrival->bytes);
     shared::store(call->detail, arrival->tag);
-    if (shared::load(call->peer) < 0 && arrival->source >= 0) {
-      shared::store(call->peer, arrival->source);
-      const CallSlot known = shared::copy_out(*call);
-      if (has_lane(known)) shared::store(call->sequence, recorder.calls.count(known));
-    }
   }
-  shared::store(call->kernel_ended, recorder.writer.now());
-  shared::store(call->kernels_ended, 1);
-  shared::store(call->kernels_started, 1);
+  recorder.calls.end_on_host(*call, arrival && !arrival->is_cancelled ? arrival->source : kAny);
 }
 
 }  // namespace
@@ -245,9 +238,7 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   // The request has outlived its slot in the ring, so it gets a new one.
   if (recorder->writer.call(call.serial) == nullptr) recorder->calls.append(call);
   if (CallSlot* slot = recorder->writer.call(call.serial); blocks && slot != nullptr) {
-    shared::store(slot->thread, current_thread());
-    shared::store(slot->kernel_started, recorder->writer.now());
-    shared::store(slot->kernels_started, 1);
+    recorder->calls.wait_on_host(*slot);
   }
   return {handle, call.serial, call.function == Function::kRecv, posted};
 }

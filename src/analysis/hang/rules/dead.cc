@@ -27,7 +27,7 @@ std::optional<Finding> find_dead(const HangContext& context) {
                    : "before the rest of the job";
   const Rule* fired = status == 0 ? rule("exited-first") : rule("failed-first");
   if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
-    fired = rule("killed-first");
+    fired = first.out_of_memory ? rule("out-of-memory") : rule("killed-first");
   }
   conclude(job, finding, fired,
            fmt::format("{} {} {}", introduce(job, dead), dead.size() == 1 ? fate : "ended", when));

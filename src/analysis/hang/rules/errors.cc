@@ -4,6 +4,7 @@
 
 #include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
+#include "model/exceptions.h"
 
 namespace ringside {
 namespace {
@@ -20,7 +21,52 @@ bool was_final(const Rank& rank, const BlockingCall& error) {
          std::ranges::none_of(process.blocking_calls, is_fresh_start);
 }
 
+// Null unless it ended the rank while that had a communicator open.
+const RaisedException* final_exception(const Rank& rank) {
+  const RaisedException* exception = rank.process->uncaught_exception();
+  const auto was_open = [&](const Member* member) {
+    return member->closed == 0 || member->closed > exception->last;
+  };
+  return exception != nullptr && rank.process->ended != 0 &&
+                 std::ranges::any_of(rank.memberships, was_open)
+             ? exception
+             : nullptr;
+}
+
+// Only if the first was raised before this time.
+std::optional<Finding> find_exceptions(const Job& job, Nanoseconds before) {
+  const RaisedException* first = nullptr;
+  for (const Rank& rank : job.ranks) {
+    const RaisedException* own = final_exception(rank);
+    if (own != nullptr && own->last < (first != nullptr ? first->last : before)) first = own;
+  }
+  if (first == nullptr) return std::nullopt;
+  Finding finding;
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
+    const RaisedException* own = final_exception(job.ranks[rank]);
+    if (own != nullptr && own->is_alike(*first)) finding.culprits.push_back(rank);
+  }
+  conclude(job, finding, rule("final-exception"),
+           fmt::format("{} ended after {}", introduce(job, finding.culprits),
+                       describe_exception(*first)));
+  return finding;
+}
+
 }  // namespace
+
+Finding explain_lingering(const HangContext& context, const Roots& roots) {
+  const Job& job = context.job;
+  Finding finding = context.blame_apart(roots);
+  const RaisedException* first = nullptr;
+  for (const RankIndex rank : finding.culprits) {
+    const RaisedException* own = job.ranks[rank].process->uncaught_exception();
+    if (first == nullptr || own->last < first->last) first = own;
+  }
+  conclude(
+      job, finding, rule("lingers"),
+      fmt::format("{} raised {}", introduce(job, finding.culprits), describe_exception(*first)));
+  return finding;
+}
 
 std::optional<Finding> find_errors(const Job& job) {
   Finding finding;
@@ -32,7 +78,11 @@ std::optional<Finding> find_errors(const Job& job) {
       first = &rank;
     }
   }
+  if (std::optional<Finding> raised =
+          find_exceptions(job, first != nullptr ? first->process->last_error()->returned : kNever))
+    return raised;
   if (first == nullptr) return std::nullopt;
+
   // Other errors are likely to follow from the first.
   const BlockingCall& cause = *first->process->last_error();
   for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {

@@ -162,7 +162,14 @@ std::vector<Finding> find_mismatches(const Job& job) {
     if (!communicator.sequences_agree || communicator.is_rendezvous()) continue;
     std::vector<Side> sides = compare(index, histories.collectives(communicator));
     if (sides.empty()) sides = compare(index, reductions.collectives(communicator));
-    if (!sides.empty()) findings.push_back(report(job, index, std::move(sides)));
+    // Wrong splits can make later calls differ too.
+    std::optional<Finding> splits = find_different_splits(job, index);
+    if (splits && (sides.empty() || (sides[0].call && splits->call &&
+                                     sides[0].call->sequence > splits->call->sequence))) {
+      findings.push_back(std::move(*splits));
+    } else if (!sides.empty()) {
+      findings.push_back(report(job, index, std::move(sides)));
+    }
     std::vector<Finding> pairs = compare_pairs(job, index, histories);
     if (!pairs.empty()) findings.push_back(merge_pairs(job, std::move(pairs)));
   }

@@ -4,6 +4,8 @@
 
 #include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
+#include "base/sorting.h"
+#include "model/stacks.h"
 
 namespace ringside {
 
@@ -29,6 +31,58 @@ Finding explain_stuck(const HangContext& context, const Roots& roots) {
            fmt::format("{} {} stuck in {}{}", introduce(context.job, finding.culprits),
                        inflect(finding.culprits, "is", "are"), locate_call(context.job, where),
                        for_graphs ? ", which waits for graphs that hold its calls" : ""));
+  return finding;
+}
+
+std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, const Root& cycle) {
+  if (!std::ranges::all_of(cycle.ranks,
+                           [&](RankIndex rank) { return context.front_wait(rank)->is_for_keys(); }))
+    return std::nullopt;
+  Finding finding = context.blame_apart({&cycle});
+  const CallReference where = context.front_wait(finding.culprits[0])->reference();
+  finding.call = where;
+  conclude(context.job, finding, rule("all-wait-for-keys"),
+           fmt::format("{} all wait for keys that nobody sets, as in {}",
+                       introduce(context.job, finding.culprits), locate_call(context.job, where)));
+  return finding;
+}
+
+std::optional<Finding> find_standstill(const HangContext& context) {
+  const Job& job = context.job;
+  std::vector<RankIndex> still;
+  Finding finding;
+  finding.stalled_for = kNever;
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
+    const Process& process = *job.ranks[rank].process;
+    const RankState& state = context.state.of(rank);
+    if (process.ended != 0 && process.wait_status == 0) continue;
+    const StackSnapshot& snapshot = process.snapshot;
+    if (!state.known || state.is_in_call() || state.last_call_unseen ||
+        snapshot.still_since <= state.last_movement ||
+        snapshot.taken - snapshot.still_since < std::max(process.stall_after, kShortestStall)) {
+      return std::nullopt;
+    }
+    still.push_back(rank);
+    finding.stalled_since = std::max(finding.stalled_since, snapshot.still_since);
+    finding.stalled_for = std::min(finding.stalled_for, snapshot.taken - snapshot.still_since);
+  }
+  if (still.empty() || !job.missing_ranks.empty()) return std::nullopt;
+
+  const std::vector<std::vector<RankIndex>> groups = group_by_stack(job, still, 0);
+  for (const std::vector<RankIndex>& group : groups) {
+    std::ranges::copy(
+        group,
+        std::back_inserter(group.size() == groups[0].size() ? finding.culprits : finding.suspects));
+  }
+  sort_unique(finding.culprits);
+  sort_unique(finding.suspects);
+  const std::string place =
+      groups[0].size() == finding.culprits.size() ? describe_place(job.ranks[groups[0][0]]) : "";
+  conclude(
+      job, finding, rule("own-code"),
+      fmt::format("{} {} still in {} own code{}", introduce(job, finding.culprits),
+                  inflect(finding.culprits, "stands", "stand"),
+                  inflect(finding.culprits, "its", "their"), place.empty() ? "" : ", at " + place));
   return finding;
 }
 

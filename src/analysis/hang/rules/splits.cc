@@ -1,0 +1,88 @@
+// Checks the sizes of uneven calls by their balances (base/types/digest.h).
+#include <fmt/format.h>
+
+#include "analysis/hang/rules/rules.h"
+#include "analysis/phrases.h"
+#include "base/sorting.h"
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+using Calls = std::vector<const Operation*>;
+
+// The sender and the receiver, if only one pair disagrees.
+std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance,
+                                                 std::int64_t excess) {
+  for (int sender = 0; sender < size && excess != 0; ++sender) {
+    for (int receiver = 0; receiver < size; ++receiver) {
+      if (weight_of_pair(sender, receiver) * static_cast<std::uint64_t>(excess) == balance)
+        return std::pair(sender, receiver);
+    }
+  }
+  return std::nullopt;
+}
+
+// With equal splits, a rank whose tensor has another size stands out by its total.
+std::vector<RankIndex> odd_totals(const Calls& calls) {
+  std::map<std::pair<std::uint64_t, std::int64_t>, Side> by_totals;
+  for (const Operation* call : calls)
+    by_totals[{call->count, call->detail}].ranks.push_back(call->member->rank);
+  std::vector<Side> sides;
+  sides.reserve(by_totals.size());
+  for (auto& [totals, side] : by_totals) sides.push_back(std::move(side));
+  return minority_of(sides);
+}
+
+// `calls` are by number in the communicator.
+Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance) {
+  std::int64_t excess = 0;
+  for (const Operation* call : calls)
+    excess += static_cast<std::int64_t>(call->count) - call->detail;
+  Finding finding;
+  const CallReference where = refer_to(*calls[0]);
+  finding.call = where;
+  const auto pair = sole_odd_pair(static_cast<int>(calls.size()), balance, excess);
+  const Calls odd = pair ? Calls{calls[pair->first], calls[pair->second]} : Calls();
+  for (const Operation* call : odd) finding.culprits.push_back(call->member->rank);
+  std::string summary;
+  if (pair) {
+    summary =
+        fmt::format("{} sends {} {} than {} expects, in {}", introduce(job, {finding.culprits[0]}),
+                    describe_bytes(std::abs(excess)), excess > 0 ? "more" : "less",
+                    introduce(job, {finding.culprits[1]}), locate_call(job, where));
+  } else {
+    finding.culprits = odd_totals(calls);
+    summary = fmt::format("{} {} on the splits of {}", introduce(job, finding.culprits),
+                          inflect(finding.culprits, "disagrees with the rest", "disagree"),
+                          locate_call(job, where));
+  }
+  sort_unique(finding.culprits);
+  for (const Operation* call : calls) {
+    if (std::ranges::binary_search(finding.culprits, call->member->rank))
+      finding.sides.push_back({{call->member->rank}, refer_to(*call)});
+  }
+  conclude(job, finding, rule("different-splits"), summary);
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex communicator) {
+  const Communicator& group = job.communicators[communicator];
+  std::map<std::uint64_t, Calls> by_sequence;
+  for (const Member& member : group.members) {
+    for (const Operation& call : job.ranks[member.rank].operations) {
+      if (call.balance && call.member == &member) by_sequence[call.sequence].push_back(&call);
+    }
+    if (by_sequence.empty()) break;
+  }
+  for (const auto& [sequence, calls] : by_sequence) {
+    std::uint64_t balance = 0;
+    for (const Operation* call : calls) balance += call->balance.value_or(0);
+    if (std::ssize(calls) == group.size && balance != 0) return report_splits(job, calls, balance);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ringside

@@ -1,0 +1,32 @@
+// Questions about one thread's frames, among those of a process.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <span>
+
+#include "base/types/stacks.h"
+
+namespace ringside {
+
+// Innermost first.
+inline std::span<const StackFrame> frames_of_thread(std::span<const StackFrame> frames,
+                                                    std::int32_t thread, Language language) {
+  const auto is_own = [&](const StackFrame& frame) {
+    return frame.thread == thread && frame.language == language;
+  };
+  const auto first = std::ranges::find_if(frames, is_own);
+  return {first, std::find_if_not(first, frames.end(), is_own)};
+}
+
+// Whether any frame has one of the parts in that field.
+inline bool mentions(std::span<const StackFrame> frames, std::string StackFrame::*field,
+                     std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(frames, [&](const StackFrame& frame) {
+    return std::ranges::any_of(parts, [&](std::string_view part) {
+      return (frame.*field).find(part) != std::string::npos;
+    });
+  });
+}
+
+}  // namespace ringside

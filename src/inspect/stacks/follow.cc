@@ -1,0 +1,223 @@
+#include "inspect/stacks/follow.h"
+
+#include <fmt/format.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <set>
+
+#include "base/procfs.h"
+#include "base/types/frames.h"
+#include "base/types/python.h"
+#include "inspect/stacks/native.h"
+#include "inspect/stacks/python.h"
+#include "inspect/stacks/system_calls.h"
+
+namespace ringside {
+namespace {
+
+// A wait that ends by itself within this time is a pause.
+constexpr Nanoseconds kLongestTimeout = 15 * 60 * kSecond;
+constexpr std::size_t kMostChildrenRead = 64;
+constexpr std::size_t kMostFollowed = 3;
+constexpr int kMostGenerations = 4;
+
+// A pool's worker without a task, or a helper that waits for its parent to end.
+bool is_idle_worker(std::span<const StackFrame> python) {
+  const auto is_in = [&](std::size_t index, std::initializer_list<std::string_view> files) {
+    return index < python.size() && mentions(python.subspan(index, 1), &StackFrame::file, files);
+  };
+  std::size_t caller = 0;
+  while (is_in(caller, {"/selectors.py", "/multiprocessing/connection.py",
+                        "/multiprocessing/queues.py", "/multiprocessing/synchronize.py"}))
+    ++caller;
+  return is_in(caller,
+               {"/multiprocessing/resource_tracker.py", "/multiprocessing/forkserver.py"}) ||
+         (caller > 0 && is_in(caller, {"/_utils/worker.py", "/multiprocessing/pool.py",
+                                       "/futures/process.py", "/multiprocessing/managers.py"}));
+}
+
+class Follower {
+ public:
+  Follower(pid_t pid, int generation, const std::map<std::uint64_t, pid_t>& python_threads,
+           Stacks& stacks)
+      : pid_(pid),
+        generation_(generation),
+        memory_(pid),
+        python_threads_(python_threads),
+        stacks_(stacks),
+        threads_(list_threads(pid)),
+        blocked_(find_blocked(pid, threads_)) {}
+
+  // The main thread goes first, so that it gets the children that several threads wait for.
+  void follow_all() {
+    follow(pid_);
+    for (const pid_t thread : threads_) {
+      if (thread != pid_ && !python(thread).empty() && generation_ == 0) follow(thread);
+    }
+  }
+
+ private:
+  std::span<const StackFrame> python(pid_t thread) const {
+    return frames_of_thread(stacks_.frames, thread, Language::kPython);
+  }
+  std::span<const StackFrame> native(pid_t thread) const {
+    return frames_of_thread(stacks_.frames, thread, Language::kNative);
+  }
+
+  ThreadRecord& record_of(pid_t thread) {
+    ThreadRecord* known = stacks_.threads.find(thread);
+    return known != nullptr
+               ? *known
+               : stacks_.threads.put({.thread = thread, .pid = generation_ > 0 ? pid_ : 0});
+  }
+
+  // After a stop, such as for its stack, a call goes on under another number.
+  long call_of(pid_t thread) const {
+    const long call = blocked_.at(thread).call;
+    if (call != SYS_restart_syscall) return call;
+    const auto innermost = native(thread).first(std::min<std::size_t>(native(thread).size(), 4));
+    if (mentions(innermost, &StackFrame::function, {"sleep"})) return SYS_clock_nanosleep;
+    return mentions(innermost, &StackFrame::function, {"poll"}) ? SYS_ppoll : SYS_futex;
+  }
+
+  void follow(pid_t thread) {
+    if (!followed_.insert(thread).second) return;
+    ThreadRecord& record = record_of(thread);
+    if (!blocked_.contains(thread)) return;
+    const BlockedThread& blocked = blocked_.at(thread);
+    const long call = call_of(thread);
+    const std::optional<Nanoseconds> timeout = call == SYS_futex
+                                                   ? timeout_of_futex(blocked, memory_)
+                                                   : length_of_sleep(call, blocked, memory_);
+    record.is_blocked = static_cast<Flag>(timeout.value_or(kNever) > kLongestTimeout);
+    record.blocked_in = describe_input_output(pid_, call, blocked, memory_);
+
+    if (call == SYS_futex && follow_owner(thread, blocked)) return;
+    if (mentions(python(thread), &StackFrame::file, {"/torch/utils/data/dataloader.py"}) &&
+        follow_children(thread, "its DataLoader worker", "/_utils/worker.py"))
+      return;
+    const bool waits_for_child =
+        call == SYS_wait4 || call == SYS_waitid ||
+        mentions(python(thread).first(std::min<std::size_t>(python(thread).size(), 5)),
+                 &StackFrame::file, {"/subprocess.py", "/multiprocessing/", "/futures/"});
+    if (waits_for_child && follow_children(thread, "its child", "")) return;
+    if (call == SYS_futex && thread == pid_) follow_users_threads(thread);
+  }
+
+  bool is_other_thread(pid_t thread, pid_t other) const {
+    return other != thread && std::ranges::binary_search(threads_, other);
+  }
+
+  // By the id that the process has for it; 0 if there is none.
+  pid_t thread_known_as(std::int32_t own_id) const {
+    const auto found = std::ranges::find(threads_, own_id, innermost_pid);
+    return own_id > 0 && found != threads_.end() ? *found : 0;
+  }
+
+  // Python's interpreter lock names its last holder a few words before the futex of its condition.
+  pid_t holder_of_interpreter_lock(std::uint64_t futex) const {
+    std::array<std::uint64_t, 10> words{};
+    memory_.read((futex & ~std::uint64_t{7}) - sizeof words, words.data(), sizeof words);
+    for (const std::uint64_t word : words) {
+      if (python_threads_.contains(word)) return python_threads_.at(word);
+    }
+    return 0;
+  }
+
+  // The layouts are glibc's. A mutex has its owner in its third word, and a join waits on the id.
+  bool follow_owner(pid_t thread, const BlockedThread& blocked) {
+    std::array<std::int32_t, 3> words{};
+    memory_.read(blocked.arguments[0], words.data(), sizeof words);
+    const auto innermost = native(thread).first(std::min<std::size_t>(native(thread).size(), 5));
+    if (mentions(innermost, &StackFrame::function, {"pthread_cond_"})) {
+      const bool is_found = link(thread, holder_of_interpreter_lock(blocked.arguments[0]),
+                                 "the thread that holds the GIL");
+      record_of(thread).polls = static_cast<Flag>(is_found);
+      return is_found;
+    }
+    if (mentions(innermost, &StackFrame::function, {"pthread_mutex_"}))
+      return link(thread, thread_known_as(words[2]), "the thread that holds the mutex");
+    const bool is_join = (blocked.arguments[1] & FUTEX_PRIVATE_FLAG) == 0 &&
+                         static_cast<std::int32_t>(blocked.arguments[2]) == words[0];
+    return is_join && link(thread, thread_known_as(words[0]), "the thread that it joins");
+  }
+
+  bool link(pid_t thread, pid_t awaited, const char* role) {
+    if (!is_other_thread(thread, awaited)) return false;
+    if (ThreadRecord& record = record_of(awaited); record.waiter == 0) {
+      record.waiter = thread;
+      record.role = role;
+    }
+    follow(awaited);
+    return true;
+  }
+
+  // Python's locks and queues do not say whom they wait for. It is likely to be a thread that is in
+  // the user's own code.
+  void follow_users_threads(pid_t thread) {
+    std::size_t count = 0;
+    for (const pid_t other : threads_) {
+      const bool is_users =
+          !std::ranges::all_of(python(other), is_installed_code, &StackFrame::file);
+      if (is_users && !python(thread).empty() && count < kMostFollowed &&
+          link(thread, other, "perhaps its thread"))
+        ++count;
+    }
+  }
+
+  // With `file`, only those whose Python has got there.
+  bool follow_children(pid_t thread, const char* role, std::string_view file) {
+    std::vector<pid_t> children =
+        generation_ < kMostGenerations ? list_children(pid_) : std::vector<pid_t>();
+    children.resize(std::min(children.size(), kMostChildrenRead));
+    std::size_t count = 0;
+    for (const pid_t child : children) {
+      if (count < kMostFollowed && stacks_.threads.find(child) == nullptr &&
+          follow_child(thread, child, role, file))
+        ++count;
+    }
+    if (count == 0) return false;
+    // The pipe that it may be reading says less than the child does.
+    record_of(thread).blocked_in.clear();
+    record_of(thread).polls = static_cast<Flag>(
+        mentions(python(thread), &StackFrame::file, {"/dataloader.py", "/subprocess.py"}));
+    return true;
+  }
+
+  bool follow_child(pid_t thread, pid_t child, const char* role, std::string_view file) try {
+    const std::uint64_t woken = times_blocked(child, child);
+    const PythonStacks read = read_python_stacks(child);
+    const auto main = frames_of_thread(read.stacks.frames, child, Language::kPython);
+    if (is_idle_worker(main) || (!file.empty() && !mentions(main, &StackFrame::file, {file})))
+      return false;
+    const std::vector<StackFrame> own = NativeStacks(child).read(child);
+    stacks_.frames.insert(stacks_.frames.end(), read.stacks.frames.begin(),
+                          read.stacks.frames.end());
+    stacks_.frames.insert(stacks_.frames.end(), own.begin(), own.end());
+    stacks_.threads.put(
+        {.thread = child, .pid = child, .waiter = thread, .role = role, .woken_before = woken});
+    Follower(child, generation_ + 1, read.threads, stacks_).follow_all();
+    return true;
+  } catch (const std::runtime_error&) {
+    // It has ended, or may not be read.
+    return false;
+  }
+
+  pid_t pid_;
+  int generation_;
+  ProcessMemory memory_;
+  const std::map<std::uint64_t, pid_t>& python_threads_;
+  Stacks& stacks_;
+  std::vector<pid_t> threads_;
+  std::map<pid_t, BlockedThread> blocked_;
+  std::set<pid_t> followed_;
+};
+
+}  // namespace
+
+void follow_waits(pid_t pid, const std::map<std::uint64_t, pid_t>& python_threads, Stacks& stacks) {
+  Follower(pid, 0, python_threads, stacks).follow_all();
+}
+
+}  // namespace ringside

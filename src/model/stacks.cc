@@ -1,0 +1,135 @@
+#include "model/stacks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace ringside {
+namespace {
+
+Stack frames_of(const Process& process, std::int32_t thread, Language language) {
+  Stack frames;
+  for (const StackFrame& frame : process.frames) {
+    const bool is_ours = Path(frame.module).filename().string().starts_with("libringside-");
+    if (frame.thread == thread && frame.language == language && !is_ours) frames.push_back(&frame);
+  }
+  return frames;
+}
+
+Stack without_start_up(Stack frames) {
+  const auto is_start_up = [](const StackFrame* frame) {
+    return frame->function == "_start" ||
+           Path(frame->module).filename().string().starts_with("libc.so");
+  };
+  const auto main = std::ranges::find(frames, "main", &StackFrame::function);
+  if (main != frames.end()) frames.erase(main + 1, frames.end());
+  while (frames.size() > 1 && is_start_up(frames.back())) frames.pop_back();
+  return frames;
+}
+
+// Ranks at one line of the user's stand in the same place, wherever the framework is just now.
+std::string key_of(const Stack& stack) {
+  const bool has_users =
+      std::ranges::any_of(stack, [](const StackFrame* frame) { return is_users_frame(*frame); });
+  std::string key;
+  for (const StackFrame* frame : stack) {
+    if (has_users && !is_users_frame(*frame)) continue;
+    key += fmt::format("{} {} {} {}\n", frame->function, frame->file, frame->line,
+                       frame->function.empty() ? frame->offset : 0);
+  }
+  return key;
+}
+
+std::vector<Stack> stacks_along_waits(const Rank& rank) {
+  std::vector<Stack> stacks = {representative_stack(rank)};
+  for (const ThreadRecord* awaited :
+       threads_awaited_by(*rank.process, representative_thread(rank))) {
+    stacks.push_back(stack_of(*rank.process, awaited->thread));
+  }
+  return stacks;
+}
+
+}  // namespace
+
+std::int32_t representative_thread(const Rank& rank) {
+  const Process& process = *rank.process;
+  const auto own_call = std::find_if(rank.operations.rbegin(), rank.operations.rend(),
+                                     [](const Operation& call) { return !call.replay; });
+  const std::array threads = {own_call != rank.operations.rend() ? own_call->thread : process.pid,
+                              process.pid};
+  for (const Language language : {Language::kPython, Language::kNative}) {
+    for (const std::int32_t thread : threads) {
+      if (!frames_of(process, thread, language).empty()) return thread;
+    }
+  }
+  return process.pid;
+}
+
+Stack stack_of(const Process& process, std::int32_t thread) {
+  Stack python = frames_of(process, thread, Language::kPython);
+  const Stack native = frames_of(process, thread, Language::kNative);
+  if (python.empty()) return without_start_up(native);
+  if (!native.empty() && !native[0]->function.empty()) python.insert(python.begin(), native[0]);
+  return python;
+}
+
+std::vector<const ThreadRecord*> threads_awaited_by(const Process& process, std::int32_t thread) {
+  std::vector<const ThreadRecord*> found;
+  // A thread has one waiter, so a cycle can only lead back to the first.
+  const auto add = [&](const auto& self, std::int32_t waiter) -> void {
+    for (const ThreadRecord& each : process.threads) {
+      if (each.waiter != waiter || waiter == 0 || each.thread == thread) continue;
+      found.push_back(&each);
+      self(self, each.thread);
+    }
+  };
+  add(add, thread);
+  return found;
+}
+
+bool is_users_frame(const StackFrame& frame) {
+  return frame.language == Language::kPython && !is_installed_code(frame.file);
+}
+
+std::string describe_place(const Rank& rank) {
+  std::string place;
+  std::vector<Stack> stacks = {representative_stack(rank)};
+  // Another process is known to be what it waits for, while a thread may be a guess.
+  for (const ThreadRecord* awaited :
+       threads_awaited_by(*rank.process, representative_thread(rank))) {
+    if (awaited->pid != 0) stacks.push_back(stack_of(*rank.process, awaited->thread));
+  }
+  for (const Stack& stack : stacks) {
+    const auto users =
+        std::ranges::find_if(stack, [](const StackFrame* frame) { return is_users_frame(*frame); });
+    if (users != stack.end())
+      place = fmt::format("{} ({}:{})", (*users)->function,
+                          Path((*users)->file).filename().string(), (*users)->line);
+  }
+  return place;
+}
+
+std::vector<std::vector<RankIndex>> group_by_stack(const Job& job,
+                                                   const std::vector<RankIndex>& ranks,
+                                                   Nanoseconds since) {
+  std::vector<std::vector<RankIndex>> groups;
+  std::vector<RankIndex> without;
+  std::map<std::string, std::size_t> index_of;
+  for (const RankIndex index : ranks) {
+    const Rank& rank = job.ranks[index];
+    if (rank.process->frames.empty() || rank.process->snapshot.taken < since) {
+      without.push_back(index);
+      continue;
+    }
+    std::string key;
+    for (const Stack& stack : stacks_along_waits(rank)) key += key_of(stack) + "\n";
+    const auto [entry, is_new] = index_of.try_emplace(std::move(key), groups.size());
+    (is_new ? groups.emplace_back() : groups[entry->second]).push_back(index);
+  }
+  std::ranges::stable_sort(groups, {}, &std::vector<RankIndex>::size);
+  for (const RankIndex index : without) groups.push_back({index});
+  return groups;
+}
+
+}  // namespace ringside
