@@ -27,6 +27,7 @@ configure: $(VENV)/requirements.txt
 	cmake --preset test $(CMAKE_OPTIONS)
 
 test: configure
+	tools/install-pytorch build/pytorch
 	cmake --build --preset test -j $(JOBS)
 	ctest --preset test
 

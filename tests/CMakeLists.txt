@@ -41,6 +41,7 @@ target_link_libraries(standin-skewed-clock PRIVATE ${CMAKE_DL_LIBS})
 add_standin_library(standin-nvml nvml.cc)
 set_target_properties(standin-nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/standin-nvml)
+add_standin_library(standin-future-torch future_torch.cc)
 foreach(version 1 4 5 6 8)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})
 endforeach()
@@ -166,7 +167,7 @@ set(RINGSIDE_TEST_PYTHON "${PROJECT_SOURCE_DIR}/build/venv/bin/python" CACHE FIL
   "A Python with the packages of tests/requirements.txt")
 # The tests mostly wait, so several run at once. MPI's ranks spin, and would starve the others.
 set(pytest ${RINGSIDE_TEST_PYTHON} -B -m pytest -ra -p no:cacheprovider)
-set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py)
+set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py tests/system/test_torch_stragglers.py)
 set(with_mpi tests/system/test_hosts.py tests/system/test_mpi.py tests/system/test_traffic.py)
 set(others ${with_clock} ${with_mpi})
 list(TRANSFORM others PREPEND --ignore=)

@@ -36,21 +36,24 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
   const std::string_view text = text_of(row.message);
   const std::string_view keys =
       row.action == ApiAction::kAwaitKeys ? text.substr(0, text.find('\n')) : "";
-  return {.name = std::string(text_of(row.name)),
-          .action = row.action,
-          .awaits = nccl::awaited_by(row, log.identity),
-          .membership = row.communicator - 1,
-          .rendezvous = row.size > 0 ? log.id_in_job(row) : 0,
-          .number = row.rank,
-          .size = row.size,
-          .began = row.began,
-          .returned = row.returned,
-          .in_background = row.in_background != 0,
-          .keys = std::string(keys),
-          .result = row.result,
-          .message = std::string(text.substr(keys.size())),
-          .thread = row.thread,
-          .site = row.site};
+  const CommunicatorRecord* on = log.communicators.find(row.communicator - 1);
+  const bool is_of_torch = on != nullptr && on->reported_by == ReportedBy::kTorch;
+  return {
+      .name = std::string(text_of(row.name)),
+      .action = row.action,
+      .awaits = is_of_torch ? BlockingCall::Awaits::kNothing : nccl::awaited_by(row, log.identity),
+      .membership = row.communicator - 1,
+      .rendezvous = row.size > 0 ? log.id_in_job(row) : 0,
+      .number = row.rank,
+      .size = row.size,
+      .began = row.began,
+      .returned = row.returned,
+      .in_background = row.in_background != 0,
+      .keys = std::string(keys),
+      .result = row.result,
+      .message = std::string(text.substr(keys.size())),
+      .thread = row.thread,
+      .site = row.site};
 }
 
 // Only some older calls are kept, so their serials have gaps.

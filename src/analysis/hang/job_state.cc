@@ -156,7 +156,10 @@ void JobState::summarize_communicators() {
     bool held_open = false;
     for (const Member& member : communicator.members) {
       if (!is_known(&member) || has_fallen_behind(member)) continue;
-      replaced = replaced || (member.closed != 0 && fresh_starts[member.rank] > member.closed);
+      // Some members may get through a rendezvous while others still wait in it.
+      const bool got_through = member.joining_call != nullptr && !member.joining_call->has_failed();
+      replaced = replaced ||
+                 (member.closed != 0 && !got_through && fresh_starts[member.rank] > member.closed);
       held_open = held_open || (member.closed == 0 && member.process->ended == 0);
     }
     summary.has_unknown_members = known < communicator.size;

@@ -137,7 +137,8 @@ void find_differences(const Selection& whole, Diagnosis& diagnosis) {
     Timeline timeline(selection, profiles);
     timeline.replay();
     slowness.differences = compare(profiles, slowness);
-    if (finding.kind == FindingKind::kLateHost && profiles.of_rank.whole.own == 0) {
+    if (finding.kind == FindingKind::kLateHost && slowness.pauses.empty() &&
+        profiles.of_rank.whole.own == 0) {
       finding.next += "; `ringside run --sample` shows the function";
     } else if (finding.kind == FindingKind::kLateGpu && profiles.kernels.empty()) {
       finding.next += "; `ringside run --trace` shows the kernels";

@@ -161,7 +161,7 @@ class Follower {
       const bool is_users =
           !std::ranges::all_of(python(other), is_installed_code, &StackFrame::file);
       if (is_users && !python(thread).empty() && count < kMostFollowed &&
-          link(thread, other, "perhaps its thread"))
+          link(thread, other, "another thread, perhaps this one"))
         ++count;
     }
   }
@@ -192,8 +192,13 @@ class Follower {
     if (is_idle_worker(main) || (!file.empty() && !mentions(main, &StackFrame::file, {file})))
       return false;
     const std::vector<StackFrame> own = NativeStacks(child).read(child);
-    stacks_.frames.insert(stacks_.frames.end(), read.stacks.frames.begin(),
-                          read.stacks.frames.end());
+    // A forked child still has the frames from which its parent started it.
+    const auto start = std::ranges::find_if(main, [](const StackFrame& frame) {
+      return frame.file.ends_with("/multiprocessing/process.py");
+    });
+    stacks_.frames.insert(stacks_.frames.end(), main.begin(), start);
+    std::ranges::copy_if(read.stacks.frames, std::back_inserter(stacks_.frames),
+                         [&](const StackFrame& frame) { return frame.thread != child; });
     stacks_.frames.insert(stacks_.frames.end(), own.begin(), own.end());
     stacks_.threads.put(
         {.thread = child, .pid = child, .waiter = thread, .role = role, .woken_before = woken});

@@ -52,6 +52,7 @@ struct HookEntry {
 
   // `prefix` selects the library's name for profilers, as in PMPI_ or pnccl.
   void install(const Module& library, const char* prefix = "") const;
+  bool is_defined_by(const Module& library, const char* prefix) const;
 };
 
 template <FunctionName Name, auto Handler, int Instance = 0>

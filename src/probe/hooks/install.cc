@@ -8,10 +8,22 @@
 
 namespace ringside::probe {
 
+namespace {
+
+std::array<char, 256> joined_name(const char* prefix, const char* name) {
+  std::array<char, 256> joined{};
+  std::snprintf(joined.data(), joined.size(), "%s%s", prefix, name);
+  return joined;
+}
+
+}  // namespace
+
 void HookEntry::install(const Module& library, const char* prefix) const {
-  std::array<char, 256> full_name{};
-  std::snprintf(full_name.data(), full_name.size(), "%s%s", prefix, name);
-  redirect_symbol(library, full_name.data(), *real, hook);
+  redirect_symbol(library, joined_name(prefix, name).data(), *real, hook);
+}
+
+bool HookEntry::is_defined_by(const Module& library, const char* prefix) const {
+  return library.defines(joined_name(prefix, name).data());
 }
 
 extern "C" void ringside_internal_install_hooks() {

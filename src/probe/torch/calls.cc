@@ -78,7 +78,13 @@ std::uint64_t begin_creation(const Rendezvous& rendezvous) {
   return recorder().api.begin(ApiAction::kCreate, name, {}, site_here(), rendezvous);
 }
 
-void end_creation(std::uint64_t serial, std::optional<std::string_view> error) {
+std::uint64_t begin_destruction(const Group& group) {
+  attach(ProcessLock(), kLibrary);
+  return recorder().api.begin(ApiAction::kDestroy, "destroy_process_group", group.recorded,
+                              site_here());
+}
+
+void end_blocking_call(std::uint64_t serial, std::optional<std::string_view> error) {
   if (serial != 0) recorder().api.end(serial, error ? kFailure : 0, error.value_or(""));
   detach(ProcessLock());
 }
@@ -184,10 +190,12 @@ void finish(const void* work, int source) {
   tables->unfinished.erase(work);
 }
 
-void fail(const void* work, std::string_view error) {
+void fail(const void* work, std::string_view error, bool has_waited) {
   const Access tables;
-  if (const CallSlot* slot = slot_of(tables, work))
+  if (CallSlot* slot = slot_of(tables, work)) {
+    if (!has_waited) recorder().calls.end_on_host(*slot);
     note_error(tables->unfinished[work].group, slot->function, slot->site, error);
+  }
   tables->unfinished.erase(work);
 }
 

@@ -18,7 +18,7 @@ std::uint64_t id_of_store(const void* store);
 std::uint64_t begin_creation(const Rendezvous& rendezvous);
 std::uint64_t begin_wait_for_keys(std::string_view keys);
 // `error` is nothing if the call has returned.
-void end_creation(std::uint64_t serial, std::optional<std::string_view> error);
+void end_blocking_call(std::uint64_t serial, std::optional<std::string_view> error);
 void end_wait_for_keys(std::uint64_t serial, std::string_view keys,
                        std::optional<std::string_view> error);
 // Whether a group is open, and this is the main thread or the one that opened the first. Other
@@ -29,6 +29,7 @@ struct Group {
   Handle recorded;
   Rendezvous place;
 };
+std::uint64_t begin_destruction(const Group& group);
 void open_group(const void* group, const Rendezvous& place);
 std::optional<Group> find_group(const void* group);
 void name_group(const void* group, const char* name);
@@ -43,8 +44,8 @@ void post(const void* work, const Group& group, const Call& call);
 bool note_wait(const void* work);
 // `source` is that of a receive from any rank.
 void finish(const void* work, int source = -1);
-// The call stays unfinished, as its rank has waited in it in vain.
-void fail(const void* work, std::string_view error);
+// A call in which its rank has waited in vain stays unfinished.
+void fail(const void* work, std::string_view error, bool has_waited = true);
 // For a call that PyTorch has refused to post.
 void note_refusal(const Group& group, const Call& call, std::string_view error);
 

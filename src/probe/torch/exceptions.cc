@@ -45,8 +45,10 @@ const char* describe_exception(const void* error) { return describe_in_library(e
 
 std::string_view summary_of(std::string_view what) {
   what = what.substr(0, what.find('\n'));
-  const std::size_t end = what.starts_with('[') ? what.find("] ") : std::string_view::npos;
-  return end != std::string_view::npos ? what.substr(end + 2) : what;
+  const std::size_t end = what.find(']');
+  return what.starts_with('[') && end < what.size() && what.substr(end).starts_with("] ")
+             ? what.substr(end + 2)
+             : what;
 }
 
 }  // namespace ringside::probe::torch

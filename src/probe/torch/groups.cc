@@ -51,7 +51,7 @@ void construct(void (*real)(void*, const Pointer*, int, int, void*), void* group
   in_recorded_call([&] { real(group, store, rank, size, options); },
                    [&](auto error) {
                      if (!error) open_group(group, place);
-                     end_creation(serial, error);
+                     end_blocking_call(serial, error);
                    });
   new_group.gloo = group;
 }
@@ -81,8 +81,13 @@ void unregister_all(void (*real)()) {
 
 // destroy_process_group leaves a group's connections open for as long as anything refers to it.
 void destroy(void (*real)(void*), void* group) {
+  const std::optional<Group> known = find_group(group);
+  if (!known) return real(group);
+  const std::uint64_t serial = begin_destruction(*known);
+  // Before its peers can notice.
   close_group(group);
   real(group);
+  end_blocking_call(serial, std::nullopt);
 }
 
 // A group that is reconfigured has other members from then on.
@@ -129,7 +134,9 @@ void finish_work(void (*real)(void*), void* work) {
 }
 
 void fail_work(void (*real)(void*, const void*), void* work, const void* error) {
-  if (can_watch_exceptions()) fail(work, summary_of(describe_exception(error)));
+  const std::string_view what = can_watch_exceptions() ? describe_exception(error) : "";
+  // Gloo's errors begin with their place. Any other is the rank's own, and no wait for its peers.
+  fail(work, summary_of(what), what.starts_with('['));
   real(work, error);
 }
 
@@ -208,11 +215,12 @@ void hook_torch(const Module& library) {
   if (std::exchange(has_tried, true)) return;
 
   // clang-format off
+  const HookEntry constructor =
+      entry<"C1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_typeIS3_EEEEiiNS2_INS0_7OptionsENS5_ISA_EEEE", construct>();
   const std::array essential = {
       entry<"7enqueueEN3c1013intrusive_ptrINS0_9AsyncWorkENS1_6detail34intrusive_target_default_null_typeIS3_EEEE", enqueue>(),
       entry<"9AsyncWork14finishWorkGlooEv", finish_work>(),
       entry<"9AsyncWork19finishWorkGlooErrorERKNSt15__exception_ptr13exception_ptrE", fail_work>(),
-      entry<"C1ERKN3c1013intrusive_ptrINS_5StoreENS1_6detail34intrusive_target_default_null_typeIS3_EEEEiiNS2_INS0_7OptionsENS5_ISA_EEEE", construct>(),
   };
   // Some have been renamed, and a release has only one of their names.
   const std::array of_gloo = {
@@ -263,13 +271,14 @@ void hook_torch(const Module& library) {
   source_of_receive =
       library.find<int(const void*)>("_ZNK4c10d16ProcessGroupGloo8RecvWork10sourceRankEv");
   if (!find_tensor_functions(library) || source_of_receive == nullptr ||
-      !looks_up_all(library, essential)) {
+      !constructor.is_defined_by(library, kInGloo) || !looks_up_all(library, essential)) {
     dprintf(STDERR_FILENO,
             "ringside: torch.distributed is not recorded: %s is of a release or build of PyTorch "
             "that this Ringside does not know\n",
             library.path());
     return;
   }
+  constructor.install(library, kInGloo);
   for (const HookEntry& hook : essential) hook.install(library, kInGloo);
   for (const HookEntry& hook : of_gloo) hook.install(library, kInGloo);
   for (const HookEntry& hook : of_all_groups) hook.install(library, kInC10d);

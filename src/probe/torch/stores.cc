@@ -56,7 +56,7 @@ void construct_tcp_store(void (*real)(TcpStore<String>*, const OldString*, const
   } else {
     const std::uint64_t serial = begin_creation(place);
     in_recorded_call([&] { real(store, host, port); },
-                     [&](auto error) { end_creation(serial, error); });
+                     [&](auto error) { end_blocking_call(serial, error); });
   }
   set_store_id(store, hash_address(text_of(name), *port != 0 ? *port : store->port) | 1);
 }
@@ -75,11 +75,12 @@ void construct_prefix_store(void (*real)(void*, const OldString*, const Pointer*
   real(store, prefix, inner);
 }
 
-// As the program gave it, without the prefixes of the default group's store.
+// Without the prefixes that PyTorch adds for a process group, which end in two slashes.
 std::string_view users_key(std::string_view key) {
-  constexpr std::string_view kDefaultPrefix = "default_pg/";
-  if (const std::size_t at = key.find(kDefaultPrefix); at != std::string_view::npos)
-    key.remove_prefix(at + kDefaultPrefix.size());
+  for (const std::string_view end : {"default_pg/", "//"}) {
+    if (const std::size_t at = key.find(end); at != std::string_view::npos)
+      key.remove_prefix(at + end.size());
+  }
   return key.substr(std::min(key.find_first_not_of('/'), key.size()));
 }
 

@@ -22,8 +22,10 @@ Finding explain_absent(const HangContext& context, const Roots& roots) {
   } else if (context.front_wait(finding.culprits[0]) != nullptr) {
     say(rule("group-not-ended"), "never ended the group that holds");
   } else if (roots[0]->awaited_collective->is_for_keys()) {
-    say(rule("key-never-set"), fmt::format("{} not set what others wait for in",
-                                           inflect(finding.culprits, "has", "have")));
+    conclude(
+        job, finding, rule("key-never-set"),
+        fmt::format("{} {} in no call, while others wait in {}", introduce(job, finding.culprits),
+                    inflect(finding.culprits, "is", "are"), locate_call(job, call)));
   } else {
     const bool one_call = std::ranges::all_of(roots, [&](const Root* root) {
       return root->awaited_collective != nullptr &&
