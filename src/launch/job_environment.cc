@@ -72,7 +72,7 @@ void preload(Path library, const Path& ring_directory) {
 void use_hooks(const Categories& categories, const ProbeLibraries& libraries,
                const Path& ring_directory) {
   setenv(kPluginVariable, libraries.plugin.c_str(), 1);
-  if (categories.has(Category::kMpi) || categories.has(Category::kTorch) ||
+  if (categories.has(Category::kMpi) ||
       (categories.has(Category::kApi) && categories.has(Category::kCollectives))) {
     preload(libraries.hooks, ring_directory);
   }

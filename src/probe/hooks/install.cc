@@ -44,7 +44,7 @@ extern "C" void ringside_internal_install_hooks() {
     if (wants_api && is_cuda_driver(module)) hook_once("cuGraphLaunch", hook_cuda_driver);
     if (wants_api && is_hip(module)) hook_once("hipGraphLaunch", hook_hip);
     if (wanted.has(Category::kMpi) && is_mpi(module)) hook_once("PMPI_Init", hook_mpi);
-    if (wanted.has(Category::kTorch) && is_torch(module)) hook_torch(module);
+    if (wants_api && wanted.has(Category::kTorch) && is_torch(module)) hook_torch(module);
   }
 }
 
