@@ -1,8 +1,9 @@
 """torch.distributed on real PyTorch: what is recorded, and that the job is left as it is."""
 
+import re
 import sys
 
-from harness import BUILD, execute, first_finding
+from harness import BUILD, execute, first_finding, succeed
 from torch_jobs import KILL, LOOPBACK, on_each_release, on_newest, run_ranks, script
 
 
@@ -131,6 +132,12 @@ def test_groups_of_the_same_name_on_two_stores_are_kept_apart(bench, python):
     assert first_finding(bench.why()) is None
     groups = bench.query("SELECT count, count(DISTINCT communicator) FROM calls GROUP BY count")
     assert groups == [(1, 1), (2, 1)]
+
+
+def test_catching_the_jobs_exceptions_needs_only_an_old_cxx_runtime():
+    needs = succeed("readelf", "--version-info", BUILD / "lib/libringside-catch.so")
+    versions = set(re.findall(r"Name: ((?:CXXABI|GLIBCXX)_\S+)", needs))
+    assert versions == {"CXXABI_1.3", "CXXABI_1.3.3", "GLIBCXX_3.4"}
 
 
 def test_a_release_that_is_not_known_is_left_alone_and_that_is_said(bench):

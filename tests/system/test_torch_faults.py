@@ -161,7 +161,7 @@ def test_a_rank_that_does_not_come_to_the_rendezvous_is_named(bench, python):
     assert finding == ("init", [2]) and "never joined init_process_group of 3 ranks" in text
 
 
-@on_newest
+@on_each_release
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),
     [

@@ -230,6 +230,27 @@ class FirstFailureFinder {
     return came_first ? recorded : std::vector<Departure>();
   }
 
+  // A library may tell the others at once that a rank has gone, and they may then end just as fast.
+  std::vector<Departure> ended_just_before_errors() const {
+    Nanoseconds first_error = kNever;
+    for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
+      const BlockingCall* error = process_of(rank).last_error();
+      if (error != nullptr && error->has_failed() && !state_.of(rank).waits.empty() &&
+          !ended_by(rank, {Manner::kKilled})) {
+        first_error = std::min(first_error, error->returned);
+      }
+    }
+    std::vector<Departure> few;
+    for (const Departure& departure : departures_) {
+      const Nanoseconds lead = first_error - departure.ending.time;
+      if (lead > kLongestTeardownGap || lead < -kSameMomentOnHost) break;
+      if (harshness(departure.ending.manner) > 0 &&
+          process_of(departure.rank).last_error() == nullptr)
+        few.push_back(departure);
+    }
+    return few;
+  }
+
   // A server's sleeping rank is the quickest to end, and its workers were waiting for it anyway.
   bool may_be_stopped_server() const {
     const auto is_ended_alike = [&](const Departure& departure) {
@@ -243,6 +264,7 @@ class FirstFailureFinder {
   std::vector<Departure> first_group() const {
     if (departures_.empty() || may_be_stopped_server()) return {};
     if (std::vector<Departure> few = only_recorded_endings(); !few.empty()) return few;
+    if (std::vector<Departure> few = ended_just_before_errors(); !few.empty()) return few;
     std::size_t count = 1;
     while (count < departures_.size() && is_same_moment(count)) ++count;
     if (std::vector<Departure> few = harshest_among(count); !few.empty()) return few;

@@ -18,7 +18,8 @@ target_sources(ringside-nccl PRIVATE ${torch_sources})
 set_source_files_properties(${torch_sources} TARGET_DIRECTORY ringside-nccl PROPERTIES UNITY_GROUP UnifiedSource_torch)
 
 add_library(ringside-catch MODULE ../torch/catch.cc)
-target_link_libraries(ringside-catch PRIVATE ringside_options)
+# By its file's name, so that a build with -static-libstdc++ still takes the shared one.
+target_link_libraries(ringside-catch PRIVATE ringside_options -l:libstdc++.so.6)
 set_target_properties(ringside-catch PROPERTIES CXX_VISIBILITY_PRESET default)
 add_dependencies(ringside-nccl ringside-catch)
 install(TARGETS ringside-catch LIBRARY DESTINATION lib)
