@@ -1,5 +1,7 @@
 #include "interpret/rows.h"
 
+#include <csignal>
+
 #include "interpret/mpi/mpi.h"
 #include "interpret/nccl/nccl.h"
 #include "interpret/torch/torch.h"
@@ -129,7 +131,8 @@ void describe_process(ProcessLog& log, ProcessBuilder& builder) {
       .ended = status.ended,
       .end_slack = status.end_slack,
       .wait_status = status.wait_status,
-      .out_of_memory = status.out_of_memory != 0,
+      .out_of_memory = status.out_of_memory != 0 &&
+                       (status.wait_status == SIGKILL || status.wait_status == kUnknownStatus),
       .frozen = status.frozen != 0,
       .series = std::move(log.lanes),
       .reductions = std::move(log.reductions),

@@ -165,7 +165,7 @@ def test_a_rank_that_does_not_come_to_the_rendezvous_is_named(bench, python):
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),
     [
-        ("os.kill(os.getpid(), 9)", "dead", "was killed by SIGKILL"),
+        ("os.kill(os.getpid(), 9)", "dead", "while others needed it for AllReduce #2"),
         ("{}['label']", "dead", "raised    KeyError: 'label', at <module> (job.py:5)"),
         ("destroy(); time.sleep(2)", "left", 'closed communicator "default_pg"'),
     ],

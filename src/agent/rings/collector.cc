@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include <csignal>
 #include <map>
 #include <numeric>
 
@@ -118,21 +117,6 @@ void Collector::drain(Source& source) {
   }
 }
 
-// The count is of the whole node, so only a process that died of SIGKILL at that time is marked.
-void Collector::note_out_of_memory_kills() {
-  constexpr Nanoseconds kSameTime = 3 * kSecond;
-  const std::uint64_t kills = count_out_of_memory_kills();
-  if (std::exchange(out_of_memory_kills_, kills) != kills)
-    last_out_of_memory_kill_ = monotonic_now();
-  if (last_out_of_memory_kill_ == 0) return;
-  for (auto& [id, process] : log_.processes) {
-    StatusRecord& status = process.status;
-    if (status.wait_status == SIGKILL &&
-        std::abs(status.ended - clock_shifts_[id] - last_out_of_memory_kill_) < kSameTime)
-      status.out_of_memory = 1;
-  }
-}
-
 void Collector::drain_all() {
   find_new_rings();
   sources_.remove_if([&](Source& source) {
@@ -142,7 +126,7 @@ void Collector::drain_all() {
     return end && end->complete;
   });
   bystanders_.update(log_);
-  note_out_of_memory_kills();
+  out_of_memory_.look(log_, clock_shifts_);
   log_.agent.heartbeat = monotonic_now();
   cadence_ = cadence_of(log_, on_object_store_);
   log_.agent.save_period = cadence_.save_period;

@@ -10,6 +10,7 @@
 #include "agent/rings/bystanders.h"
 #include "agent/rings/death_watch.h"
 #include "agent/rings/local_process.h"
+#include "agent/rings/out_of_memory.h"
 #include "agent/rings/process_tree.h"
 #include "agent/setup/process_survey.h"
 #include "agent/stalls/stacks.h"
@@ -99,7 +100,6 @@ class Collector {
   void find_new_rings();
   void drain(Source& source);
   void drain_all();
-  void note_out_of_memory_kills();
   void drain_without_saver();
   void drop_long_ended();
   void stay_alert();
@@ -116,9 +116,7 @@ class Collector {
   Bystanders bystanders_;
   // By process: the last site that take_unnamed_sites() has returned.
   std::map<std::uint64_t, std::uint16_t> sites_taken_;
-  // The kernel's count of kills for lack of memory, and when it was last seen to rise.
-  std::uint64_t out_of_memory_kills_ = count_out_of_memory_kills();
-  Nanoseconds last_out_of_memory_kill_ = 0;
+  OutOfMemoryWatch out_of_memory_;
   Nanoseconds last_scan_ = 0;
   Nanoseconds last_poll_ = monotonic_now();
   Nanoseconds awake_since_ = 0;

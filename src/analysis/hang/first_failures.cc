@@ -236,7 +236,7 @@ class FirstFailureFinder {
     for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
       const BlockingCall* error = process_of(rank).last_error();
       if (error != nullptr && error->has_failed() && !state_.of(rank).waits.empty() &&
-          !ended_by(rank, {Manner::kKilled})) {
+          !ended_by(rank, {Manner::kKilled, Manner::kUnknown})) {
         first_error = std::min(first_error, error->returned);
       }
     }

@@ -20,15 +20,18 @@ std::optional<Finding> find_dead(const HangContext& context) {
   const BlockingCall* error = first.last_error();
   const bool ended_job = error != nullptr && error->action == ApiAction::kEndJob;
   const int status = ended_job ? kUnknownStatus : first.wait_status;
-  const std::string fate = ended_job ? "called " + error->name : describe_wait_status(status);
+  const std::string fate = ended_job             ? "called " + error->name
+                           : first.out_of_memory ? "ran out of host memory"
+                                                 : describe_wait_status(status);
   const std::string when =
       finding.call ? fmt::format("while others needed {} for {}", inflect(dead, "it", "them"),
                                  locate_call(job, *finding.call))
                    : "before the rest of the job";
   const Rule* fired = status == 0 ? rule("exited-first") : rule("failed-first");
   if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
-    fired = first.out_of_memory ? rule("out-of-memory") : rule("killed-first");
+    fired = rule("killed-first");
   }
+  if (first.out_of_memory) fired = rule("out-of-memory");
   conclude(job, finding, fired,
            fmt::format("{} {} {}", introduce(job, dead), dead.size() == 1 ? fate : "ended", when));
   return finding;
