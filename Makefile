@@ -44,6 +44,7 @@ benchmark:
 	$(PYTHON) -B benchmarks/topo.py build/test/bin/ringside
 	$(PYTHON) -B benchmarks/nccl_cost.py build/test $(if $(INSPECTOR),--inspector $(INSPECTOR))
 	$(PYTHON) -B benchmarks/alternate.py build/test
+	$(PYTHON) -B benchmarks/gloo_cost.py build/test
 	$(PYTHON) -B benchmarks/gpu_activity.py build/test
 	$(if $(NCCL_TESTS),$(PYTHON) -B benchmarks/bandwidth.py $(NCCL_TESTS),@echo "Bandwidth: skipped, since NCCL_TESTS is not set")
 

@@ -127,6 +127,14 @@ def test_an_exception_is_the_verdict_when_its_process_lives_on(bench, python):
     assert "\x1b" not in text
 
 
+def test_the_credentials_in_a_url_are_not_recorded(bench):
+    bench.run(
+        job_of(bench, "raise OSError('403 for https://me:' + 'pw@host/a?' + 'Signature=abc here')")
+    )
+    exception = bench.why()["findings"][0]["evidence"]["ranks"][0]["exception"]
+    assert exception["message"] == "403 for https://*****@host/a?************* here"
+
+
 def test_an_exception_that_ends_all_ranks_is_an_error(bench):
     bench.run(job_of(bench, "world.complete(int('many'))"))
     assert first_finding(bench.why()) == ("error", [0, 1, 2])
@@ -192,17 +200,23 @@ def test_a_rank_that_is_busy_or_idle_keeps_the_job_from_being_stuck(bench, activ
     assert first_finding(bench.why()) is None
 
 
-def test_a_rank_that_writes_while_the_others_wait_is_a_note_until_it_stops(bench):
-    source = """
+WORK = {
+    "reading or writing": """
         with open("checkpoint", "wb", 0) as file:
             while not os.path.exists("stop"):
                 file.seek(0)
                 file.write(bytes(1 << 20))
                 time.sleep(0.01)
-        block()
-    """
+    """,
+    "computing": "subprocess.run('until [ -e stop ]; do :; done', shell=True)",
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_a_rank_at_work_while_the_others_wait_is_a_note_until_it_stops(bench, work):
+    source = textwrap.dedent(WORK[work]) + "\nblock()"
     run = bench.start(job_of(bench, source, others_wait=True), *KILL_AT_STALL)
-    eventually(lambda: "which is reading or writing, at <module>" in bench.why_text().stdout)
+    eventually(lambda: f"which is {work}, at <module>" in bench.why_text().stdout)
     time.sleep(3)
     assert (run.poll(), run.errors()) == (None, "")
     (bench.directory / "stop").touch()

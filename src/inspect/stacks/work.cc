@@ -11,8 +11,8 @@ constexpr int kLooks = 10;
 constexpr Nanoseconds kPause = 25 * kMillisecond;
 // More than a loop prints while it waits.
 constexpr std::uint64_t kLeastBytes = 32 << 10;
-// Two ticks of the kernel's accounting.
-constexpr double kLeastCpuSeconds = 0.015;
+// Three ticks of the kernel's accounting. A process's idle threads can add up to one.
+constexpr double kLeastCpuSeconds = 0.025;
 
 double cpu_seconds_of(std::span<const pid_t> processes) {
   double seconds = 0;
@@ -67,9 +67,16 @@ Work work_named_by(std::span<const StackFrame> python) {
 
 Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native) {
   const Work named = work_named_by(frames_of_thread(stacks.frames, pid, Language::kPython));
-  // Compilers run as children.
-  const std::vector<pid_t> family =
-      named == Work::kCompiling ? with_descendants(pid) : std::vector{pid};
+  // Compilers run as children, and so does a pool's work. A DataLoader's worker has only one batch
+  // to make.
+  const bool awaits_child = std::ranges::any_of(stacks.threads,
+                                                [&](const ThreadRecord& each) {
+                                                  return each.waiter == pid && each.pid != 0;
+                                                }) &&
+                            !mentions(frames_of_thread(stacks.frames, pid, Language::kPython),
+                                      &StackFrame::file, {"/dataloader.py"});
+  const bool has_helpers = named == Work::kCompiling || awaits_child;
+  const std::vector<pid_t> family = has_helpers ? with_descendants(pid) : std::vector{pid};
   const auto bytes_moved = [&] {
     std::uint64_t bytes = 0;
     for (const ThreadRecord& each : stacks.threads) {
@@ -88,9 +95,8 @@ Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native) {
     if (bytes_moved() > bytes + kLeastBytes)
       return named != Work::kNone ? named : Work::kInputOutput;
   }
-  return named == Work::kCompiling && cpu_seconds_of(family) - cpu_seconds > kLeastCpuSeconds
-             ? named
-             : Work::kNone;
+  if (!has_helpers || cpu_seconds_of(family) - cpu_seconds < kLeastCpuSeconds) return Work::kNone;
+  return named != Work::kNone ? named : Work::kComputing;
 }
 
 }  // namespace ringside

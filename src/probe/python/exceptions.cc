@@ -11,12 +11,30 @@ namespace {
 
 const Layout* layout = nullptr;
 
+// A failed download's message has its URL, in which the user's part and the query may be secrets.
+void hide_credentials(std::span<char> message) {
+  const std::string_view text(message.data());
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find_first_of(" \n", start), text.size());
+    const std::string_view word = text.substr(start, end - start);
+    const auto hide = [&](std::size_t from, std::size_t to) {
+      std::fill(&message[start + from], &message[start + to], '*');
+    };
+    const std::size_t scheme = word.find("://");
+    const std::size_t at = word.rfind('@');
+    if (at != std::string_view::npos && scheme < at) hide(scheme + 3, at);
+    if (const std::size_t query = word.find('?'); word.find('=', query) != std::string_view::npos)
+      hide(query + 1, word.size());
+  }
+}
+
 void store(RaisedException raised) {
   const probe::Recorder* recorder = shared::load(probe::current_recorder);
   if (recorder == nullptr) return;
   PythonSlots& slots = recorder->writer.ring().python;
   raised.first = raised.last = monotonic_now();
   raised.count = 1;
+  hide_credentials(raised.message);
   auto* slot = std::ranges::find_if(slots.exceptions, [&](const RaisedException& each) {
     return each.is_alike(raised) && each.file == raised.file;
   });

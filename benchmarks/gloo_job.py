@@ -1,0 +1,54 @@
+"""Two ranks on Gloo. For each line of input, `step` or `all-reduce`, it prints the median of a few."""
+
+import os
+import socket
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+
+
+def median_time(work: Callable[[], object], count: int) -> float:
+    times = []
+    for _ in range(count):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def main() -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    rank = int(os.fork() == 0)
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", address, rank=rank, world_size=2)
+    layers = [layer for _ in range(6) for layer in (torch.nn.Linear(256, 256), torch.nn.ReLU())]
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
+    samples = torch.utils.data.DataLoader([torch.randn(128, 256)] * 100_000, batch_size=None)
+    batches, number = iter(samples), torch.zeros(1)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        model(next(batches)).square().mean().backward()
+        optimizer.step()
+
+    while True:
+        request = [sys.stdin.readline().strip() if rank == 0 else None]
+        dist.broadcast_object_list(request)
+        if not request[0]:
+            os._exit(0)
+        is_step = request[0] == "step"
+        seconds = (
+            median_time(step, 5) if is_step else median_time(lambda: dist.all_reduce(number), 100)
+        )
+        if rank == 0:
+            print(seconds, flush=True)
+
+
+if __name__ == "__main__":
+    main()
