@@ -16,11 +16,17 @@ class Variables {
   // These return nothing unless the variable is an int from 0 to below 2^30.
   std::optional<int> local(const Frame& frame, std::string_view name) {
     const std::uint64_t code = reader_.word(frame.address + layout_.code) & ~kTagBits;
-    const std::uint64_t names = reader_.word(code + layout_.local_names);
-    const std::uint64_t count = std::min(reader_.word(names + layout_.length), kMostVariables);
-    for (std::uint64_t index = 0; index < count; ++index) {
-      if (has_text(reader_.word(names + layout_.tuple_items + 8 * index), name)) {
-        return number(reader_.word(frame.address + layout_.locals + 8 * index) & ~kTagBits);
+    // Before 3.11, those that inner functions use follow the rest, and have a list of their own.
+    constexpr int kToCellNames = 16;
+    std::uint64_t slot = frame.address + layout_.locals;
+    for (int list = 0; list <= (layout_.minor_version < 11 ? kToCellNames : 0);
+         list += kToCellNames) {
+      const std::uint64_t names = reader_.word(code + layout_.local_names + list);
+      const std::uint64_t count = std::min(reader_.word(names + layout_.length), kMostVariables);
+      for (std::uint64_t index = 0; index < count; ++index, slot += 8) {
+        const std::uint64_t value = reader_.word(slot) & ~kTagBits;
+        if (value != 0 && has_text(reader_.word(names + layout_.tuple_items + 8 * index), name))
+          return number(value);
       }
     }
     return std::nullopt;

@@ -177,6 +177,11 @@ void add_operations(const ProcessLog& log, ProcessBuilder& builder) {
       series = &builder.process->series.put({key, call.sequence, {}});
     }
   }
+  // Python reports in the same way an exception that it only prints, as at its prompt.
+  const Nanoseconds last_call = operations.empty() ? 0 : operations.back().called;
+  for (RaisedException& each : builder.process->exceptions) {
+    if (log.status.wait_status == 0 || last_call > each.last + kSecond) each.is_uncaught = 0;
+  }
   for_each_wait(log, operations.size(), [&](std::size_t index, Nanoseconds wait, Nanoseconds end) {
     operations[index].wait = wait;
     operations[index].wait_ended = end;

@@ -12,9 +12,15 @@ std::optional<int> Process::launcher_size() const {
 }
 
 const BlockingCall* Process::last_error() const {
+  // A program may poll a store with a short timeout, so that counts only if it was the end of it.
+  const auto counts = [&](const BlockingCall& call) {
+    const RaisedException* end = call.waits_for_keys() ? uncaught_exception() : nullptr;
+    return !call.waits_for_keys() ||
+           (end != nullptr && std::abs(end->last - call.returned) < kSecond);
+  };
   const auto error =
-      std::find_if(blocking_calls.rbegin(), blocking_calls.rend(), [](const BlockingCall& call) {
-        return call.has_failed() || call.action == ApiAction::kEndJob;
+      std::find_if(blocking_calls.rbegin(), blocking_calls.rend(), [&](const BlockingCall& call) {
+        return (call.has_failed() && counts(call)) || call.action == ApiAction::kEndJob;
       });
   return error != blocking_calls.rend() ? &*error : nullptr;
 }

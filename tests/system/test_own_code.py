@@ -127,6 +127,15 @@ def test_an_exception_is_the_verdict_when_its_process_lives_on(bench, python):
     assert "\x1b" not in text
 
 
+def test_an_exception_that_is_only_printed_is_no_error(bench):
+    source = """
+        ctypes.pythonapi.PyRun_SimpleString(b"raise ValueError")
+        world.close()
+    """
+    assert bench.run(job_of(bench, source)).stderr.count("ValueError") >= 3
+    assert first_finding(bench.why()) is None
+
+
 def test_the_credentials_in_a_url_are_not_recorded(bench):
     bench.run(
         job_of(bench, "raise OSError('403 for https://me:' + 'pw@host/a?' + 'Signature=abc here')")
@@ -161,6 +170,7 @@ NOT_STUCK = {
     "polls": "while time.monotonic() < end: time.sleep(0.3)",
     "computes": "while time.monotonic() < end: pass",
     "waits with a timeout": "threading.Event().wait(5)",
+    "sleeps in an event loop": "import asyncio; asyncio.run(asyncio.sleep(5))",
     "waits for a thread that polls": """
         def poll():
             while time.monotonic() < end:

@@ -134,6 +134,38 @@ def test_groups_of_the_same_name_on_two_stores_are_kept_apart(bench, python):
     assert groups == [(1, 1), (2, 1)]
 
 
+@on_each_release
+def test_a_profiler_may_replace_and_restore_a_loaders_method(bench, python):
+    source = """
+        kind = torch.utils.data.dataloader._BaseDataLoaderIter
+        original = kind.__next__
+        kind.__next__ = lambda self: original(self) + 1
+        assert [int(each) for each in torch.utils.data.DataLoader([1, 2])] == [2, 3]
+        kind.__next__ = original
+        assert [int(each) for each in torch.utils.data.DataLoader([1, 2])] == [1, 2]
+    """
+    result = run_ranks(bench, python, source, ranks=2)
+    assert result.returncode == 0, result.stderr
+
+
+@on_newest
+def test_an_exception_passes_a_deep_stack_and_is_counted_once(bench, python):
+    source = """
+        sys.setrecursionlimit(200_000)
+        def descend(depth):
+            return descend(depth - 1) if depth else {}["label"]
+        all_reduce()
+        try:
+            descend(100_000 * rank) if rank else None
+        except KeyError:
+            dist.monitored_barrier()
+        dist.barrier()
+    """
+    run_ranks(bench, python, source, *KILL, ranks=2)
+    exception = bench.why()["findings"][0]["evidence"]["ranks"][1]["exception"]
+    assert (exception["message"], exception["count"], exception["line"]) == ("label", 1, 5)
+
+
 def test_catching_the_jobs_exceptions_needs_only_an_old_cxx_runtime():
     needs = succeed("readelf", "--version-info", BUILD / "lib/libringside-catch.so")
     versions = set(re.findall(r"Name: ((?:CXXABI|GLIBCXX)_\S+)", needs))

@@ -126,10 +126,17 @@ def test_a_wait_on_the_store_leads_to_the_rank_that_is_in_no_call(bench, python,
 
 
 @on_each_release
-def test_the_store_is_watched_on_a_back_end_that_has_not_connected_yet(bench, python):
-    source = """
+@pytest.mark.parametrize("has_joined", [True, False])
+def test_the_store_is_watched_on_a_back_end_that_connects_late(bench, python, has_joined):
+    source = f"""
         from torch.testing._internal.distributed import fake_pg
         rank = fork_ranks(3)
+        if rank == 1:
+            server = dist.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]), is_master=True)
+        # As under torchrun, the store is there already, and does not wait for all ranks.
+        os.environ.update(TORCHELASTIC_USE_AGENT_STORE="True", TORCHELASTIC_RESTART_COUNT="0")
+        if rank == 0 and not {has_joined}:
+            os.execvp("sleep", ["sleep", "600"])
         is_extended = fake_pg._create_fake_pg.__code__.co_argcount == 2
         dist.Backend.register_backend("lazy", fake_pg._create_fake_pg, is_extended, ["cpu"])
         dist.init_process_group("lazy")
@@ -232,9 +239,14 @@ def test_a_wait_for_data_is_followed_into_the_worker(bench, python, stuck, findi
 
 
 @on_newest
-@pytest.mark.parametrize("work", ["torch.ones(300, 300) @ torch.ones(300, 300)", "save()"])
+@pytest.mark.parametrize(
+    "work", ["torch.ones(300, 300) @ torch.ones(300, 300)", "save()", "save_beside()"]
+)
 def test_a_rank_that_evaluates_or_saves_while_the_others_wait_is_not_killed(bench, python, work):
     source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        def save_beside(pool=ThreadPoolExecutor(1), weights=torch.ones(1 << 18)):
+            [pool.submit(torch.save, weights, "checkpoint") for _ in range(100)][-1].result()
         def save():
             torch.save(torch.ones(1 << 18), "checkpoint")
             time.sleep(0.02)

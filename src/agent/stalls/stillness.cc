@@ -11,21 +11,33 @@ std::vector<const ThreadRecord*> deciding_threads(const ProcessLog& process, con
   std::vector<const ThreadRecord*> threads;
   for (const ThreadRecord& each : stacks.threads) {
     const auto python = frames_of_thread(stacks.frames, each.thread, Language::kPython);
-    const bool is_programs = each.thread == process.identity.pid || each.waiter != 0 ||
-                             !std::ranges::all_of(python, is_installed_code, &StackFrame::file);
+    const bool is_programs =
+        each.thread == process.identity.pid || each.waiter != 0 || has_users_code(python);
     if (is_programs && each.polls == 0) threads.push_back(&each);
   }
   return threads;
 }
 
+// These wait for requests in ways that their system calls do not show.
+bool may_await_requests(const ProcessLog& process, const Stacks& stacks) {
+  if (std::ranges::any_of(stacks.threads, &ThreadRecord::pid)) return false;
+  const auto main = frames_of_thread(stacks.frames, process.identity.pid, Language::kPython);
+  const bool runs_users_code = std::ranges::any_of(stacks.frames, [](const StackFrame& frame) {
+    return frame.language == Language::kPython && !is_installed_code(frame.file);
+  });
+  // A notebook between two cells, a worker that its parent feeds, and a broker's client.
+  return (!main.empty() && !runs_users_code) ||
+         mentions(main.first(std::min<std::size_t>(main.size(), 2)), &StackFrame::file,
+                  {"/multiprocessing/"}) ||
+         mentions(stacks.frames, &StackFrame::file,
+                  {"/redis/", "/pika/", "/kombu/", "/kafka/", "/nats/"});
+}
+
 }  // namespace
 
 bool may_stand_still(const ProcessLog& process, const Stacks& stacks) {
-  // A broker's client waits for requests on a connection of its own making.
-  const bool is_consumer = mentions(stacks.frames, &StackFrame::file,
-                                    {"/redis/", "/pika/", "/kombu/", "/kafka/", "/nats/"});
   const std::vector<const ThreadRecord*> threads = deciding_threads(process, stacks);
-  return stacks.work == Work::kNone && !is_consumer && !threads.empty() &&
+  return stacks.work == Work::kNone && !may_await_requests(process, stacks) && !threads.empty() &&
          std::ranges::all_of(threads,
                              [](const ThreadRecord* each) { return each->is_blocked != 0; });
 }

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <span>
 
+#include "base/types/python.h"
 #include "base/types/stacks.h"
 
 namespace ringside {
@@ -17,6 +18,10 @@ inline std::span<const StackFrame> frames_of_thread(std::span<const StackFrame> 
   };
   const auto first = std::ranges::find_if(frames, is_own);
   return {first, std::find_if_not(first, frames.end(), is_own)};
+}
+
+inline bool has_users_code(std::span<const StackFrame> python) {
+  return !std::ranges::all_of(python, is_installed_code, &StackFrame::file);
 }
 
 // Whether any frame has one of the parts in that field.

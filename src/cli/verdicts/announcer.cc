@@ -19,6 +19,7 @@ namespace {
 
 // With the time that noticing a stall takes, this keeps the verdict within two seconds.
 constexpr Nanoseconds kLongestWaitForStacks = 1300 * kMillisecond;
+constexpr int kLooksAtWork = 5;
 constexpr Nanoseconds kShortestRecheck = 100 * kMillisecond;
 // After the file system has stood still, the other agents need a moment to write again.
 constexpr Nanoseconds kTimeToCatchUp = 2 * kSecond;
@@ -110,11 +111,16 @@ class Announcer : public VerdictGiver, AgentServices {
         continue;
       }
       // An idle server may get a request and then hang without making any call that would show it.
-      if (!verdict.diagnosis.possible_servers.empty()) {
+      // And a rank at work is looked at several times in a --stall-after, as one look can miss
+      // that.
+      const bool is_working = !verdict.diagnosis.working.empty();
+      if (is_working || !verdict.diagnosis.possible_servers.empty()) {
         Request request = request_for_stacks(verdict);
         request.communicators.clear();
         send(request);
+        if (is_working) await_stacks(job, request, kHelperTimeout);
       }
+      if (is_working) next = std::min(next, settings.stall_after / kLooksAtWork);
       // Other agents find that their ranks stand still at about the same time as this one.
       if (has_just_stood_still(job)) next = std::min(next, kSecond);
       if (verdict.diagnosis.longest_wait < settings.stall_after) {

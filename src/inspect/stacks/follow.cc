@@ -78,7 +78,13 @@ class Follower {
     if (call != SYS_restart_syscall) return call;
     const auto innermost = native(thread).first(std::min<std::size_t>(native(thread).size(), 4));
     if (mentions(innermost, &StackFrame::function, {"sleep"})) return SYS_clock_nanosleep;
-    return mentions(innermost, &StackFrame::function, {"poll"}) ? SYS_ppoll : SYS_futex;
+    if (!mentions(innermost, &StackFrame::function, {"poll"})) return SYS_futex;
+      // Of the two, only poll is restarted in this way.
+#ifdef SYS_poll
+    return SYS_poll;
+#else
+    return SYS_ppoll;
+#endif
   }
 
   void follow(pid_t thread) {
@@ -87,9 +93,7 @@ class Follower {
     if (!blocked_.contains(thread)) return;
     const BlockedThread& blocked = blocked_.at(thread);
     const long call = call_of(thread);
-    const std::optional<Nanoseconds> timeout = call == SYS_futex
-                                                   ? timeout_of_futex(blocked, memory_)
-                                                   : length_of_sleep(call, blocked, memory_);
+    const std::optional<Nanoseconds> timeout = timeout_of(call, blocked, memory_);
     record.is_blocked = static_cast<Flag>(timeout.value_or(kNever) > kLongestTimeout);
     record.blocked_in = describe_input_output(pid_, call, blocked, memory_);
 
@@ -158,8 +162,7 @@ class Follower {
   void follow_users_threads(pid_t thread) {
     std::size_t count = 0;
     for (const pid_t other : threads_) {
-      const bool is_users =
-          !std::ranges::all_of(python(other), is_installed_code, &StackFrame::file);
+      const bool is_users = has_users_code(python(other));
       if (is_users && !python(thread).empty() && count < kMostFollowed &&
           link(thread, other, "another thread, perhaps this one"))
         ++count;

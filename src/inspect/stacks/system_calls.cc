@@ -130,12 +130,28 @@ std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& threa
          (static_cast<clockid_t>(arguments[0]) == CLOCK_REALTIME ? epoch_now() : monotonic_now());
 }
 
-std::optional<Nanoseconds> timeout_of_futex(const BlockedThread& thread,
-                                            const ProcessMemory& memory) {
-  const std::uint64_t operation = thread.arguments[1];
-  const std::optional<Nanoseconds> time = read_time(memory, thread.arguments[3], 1);
-  if (!time || (operation & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET) return time;
-  return *time - ((operation & FUTEX_CLOCK_REALTIME) != 0 ? epoch_now() : monotonic_now());
+std::optional<Nanoseconds> timeout_of(long call, const BlockedThread& thread,
+                                      const ProcessMemory& memory) {
+  const auto& arguments = thread.arguments;
+  const auto milliseconds = [](std::uint64_t argument) {
+    const auto count = static_cast<int>(argument);
+    return count >= 0 ? std::optional(count * kMillisecond) : std::nullopt;
+  };
+  switch (call) {
+#ifdef SYS_poll
+    case SYS_poll: return milliseconds(arguments[2]);
+    case SYS_select: return read_time(memory, arguments[4], 1000);
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait: return milliseconds(arguments[3]);
+    case SYS_ppoll: return read_time(memory, arguments[2], 1);
+    case SYS_pselect6: return read_time(memory, arguments[4], 1);
+    case SYS_futex: break;
+    default: return length_of_sleep(call, thread, memory);
+  }
+  const std::optional<Nanoseconds> time = read_time(memory, arguments[3], 1);
+  if (!time || (arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET) return time;
+  return *time - ((arguments[1] & FUTEX_CLOCK_REALTIME) != 0 ? epoch_now() : monotonic_now());
 }
 
 std::string describe_input_output(pid_t pid, long call, const BlockedThread& thread,

@@ -17,9 +17,9 @@ std::vector<int> awaited_descriptors(long call, const BlockedThread& thread,
 std::optional<Nanoseconds> length_of_sleep(long call, const BlockedThread& thread,
                                            const ProcessMemory& memory);
 
-// The same for a wait on a futex with a timeout.
-std::optional<Nanoseconds> timeout_of_futex(const BlockedThread& thread,
-                                            const ProcessMemory& memory);
+// The same for any call that waits with a timeout. For some it is the whole timeout.
+std::optional<Nanoseconds> timeout_of(long call, const BlockedThread& thread,
+                                      const ProcessMemory& memory);
 
 // "opening /data/shard-17 (nfs4 filer:/data)". Empty unless the call is on a file or a socket.
 std::string describe_input_output(pid_t pid, long call, const BlockedThread& thread,

@@ -4,7 +4,7 @@
 
 namespace ringside {
 
-// Watches the main thread, and those that it waits for, for a moment. A loop that only polls or
+// Watches the program's threads for a moment. A loop that only polls or
 // spins is no work. `stacks` has their frames and threads.
 Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native);
 

@@ -70,14 +70,6 @@ void add_if_troubled(const std::vector<Joiner>& joiners) {
   }
 }
 
-// A program may poll a store with a short timeout, so that counts only if it was the end of it.
-bool has_timed_out(const ProcessBuilder& builder, const BlockingCall& call) {
-  const Process& process = *builder.process;
-  return call.waits_for_keys() && &call == process.last_error() &&
-         process.uncaught_exception() != nullptr &&
-         std::abs(process.uncaught_exception()->last - call.returned) < kSecond;
-}
-
 // By number in a communicator.
 using Found = std::map<int, const Process*>;
 
@@ -160,8 +152,16 @@ class Absentees {
   std::map<const Communicator*, Found> find() const {
     std::map<const Communicator*, Found> found;
     std::vector<const Communicator*> unsettled;
+    const bool awaits_keys = std::ranges::any_of(job_.communicators, [](const Communicator& each) {
+      const BlockingCall* call = each.members.front().joining_call;
+      return call != nullptr && call->waits_for_keys();
+    });
     for (const Communicator& rendezvous : job_.communicators) {
-      if (!rendezvous.is_rendezvous()) continue;
+      // A group whose back end connects late is made without all its members, who then use its
+      // store.
+      if (!rendezvous.is_rendezvous() &&
+          !(awaits_keys && rendezvous.lacks_members() && job_.is_world(rendezvous)))
+        continue;
       if (std::optional<Found> known = by_numbers(rendezvous)) {
         found[&rendezvous] = std::move(*known);
       } else {
@@ -232,8 +232,9 @@ void add_rendezvous(Builders& processes) {
     for (BlockingCall& call : builder.process->blocking_calls) {
       const bool may_have_partners =
           call.action == ApiAction::kCreate || call.action == ApiAction::kCollective;
-      if (!may_have_partners && (!(call.is_pending() || has_timed_out(builder, call)) ||
-                                 call.action == ApiAction::kEndJob))
+      const bool has_timed_out = call.waits_for_keys() && &call == builder.process->last_error();
+      if (!may_have_partners &&
+          (!(call.is_pending() || has_timed_out) || call.action == ApiAction::kEndJob))
         continue;
       // A call whose partners are not known is a rendezvous of one.
       if (call.rendezvous == 0) call.rendezvous = hash_pair(builder.process->id, ++count);

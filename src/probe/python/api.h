@@ -35,13 +35,13 @@ RINGSIDE_WEAK Object* PyImport_ImportModule(const char* name);
 RINGSIDE_WEAK Object* PyDict_GetItemString(Object* dictionary, const char* key);
 RINGSIDE_WEAK Object* PyObject_GetAttrString(Object* object, const char* name);
 RINGSIDE_WEAK int PyObject_SetAttrString(Object* object, const char* name, Object* value);
-RINGSIDE_WEAK Object* PyObject_Call(Object* callable, Object* arguments, Object* keywords);
+RINGSIDE_WEAK Object* PyObject_CallFunctionObjArgs(Object* callable, ...);
 RINGSIDE_WEAK Object* PyObject_CallMethod(Object* object, const char* name, const char* format,
                                           ...);
 RINGSIDE_WEAK Object* PyObject_Str(Object* object);
 RINGSIDE_WEAK Object* PyObject_Type(Object* object);
 RINGSIDE_WEAK Object* PyCFunction_NewEx(Definition* definition, Object* self, Object* module);
-RINGSIDE_WEAK Object* PyInstanceMethod_New(Object* function);
+RINGSIDE_WEAK Object* PyDescr_NewMethod(Object* type, Definition* definition);
 RINGSIDE_WEAK int PyList_Append(Object* list, Object* item);
 RINGSIDE_WEAK std::ptrdiff_t PyTuple_Size(Object* tuple);
 RINGSIDE_WEAK Object* PyTuple_GetItem(Object* tuple, std::ptrdiff_t index);

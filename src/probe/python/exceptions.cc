@@ -1,5 +1,7 @@
 // Records the exceptions that may explain a fault: all that end the program, and of those that are
 // caught, the ones that reach the user's code or come from a GPU.
+#include <unistd.h>
+
 #include "base/machine.h"
 #include "probe/hooks/redirect.h"
 #include "probe/process.h"
@@ -61,22 +63,27 @@ void set_place(RaisedException& raised, std::string_view function, std::string_v
   raised.line = line;
 }
 
-// Returns the depth of the traceback's innermost frame in the user's code, or -1.
-int set_place(RaisedException& raised, Object* exception) {
-  int found = -1;
-  int depth = 0;
-  for (Reference entry(PyException_GetTraceback(exception)); entry;
-       entry = entry["tb_next"], ++depth) {
+// Whether the exception has left a frame of the user's, and so has been recorded already.
+bool has_passed_user(Object* exception) {
+  for (Reference entry = Reference(PyException_GetTraceback(exception))["tb_next"]; entry;
+       entry = entry["tb_next"]) {
+    if (!is_installed_code(entry["tb_frame"]["f_code"]["co_filename"].text())) return true;
+  }
+  return false;
+}
+
+void set_place(RaisedException& raised, Object* exception) {
+  bool has_users_place = false;
+  for (Reference entry(PyException_GetTraceback(exception)); entry; entry = entry["tb_next"]) {
     const Reference code = entry["tb_frame"]["f_code"];
     const Reference file = code["co_filename"];
     const bool is_users = !is_installed_code(file.text());
-    if (!is_users && found >= 0) continue;
+    if (!is_users && has_users_place) continue;
     const Reference line = entry["tb_lineno"];
     set_place(raised, code["co_name"].text(), file.text(),
               line ? static_cast<int>(PyLong_AsLong(line.get())) : 0);
-    if (is_users) found = depth;
+    has_users_place = is_users;
   }
-  return found;
 }
 
 // In a type object, the name follows the length.
@@ -114,14 +121,14 @@ Object* on_raise(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
   const Reference file = Reference::to(*reinterpret_cast<Object* const*>(code + layout->file));
   const Reference type(PyObject_Type(exception));
   const std::string_view name = name_of_type(type.get());
-  if (is_control_flow(name) || (is_installed_code(file.text()) && !is_from_gpu(name)))
+  if (is_control_flow(name) || (is_installed_code(file.text()) && !is_from_gpu(name)) ||
+      has_passed_user(exception))
     return none();
   RaisedException raised;
   assign_text(raised.type, name);
-  if (set_place(raised, exception) <= 0) {
-    set_message_from_arguments(raised, exception);
-    store(raised);
-  }
+  set_place(raised, exception);
+  set_message_from_arguments(raised, exception);
+  store(raised);
   return none();
 }
 
@@ -177,6 +184,8 @@ void watch_caught_exceptions() {
 }
 
 void note_uncaught_exception(Object* exception) {
+  // An extension may print an exception on any thread, and go on.
+  if (probe::current_thread() != getpid()) return;
   const Reference type(PyObject_Type(exception));
   if (!Reference::to(exception) || is_control_flow(name_of_type(type.get()))) return;
   RaisedException raised;

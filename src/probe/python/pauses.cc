@@ -10,6 +10,7 @@ constexpr Nanoseconds kShortestPause = kMillisecond;
 
 Nanoseconds collection_began = 0;
 Nanoseconds compilation_began = 0;
+Object* original_next = nullptr;
 
 void note_pause(PauseCause cause, Nanoseconds began) {
   const probe::Recorder* recorder = shared::load(probe::current_recorder);
@@ -42,9 +43,9 @@ Object* on_compilation_end(Object* /*self*/, Object* /*arguments*/, Object* /*ke
   return none();
 }
 
-Object* next_batch(Object* original, Object* arguments, Object* keywords) {
+Object* next_batch(Object* iterator, Object* /*arguments*/, Object* /*keywords*/) {
   const Nanoseconds began = monotonic_now();
-  Object* batch = PyObject_Call(original, arguments, keywords);
+  Object* batch = PyObject_CallFunctionObjArgs(original_next, iterator, nullptr);
   note_pause(PauseCause::kDataLoader, began);
   return batch;
 }
@@ -60,8 +61,8 @@ bool watch_data_loaders() {
   const Reference original = iterator["__next__"];
   if (!original) return false;
   static Definition definition{"__next__", next_batch};
-  const Reference function(PyCFunction_NewEx(&definition, original.get(), nullptr));
-  const Reference method(function ? PyInstanceMethod_New(function.get()) : nullptr);
+  Py_IncRef(original_next = original.get());
+  const Reference method(PyDescr_NewMethod(iterator.get(), &definition));
   if (method && PyObject_SetAttrString(iterator.get(), "__next__", method.get()) != 0)
     PyErr_Clear();
   return true;

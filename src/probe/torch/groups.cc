@@ -24,7 +24,11 @@ struct NewGroup {
 constinit thread_local NewGroup new_group;
 
 // The collective that a thread is posting. Gloo makes some out of others, or of several.
-constinit thread_local const Call* posting = nullptr;
+struct Posting {
+  Group group;
+  Call call;
+};
+constinit thread_local const Posting* posting = nullptr;
 
 // Stands for the default group where that has no Gloo, so that its ranks are known to be one job
 // even before its back end has connected them.
@@ -106,14 +110,14 @@ struct Collective<Describe> {
   static Pointer handle(Pointer (*real)(void*, Arguments...), void* group, Arguments... arguments) {
     const std::optional<Group> known = posting == nullptr ? find_group(group) : std::nullopt;
     if (!known) return real(group, arguments...);
-    Call call = Describe(known->place, arguments...);
-    call.arguments.site = site_here();
-    posting = &call;
+    Posting own{*known, Describe(known->place, arguments...)};
+    own.call.arguments.site = site_here();
+    posting = &own;
     Pointer work;
     watch([&] { work = real(group, arguments...); },
           [&](std::string_view error) {
             posting = nullptr;
-            note_refusal(*known, call, error);
+            note_refusal(own.group, own.call, error);
           });
     posting = nullptr;
     return work;
@@ -122,8 +126,10 @@ struct Collective<Describe> {
 
 // Every collective comes here, also one that is newer than the table of hooks.
 void enqueue(void (*real)(void*, Pointer*), void* group, Pointer* work) {
-  if (const std::optional<Group> known = find_group(group)) {
-    post(work->words[0], *known, posting != nullptr ? *posting : Call{{.site = site_here()}});
+  if (posting != nullptr) {
+    post(work->words[0], posting->group, posting->call);
+  } else if (const std::optional<Group> known = find_group(group)) {
+    post(work->words[0], *known, {{.site = site_here()}});
   }
   real(group, work);
 }

@@ -21,7 +21,8 @@ Finding explain_absent(const HangContext& context, const Roots& roots) {
     say(rule("stopped"), "stopped running while others wait in");
   } else if (context.front_wait(finding.culprits[0]) != nullptr) {
     say(rule("group-not-ended"), "never ended the group that holds");
-  } else if (roots[0]->awaited_collective->is_for_keys()) {
+  } else if (const Wait* awaited = roots[0]->awaited_collective;
+             awaited != nullptr && awaited->is_for_keys()) {
     conclude(
         job, finding, rule("key-never-set"),
         fmt::format("{} {} in no call, while others wait in {}", introduce(job, finding.culprits),

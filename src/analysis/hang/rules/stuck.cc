@@ -5,6 +5,7 @@
 #include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
 #include "base/sorting.h"
+#include "base/text.h"
 #include "model/stacks.h"
 
 namespace ringside {
@@ -41,6 +42,13 @@ std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, co
   Finding finding = context.blame_apart({&cycle});
   const CallReference where = context.front_wait(finding.culprits[0])->reference();
   finding.call = where;
+  if (const std::vector<int>& missing = context.job.missing_ranks; !missing.empty()) {
+    finding.waiting = finding.suspects = std::exchange(finding.culprits, {});
+    conclude(context.job, finding, rule("data-missing"),
+             fmt::format("{} does not finish, and the data of {} is missing",
+                         locate_call(context.job, where), describe_ranks(missing)));
+    return finding;
+  }
   conclude(context.job, finding, rule("all-wait-for-keys"),
            fmt::format("{} all wait for keys that nobody sets, as in {}",
                        introduce(context.job, finding.culprits), locate_call(context.job, where)));
