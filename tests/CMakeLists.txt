@@ -10,8 +10,8 @@ add_executable(ringside-simulate simulator/main.cc)
 target_link_libraries(ringside-simulate PRIVATE ringside-simulator)
 
 add_executable(ringside-unit-tests
-  unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/profile_test.cc unit/random_machine.cc
-  unit/fuzz_buffers_test.cc unit/fuzz_files_test.cc unit/fuzz_recordings_test.cc unit/mutation.cc
+  unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/many_stacks_test.cc unit/profile_test.cc
+  unit/random_machine.cc unit/fuzz_buffers_test.cc unit/fuzz_files_test.cc unit/fuzz_recordings_test.cc unit/mutation.cc
   unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_differences_test.cc
   unit/slow_jobs_test.cc unit/topology_test.cc)
 target_link_libraries(ringside-unit-tests PRIVATE ringside_cli ringside-simulator GTest::gtest_main)

@@ -11,8 +11,10 @@ namespace {
 Stack frames_of(const Process& process, std::int32_t thread, Language language) {
   Stack frames;
   for (const StackFrame& frame : process.frames) {
-    const bool is_ours = Path(frame.module).filename().string().starts_with("libringside-");
-    if (frame.thread == thread && frame.language == language && !is_ours) frames.push_back(&frame);
+    if (frame.thread != thread || frame.language != language) continue;
+    if (!Path(frame.module).filename().string().starts_with("libringside-")) {
+      frames.push_back(&frame);
+    }
   }
   return frames;
 }
@@ -103,9 +105,10 @@ std::string describe_place(const Rank& rank) {
   for (const Stack& stack : stacks) {
     const auto users =
         std::ranges::find_if(stack, [](const StackFrame* frame) { return is_users_frame(*frame); });
-    if (users != stack.end())
+    if (users != stack.end()) {
       place = fmt::format("{} ({}:{})", (*users)->function,
                           Path((*users)->file).filename().string(), (*users)->line);
+    }
   }
   return place;
 }
