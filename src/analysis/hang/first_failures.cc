@@ -235,6 +235,8 @@ class FirstFailureFinder {
     Nanoseconds first_error = kNever;
     for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
       const BlockingCall* error = process_of(rank).last_error();
+      // A rank that aborts the job is why the others end at that moment.
+      if (error != nullptr && error->action == ApiAction::kEndJob) return {};
       if (error != nullptr && error->has_failed() && !state_.of(rank).waits.empty() &&
           !ended_by(rank, {Manner::kKilled, Manner::kUnknown})) {
         first_error = std::min(first_error, error->returned);
@@ -245,8 +247,9 @@ class FirstFailureFinder {
       const Nanoseconds lead = first_error - departure.ending.time;
       if (lead > kLongestTeardownGap || lead < -kSameMomentOnHost) break;
       if (harshness(departure.ending.manner) > 0 &&
-          process_of(departure.rank).last_error() == nullptr)
+          process_of(departure.rank).last_error() == nullptr) {
         few.push_back(departure);
+      }
     }
     return few;
   }
