@@ -18,8 +18,10 @@ target_sources(ringside-nccl PRIVATE ${torch_sources})
 set_source_files_properties(${torch_sources} TARGET_DIRECTORY ringside-nccl PROPERTIES UNITY_GROUP UnifiedSource_torch)
 
 add_library(ringside-catch MODULE ../torch/catch.cc)
-# By its file's name, so that a build with -static-libstdc++ still takes the shared one.
-target_link_libraries(ringside-catch PRIVATE ringside_options -l:libstdc++.so.6)
+# By its path, so that a build with -static-libstdc++ still takes the shared one.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6 OUTPUT_VARIABLE libstdcxx OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_link_libraries(ringside-catch PRIVATE ringside_options)
+target_link_options(ringside-catch PRIVATE LINKER:--no-as-needed,${libstdcxx})
 set_target_properties(ringside-catch PROPERTIES CXX_VISIBILITY_PRESET default)
 add_dependencies(ringside-nccl ringside-catch)
 install(TARGETS ringside-catch LIBRARY DESTINATION lib)
