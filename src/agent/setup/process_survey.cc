@@ -120,7 +120,7 @@ LibraryStage library_stage_of(const ProcessLog& process) {
     return LibraryStage::kUnused;
   }
   const auto is_open = [](const CommunicatorRecord& communicator) {
-    return communicator.reported_by != ReportedBy::kMpi && communicator.closed == 0;
+    return communicator.reported_by <= ReportedBy::kApi && communicator.closed == 0;
   };
   if (std::ranges::none_of(process.communicators, is_open)) return LibraryStage::kLoaded;
   const auto has_calls = [&](const CallSeries& lane) {
