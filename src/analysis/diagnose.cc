@@ -36,8 +36,9 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
   const bool awaited = root.awaited_collective != nullptr || root.awaited_p2p != nullptr;
   if (awaited && context.job.ranks[rank].process->frozen) return sorted.absent;
   if (awaited && wait == nullptr &&
-      context.job.ranks[rank].process->uncaught_exception() != nullptr)
+      context.job.ranks[rank].process->uncaught_exception() != nullptr) {
     return sorted.lingering;
+  }
   if (wait != nullptr && wait->is_management()) return sorted.stuck;
   if (may_wait_unseen(context, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;

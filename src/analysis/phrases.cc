@@ -88,8 +88,9 @@ std::string locate_call(const Job& job, const CallReference& call) {
   if (call.arguments.function == Function::kManagement) {
     const Member* parent = communicator.parent;
     const BlockingCall* made = communicator.members.front().joining_call;
-    if (made != nullptr && made->waits_for_keys())
+    if (made != nullptr && made->waits_for_keys()) {
       return fmt::format("{} for {}", communicator.name, made->keys);
+    }
     if (parent == nullptr) return communicator.name;
     return fmt::format("{} on {}", communicator.name,
                        name_communicator(job.communicators[parent->communicator]));

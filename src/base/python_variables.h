@@ -25,8 +25,9 @@ class Variables {
       const std::uint64_t count = std::min(reader_.word(names + layout_.length), kMostVariables);
       for (std::uint64_t index = 0; index < count; ++index, slot += 8) {
         const std::uint64_t value = reader_.word(slot) & ~kTagBits;
-        if (value != 0 && has_text(reader_.word(names + layout_.tuple_items + 8 * index), name))
+        if (value != 0 && has_text(reader_.word(names + layout_.tuple_items + 8 * index), name)) {
           return number(value);
+        }
       }
     }
     return std::nullopt;

@@ -25,8 +25,9 @@ const RaisedException* telling_exception(const Job& job, const Rank& rank) {
              });
     };
     if (own.last >= began && (latest == nullptr || own.last > latest->last) &&
-        2 * std::ranges::count_if(others, has_as_many) < std::ssize(others))
+        2 * std::ranges::count_if(others, has_as_many) < std::ssize(others)) {
       latest = &own;
+    }
   }
   return latest;
 }
@@ -34,8 +35,9 @@ const RaisedException* telling_exception(const Job& job, const Rank& rank) {
 std::string describe_exception(const RaisedException& exception) {
   std::string text(text_of(exception.type));
   const std::string_view message = trim(text_of(exception.message));
-  if (!message.empty())
+  if (!message.empty()) {
     text += ": " + valid_utf8(std::string(message.substr(0, message.find('\n'))));
+  }
   if (exception.line == 0) return text;
   return fmt::format("{}, at {} ({}:{})", text, text_of(exception.function),
                      Path(text_of(exception.file)).filename().string(), exception.line);

@@ -82,8 +82,9 @@ void create_recorder(const LibraryIdentity& library, WithoutFile without_file) {
 // Gloo.
 void rename_library(RingIdentity& identity, const LibraryIdentity& library) {
   if (identity.abi != 0 || library.vendor == Vendor::kTorch ||
-      (library.vendor == Vendor::kMpi && identity.vendor != Vendor::kTorch))
+      (library.vendor == Vendor::kMpi && identity.vendor != Vendor::kTorch)) {
     return;
+  }
   if (library.vendor == Vendor::kRccl && identity.vendor != Vendor::kRccl &&
       !state.file.make_room_for_rccl()) {
     return;

@@ -25,8 +25,9 @@ std::vector<std::vector<RankIndex>> featured_groups(const Job& job, const Findin
 
 std::vector<RankIndex> featured_ranks(const Job& job, const Finding& finding) {
   std::vector<RankIndex> ranks;
-  for (const std::vector<RankIndex>& group : featured_groups(job, finding))
+  for (const std::vector<RankIndex>& group : featured_groups(job, finding)) {
     ranks.push_back(group[0]);
+  }
   return ranks;
 }
 

@@ -58,8 +58,9 @@ void add_stacks(const Rank& rank, Json& json) {
       return describe_frame(*frame, "offset", frame->offset);
     });
     const ThreadRecord* record = process.threads.find(static_cast<std::uint32_t>(thread));
-    if (record != nullptr && !record->blocked_in.empty())
+    if (record != nullptr && !record->blocked_in.empty()) {
       target["blocked"] = valid_utf8(record->blocked_in);
+    }
   };
   add_thread(representative_thread(rank), json);
   for (const ThreadRecord* each : threads_awaited_by(process, representative_thread(rank))) {
@@ -70,8 +71,9 @@ void add_stacks(const Rank& rank, Json& json) {
     add_thread(each->thread, awaited);
     json["waits_for"].push_back(std::move(awaited));
   }
-  if (!process.snapshot.step_name.empty())
+  if (!process.snapshot.step_name.empty()) {
     json["step"] = {{"variable", process.snapshot.step_name}, {"value", process.snapshot.step}};
+  }
   Json threads = Json::array();
   const StackFrame* previous = nullptr;
   for (const StackFrame& frame : process.frames) {

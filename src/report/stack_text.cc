@@ -76,8 +76,9 @@ void add_thread(const Process& process, std::int32_t thread, EvidenceRows& rows)
                                            : fmt::format("  ({} more)", omitted));
   }
   const ThreadRecord* record = process.threads.find(static_cast<std::uint32_t>(thread));
-  if (record != nullptr && !record->blocked_in.empty())
+  if (record != nullptr && !record->blocked_in.empty()) {
     rows.emplace_back("blocked", record->blocked_in);
+  }
 }
 
 }  // namespace

@@ -77,12 +77,14 @@ void add_rank(const Job& job, const Finding& finding, const std::vector<RankInde
                          rank.memberships.size() > 1);
   text += last.empty() ? "; it made no call" : "; its last call was " + last;
 
-  if (has_stacks && !representative_stack(rank).empty())
+  if (has_stacks && !representative_stack(rank).empty()) {
     text += process.running ? "; it is now in" : "; it was in";
+  }
   rows.emplace_back(fmt::format("rank {}", rank.number), text);
   if (has_stacks) add_stacks(rank, rows);
-  if (group.size() > 1)
+  if (group.size() > 1) {
     rows.emplace_back("the same", list_ranks(job, {group.begin() + 1, group.end()}));
+  }
   if (finding.kind != FindingKind::kError) add_errors(job, rank, rows);
   if (has_stacks && !process.snapshot.problem.empty()) {
     rows.emplace_back("", "(" + process.snapshot.problem + ")");
@@ -185,8 +187,9 @@ void add_stacks_of_all(const Job& job, Nanoseconds since, std::string& text) {
   for (std::size_t index = 0; index < groups.size(); ++index) {
     // The largest shows what is usual.
     if (index >= kMostGroups && index + 1 < groups.size()) {
-      if (index == kMostGroups)
+      if (index == kMostGroups) {
         text += fmt::format("\n({} more stacks)\n", groups.size() - index - 1);
+      }
       continue;
     }
     EvidenceRows rows;

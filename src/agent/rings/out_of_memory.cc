@@ -24,11 +24,14 @@ void OutOfMemoryWatch::look(AgentLog& log,
     const bool may_be_killed =
         status.wait_status == SIGKILL || status.wait_status == kUnknownStatus;
     if (may_be_killed && status.out_of_memory == 0 && ended >= earliest_ &&
-        ended < latest_ + kTimeToDie)
+        ended < latest_ + kTimeToDie) {
       vanished.emplace(ended, &status);
+    }
   }
-  for (auto each = vanished.begin(); each != vanished.end() && unclaimed_ > 0; ++each, --unclaimed_)
+  for (auto each = vanished.begin(); each != vanished.end() && unclaimed_ > 0;
+       ++each, --unclaimed_) {
     each->second->out_of_memory = 1;
+  }
   if (last_look_ > latest_ + 2 * kTimeToDie) unclaimed_ = 0;
 }
 

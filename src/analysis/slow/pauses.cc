@@ -27,9 +27,10 @@ struct Arrival {
   Nanoseconds paused(PauseCause cause) const {
     Nanoseconds sum = 0;
     for (const Pause& pause : call->member->process->pauses) {
-      if (pause.cause == cause)
+      if (pause.cause == cause) {
         sum += std::max<Nanoseconds>(
             std::min(pause.ended, call->called) - std::max(pause.began, since), 0);
+      }
     }
     return sum;
   }
@@ -49,8 +50,9 @@ Nanoseconds start_of_lists(const Job& job) {
   Nanoseconds start = 0;
   for (const Rank& rank : job.ranks) {
     const Process& process = *rank.process;
-    if (!process.pauses.empty() && process.pauses[0].serial > 1)
+    if (!process.pauses.empty() && process.pauses[0].serial > 1) {
       start = std::max(start, process.pauses[0].began);
+    }
     const auto first = std::ranges::find_if(
         rank.operations, [&](const Operation& call) { return call.serial >= process.listed_from; });
     if (first != rank.operations.end()) start = std::max(start, first->called);
@@ -65,8 +67,9 @@ Collectives find_collectives(const Job& job, Nanoseconds start) {
     for (const Operation& call : rank.operations) {
       if (!synchronizes(call.function) || call.started == 0 || call.ended == 0) continue;
       const Nanoseconds since = std::exchange(previous, call.called);
-      if (since >= start && call.sequence != 0)
+      if (since >= start && call.sequence != 0) {
         collectives[{call.communicator, call.sequence}].push_back({&call, since});
+      }
     }
   }
   std::erase_if(collectives, [](const auto& entry) { return entry.second.size() < 2; });
@@ -147,8 +150,9 @@ Finding report_pauses(const Job& job, const std::vector<Delay>& delays, const Pa
 }  // namespace
 
 void explain_by_pauses(const Job& job, std::vector<Finding>& findings) {
-  if (std::ranges::all_of(job.processes, [](const auto& each) { return each->pauses.empty(); }))
+  if (std::ranges::all_of(job.processes, [](const auto& each) { return each->pauses.empty(); })) {
     return;
+  }
   const Nanoseconds start = start_of_lists(job);
   const Collectives collectives = find_collectives(job, start);
   Nanoseconds end = start;
@@ -173,15 +177,17 @@ void explain_by_pauses(const Job& job, std::vector<Finding>& findings) {
       });
       const PauseCost cost = cost_of(cause, own);
       if (finding.kind == FindingKind::kSlowLink || cost.count < 2 ||
-          share(cost) < finding.slowness->gain / 3)
+          share(cost) < finding.slowness->gain / 3) {
         continue;
+      }
       finding.slowness->pauses.push_back(cost);
       finding.next = advice_against(cause);
       explained += cost.lost;
     }
     if (whole.count < kFewestPauses || whole.lost < kLeastLost ||
-        share(whole) < kLeastPausedShare || explained > whole.lost / 4 * 3)
+        share(whole) < kLeastPausedShare || explained > whole.lost / 4 * 3) {
       continue;
+    }
     std::erase_if(findings, has_cause);
     findings.push_back(report_pauses(job, delays, whole, start, end));
   }

@@ -144,8 +144,9 @@ std::string Descriptors::describe_path(int directory, const std::string& path) c
   for_each_row(fmt::format("/proc/{}/mounts", pid_), 3, [&](const auto& fields) {
     const std::string_view point = fields[1];
     if (point.size() < longest ||
-        (point != "/" && !(whole + "/").starts_with(std::string(point) + "/")))
+        (point != "/" && !(whole + "/").starts_with(std::string(point) + "/"))) {
       return;
+    }
     longest = point.size();
     mount = fmt::format(" ({} {} at {})", fields[2], fields[0], point);
   });

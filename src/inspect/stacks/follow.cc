@@ -29,8 +29,9 @@ bool is_idle_worker(std::span<const StackFrame> python) {
   };
   std::size_t caller = 0;
   while (is_in(caller, {"/selectors.py", "/multiprocessing/connection.py",
-                        "/multiprocessing/queues.py", "/multiprocessing/synchronize.py"}))
+                        "/multiprocessing/queues.py", "/multiprocessing/synchronize.py"})) {
     ++caller;
+  }
   return is_in(caller,
                {"/multiprocessing/resource_tracker.py", "/multiprocessing/forkserver.py"}) ||
          (caller > 0 && is_in(caller, {"/_utils/worker.py", "/multiprocessing/pool.py",
@@ -99,8 +100,9 @@ class Follower {
 
     if (call == SYS_futex && follow_owner(thread, blocked)) return;
     if (mentions(python(thread), &StackFrame::file, {"/torch/utils/data/dataloader.py"}) &&
-        follow_children(thread, "its DataLoader worker", "/_utils/worker.py"))
+        follow_children(thread, "its DataLoader worker", "/_utils/worker.py")) {
       return;
+    }
     const bool waits_for_child =
         call == SYS_wait4 || call == SYS_waitid ||
         mentions(python(thread).first(std::min<std::size_t>(python(thread).size(), 5)),
@@ -140,8 +142,9 @@ class Follower {
       record_of(thread).polls = static_cast<Flag>(is_found);
       return is_found;
     }
-    if (mentions(innermost, &StackFrame::function, {"pthread_mutex_"}))
+    if (mentions(innermost, &StackFrame::function, {"pthread_mutex_"})) {
       return link(thread, thread_known_as(words[2]), "the thread that holds the mutex");
+    }
     const bool is_join = (blocked.arguments[1] & FUTEX_PRIVATE_FLAG) == 0 &&
                          static_cast<std::int32_t>(blocked.arguments[2]) == words[0];
     return is_join && link(thread, thread_known_as(words[0]), "the thread that it joins");
@@ -164,8 +167,9 @@ class Follower {
     for (const pid_t other : threads_) {
       const bool is_users = has_users_code(python(other));
       if (is_users && !python(thread).empty() && count < kMostFollowed &&
-          link(thread, other, "another thread, perhaps this one"))
+          link(thread, other, "another thread, perhaps this one")) {
         ++count;
+      }
     }
   }
 
@@ -177,8 +181,9 @@ class Follower {
     std::size_t count = 0;
     for (const pid_t child : children) {
       if (count < kMostFollowed && stacks_.threads.find(child) == nullptr &&
-          follow_child(thread, child, role, file))
+          follow_child(thread, child, role, file)) {
         ++count;
+      }
     }
     if (count == 0) return false;
     // The pipe that it may be reading says less than the child does.
@@ -192,8 +197,9 @@ class Follower {
     const std::uint64_t woken = times_blocked(child, child);
     const PythonStacks read = read_python_stacks(child);
     const auto main = frames_of_thread(read.stacks.frames, child, Language::kPython);
-    if (is_idle_worker(main) || (!file.empty() && !mentions(main, &StackFrame::file, {file})))
+    if (is_idle_worker(main) || (!file.empty() && !mentions(main, &StackFrame::file, {file}))) {
       return false;
+    }
     const std::vector<StackFrame> own = NativeStacks(child).read(child);
     // A forked child still has the frames from which its parent started it.
     const auto start = std::ranges::find_if(main, [](const StackFrame& frame) {

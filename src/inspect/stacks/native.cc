@@ -69,8 +69,9 @@ std::vector<StackFrame> NativeStacks::read_all() {
     }
     std::ranges::move(own, std::back_inserter(frames));
   }
-  if (frames.empty())
+  if (frames.empty()) {
     throw std::runtime_error("its threads cannot be read; is a debugger attached?");
+  }
   return frames;
 }
 

@@ -84,8 +84,9 @@ void find_step(python::Reader<Memory>& reader, const Frames& frames, Stacks& sta
     const std::string_view file = reader.text(frame->file, text);
     if (is_installed_code(file) &&
         (is_script || file.find("-packages/") == std::string_view::npos ||
-         file.find("/torch/") != std::string_view::npos))
+         file.find("/torch/") != std::string_view::npos)) {
       continue;
+    }
     for (const std::string_view name : kNames) {
       if (const auto value =
               is_script ? variables.global(*frame, name) : variables.local(*frame, name)) {

@@ -41,8 +41,9 @@ std::vector<int> selected_descriptors(const BlockedThread& thread, const Process
 std::optional<Nanoseconds> read_time(const ProcessMemory& memory, std::uint64_t address,
                                      Nanoseconds unit) {
   timespec time{};
-  if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX)
+  if (memory.read(address, &time, sizeof time) != sizeof time || time.tv_sec > INT32_MAX) {
     return std::nullopt;
+  }
   return time.tv_sec * kSecond + time.tv_nsec * unit;
 }
 
@@ -167,13 +168,16 @@ std::string describe_input_output(pid_t pid, long call, const BlockedThread& thr
     // Only older architectures have these.
 #ifdef SYS_open
   if (call == SYS_open) return on_path("opening", AT_FDCWD, thread.arguments[0]);
-  if (call == SYS_stat || call == SYS_lstat || call == SYS_access)
+  if (call == SYS_stat || call == SYS_lstat || call == SYS_access) {
     return on_path("looking up", AT_FDCWD, thread.arguments[0]);
-  if (call == SYS_mkdir || call == SYS_rename || call == SYS_unlink)
+  }
+  if (call == SYS_mkdir || call == SYS_rename || call == SYS_unlink) {
     return on_path("changing", AT_FDCWD, thread.arguments[0]);
+  }
 #endif
-  if (const char* verb = verb_on_descriptor(call))
+  if (const char* verb = verb_on_descriptor(call)) {
     return fmt::format("{} {}", verb, descriptors.describe(first));
+  }
   // A read with a timeout begins as a poll.
   const std::vector<int> polled = awaited_descriptors(call, thread, memory);
   const std::string file = polled.size() == 1 ? descriptors.describe(polled[0]) : "";

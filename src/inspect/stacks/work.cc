@@ -59,8 +59,9 @@ Work work_named_by(std::span<const StackFrame> python) {
              "/triton/compiler/", "/cpp_extension.py", "/jax/_src/compiler.py"})) {
     return Work::kCompiling;
   }
-  if (is_in({"/torch/serialization.py", "/torch/distributed/checkpoint/", "/safetensors/"}))
+  if (is_in({"/torch/serialization.py", "/torch/distributed/checkpoint/", "/safetensors/"})) {
     return Work::kSaving;
+  }
   // A whole program may run within the import of its module.
   const auto innermost = python.first(std::min<std::size_t>(python.size(), 8));
   const bool is_importing = mentions(innermost, &StackFrame::file, {"importlib._bootstrap"}) &&
@@ -124,8 +125,9 @@ Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native) {
       if (is_in_operator(frames)) return Work::kComputing;
     }
     sleep_for(kPause);
-    if (bytes_moved() > bytes + kLeastBytes)
+    if (bytes_moved() > bytes + kLeastBytes) {
       return named != Work::kNone ? named : Work::kInputOutput;
+    }
   }
   if (cpu_seconds_of(helpers) - cpu_seconds < kLeastCpuSeconds * looks / kLooks) return Work::kNone;
   return named != Work::kNone ? named : Work::kComputing;

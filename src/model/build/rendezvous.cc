@@ -160,8 +160,9 @@ class Absentees {
       // A group whose back end connects late is made without all its members, who then use its
       // store.
       if (!rendezvous.is_rendezvous() &&
-          !(awaits_keys && rendezvous.lacks_members() && job_.is_world(rendezvous)))
+          !(awaits_keys && rendezvous.lacks_members() && job_.is_world(rendezvous))) {
         continue;
+      }
       if (std::optional<Found> known = by_numbers(rendezvous)) {
         found[&rendezvous] = std::move(*known);
       } else {
@@ -234,8 +235,9 @@ void add_rendezvous(Builders& processes) {
           call.action == ApiAction::kCreate || call.action == ApiAction::kCollective;
       const bool has_timed_out = call.waits_for_keys() && &call == builder.process->last_error();
       if (!may_have_partners &&
-          (!(call.is_pending() || has_timed_out) || call.action == ApiAction::kEndJob))
+          (!(call.is_pending() || has_timed_out) || call.action == ApiAction::kEndJob)) {
         continue;
+      }
       // A call whose partners are not known is a rendezvous of one.
       if (call.rendezvous == 0) call.rendezvous = hash_pair(builder.process->id, ++count);
       by_id[call.rendezvous].push_back({&builder, &call});

@@ -25,8 +25,9 @@ void hide_credentials(std::span<char> message) {
     const std::size_t scheme = word.find("://");
     const std::size_t at = word.rfind('@');
     if (at != std::string_view::npos && scheme < at) hide(scheme + 3, at);
-    if (const std::size_t query = word.find('?'); word.find('=', query) != std::string_view::npos)
+    if (const std::size_t query = word.find('?'); word.find('=', query) != std::string_view::npos) {
       hide(query + 1, word.size());
+    }
   }
 }
 
@@ -122,8 +123,9 @@ Object* on_raise(Object* /*self*/, Object* arguments, Object* /*keywords*/) {
   const Reference type(PyObject_Type(exception));
   const std::string_view name = name_of_type(type.get());
   if (is_control_flow(name) || (is_installed_code(file.text()) && !is_from_gpu(name)) ||
-      has_passed_user(exception))
+      has_passed_user(exception)) {
     return none();
+  }
   RaisedException raised;
   assign_text(raised.type, name);
   set_place(raised, exception);

@@ -63,8 +63,9 @@ bool watch_data_loaders() {
   static Definition definition{"__next__", next_batch};
   Py_IncRef(original_next = original.get());
   const Reference method(PyDescr_NewMethod(iterator.get(), &definition));
-  if (method && PyObject_SetAttrString(iterator.get(), "__next__", method.get()) != 0)
+  if (method && PyObject_SetAttrString(iterator.get(), "__next__", method.get()) != 0) {
     PyErr_Clear();
+  }
   return true;
 }
 

@@ -10,8 +10,9 @@ namespace {
 // Python calls this for many things that programs do often.
 int audit(const char* event, Object* arguments, void* /*argument*/) {
   if (std::strcmp(event, "import") == 0) watch_torch();
-  if (std::strcmp(event, "sys.excepthook") == 0)
+  if (std::strcmp(event, "sys.excepthook") == 0) {
     note_uncaught_exception(PyTuple_GetItem(arguments, 2));
+  }
   return 0;
 }
 

@@ -58,8 +58,9 @@ Call with(const ReductionOptions& options, Call call) {
 }
 
 Call with(const Rendezvous& place, const RootOptions& options, Call call) {
-  if (options.root >= 0 && options.root < place.size)
+  if (options.root >= 0 && options.root < place.size) {
     call.arguments.peer = static_cast<std::int32_t>(options.root);
+  }
   return call;
 }
 
@@ -90,7 +91,7 @@ auto bytes_in_splits(const Rendezvous& place, const Tensor& tensor,
                      const Vector<std::int64_t>& splits) {
   const std::span<const std::int64_t> rows = splits.elements();
   const std::uint64_t all_rows =
-      rows.empty() ? place.size : std::accumulate(rows.begin(), rows.end(), std::uint64_t{0});
+      rows.empty() ? place.size : std::accumulate(rows.begin(), rows.end(), std::int64_t{0});
   const std::uint64_t row_bytes = all_rows != 0 ? data_of(tensor).bytes() / all_rows : 0;
   return [=](std::size_t peer) { return row_bytes * (peer < rows.size() ? rows[peer] : 1); };
 }

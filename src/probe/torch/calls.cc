@@ -136,8 +136,9 @@ std::optional<Group> find_group(const void* group) {
 }
 
 void name_group(const void* group, const char* name) {
-  if (const std::optional<Group> known = find_group(group))
+  if (const std::optional<Group> known = find_group(group)) {
     recorder().calls.rename_communicator(known->recorded, name);
+  }
 }
 
 void close_group(const void* group) {

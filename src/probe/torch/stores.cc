@@ -32,8 +32,9 @@ Rendezvous place_in_rendezvous() {
   python::for_own_frames(4, [&](auto& reader, const python::Frame& frame) {
     std::array<char, 1024> file;
     if (place.size != 0 ||
-        !reader.text(frame.file, file).ends_with("/torch/distributed/rendezvous.py"))
+        !reader.text(frame.file, file).ends_with("/torch/distributed/rendezvous.py")) {
       return;
+    }
     python::Variables variables(reader);
     const std::optional<int> rank = variables.local(frame, "rank");
     if (rank) place = {0, *rank, variables.local(frame, "world_size").value_or(0)};
@@ -78,8 +79,9 @@ void construct_prefix_store(void (*real)(void*, const OldString*, const Pointer*
 // Without the prefixes that PyTorch adds for a process group, which end in two slashes.
 std::string_view users_key(std::string_view key) {
   for (const std::string_view end : {"default_pg/", "//"}) {
-    if (const std::size_t at = key.find(end); at != std::string_view::npos)
+    if (const std::size_t at = key.find(end); at != std::string_view::npos) {
       key.remove_prefix(at + end.size());
+    }
   }
   return key.substr(std::min(key.find_first_not_of('/'), key.size()));
 }

@@ -57,14 +57,14 @@ std::optional<Finding> find_exceptions(const Job& job, Nanoseconds before) {
 Finding explain_lingering(const HangContext& context, const Roots& roots) {
   const Job& job = context.job;
   Finding finding = context.blame_apart(roots);
-  const RaisedException* first = nullptr;
-  for (const RankIndex rank : finding.culprits) {
-    const RaisedException* own = job.ranks[rank].process->uncaught_exception();
-    if (first == nullptr || own->last < first->last) first = own;
-  }
-  conclude(
-      job, finding, rule("lingers"),
-      fmt::format("{} raised {}", introduce(job, finding.culprits), describe_exception(*first)));
+  const auto exception_of = [&](RankIndex rank) -> const RaisedException& {
+    return *job.ranks[rank].process->uncaught_exception();
+  };
+  const RankIndex first = std::ranges::min(finding.culprits, {},
+                                           [&](RankIndex rank) { return exception_of(rank).last; });
+  conclude(job, finding, rule("lingers"),
+           fmt::format("{} raised {}", introduce(job, finding.culprits),
+                       describe_exception(exception_of(first))));
   return finding;
 }
 
@@ -78,9 +78,10 @@ std::optional<Finding> find_errors(const Job& job) {
       first = &rank;
     }
   }
-  if (std::optional<Finding> raised =
-          find_exceptions(job, first != nullptr ? first->process->last_error()->returned : kNever))
+  if (std::optional<Finding> raised = find_exceptions(
+          job, first != nullptr ? first->process->last_error()->returned : kNever)) {
     return raised;
+  }
   if (first == nullptr) return std::nullopt;
 
   // Other errors are likely to follow from the first.

@@ -19,8 +19,9 @@ std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance
   if (excess == 0 || size > kLargestSearched) return std::nullopt;
   for (int sender = 0; sender < size; ++sender) {
     for (int receiver = 0; receiver < size; ++receiver) {
-      if (weight_of_pair(sender, receiver) * static_cast<std::uint64_t>(excess) == balance)
+      if (weight_of_pair(sender, receiver) * static_cast<std::uint64_t>(excess) == balance) {
         return std::pair(sender, receiver);
+      }
     }
   }
   return std::nullopt;
@@ -29,8 +30,9 @@ std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance
 // With equal splits, a rank whose tensor has another size stands out by its total.
 std::vector<RankIndex> odd_totals(const Calls& calls) {
   std::map<std::pair<std::uint64_t, std::int64_t>, Side> by_totals;
-  for (const Operation* call : calls)
+  for (const Operation* call : calls) {
     by_totals[{call->count, call->detail}].ranks.push_back(call->member->rank);
+  }
   std::vector<Side> sides;
   sides.reserve(by_totals.size());
   for (auto& [totals, side] : by_totals) sides.push_back(std::move(side));
@@ -40,8 +42,9 @@ std::vector<RankIndex> odd_totals(const Calls& calls) {
 // `calls` are by number in the communicator.
 Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance) {
   std::int64_t excess = 0;
-  for (const Operation* call : calls)
+  for (const Operation* call : calls) {
     excess += static_cast<std::int64_t>(call->count) - call->detail;
+  }
   Finding finding;
   const CallReference where = refer_to(*calls[0]);
   finding.call = where;
@@ -62,8 +65,9 @@ Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance)
   }
   sort_unique(finding.culprits);
   for (const Operation* call : calls) {
-    if (std::ranges::binary_search(finding.culprits, call->member->rank))
+    if (std::ranges::binary_search(finding.culprits, call->member->rank)) {
       finding.sides.push_back({{call->member->rank}, refer_to(*call)});
+    }
   }
   conclude(job, finding, rule("different-splits"), summary);
   return finding;

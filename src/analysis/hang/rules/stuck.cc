@@ -36,9 +36,10 @@ Finding explain_stuck(const HangContext& context, const Roots& roots) {
 }
 
 std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, const Root& cycle) {
-  if (!std::ranges::all_of(cycle.ranks,
-                           [&](RankIndex rank) { return context.front_wait(rank)->is_for_keys(); }))
+  if (!std::ranges::all_of(
+          cycle.ranks, [&](RankIndex rank) { return context.front_wait(rank)->is_for_keys(); })) {
     return std::nullopt;
+  }
   Finding finding = context.blame_apart({&cycle});
   const CallReference where = context.front_wait(finding.culprits[0])->reference();
   finding.call = where;
