@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cstdio>
 
 #include "base/machine.h"
 #include "probe/hooks/libraries.h"

@@ -1,5 +1,6 @@
 // Hooks PyTorch's stores: to identify them, for the rendezvous, and for the waits on their keys.
 #include <algorithm>
+#include <cstdio>
 
 #include "base/machine.h"
 #include "probe/python/own_frames.h"
