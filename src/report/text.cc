@@ -232,8 +232,7 @@ std::string describe_no_finding(const Verdict& verdict) {
   }
   if (verdict.job != nullptr) return describe_healthy(*verdict.job, verdict.diagnosis.breakdown);
   return "No NCCL or RCCL communication was recorded, nor any of MPI or Gloo. A library that is "
-         "linked "
-         "statically must be NCCL 2.23 or later, or an RCCL based on it.";
+         "linked statically must be NCCL 2.23 or later, or an RCCL based on it.";
 }
 
 std::string verdict_as_text(const Verdict& verdict) {
