@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/types/frames.h"
+
 namespace ringside {
 namespace {
 
@@ -88,10 +90,6 @@ std::vector<const ThreadRecord*> threads_awaited_by(const Process& process, std:
   };
   add(add, thread);
   return found;
-}
-
-bool is_users_frame(const StackFrame& frame) {
-  return frame.language == Language::kPython && !is_installed_code(frame.file);
 }
 
 std::string describe_place(const Rank& rank) {

@@ -20,9 +20,6 @@ inline Stack representative_stack(const Rank& rank) {
 // The threads, of any process, that this one waits for, directly or not. Each follows its waiter.
 std::vector<const ThreadRecord*> threads_awaited_by(const Process& process, std::int32_t thread);
 
-// Python's library and installed packages are the framework, and so is native code under Python.
-bool is_users_frame(const StackFrame& frame);
-
 // `read_shard (data.py:70)`: the innermost frame of the user's at the end of the rank's waits, or
 // "".
 std::string describe_place(const Rank& rank);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/types/frames.h"
 #include "model/stacks.h"
 
 namespace ringside {

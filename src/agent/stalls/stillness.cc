@@ -22,11 +22,8 @@ std::vector<const ThreadRecord*> deciding_threads(const ProcessLog& process, con
 bool may_await_requests(const ProcessLog& process, const Stacks& stacks) {
   if (std::ranges::any_of(stacks.threads, &ThreadRecord::pid)) return false;
   const auto main = frames_of_thread(stacks.frames, process.identity.pid, Language::kPython);
-  const bool runs_users_code = std::ranges::any_of(stacks.frames, [](const StackFrame& frame) {
-    return frame.language == Language::kPython && !is_installed_code(frame.file);
-  });
   // A notebook between two cells, a worker that its parent feeds, and a broker's client.
-  return (!main.empty() && !runs_users_code) ||
+  return (!main.empty() && !has_users_code(stacks.frames)) ||
          mentions(main.first(std::min<std::size_t>(main.size(), 2)), &StackFrame::file,
                   {"/multiprocessing/"}) ||
          mentions(stacks.frames, &StackFrame::file,

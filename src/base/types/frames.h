@@ -20,8 +20,13 @@ inline std::span<const StackFrame> frames_of_thread(std::span<const StackFrame> 
   return {first, std::find_if_not(first, frames.end(), is_own)};
 }
 
-inline bool has_users_code(std::span<const StackFrame> python) {
-  return !std::ranges::all_of(python, is_installed_code, &StackFrame::file);
+// Python's library and installed packages are the framework, and so is native code under Python.
+inline bool is_users_frame(const StackFrame& frame) {
+  return frame.language == Language::kPython && !is_installed_code(frame.file);
+}
+
+inline bool has_users_code(std::span<const StackFrame> frames) {
+  return std::ranges::any_of(frames, is_users_frame);
 }
 
 // Whether any frame has one of the parts in that field.
