@@ -343,16 +343,16 @@ def test_a_read_only_recording_is_told_once_and_written_later(bench):
 def test_a_disk_that_stays_full_is_not_taken_for_the_end_of_the_job(bench):
     job = """
         world = Communicator(load(), 0, 1)
-        while not any(name.startswith("state") for *_, names in os.walk("disk") for name in names):
+        # A full disk still takes what fits in a file's last page, so the profile gets its end.
+        while not any({"state-1", "profile-1"} <= set(names) for *_, names in os.walk("disk")):
             time.sleep(0.05)
         time.sleep(0.2)
         os.system("cat /dev/zero > disk/full 2>&-")
         world.complete(3)
         world.close()
     """
-    # A copy has no rings. For a moment, it looks like that of a job that still runs.
-    steps = f"""$RUN; cp -r disk/recording copy
-        while {RINGSIDE} why copy > /dev/null; do sleep 0.2; done
+    # A copy has no rings. For three seconds, an agent that has not finished may be writing on.
+    steps = f"""$RUN; cp -r disk/recording copy; sleep 3.2
         {RINGSIDE} why copy || echo status $?
         $NEXT; $WHY; rm disk/full; $NEXT"""
     result = on_a_node_of_its_own(bench, steps, job)

@@ -219,10 +219,12 @@ Folder read_folder(const Path& path, std::set<std::uint64_t>& running_here) {
 void recover(const Path& rings, const Path& folder_path) {
   const Descriptor directory = open_own_directory(rings);
   if (!try_lock(directory)) return;
-  Folder folder = latest_state(rings, read_folder_state(folder_path));
+  Folder saved = read_folder_state(folder_path);
+  if (saved.log.agent.finished != 0) return;
+  Folder folder = latest_state(rings, std::move(saved));
   const AgentRecord& agent = folder.log.agent;
   AgentLog history;
-  if (agent.finished == 0 && agent.started != 0 &&
+  if (agent.started != 0 &&
       read_rings(rings, folder, agent.trace != 0 ? &history : nullptr).empty() &&
       save_recovered(folder, history)) {
     remove_tree(rings);

@@ -45,10 +45,9 @@ void RingDirectory::announce_agent(pid_t pid) const {
                                   path_ / kAgentLinkName, only_stacks_depend_on_it);
 }
 
-void RingDirectory::keep(AgentLog log) const try {
+void RingDirectory::keep(const AgentLog& log) const try {
   // The rings still have the calls that a trace has lost.
   if (log.agent.trace != 0) return;
-  log.agent.finished = 0;
   write_local_state(path_, log);
   for (const Path& ring : list_rings(path_)) unlink(ring.c_str());
 } catch (const std::system_error&) {

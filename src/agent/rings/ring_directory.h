@@ -20,7 +20,7 @@ class RingDirectory {
   void announce_agent(pid_t pid) const;
   // Keeps final tables that could not be written to the recording, in place of the far larger
   // rings.
-  void keep(AgentLog log) const;
+  void keep(const AgentLog& log) const;
   void remove();
 
  private:
