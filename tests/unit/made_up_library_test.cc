@@ -70,6 +70,16 @@ TEST_F(MadeUpLibrary, Absent) {
   EXPECT_EQ(verdict(), "absent never-called 2");
 }
 
+TEST_F(MadeUpLibrary, AbsentFromItsOwnNextCallWhoeverWaitedFirst) {
+  call({0}, {.function = Function::kBroadcast, .state = State::kDone});
+  call({0}, {.function = Function::kBarrier, .state = State::kRunning}, 1);
+  call({1, 3}, {.function = Function::kBroadcast, .state = State::kRunning});
+  const std::vector<Job> jobs = build_jobs(std::move(ranks_));
+  const Finding finding = diagnose(jobs.at(0)).findings.at(0);
+  EXPECT_EQ(finding.culprits, std::vector{2});
+  EXPECT_EQ(finding.call.value_or(CallReference()).arguments.function, Function::kBroadcast);
+}
+
 TEST_F(MadeUpLibrary, Dead) {
   end(2, SIGKILL);
   call({0, 1, 3}, {.state = State::kRunning});

@@ -39,6 +39,12 @@ bool is_working(const JobState& state, RankIndex rank) {
          worked > state.of(rank).last_movement && process.observed - worked < process.stall_after;
 }
 
+// Ranks mostly run one program, so of the calls that wait for a rank, its own next one is that which
+// the fewest calls came before. Their times only tell which of the waiting ranks was quicker.
+std::pair<std::uint64_t, Nanoseconds> order_of(const Operation& call) {
+  return {call.serial, call.called};
+}
+
 // A summary of all ranks that wait for a node, directly or not.
 struct Upstream {
   Nanoseconds last_movement = 0;
@@ -64,7 +70,7 @@ struct Upstream {
   void add_direct(const Wait& wait) {
     usual = std::max(usual, wait.usual);
     const Wait*& kept = wait.is_point_to_point() ? p2p : collective;
-    if (kept == nullptr || wait.call->called < kept->call->called) kept = &wait;
+    if (kept == nullptr || order_of(*wait.call) < order_of(*kept->call)) kept = &wait;
   }
 };
 
