@@ -80,6 +80,31 @@ TEST_F(MadeUpLibrary, AbsentFromItsOwnNextCallWhoeverWaitedFirst) {
   EXPECT_EQ(finding.call.value_or(CallReference()).arguments.function, Function::kBroadcast);
 }
 
+class MadeUpWork : public MadeUpLibrary {
+ protected:
+  // The times are seconds before the end of the data.
+  std::string verdict_after(int seen_at_work, int looked_at) {
+    call({0, 1, 3}, {.state = State::kRunning});
+    for (ProcessBuilder& each : ranks_) {
+      each.process->running = true;
+      each.process->stall_after = 2 * kSecond;
+    }
+    Process& process = *ranks_[2].process;
+    process.snapshot.worked_until = process.observed - seen_at_work * kSecond;
+    process.snapshot.taken = process.observed - looked_at * kSecond;
+    return verdict();
+  }
+};
+
+TEST_F(MadeUpWork, GoesOnWhileALookTakesLong) { EXPECT_EQ(verdict_after(5, 5), ""); }
+TEST_F(MadeUpWork, OutlastsALookThatMissesIt) { EXPECT_EQ(verdict_after(5, 4), ""); }
+TEST_F(MadeUpWork, IsOverOnceLooksMissIt) {
+  EXPECT_EQ(verdict_after(5, 1), "absent never-called 2");
+}
+TEST_F(MadeUpWork, IsOverIfNobodyLooksAgain) {
+  EXPECT_EQ(verdict_after(30, 30), "absent never-called 2");
+}
+
 TEST_F(MadeUpLibrary, Dead) {
   end(2, SIGKILL);
   call({0, 1, 3}, {.state = State::kRunning});

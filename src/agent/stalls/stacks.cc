@@ -25,7 +25,7 @@ Stacks take_stacks(pid_t pid) try {
   const std::optional<CommandResult> result =
       run_command({.arguments = {"/proc/self/exe", kStackHelperCommand, std::to_string(pid)},
                    .variables = {"DEBUGINFOD_URLS="},
-                   .timeout = kHelperTimeout});
+                   .timeout = kLongestLook});
   if (!result) throw_errno("cannot start the helper");
   AgentLog log;
   apply_changes(result->output, log);

@@ -35,8 +35,10 @@ bool are_all_in_calls(const JobState& state) {
 bool is_working(const JobState& state, RankIndex rank) {
   const Process& process = *state.job().ranks[rank].process;
   const Nanoseconds worked = process.snapshot.worked_until;
+  // Only a look can show that the work is over, and on a busy node one takes seconds.
+  const Nanoseconds looked = std::max(process.snapshot.taken, process.observed - kLongestLook);
   return process.running && !process.frozen && !state.of(rank).is_in_call() &&
-         worked > state.of(rank).last_movement && process.observed - worked < process.stall_after;
+         worked > state.of(rank).last_movement && looked - worked < process.stall_after;
 }
 
 // Ranks mostly run one program, so of the calls that wait for a rank, its own next one is that which

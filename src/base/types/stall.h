@@ -13,6 +13,9 @@ inline constexpr int kUnusualFactor = 4;
 // stacks.
 inline constexpr Nanoseconds kEarlyStacksAfter = 3 * kSecond;
 
+// Reading a process's stacks is given up after this long.
+inline constexpr Nanoseconds kLongestLook = 10 * kSecond;
+
 // Beyond an agent's own lag, how much later than another's its data may come.
 inline constexpr Nanoseconds kLongestDelay = 3 * kSecond;
 

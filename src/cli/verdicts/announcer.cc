@@ -118,7 +118,7 @@ class Announcer : public VerdictGiver, AgentServices {
         Request request = request_for_stacks(verdict);
         request.communicators.clear();
         send(request);
-        if (is_working) await_stacks(job, request, kHelperTimeout);
+        if (is_working) await_stacks(job, request, kLongestLook);
       }
       if (is_working) next = std::min(next, settings.stall_after / kLooksAtWork);
       // Other agents find that their ranks stand still at about the same time as this one.
@@ -226,7 +226,7 @@ class Announcer : public VerdictGiver, AgentServices {
       send(request);
       const bool stacks_decide = rests_on_stacks(first_look.diagnosis);
       await_stacks(
-          *first_look.job, request, kLongestWaitForStacks + (stacks_decide ? kHelperTimeout : 0),
+          *first_look.job, request, kLongestWaitForStacks + (stacks_decide ? kLongestLook : 0),
           [&](const Process& process) {
             return process.source == folder && collector.has_answered(process.id, request.id);
           });

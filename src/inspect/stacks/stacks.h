@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "base/types/stacks.h"
+#include "base/types/stall.h"
 #include "base/types/table.h"
 
 namespace ringside {
-
-inline constexpr Nanoseconds kHelperTimeout = 10 * kSecond;
 
 struct Stacks {
   std::vector<StackFrame> frames;

@@ -15,8 +15,9 @@ namespace ringside {
 namespace {
 
 constexpr std::size_t kStackCopyBytes = std::size_t{128} * 1024;
-// A thread inside a driver may not stop at all.
+// A thread inside a driver may not stop at all. One that runs may first have to wait for a core.
 constexpr Nanoseconds kLongestWaitForStop = 100 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForCore = kSecond;
 
 // A stop makes other calls fail with EINTR (epoll_wait, a socket with a timeout) or return short
 // (write).
@@ -30,8 +31,8 @@ bool restarts_after_stop(long call) {
 }
 
 // The status of its next stop, or nothing.
-std::optional<int> wait_for_stop(pid_t thread) {
-  const Nanoseconds deadline = monotonic_now() + kLongestWaitForStop;
+std::optional<int> wait_for_stop(pid_t thread, Nanoseconds patience) {
+  const Nanoseconds deadline = monotonic_now() + patience;
   int status = 0;
   pid_t result = 0;
   while ((result = waitpid(thread, &status, __WALL | WNOHANG)) == 0 && monotonic_now() < deadline) {
@@ -41,10 +42,11 @@ std::optional<int> wait_for_stop(pid_t thread) {
 }
 
 // One that does not stop in time is let go when this process exits.
-std::optional<CapturedThread> capture_stopped(pid_t thread, const ProcessMemory& memory) {
+std::optional<CapturedThread> capture_stopped(pid_t thread, const ProcessMemory& memory,
+                                              Nanoseconds patience) {
   if (ptrace(PTRACE_SEIZE, thread, nullptr, nullptr) != 0) return std::nullopt;
   ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
-  const std::optional<int> status = wait_for_stop(thread);
+  const std::optional<int> status = wait_for_stop(thread, patience);
   if (!status) return std::nullopt;
   // It may have stopped on its way to a signal of its own, which it must still get.
   const long own_signal = *status >> 16 == 0 ? WSTOPSIG(*status) : 0;
@@ -108,7 +110,8 @@ std::map<pid_t, BlockedThread> find_blocked(pid_t pid, const std::vector<pid_t>&
 std::optional<CapturedThread> capture_thread(pid_t pid, pid_t thread, const ProcessMemory& memory) {
   const std::optional<BlockedThread> blocked = where_blocked(pid, thread);
   if (!blocked || restarts_after_stop(blocked->call)) {
-    if (std::optional<CapturedThread> captured = capture_stopped(thread, memory)) return captured;
+    const Nanoseconds patience = blocked ? kLongestWaitForStop : kLongestWaitForCore;
+    if (auto captured = capture_stopped(thread, memory, patience)) return captured;
   }
   if (!blocked) return std::nullopt;
   return CapturedThread{blocked->state(), memory.read(blocked->stack_pointer, kStackCopyBytes)};
