@@ -185,7 +185,7 @@ def test_a_rank_that_goes_comes_before_the_errors_that_it_causes(bench, python, 
         else:
             all_reduce()
     """
-    run_ranks(bench, python, source, *KILL)
+    run_ranks(bench, python, source)
     finding, text = verdict_of(bench)
     assert finding == (kind, [1]) and words in text.split("\n\n")[0], text
 
