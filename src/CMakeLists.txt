@@ -17,6 +17,7 @@ ringside_add_library(storage USES ringside_base ringside_proxy_line ringside::zs
 ringside_add_library(inspect USES ringside_base ringside::elfutils ${CMAKE_DL_LIBS})
 ringside_add_library(model USES ringside_base)
 ringside_add_library(interpret USES ringside_storage ringside_model)
+ringside_add_library(import USES ringside_model ZLIB::ZLIB)
 ringside_add_library(topology USES ringside_base pugixml::pugixml ${CMAKE_DL_LIBS})
 ringside_add_library(analysis USES ringside_model ringside_topology)
 ringside_add_library(report ${without_sqlite}
@@ -25,7 +26,8 @@ ringside_embed_page(ringside_report)
 ringside_add_library(launch USES ringside_base ${CMAKE_DL_LIBS})
 ringside_add_library(agent EXCEPT metrics/metrics_server.cc
   USES ringside_storage ringside_inspect ringside_launch ringside_topology)
-ringside_add_library(cli EXCEPT main.cc USES ringside_agent ringside_interpret ringside_report CLI11::CLI11)
+ringside_add_library(cli EXCEPT main.cc
+  USES ringside_agent ringside_interpret ringside_import ringside_report CLI11::CLI11)
 target_compile_definitions(ringside_cli PUBLIC RINGSIDE_VERSION="${PROJECT_VERSION}"
   RINGSIDE_MPI_FAMILIES="$<JOIN:${RINGSIDE_MPI_FAMILIES}, >"
   RINGSIDE_HAS_SQLITE=$<BOOL:${RINGSIDE_SQLITE}> RINGSIDE_HAS_HTTP=$<TARGET_EXISTS:ringside::httplib>)

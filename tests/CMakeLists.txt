@@ -12,7 +12,7 @@ target_link_libraries(ringside-simulate PRIVATE ringside-simulator)
 add_executable(ringside-unit-tests
   unit/endings_test.cc unit/format_test.cc unit/long_jobs_test.cc unit/many_stacks_test.cc unit/profile_test.cc
   unit/random_machine.cc unit/fuzz_buffers_test.cc unit/fuzz_files_test.cc unit/fuzz_recordings_test.cc unit/mutation.cc
-  unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_differences_test.cc
+  unit/fuzz_imports_test.cc unit/prediction_test.cc unit/shortcuts_test.cc unit/simulated_jobs_test.cc unit/slow_differences_test.cc
   unit/slow_jobs_test.cc unit/topology_test.cc)
 target_link_libraries(ringside-unit-tests PRIVATE ringside_cli ringside-simulator GTest::gtest_main)
 target_compile_definitions(ringside-unit-tests PRIVATE RINGSIDE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
@@ -41,6 +41,7 @@ target_link_libraries(standin-skewed-clock PRIVATE ${CMAKE_DL_LIBS})
 add_standin_library(standin-nvml nvml.cc)
 set_target_properties(standin-nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/standin-nvml)
+add_standin_library(standin-yama yama.cc)
 add_standin_library(standin-future-torch future_torch.cc)
 foreach(version 1 4 5 6 8)
   add_standin_library(nccl-profiler-other${version} other_plugin.cc VERSION=${version} SYMBOL=ncclProfiler_v${version})

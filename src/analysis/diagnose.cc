@@ -13,6 +13,7 @@ namespace {
 struct SortedRoots {
   Roots lingering;
   Roots absent;
+  Roots presumed;
   Roots unposted;
   Roots gpu_blocked;
   Roots cycles;
@@ -39,6 +40,7 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
       context.job.ranks[rank].process->uncaught_exception() != nullptr) {
     return sorted.lingering;
   }
+  if (root.is_presumed && wait == nullptr) return sorted.presumed;
   if (wait != nullptr && wait->is_management()) return sorted.stuck;
   if (may_wait_unseen(context, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
@@ -65,6 +67,7 @@ std::vector<Finding> explain_stall(const HangContext& context) {
   add(find_unposted_before_closing(context));
   if (!roots.lingering.empty()) add(explain_lingering(context, roots.lingering));
   if (!roots.absent.empty()) add(explain_absent(context, roots.absent));
+  if (!roots.presumed.empty()) add(explain_presumed(context, roots.presumed));
   if (!roots.unposted.empty()) add(explain_unposted(context, roots.unposted));
   if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(context, roots.gpu_blocked));
   for (const Root* cycle : roots.cycles) {
@@ -78,6 +81,7 @@ std::vector<Finding> explain_stall(const HangContext& context) {
   // Any other cause also keeps ranks from closing their communicators.
   if (findings.empty()) add(find_exited_without_closing(context, roots.stuck));
   if (!roots.stuck.empty() && findings.empty()) add(explain_stuck(context, roots.stuck));
+  if (!roots.in_flight.empty() && findings.empty()) add(find_odd_places(context));
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(context, roots.in_flight));
   if (findings.empty()) add(find_standstill(context));
   return findings;

@@ -55,6 +55,8 @@ struct Finding {
 
   // What the rule fired on, as sentences; and the same in detail.
   std::vector<std::string> basis;
+  // Why the culprits may be the wrong ones, as a clause; "" if they follow from exact data.
+  std::string doubt;
   std::optional<CallReference> call;
   // Since when, and for how long, nothing had moved; 0 if nobody waits.
   Nanoseconds stalled_since = 0;
@@ -78,6 +80,11 @@ struct Finding {
   const char* title() const {
     const char* own = entry_for(kKinds, kind).title;
     return own != nullptr ? own : (stalled_for == 0 ? "MISMATCH" : "HANG");
+  }
+
+  const char* confidence() const {
+    if (culprits.empty() && unseen_culprits.empty()) return "unknown";
+    return doubt.empty() ? "certain" : "likely";
   }
 
   std::vector<int> culprit_numbers(const Job& job) const {

@@ -28,8 +28,9 @@ enum class FindingKind : std::uint8_t {
   kSlowLink,
 };
 
-// In advice, {ranks} are the culprits, and {pid}, {host} and {library} those of the first of them.
-// {it}, {has}, {does} and {takes} agree with their number. A rule fills in {0} and {1} itself.
+// In advice, {ranks} are the culprits, and {process}, {host} and {library} those of the first of
+// them. {it}, {has}, {does} and {takes} agree with their number. A rule fills in {0} and {1}
+// itself.
 struct Kind {
   const char* name;
   // Null for HANG where ranks wait, and MISMATCH where the job has run on.
@@ -45,8 +46,7 @@ inline constexpr auto kKinds = std::to_array<Kind>({
     {"mismatch", "MISMATCH",
      "look for a call that is skipped, added or given other arguments there; results since then "
      "are suspect"},
-    {"dead", "DEAD",
-     "read the last output of pid {pid} on {host}; the other ranks' errors are consequences"},
+    {"dead", "DEAD", "read the last output of {process}; the other ranks' errors are consequences"},
     {"init", "HANG",
      "look for what holds a rank up before it creates the communicator, or for a branch that skips "
      "that"},
@@ -96,6 +96,14 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "The sizes that members send in an all-to-all are not those that their peers expect",
      "look for sizes that change after the ranks have exchanged them; results since then are "
      "suspect"},
+    {FindingKind::kMismatch, "different-totals",
+     "The members of an all-to-all send more or less in all than they expect",
+     "look for sizes that change after the ranks have exchanged them; results since then are "
+     "suspect"},
+    {FindingKind::kMismatch, "different-places",
+     "All ranks wait in collectives whose groups are not known, and a few at another line than the "
+     "rest",
+     "look for a branch or an end of a loop that only {ranks} {takes}"},
     {FindingKind::kDead, "failed-first",
      "A rank failed before the others ended, while they needed it"},
     {FindingKind::kDead, "killed-first",
@@ -145,6 +153,9 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "read its output for the error that made it abort"},
     {FindingKind::kAbsent, "never-called",
      "A living rank that is in no call has not made the one that others wait in"},
+    {FindingKind::kAbsent, "in-no-call",
+     "At least half of the ranks wait in calls whose members cannot be compared, and a living rank "
+     "is in none"},
     {FindingKind::kAbsent, "key-never-set",
      "Ranks wait for keys in a store, and a living rank is in no call",
      "look for what holds {ranks} up, or for a branch that does not set the key"},
@@ -184,6 +195,9 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "The call has members whose data is missing or too old",
      "check that those ranks started (--all lists the processes), that their nodes are up, and "
      "that their folders are in the recording"},
+    {FindingKind::kUnexplained, "not-compared",
+     "The data does not show which members have made the call",
+     "compare the ranks' output and stacks; nothing here tells them apart"},
     {FindingKind::kUnexplained, "connecting",
      "The library does not submit a collective that every member has called",
      "check that the nodes can reach each other on the interfaces that NCCL_DEBUG=INFO lists"},
@@ -194,7 +208,7 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "A rank made no further call after an error, and did not exit with status 0"},
     {FindingKind::kError, "final-exception",
      "An exception ended a rank's program while it had a communicator open",
-     "read the traceback of pid {pid} on {host}"},
+     "read the traceback of {process}"},
     {FindingKind::kError, "lingers",
      "An exception ended the program of a rank that others wait for, and its process lives on",
      "fix that error; a thread that is no daemon, or an exit handler, keeps the process from "

@@ -1,12 +1,26 @@
 #include "analysis/phrases.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "base/text.h"
 
 namespace ringside {
+
+namespace {
+
+// The first of the ranks, as a user would look for its output.
+std::string name_process(const Job& job, const std::vector<RankIndex>& ranks) {
+  const RankIndex first = ranks.empty() ? 0 : ranks[0];
+  const Process& process = *job.ranks[first].process;
+  return process.pid != 0 && !process.host.empty()
+             ? fmt::format("pid {} on {}", process.pid, process.host)
+             : list_ranks(job, {first});
+}
+
+}  // namespace
 
 std::string name_member(const Job& job, const Communicator& communicator, int member) {
   if (member < 0) return "all others";
@@ -37,9 +51,11 @@ void conclude(const Job& job, Finding& finding, const Rule* rule, std::string su
   finding.summary = std::move(summary);
   finding.next = fmt::format(
       fmt::runtime(rule->advice != nullptr ? rule->advice : entry_for(kKinds, rule->kind).advice),
-      first, second, fmt::arg("ranks", list_ranks(job, ranks)), fmt::arg("pid", process.pid),
-      fmt::arg("host", process.host), fmt::arg("library", process.library->name),
-      fmt::arg("it", inflect(ranks, "it", "them")), fmt::arg("has", inflect(ranks, "has", "have")),
+      first, second, fmt::arg("ranks", list_ranks(job, ranks)),
+      fmt::arg("process", name_process(job, ranks)),
+      fmt::arg("host", process.host.empty() ? "its node" : process.host),
+      fmt::arg("library", process.library->name), fmt::arg("it", inflect(ranks, "it", "them")),
+      fmt::arg("has", inflect(ranks, "has", "have")),
       fmt::arg("does", inflect(ranks, "does", "do")),
       fmt::arg("takes", inflect(ranks, "takes", "take")));
 }
@@ -50,20 +66,27 @@ std::string list_ranks(const Job& job, const std::vector<RankIndex>& ranks) {
 
 std::string whereabouts(const Rank& rank) {
   const Process& process = *rank.process;
-  return fmt::format("({}, pid {}{}{})", process.host, process.pid,
-                     rank.bus_id.empty() ? "" : ", GPU ", rank.bus_id);
+  std::vector<std::string> parts;
+  if (!process.host.empty()) parts.push_back(process.host);
+  if (process.pid != 0) parts.push_back(fmt::format("pid {}", process.pid));
+  if (!rank.bus_id.empty()) parts.push_back("GPU " + rank.bus_id);
+  return parts.empty() ? "" : fmt::format("({})", fmt::join(parts, ", "));
 }
 
 std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
   const Process& first = *job.ranks[ranks.front()].process;
-  if (ranks.size() == 1) return list_ranks(job, ranks) + " " + whereabouts(job.ranks[ranks[0]]);
+  if (ranks.size() == 1) {
+    return std::string(trim(list_ranks(job, ranks) + " " + whereabouts(job.ranks[ranks[0]])));
+  }
   const bool one_host = std::ranges::all_of(
       ranks, [&](RankIndex rank) { return job.ranks[rank].process->host == first.host; });
-  return one_host ? fmt::format("{} ({})", list_ranks(job, ranks), first.host)
-                  : list_ranks(job, ranks);
+  return one_host && !first.host.empty()
+             ? fmt::format("{} ({})", list_ranks(job, ranks), first.host)
+             : list_ranks(job, ranks);
 }
 
 std::string name_communicator(const Communicator& communicator) {
+  if (communicator.is_placeholder()) return "an unknown communicator";
   if (!communicator.name.empty()) return fmt::format("communicator \"{}\"", communicator.name);
   return fmt::format("communicator {:#x}", communicator.id);
 }
@@ -76,7 +99,7 @@ std::string name_call(const Job& job, const CallReference& call) {
   if (call.peer) {
     text += is_outgoing(call.arguments.function) ? " to " : " from ";
     text += name_member(job, communicator, *call.peer);
-  } else if (call.is_message) {
+  } else if (call.is_message && job.is_watched()) {
     text += " from any rank";
   }
   if (call.tag) text += fmt::format(" with tag {}", *call.tag);
@@ -98,12 +121,14 @@ std::string locate_call(const Job& job, const CallReference& call) {
   if (communicator.is_rendezvous()) {
     return fmt::format("{} of {}", communicator.name, counted(communicator.size, "rank"));
   }
+  if (communicator.is_placeholder()) return name_call(job, call);
   return fmt::format("{} on {}", name_call(job, call), name_communicator(communicator));
 }
 
 std::string describe_payload(const CallReference& call) {
   const Signature& arguments = call.arguments;
   if (arguments.datatype == DataType::kBytes) return describe_bytes(arguments.count);
+  if (arguments.datatype == DataType::kUnknown) return counted(arguments.count, "element");
   return fmt::format("{} of {}", describe_bytes(arguments.count * size_of(arguments.datatype)),
                      name_of(arguments.datatype));
 }
@@ -112,12 +137,15 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   const Signature& arguments = call.arguments;
   if (arguments.function == Function::kUnknown) return "a collective that Ringside does not know";
   std::string text = name_of(arguments.function);
+  if (job.communicators[call.communicator].is_placeholder()) return text;
   if (call.is_uneven) {
     text += " with a count per rank";
   } else if (arguments.datatype != DataType::kBytes &&
              !(is_one_sided(arguments.function) && arguments.count == 0)) {
-    text += fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
-                        describe_bytes(arguments.count * size_of(arguments.datatype)));
+    text += arguments.datatype == DataType::kUnknown
+                ? " of " + counted(arguments.count, "element")
+                : fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
+                              describe_bytes(arguments.count * size_of(arguments.datatype)));
   } else if (!is_barrier(arguments.function) &&
              !is_among<Function::kCreation, Function::kManagement, Function::kSignal,
                        Function::kWaitSignal>(arguments.function)) {
@@ -126,7 +154,7 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   if (arguments.reduction != Reduction::kUnknown) {
     text += fmt::format(", {}", name_of(arguments.reduction));
   }
-  if (has_root(arguments.function)) {
+  if (has_root(arguments.function) && arguments.root >= 0) {
     text += fmt::format(", root {}", arguments.root);
     const std::optional<int> rank =
         world_rank(job, job.communicators[call.communicator], arguments.root);

@@ -104,6 +104,7 @@ std::optional<ProcessStatus> parse_process_status(const std::string& line) {
       .start_ticks = amount(22),
       // A main thread that has exited is a zombie while the other threads run on.
       .zombie = (field(3) == "Z" || field(3) == "X") && parse_integer<int>(field(20)) <= 1,
+      .stopped = field(3) == "T",
       .wait_status =
           field(3) == "T" || field(3) == "t" ? 0 : parse_integer<int>(field(52)).value_or(0),
       .threads = amount(20),

@@ -33,6 +33,8 @@ struct ProcessStatus {
   std::uint64_t start_ticks = 0;
   // The process has ended, and its parent has not reaped it yet.
   bool zombie = false;
+  // By a signal, such as SIGSTOP.
+  bool stopped = false;
   // As wait(2) will give it; 0 until the process begins to exit.
   int wait_status = 0;
   std::uint64_t threads = 0;

@@ -43,8 +43,14 @@ struct RunOptions {
   std::vector<std::string> sample_windows;
 };
 
-struct WhyOptions {
+struct SnapshotOptions {
   std::string recording;
+  int pid = 0;
+};
+
+struct WhyOptions {
+  std::vector<std::string> paths;
+  int pid = 0;
   int attempt = 0;
   bool json = false;
   bool all = false;
@@ -118,6 +124,7 @@ inline void write_stdout(std::string_view text) {
 // These throw std::exception with a message for the user.
 [[noreturn]] void run_job(const RunOptions& options, std::span<char> own_arguments);
 int explain_job(const WhyOptions& options);
+int snapshot_job(const SnapshotOptions& options);
 int watch_job(const TopOptions& options);
 int report_job(const ReportOptions& options);
 int examine_machine(bool as_json);

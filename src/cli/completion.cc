@@ -24,7 +24,7 @@ std::vector<std::string> flags_of(const CLI::App& command) {
 
 std::string values_of(CLI::Option& option, std::string_view typed) {
   const std::string type = option.get_type_name();
-  if (type == "FILE") return "files\n";
+  if (type == "FILE" || type == "PATH") return "files\n";
   if (type == "DIR" || type == "DIRS" || type == "OTHER") return "directories\n";
   const std::size_t last_item = type == "LIST" ? typed.rfind(',') + 1 : 0;
   return matching(choices_of(option), typed.substr(last_item), typed.substr(0, last_item));

@@ -57,17 +57,45 @@ CLI::Option* add_seconds(CLI::App& command, const char* flag, double& value, dou
   return command.add_option(flag, value, help)->type_name("SECONDS")->check(seconds_from(least));
 }
 
-void declare_recording(CLI::App& command, std::string& recording, int& attempt) {
-  command.add_option("recording", recording, "The recording's directory")
-      ->type_name("DIR")
-      ->required();
+void declare_attempt(CLI::App& command, int& attempt) {
   add_number(command, "--attempt", attempt, 1, 1'000'000,
              "Which attempt, from 1 (default: the latest with a finding, or else the latest)");
 }
 
+void declare_recording(CLI::App& command, std::string& recording, int& attempt) {
+  command.add_option("recording", recording, "The recording's directory")
+      ->type_name("DIR")
+      ->required();
+  declare_attempt(command, attempt);
+}
+
+CLI::Option* declare_pid(CLI::App& command, int& pid, const char* help) {
+  constexpr int kLargestPid = 1 << 22;
+  return add_number(command, "--pid", pid, 1, kLargestPid, help)->type_name("PID");
+}
+
+void declare_snapshot(CLI::App& app, SnapshotOptions& options) {
+  CLI::App* snapshot = app.add_subcommand(
+      "snapshot", "Add a look at this node's ranks to a recording, for a job that is hung now");
+  snapshot->add_option("-o,--output", options.recording, "The recording's directory")
+      ->type_name("DIR")
+      ->required();
+  declare_pid(*snapshot, options.pid,
+              "Only this process and its descendants (default: all of this user's)");
+}
+
 void declare_why(CLI::App& app, WhyOptions& options) {
   CLI::App* why = app.add_subcommand("why", "Say why a running or ended job is hung");
-  declare_recording(*why, options.recording, options.attempt);
+  CLI::Option* paths =
+      why->add_option("path", options.paths,
+                      "A recording; or a job's dumps, logs and traces, or folders of them")
+          ->type_name("PATH");
+  declare_pid(*why, options.pid, "Look at this running process and its descendants instead")
+      ->excludes(paths);
+  declare_attempt(*why, options.attempt);
+  why->callback([&options] {
+    if (options.paths.empty() && options.pid == 0) throw CLI::RequiredError("a PATH or --pid");
+  });
   why->add_flag("--json", options.json, "Print JSON");
   why->add_flag("--all", options.all, "Also list every rank and process");
   why->footer(
@@ -237,6 +265,7 @@ int run_main(int count, char** arguments) {
   app.require_subcommand(0, 1);
   RunOptions run_options;
   WhyOptions why_options;
+  SnapshotOptions snapshot_options;
   TopOptions top_options;
   ReportOptions report_options;
   ExportOptions export_options;
@@ -244,6 +273,7 @@ int run_main(int count, char** arguments) {
   bool doctor_json = false;
   declare_run(app, run_options);
   declare_why(app, why_options);
+  declare_snapshot(app, snapshot_options);
   declare_top(app, top_options);
   declare_report(app, report_options);
   declare_export(app, export_options);
@@ -285,6 +315,7 @@ int run_main(int count, char** arguments) {
   }
   if (app.got_subcommand("topo")) return topology::explore_topology(topo_options);
   if (app.got_subcommand("why")) return explain_job(why_options);
+  if (app.got_subcommand("snapshot")) return snapshot_job(snapshot_options);
   if (app.got_subcommand("top")) return watch_job(top_options);
   if (app.got_subcommand("report")) return report_job(report_options);
   if (app.got_subcommand("export")) return export_job(export_options);

@@ -1,10 +1,15 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
 #include "agent/rings/recovery.h"
+#include "agent/snapshot/snapshot.h"
 #include "agent/stalls/stacks.h"
 #include "base/heap.h"
 #include "cli/commands.h"
+#include "cli/verdicts/imported.h"
+#include "cli/verdicts/inputs.h"
 #include "cli/verdicts/stack_request.h"
 #include "cli/verdicts/verdict.h"
 #include "report/featured_ranks.h"
@@ -61,33 +66,66 @@ void add_stacks(const std::map<std::uint64_t, Stacks>& stacks, Recording& record
   }
 }
 
-}  // namespace
+Recording read_all(const std::vector<Path>& recordings, const ReadOptions& options) {
+  Recording all;
+  for (const Path& path : recordings) {
+    Recording recording = read_with_rings(path, options);
+    std::ranges::move(recording.folders, std::back_inserter(all.folders));
+    all.running_here.merge(recording.running_here);
+  }
+  return all;
+}
 
-int explain_job(const WhyOptions& options) {
-  prepare_heap_for_one_large_task();
-  // Freeing a large job would take a tenth of the time.
-  static Attempts& attempts = *new Attempts();
+// Fills `attempts`, which the verdict points into.
+Verdict judge_recordings(const std::vector<Path>& recordings, int attempt, Attempts& attempts) {
   ReadOptions read_options;
   std::map<std::uint64_t, Stacks> stacks;
   const auto read = [&] {
-    Recording recording = read_with_rings(options.recording, read_options);
+    Recording recording = read_all(recordings, read_options);
     add_stacks(stacks, recording);
     attempts = build_attempts(std::move(recording));
-    return choose_verdict(attempts, options.attempt);
+    return choose_verdict(attempts,
+                          attempts.jobs.empty() && !attempts.snapshots.empty() ? 0 : attempt);
   };
-  recover_rings(options.recording);
+  for (const Path& recording : recordings) recover_rings(recording);
   Verdict verdict = read();
   read_options.with_history = history_would_help(attempts, verdict);
   const auto is_running = [&] { return verdict.job != nullptr && verdict.job->running; };
-  if ((is_running() && ask_agents_for_stacks(options.recording, verdict)) ||
+  if ((is_running() && ask_agents_for_stacks(recordings[0], verdict)) ||
       read_options.with_history) {
     verdict = read();
   }
   if (is_running()) stacks = take_missing_stacks(verdict);
   if (!stacks.empty()) verdict = read();
-  if (const auto earlier = Board(options.recording).kept_verdicts();
+  if (const auto earlier = Board(recordings[0]).kept_verdicts();
       earlier && verdict.diagnosis.findings.empty()) {
     verdict.diagnosis.notes.push_back("what was reported earlier is in " + earlier->string());
+  }
+  return verdict;
+}
+
+int explain_inputs(Inputs inputs, const WhyOptions& options) {
+  // Freeing a large job would take a tenth of the time.
+  static Attempts& attempts = *new Attempts();
+  static importer::Imported& imported = *new importer::Imported();
+  Verdict verdict;
+  if (!inputs.recordings.empty()) {
+    verdict = judge_recordings(inputs.recordings, options.attempt, attempts);
+  }
+  if (verdict.job == nullptr && !(inputs.files.empty() && attempts.snapshots.empty())) {
+    if (options.attempt > 1) throw std::runtime_error("only a recorded job has attempts");
+    for (const Folder& folder : attempts.folders) {
+      for (const std::string& name : list_directory(folder.path)) {
+        if (name.starts_with(kRasReportPrefix)) inputs.files.push_back(folder.path / name);
+      }
+    }
+    const std::vector<std::string> problems = std::move(verdict.diagnosis.notes);
+    imported = importer::import_job(inputs.files, std::move(attempts.snapshots));
+    imported.notes.insert(imported.notes.begin(), problems.begin(), problems.end());
+    verdict = make_imported_verdict(imported);
+  } else if (!inputs.files.empty()) {
+    verdict.diagnosis.notes.push_back(
+        "the recording says more than the other files, which were not read");
   }
 
   const std::vector<OtherProcess> processes =
@@ -99,6 +137,19 @@ int explain_job(const WhyOptions& options) {
   write_stdout(text);
   if (verdict.cannot_tell()) return kExitError;
   return verdict.diagnosis.findings.empty() ? kExitNoFinding : kExitFindings;
+}
+
+}  // namespace
+
+int explain_job(const WhyOptions& options) {
+  prepare_heap_for_one_large_task();
+  if (options.pid == 0) return explain_inputs(find_inputs(options.paths), options);
+  const Path recording =
+      std::filesystem::temp_directory_path() / fmt::format("ringside-{:016x}", random_id());
+  const std::unique_ptr<const Path, void (*)(const Path*)> remover(
+      &recording, [](const Path* path) { remove_tree(*path); });
+  take_snapshot(options.pid, recording);
+  return explain_inputs({{recording}, {}}, options);
 }
 
 }  // namespace ringside

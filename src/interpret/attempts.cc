@@ -47,7 +47,7 @@ std::vector<OtherProcess> Attempts::process_trees() const {
 }
 
 Attempts build_attempts(Recording recording) {
-  Attempts attempts{{}, std::move(recording.folders), {}};
+  Attempts attempts{{}, std::move(recording.folders), {}, {}};
   std::vector<ProcessLog*> logs;
   std::vector<ProcessBuilder> builders;
   std::vector<const Folder*> folders;
@@ -81,6 +81,9 @@ Attempts build_attempts(Recording recording) {
     process.running_here = recording.running_here.contains(process.id);
     process.running = process.running_here || process.seems_to_run_at(now);
   });
+  for (const ProcessBuilder& each : builders) {
+    if (each.process->snapshot.first_taken != 0) attempts.snapshots.push_back(*each.process);
+  }
   attempts.jobs = build_jobs(std::move(builders));
   return attempts;
 }

@@ -17,6 +17,9 @@ struct Attempts {
   // What is left of each process's tables in them, by its id.
   std::unordered_map<std::uint64_t, const ProcessLog*> logs;
 
+  // The ranks that `ringside snapshot` has looked at.
+  std::vector<Process> snapshots;
+
   std::vector<OtherProcess> process_trees() const;
 };
 

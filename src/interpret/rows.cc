@@ -126,6 +126,7 @@ void describe_process(ProcessLog& log, ProcessBuilder& builder) {
       .library_release = on_host != nullptr ? on_host->name : nccl::describe_release(identity),
       .watches_gpu = status.kernel_events == KernelEvents::kOn,
       .is_bystander = identity.is_bystander != 0,
+      .caveat = identity.is_rank_guessed != 0 ? "its rank only follows the order of the pids" : "",
       .started = identity.started,
       .observed = status.observed,
       .ended = status.ended,

@@ -43,6 +43,12 @@ struct Membership {
   bool uses_network = false;
   // This membership stands for a blocking call that hangs or has failed (model/build/rendezvous.h).
   bool is_rendezvous = false;
+  // False if its source does not say how many collectives it has made.
+  bool is_counted = true;
+  // Ranks that its source does not show on the communicator may be members too.
+  bool has_unlisted_members = false;
+  // It stands for whichever communicators its operations are really on.
+  bool is_placeholder = false;
 };
 
 struct Member : Membership {
@@ -95,6 +101,7 @@ struct Communicator {
 
   const Library& library() const { return *members.front().library; }
   bool is_rendezvous() const { return members.front().is_rendezvous; }
+  bool is_placeholder() const { return members.front().is_placeholder; }
   bool lacks_members() const { return std::ssize(members) < size; }
   // Whether this is a rendezvous whose missing members are unknown.
   bool awaits_unknown_ranks() const { return is_rendezvous() && lacks_members(); }
@@ -138,6 +145,7 @@ struct Job {
   }
   // 0 without an agent.
   Nanoseconds stall_after() const { return processes.front()->stall_after; }
+  bool is_watched() const { return processes.front()->is_watched; }
   // By `--on-stall kill`.
   bool was_killed() const;
   // Whether a number in the communicator is a world rank, also for members that are not seen.

@@ -45,6 +45,8 @@ enum class Evidence : std::uint8_t {
   kPendingTransfer,
   kLaterOperation,
   kStreamBehind,
+  kNoEnd,
+  kStack,
 };
 
 constexpr const char* name_of(State state) {
@@ -60,7 +62,8 @@ constexpr const char* describe(Evidence evidence) {
           "the library, which never reported it as submitted", "events on the GPU",
           "the data that it has moved", "data that waits for its GPU",
           "its pending network transfers", "the end of a later call",
-          "the library, which has not submitted it, and its stream, which has not reached it"},
+          "the library, which has not submitted it, and its stream, which has not reached it",
+          "a report that does not show its end", "the rank's stack"},
       evidence);
 }
 
@@ -86,6 +89,8 @@ struct Operation {
   std::int64_t detail = 0;
   // Of an uneven call, if its source knows each peer's size (base/types/digest.h).
   std::optional<std::uint64_t> balance{};
+  // An uneven call's `count` and `detail` are known on all members, so their sums must be equal.
+  bool has_totals = false;
   // In its series, from 1; 0 if it is not known.
   std::uint64_t sequence = 0;
   // Among all of its process's operations, from 1.
@@ -144,8 +149,9 @@ struct Operation {
   State progress_before(Nanoseconds time) const {
     if (state <= State::kQueued) return state;
     if (started != 0) return started < time ? State::kRunning : State::kQueued;
-    return state == State::kRunning && evidence != Evidence::kPendingTransfer ? state
-                                                                              : State::kUnknown;
+    const bool is_start_seen =
+        evidence != Evidence::kPendingTransfer && evidence != Evidence::kNoEnd;
+    return state == State::kRunning && is_start_seen ? state : State::kUnknown;
   }
 
   Nanoseconds last_movement() const { return std::max({called, queued, started, ended, moved}); }

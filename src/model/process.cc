@@ -32,8 +32,8 @@ const RaisedException* Process::uncaught_exception() const {
 
 void Process::shift(Nanoseconds by) {
   shift_times(by, started, observed, ended, last_unlisted_end, snapshot.taken, snapshot.idle_until,
-              snapshot.worked_until, snapshot.still_since, earlier_own_time.began,
-              earlier_own_time.ended);
+              snapshot.worked_until, snapshot.still_since, snapshot.first_taken,
+              earlier_own_time.began, earlier_own_time.ended);
   for (Milestone& milestone : milestones) shift_times(by, milestone.time);
   for (RaisedException& each : exceptions) shift_times(by, each.first, each.last);
   for (Pause& pause : pauses) shift_times(by, pause.began, pause.ended);

@@ -97,6 +97,18 @@ struct ProcessLosses {
   std::uint64_t transfers = 0;
 };
 
+// Why a process ended, where its source can tell that by other means than the times of the ends.
+enum class EndCause : std::uint8_t { kUnknown, kItself, kOthers };
+
+// What a library has logged of its network.
+struct LoggedNetwork {
+  // "Socket", "IB" or a plugin's name; "" if it has not said.
+  std::string name;
+  std::optional<int> rdma_ports;
+  bool has_connections = false;
+  bool uses_gpu_direct = false;
+};
+
 struct Process {
   // Not 0.
   std::uint64_t id = 0;
@@ -120,6 +132,15 @@ struct Process {
   bool watches_gpu = true;
   // A launcher gave it a rank, but it has not used any library.
   bool is_bystander = false;
+  // False if nothing shows whether it is in a call.
+  bool sees_waits = true;
+  // False if it was not recorded as it ran, but has left files behind or was looked at from
+  // outside. Its times then only say how long it waited, and may not say that.
+  bool is_watched = true;
+  // Its source says that its wait is a stall, however long that has lasted.
+  bool reports_stall = false;
+  // Why a verdict on it may be wrong, as a clause; "" if its data is exact.
+  const char* caveat = "";
 
   Nanoseconds started = 0;
   // It is known to have lived until then, and all that it did until then is known.
@@ -128,6 +149,7 @@ struct Process {
   Nanoseconds ended = 0;
   Nanoseconds end_slack = 0;
   std::int32_t wait_status = kUnknownStatus;
+  EndCause end_cause = EndCause::kUnknown;
   // The kernel killed it for lack of memory.
   bool out_of_memory = false;
   // Alive, but its threads do not run: stopped by a signal, a debugger or a cgroup freezer.
@@ -174,6 +196,7 @@ struct Process {
   Table<RaisedException> exceptions{};
   Table<Pause> pauses{};
   ProcessSetup setup{};
+  LoggedNetwork network{};
   // Null if nobody has described its node.
   std::shared_ptr<const Node> node{};
 

@@ -34,14 +34,15 @@ Json describe_site(const Site& site) {
 Json describe_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
   const Signature& arguments = call.arguments;
-  Json json = {{"communicator", communicator_as_json(communicator)}};
+  Json json = {{"communicator",
+                communicator.is_placeholder() ? Json() : communicator_as_json(communicator)}};
   if (call.sequence != 0) json["number"] = call.sequence;
   if (arguments.function == Function::kUnknown) return json;
   json["function"] = name_of(arguments.function);
   json["count"] = arguments.count;
   json["datatype"] = name_of(arguments.datatype);
   json["bytes"] = arguments.count * size_of(arguments.datatype);
-  if (has_root(arguments.function)) json["root"] = arguments.root;
+  if (has_root(arguments.function) && arguments.root >= 0) json["root"] = arguments.root;
   if (arguments.reduction != Reduction::kUnknown) json["reduction"] = name_of(arguments.reduction);
   if (const auto peer = call.peer ? world_rank(job, communicator, *call.peer) : std::nullopt) {
     json["peer"] = *peer;
@@ -173,6 +174,7 @@ Json describe_evidence(const Job& job, const Finding& finding) {
   Json evidence = {{"rule", finding.rule->id},
                    {"basis", finding.basis},
                    {"stalled_seconds", to_seconds(finding.stalled_for)}};
+  if (!finding.doubt.empty()) evidence["doubt"] = finding.doubt;
   if (finding.slowness) evidence["slowness"] = describe_slow_evidence(job, *finding.slowness);
   if (finding.call) evidence["call"] = describe_call(job, *finding.call);
   for (const Side& side : finding.sides) {
@@ -292,6 +294,7 @@ std::string verdict_as_json(const Verdict& verdict, const std::vector<OtherProce
       json["findings"].push_back({{"kind", name_of(finding.kind)},
                                   {"culprits", finding.culprit_numbers(*job)},
                                   {"waiting", job->numbers_of(finding.waiting)},
+                                  {"confidence", finding.confidence()},
                                   {"summary", finding.summary},
                                   {"next", finding.next},
                                   {"evidence", describe_evidence(*job, finding)}});

@@ -71,11 +71,12 @@ void add_rank(const Job& job, const Finding& finding, const std::vector<RankInde
   if (const StackSnapshot& snapshot = process.snapshot; has_stacks && !snapshot.step_name.empty()) {
     text += fmt::format("; it had reached {} {}", snapshot.step_name, snapshot.step);
   }
-  if (finding.culprits.size() > 1) text = whereabouts(rank) + " " + text;
+  if (finding.culprits.size() > 1) text = trim(whereabouts(rank) + " " + text);
   const std::string last =
       describe_last_call(job, rank, stalled ? finding.stalled_since + finding.stalled_for : kNever,
                          rank.memberships.size() > 1);
-  text += last.empty() ? "; it made no call" : "; its last call was " + last;
+  if (!last.empty() && !(has_stacks && !job.is_watched())) text += "; its last call was " + last;
+  if (last.empty() && job.is_watched()) text += "; it made no call";
 
   if (has_stacks && !representative_stack(rank).empty()) {
     text += process.running ? "; it is now in" : "; it was in";
@@ -138,8 +139,10 @@ EvidenceRows describe_hang(const Job& job, const Finding& finding) {
                           (finding.call ? at_site(finding.call) : ", with no call pending"));
     if (!finding.waiting.empty()) rows.emplace_back("waiting", list_ranks(job, finding.waiting));
   } else if (!finding.waiting.empty()) {
-    std::string text = fmt::format("{}, for {}", list_ranks(job, finding.waiting),
-                                   describe_duration(finding.stalled_for));
+    std::string text = list_ranks(job, finding.waiting);
+    if (job.is_watched() || finding.stalled_for >= kMillisecond) {
+      text += ", for " + describe_duration(finding.stalled_for);
+    }
     if (finding.sides.empty() && finding.call && finding.call->arguments.count > 0) {
       text += ", in " + describe_payload(*finding.call);
     }
@@ -171,6 +174,11 @@ EvidenceRows describe_hang(const Job& job, const Finding& finding) {
 EvidenceRows evidence_of(const Job& job, const Finding& finding) {
   EvidenceRows rows =
       finding.slowness ? describe_slowness(job, finding) : describe_hang(job, finding);
+  if (!finding.doubt.empty()) {
+    rows.emplace_back("how sure", "likely, but " + finding.doubt);
+  } else if (!job.is_watched() && !finding.culprits.empty()) {
+    rows.emplace_back("how sure", "certain");
+  }
   rows.emplace_back("next", finding.next);
   return rows;
 }
@@ -201,9 +209,13 @@ void add_stacks_of_all(const Job& job, Nanoseconds since, std::string& text) {
 }
 
 std::string describe_calls_made(const Job& job) {
+  if (!job.is_watched() && job.calls_made() == 0) {
+    return counted(job.ranks.size(), "rank") + " seen";
+  }
+  const auto real =
+      std::ranges::count_if(job.communicators, std::not_fn(&Communicator::is_placeholder));
   return fmt::format("{} made {} on {}", counted(job.ranks.size(), "rank"),
-                     counted(job.calls_made(), "call"),
-                     counted(job.communicators.size(), "communicator"));
+                     counted(job.calls_made(), "call"), counted(real, "communicator"));
 }
 
 std::string describe_healthy(const Job& job, const TimeBreakdown& breakdown) {
@@ -226,7 +238,7 @@ EvidenceRows describe_finding(const Job& job, const Finding& finding) {
 std::string describe_no_finding(const Verdict& verdict) {
   if (verdict.cannot_tell()) {
     return fmt::format("Cannot tell whether the job hung: {}.{}", verdict.missing_data,
-                       verdict.job != nullptr
+                       verdict.job != nullptr && verdict.job->is_watched()
                            ? fmt::format(" In the rest, {}.", describe_calls_made(*verdict.job))
                            : "");
   }

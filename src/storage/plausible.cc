@@ -61,7 +61,7 @@ struct RowChecker {
            has(row.began, row.moved, row.last_posted, row.last_sent);
   }
   bool fits(const StackSnapshot& row) const {
-    return has(row.taken, row.idle_until, row.worked_until, row.still_since);
+    return has(row.taken, row.idle_until, row.worked_until, row.still_since, row.first_taken);
   }
   bool fits(const RaisedException& row) const { return has(row.first, row.last); }
   bool fits(const Pause& row) const {

@@ -11,6 +11,9 @@ namespace ringside {
 // The folder of the verdicts that agents have announced.
 inline constexpr const char* kVerdictsName = "verdicts";
 
+// `ringside snapshot` keeps the reports of NCCL's RAS in its folder, as they came.
+inline constexpr std::string_view kRasReportPrefix = "ras-";
+
 struct Recording {
   std::vector<Folder> folders;
   // The processes that were found running on this machine while it was read.
@@ -29,6 +32,9 @@ struct ReadOptions {
 
 // Creates the directory and marks it with the format version. Throws std::system_error.
 void create_recording(const Path& directory);
+
+// Also true of one agent's folder, so that the reader can say what is wrong with that.
+bool is_recording(const Path& directory);
 
 // Whether the recording, which must exist, is on the mount of an object store such as S3. Only this
 // can be relied on there: a new file can be written once, and others can list it once it is closed.

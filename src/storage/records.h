@@ -91,10 +91,13 @@ struct IdentityRecord {
   Flag is_bystander = 0;
   // A hash of the address of MPICH's launcher, which gives its jobs no id; 0 if there is none.
   std::uint64_t launcher = 0;
+  // No launcher gave it the rank in `environment`, which follows the order of the node's pids.
+  Flag is_rank_guessed = 0;
 
   static void columns(auto& row, auto&& each) {
     each(row.pid, row.host, row.boot, row.environment, row.started, row.epoch_offset,
-         row.library_version, row.vendor, row.abi, row.is_bystander, row.launcher);
+         row.library_version, row.vendor, row.abi, row.is_bystander, row.launcher,
+         row.is_rank_guessed);
   }
   bool operator==(const IdentityRecord&) const = default;
 };

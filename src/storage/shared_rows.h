@@ -45,7 +45,8 @@ void columns(RowOf<SiteFrame> auto& row, auto&& each) {
 
 void columns(RowOf<StackSnapshot> auto& row, auto&& each) {
   each(row.request, row.taken, row.problem, row.is_idle, row.is_server, row.idle_until, row.work,
-       row.worked_until, row.still_since, row.step_name, row.step);
+       row.worked_until, row.still_since, row.step_name, row.step, row.first_taken, row.has_moved,
+       row.stays_blocked);
 }
 
 void columns(RowOf<ThreadRecord> auto& row, auto&& each) {
@@ -64,7 +65,7 @@ void columns(RowOf<Pause> auto& row, auto&& each) {
 
 void columns(RowOf<StackFrame> auto& row, auto&& each) {
   each(row.serial, row.thread, row.thread_name, row.language, row.function, row.file, row.line,
-       row.module, row.offset, row.wait);
+       row.module, row.offset, row.wait, row.peer);
 }
 
 void columns(RowOf<NodeFacts> auto& row, auto&& each) {

@@ -2,6 +2,7 @@
 between."""
 
 import os
+import socket
 import textwrap
 from pathlib import Path
 
@@ -13,6 +14,11 @@ NEWEST, OLDEST = (ROOT / f"build/pytorch/{name}/bin/python" for name in ("newest
 OTHERS = [Path(each) for each in os.environ.get("TORCH_PYTHONS", "").split(":") if each]
 KILL = ("--stall-after", "2", "--on-stall", "kill")
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": 1}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def on_releases(*pythons):

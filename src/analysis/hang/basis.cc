@@ -28,7 +28,7 @@ std::string describe_rank_state(const HangContext& context, const Finding& findi
   }
   for (const Member* member : rank.memberships) {
     if (!finding.call || member->communicator != finding.call->communicator ||
-        member->is_rendezvous) {
+        member->is_rendezvous || !member->is_counted) {
       continue;
     }
     text += fmt::format(
@@ -41,12 +41,26 @@ std::string describe_rank_state(const HangContext& context, const Finding& findi
   return text;
 }
 
+std::string find_doubt(const Job& job, const Finding& finding) {
+  for (const RankIndex rank : finding.culprits) {
+    if (const char* caveat = job.ranks[rank].process->caveat; *caveat != '\0') return caveat;
+  }
+  if (finding.rule == rule("in-no-call")) return "nothing shows that the call needs it";
+  const bool goes_by_majority =
+      finding.kind == FindingKind::kMismatch || finding.kind == FindingKind::kDeadlock;
+  return goes_by_majority && !job.missing_ranks.empty()
+             ? "the missing ranks may be on the other side"
+             : "";
+}
+
 }  // namespace
 
 void add_basis(const HangContext& context, Finding& finding) {
   const Job& job = context.job;
+  finding.doubt = find_doubt(job, finding);
   std::vector<std::string>& basis = finding.basis;
   if (finding.kind == FindingKind::kMismatch) {
+    if (finding.sides.empty()) basis.push_back(finding.summary);
     for (const Side& side :
          std::span(finding.sides).first(std::min(finding.sides.size(), kMostDescribed))) {
       basis.push_back(fmt::format(
@@ -73,7 +87,7 @@ void add_basis(const HangContext& context, Finding& finding) {
                         : describe_rank_state(context, finding, rank));
     if (const Wait* wait = context.front_wait(rank)) usual = std::max(usual, wait->usual);
   }
-  if (finding.stalled_for == 0) return;
+  if (finding.stalled_for < kMillisecond) return;
   basis.push_back(
       fmt::format("nothing moved for {}, and {}", describe_duration(finding.stalled_for),
                   usual > 0 ? "such calls had waited at most " + describe_duration(usual)

@@ -144,7 +144,8 @@ Nanoseconds Endings::start_of_teardown(const JobState& whole) const {
   }
   // A kill or a crash is abrupt: what the others do afterwards is the job going on without that
   // rank.
-  if (first.time == kNever || first.manner == Manner::kKilled || first.manner == Manner::kCrashed) {
+  if (!whole.job().is_watched() || first.time == kNever || first.manner == Manner::kKilled ||
+      first.manner == Manner::kCrashed) {
     return kNever;
   }
 

@@ -385,10 +385,26 @@ class FirstFailureFinder {
   bool has_survivors_ = false;
 };
 
+// If all ranks have errors of their own, none is another's victim, and the errors are the finding.
+std::vector<RankIndex> find_own_failures(const Job& job) {
+  std::vector<RankIndex> ranks;
+  for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
+    if (job.ranks[rank].process->end_cause == EndCause::kItself) ranks.push_back(rank);
+  }
+  if (ranks.size() == job.ranks.size()) {
+    std::erase_if(ranks, [&](RankIndex rank) {
+      const Process& process = *job.ranks[rank].process;
+      return process.uncaught_exception() != nullptr || process.last_error() != nullptr;
+    });
+  }
+  return ranks;
+}
+
 }  // namespace
 
 std::vector<RankIndex> find_first_failures(const JobState& state,
                                            const std::vector<std::optional<RankEnding>>& endings) {
+  if (!state.job().is_watched()) return find_own_failures(state.job());
   return FirstFailureFinder(state, endings).verdict();
 }
 

@@ -126,8 +126,9 @@ void JobState::decide_who_is_known() {
   for (RankIndex index = 0; index < rank_count(); ++index) {
     const Process& process = *job_->ranks[index].process;
     // Such data still counts if it reaches well into the final standstill.
-    ranks_[index].known = !process.is_stale_at(job_->last_observed, kLargestLag) ||
-                          process.observed >= standstill + kShortestStall;
+    ranks_[index].known =
+        process.sees_waits && (!process.is_stale_at(job_->last_observed, kLargestLag) ||
+                               process.observed >= standstill + kShortestStall);
   }
 }
 
@@ -148,7 +149,8 @@ void JobState::summarize_communicators() {
       const std::uint64_t made = calls_made(member, SeriesKind::kCollectives);
       summary.most_made = std::max(summary.most_made, made);
       if (!is_known(&member)) continue;
-      summary.least_made = std::min(summary.least_made, made);
+      if (member.is_counted) summary.least_made = std::min(summary.least_made, made);
+      summary.has_uncounted_members |= !member.is_counted || member.has_unlisted_members;
       ++known;
     }
     // Only those that have made the most calls can be waiting for the others.
@@ -175,8 +177,8 @@ std::uint64_t JobState::calls_made(const Member& member, SeriesKind kind, int pe
 }
 
 bool JobState::has_fallen_behind(const Member& member) const {
-  return calls_made(member, SeriesKind::kCollectives) <
-         communicators_[member.communicator].most_made;
+  return member.is_counted && calls_made(member, SeriesKind::kCollectives) <
+                                  communicators_[member.communicator].most_made;
 }
 
 bool JobState::lacks_partner(const Wait& wait) const {
@@ -206,6 +208,7 @@ bool JobState::has_posted_match(const Member& partner, const Wait& wait) const {
 bool JobState::owes(const Member& partner, const Wait& wait) const {
   if (wait.is_message()) return !has_posted_match(partner, wait);
   if (wait.series().kind == SeriesKind::kSignals) return false;
+  if (!wait.is_point_to_point() && !partner.is_counted) return false;
   const SeriesKey series = partner_series(partner, wait);
   return job_->communicator_of(*wait.call).counts_agree &&
          calls_made(partner, series.kind, series.peer) < wait.sequence;

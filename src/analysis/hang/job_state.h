@@ -83,6 +83,10 @@ class JobState {
   bool has_unknown_members(CommunicatorIndex index) const {
     return communicators_[index].has_unknown_members;
   }
+  // Whether some rank that is known may owe it a collective, without a count to show that.
+  bool has_uncounted_members(CommunicatorIndex index) const {
+    return communicators_[index].has_uncounted_members;
+  }
   // The job has closed it and gone on with newer communicators, so its loose ends hold nobody up.
   bool is_retired(CommunicatorIndex index) const { return communicators_[index].is_retired; }
   // When the first of its members was killed or failed without closing it; kNever if none was.
@@ -109,6 +113,7 @@ class JobState {
  private:
   struct CommunicatorState {
     bool has_unknown_members = false;
+    bool has_uncounted_members = false;
     bool is_retired = false;
     Nanoseconds first_failure = kNever;
     // Of its collectives: the fewest that a known member has made, and the most that any has.

@@ -161,12 +161,16 @@ void note_abandoned_communicators(const HangContext& context, std::vector<std::s
 }  // namespace
 
 void add_remarks(const HangContext& context, Diagnosis& diagnosis) {
-  note_missing_data(context.job, diagnosis.notes);
-  note_losses(context.job, diagnosis.notes);
-  note_errors(context.job, diagnosis);
-  note_silence(context, diagnosis);
-  note_abandoned_communicators(context, diagnosis.notes);
-  note_unseen_calls(context.job, diagnosis);
+  if (context.job.is_watched()) {
+    note_missing_data(context.job, diagnosis.notes);
+    note_losses(context.job, diagnosis.notes);
+    note_errors(context.job, diagnosis);
+    note_silence(context, diagnosis);
+    note_abandoned_communicators(context, diagnosis.notes);
+    note_unseen_calls(context.job, diagnosis);
+  } else if (!context.job.missing_ranks.empty()) {
+    diagnosis.notes.push_back("there is no data of " + describe_ranks(context.job.missing_ranks));
+  }
   advise_on_setup(context.job, diagnosis.advice);
   if (const std::vector<RankIndex>& working = diagnosis.working; !working.empty()) {
     const Rank& first = context.job.ranks[working[0]];

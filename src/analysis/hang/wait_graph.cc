@@ -35,14 +35,15 @@ bool are_all_in_calls(const JobState& state) {
 bool is_working(const JobState& state, RankIndex rank) {
   const Process& process = *state.job().ranks[rank].process;
   const Nanoseconds worked = process.snapshot.worked_until;
+  if (!process.is_watched) return worked != 0 && !process.frozen && !state.of(rank).is_in_call();
   // Only a look can show that the work is over, and on a busy node one takes seconds.
   const Nanoseconds looked = std::max(process.snapshot.taken, process.observed - kLongestLook);
   return process.running && !process.frozen && !state.of(rank).is_in_call() &&
          worked > state.of(rank).last_movement && looked - worked < process.stall_after;
 }
 
-// Ranks mostly run one program, so of the calls that wait for a rank, its own next one is that which
-// the fewest calls came before. Their times only tell which of the waiting ranks was quicker.
+// Ranks mostly run one program, so of the calls that wait for a rank, its own next one is that
+// which the fewest calls came before. Their times only tell which of the waiting ranks was quicker.
 std::pair<std::uint64_t, Nanoseconds> order_of(const Operation& call) {
   return {call.serial, call.called};
 }
@@ -60,6 +61,7 @@ struct Upstream {
   const Wait* p2p = nullptr;
   bool given_up = false;
   bool waits_again = false;
+  bool reports_stall = false;
 
   void add(const Upstream& other) {
     last_movement = std::max(last_movement, other.last_movement);
@@ -67,6 +69,7 @@ struct Upstream {
     waiting_until = std::max(waiting_until, other.waiting_until);
     given_up = given_up || other.given_up;
     waits_again = waits_again || other.waits_again;
+    reports_stall = reports_stall || other.reports_stall;
   }
 
   void add_direct(const Wait& wait) {
@@ -88,6 +91,9 @@ WaitGraph::WaitGraph(const JobState& state, const Endings& endings)
     for (const Wait& wait : state.of(rank).waits) {
       if (!wait.is_parked() && !wait.is_in_open_group()) add_edges(rank, wait);
     }
+    if (edges_[rank].empty() && !state.of(rank).waits.empty() && !state.job().is_watched()) {
+      add_presumed_edge(rank, state.of(rank).waits[0]);
+    }
   }
   waiters_.resize(edges_.size());
   for (std::size_t node = 0; node < edges_.size(); ++node) {
@@ -97,9 +103,9 @@ WaitGraph::WaitGraph(const JobState& state, const Endings& endings)
 }
 
 std::optional<int> WaitGraph::node_awaited(const Member& partner, const Wait& wait) const {
-  if (!state_.is_known(&partner)) return std::nullopt;
   // A dead rank is missed even if it made its call, since its data may be lost.
   if (endings_.failed_first(partner.rank)) return departed_node(partner.rank);
+  if (!state_.is_known(&partner)) return std::nullopt;
   if (state_.owes(partner, wait)) {
     return endings_.has_left(partner) ? departed_node(partner.rank) : partner.rank;
   }
@@ -173,6 +179,49 @@ int WaitGraph::store_node(const Wait& wait) {
   return store_node_;
 }
 
+// This node has an edge to each rank that is in no call and may owe one, unless those outnumber the
+// ranks that wait: then the few are as likely to be the odd ones.
+int WaitGraph::idle_ranks_node(const Wait& wait) {
+  const Job& job = state_.job();
+  const Communicator& communicator = job.communicator_of(*wait.call);
+  const bool is_any = communicator.members.front().has_unlisted_members;
+  const auto [entry, is_new] =
+      idle_ranks_nodes_.try_emplace(is_any ? -1 : wait.call->communicator, node_count());
+  if (!is_new) return entry->second;
+  std::vector<Edge>& edges = edges_.emplace_back();
+  std::vector<bool> may_owe(job.ranks.size(), is_any);
+  for (const Member& member : communicator.members) {
+    may_owe[member.rank] = is_any || !member.is_counted || wait.is_point_to_point();
+  }
+  std::vector<Edge> idle;
+  std::size_t waiting = 0;
+  bool knows_all = job.missing_ranks.empty();
+  for (RankIndex rank = 0; rank < state_.rank_count(); ++rank) {
+    knows_all = knows_all && state_.of(rank).known;
+    if (endings_.failed_first(rank)) {
+      if (may_owe[rank]) edges.push_back({departed_node(rank), &wait});
+    } else if (state_.of(rank).is_in_call() && !is_frozen(state_, rank)) {
+      ++waiting;
+    } else if (may_owe[rank] && state_.of(rank).known && !endings_.has_exited(rank)) {
+      idle.push_back({rank, &wait});
+    }
+  }
+  // A rank of which nothing is known may be the one that an unknown group lacks.
+  const bool is_group_known =
+      !is_any && !communicator.is_placeholder() && !wait.is_point_to_point();
+  if (edges.empty() && idle.size() <= waiting && (knows_all || is_group_known)) edges = idle;
+  return entry->second;
+}
+
+void WaitGraph::add_presumed_edge(RankIndex rank, const Wait& wait) {
+  if (wait.is_point_to_point() ? wait.peer >= 0
+                               : !state_.has_uncounted_members(wait.call->communicator)) {
+    return;
+  }
+  const int node = idle_ranks_node(wait);
+  if (!edges_[node].empty()) edges_[rank].push_back({node, &wait});
+}
+
 // Closing a communicator waits until its other members on the node have let go of it.
 void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
   const Job& job = state_.job();
@@ -223,6 +272,9 @@ void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
     const auto node =
         peer != nullptr && peer->rank != rank ? node_awaited(*peer, wait) : std::nullopt;
     if (node) edges_[rank].push_back({*node, &wait});
+  } else if (!state_.job().is_watched()) {
+    // The call has a peer, which its source does not give.
+    return;
   } else if (wait.is_message() && !state_.has_unknown_members(index)) {
     const int node = wildcard_node(wait);
     edges_[rank].push_back({node, &wait});
@@ -256,6 +308,8 @@ void WaitGraph::find_roots() {
     }
   }
 
+  std::set<int> presumed;
+  for (const auto& [communicator, node] : idle_ranks_nodes_) presumed.insert(node);
   std::vector<Upstream> upstream(edges_.size());
   std::vector<int> component_of(edges_.size(), -1);
   int component_index = 0;
@@ -281,6 +335,7 @@ void WaitGraph::find_roots() {
       }
       if (is_held_up(state_, endings_, rank)) {
         joint.waiting_until = std::max(joint.waiting_until, endings_.present_until(state_, rank));
+        joint.reports_stall |= state_.job().ranks[rank].process->reports_stall;
         joint.given_up = joint.given_up || endings_.of(rank).value_or(RankEnding()).manner ==
                                                RankEnding::Manner::kFailed;
       }
@@ -328,8 +383,13 @@ void WaitGraph::find_roots() {
     const auto is_idle = [&](RankIndex rank) { return !root.departed && state_.of(rank).idle; };
     root.is_working = root.ranks.size() == 1 && !root.departed && !root.given_up &&
                       is_working(state_, root.ranks[0]);
-    root.stalled = !root.is_working && std::ranges::none_of(root.ranks, is_idle) &&
-                   is_stall(state_.job(), root.quiet, root.usual, root.given_up);
+    root.stalled =
+        !root.is_working && std::ranges::none_of(root.ranks, is_idle) &&
+        (joint.reports_stall || is_stall(state_.job(), root.quiet, root.usual, root.given_up));
+    const std::vector<int>& waiters = waiters_[component[0]];
+    root.is_presumed = !waiters.empty() && std::ranges::all_of(waiters, [&](int waiter) {
+      return presumed.contains(waiter);
+    });
     roots_.push_back(std::move(root));
   }
 }

@@ -20,6 +20,8 @@ struct Root {
   Nanoseconds since = 0;
   Nanoseconds quiet = 0;
   bool stalled = false;
+  // Nothing shows that the others need this rank, except that they wait and it does not.
+  bool is_presumed = false;
   // It is slow rather than stuck, as while it saves a checkpoint.
   bool is_working = false;
   // These two are the arguments of is_stall().
@@ -62,6 +64,8 @@ class WaitGraph {
   int wildcard_node(const Wait& wait);
   int any_rank_node(const Wait& wait);
   int store_node(const Wait& wait);
+  int idle_ranks_node(const Wait& wait);
+  void add_presumed_edge(RankIndex rank, const Wait& wait);
   void add_edges_to_node(RankIndex rank, const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
@@ -71,6 +75,8 @@ class WaitGraph {
   bool all_are_in_calls_;
   int any_rank_node_ = -1;
   int store_node_ = -1;
+  // By communicator; -1 stands for all whose members are not known.
+  std::map<CommunicatorIndex, int> idle_ranks_nodes_;
   std::vector<std::vector<Edge>> edges_;
   std::vector<std::vector<int>> waiters_;
   std::map<std::tuple<CommunicatorIndex, std::uint64_t, bool>, int> collectives_;

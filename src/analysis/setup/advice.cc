@@ -93,6 +93,7 @@ void advise_on_setup(const Job& job, std::vector<Advice>& advice) {
   if (setup.nodes().empty()) return;
   Adviser adviser(setup);
   advise_on_sockets(adviser);
+  advise_on_logged_networks(adviser);
   advise_on_paths(adviser);
   advise_on_cpus(adviser);
   advise_on_differences(adviser);

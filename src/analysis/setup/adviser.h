@@ -51,6 +51,7 @@ std::string cite(const LibrarySetting& setting);
 std::string cite(const Process& process, std::string_view name);
 
 void advise_on_sockets(Adviser& adviser);
+void advise_on_logged_networks(Adviser& adviser);
 // GPUDirect, ACS and shared NICs.
 void advise_on_paths(Adviser& adviser);
 void advise_on_cpus(Adviser& adviser);

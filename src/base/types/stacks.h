@@ -55,6 +55,11 @@ struct StackSnapshot {
   // The variable in which the program counts its steps, or "", and its value.
   std::string step_name{};
   std::int32_t step = 0;
+  // Only of `ringside snapshot`, which looks twice: when it first did; whether the main thread has
+  // gone on to another place or step since; and whether it has stayed blocked.
+  Nanoseconds first_taken = 0;
+  Flag has_moved = 0;
+  Flag stays_blocked = 0;
 
   static std::uint64_t key() { return 0; }
   bool operator==(const StackSnapshot&) const = default;
@@ -107,6 +112,8 @@ struct StackFrame {
   std::uint64_t offset = 0;
   // In a thread's innermost native frame.
   ThreadWait wait = ThreadWait::kOther;
+  // In a frame of torch.distributed: its argument `src` or `dst`, or -1.
+  std::int32_t peer = -1;
 
   std::uint64_t key() const { return serial; }
   bool operator==(const StackFrame&) const = default;

@@ -32,6 +32,20 @@ void for_each_row(const std::string& path, std::size_t count, Visit visit) {
 
 std::string socket_named(std::string_view inode) { return fmt::format("socket:[{}]", inode); }
 
+// The tables list the sockets of all processes in its network namespace.
+template <class Visit>
+void for_each_tcp_socket(pid_t pid, Visit visit) {
+  std::set<std::string> own;
+  for (const std::string& descriptor : list_directory(fmt::format("/proc/{}/fd", pid))) {
+    own.insert(file_behind(pid, descriptor));
+  }
+  for (const char* name : {"tcp6", "tcp"}) {
+    for_each_row(fmt::format("/proc/{}/net/{}", pid, name), 10, [&](const auto& fields) {
+      if (own.contains(socket_named(fields[9]))) visit(fields);
+    });
+  }
+}
+
 // The kernel prints an address as 32-bit words in the processor's byte order, and then the port.
 std::string describe_address(std::string_view text) {
   std::array<std::uint32_t, 4> words{};
@@ -75,6 +89,23 @@ const Descriptors::Sockets& Descriptors::sockets() {
   for_each_row(table("unix"), 8,
                [&](const auto& fields) { found.serving.insert(socket_named(fields[6])); });
   return found;
+}
+
+std::set<std::string> Descriptors::tcp_sockets() const {
+  std::set<std::string> found;
+  for_each_tcp_socket(pid_, [&](const auto& fields) { found.emplace(fields[9]); });
+  return found;
+}
+
+std::string Descriptors::host_listened_on(int port) const {
+  std::string host;
+  for_each_tcp_socket(pid_, [&](const auto& fields) {
+    const std::string address = describe_address(fields[1]);
+    if (fields[3] == "0A" && address.ends_with(fmt::format(" {}", port))) {
+      host = address.substr(0, address.find(' '));
+    }
+  });
+  return host;
 }
 
 // A front end that takes the requests, and has started the ranks, hands them on through a pipe.

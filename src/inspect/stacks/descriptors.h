@@ -23,6 +23,11 @@ class Descriptors {
   std::string describe(int descriptor) const;
   std::string describe_path(int directory, const std::string& path) const;
 
+  // By their inodes.
+  std::set<std::string> tcp_sockets() const;
+  // The address at which the process itself listens on this TCP port, or "".
+  std::string host_listened_on(int port) const;
+
  private:
   // By the names that /proc gives them, such as "socket:[12]".
   struct Sockets {

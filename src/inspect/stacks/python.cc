@@ -151,6 +151,10 @@ PythonStacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout
       stacks.frames.push_back({0, thread, name, Language::kPython,
                                std::string(reader.text(frame.name, text)),
                                std::string(reader.text(frame.file, text)), reader.line(frame), ""});
+      if (!stacks.frames.back().file.ends_with("/distributed_c10d.py")) continue;
+      python::Variables variables(reader);
+      stacks.frames.back().peer =
+          variables.local(frame, "src").value_or(variables.local(frame, "dst").value_or(-1));
     }
   }
   if (lacks_some && stacks.frames.empty()) throw std::runtime_error("its threads cannot be read");

@@ -125,7 +125,8 @@ Job build_job(Builders processes, std::vector<Communicator> communicators) {
 }
 
 bool communicates(const Job& job) {
-  return std::ranges::any_of(job.communicators, [](const auto& each) { return each.size > 1; }) ||
+  return !job.is_watched() ||
+         std::ranges::any_of(job.communicators, [](const auto& each) { return each.size > 1; }) ||
          std::ranges::any_of(job.ranks, [](const Rank& rank) { return !rank.operations.empty(); });
 }
 

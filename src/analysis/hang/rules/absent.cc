@@ -43,4 +43,14 @@ Finding explain_absent(const HangContext& context, const Roots& roots) {
   return finding;
 }
 
+Finding explain_presumed(const HangContext& context, const Roots& roots) {
+  const Job& job = context.job;
+  Finding finding = context.blame_apart(roots);
+  conclude(job, finding, rule("in-no-call"),
+           fmt::format("{} {} in no call, while others wait in {}",
+                       introduce(job, finding.culprits), inflect(finding.culprits, "is", "are"),
+                       locate_call(job, finding.call.value_or(CallReference()))));
+  return finding;
+}
+
 }  // namespace ringside

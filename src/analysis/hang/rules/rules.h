@@ -29,12 +29,14 @@ std::vector<Finding> find_mismatches(const Job& job);
 std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex communicator);
 std::optional<Finding> find_errors(const Job& job);
 std::optional<Finding> find_standstill(const HangContext& context);
+std::optional<Finding> find_odd_places(const HangContext& context);
 std::optional<Finding> find_dead(const HangContext& context);
 std::optional<Finding> find_left(const HangContext& context);
 std::optional<Finding> find_unposted_before_closing(const HangContext& context);
 
 // These rules explain stalled roots, of which they are given at least one.
 Finding explain_absent(const HangContext& context, const Roots& roots);
+Finding explain_presumed(const HangContext& context, const Roots& roots);
 Finding explain_lingering(const HangContext& context, const Roots& roots);
 std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, const Root& cycle);
 Finding explain_unposted(const HangContext& context, const Roots& roots);

@@ -39,12 +39,18 @@ std::vector<RankIndex> odd_totals(const Calls& calls) {
   return minority_of(sides);
 }
 
-// `calls` are by number in the communicator.
-Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance) {
+// How many more bytes are sent than expected.
+std::int64_t excess_of(const Calls& calls) {
   std::int64_t excess = 0;
   for (const Operation* call : calls) {
     excess += static_cast<std::int64_t>(call->count) - call->detail;
   }
+  return excess;
+}
+
+// `calls` are by number in the communicator.
+Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance) {
+  const std::int64_t excess = excess_of(calls);
   Finding finding;
   const CallReference where = refer_to(*calls[0]);
   finding.call = where;
@@ -73,6 +79,22 @@ Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance)
   return finding;
 }
 
+// Totals do not show which pair disagrees. Only a few ranks beside many equal ones stand out.
+Finding report_totals(const Job& job, const Calls& calls, std::int64_t excess) {
+  Finding finding;
+  finding.call = refer_to(*calls[0]);
+  std::string summary =
+      fmt::format("the ranks send {} {} than they expect, in {}", describe_bytes(std::abs(excess)),
+                  excess > 0 ? "more" : "less", locate_call(job, refer_to(*calls[0])));
+  std::vector<RankIndex> odd = odd_totals(calls);
+  if (2 * odd.size() < calls.size()) {
+    finding.culprits = std::move(odd);
+    summary += fmt::format(", and the sizes of {} differ", introduce(job, finding.culprits));
+  }
+  conclude(job, finding, rule("different-totals"), summary);
+  return finding;
+}
+
 }  // namespace
 
 std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex communicator) {
@@ -80,14 +102,20 @@ std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex c
   std::map<std::uint64_t, Calls> by_sequence;
   for (const Member& member : group.members) {
     for (const Operation& call : job.ranks[member.rank].operations) {
-      if (call.balance && call.member == &member) by_sequence[call.sequence].push_back(&call);
+      if ((call.balance || call.has_totals) && call.member == &member && call.sequence != 0) {
+        by_sequence[call.sequence].push_back(&call);
+      }
     }
     if (by_sequence.empty()) break;
   }
   for (const auto& [sequence, calls] : by_sequence) {
     std::uint64_t balance = 0;
     for (const Operation* call : calls) balance += call->balance.value_or(0);
-    if (std::ssize(calls) == group.size && balance != 0) return report_splits(job, calls, balance);
+    if (std::ssize(calls) != group.size || group.members[0].has_unlisted_members) continue;
+    if (balance != 0) return report_splits(job, calls, balance);
+    if (calls[0]->has_totals && excess_of(calls) != 0) {
+      return report_totals(job, calls, excess_of(calls));
+    }
   }
   return std::nullopt;
 }

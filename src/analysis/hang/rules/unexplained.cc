@@ -50,6 +50,12 @@ Finding explain_nothing(const HangContext& context, const Roots& roots) {
         job, finding, rule("data-missing"),
         fmt::format("{} does not finish, and the data of {} is missing or ends before the stall",
                     where, whose));
+    if (!job.is_watched())
+      finding.next = "read the output of " + whose + ", and add it or its dump";
+  } else if (context.state.has_uncounted_members(call.communicator) ||
+             (!job.is_watched() && is_point_to_point(call.arguments.function))) {
+    conclude(job, finding, rule("not-compared"),
+             where + " does not finish, and the data does not show which ranks have made it");
   } else if (wait != nullptr && wait->state == State::kCalled) {
     conclude(
         job, finding, wait->is_point_to_point() ? rule("connecting-to-peer") : rule("connecting"),

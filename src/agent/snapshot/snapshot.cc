@@ -1,0 +1,117 @@
+#include "agent/snapshot/snapshot.h"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include "agent/snapshot/ras_client.h"
+#include "agent/stalls/stacks.h"
+#include "base/procfs.h"
+#include "base/text.h"
+#include "base/types/frames.h"
+#include "inspect/stacks/thread_capture.h"
+#include "storage/recording.h"
+
+namespace ringside {
+namespace {
+
+// Where the program stands: its Python, or else its native frames down to the call into MPI.
+std::string place_in(std::span<const StackFrame> frames, pid_t pid) {
+  auto own = frames_of_thread(frames, pid, Language::kPython);
+  if (own.empty()) own = frames_of_thread(frames, pid, Language::kNative);
+  std::string place;
+  for (auto frame = own.rbegin(); frame != own.rend(); ++frame) {
+    if (frame->language == Language::kNative && frame->module != own.back().module &&
+        frame->module.find("/libc.so") == std::string::npos) {
+      break;
+    }
+    place += fmt::format("{} {} {}\n", frame->function, frame->line, frame->offset);
+  }
+  return place;
+}
+
+void look_twice(pid_t pid, ProcessLog& process) {
+  Stacks first = take_stacks(pid);
+  const std::string place = place_in(first.frames, pid);
+  const std::int32_t step = first.step;
+  const ThreadRecord* main = first.threads.find(pid);
+  const ThreadRecord before = main != nullptr ? *main : ThreadRecord();
+  const Nanoseconds began = monotonic_now();
+  store_stacks(std::move(first), 0, began, process);
+  if (!process.frames.empty()) {
+    sleep_for(kShortestStall);
+    store_stacks(take_stacks(pid), 0, monotonic_now(), process);
+  }
+  StackSnapshot& snapshot = process.snapshot;
+  main = process.threads.find(pid);
+  const ThreadRecord after = main != nullptr ? *main : ThreadRecord();
+  const bool was_woken = after.woken_before > before.woken_after;
+  // A wait without a near timeout that has been woken is a later one, even at the same place.
+  const bool has_moved = place_in(process.frames, pid) != place || snapshot.step != step ||
+                         (was_woken && before.is_blocked != 0 && after.is_blocked != 0);
+  // A thread that only runs is not woken either.
+  const bool has_slept = !was_woken && where_blocked(pid, pid);
+  snapshot.first_taken = began;
+  snapshot.has_moved = static_cast<Flag>(has_moved);
+  snapshot.stays_blocked =
+      static_cast<Flag>(!has_moved && (has_slept || snapshot.still_since == began));
+  const std::optional<ProcessStatus> status = read_process_status(pid);
+  process.status.observed = monotonic_now();
+  process.status.frozen = static_cast<Flag>(status && status->stopped);
+}
+
+}  // namespace
+
+std::size_t take_snapshot(pid_t root, const Path& recording) {
+  constexpr std::size_t kMostAtOnce = 64;
+  const std::vector<FoundRank> ranks = find_ranks(root);
+  AgentLog log;
+  AgentRecord& agent = log.agent;
+  agent.host = text_of(host_name());
+  agent.boot = text_of(boot_id());
+  agent.epoch_offset = epoch_offset();
+  agent.started = monotonic_now();
+  const Path folder = recording / fmt::format("{}-{:016x}", agent.host, random_id());
+  create_recording(recording);
+  create_private_directory(folder);
+
+  // Each report covers the whole job, and takes every node's time, so one node asks for all.
+  const bool asks_ras = root != 0 || std::ranges::any_of(ranks, [](const FoundRank& rank) {
+                          return find_launcher_rank(rank.environment) == 0;
+                        });
+  const auto save_ras_report = [&](int number) {
+    const std::string report = asks_ras ? ask_ras(ranks) : "";
+    const Path path = folder / fmt::format("{}{}", kRasReportPrefix, number);
+    if (!report.empty() && !write_private_file(path, report)) {
+      throw_errno("cannot write " + path.string());
+    }
+    return !report.empty();
+  };
+  const bool has_ras = save_ras_report(1);
+  std::vector<std::future<void>> looks;
+  for (const FoundRank& rank : ranks) {
+    ProcessLog& process = log.processes[random_id()];
+    process.identity = {.pid = rank.pid,
+                        .host = agent.host,
+                        .boot = agent.boot,
+                        .environment = rank.environment,
+                        .started = agent.started,
+                        .epoch_offset = agent.epoch_offset,
+                        .is_bystander = 1,
+                        .is_rank_guessed = static_cast<Flag>(rank.is_guessed)};
+    if (looks.size() >= kMostAtOnce) looks[looks.size() - kMostAtOnce].wait();
+    looks.push_back(std::async(std::launch::async, look_twice, rank.pid, std::ref(process)));
+  }
+  for (std::future<void>& look : looks) look.get();
+  if (has_ras) {
+    // Where no stack can be read, no time has passed yet.
+    sleep_for(std::max<Nanoseconds>(agent.started + kShortestStall - monotonic_now(), 0));
+    save_ras_report(2);
+  }
+  agent.heartbeat = monotonic_now();
+  agent.finished = 1;
+  FolderWriter(folder).write_full_copy(std::move(log));
+  return ranks.size();
+}
+
+}  // namespace ringside

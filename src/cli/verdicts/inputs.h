@@ -1,0 +1,21 @@
+// What the user has named for a verdict.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace ringside {
+
+struct Inputs {
+  std::vector<Path> recordings;
+  // Other tools' files.
+  std::vector<Path> files;
+};
+
+// Searches folders. A lone path in which there is nothing is taken for a recording, since that may
+// still be in this machine's rings. Throws std::runtime_error.
+Inputs find_inputs(const std::vector<std::string>& paths);
+
+}  // namespace ringside
