@@ -41,6 +41,7 @@ benchmark:
 	$(PYTHON) -B benchmarks/recording.py build/test
 	$(PYTHON) -B benchmarks/profiler.py build/test
 	$(PYTHON) -B benchmarks/scale.py build/test
+	$(PYTHON) -B benchmarks/imports.py build/test/bin/ringside
 	$(PYTHON) -B benchmarks/topo.py build/test/bin/ringside
 	$(PYTHON) -B benchmarks/nccl_cost.py build/test $(if $(INSPECTOR),--inspector $(INSPECTOR))
 	$(PYTHON) -B benchmarks/alternate.py build/test
