@@ -22,7 +22,7 @@ struct SharedGroup {
 
 class Assembler {
  public:
-  explicit Assembler(JobData& job) : job_(job) {
+  explicit Assembler(JobData& job) : job_(job), knows_size_(job.world_size > 0) {
     job.note_size(job.ranks.rbegin()->first + 1);
     world_.resize(job.world_size);
     std::iota(world_.begin(), world_.end(), 0);
@@ -181,8 +181,9 @@ class Assembler {
     job_.written = std::max(job_.written, longest_wait + kSecond);
     for (auto& [number, rank] : job_.ranks) {
       for (Operation& call : rank.calls) {
-        if (call.called == 0)
+        if (call.called == 0) {
           call.called = job_.written - (call.wait > 0 ? call.wait : longest_wait);
+        }
       }
     }
     started_ = std::min(first_call, job_.written - longest_wait) - 1;
@@ -191,8 +192,8 @@ class Assembler {
   Process describe(int number, RankData& rank) const {
     Process process = std::move(rank.process);
     process.id = number + 1;
-    process.environment = fmt::format("RANK={1}{0}WORLD_SIZE={2}{0}{3}", '\0', number,
-                                      job_.world_size, process.environment);
+    process.environment.insert(0, fmt::format("RANK={}{}", number, '\0'));
+    if (knows_size_) process.environment += fmt::format("WORLD_SIZE={}{}", job_.world_size, '\0');
     process.started = started_;
     process.observed = job_.written;
     if (process.end_cause != EndCause::kUnknown) process.ended = job_.written;
@@ -229,6 +230,9 @@ class Assembler {
     for (const auto& [rank, number] : members) {
       RankData& data = job_.ranks[rank];
       ProcessBuilder& builder = builders_.at(rank);
+      if (builder.memberships.size() >= UINT16_MAX) {
+        throw std::runtime_error(fmt::format("rank {} is in too many groups", rank));
+      }
       const std::optional<std::uint64_t> count =
           builder.process->sees_waits ? count_of(group, rank) : std::nullopt;
       const std::uint16_t membership =
@@ -295,6 +299,7 @@ class Assembler {
   }
 
   JobData& job_;
+  bool knows_size_;
   const Group whole_job_ = unknown_group();
   std::vector<int> world_;
   std::vector<SharedGroup> groups_;

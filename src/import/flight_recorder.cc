@@ -214,7 +214,7 @@ class DumpReader {
         const bool may_be_aborted = !facts.is_retired && call.ended - call.called > kShortestStall;
         call.state = may_be_aborted ? State::kUnknown : State::kDone;
       } else if (facts.is_retired && !facts.is_completed) {
-        const bool may_have_failed = !has_open_call && written >= deadline_of(index);
+        const bool may_have_failed = !has_open_call && written + kSecond >= deadline_of(index);
         call.state = may_have_failed ? State::kUnknown : State::kDone;
         call.wait = facts.timeout;
       } else {
@@ -355,11 +355,15 @@ void add_dumps(std::vector<Dump> dumps, JobData& job) {
   std::ranges::sort(dumps, std::greater(), [&](const Dump& dump) {
     return std::tuple(owner(dump), dump.last_call, dump.data.process.sites.size());
   });
-  dumps.erase(std::ranges::unique(dumps, {}, owner).begin(), dumps.end());
+  const auto have_one_owner = [&](const Dump& one, const Dump& next) {
+    return owner(one) == owner(next);
+  };
+  dumps.erase(std::unique(dumps.begin(), dumps.end(), have_one_owner), dumps.end());
   const bool are_whole = std::ranges::all_of(dumps, &Dump::is_whole);
   std::set<std::string> misnumbered;
-  for (const Dump& dump : dumps)
+  for (const Dump& dump : dumps) {
     misnumbered.insert(dump.misnumbered.begin(), dump.misnumbered.end());
+  }
   for (Dump& dump : dumps) {
     job.written = std::max({job.written, dump.written, dump.last_call});
     number_by_peer(dump.data.calls, are_whole);

@@ -56,7 +56,7 @@ void read_content(const Path& path, RankLists& lists, Reading& reading) {
   } else if (has_key({"\"os_thread_id\""})) {
     SpiedProcess process = read_py_spy_json(read_json(input).root(), rank_in_name(path));
     reading.content.emplace<Log>().spied.push_back(std::move(process));
-  } else if (has(head, std::string_view("", 1)) && !has_known_lines(head)) {
+  } else if (head.find('\0') != head.npos && !has_known_lines(head)) {
     throw std::runtime_error("it is neither a dump nor text");
   } else {
     read_log(input, reading.content.emplace<Log>());
@@ -240,7 +240,6 @@ Imported import_job(const std::vector<Path>& files, std::vector<Process> seen) {
   result.is_profile = !sources.traces.empty() && !has_stall_or_failure(job);
   if (result.is_profile) add_traces(std::move(sources.traces), job);
   result.doubt = doubt_about(job, has_dumps || result.is_profile);
-  result.knows_size = job.world_size > 0;
   result.jobs = build_jobs(assemble(job));
 
   std::set<std::string> events;

@@ -14,8 +14,6 @@ struct Imported {
   std::string doubt;
   // What was read, and what could not be, as sentences.
   std::vector<std::string> notes;
-  // Otherwise the job may have ranks beyond the highest that was seen.
-  bool knows_size = false;
   // The one setting that would tell the waiting ranks apart next time; or "".
   std::string setting;
 };

@@ -61,7 +61,10 @@ int rank_in_name(const Path& path) {
   for (const Path& part : {path.filename(), path.parent_path().filename()}) {
     const std::string name = lower_case(part.native());
     const std::size_t word = name.rfind("rank");
-    if (word == std::string::npos) continue;
+    // A LoRA has a rank too.
+    const std::string_view before = std::string_view(name).substr(0, word);
+    if (word == std::string::npos || before.ends_with("lora") || before.ends_with("lora_"))
+      continue;
     const std::size_t digits = std::min(name.find_first_not_of("_-.=", word + 4), name.size());
     int rank = -1;
     if (convert_field(std::string_view(name).substr(digits), rank) && is_rank(rank)) return rank;

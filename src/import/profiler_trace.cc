@@ -88,6 +88,16 @@ class TraceReader {
   std::unordered_map<std::int64_t, Nanoseconds> launches_;
 };
 
+// A trace may end just before its last calls do. False if the two differ in more than that.
+bool shorten_to_shared(std::vector<Function>& order, const std::vector<Function>& other) {
+  constexpr std::ptrdiff_t kMostCutOff = 2;
+  const auto [end, others_end] = std::ranges::mismatch(order, other);
+  const std::ptrdiff_t own_rest = order.end() - end;
+  const std::ptrdiff_t others_rest = other.end() - others_end;
+  order.erase(end, order.end());
+  return std::min(own_rest, others_rest) == 0 && own_rest + others_rest <= kMostCutOff;
+}
+
 }  // namespace
 
 Trace read_trace(Input& input) {
@@ -124,15 +134,17 @@ void add_traces(std::vector<Trace> traces, JobData& job) {
     }
     for (std::size_t index = 0; index < own.size(); ++index) {
       auto& order = orders.try_emplace(rank.groups[index].key, own[index]).first->second;
-      if (order != own[index]) order.reset();
+      if (order && !shorten_to_shared(*order, own[index])) order.reset();
     }
   }
   for (auto& [number, rank] : latest) {
     for (Operation& call : rank.calls) {
-      if (!orders[rank.groups[call.membership].key]) call.sequence = 0;
+      const auto& order = orders[rank.groups[call.membership].key];
+      if (!order || call.sequence > order->size()) call.sequence = 0;
     }
     for (Group& group : rank.groups) {
-      if (!orders[group.key]) group.collectives.reset();
+      const auto& order = orders[group.key];
+      group.collectives = order ? std::optional(order->size()) : std::nullopt;
     }
     job.ranks[number] = std::move(rank);
   }

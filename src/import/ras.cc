@@ -86,8 +86,9 @@ void RasReader::read_member(std::string_view line, RasReport::Communicator& comm
       communicator.errors.emplace_back(number, ellipsized(error, 100));
     }
   } else if (topic_ == Topic::kMissing) {
-    if (std::ssize(communicator.missing) < communicator.size)
+    if (std::ssize(communicator.missing) < communicator.size) {
       communicator.missing.push_back(number);
+    }
   } else if (topic_ == Topic::kCounts) {
     RasReport::Counts& counts = communicator.counts.back();
     if (const std::optional<std::uint64_t> own = launched_in(line)) {

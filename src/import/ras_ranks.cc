@@ -90,6 +90,7 @@ std::vector<std::uint64_t> telling_counts(const RasReport::Counts& counts, int s
 void add_counts(const RasReport::Communicator& communicator, const RasReport::Counts& counts,
                 const RankList& ranks, JobData& job) {
   const std::vector<std::uint64_t> all = telling_counts(counts, communicator.size);
+  const std::uint64_t least = all.empty() ? 0 : std::ranges::min(all);
   for (std::size_t number = 0; number < all.size(); ++number) {
     RankData& rank = job.ranks[(*ranks)[number]];
     if (std::ranges::count(communicator.missing, number) > 0) continue;
@@ -102,7 +103,6 @@ void add_counts(const RasReport::Communicator& communicator, const RasReport::Co
     if (!job.stands_still) {
       rank.process.caveat = "RAS's counts also differ for a moment in a healthy job";
     }
-    const std::uint64_t least = std::ranges::min(all);
     if (all[number] == least) continue;
     Operation& call = rank.add_wait(group, counts.function);
     call.sequence = least + 1;
@@ -133,7 +133,7 @@ std::string describe_laggards(const RasReport& report, const RasRanks& ranks) {
     if (++named <= kMostNamed) text += (named == 1 ? ": " : ", ") + name;
   }
   if (named == 0) return "RAS reports that the ranks have launched different numbers of calls";
-  return "RAS reports as " + text + (named > kMostNamed ? ", and more" : "");
+  return "RAS shows only who is " + text + (named > kMostNamed ? ", and more" : "");
 }
 
 void add_troubles(const RasReport::Communicator& communicator, const RasRanks& ranks,
@@ -195,8 +195,9 @@ void add_ras_reports(std::span<const RasReport> reports, const MemberRanks& logg
       add_counts(*communicator, counts, list, job);
     }
   }
-  if (members > 0 && !had_calls && !job.has_calls())
-    job.notes.push_back(describe_laggards(report, ranks));
+  if (members > 0 && !had_calls && !job.has_calls()) {
+    job.doubt = describe_laggards(report, ranks);
+  }
   job.notes.insert(job.notes.end(), notes.begin(),
                    std::next(notes.begin(), std::min(notes.size(), kMostNotes)));
 }

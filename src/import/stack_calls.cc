@@ -127,7 +127,8 @@ void find_hidden_waits(std::vector<Look>& looks) {
     if (look.function || look.is_blocked() || look.process().snapshot.worked_until != 0) continue;
     const bool is_in_step =
         !look.has_native_frames() && !look.python().empty() && running_at[place_of(look)] > 1;
-    if (is_in_step || (has_blocked && has_waits)) look.function = Function::kUnknown;
+    if (is_in_step || (has_blocked && has_waits && look.has_native_frames()))
+      look.function = Function::kUnknown;
   }
 }
 
@@ -199,14 +200,18 @@ void add_calls_from_stacks(JobData& job) {
   const auto server = std::ranges::find_if(looks, [](const Look& look) {
     return !look.function && look.process().snapshot.is_idle != 0;
   });
+  const auto outside =
+      std::ranges::count_if(looks, [](const Look& look) { return !look.function; });
   for (const Look& look : looks) {
     Process& process = look.rank->process;
     if (!process.sees_waits && *process.caveat == '\0') {
       process.caveat = look.is_repeated() ? "the job was watched only for a moment"
                                           : "one look cannot tell a stuck rank from a slow one";
     }
-    // Without native frames, a rank that runs may be anywhere.
-    process.sees_waits |= look.has_native_frames() || look.is_blocked();
+    // Without native frames, a line of the user's may be a wait for a request or for the GPU. That
+    // leaves a choice unless it is the only rank that is not seen to wait.
+    process.sees_waits |= look.has_native_frames() || outside == 1 ||
+                          (!look.python().empty() && !is_users_frame(look.python()[0]));
     if (look.function) {
       add_call(look, look.function.value_or(Function::kUnknown),
                server != looks.end() ? server->number : -1);

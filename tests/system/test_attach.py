@@ -72,8 +72,13 @@ def test_a_job_that_gets_on_has_no_finding_until_a_rank_is_stopped(bench, python
             all_reduce()
     """
     job = start_ranks(bench, python, source)
-    verdict = why("--pid", job.pid)
-    assert not verdict["findings"] and not verdict["cannot_tell"]
+
+    def is_seen_to_get_on():
+        verdict = why("--pid", job.pid)
+        assert not verdict["findings"]
+        return not verdict["cannot_tell"]
+
+    eventually(is_seen_to_get_on, timeout=60)
     os.kill(job.pids[2], signal.SIGSTOP)
     once_settled(job, ("absent", [2]))
     assert process_state(job.pids[2])[0] == "T"

@@ -231,15 +231,19 @@ SAVING = "save (train.py:12)", "main (train.py:29)"
     [
         ([("idle", *IN_BARRIER), ("idle", *SAVING), ("idle", *IN_BARRIER)], ("absent", [1])),
         ([("active", "main (train.py:31)")] * 2 + [("idle", *SAVING)], ("absent", [2])),
-        ([("active", "log (train.py:40)"), *[("idle", *IN_BARRIER)] * 2], NOBODY),
+        ([("active", *SAVING), *[("idle", *IN_BARRIER)] * 2], ("absent", [0])),
+        (
+            [("idle", *SAVING), ("idle", "wait_for (train.py:40)"), *[("idle", *IN_BARRIER)] * 2],
+            NOBODY,
+        ),
     ],
-    ids=["blocked", "others spin", "one spins"],
+    ids=["blocked", "others spin", "one spins", "one may wait for a request"],
 )
 def test_py_spy_as_text(tmp_path, stacks, found):
     for rank, stack in enumerate(stacks):
         saved(tmp_path / f"rank{rank}.txt", *spied(50 - rank, *stack))
     assert finding_in(tmp_path) == found
-    assert found == NOBODY or "save  train.py:12" in why_text(tmp_path)
+    assert "train.py:12" in why_text(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -254,3 +258,25 @@ def test_a_proxy_trace_gives_the_culprit_of_its_recording(bench, capture, found)
     bench.run(replay)
     trace = saved(bench.directory / "proxy.log", *bench.proxy_lines())
     assert finding_in(trace) == (None if found else finding_in(bench.recording))
+
+
+@pytest.mark.parametrize("late", [None, "host", "gpu"])
+def test_traces_of_kernels_show_a_late_rank(tmp_path, late):
+    for rank in range(3):
+        events = []
+        # One trace ends before its last kernel does.
+        for step in range(40 - (rank == 2)):
+            delay = 30_000 if late else 0
+            launch = 10**6 + step * (delay + 10_000) + (delay if (rank, late) == (1, "host") else 0)
+            start = launch + 10 + (delay if (rank, late) == (1, "gpu") else 0)
+            end = 10**6 + step * (delay + 10_000) + delay + 1000
+            kernel = {"cat": "kernel", "name": "ncclDevKernel_AllReduce", "dur": end - start}
+            group = {"Process Group Name": "0", "Process Group Description": "default_pg"}
+            linked = {"args": {"correlation": step} | group}
+            events += [
+                {"cat": "cuda_runtime", "name": "cudaLaunchKernel", "ts": launch} | linked,
+                kernel | {"ts": start} | linked,
+            ]
+        trace = {"distributedInfo": {"rank": rank, "world_size": 3}, "traceEvents": events}
+        saved(tmp_path / f"{9 - rank}.pt.trace.json", json.dumps(trace))
+    assert finding_in(tmp_path) == (late and (f"late-{late}", [1]))

@@ -140,6 +140,64 @@ LOGS = {
         [*traceback_lines("", OOM), *traceback_lines("", LOST), *torchrun_lines(1, 1, [0])],
         None,
     ),
+    "one that was caught, like the timeouts that followed": (
+        [
+            *traceback_lines("", "FileNotFoundError: cache"),
+            "step failed: Timed out waiting 5000ms for recv operation to complete",
+            *torchrun_lines(0, 1, [1]),
+        ],
+        None,
+    ),
+    "one that was printed long before the rank lost its peer": (
+        [
+            *traceback_lines("0: ", "KeyError: 'x'"),
+            "0: [rank0]:[E101 10:00:00.1 ProcessGroupNCCL.cpp:9] [PG ID 0 PG GUID 0 Rank 0] Process"
+            " group watchdog thread terminated with exception: NCCL error: remote process exited",
+            "srun: error: n0: task 1: Killed",
+            "srun: error: n0: task 0: Aborted",
+        ],
+        ("dead", [1]),
+    ),
+    "handlers of SIGTERM that raise": (
+        [
+            *torchrun_lines(1, 3, [0])[:1],
+            *traceback_lines("[rank0]: ", "RuntimeError: preempted"),
+            *torchrun_lines(1, 3, [0])[1:],
+        ],
+        ("dead", [1]),
+    ),
+    "an exit without a word": (
+        [*traceback_lines("[rank0]: ", LOST), *torchrun_lines(1, 1, [0])],
+        ("dead", [1]),
+    ),
+    "a restart": (
+        [
+            *traceback_lines("[rank1]: ", OOM),
+            *torchrun_lines(1, 1, [0]),
+            *traceback_lines("[rank0]: ", "FileNotFoundError: checkpoint"),
+            *torchrun_lines(0, 1, [1], time="10:01:00"),
+        ],
+        ("dead", [1]),
+    ),
+    "a checkpoint's error, which every rank repeats": (
+        [
+            f"[rank{rank}]: {line}"
+            for rank in range(3)
+            for line in [
+                *traceback_lines("", "CheckpointException: CheckpointException ranks:[2]"),
+                "Traceback (most recent call last): (RANK 2)",
+                "OSError: [Errno 28] No space left on device",
+            ]
+        ],
+        ("dead", [2]),
+    ),
+    "a kernel's timeout is no collective's": (
+        [
+            *traceback_lines("[rank1]: ", "DistBackendError: CUDA error: the launch timed out"),
+            *timeouts(0),
+        ],
+        ("dead", [1]),
+    ),
     "one error on all ranks": (
         [*traceback_lines("[rank0]: ", OOM), *traceback_lines("[rank1]: ", OOM)],
         ("error", [0, 1]),
@@ -196,7 +254,7 @@ LOGS = {
 @pytest.mark.parametrize("case", LOGS)
 def test_a_log_names_only_a_rank_that_it_has_evidence_against(tmp_path, case):
     lines, found = LOGS[case]
-    verdict = why(saved(tmp_path / "job.log", *lines))
+    verdict = why(saved(tmp_path / "lora_rank1.log", *lines))
     assert [(each["kind"], each["culprits"]) for each in verdict["findings"][:1]] == [found] * bool(
         found
     )

@@ -15,6 +15,8 @@
 namespace ringside {
 namespace {
 
+constexpr Nanoseconds kWatchedFor = 3500 * kMillisecond;
+
 // Where the program stands: its Python, or else its native frames down to the call into MPI.
 std::string place_in(std::span<const StackFrame> frames, pid_t pid) {
   auto own = frames_of_thread(frames, pid, Language::kPython);
@@ -45,7 +47,13 @@ void look_twice(pid_t pid, ProcessLog& process) {
   StackSnapshot& snapshot = process.snapshot;
   main = process.threads.find(pid);
   const ThreadRecord after = main != nullptr ? *main : ThreadRecord();
-  const bool was_woken = after.woken_before > before.woken_after;
+  bool was_woken = after.woken_before > before.woken_after;
+  // A step may take seconds, and counting wake-ups for longer costs no more than the wait.
+  while (main != nullptr && !was_woken && monotonic_now() < began + kWatchedFor) {
+    sleep_for(kWatchedFor / 30);
+    was_woken = times_blocked(pid, pid) > after.woken_after;
+    snapshot.taken = monotonic_now();
+  }
   // A wait without a near timeout that has been woken is a later one, even at the same place.
   const bool has_moved = place_in(process.frames, pid) != place || snapshot.step != step ||
                          (was_woken && before.is_blocked != 0 && after.is_blocked != 0);
@@ -53,8 +61,8 @@ void look_twice(pid_t pid, ProcessLog& process) {
   const bool has_slept = !was_woken && where_blocked(pid, pid);
   snapshot.first_taken = began;
   snapshot.has_moved = static_cast<Flag>(has_moved);
-  snapshot.stays_blocked =
-      static_cast<Flag>(!has_moved && (has_slept || snapshot.still_since == began));
+  snapshot.stays_blocked = static_cast<Flag>(
+      !has_moved && (has_slept || (after.polls != 0 && snapshot.still_since == began)));
   const std::optional<ProcessStatus> status = read_process_status(pid);
   process.status.observed = monotonic_now();
   process.status.frozen = static_cast<Flag>(status && status->stopped);

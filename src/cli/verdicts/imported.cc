@@ -45,10 +45,6 @@ Verdict make_imported_verdict(const importer::Imported& imported) {
     return verdict;
   }
   if (verdict.job != nullptr) note_places(*verdict.job, diagnosis.notes);
-  if (first != nullptr && !imported.knows_size) {
-    diagnosis.notes.push_back("nothing says how many ranks the job has; it is taken to have " +
-                              std::to_string(verdict.job->world_size));
-  }
   const bool has_setting =
       !imported.setting.empty() && (first == nullptr || first->kind == FindingKind::kUnexplained);
   diagnosis.notes.push_back(

@@ -28,6 +28,10 @@ struct LoggedError {
   std::vector<StackFrame> frames{};
   // Otherwise the program may have caught and printed it.
   bool is_fatal = false;
+  // The rank's launcher had begun to end the job.
+  bool follows_teardown = false;
+  // The rank that it was passed on from, as by a distributed checkpoint; or -1.
+  int origin = -1;
   // The texts of the exceptions that were raised while it was handled.
   std::string sequel{};
 };
@@ -128,8 +132,10 @@ struct Log {
   std::vector<Exit> exits;
   // The labels of the lines of launchers that start several ranks.
   std::set<std::string> launchers;
-  // What the scheduler did to the whole job, as sentences.
+  // What befell the whole job, as sentences.
   std::set<std::string> events;
+  // A line outside any traceback reports a timeout or a lost peer, as when the job catches those.
+  bool has_caught_error = false;
   // Lines may have been left out, so a rank's silence shows nothing.
   bool is_filtered = false;
   // The last one.

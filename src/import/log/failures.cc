@@ -38,6 +38,11 @@ bool has_failed(const std::optional<Exit>& exit) {
   return exit && exit->wait_status > 0 && !exit->was_told && exit->wait_status != SIGTERM;
 }
 
+// Python exits with status 1 after an exception.
+bool has_raised(const std::optional<Exit>& exit) {
+  return exit && has_failed(exit) && exit->wait_status == W_EXITCODE(1, 0);
+}
+
 // Watchdogs abort, and launchers terminate. Nothing but a fault sends the other signals unasked.
 bool has_crashed(const std::optional<Exit>& exit) {
   return exit && has_failed(exit) && WIFSIGNALED(exit->wait_status) &&
@@ -63,11 +68,15 @@ class FailureFinder {
       RankData& data = job_.ranks[number];
       describe(rank, data.process);
       const LoggedError* error = error_of(rank);
-      if (error == nullptr && has_failed(rank.exit) && !WIFSIGNALED(data.process.wait_status)) {
+      if (error == nullptr && has_raised(rank.exit)) {
         error = unmarked;
       }
       weigh(number, rank, error, data);
+      if (error != nullptr && !error->is_fatal && !data.process.exceptions.empty()) {
+        data.process.caveat = "the program may have caught that exception, and failed of another";
+      }
     }
+    if (!has_own_failure_ && timed_out_.empty()) blame_unexplained_exit();
     add_monitored_barrier();
     if (!logged_.hides_ranks && !has_own_failure_) presume_silent_ranks_idle();
     add_notes();
@@ -101,17 +110,30 @@ class FailureFinder {
 
   // The one that ended it. A traceback has the user's line, which a watchdog's error lacks.
   static const LoggedError* error_of(const LoggedRank& rank) {
-    const LoggedError* found = nullptr;
+    const LoggedError* of_watchdog = nullptr;
+    const LoggedError* printed = nullptr;
     for (const Writer* writer : rank.writers) {
-      if (writer->traceback && (writer->traceback->is_fatal || has_failed(rank.exit)) &&
-          (found == nullptr || !found->is_fatal)) {
-        found = &*writer->traceback;
+      if (writer->traceback && writer->traceback->is_fatal) return &*writer->traceback;
+      if (writer->traceback) printed = &*writer->traceback;
+      if (writer->watchdog_error) of_watchdog = &*writer->watchdog_error;
+    }
+    return of_watchdog == nullptr && has_raised(rank.exit) ? printed : of_watchdog;
+  }
+
+  // A rank ended unasked and without a word, and nobody had timed out. Status 1 and SIGABRT are
+  // also how a victim ends, so these count only if the others are seen to have lost it.
+  void blame_unexplained_exit() {
+    if (logged_.has_caught_error || !unmarked_errors().empty()) return;
+    for (const auto& [number, rank] : logged_.ranks) {
+      RankData& data = job_.ranks[number];
+      const bool is_as_victim = has_raised(rank.exit) || WIFSIGNALED(data.process.wait_status);
+      if (has_failed(rank.exit) && data.calls.empty() && error_of(rank) == nullptr &&
+          (!is_as_victim || (!consequences_.empty() && !is_unheard(rank)))) {
+        has_own_failure_ = true;
+        data.process.end_cause = EndCause::kItself;
+        data.process.caveat = "nothing says why it ended";
       }
     }
-    for (const Writer* writer : rank.writers) {
-      if (found == nullptr && writer->watchdog_error) found = &*writer->watchdog_error;
-    }
-    return found;
   }
 
   std::vector<const LoggedError*> unmarked_errors() const {
@@ -131,11 +153,19 @@ class FailureFinder {
     const auto is_as_last = [&](const LoggedError* each) {
       return classify(*each) == classify(*errors.back());
     };
-    return !errors.empty() && std::ranges::all_of(errors, is_as_last) ? errors.back() : nullptr;
+    return !errors.empty() && !logged_.has_caught_error && std::ranges::all_of(errors, is_as_last)
+               ? errors.back()
+               : nullptr;
   }
 
   void weigh(int number, const LoggedRank& rank, const LoggedError* error, RankData& data) {
-    const ErrorKind kind = error != nullptr ? classify(*error) : ErrorKind::kTeardown;
+    ErrorKind kind = error != nullptr ? classify(*error) : ErrorKind::kTeardown;
+    if (kind == ErrorKind::kOwn && error->origin >= 0 && error->origin != number) {
+      kind = ErrorKind::kLostPeer;
+    } else if (kind == ErrorKind::kOwn && error->follows_teardown && !has_failed(rank.exit)) {
+      // A handler of SIGTERM may raise anything.
+      kind = ErrorKind::kTeardown;
+    }
     const bool has_timed_out = std::ranges::any_of(rank.writers, &Writer::has_timed_out);
     const bool has_dump = data.process.sees_waits;
     if (has_timed_out || kind == ErrorKind::kTimeout) {
@@ -154,6 +184,7 @@ class FailureFinder {
     if (kind == ErrorKind::kTeardown) return add_own_warning(rank, data);
     if (kind != ErrorKind::kTimeout && kind != ErrorKind::kOwn) {
       consequences_[describe_logged_error(*error)].push_back(number);
+      has_truncation_ = has_truncation_ || has(error->message, "truncated");
     }
     if (has(error->message, "failed to pass monitoredBarrier") && number == 0) barrier_ = error;
     if (kind == ErrorKind::kUnclear || std::ranges::any_of(data.calls, &Operation::is_unfinished)) {
@@ -291,13 +322,16 @@ class FailureFinder {
   // Whether its output may not be here: launchers can show rank 0's alone, or give each rank a
   // file.
   bool is_unheard(const LoggedRank& rank) const {
-    const auto is_apart = [&](const Writer* writer) {
-      const Label& label = writer->label;
-      return has(label.text, "\n") ? label.local_rank >= 0 && timed_out_ == std::set{0}
-                                   : label.local_rank >= 0 || label.task >= 0;
+    const auto is_heard_apart = [&](const auto& other) {
+      return std::ranges::any_of(other.second.writers, [&](const Writer* writer) {
+        const Label& label = writer->label;
+        return has(label.text, "\n") ? label.local_rank >= 0 && timed_out_ == std::set{0}
+                                     : label.local_rank >= 0 || label.task == other.first;
+      });
     };
-    return rank.logs.empty() &&
-           std::ranges::any_of(logged_.ranks.at(*timed_out_.begin()).writers, is_apart);
+    const auto heard = std::ranges::find_if(
+        logged_.ranks, [](const auto& other) { return !other.second.writers.empty(); });
+    return rank.logs.empty() && heard != logged_.ranks.end() && is_heard_apart(*heard);
   }
 
   void add_notes() {
@@ -308,6 +342,11 @@ class FailureFinder {
       if (++count <= kMostOfAKind) notes.push_back(describe_ranks(ranks) + " had " + text);
     }
     if (has_own_failure_) return;
+    if (has_truncation_) {
+      notes.insert(notes.begin(),
+                   "a message was longer than its receiver expected, so look first for ranks that "
+                   "disagree on a size");
+    }
     for (const LoggedError* error : unmarked_errors()) {
       if (classify(*error) != ErrorKind::kOwn) continue;
       notes.push_back("a traceback without a rank ends in " + describe_logged_error(*error));
@@ -345,6 +384,7 @@ class FailureFinder {
   std::set<int> timed_out_;
   Nanoseconds first_timeout_ = kNever;
   bool has_own_failure_ = false;
+  bool has_truncation_ = false;
   const LoggedError* barrier_ = nullptr;
   // Ranks, by the error in which they report another's failure.
   std::map<std::string, std::vector<int>> consequences_;

@@ -43,6 +43,11 @@ void LauncherReader::add(Exit exit) {
   if (std::ssize(log_.exits) < kLargestJob) log_.exits.push_back(std::move(exit));
 }
 
+bool LauncherReader::is_ending(const Label& label) const {
+  const auto told = told_.lower_bound({label.text, 0});
+  return is_ending_job_ || (told != told_.end() && told->first == label.text);
+}
+
 bool LauncherReader::read_summary(std::string_view line, const Label& label) {
   const auto summary = summaries_.find(label.text);
   if (summary == summaries_.end()) return false;
@@ -72,11 +77,20 @@ bool LauncherReader::read_torchrun(std::string_view line, const Label& label) {
   } else if (scan(line, "failed (exitcode: {}) local_rank: {} (pid: {})", code, exit.local_rank,
                   exit.pid)) {
     exit.wait_status = status_of_code(code);
+    const std::vector<std::string_view> words = split(line.substr(0, 64), ' ');
+    const auto [earlier, is_first] = failures_.try_emplace(
+        {label.text, std::string(words.size() > 2 ? words[2] : "")}, exit.time);
+    // Without labels, the launchers of several containers look alike, but fail at about one time.
+    has_restarted_ = has_restarted_ || (!is_first && exit.time > earlier->second + kSecond);
     add(std::move(exit));
   } else if (has(line, "death signal, shutting down")) {
     is_ending_job_ = true;
   } else if (trim(line) == "Failures:" || has(line, "Root Cause (first observed")) {
     exit.time = 0;
+    for (auto each = failures_.lower_bound({label.text, ""});
+         each != failures_.end() && each->first.first == label.text; ++each) {
+      each->second = kNever;
+    }
     summaries_[label.text] = std::move(exit);
   } else {
     return false;

@@ -17,6 +17,7 @@ class TracebackReader {
 
   // False once the line is no longer part of it.
   bool read(std::string_view line);
+  bool has_exception() const { return lines_after_ > 0; }
   // Nothing if it was cut short before it named the exception.
   std::optional<LoggedError> finish() &&;
 
@@ -64,6 +65,11 @@ class LauncherReader {
   // A summary of torchrun's has begun, and has not ended.
   bool is_open() const { return !summaries_.empty(); }
   void close() { summaries_.clear(); }
+  // Whether a launcher has begun to end the ranks that may write under this label.
+  bool is_ending(const Label& label) const;
+  // How many launchers have had a failed rank, and whether one has had another, after a restart.
+  std::size_t failed_launchers() const { return failures_.size(); }
+  bool has_restarted() const { return has_restarted_; }
 
  private:
   bool read_torchrun(std::string_view line, const Label& label);
@@ -75,7 +81,10 @@ class LauncherReader {
   // By label: the failure that a summary is listing.
   std::map<std::string, Exit> summaries_;
   std::set<std::pair<std::string, std::int32_t>> told_;
+  // By a launcher's label and pid: when its rank failed, or kNever once it has given its summary.
+  std::map<std::pair<std::string, std::string>, Nanoseconds> failures_;
   bool is_ending_job_ = false;
+  bool has_restarted_ = false;
 };
 
 }  // namespace ringside::importer

@@ -37,6 +37,7 @@ class Identifier {
     LoggedJob job;
     for (const Log& log : logs_) {
       job.hides_ranks = job.hides_ranks || log.is_filtered;
+      job.has_caught_error = job.has_caught_error || log.has_caught_error;
       for (const auto& [key, writer] : log.writers) {
         const int rank = rank_of(writer);
         if (rank < 0) {

@@ -20,6 +20,8 @@ struct LoggedJob {
   std::vector<const Exit*> other_exits;
   // Some ranks may have written lines that are lost, or are taken for another's.
   bool hides_ranks = false;
+  // As in Log.
+  bool has_caught_error = false;
 };
 
 LoggedJob identify_writers(const std::vector<Log>& logs);

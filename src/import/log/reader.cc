@@ -14,12 +14,31 @@ namespace ringside::importer {
 namespace {
 
 // Every line that begins something to read has one of these.
-constexpr auto kPhrases = std::to_array<std::string_view>(
-    {"NCCL INFO",    "NCCL WARN",       "createT:",       "ProcessGroupNCCL",     "WorkNCCL(",
-     "[TC][rank",    "Traceback (most", "closing signal", "failed (exitcode",     "death signal",
-     "Failures:",    "Root Cause (",    "srun: error",    "srun: Terminating",    "srun: Job step",
-     "CANCELLED AT", "oom-kill event",  "oom_kill event", "noticed that process", "-- Process ",
-     "Job summary",  "Process "});
+constexpr auto kPhrases = std::to_array<std::string_view>({"NCCL INFO",
+                                                           "NCCL WARN",
+                                                           "createT:",
+                                                           "ProcessGroupNCCL",
+                                                           "WorkNCCL(",
+                                                           "[TC][rank",
+                                                           "Traceback (most",
+                                                           "closing signal",
+                                                           "failed (exitcode",
+                                                           "death signal",
+                                                           "Failures:",
+                                                           "Root Cause (",
+                                                           "srun: error",
+                                                           "srun: Terminating",
+                                                           "srun: Job step",
+                                                           "CANCELLED AT",
+                                                           "oom-kill event",
+                                                           "oom_kill event",
+                                                           "noticed that process",
+                                                           "-- Process ",
+                                                           "Timed out waiting",
+                                                           "closed by peer",
+                                                           "  what():",
+                                                           "Job summary",
+                                                           "Process "});
 static_assert(std::ranges::all_of(kPhrases, [](std::string_view phrase) {
   return phrase.size() >= PhraseSearch::kShortestPhrase;
 }));
@@ -35,7 +54,7 @@ class LogReader {
 
   // `text` is whole lines.
   void read_block(std::string_view text) {
-    while (!text.empty()) {
+    while (!text.empty() && !launchers_.has_restarted()) {
       if (lines_to_follow_ == 0) {
         const std::size_t found = phrase_search().find(text);
         if (found == std::string_view::npos) return;
@@ -70,6 +89,7 @@ class LogReader {
     Writer* writer;
     TracebackReader reader;
     bool is_of_watchdog = false;
+    bool follows_teardown = false;
   };
   using Errors = std::map<std::string, OpenError, std::less<>>;
   using Spies = std::map<std::string, PySpyReader>;
@@ -135,7 +155,7 @@ class LogReader {
       read_part(line.substr(0, end), mark != line.npos && !is_mark && mark < end ? mark : 0);
       line.remove_prefix(end);
       line.remove_prefix(std::min(line.find_first_not_of('\r'), line.size()));
-    } while (!line.empty());
+    } while (!line.empty() && !launchers_.has_restarted());
   }
 
   // `mark` is where "[rank3]:" may be.
@@ -149,6 +169,7 @@ class LogReader {
     }
     if (rank >= 0) {
       if (mark > 0) read_text(text.substr(0, mark), -1);
+      if (launchers_.has_restarted()) return;
       text.remove_prefix(end + 2);
       if (text.starts_with(' ')) text.remove_prefix(1);
     }
@@ -161,12 +182,34 @@ class LogReader {
     }
     if (stack_of_ != nullptr && read_call_frame(text, *stack_of_)) return;
     stack_of_ = nullptr;
-    if (launchers_.read(text, label_)) return follow();
+    if (read_launcher(text)) return follow();
     if (has_any(text, {"ProcessGroupNCCL.cpp", "WorkNCCL(", "[TC][rank"}) &&
         !has(text, "Exception raised from") && read_watchdog(text, rank)) {
       return follow();
     }
     if (!continue_error(text, rank) && !continue_report(text)) begin(text, rank);
+  }
+
+  // Nothing announces a restart, so what was read is kept aside at each launcher's first failure.
+  bool read_launcher(std::string_view text) {
+    constexpr std::size_t kMostKeptAside = 64;
+    const std::size_t failed = launchers_.failed_launchers();
+    if (!launchers_.read(text, label_)) return false;
+    if (launchers_.has_restarted()) {
+      close();
+      by_pid_.clear();
+      last_watchdog_ = nullptr;
+      log_ = std::move(first_attempt_);
+      log_.events.emplace("torchrun restarted the job; this is its first attempt");
+    } else if (launchers_.failed_launchers() > failed && failed < kMostKeptAside) {
+      first_attempt_ = log_;
+      for (const auto& [key, open] : errors_) {
+        const auto writer = std::ranges::find_if(
+            log_.writers, [own = open.writer](const auto& each) { return &each.second == own; });
+        keep_error(open, first_attempt_.writers[writer->first]);
+      }
+    }
+    return true;
   }
 
   // Returns false if the line may also be an exception's.
@@ -204,19 +247,25 @@ class LogReader {
     const auto open = errors_.find(key_of(rank));
     if (open == errors_.end()) return false;
     if (has(text, "File \"")) follow();
-    if (open->second.reader.read(text)) return !has_any(text, {"Job summary", "Process "});
+    // After its last line, a traceback passes over those of others.
+    const bool has_ended = open->second.reader.has_exception();
+    if (open->second.reader.read(text)) return !has_ended || has(text, "Traceback (most");
     finish_error(open);
     return false;
   }
 
   void finish_error(Errors::iterator open) {
-    constexpr std::size_t kMostKept = 64;
     Writer& writer = *open->second.writer;
-    std::optional<LoggedError> error = std::move(open->second.reader).finish();
-    const bool is_of_watchdog = open->second.is_of_watchdog;
+    keep_error(std::move(open->second), writer);
     errors_.erase(open);
+  }
+
+  static void keep_error(OpenError open, Writer& writer) {
+    constexpr std::size_t kMostKept = 64;
+    std::optional<LoggedError> error = std::move(open.reader).finish();
     if (!error) return;
-    if (is_of_watchdog) {
+    error->follows_teardown = open.follows_teardown;
+    if (open.is_of_watchdog) {
       writer.watchdog_error = std::move(error);
     } else if (!writer.traceback || !writer.traceback->is_fatal) {
       if (writer.traceback && writer.other_tracebacks.size() < kMostKept) {
@@ -251,6 +300,18 @@ class LogReader {
     spies_.erase(spy);
   }
 
+  void read_stray_error(std::string_view text) {
+    constexpr std::size_t kMostEvents = 8;
+    std::string_view place;
+    std::string_view what;
+    if (scan(text, "what():  [enforce fail {}] {}", place, what) &&
+        log_.events.size() < kMostEvents) {
+      log_.events.insert("a process aborted with: " + ellipsized(what, 200));
+    } else if (has_any(text, {"Timed out waiting", "closed by peer"})) {
+      log_.has_caught_error = true;
+    }
+  }
+
   void begin(std::string_view text, int rank) {
     int number = 0;
     if (const std::size_t indent = text.find("Traceback (most"); indent != text.npos) {
@@ -259,7 +320,8 @@ class LogReader {
       Writer& writer = writer_of(rank, is_spawned ? fmt::format("spawned {}", spawned_) : "");
       if (is_spawned) writer.label.local_rank = std::exchange(spawned_, -1);
       errors_.insert_or_assign(
-          key_of(rank), OpenError{&writer, TracebackReader(indent, rank >= 0 || is_spawned)});
+          key_of(rank), OpenError{&writer, TracebackReader(indent, rank >= 0 || is_spawned), false,
+                                  launchers_.is_ending(label_)});
     } else if (scan(text, "-- Process {} terminated with", number) && is_rank(number)) {
       spawned_ = number;
       if (const auto open = errors_.find(key_of(-1)); open != errors_.end()) finish_error(open);
@@ -270,7 +332,7 @@ class LogReader {
     } else if (has(text, "createT:")) {
       return read_proxy_line(text, writer_of(rank));
     } else {
-      return;
+      return read_stray_error(text);
     }
     follow();
   }
@@ -283,6 +345,7 @@ class LogReader {
   std::unordered_multimap<std::int32_t, Writer*> by_pid_;
   int lines_to_follow_ = 0;
 
+  Log first_attempt_;
   LauncherReader launchers_;
   Errors errors_;
   Spies spies_;

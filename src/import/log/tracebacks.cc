@@ -45,8 +45,9 @@ bool TracebackReader::read(std::string_view line) {
   constexpr int kMostLinesAfter = 12;
   constexpr std::size_t kLongestMessage = 2000;
   line.remove_prefix(std::min(indent_, line.size()));
-  if (has(line, "Original Traceback (most")) {
-    // A DataLoader repeats its worker's exception, and then shows where that was raised.
+  if (has(line, "Original Traceback (most") ||
+      (error_.origin < 0 && scan(line, "call last): (RANK {})", error_.origin))) {
+    // A DataLoader or a checkpoint repeats another's exception, and shows where that was raised.
     if (!is_sequel_) error_.frames.clear();
     lines_after_ = 0;
     return true;
@@ -99,11 +100,14 @@ ErrorKind classify(const LoggedError& error) {
     return has_any(frame.file, {"torch/distributed/distributed_c10d.py", "distributed/rendezvous"});
   };
   // A download that times out is the rank's own trouble.
+  const bool may_be_of_library =
+      has_any(error.type, {"RuntimeError", "Dist"}) || !error.sequel.empty();
   const bool is_communication =
-      has_any(words, {"nccl", "gloo", "c10d", "distbackenderror", "diststoreerror",
-                      "distnetworkerror", "monitoredbarrier", "watchdog", "socket timeout"}) ||
+      (may_be_of_library &&
+       has_any(words, {"nccl", "gloo", "c10d", "distbackenderror", "diststoreerror",
+                       "distnetworkerror", "monitoredbarrier", "watchdog", "socket timeout"})) ||
       (!error.frames.empty() && is_of_c10d(error.frames[0]));
-  if (!is_communication) return ErrorKind::kOwn;
+  if (!is_communication || has_any(text, {"CUDA error: ", "HIP error: "})) return ErrorKind::kOwn;
   if (has_any(words, {"timed out", "timeout", "failed to pass monitoredbarrier"})) {
     return ErrorKind::kTimeout;
   }

@@ -50,8 +50,11 @@ Finding explain_nothing(const HangContext& context, const Roots& roots) {
         job, finding, rule("data-missing"),
         fmt::format("{} does not finish, and the data of {} is missing or ends before the stall",
                     where, whose));
-    if (!job.is_watched())
+    if (!job.is_watched()) {
+      finding.summary =
+          fmt::format("{} does not finish, and nothing shows whether {} made it", where, whose);
       finding.next = "read the output of " + whose + ", and add it or its dump";
+    }
   } else if (context.state.has_uncounted_members(call.communicator) ||
              (!job.is_watched() && is_point_to_point(call.arguments.function))) {
     conclude(job, finding, rule("not-compared"),
@@ -62,6 +65,11 @@ Finding explain_nothing(const HangContext& context, const Roots& roots) {
         fmt::format("{} {} stuck before the launch of {}, where the library connects to its peers",
                     introduce(job, finding.suspects), inflect(finding.suspects, "is", "are"),
                     where));
+  } else if (!job.is_watched() && !job.processes[0]->launcher_size()) {
+    conclude(job, finding, rule("all-called"),
+             fmt::format("{} does not finish, although the {} that the data shows have made it",
+                         where, counted(job.ranks.size(), "rank")));
+    finding.next = "if the job has more ranks, read their output; if not, " + finding.next;
   } else {
     conclude(job, finding, rule("all-called"),
              where + " does not finish, although every rank has made it");
