@@ -15,7 +15,7 @@
 namespace ringside {
 namespace {
 
-constexpr Nanoseconds kWatchedFor = 3500 * kMillisecond;
+constexpr Nanoseconds kWatchedFor = 3 * kSecond;
 
 // Where the program stands: its Python, or else its native frames down to the call into MPI.
 std::string place_in(std::span<const StackFrame> frames, pid_t pid) {
@@ -50,7 +50,7 @@ void look_twice(pid_t pid, ProcessLog& process) {
   bool was_woken = after.woken_before > before.woken_after;
   // A step may take seconds, and counting wake-ups for longer costs no more than the wait.
   while (main != nullptr && !was_woken && monotonic_now() < began + kWatchedFor) {
-    sleep_for(kWatchedFor / 30);
+    sleep_for(kWatchedFor / 100);
     was_woken = times_blocked(pid, pid) > after.woken_after;
     snapshot.taken = monotonic_now();
   }
