@@ -63,7 +63,8 @@ lint: configure
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python tools/check_layers.py
-	nice -n 19 run-clang-tidy -quiet -j $(JOBS) -p build/test > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
+	cmake --preset lint $(CMAKE_OPTIONS) > /dev/null
+	nice -n 19 run-clang-tidy -quiet -j $(JOBS) -p build/lint > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
 
 includes: configure
 	$(VENV)/bin/python tools/compile_alone.py -j $(JOBS) build/test

@@ -27,6 +27,8 @@ target_link_libraries(ringside_options INTERFACE Threads::Threads)
 # Most of a file's time in the compiler and in clang-tidy goes on the standard library's headers, so the files of a
 # folder are compiled as one. Their private names must therefore differ. Turn it off for quick rebuilds.
 option(RINGSIDE_COMPILE_BY_FOLDER "Compile the files of each folder together" ON)
+# clang-tidy never rebuilds just a part, so its preset takes the subfolders of these libraries together too.
+set(RINGSIDE_WHOLE_LIBRARIES "" CACHE STRING "Targets whose files are all compiled together")
 function(ringside_compile_by_folder target)
   if(NOT RINGSIDE_COMPILE_BY_FOLDER)
     return()
@@ -36,6 +38,9 @@ function(ringside_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
+    if(target IN_LIST RINGSIDE_WHOLE_LIBRARIES)
+      set(folder whole)
+    endif()
     # Clang's analyzer follows the files that another includes only if it has this word in its name.
     string(MAKE_C_IDENTIFIER "UnifiedSource_${folder}" group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})

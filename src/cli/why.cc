@@ -20,7 +20,7 @@ namespace ringside {
 namespace {
 
 // An agent that sees no stall coming looks at the board twice a second.
-constexpr Nanoseconds kLongestWaitForStacks = 2500 * kMillisecond;
+constexpr Nanoseconds kLongestWaitForAgents = 2500 * kMillisecond;
 
 // A mismatch may be older than the calls in the model, but a trace has them all.
 bool history_would_help(const Attempts& attempts, const Verdict& verdict) {
@@ -37,7 +37,7 @@ bool ask_agents_for_stacks(const Path& recording, const Verdict& verdict) {
   const Request request = request_for_stacks(verdict);
   const Board board(recording);
   if (request.urgent.empty() || !board.post(request)) return false;
-  await_stacks(*verdict.job, request, kLongestWaitForStacks);
+  await_stacks(*verdict.job, request, kLongestWaitForAgents);
   board.withdraw(request);
   board.tidy();
   return true;

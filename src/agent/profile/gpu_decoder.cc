@@ -95,9 +95,9 @@ void GpuDecoder::decode(BufferRecord record, pid_t tid, Names& names) {
 }
 
 void GpuDecoder::settle(bool is_final) {
-  constexpr Nanoseconds kLongestDelay = kSecond;
+  constexpr Nanoseconds kLongestDelayOfGpu = kSecond;
   for (const auto& [activity, name] : std::exchange(received_, {})) write(activity, name);
-  const Nanoseconds until = is_final ? kNever : monotonic_now() - kLongestDelay;
+  const Nanoseconds until = is_final ? kNever : monotonic_now() - kLongestDelayOfGpu;
   while (const std::optional<GpuMemory::Change> change = memory_.take_next(until)) {
     const gpu::Activity& activity = change->activity;
     write(activity, 0);
