@@ -75,7 +75,7 @@ def eventually(condition, timeout=30):
 
 def process_state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
     except OSError:
         return ["Z"]
 

@@ -50,7 +50,8 @@ def test_a_frozen_directory_neither_fakes_a_hang_nor_hides_one(bench, cluster, l
     eventually(lambda: calls_so_far(bench) > before + 40)
     table = cluster.do("node1", f"{RINGSIDE} top {cluster.recording}")
     assert "4 ranks on 3 hosts" in table and "no data" not in table
-    assert (run.poll(), run.errors()) == (None, "")
+    # mpirun has warnings of its own.
+    assert run.poll() is None and "ringside" not in run.errors()
 
     with cluster.frozen():
         time.sleep(1)
