@@ -221,7 +221,8 @@ Imported import_job(const std::vector<Path>& files, std::vector<Process> seen) {
   result.notes = sources.list_problems();
   const std::string read = sources.describe();
   if (read.empty() && seen.empty()) {
-    throw std::runtime_error(result.notes.empty() ? "the files are empty" : result.notes[0]);
+    throw std::runtime_error(result.notes.empty() ? files.at(0).string() + " is empty"
+                                                  : result.notes[0]);
   }
 
   JobData job;

@@ -63,8 +63,9 @@ int rank_in_name(const Path& path) {
     const std::size_t word = name.rfind("rank");
     // A LoRA has a rank too.
     const std::string_view before = std::string_view(name).substr(0, word);
-    if (word == std::string::npos || before.ends_with("lora") || before.ends_with("lora_"))
+    if (word == std::string::npos || before.ends_with("lora") || before.ends_with("lora_")) {
       continue;
+    }
     const std::size_t digits = std::min(name.find_first_not_of("_-.=", word + 4), name.size());
     int rank = -1;
     if (convert_field(std::string_view(name).substr(digits), rank) && is_rank(rank)) return rank;

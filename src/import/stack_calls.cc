@@ -127,8 +127,9 @@ void find_hidden_waits(std::vector<Look>& looks) {
     if (look.function || look.is_blocked() || look.process().snapshot.worked_until != 0) continue;
     const bool is_in_step =
         !look.has_native_frames() && !look.python().empty() && running_at[place_of(look)] > 1;
-    if (is_in_step || (has_blocked && has_waits && look.has_native_frames()))
+    if (is_in_step || (has_blocked && has_waits && look.has_native_frames())) {
       look.function = Function::kUnknown;
+    }
   }
 }
 

@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "base/parallel.h"
-#include "base/text.h"
 #include "storage/errors.h"
 
 namespace ringside {
@@ -55,20 +54,11 @@ void create_recording(const Path& directory) {
 }
 
 bool is_recording(const Path& directory) {
-  // Other programs write files named profile-1 too, but not in a folder with an agent's id.
-  const auto is_agents = [](const Path& path) {
-    const std::string name = path.filename();
-    const std::size_t id = name.rfind('-') + 1;
-    return name.size() - id == 16 && parse_integer<std::uint64_t>(name.substr(id), 16);
-  };
-  const auto holds_folder = [&](const std::string& name) {
-    const Path path = directory / name;
-    return access((path / "state-1").c_str(), F_OK) == 0 ||
-           (is_agents(path) && is_agent_folder(path));
-  };
   return read_text(directory / kVersionFileName).starts_with("ringside") ||
-         (is_agents(directory) && is_agent_folder(directory)) ||
-         std::ranges::any_of(list_directory(directory), holds_folder);
+         is_agent_folder(directory) ||
+         std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
+           return is_agent_folder(directory / name);
+         });
 }
 
 // Object store mounts differ in name and in what they refuse, and some append by uploading the

@@ -163,7 +163,7 @@ def test_nothing_stays_on_the_node(bench):
     ("prepare", "words"),
     [
         (lambda path: None, "No such file or directory"),
-        (Path.touch, "Not a directory"),
+        (Path.touch, "recording is empty"),
         (Path.mkdir, "holds no recording"),
         (
             lambda path: (

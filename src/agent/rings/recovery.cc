@@ -253,6 +253,8 @@ Recording read_with_rings(const Path& directory, const ReadOptions& options) {
   return recording;
 }
 
+bool is_only_in_rings(const Path& recording) { return !unwritten_folders(recording).empty(); }
+
 void recover_rings(const Path& recording) {
   std::set<Path> unwritten;
   for (const Folder& folder : unwritten_folders(recording)) unwritten.insert(folder.path);

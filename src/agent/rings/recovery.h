@@ -18,4 +18,7 @@ void recover_rings(const Path& recording);
 // within limits of age, number and size.
 void sweep_stale_rings();
 
+// Whether this machine has data for a recording at this path that could not be written there.
+bool is_only_in_rings(const Path& recording);
+
 }  // namespace ringside

@@ -18,8 +18,9 @@ void advise_on_logged_networks(Adviser& adviser) {
     if (process.network.name.empty()) continue;
     ranks.push_back(rank);
     hosts.insert(process.host);
-    if (process.network.rdma_ports)
+    if (process.network.rdma_ports) {
       by_ports[process.network.rdma_ports.value_or(0)].push_back(rank);
+    }
     if (process.network.uses_gpu_direct) hosts_with_gpu_direct.insert(process.host);
   }
   if (hosts.size() < 2) return;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "agent/rings/recovery.h"
 #include "base/sorting.h"
 #include "base/text.h"
 #include "storage/recording.h"
@@ -29,6 +30,8 @@ void search_folder(const Path& folder, Inputs& inputs) {
 }  // namespace
 
 Inputs find_inputs(const std::vector<std::string>& paths) {
+  // A file may be in the way of a recording.
+  if (paths.size() == 1 && is_only_in_rings(paths[0])) return {{paths[0]}, {}};
   Inputs inputs;
   for (const std::string& path : paths) {
     std::error_code it_is_missing;

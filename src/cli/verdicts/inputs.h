@@ -14,8 +14,8 @@ struct Inputs {
   std::vector<Path> files;
 };
 
-// Searches folders. A lone path in which there is nothing is taken for a recording, since that may
-// still be in this machine's rings. Throws std::runtime_error.
+// Searches folders. A path in which there is nothing is taken for a recording, whose reader then
+// says what is wrong. Throws std::runtime_error.
 Inputs find_inputs(const std::vector<std::string>& paths);
 
 }  // namespace ringside

@@ -149,31 +149,20 @@ class LogReader {
     if (label_.pid != 0 && has(line, "x across cluster]")) log_.is_filtered = true;
     // A progress bar redraws its line, and a process may write into the middle of another's.
     do {
-      const std::size_t mark = line.find("[rank", 1);
-      const bool is_mark = mark != line.npos && line[mark - 1] != ']';
-      const std::size_t end = std::min({line.find('\r'), is_mark ? mark : line.npos, line.size()});
-      read_part(line.substr(0, end), mark != line.npos && !is_mark && mark < end ? mark : 0);
+      const std::string_view drawn = line.substr(0, line.find('\r'));
+      const std::size_t end = std::min(drawn.find("[rank", 1), drawn.size());
+      read_part(line.substr(0, end));
       line.remove_prefix(end);
       line.remove_prefix(std::min(line.find_first_not_of('\r'), line.size()));
     } while (!line.empty() && !launchers_.has_restarted());
   }
 
-  // `mark` is where "[rank3]:" may be.
-  void read_part(std::string_view text, std::size_t mark) {
+  void read_part(std::string_view text) {
     int rank = -1;
-    const std::size_t end =
-        text.substr(mark).starts_with("[rank") ? text.find("]:", mark) : text.npos;
-    if (end != text.npos) {
-      rank = parse_integer<int>(text.substr(mark + 5, end - mark - 5)).value_or(-1);
-      if (!is_rank(rank)) rank = -1;
+    if (std::string_view rest; text.starts_with("[rank") && scan(text, "[rank{}]:{}", rank, rest)) {
+      text = rest.substr(rest.starts_with(' ') ? 1 : 0);
     }
-    if (rank >= 0) {
-      if (mark > 0) read_text(text.substr(0, mark), -1);
-      if (launchers_.has_restarted()) return;
-      text.remove_prefix(end + 2);
-      if (text.starts_with(' ')) text.remove_prefix(1);
-    }
-    read_text(text, rank);
+    read_text(text, is_rank(rank) ? rank : -1);
   }
 
   void read_text(std::string_view text, int rank) {

@@ -75,7 +75,8 @@ bool TracebackReader::read(std::string_view line) {
   } else if (std::string& text = is_sequel_ ? error_.sequel : error_.message;
              text.size() < kLongestMessage &&
              has_any(line, {"ncclSystemError", "ncclRemoteError", "Connection ", "truncated",
-                            "Cuda failure", "NET/IB", "monitoredBarrier", "Socket Timeout"})) {
+                            "Cuda failure", "Duplicate GPU", "NET/IB", "monitoredBarrier",
+                            "Socket Timeout"})) {
     // Other processes' lines may come in between, so only those that tell the cause are kept.
     text += "\n" + ellipsized(line, kLongestMessageLine);
   }
@@ -117,9 +118,11 @@ ErrorKind classify(const LoggedError& error) {
                       "reached monitoredbarrier", "mismatch", "same model across"})) {
     return ErrorKind::kLostPeer;
   }
-  const bool is_vague = has_any(words, {"system error", "internal error", "internal check"});
-  return is_vague && !has_any(words, {"cuda failure", "out of memory"}) ? ErrorKind::kUnclear
-                                                                        : ErrorKind::kOwn;
+  const bool is_vague =
+      has_any(words, {"system error", "internal error", "internal check", "invalid usage"});
+  return is_vague && !has_any(words, {"cuda failure", "out of memory", "duplicate gpu"})
+             ? ErrorKind::kUnclear
+             : ErrorKind::kOwn;
 }
 
 }  // namespace ringside::importer
