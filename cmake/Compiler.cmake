@@ -38,7 +38,8 @@ function(ringside_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
-    if(target IN_LIST RINGSIDE_WHOLE_LIBRARIES)
+    # In topology/input a Path is a file's, and in the rest of topology one between devices.
+    if(target IN_LIST RINGSIDE_WHOLE_LIBRARIES AND NOT folder STREQUAL "topology/input")
       set(folder whole)
     endif()
     # Clang's analyzer follows the files that another includes only if it has this word in its name.
