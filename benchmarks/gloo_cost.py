@@ -23,9 +23,9 @@ def time_of(job: subprocess.Popen[str], loop: str) -> float:
     return float(job.stdout.readline())
 
 
-def run_pair(ringside: Path, rounds: int) -> dict[str, tuple[float, float]]:
+def run_pair(ringside: Path, rounds: int, back_end: str) -> dict[str, tuple[float, float]]:
     """For each loop, its bare time and the ratio of the two times."""
-    job = [sys.executable, str(Path(__file__).with_name("gloo_job.py"))]
+    job = [sys.executable, str(Path(__file__).with_name("gloo_job.py")), back_end]
     results = {}
     with ExitStack() as stack:
         recording = stack.enter_context(tempfile.TemporaryDirectory())
@@ -36,7 +36,7 @@ def run_pair(ringside: Path, rounds: int) -> dict[str, tuple[float, float]]:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
-                    env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+                    env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"},
                 )
             )
             for prefix in ([], [str(ringside), "run", "-o", recording, "--"])
@@ -59,16 +59,18 @@ def main() -> None:
     parser.add_argument("build", type=Path, nargs="?", default=Path("build/test"))
     parser.add_argument("--runs", type=int, default=15, help="pairs of jobs")
     parser.add_argument("--rounds", type=int, default=60, help="turns of each job in a run")
+    parser.add_argument("--step-on", choices=["gloo", "nccl"], default="gloo")
     options = parser.parse_args()
     if subprocess.run([sys.executable, "-c", "import torch"], capture_output=True).returncode != 0:
         return print("PyTorch on Gloo: skipped, since this Python has no PyTorch")
-    runs = [run_pair(options.build / "bin/ringside", options.rounds) for _ in range(options.runs)]
+    runs = [
+        run_pair(options.build / "bin/ringside", options.rounds, options.step_on)
+        for _ in range(options.runs)
+    ]
     for loop in LOOPS:
         bare = median_of([1e6 * run[loop][0] for run in runs])
         ratio = median_of([run[loop][1] for run in runs])
-        print(
-            f"PyTorch on Gloo, {loop}: {bare:.5g} µs bare, and {ratio:.4f} times that under Ringside"
-        )
+        print(f"PyTorch, {loop}: {bare:.5g} µs bare, and {ratio:.4f} times that under Ringside")
     return None
 
 

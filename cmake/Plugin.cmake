@@ -3,7 +3,8 @@
 add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/abi/proxy_line.cc)
 set(hot_sources api/blocking_calls.cc api/data_calls.cc api/library_communicators.cc api/sites.cc
   call_recorder.cc lanes.cc mpi/calls.cc proxy_recorder.cc)
-set(stream_sources capture.cc gpu.cc graphs.cc marker.cc poller.cc queue.cc replayer.cc runtime.cc submission.cc)
+set(stream_sources capture.cc gpu.cc graphs.cc launches.cc marker.cc poller.cc queue.cc replayer.cc runtime.cc
+  submission.cc)
 list(TRANSFORM stream_sources PREPEND ${RINGSIDE_SOURCES}/probe/stream/)
 set(other_sources hooks/redirect.cc kept_settings.cc lifeline.cc nccl/library.cc nccl/next_plugin.cc process.cc
   proxytrace/dump.cc quick_clock.cc ring_file.cc)

@@ -33,6 +33,7 @@ struct ApiSlot {
   Flag has_graphs = 0;
   std::uint8_t unused = 0;
   std::array<char, 32> name{};
+  // The error; or, until a creation returns, the name of its process group.
   std::array<char, 296> message{};
 
   bool operator==(const ApiSlot&) const = default;

@@ -25,6 +25,7 @@
 #include "abi/slots.h"
 #include "base/clock.h"
 #include "base/machine.h"
+#include "base/types/gpu_state.h"
 
 namespace ringside {
 
@@ -47,9 +48,9 @@ struct RingIdentity {
   std::int32_t library_version = 0;
   Vendor vendor = Vendor::kUnknown;
   std::uint8_t abi = 0;
-  // The file reaches to the end of `Ring::api`, and of `Ring::python`.
+  // The file reaches to the end of `Ring::api`, and to the end of the ring.
   Flag has_api = 0;
-  Flag has_python = 0;
+  Flag is_whole = 0;
   // NAME=VALUE, each followed by a NUL.
   std::array<char, 8016> environment{};
 };
@@ -98,11 +99,12 @@ struct Ring {
   std::array<RcclProxySlot, kProxyOperations> rccl_operations;
   ApiSlots api;
   PythonSlots python;
+  PendingKernel kernel;
 };
 static_assert(sizeof(Ring) < 16 * kMebibyte);
 
 constexpr std::size_t ring_file_size(const RingIdentity& identity) {
-  if (identity.has_python != 0) return sizeof(Ring);
+  if (identity.is_whole != 0) return sizeof(Ring);
   if (identity.has_api != 0) return offsetof(Ring, python);
   return identity.vendor == Vendor::kRccl ? offsetof(Ring, api) : offsetof(Ring, rccl_operations);
 }

@@ -209,6 +209,10 @@ inline constexpr auto kRules = std::to_array<Rule>({
     {FindingKind::kError, "final-exception",
      "An exception ended a rank's program while it had a communicator open",
      "read the traceback of {process}"},
+    {FindingKind::kError, "gpu-error",
+     "All ranks have made a call that does not end, and the GPUs of only some ranks have reported "
+     "an Xid",
+     "look the Xid up in NVIDIA's catalogue, and read the kernel log of {host}"},
     {FindingKind::kError, "lingers",
      "An exception ended the program of a rank that others wait for, and its process lives on",
      "fix that error; a thread that is no daemon, or an exit handler, keeps the process from "

@@ -119,10 +119,18 @@ std::string locate_call(const Job& job, const CallReference& call) {
                        name_communicator(job.communicators[parent->communicator]));
   }
   if (communicator.is_rendezvous()) {
-    return fmt::format("{} of {}", communicator.name, counted(communicator.size, "rank"));
+    const BlockingCall* made = communicator.members.front().joining_call;
+    const bool has_group = made != nullptr && !made->group.empty();
+    return fmt::format("{} of {}{}", communicator.name, counted(communicator.size, "rank"),
+                       has_group ? fmt::format(" for \"{}\"", made->group) : "");
   }
   if (communicator.is_placeholder()) return name_call(job, call);
   return fmt::format("{} on {}", name_call(job, call), name_communicator(communicator));
+}
+
+std::string describe_xid(std::uint32_t xid) {
+  const std::string_view meaning = meaning_of_xid(xid);
+  return fmt::format("Xid {}{}{}", xid, meaning.empty() ? "" : ": ", meaning);
 }
 
 std::string describe_payload(const CallReference& call) {

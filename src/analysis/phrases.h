@@ -13,6 +13,9 @@ CallReference refer_to(const Operation& call);
 void conclude(const Job& job, Finding& finding, const Rule* rule, std::string summary,
               std::string_view first = {}, std::string_view second = {});
 
+// `Xid 79: it has fallen off the bus`
+std::string describe_xid(std::uint32_t xid);
+
 // `(node3, pid 4121, GPU 0000:1b:00.0)`
 std::string whereabouts(const Rank& rank);
 // `rank 5 (node3, pid 4121)`, or `ranks 4-7 (node3)`.

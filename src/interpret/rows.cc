@@ -38,6 +38,7 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
   const std::string_view text = text_of(row.message);
   const std::string_view keys =
       row.action == ApiAction::kAwaitKeys ? text.substr(0, text.find('\n')) : "";
+  const std::string_view group = row.action == ApiAction::kCreate && row.returned == 0 ? text : "";
   const CommunicatorRecord* on = log.communicators.find(row.communicator - 1);
   const bool is_of_torch = on != nullptr && on->reported_by == ReportedBy::kTorch;
   return {
@@ -52,8 +53,9 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
       .returned = row.returned,
       .in_background = row.in_background != 0,
       .keys = std::string(keys),
+      .group = std::string(group),
       .result = row.result,
-      .message = std::string(text.substr(keys.size())),
+      .message = std::string(text.substr(keys.size() + group.size())),
       .thread = row.thread,
       .site = row.site};
 }
@@ -134,6 +136,7 @@ void describe_process(ProcessLog& log, ProcessBuilder& builder) {
       .wait_status = status.wait_status,
       .out_of_memory = status.out_of_memory != 0 &&
                        (status.wait_status == SIGKILL || status.wait_status == kUnknownStatus),
+      .xid = status.xid,
       .frozen = status.frozen != 0,
       .series = std::move(log.lanes),
       .reductions = std::move(log.reductions),
@@ -151,6 +154,7 @@ void describe_process(ProcessLog& log, ProcessBuilder& builder) {
       .threads = std::move(log.threads),
       .exceptions = std::move(log.exceptions),
       .pauses = std::move(log.pauses),
+      .kernel = log.kernel.serial != 0 ? std::make_shared<PendingKernel>(log.kernel) : nullptr,
       .setup = std::move(log.setup),
       .node = process.node};
   for (const CommunicatorRecord& row : log.communicators) {

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/types/digest.h"
+#include "base/types/gpu_state.h"
 #include "base/types/python.h"
 #include "base/types/setup.h"
 #include "base/types/stacks.h"
@@ -66,6 +67,8 @@ struct BlockingCall {
   bool in_background = false;
   // Of kAwaitKeys.
   std::string keys{};
+  // Of a pending kCreate: the process group that it is for, or "".
+  std::string group{};
   // The library's own number, of which 0 is success, and its words for that.
   std::int32_t result = 0;
   std::string message{};
@@ -152,6 +155,8 @@ struct Process {
   EndCause end_cause = EndCause::kUnknown;
   // The kernel killed it for lack of memory.
   bool out_of_memory = false;
+  // The first error that one of its GPUs reported, or 0.
+  std::uint32_t xid = 0;
   // Alive, but its threads do not run: stopped by a signal, a debugger or a cgroup freezer.
   bool frozen = false;
   // It was running when its data was read; and on this machine.
@@ -195,6 +200,8 @@ struct Process {
   // The latest.
   Table<RaisedException> exceptions{};
   Table<Pause> pauses{};
+  // Null if its GPU is not known to be held up in one.
+  std::shared_ptr<const PendingKernel> kernel{};
   ProcessSetup setup{};
   LoggedNetwork network{};
   // Null if nobody has described its node.

@@ -64,7 +64,7 @@ void create_recorder(const LibraryIdentity& library, WithoutFile without_file) {
   identity.library_version = library.version;
   identity.vendor = library.vendor;
   identity.abi = library.abi;
-  identity.has_api = identity.has_python = 1;
+  identity.has_api = identity.is_whole = 1;
   copy_kept_settings(identity.environment);
   Ring* ring = state.file.create(identity);
   if (ring == nullptr) {

@@ -9,6 +9,7 @@
 #include "model/exceptions.h"
 #include "model/stacks.h"
 #include "report/featured_ranks.h"
+#include "report/gpu_text.h"
 #include "report/json_values.h"
 
 namespace ringside {
@@ -118,6 +119,7 @@ Json describe_rank(const Job& job, const Rank& rank) {
                      {"site", describe_site({&process, error->site})}};
   }
   if (process.out_of_memory) json["out_of_memory"] = true;
+  if (process.xid != 0) json["xid"] = process.xid;
   if (const RaisedException* exception = telling_exception(job, rank)) {
     const auto text = [](const auto& field) { return valid_utf8(std::string(text_of(field))); };
     json["exception"] = {
@@ -200,6 +202,13 @@ Json describe_evidence(const Job& job, const Finding& finding) {
   for (const RankIndex index : ranks) {
     const Rank& rank = job.ranks[index];
     described.push_back(describe_rank(job, rank));
+    if (const PendingKernel* kernel = telling_kernel(finding, rank)) {
+      described.back()["kernel"] = {
+          {"name", valid_utf8(std::string(text_of(kernel->name)))},
+          {"state", entry_for(std::array{"unknown", "unfinished", "running"}, kernel->state)},
+          {"neighbours", kernel->neighbours},
+          {"site", describe_site({rank.process, kernel->site})}};
+    }
     if (described.size() <= kMostStacks && has_stacks_for(rank, finding)) {
       add_stacks(rank, described.back());
     }

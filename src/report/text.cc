@@ -9,6 +9,7 @@
 #include "model/exceptions.h"
 #include "model/stacks.h"
 #include "report/featured_ranks.h"
+#include "report/gpu_text.h"
 #include "report/stack_text.h"
 
 namespace ringside {
@@ -85,6 +86,12 @@ void add_rank(const Job& job, const Finding& finding, const std::vector<RankInde
   if (has_stacks) add_stacks(rank, rows);
   if (group.size() > 1) {
     rows.emplace_back("the same", list_ranks(job, {group.begin() + 1, group.end()}));
+  }
+  if (const PendingKernel* kernel = telling_kernel(finding, rank)) {
+    rows.emplace_back("kernel", describe_kernel(process, *kernel));
+  }
+  if (process.xid != 0 && finding.rule != rule("gpu-error")) {
+    rows.emplace_back("its GPU", "reported " + describe_xid(process.xid));
   }
   if (finding.kind != FindingKind::kError) add_errors(job, rank, rows);
   if (has_stacks && !process.snapshot.problem.empty()) {

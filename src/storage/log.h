@@ -38,6 +38,7 @@ struct ProcessLog {
   // Only the latest of these two.
   Table<RaisedException> exceptions;
   Table<Pause> pauses;
+  PendingKernel kernel;
 
   std::int32_t largest_communicator() const {
     std::int32_t size = 1;
@@ -84,6 +85,7 @@ struct ProcessLog {
     each(49, logs.threads...);
     each(50, logs.exceptions...);
     each(51, logs.pauses...);
+    each(52, logs.kernel...);
   }
   bool operator==(const ProcessLog&) const = default;
 };

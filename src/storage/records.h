@@ -124,12 +124,14 @@ struct StatusRecord {
   Nanoseconds overwritten_call_ended = 0;
   // It got SIGKILL just as the kernel's out-of-memory killer killed a process.
   Flag out_of_memory = 0;
+  // The first error that one of its GPUs reported, or 0.
+  std::uint32_t xid = 0;
 
   static void columns(auto& row, auto&& each) {
     each(row.observed, row.ended, row.end_slack, row.wait_status, row.frozen, row.kernel_events,
          row.kernel_seen, row.losses.communicators, row.losses.lanes, row.losses.proxy_operations,
          row.calls_missed, row.calls_read, row.proxies_read, row.communicators_reused,
-         row.overwritten_call_ended, row.out_of_memory);
+         row.overwritten_call_ended, row.out_of_memory, row.xid);
   }
   bool operator==(const StatusRecord&) const = default;
 };

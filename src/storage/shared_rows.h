@@ -4,6 +4,7 @@
 #include <concepts>
 
 #include "base/types/digest.h"
+#include "base/types/gpu_state.h"
 #include "base/types/profile.h"
 #include "base/types/python.h"
 #include "base/types/setup.h"
@@ -61,6 +62,10 @@ void columns(RowOf<RaisedException> auto& row, auto&& each) {
 
 void columns(RowOf<Pause> auto& row, auto&& each) {
   each(row.serial, row.began, row.ended, row.cause);
+}
+
+void columns(RowOf<PendingKernel> auto& row, auto&& each) {
+  each(row.serial, row.neighbours, row.site, row.state, row.name);
 }
 
 void columns(RowOf<StackFrame> auto& row, auto&& each) {

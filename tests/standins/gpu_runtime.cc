@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <string>
 #include <thread>
 #include <utility>
 
@@ -204,7 +205,11 @@ API(CtxSetCurrent, SetDevice)(void* /*context*/) { return 0; }
 API(CtxGetDevice, GetDevice)(int* device) { return *device = 0; }
 API(MemAlloc_v2, Malloc)(void** /*memory*/, std::size_t /*size*/) { return 0; }
 ALIKE(ModuleLoadData)(void** /*module*/, const char* /*code*/) { return 0; }
-ALIKE(ModuleGetFunction)(void** /*kernel*/, void* /*module*/, const char* /*name*/) { return 0; }
+ALIKE(ModuleGetFunction)(const char** kernel, void* /*module*/, const char* name) {
+  static std::set<std::string> names;
+  LOCKED* kernel = names.insert(name).first->c_str();
+  return 0;
+}
 
 // It waits for the GPU, and holds up other threads meanwhile.
 API(MemFree_v2, Free)(void* /*memory*/) {
@@ -223,6 +228,7 @@ API(DevicePrimaryCtxReset_v2, DeviceReset)() {
 extern "C" int cuDevicePrimaryCtxGetState(int /*device*/, unsigned* /*flags*/, int* is_active) {
   return *is_active = 1, 0;
 }
+extern "C" int cuFuncGetName(const char** name, const char* kernel) { return *name = kernel, 0; }
 extern "C" int cuDevicePrimaryCtxRelease_v2(int /*device*/) { return 0; }
 extern "C" int cuCtxGetCurrent(void** context) {
   *context = &mutex;

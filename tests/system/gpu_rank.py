@@ -91,9 +91,12 @@ class Rank:
             self.gpu("CtxSetCurrent", self.make("DevicePrimaryCtxRetain", 0))
         self.streams = [self.make("StreamCreate", 1) for _ in range(2)]
         self.source, self.target = (self.make("MemAlloc_v2", c_size_t(16 << 20)) for _ in range(2))
-        module = self.make("ModuleLoadData", SPIN_KERNEL)
-        self.spin = self.make("ModuleGetFunction", module, b"spin")
+        self.spin = self.load_kernel("spin")
         self.compute(0)
+
+    def load_kernel(self, name):
+        module = self.make("ModuleLoadData", SPIN_KERNEL.replace(b"spin", name.encode()))
+        return self.make("ModuleGetFunction", module, name.encode())
 
     def gpu(self, name, *arguments):
         name = f"hip{HIP_NAMES.get(name, name)}" if self.is_amd else f"cu{name}"
@@ -150,10 +153,12 @@ class Rank:
         self.wait_for(child)
         return child
 
-    def compute(self, seconds, stream=0):
+    def compute(self, seconds, stream=0, kernel=None):
         duration = ctypes.c_int64(int(seconds * 1e9))
         arguments = (c_void_p * 1)(ctypes.addressof(duration))
-        self.gpu("LaunchKernel", self.spin, *[1] * 6, 0, self.streams[stream], arguments, None)
+        self.gpu(
+            "LaunchKernel", kernel or self.spin, *[1] * 6, 0, self.streams[stream], arguments, None
+        )
 
     def call(self, among, function="AllReduce", count=256, peer=0, stream=0):
         """`peer` is the root of a collective."""

@@ -6,6 +6,24 @@
 #include "base/text.h"
 
 namespace ringside::devices {
+namespace {
+
+// The driver does not say whose work has failed. A process that has died of it may be gone by now.
+void note_xid(const Reading& reading, AgentLog& log) {
+  constexpr Nanoseconds kLongestLead = 5 * kSecond;
+  const auto is_on_gpu = [&](const CommunicatorRecord& each) {
+    return text_of(each.bus_id) == text_of(reading.bus_id);
+  };
+  for (auto& [id, process] : log.processes) {
+    StatusRecord& status = process.status;
+    if (status.xid == 0 && (status.ended == 0 || reading.time - status.ended < kLongestLead) &&
+        std::ranges::any_of(process.communicators, is_on_gpu)) {
+      status.xid = reading.metrics.xid;
+    }
+  }
+}
+
+}  // namespace
 
 Recorder::Recorder(const RunSettings& settings) {
   if (settings.probe.categories.has(Category::kDevices)) poller_.emplace(settings.metrics_period);
@@ -31,7 +49,7 @@ void Recorder::record(ProfileContext& context, const Reading& reading) {
   }
 }
 
-void Recorder::record_readings(ProfileContext& context, Nanoseconds now) {
+void Recorder::record_readings(ProfileContext& context, Collector& collector, Nanoseconds now) {
   // Starting the driver for all of a node's GPUs can take seconds.
   constexpr Nanoseconds kShortestTimeout = 10 * kSecond;
   if (!poller_ || poller_->has_ended()) return;
@@ -41,6 +59,7 @@ void Recorder::record_readings(ProfileContext& context, Nanoseconds now) {
     silence_ = 0;
     if (reading.problem[0] != '\0') tell_user(text_of(reading.problem));
     record(context, reading);
+    if (reading.metrics.xid != 0) collector.update([&](AgentLog& log) { note_xid(reading, log); });
   }
   const RunSettings& settings = context.settings;
   if (silence_ > settings.metrics_period + std::max(settings.stall_after, kShortestTimeout) &&

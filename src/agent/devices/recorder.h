@@ -2,6 +2,7 @@
 
 #include "agent/devices/poller.h"
 #include "agent/profile/followed.h"
+#include "agent/rings/collector.h"
 
 namespace ringside::devices {
 
@@ -10,7 +11,7 @@ class Recorder {
   explicit Recorder(const RunSettings& settings);
 
   // Never waits for the driver.
-  void record_readings(ProfileContext& context, Nanoseconds now);
+  void record_readings(ProfileContext& context, Collector& collector, Nanoseconds now);
 
  private:
   struct Track {

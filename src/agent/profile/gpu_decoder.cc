@@ -9,16 +9,6 @@
 #include "inspect/symbols/sources.h"
 
 namespace ringside {
-namespace {
-
-// The demangled name of a template includes its return type, which for a kernel is always void.
-std::string readable_kernel_name(const std::string& symbol) {
-  constexpr std::string_view kReturnType = "void ";
-  const std::string name = readable_name(symbol.c_str());
-  return name.substr(name.starts_with(kReturnType) ? kReturnType.size() : 0);
-}
-
-}  // namespace
 
 GpuDecoder::GpuDecoder(ProfileContext& context, FollowedProcess& process, bool starts_paused)
     : context_(context), process_(process), correlations_before_(process.highest_gpu_correlation) {

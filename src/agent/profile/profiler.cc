@@ -303,7 +303,7 @@ void Profiler::do_round(bool is_for_saving) {
   });
   node_metrics_.run_if_due(now.time, settings.metrics_period,
                            [&] { node_.poll(context_, monotonic_now()); });
-  devices_.record_readings(context_, now.time);
+  devices_.record_readings(context_, collector_, now.time);
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= collector_.cadence().save_period) {

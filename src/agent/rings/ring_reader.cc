@@ -11,6 +11,7 @@
 #include "agent/rings/reused_slots.h"
 #include "base/procfs.h"
 #include "base/sorting.h"
+#include "inspect/symbols/sources.h"
 #include "storage/errors.h"
 #include "storage/plausible.h"
 #include "storage/window.h"
@@ -84,6 +85,15 @@ void read_exceptions(const PythonSlots& python, Table<RaisedException>& exceptio
   while (exceptions.size() > PythonSlots::kExceptions) {
     const std::uint64_t quietest = std::ranges::min(exceptions, {}, &RaisedException::last).serial;
     exceptions.erase_if([&](const RaisedException& each) { return each.serial == quietest; });
+  }
+}
+
+void read_kernel(const Ring& ring, PendingKernel& kernel) {
+  kernel = shared::load(ring.kernel.serial) != 0 ? shared::read_slot(ring.kernel) : PendingKernel();
+  if (kernel.serial == 0) {
+    kernel = {};
+  } else {
+    assign_text(kernel.name, readable_kernel_name(std::string(text_of(kernel.name))));
   }
 }
 
@@ -367,9 +377,10 @@ void drain_ring(const Ring& ring, Nanoseconds now, ProcessLog& process, ProcessL
   if (ring.identity.has_api == 0) return;
   read_api_calls(ring.api, process.api_calls);
   read_sites(ring.api, process.sites);
-  if (ring.identity.has_python == 0) return;
+  if (ring.identity.is_whole == 0) return;
   read_exceptions(ring.python, process.exceptions);
   read_pauses(ring.python, process);
+  read_kernel(ring, process.kernel);
 }
 
 bool ring_is_filling(const Ring& ring, const ProcessLog& process) {

@@ -11,6 +11,8 @@ namespace ringside::devices {
 // In the units of kDeviceSeries. A total counts from any start.
 struct Metrics {
   std::array<std::optional<double>, kDeviceSeries.size()> values;
+  // An error that the GPU has reported since the last reading, or 0.
+  std::uint32_t xid = 0;
 
   void set(DeviceMeasure measure, std::optional<double> value, double scale = 1) {
     if (value) values[static_cast<std::size_t>(measure)] = *value * scale;

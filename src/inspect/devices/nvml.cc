@@ -4,6 +4,7 @@
 #include <bit>
 #include <climits>
 
+#include "base/types/gpu_state.h"
 #include "inspect/devices/device.h"
 #include "inspect/devices/vendor_library.h"
 
@@ -35,10 +36,23 @@ struct NvmlField {
   std::uint64_t bits = 0;
 };
 
+struct NvmlEvent {
+  void* device = nullptr;
+  std::uint64_t type = 0;
+  std::uint64_t data = 0;
+  std::array<unsigned, 2> instances{};
+};
+
 class NvmlReader {
  public:
   NvmlReader(VendorLibrary nvml, void* device, unsigned index, unsigned device_count)
-      : nvml_(nvml), device_(device), round_(index), device_count_(device_count) {}
+      : nvml_(nvml), device_(device), round_(index), device_count_(device_count) {
+    constexpr std::uint64_t kXidEvents = 8;
+    if (!nvml_.call("nvmlEventSetCreate", &events_) ||
+        !nvml_.call("nvmlDeviceRegisterEvents", device_, kXidEvents, events_)) {
+      events_ = nullptr;
+    }
+  }
 
   void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
@@ -50,6 +64,7 @@ class NvmlReader {
     constexpr unsigned kNvlinkReceivedField = 139;
     constexpr unsigned kAllLinks = UINT_MAX;
 
+    metrics.xid = take_xid();
     if (std::array<unsigned, 2> busy{};
         nvml_.call("nvmlDeviceGetUtilizationRates", device_, busy.data())) {
       metrics.set(kBusy, busy[0]);
@@ -75,6 +90,14 @@ class NvmlReader {
   }
 
  private:
+  std::uint32_t take_xid() const {
+    for (NvmlEvent event;
+         events_ != nullptr && nvml_.call("nvmlEventSetWait_v2", events_, &event, 0);) {
+      if (!is_harmless_xid(event.data)) return event.data;
+    }
+    return 0;
+  }
+
   std::optional<double> number(const char* function, auto... choice) const {
     unsigned value = 0;
     if (!nvml_.call(function, device_, choice..., &value)) return std::nullopt;
@@ -127,6 +150,7 @@ class NvmlReader {
 
   VendorLibrary nvml_;
   void* device_;
+  void* events_ = nullptr;
   unsigned round_;
   unsigned device_count_;
 };

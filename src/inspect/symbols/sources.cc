@@ -82,6 +82,13 @@ std::string readable_name(const char* symbol) {
   return name;
 }
 
+// The demangled name of a template includes its return type, which for a kernel is always void.
+std::string readable_kernel_name(const std::string& symbol) {
+  constexpr std::string_view kReturnType = "void ";
+  const std::string name = readable_name(symbol.c_str());
+  return name.substr(name.starts_with(kReturnType) ? kReturnType.size() : 0);
+}
+
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,
                                         const SourceLocation& outer) {
   Dwarf_Addr bias = 0;

@@ -19,6 +19,7 @@ struct SourceLocation {
 
 // Demangled, and without parameters.
 std::string readable_name(const char* symbol);
+std::string readable_kernel_name(const std::string& symbol);
 
 // Innermost first. There are several locations if functions were inlined into `outer`.
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,

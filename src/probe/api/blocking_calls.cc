@@ -1,5 +1,6 @@
 #include "probe/api/blocking_calls.h"
 
+#include "probe/api/group_name.h"
 #include "probe/api/thread_state.h"
 #include "probe/nccl/library.h"
 #include "probe/stream/poller.h"
@@ -120,6 +121,9 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
   const Rendezvous rendezvous = rendezvous_of(call, known, open.place);
   // identify_library takes the loader's lock, which must not be waited for under ours.
   open.library = known != nullptr ? known->library : nccl::identify_library(hook.real, 0);
+  // When PyTorch splits a communicator, the group that it has used last may be the parent.
+  const char* group =
+      call.kind == BlockingKind::kInitRank ? group_name_of_call(hook.return_address) : nullptr;
   const ProcessLock lock;
   if (Recorder* recorder = attach(lock, open.library)) {
     recorder->calls.keep_reductions();
@@ -128,6 +132,7 @@ OpenCall begin(const Hook& hook, const BlockingCall& call) {
     open.serial = recorder->api.begin(
         action_of(call.kind), hook.name, known != nullptr ? known->recorded : Handle(),
         recorder->sites.here(hook.return_address), rendezvous, has_graphs);
+    if (group != nullptr) recorder->api.set_message(open.serial, group);
   }
   return open;
 }

@@ -1,5 +1,6 @@
 // Records the calls that put work on a stream, group by group.
 #include "probe/api/current_call.h"
+#include "probe/api/group_name.h"
 #include "probe/api/thread_state.h"
 #include "probe/nccl/names.h"
 
@@ -45,6 +46,14 @@ Member* member_for(ThreadState& thread, KnownCommunicator& known) {
                &known, known.marker, {0, 0, thread.group, known.recorded.communicator_index()}});
 }
 
+[[gnu::cold, gnu::noinline]] void note_first_call(CallRecorder& calls, KnownCommunicator& known,
+                                                  const Hook& hook) {
+  known.has_had_call = true;
+  if (const char* name = group_name_of_call(hook.return_address)) {
+    calls.rename_communicator(known.recorded, name);
+  }
+}
+
 void add_call(ThreadState& thread, Recorder& recorder, const Hook& hook, const DataCall& call,
               Nanoseconds now) {
   KnownCommunicator* known = find_or_adopt(call.communicator, hook.real);
@@ -61,6 +70,7 @@ void add_call(ThreadState& thread, Recorder& recorder, const Hook& hook, const D
   }
 
   CallRecorder& calls = recorder.calls;
+  if (rarely(!known->has_had_call)) note_first_call(calls, *known, hook);
   if (thread.group == 0) {
     thread.group = static_cast<std::uint32_t>(calls.begin_group(known->recorded).payload());
   }

@@ -25,6 +25,7 @@ struct KnownCommunicator {
   stream::Marker* marker = nullptr;
   bool is_ready = false;
   bool is_closing = false;
+  bool has_had_call = false;
   // No plugin has opened the communicator, so the hooks have called attach() for it.
   bool is_attached = false;
   // How many collective blocking calls, such as ncclCommSplit, have been made on it.

@@ -56,6 +56,9 @@ Sites::Sites(ApiSlots& slots) : slots_(slots), python_(python::own_layout()) {}
 std::uint16_t Sites::here(const void* return_address) {
   const std::uint64_t state = python_ != nullptr ? python::own_thread_state() : 0;
   const std::uint16_t site = state != 0 ? site_in_python(state) : 0;
+  if (state != 0 && is_autograd_thread && (site == 0 || !shared::load(reaches_user_[site - 1]))) {
+    if (const std::uint16_t backward = shared::load(backward_site_)) return backward;
+  }
   return site != 0 ? site : native_site(return_address);
 }
 

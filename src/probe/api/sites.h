@@ -8,6 +8,8 @@
 
 namespace ringside::probe {
 
+inline constinit thread_local bool is_autograd_thread = false;
+
 // Numbers the places where the program calls the library. Only the first call from a place makes
 // system calls.
 class Sites {
@@ -17,6 +19,13 @@ class Sites {
   // The calling thread's Python frames if it has any, since their native caller is only a binding;
   // or else the return address. 0 if there is neither, or no room.
   std::uint16_t here(const void* return_address);
+  // For Python only. It leaves half of the table to the calls of the library.
+  std::uint16_t here_if_room() {
+    return shared::load(slots_.sites_taken) < ApiSlots::kSites / 2 ? here(nullptr) : 0;
+  }
+  // This thread begins a backward pass. Autograd's threads take its site where they have none of
+  // the user's frames.
+  void note_backward() { shared::store(backward_site_, here(nullptr)); }
 
  private:
   // 0 if the thread has no frames.
@@ -32,6 +41,7 @@ class Sites {
 
   ApiSlots& slots_;
   const python::Layout* python_;
+  std::uint16_t backward_site_ = 0;
   HandleTable<std::uint16_t, 2 * ApiSlots::kSites> ids_;
   // By site: it has a frame in the user's own code.
   std::array<bool, ApiSlots::kSites> reaches_user_{};

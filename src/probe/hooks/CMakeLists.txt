@@ -12,7 +12,7 @@ target_link_options(ringside-hooks PRIVATE -nostdlib -fno-sanitize=all
 install(TARGETS ringside-hooks LIBRARY DESTINATION lib)
 
 target_sources(ringside-nccl PRIVATE install.cc nccl_hooks.cc runtime_hooks.cc ../mpi/families.cc)
-set(torch_sources arguments.cc calls.cc exceptions.cc groups.cc stores.cc)
+set(torch_sources arguments.cc autograd.cc calls.cc exceptions.cc groups.cc stores.cc)
 list(TRANSFORM torch_sources PREPEND ${RINGSIDE_SOURCES}/probe/torch/)
 target_sources(ringside-nccl PRIVATE ${torch_sources})
 set_source_files_properties(${torch_sources} TARGET_DIRECTORY ringside-nccl PROPERTIES UNITY_GROUP UnifiedSource_torch)

@@ -1,9 +1,10 @@
-// The hooks in front of CUDA's driver and of HIP, which show when graphs are made and launched. The
-// signatures are those of cuda.h and hip_runtime_api.h.
+// The hooks in front of CUDA's driver and of HIP, which show when graphs are made, and when they
+// and kernels are launched. The signatures are those of cuda.h and hip_runtime_api.h.
 #include "probe/hooks/hook.h"
 #include "probe/hooks/libraries.h"
 #include "probe/process.h"
 #include "probe/stream/graphs.h"
+#include "probe/stream/launches.h"
 #include "probe/stream/poller.h"
 
 namespace ringside::probe {
@@ -157,8 +158,9 @@ template <Runtime& Which, NullStream Meaning>
 int launch_graph(const Hook& hook, GraphExec executable, Stream given) {
   Replayer* replayer = find_replayer(executable);
   Recorder* recorder = shared::load(current_recorder);
-  if (replayer == nullptr || recorder == nullptr) return hook.call(executable, given);
   Stream on = named<Meaning>(given);
+  KernelLaunch launch(Which, &kWholeGraph, on);
+  if (replayer == nullptr || recorder == nullptr) return launch.end(hook.call(executable, given));
   const CaptureId capture = Which.capture_of(on);
   if (capture == 0) replayer->begin(recorder->calls, on);
   const int result = hook.call(executable, given);
@@ -167,7 +169,30 @@ int launch_graph(const Hook& hook, GraphExec executable, Stream given) {
   } else if (result == 0) {
     add_captured_launch(capture, *replayer);
   }
-  return result;
+  return launch.end(result);
+}
+
+template <NullStream Meaning, class... Extra>
+int launch_kernel(const Hook& hook, const void* function, unsigned grid_x, unsigned grid_y,
+                  unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
+                  unsigned shared_bytes, Stream on, void** arguments, Extra... extra) {
+  KernelLaunch launch(cuda, function, named<Meaning>(on));
+  return launch.end(hook.call(function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                              shared_bytes, on, arguments, extra...));
+}
+
+// The beginning of a CUlaunchConfig.
+struct LaunchConfiguration {
+  std::array<unsigned, 7> sizes;
+  Stream stream;
+};
+
+template <NullStream Meaning>
+int launch_configured(const Hook& hook, const LaunchConfiguration* configuration,
+                      const void* function, void** arguments, void** extra) {
+  if (configuration == nullptr) return hook.call(configuration, function, arguments, extra);
+  KernelLaunch launch(cuda, function, named<Meaning>(configuration->stream));
+  return launch.end(hook.call(configuration, function, arguments, extra));
 }
 
 int destroy_cuda_context(const Hook& hook, Context context) {
@@ -249,6 +274,12 @@ std::span<const HookEntry> cuda_table() {
       hook_entry<"cuGraphExecChildGraphNodeSetParams", set_child<cuda>>(),
       hook_entry<"cuGraphExecNodeSetParams", set_node<cuda>>(),
       hook_entry<"cuGraphExecDestroy", destroy_executable>(),
+      hook_entry<"cuLaunchKernel", launch_kernel<kLegacy, void**>>(),
+      hook_entry<"cuLaunchKernel_ptsz", launch_kernel<kPerThread, void**>>(),
+      hook_entry<"cuLaunchKernelEx", launch_configured<kLegacy>>(),
+      hook_entry<"cuLaunchKernelEx_ptsz", launch_configured<kPerThread>>(),
+      hook_entry<"cuLaunchCooperativeKernel", launch_kernel<kLegacy>>(),
+      hook_entry<"cuLaunchCooperativeKernel_ptsz", launch_kernel<kPerThread>>(),
       hook_entry<"cuGraphLaunch_ptsz", launch_graph<cuda, kPerThread>>(),
       hook_entry<"cuGraphLaunch", launch_graph<cuda, kLegacy>>()};
   return table;

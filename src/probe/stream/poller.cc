@@ -9,6 +9,7 @@
 #include "base/futex.h"
 #include "probe/process.h"
 #include "probe/quiet_thread.h"
+#include "probe/stream/launches.h"
 
 namespace ringside::probe::stream {
 namespace {
@@ -94,6 +95,10 @@ void* keep_polling(void* /*argument*/) {
     requests = shared::load(poller->requests);
     const std::lock_guard polling(poller->polling);
     poll_all();
+    if (const Recorder* recorder = shared::load(current_recorder);
+        recorder != nullptr && is_polling()) {
+      review_launches(recorder->writer.ring(), monotonic_now());
+    }
     const std::lock_guard lock(poller->mutex);
     if ((poller->entries.empty() && poller->new_entries.empty()) || shared::load(has_exited)) {
       poller->has_thread = false;
@@ -141,6 +146,12 @@ Gpu& find_gpu(Runtime& runtime, Context context) {
   return known != nullptr ? *known : poller->gpus.emplace_back(runtime, context);
 }
 
+Gpu* known_gpu(const Runtime& runtime, Context context) {
+  if (!knows_any_gpu()) return nullptr;
+  const std::lock_guard lock(poller->mutex);
+  return find_known_gpu(runtime, context);
+}
+
 std::shared_ptr<Queue> open_queue(Gpu& gpu) {
   const std::lock_guard lock(poller->mutex);
   if (pthread_t thread{}; !poller->has_thread) {
@@ -172,11 +183,7 @@ void await_poll() {
 bool knows_any_gpu() { return shared::load(poller) != nullptr && is_polling(); }
 
 void destroy_context(Runtime& runtime, Context context, const std::function<bool()>& destroy) {
-  Gpu* gpu = nullptr;
-  if (knows_any_gpu()) {
-    const std::lock_guard lock(poller->mutex);
-    gpu = find_known_gpu(runtime, context);
-  }
+  Gpu* gpu = known_gpu(runtime, context);
   if (gpu == nullptr) return static_cast<void>(destroy());
   const std::lock_guard polling(poller->polling);
   poll_all();

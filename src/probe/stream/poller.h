@@ -19,6 +19,8 @@ void poll_now();
 void await_poll();
 
 bool knows_any_gpu();
+// Null unless a communicator has used the context.
+Gpu* known_gpu(const Runtime& runtime, Context context);
 // Makes no query while `destroy` runs, and none about the context after that has returned true.
 void destroy_context(Runtime& runtime, Context context, const std::function<bool()>& destroy);
 

@@ -36,6 +36,16 @@ void Runtime::load(const Module& library) {
   find(get_device, nullptr, "hipGetDevice");
   find(set_device, nullptr, "hipSetDevice");
   is_usable = has_all;
+  find(get_function_name, "cuFuncGetName", nullptr);
+  find(get_kernel_name, "cuKernelGetName", nullptr);
+}
+
+// A launch takes either a CUfunction or a CUkernel.
+const char* Runtime::name_of_kernel(const void* function) const {
+  for (auto* get : {get_function_name, get_kernel_name}) {
+    if (const char* name = nullptr; get != nullptr && get(&name, function) == 0) return name;
+  }
+  return nullptr;
 }
 
 CaptureId Runtime::capture_of(Stream stream) const {

@@ -38,6 +38,9 @@ struct Runtime {
   Context current_context() const;
   void set_context(Context context) const;
 
+  // Null before CUDA 12.3, and for HIP.
+  const char* name_of_kernel(const void* function) const;
+
   bool may_query() const { return shared::load(pauses) == 0; }
 
   void note_destroyed(Stream stream);
@@ -77,6 +80,8 @@ struct Runtime {
   int (*get_primary_state)(int device, unsigned* flags, int* is_active) = nullptr;
   int (*retain_primary_context)(Context*, int device) = nullptr;
   int (*release_primary_context)(int device) = nullptr;
+  int (*get_function_name)(const char**, const void* function) = nullptr;
+  int (*get_kernel_name)(const char**, const void* kernel) = nullptr;
   // HIP's only.
   int (*get_device)(int*) = nullptr;
   int (*set_device)(int) = nullptr;

@@ -7,6 +7,8 @@
 #include <cstdio>
 
 #include "base/machine.h"
+#include "probe/api/group_name.h"
+#include "probe/api/handle_table.h"
 #include "probe/hooks/libraries.h"
 #include "probe/hooks/redirect.h"
 #include "probe/torch/calls.h"
@@ -35,6 +37,9 @@ constinit thread_local const Posting* posting = nullptr;
 // even before its back end has connected them.
 const char default_group = 0;
 
+// By the address of the ProcessGroup.
+HandleTable<GroupName, 4096> group_names;
+
 int (*source_of_receive)(const void*) = nullptr;
 
 template <class... Options>
@@ -44,6 +49,9 @@ void construct_process_group(void (*real)(void*, const Pointer*, int, int, Optio
   // A split makes the back end before the group, on the same store.
   const bool has_back_end = new_group.gloo_store == place.id;
   new_group = {place, has_back_end ? new_group.gloo : nullptr};
+  if (const GroupName* stale = group_names.find(reinterpret_cast<std::uintptr_t>(group))) {
+    group_names.erase(*stale);
+  }
   real(group, store, rank, size, options...);
 }
 
@@ -75,8 +83,16 @@ void set_description(void (*real)(void*, const OldString*), void* group,
     close_group(&default_group);
     open_group(made.gloo = &default_group, made.place);
   }
-  name_group(made.gloo, text != "undefined" ? description->text : made.name.data());
+  GroupName name{};
+  assign_text(name, text != "undefined" ? text : text_of(made.name));
+  name_group(made.gloo, name.data());
+  group_names.put(reinterpret_cast<std::uintptr_t>(group), name);
   real(group, description);
+}
+
+Pointer get_back_end(Pointer (*real)(void*, std::int8_t), void* group, std::int8_t device_type) {
+  last_group_name = group_names.find(reinterpret_cast<std::uintptr_t>(group));
+  return real(group, device_type);
 }
 
 void unregister_all(void (*real)()) {
@@ -272,6 +288,7 @@ void hook_torch(const Module& library) {
       entry<"12ProcessGroup12setGroupNameERKSs", set_name>(),
       entry<"12ProcessGroup12setGroupDescERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", set_description>(),
       entry<"12ProcessGroup12setGroupDescERKSs", set_description>(),
+      entry<"12ProcessGroup10getBackendEN3c1010DeviceTypeE", get_back_end>(),
       entry<"29unregister_all_process_groupsEv", unregister_all>(),
   };
   // clang-format on
@@ -290,6 +307,7 @@ void hook_torch(const Module& library) {
   for (const HookEntry& hook : of_gloo) hook.install(library, kInGloo);
   for (const HookEntry& hook : of_all_groups) hook.install(library, kInC10d);
   hook_stores(library);
+  hook_autograd(library);
   rebind_references(library);
 }
 

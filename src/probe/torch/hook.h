@@ -33,6 +33,7 @@ inline constexpr const char* kInC10d = "_ZN4c10d";
 inline constexpr const char* kInGloo = "_ZN4c10d16ProcessGroupGloo";
 
 void hook_stores(const Module& library);
+void hook_autograd(const Module& library);
 
 // While this is set, the thread's waits on stores, sends and receives are parts of a call that is
 // recorded as a whole.

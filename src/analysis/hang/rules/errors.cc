@@ -68,6 +68,23 @@ Finding explain_lingering(const HangContext& context, const Roots& roots) {
   return finding;
 }
 
+std::optional<Finding> find_gpu_errors(const HangContext& context, const Roots& roots) {
+  const Job& job = context.job;
+  Finding finding = context.blame(roots);
+  const auto has_xid = [&](RankIndex rank) { return job.ranks[rank].process->xid != 0; };
+  std::ranges::copy_if(finding.culprits, std::back_inserter(finding.waiting), std::not_fn(has_xid));
+  std::erase_if(finding.culprits, std::not_fn(has_xid));
+  sort_unique(finding.waiting);
+  if (finding.culprits.empty() || std::ranges::all_of(finding.waiting, has_xid))
+    return std::nullopt;
+  if (const Wait* wait = context.front_wait(finding.culprits[0])) finding.call = wait->reference();
+  conclude(job, finding, rule("gpu-error"),
+           fmt::format("the {} of {} reported {}", inflect(finding.culprits, "GPU", "GPUs"),
+                       introduce(job, finding.culprits),
+                       describe_xid(job.ranks[finding.culprits[0]].process->xid)));
+  return finding;
+}
+
 std::optional<Finding> find_errors(const Job& job) {
   Finding finding;
   const Rank* first = nullptr;
