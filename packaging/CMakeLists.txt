@@ -15,6 +15,7 @@ install(FILES completion.bash DESTINATION share/bash-completion/completions RENA
 install(FILES completion.zsh DESTINATION share/zsh/vendor-completions RENAME _ringside)
 install(FILES completion.fish DESTINATION share/fish/vendor_completions.d RENAME ringside.fish)
 
+install(PROGRAMS slurm-task-prolog DESTINATION share/ringside)
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE ../NOTICE DESTINATION share/doc/ringside)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/ringside PATTERN CMakeLists.txt EXCLUDE
   PATTERN __pycache__ EXCLUDE)

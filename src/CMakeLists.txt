@@ -34,6 +34,7 @@ target_compile_definitions(ringside_cli PUBLIC RINGSIDE_VERSION="${PROJECT_VERSI
 
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/hooks)
+add_subdirectory(probe/autorun)
 add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
 add_subdirectory(probe/rocprofiler)
@@ -42,7 +43,7 @@ add_subdirectory(user)
 
 add_executable(ringside cli/main.cc)
 target_link_libraries(ringside PRIVATE ringside_cli)
-add_dependencies(ringside ringside-nccl ringside-hooks ringside-host
+add_dependencies(ringside ringside-nccl ringside-hooks ringside-autorun ringside-host
   ringside-cupti ringside-rocprofiler)
 ringside_install_program(ringside bin)
 

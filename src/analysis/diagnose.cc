@@ -50,11 +50,23 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
   return awaits_gpu ? sorted.gpu_blocked : sorted.in_flight;
 }
 
-std::vector<Finding> explain_stall(const HangContext& context) {
+// Ranks that make different calls may each wait for ever to connect in a different way.
+bool is_in_mismatch(const HangContext& context, const Root& root,
+                    const std::vector<Finding>& mismatches) {
+  const Wait* wait = context.front_wait(root.ranks[0]);
+  return wait != nullptr && std::ranges::any_of(mismatches, [&](const Finding& mismatch) {
+           return mismatch.call && mismatch.call->communicator == wait->call->communicator;
+         });
+}
+
+std::vector<Finding> explain_stall(const HangContext& context,
+                                   const std::vector<Finding>& mismatches) {
   SortedRoots roots;
   const std::vector<bool> unhindered = find_unhindered_creations(context.job);
   for (const Root& root : context.graph.roots()) {
-    if (root.stalled && !root.departed && !may_still_return(context, root, unhindered)) {
+    if (root.stalled && !root.departed &&
+        (is_in_mismatch(context, root, mismatches) ||
+         !may_still_return(context, root, unhindered))) {
       place_for(context, root, roots).push_back(&root);
     }
   }
@@ -153,7 +165,7 @@ Diagnosis diagnose(const Job& job) {
   const HangContext context{job, state, endings, *graph};
 
   diagnosis.findings = mismatches.get();
-  std::vector<Finding> stalls = explain_stall(context);
+  std::vector<Finding> stalls = explain_stall(context, diagnosis.findings);
   fold_consequences(diagnosis.findings, stalls);
   std::stable_sort(stalls.begin(), stalls.end(), [](const Finding& left, const Finding& right) {
     return left.kind < right.kind;

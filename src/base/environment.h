@@ -14,6 +14,9 @@ namespace ringside {
 
 inline constexpr const char* kHostProbeName = "libringside-host.so";
 
+// `ringside run`, for a user who has not asked for it. It starts the job whatever goes wrong.
+inline constexpr const char* kAutorunCommand = "internal-autorun";
+
 inline constexpr const char* kPluginVariable = "RINGSIDE_PLUGIN";
 inline constexpr const char* kOutputVariable = "RINGSIDE_OUTPUT";
 inline constexpr const char* kKernelEventsVariable = "RINGSIDE_KERNEL_EVENTS";

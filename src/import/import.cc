@@ -177,6 +177,7 @@ void add_seen(std::vector<Process> seen, JobData& job) {
     job.note_size(process.launcher_size().value_or(0));
     job.written = std::max(job.written, process.observed);
     if (process.frames.empty()) unread[process.snapshot.problem].push_back(rank);
+    job.ranks[rank].bus_id = process.snapshot.gpu;
     Process& known = job.ranks[rank].process;
     process.is_watched = process.is_bystander = false;
     process.sees_waits = known.sees_waits;
@@ -195,6 +196,20 @@ void add_seen(std::vector<Process> seen, JobData& job) {
                           describe_ranks(ranks))
             : fmt::format("{}: {}", describe_ranks(ranks), problem));
   }
+}
+
+void note_idle_gpus(JobData& job) {
+  constexpr int kMostlyBusy = 90;
+  std::vector<int> idle;
+  std::vector<int> busy;
+  for (const auto& [number, rank] : job.ranks) {
+    if (rank.process.snapshot.gpu_busy == 0) idle.push_back(number);
+    if (rank.process.snapshot.gpu_busy >= kMostlyBusy) busy.push_back(number);
+  }
+  if (idle.empty() || busy.empty() || job.is_moving) return;
+  job.notes.push_back(
+      fmt::format("the GPU is idle on {}, and busy on {}; waiting in a collective keeps a GPU busy",
+                  describe_ranks(idle), describe_ranks(busy)));
 }
 
 std::string doubt_about(const JobData& job, bool has_calls_listed) {
@@ -237,6 +252,7 @@ Imported import_job(const std::vector<Path>& files, std::vector<Process> seen) {
   add_ras_reports(sources.reports, members_in(logged), job);
   add_library_calls(logged, job);
   add_calls_from_stacks(job);
+  note_idle_gpus(job);
   // Traces are of a time when the job still ran, so they count only if nothing shows a failure.
   result.is_profile = !sources.traces.empty() && !has_stall_or_failure(job);
   if (result.is_profile) add_traces(std::move(sources.traces), job);

@@ -146,7 +146,14 @@ void add_traces(std::vector<Trace> traces, JobData& job) {
       const auto& order = orders[group.key];
       group.collectives = order ? std::optional(order->size()) : std::nullopt;
     }
-    job.ranks[number] = std::move(rank);
+    // The calls of two sources cannot be paired, but what the others know of the process holds.
+    RankData& known = job.ranks[number];
+    if (known.process.host.empty()) known.process.host = rank.process.host;
+    known.process.sees_waits = true;
+    known.lists_all_groups_of = nullptr;
+    known.transfers.clear();
+    known.groups = std::move(rank.groups);
+    known.calls = std::move(rank.calls);
   }
   if (std::ranges::any_of(orders, [](const auto& each) { return !each.second; })) {
     job.notes.emplace_back(

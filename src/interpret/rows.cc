@@ -52,7 +52,8 @@ BlockingCall blocking_call_of(const ApiRecord& row, const ProcessLog& log) {
       .began = row.began,
       .returned = row.returned,
       .in_background = row.in_background != 0,
-      .keys = std::string(keys),
+      // That is the prefix which PyTorch gives to the store of a group's GPU back end.
+      .keys = keys.starts_with("cuda//") ? "NCCL's unique id" : std::string(keys),
       .group = std::string(group),
       .result = row.result,
       .message = std::string(text.substr(keys.size() + group.size())),

@@ -74,7 +74,16 @@ Stack stack_of(const Process& process, std::int32_t thread) {
   Stack python = frames_of(process, thread, Language::kPython);
   const Stack native = frames_of(process, thread, Language::kNative);
   if (python.empty()) return without_start_up(native);
-  if (!native.empty() && !native[0]->function.empty()) python.insert(python.begin(), native[0]);
+  // Within a GPU's runtime, the innermost frames only show how it polls.
+  const auto runtime = std::find_if(native.rbegin(), native.rend(), [](const StackFrame* frame) {
+    const std::string module = Path(frame->module).filename();
+    return module.starts_with("libcuda") || module.starts_with("libamdhip64");
+  });
+  if (runtime != native.rend() && !(*runtime)->function.empty()) {
+    python.insert(python.begin(), *runtime);
+  } else if (!native.empty() && !native[0]->function.empty()) {
+    python.insert(python.begin(), native[0]);
+  }
   return python;
 }
 

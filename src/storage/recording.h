@@ -11,8 +11,10 @@ namespace ringside {
 // The folder of the verdicts that agents have announced.
 inline constexpr const char* kVerdictsName = "verdicts";
 
-// `ringside snapshot` keeps the reports of NCCL's RAS in its folder, as they came.
+// `ringside snapshot` keeps the reports of NCCL's RAS and PyTorch's dumps in its folder, as they
+// came.
 inline constexpr std::string_view kRasReportPrefix = "ras-";
+inline constexpr std::string_view kDumpPrefix = "flight-recorder-rank_";
 
 struct Recording {
   std::vector<Folder> folders;

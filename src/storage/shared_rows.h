@@ -47,7 +47,7 @@ void columns(RowOf<SiteFrame> auto& row, auto&& each) {
 void columns(RowOf<StackSnapshot> auto& row, auto&& each) {
   each(row.request, row.taken, row.problem, row.is_idle, row.is_server, row.idle_until, row.work,
        row.worked_until, row.still_since, row.step_name, row.step, row.first_taken, row.has_moved,
-       row.stays_blocked);
+       row.stays_blocked, row.gpu, row.gpu_busy);
 }
 
 void columns(RowOf<ThreadRecord> auto& row, auto&& each) {

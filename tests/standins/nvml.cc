@@ -1,13 +1,15 @@
 // NVIDIA's management library, for H100s on buses 0x12 and 0x22. Each has 18 NVLinks to a switch,
 // and one of the second's is down. From step 1 the first is busy and throttled, and in step 2 its
 // counters are reset. STANDIN_NVML can be "old", make it "hang" or "crash" from step 1, or leave
-// it "mute" from the start.
+// it "mute" from the start. With "xid", the second falls off the bus in step 1. The file that
+// STANDIN_USERS names has the pid that computes on each.
 #include <unistd.h>
 
 #include <array>
 #include <climits>
 #include <cstdint>
 #include <cstring>
+#include <fstream>
 #include <string_view>
 
 #include "device_step.h"
@@ -24,9 +26,15 @@ struct FieldValue {
   unsigned long long value;
 };
 
+struct EventSet {
+  int left = 0;
+};
+
+constexpr unsigned kXidEvent = 8;
 constexpr int kNotSupported = 3;
 constexpr int kNoPermission = 4;
 constexpr int kNotFound = 6;
+constexpr int kTimeout = 10;
 constexpr int kVersionMismatch = 25;
 constexpr unsigned kMemoryTemperature = 82;
 constexpr unsigned kNvlinkSent = 138;
@@ -116,6 +124,32 @@ int nvmlDeviceGetUtilizationRates(std::uintptr_t device, unsigned* rates) {
   if (acts("crash") && device_step() > 0) std::abort();
   rates[1] = is_busy(device) ? 35 : 0;
   return answer(rates, is_busy(device) ? 90 : 0);
+}
+
+int nvmlEventSetCreate(EventSet** set) {
+  *set = new EventSet;
+  return 0;
+}
+
+int nvmlDeviceRegisterEvents(std::uintptr_t device, unsigned long long types, EventSet* set) {
+  if (acts("xid") && device == 2 && (types & kXidEvent) != 0) set->left = 2;
+  return 0;
+}
+
+// The first event is of a process that was cleaned up, which is harmless.
+int nvmlEventSetWait_v2(EventSet* set, unsigned long long* event, unsigned /*milliseconds*/) {
+  if (set->left == 0 || device_step() == 0) return kTimeout;
+  event[1] = kXidEvent;
+  event[2] = set->left-- == 2 ? 45 : 79;
+  return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(std::uintptr_t device, unsigned* count, int* process) {
+  const char* path = std::getenv("STANDIN_USERS");
+  if (path == nullptr) return answer(count, 0);
+  std::ifstream pids(path);
+  while (device-- > 0) pids >> *process;
+  return answer(count, 1);
 }
 
 int nvmlDeviceGetMemoryInfo_v2(std::uintptr_t device, unsigned long long* memory) {

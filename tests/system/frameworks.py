@@ -72,7 +72,11 @@ def lightning():
             return torch.optim.SGD(self.parameters(), lr=0.01)
 
     samples = torch.utils.data.DataLoader(torch.randn(16 * STEPS, 64), 8)
-    lightning.Trainer(devices=1, num_nodes=2, strategy="ddp", max_epochs=2).fit(Model(), samples)
+    # Otherwise it starts MPI, where that is installed, to look for a launcher.
+    launcher = lightning.pytorch.plugins.environments.LightningEnvironment()
+    lightning.Trainer(devices=1, num_nodes=2, strategy="ddp", max_epochs=2, plugins=launcher).fit(
+        Model(), samples
+    )
 
 
 def flax():

@@ -114,8 +114,8 @@ class Cluster:
             *("--host", "node1,node2,node3:2", "-n", 4),
         ]
 
-    def srun(self):
-        """The same, after starting Slurm."""
+    def start_slurm(self, *settings):
+        """Returns a prefix for Slurm's commands."""
         folder = self.bench.directory
         (folder / "slurm.conf").write_text(f"""ClusterName=test
             SlurmctldHost=head
@@ -130,14 +130,21 @@ class Cluster:
             TmpFS=/dev/shm
             NodeName=node[1-3] CPUs=2
             PartitionName=all Nodes=ALL Default=YES
+            {" ".join(settings)}
         """)
-        (folder / "placement").write_text("node1\nnode2\nnode3\nnode3\n")
         configured = ["env", f"SLURM_CONF={folder}/slurm.conf"]
         self.bench.spawn([*self.on("head"), *configured, "slurmctld", "-D"])
         for name in NODES:
             self.bench.spawn([*self.on(name), *configured, "slurmd", "-D"])
         head = [*self.on("head"), *configured]
         eventually(lambda: execute(*head, "sinfo", "-ho", "%D %t").stdout == "3 idle\n", 60)
+        return head
+
+    def srun(self):
+        """As mpirun(), after starting Slurm."""
+        folder = self.bench.directory
+        head = self.start_slurm()
+        (folder / "placement").write_text("node1\nnode2\nnode3\nnode3\n")
         # A task's environment comes from srun, and not from its node.
         cases = "".join(f"{name}) skew={skew};; " for name, (_, skew) in NODES.items())
         skewed = f"""case $(hostname) in {cases} esac; export WALL_CLOCK_SKEW=$skew

@@ -3,11 +3,12 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness import BUILD, RINGSIDE, eventually, execute, first_finding, process_state
-from leftovers import finding_in, ras_json, why, why_text
+from leftovers import finding_in, ras_json, recorders, save_dumps, why, why_text
 from torch_jobs import LOOPBACK, free_port, on_each_release, on_newest, script
 
 
@@ -172,6 +173,52 @@ def test_ras_is_asked_only_at_a_socket_of_the_jobs_own(bench):
     assert (bench.directory / "asked").read_text().count("VERBOSE STATUS") == 2
     assert "never called AllReduce #5" in why_text(bench.recording)
     assert finding_in(bench.recording) == ("absent", [2])
+
+
+# It answers as ProcessGroupNCCL does, slowly.
+DUMPER = """
+import os, sys, time
+os.mkfifo(f"pipe{sys.argv[1]}.pipe")
+pipe = os.open(f"pipe{sys.argv[1]}.pipe", os.O_RDWR)
+print()
+os.read(pipe, 1)
+with open(f"nccl_trace_rank_{sys.argv[1]}", "rb") as saved, open(f"dump{sys.argv[1]}", "wb", 0) as dump:
+    while piece := saved.read(300):
+        dump.write(piece)
+        time.sleep(0.02)
+os.read(pipe, 1)
+"""
+
+
+def test_the_flight_recorder_is_asked_through_its_pipe(bench):
+    ranks = recorders(3)
+    for rank, recorder in enumerate(ranks):
+        recorder.collective()
+        recorder.collective(state="scheduled", size=9 if rank == 1 else 8)
+        (bench.directory / f"dump{rank}").write_text("An earlier job's.")
+    save_dumps(ranks, bench.directory)
+    names = {"TORCH_NCCL_DEBUG_INFO_PIPE_FILE": "pipe", "TORCH_FR_DUMP_TEMP_FILE": "dump"}
+    for rank in range(3):
+        start_rank(bench, rank, sys.executable, "-c", DUMPER, rank, **names)
+    snapshot(bench)
+    assert finding_in(bench.recording) == ("mismatch", [1])
+
+
+def test_a_snapshot_says_whose_gpu_is_idle(bench):
+    for rank in range(2):
+        start_rank(bench, rank, *sleeper(), WORLD_SIZE=2)
+    users = [Path(f"/proc/{each.pid}/task/{each.pid}/children") for each in bench.started]
+    (bench.directory / "users").write_text("".join(each.read_text() for each in users))
+    (bench.directory / "step").write_text("1")
+    snapshot(
+        bench,
+        LD_LIBRARY_PATH=BUILD / "lib/standin-nvml",
+        STANDIN_USERS=bench.directory / "users",
+        STANDIN_STEP=bench.directory / "step",
+    )
+    verdict = why(bench.recording, "--all")
+    assert [rank["bus_id"] for rank in verdict["ranks"]] == ["0000:12:00.0", "0000:22:00.0"]
+    assert any("idle on rank 1, and busy on rank 0" in note for note in verdict["notes"])
 
 
 def test_without_ptrace_it_says_what_permission_would_add(bench):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, RINGSIDE, eventually, execute, in_namespaces
+from harness import BUILD, RINGSIDE, eventually, execute, first_finding, in_namespaces
 from profiles import Trace
 from rocm import STANDINS
 
@@ -97,6 +97,23 @@ def gpu_metrics(revision, cycles=0, power=0, memory_heat=0, read=0, written=0):
 
 def amd_smi(family):
     return {"LD_LIBRARY_PATH": STANDINS / f"smi-{family}"}
+
+
+def test_an_xid_names_the_rank_whose_gpu_has_failed(machine):
+    job = machine.bench.script(f"""
+        rank = int(os.fork() == 0)
+        os.environ |= {{"RANK": str(rank), "STANDIN_BUS_ID": ["{H100}", "{IDLE_H100}"][rank]}}
+        ctypes.CDLL("{BUILD}/lib/standin-cuda/libcuda.so.1")
+        world = Communicator(load(), rank, 2)
+        world.complete(3)
+        world.get_stuck()
+        hang()
+    """)
+    machine.start(NVML | {"STANDIN_NVML": "xid"}, "--stall-after", 1, job=job)
+    assert first_finding(machine.bench.wait_for_finding()) == ("unexplained", [])
+    machine.go_to_step(1)
+    eventually(lambda: first_finding(machine.bench.why()) == ("error", [1]))
+    assert "Xid 79: it has fallen off the bus" in machine.bench.why_text().stdout
 
 
 @pytest.mark.parametrize(("driver", "reserved"), [("new", 0), ("old", GIBIBYTE)])

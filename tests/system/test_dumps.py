@@ -8,10 +8,11 @@ import sys
 
 import pytest
 
-from harness import RINGSIDE, ROOT, execute
+from harness import RINGSIDE, ROOT, execute, first_finding
 from leftovers import (
     Recorder,
     finding_in,
+    info_lines,
     ras_json,
     recorders,
     save_dumps,
@@ -280,3 +281,10 @@ def test_traces_of_kernels_show_a_late_rank(tmp_path, late):
         trace = {"distributedInfo": {"rank": rank, "world_size": 3}, "traceEvents": events}
         saved(tmp_path / f"{9 - rank}.pt.trace.json", json.dumps(trace))
     assert finding_in(tmp_path) == (late and (f"late-{late}", [1]))
+
+    for rank, name in enumerate(["IB", "Socket", "IB"]):
+        network = ["NET/IB : Using [0]mlx5_0:1/IB [RO]", f"Using network {name}"]
+        saved(tmp_path / f"n{rank}.log", *info_lines(rank, 3, f"n{rank}", *network))
+    verdict = why(tmp_path)
+    assert first_finding(verdict) == (late and (f"late-{late}", [1]))
+    assert [(each["kind"], each["ranks"]) for each in verdict["advice"]] == [("sockets", [1])]

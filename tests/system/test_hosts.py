@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import BUILD, RINGSIDE, eventually, execute, first_finding
+from harness import BUILD, RINGSIDE, eventually, execute, first_finding, succeed
 from hosts import NODES, Cluster
 from mpi_jobs import mpirun
 
@@ -106,6 +106,37 @@ def test_a_job_that_is_ended_as_its_node_vanishes_still_gets_a_verdict(bench, cl
     errors = runs[0].errors() + runs[1].errors()
     assert len(verdicts_in(errors)) == 1, errors
     assert "the data of ranks 2, 3 (node2) is cut short" in errors
+
+
+@pytest.mark.skipif("SLURM" not in os.environ, reason="set SLURM=1 where Slurm is installed")
+@pytest.mark.parametrize("launcher", ["srun", "sbatch"])
+@pytest.mark.parametrize("absent", [0, 2, None])
+def test_slurms_task_prolog_records_every_job(bench, cluster, launcher, absent):
+    prefix = bench.directory / "prefix"
+    succeed("cmake", "--install", BUILD, "--prefix", prefix)
+    head = cluster.start_slurm(f"TaskProlog={prefix}/share/ringside/slurm-task-prolog")
+    job = bench.script(f"""
+        world = Communicator(load(), int(os.environ["SLURM_PROCID"]), 3)
+        world.complete(3)
+        if {absent} is not None:
+            world.rank == {absent} or world.get_stuck()
+            hang()
+        world.close()
+    """)
+    step = ["srun", "-N", "3", *map(str, job)]
+    batch = ["sbatch", "--wait", "-N", 3, "-o", "log", "--wrap", " ".join(step)]
+    settings = {"HOME": bench.directory / "shared", "RINGSIDE_STALL_AFTER": 2}
+    settings["RINGSIDE_ON_STALL"] = "kill"
+    result = execute(*head, *(step if launcher == "srun" else batch), env=settings)
+    log = result.stderr if launcher == "srun" else (bench.directory / "log").read_text()
+    bench.recording = bench.directory / "server/ringside/1"
+    if absent is None:
+        assert (result.returncode, log) == (0, "")
+        assert "3 ranks made 9 calls" in bench.why_text().stdout
+    else:
+        assert result.returncode != 0 and len(verdicts_in(log)) == 1, log
+        assert f"HANG  rank {absent} (node{absent + 1}, " in log
+        assert first_finding(bench.why()) == ("absent", [absent])
 
 
 def test_the_ranks_of_mpichs_launcher_agree_on_a_recording(bench):

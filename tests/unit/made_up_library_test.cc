@@ -148,6 +148,27 @@ TEST_F(MadeUpLibrary, ConnectingMayTakeAMinute) {
   EXPECT_EQ(verdict(), "");
 }
 
+TEST_F(MadeUpLibrary, ConnectingForDifferentCallsIsAStallAtOnce) {
+  call({0, 1, 3}, {.count = 1, .state = State::kCalled, .evidence = Evidence::kInLibrary});
+  call({2}, {.count = 2, .state = State::kCalled, .evidence = Evidence::kInLibrary});
+  const std::vector<Job> jobs = build_jobs(std::move(ranks_));
+  const Finding finding = diagnose(jobs.at(0)).findings.at(0);
+  EXPECT_EQ(finding.kind, FindingKind::kMismatch);
+  EXPECT_GT(finding.stalled_for, 59 * kSecond);
+}
+
+TEST_F(MadeUpLibrary, AnXidExplainsACallThatAllHaveMade) {
+  call({0, 1, 2, 3}, {.state = State::kRunning});
+  ranks_[2].process->xid = 79;
+  EXPECT_EQ(verdict(), "error gpu-error 2");
+}
+
+TEST_F(MadeUpLibrary, AnXidOnEveryRankNamesNone) {
+  call({0, 1, 2, 3}, {.state = State::kRunning});
+  for (ProcessBuilder& rank : ranks_) rank.process->xid = 74;
+  EXPECT_EQ(verdict(), "unexplained all-called");
+}
+
 TEST_F(MadeUpLibrary, ConnectingDoesNotEnd) {
   call({0, 1, 2, 3}, {.state = State::kCalled, .evidence = Evidence::kInLibrary});
   for (ProcessBuilder& rank : ranks_) rank.process->observed += kSecond;

@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include "agent/devices/poller.h"
+#include "agent/snapshot/flight_recorder.h"
 #include "agent/snapshot/ras_client.h"
 #include "agent/stalls/stacks.h"
 #include "base/procfs.h"
@@ -68,6 +70,28 @@ void look_twice(pid_t pid, ProcessLog& process) {
   process.status.frozen = static_cast<Flag>(status && status->stopped);
 }
 
+// A rank that waits in a collective keeps its GPU busy, and one that has not made the call does
+// not.
+void note_gpus(std::span<const devices::Reading> readings, ProcessLog& process) {
+  const auto is_used = [&](const devices::Reading& reading) {
+    return std::ranges::count(reading.metrics.users, process.identity.pid) > 0;
+  };
+  // Many programs also leave a context on the first GPU, so the last one counts.
+  for (const devices::Reading& reading : readings) {
+    if (!is_used(reading)) continue;
+    const auto busy = reading.metrics.values[static_cast<std::size_t>(DeviceMeasure::kBusy)];
+    process.snapshot.gpu = text_of(reading.bus_id);
+    process.snapshot.gpu_busy = static_cast<std::int32_t>(busy.value_or(-1));
+  }
+}
+
+void save(const Path& folder, std::string_view prefix, int number, std::string_view content) {
+  const Path path = folder / fmt::format("{}{}", prefix, number);
+  if (!content.empty() && !write_private_file(path, content)) {
+    throw_errno("cannot write " + path.string());
+  }
+}
+
 }  // namespace
 
 std::size_t take_snapshot(pid_t root, const Path& recording) {
@@ -89,14 +113,14 @@ std::size_t take_snapshot(pid_t root, const Path& recording) {
                         });
   const auto save_ras_report = [&](int number) {
     const std::string report = asks_ras ? ask_ras(ranks) : "";
-    const Path path = folder / fmt::format("{}{}", kRasReportPrefix, number);
-    if (!report.empty() && !write_private_file(path, report)) {
-      throw_errno("cannot write " + path.string());
-    }
+    save(folder, kRasReportPrefix, number, report);
     return !report.empty();
   };
+  // Its process is forked, which must come before any thread.
+  devices::Poller gpus(0);
   const bool has_ras = save_ras_report(1);
   std::vector<std::future<void>> looks;
+  std::vector<std::future<void>> dumps;
   for (const FoundRank& rank : ranks) {
     ProcessLog& process = log.processes[random_id()];
     process.identity = {.pid = rank.pid,
@@ -109,13 +133,24 @@ std::size_t take_snapshot(pid_t root, const Path& recording) {
                         .is_rank_guessed = static_cast<Flag>(rank.is_guessed)};
     if (looks.size() >= kMostAtOnce) looks[looks.size() - kMostAtOnce].wait();
     looks.push_back(std::async(std::launch::async, look_twice, rank.pid, std::ref(process)));
+    dumps.push_back(std::async(std::launch::async, [&] {
+      save(folder, kDumpPrefix, find_launcher_rank(rank.environment).value_or(0),
+           ask_flight_recorder(rank, monotonic_now() + kWatchedFor));
+    }));
   }
   for (std::future<void>& look : looks) look.get();
+  for (std::future<void>& dump : dumps) dump.get();
   if (has_ras) {
     // Where no stack can be read, no time has passed yet.
     sleep_for(std::max<Nanoseconds>(agent.started + kShortestStall - monotonic_now(), 0));
     save_ras_report(2);
   }
+  std::vector<devices::Reading> readings = gpus.take();
+  for (; !gpus.has_ended() && monotonic_now() < agent.started + kWatchedFor;
+       sleep_for(kWatchedFor / 100)) {
+    std::ranges::copy(gpus.take(), std::back_inserter(readings));
+  }
+  for (auto& [id, process] : log.processes) note_gpus(readings, process);
   agent.heartbeat = monotonic_now();
   agent.finished = 1;
   FolderWriter(folder).write_full_copy(std::move(log));

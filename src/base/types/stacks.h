@@ -60,6 +60,9 @@ struct StackSnapshot {
   Nanoseconds first_taken = 0;
   Flag has_moved = 0;
   Flag stays_blocked = 0;
+  // Also only of that: the bus id of its GPU, and how busy that is in percent, or -1.
+  std::string gpu{};
+  std::int32_t gpu_busy = -1;
 
   static std::uint64_t key() { return 0; }
   bool operator==(const StackSnapshot&) const = default;

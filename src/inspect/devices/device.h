@@ -13,6 +13,8 @@ struct Metrics {
   std::array<std::optional<double>, kDeviceSeries.size()> values;
   // An error that the GPU has reported since the last reading, or 0.
   std::uint32_t xid = 0;
+  // The pids that compute on it, and then zeros. Only a first reading has them.
+  std::array<std::int32_t, 32> users{};
 
   void set(DeviceMeasure measure, std::optional<double> value, double scale = 1) {
     if (value) values[static_cast<std::size_t>(measure)] = *value * scale;

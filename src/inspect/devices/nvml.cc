@@ -1,8 +1,10 @@
 // NVIDIA's GPUs. The layouts and numbers are those of NVML's nvml.h.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <climits>
+#include <utility>
 
 #include "base/types/gpu_state.h"
 #include "inspect/devices/device.h"
@@ -43,6 +45,12 @@ struct NvmlEvent {
   std::array<unsigned, 2> instances{};
 };
 
+struct NvmlProcess {
+  std::int32_t pid = 0;
+  std::uint64_t memory = 0;
+  std::array<unsigned, 2> instances{};
+};
+
 class NvmlReader {
  public:
   NvmlReader(VendorLibrary nvml, void* device, unsigned index, unsigned device_count)
@@ -65,6 +73,7 @@ class NvmlReader {
     constexpr unsigned kAllLinks = UINT_MAX;
 
     metrics.xid = take_xid();
+    if (!std::exchange(has_read_, true)) read_users(metrics);
     if (std::array<unsigned, 2> busy{};
         nvml_.call("nvmlDeviceGetUtilizationRates", device_, busy.data())) {
       metrics.set(kBusy, busy[0]);
@@ -96,6 +105,14 @@ class NvmlReader {
       if (!is_harmless_xid(event.data)) return event.data;
     }
     return 0;
+  }
+
+  void read_users(Metrics& metrics) const {
+    std::array<NvmlProcess, std::tuple_size_v<decltype(metrics.users)>> processes;
+    unsigned count = processes.size();
+    if (nvml_.call("nvmlDeviceGetComputeRunningProcesses_v3", device_, &count, processes.data())) {
+      std::ranges::transform(processes, metrics.users.begin(), &NvmlProcess::pid);
+    }
   }
 
   std::optional<double> number(const char* function, auto... choice) const {
@@ -151,6 +168,7 @@ class NvmlReader {
   VendorLibrary nvml_;
   void* device_;
   void* events_ = nullptr;
+  bool has_read_ = false;
   unsigned round_;
   unsigned device_count_;
 };
