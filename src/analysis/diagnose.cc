@@ -89,11 +89,10 @@ std::vector<Finding> explain_stall(const HangContext& context,
     add(cause ? std::move(cause) : explain_deadlock(context, *cycle));
   }
   add(find_unformed(context, roots.in_flight));
-  std::optional<Finding> gpu_errors =
-      roots.in_flight.empty() ? std::nullopt : find_gpu_errors(context, roots.in_flight);
-  // A GPU that has failed also stalls its links.
   if (!roots.in_flight.empty()) {
-    add(gpu_errors ? std::move(gpu_errors) : find_stalled_links(context, roots.in_flight));
+    // A rank that has failed also stalls its links.
+    std::optional<Finding> errors = find_errors_in_flight(context, roots.in_flight);
+    add(errors ? std::move(errors) : find_stalled_links(context, roots.in_flight));
   }
   // Any other cause also keeps ranks from closing their communicators.
   if (findings.empty()) add(find_exited_without_closing(context, roots.stuck));

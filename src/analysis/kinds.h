@@ -213,6 +213,10 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "All ranks have made a call that does not end, and the GPUs of only some ranks have reported "
      "an Xid",
      "look the Xid up in NVIDIA's catalogue, and read the kernel log of {host}"},
+    {FindingKind::kError, "library-error",
+     "All ranks wait in a call, and the library reports an error of their own for only some",
+     "read the library's warning in the output of {process}; a message that is larger than its "
+     "receiver expects is an invalid usage"},
     {FindingKind::kError, "lingers",
      "An exception ended the program of a rank that others wait for, and its process lives on",
      "fix that error; a thread that is no daemon, or an exit handler, keeps the process from "

@@ -40,7 +40,8 @@ RasReport::Communicator read_ras_communicator(Value entry, std::uint64_t& launch
         constexpr int kInProgress = 7;
         if (const auto error = member["status"][key].integer();
             error != 0 && error != kInProgress) {
-          communicator.errors.emplace_back(number, "error " + std::to_string(error));
+          communicator.errors.push_back(
+              {number, error > 0 && error < kInProgress ? static_cast<int>(error) : 0});
         }
       }
       const Value counts = member["collective_counts"];
@@ -83,7 +84,8 @@ void RasReader::read_member(std::string_view line, RasReport::Communicator& comm
   }
   if (std::string_view error; scan(line, " reported {} --", error)) {
     if (communicator.errors.size() < kMostRasCommunicators) {
-      communicator.errors.emplace_back(number, ellipsized(error, 100));
+      const auto index = std::ranges::find(kRasErrors, trim(error)) - kRasErrors.begin();
+      communicator.errors.push_back({number, static_cast<int>(index % kRasErrors.size())});
     }
   } else if (topic_ == Topic::kMissing) {
     if (std::ssize(communicator.missing) < communicator.size) {

@@ -7,6 +7,11 @@
 
 namespace ringside::importer {
 
+// By their ncclResult_t. The first stands for any other.
+inline constexpr std::array<std::string_view, 7> kRasErrors = {
+    "Unexpected error", "Unhandled CUDA error", "System error",        "Internal error",
+    "Invalid argument", "Invalid usage",        "Remote process error"};
+
 struct RasReport {
   // The node is an address.
   using ProcessId = std::pair<std::string, std::int32_t>;
@@ -19,6 +24,12 @@ struct RasReport {
     std::vector<std::uint64_t> unlisted{};
   };
 
+  struct Error {
+    int member = 0;
+    // An index into kRasErrors.
+    int result = 0;
+  };
+
   struct Communicator {
     std::uint64_t hash = 0;
     int size = 0;
@@ -27,7 +38,7 @@ struct RasReport {
     std::vector<Counts> counts{};
     // The members that did not answer.
     std::vector<int> missing{};
-    std::vector<std::pair<int, std::string>> errors{};
+    std::vector<Error> errors{};
   };
 
   // As many as the job has ranks.

@@ -143,9 +143,18 @@ void add_troubles(const RasReport::Communicator& communicator, const RasRanks& r
     if (rank < 0 || job.ranks[rank].process.pid != 0) continue;
     std::tie(job.ranks[rank].process.host, job.ranks[rank].process.pid) = id;
   }
+  for (const auto& [number, result] : communicator.errors) {
+    const std::string_view words = kRasErrors[result];
+    const int rank = ranks.find(communicator, number);
+    // A broken connection is a system error or a remote one, on whichever side notices it.
+    if (rank >= 0 && !has_any(words, {"Unexpected", "System", "Remote"})) {
+      job.ranks[rank].process.library_error = words;
+    }
+  }
   if (!communicator.errors.empty()) {
-    const auto& [number, error] = communicator.errors[0];
-    notes.insert(fmt::format("RAS reports of {}: {}", ranks.describe(communicator, number), error));
+    const auto& [number, result] = communicator.errors[0];
+    notes.insert(fmt::format("RAS reports of {}: {}", ranks.describe(communicator, number),
+                             kRasErrors[result]));
   }
   for (const int number : communicator.missing) {
     const int rank = ranks.find(communicator, number);

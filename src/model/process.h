@@ -157,6 +157,9 @@ struct Process {
   bool out_of_memory = false;
   // The first error that one of its GPUs reported, or 0.
   std::uint32_t xid = 0;
+  // An error that has stopped one of its communicators, and that no other rank can have caused by
+  // failing. The text is a constant.
+  std::string_view library_error{};
   // Alive, but its threads do not run: stopped by a signal, a debugger or a cgroup freezer.
   bool frozen = false;
   // It was running when its data was read; and on this machine.

@@ -118,14 +118,14 @@ def test_what_torchrun_and_the_ranks_leave_behind_is_read(bench, python):
 # Ranks that use no library, for what does not depend on one.
 SERVER = """
 import os, socket, sys, time
-with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as server:
+with socket.create_server(("127.0.0.1", int(sys.argv[1])), reuse_port=True) as server:
     print(flush=True)
     while True:
         with server.accept()[0] as client, client.makefile("rw") as lines:
             for line in lines:
-                answers = {"CLIENT": "SERVER PROTOCOL 2", "VERBOSE": open("report").read()}
+                answers = {"CLIENT": "SERVER PROTOCOL 2", "VERBOSE": open(sys.argv[2]).read()}
                 print(answers.get(line.split()[0], "OK"), file=lines, flush=True)
-                print(line, end="", file=open("asked", "a"))
+                print(line, end="", file=open(f"asked for {sys.argv[2]}", "a"))
                 if line.startswith("VERBOSE"):
                     break
 """
@@ -164,13 +164,17 @@ def test_ras_is_asked_only_at_a_socket_of_the_jobs_own(bench):
     port = free_port()
     (bench.directory / "report").write_text(ras_json([5, 5, 4]))
     address = {"NCCL_RAS_ADDR": f"localhost:{port}"}
-    start_rank(bench, 1, sys.executable, "-c", SERVER, port, **address)
+    start_rank(bench, 1, sys.executable, "-c", SERVER, port, "report", **address)
     other_job = start_rank(bench, 0, *sleeper(), **address)
     why("--pid", other_job.pid)
-    assert not (bench.directory / "asked").exists()
+    assert not (bench.directory / "asked for report").exists()
+    # Other jobs of the same user share the port.
+    (bench.directory / "other").write_text(ras_json([4, 5, 5]))
+    for _ in range(6):
+        bench.spawn([sys.executable, "-c", SERVER, port, "other"]).stdout.readline()
     start_rank(bench, 2, *sleeper(), **address)
     snapshot(bench)
-    assert (bench.directory / "asked").read_text().count("VERBOSE STATUS") == 2
+    assert (bench.directory / "asked for report").read_text().count("VERBOSE STATUS") == 2
     assert "never called AllReduce #5" in why_text(bench.recording)
     assert finding_in(bench.recording) == ("absent", [2])
 

@@ -283,7 +283,7 @@ def test_traces_of_kernels_show_a_late_rank(tmp_path, late):
     assert finding_in(tmp_path) == (late and (f"late-{late}", [1]))
 
     for rank, name in enumerate(["IB", "Socket", "IB"]):
-        network = ["NET/IB : Using [0]mlx5_0:1/IB [RO]", f"Using network {name}"]
+        network = ["NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB eth0", f"Using network {name}"]
         saved(tmp_path / f"n{rank}.log", *info_lines(rank, 3, f"n{rank}", *network))
     verdict = why(tmp_path)
     assert first_finding(verdict) == (late and (f"late-{late}", [1]))

@@ -163,6 +163,12 @@ TEST_F(MadeUpLibrary, AnXidExplainsACallThatAllHaveMade) {
   EXPECT_EQ(verdict(), "error gpu-error 2");
 }
 
+TEST_F(MadeUpLibrary, SoDoesAnErrorOfTheLibrary) {
+  call({0, 1, 2, 3}, {.state = State::kRunning});
+  ranks_[1].process->library_error = "Invalid usage";
+  EXPECT_EQ(verdict(), "error library-error 1");
+}
+
 TEST_F(MadeUpLibrary, AnXidOnEveryRankNamesNone) {
   call({0, 1, 2, 3}, {.state = State::kRunning});
   for (ProcessBuilder& rank : ranks_) rank.process->xid = 74;

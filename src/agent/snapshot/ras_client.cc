@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "base/environment.h"
@@ -19,6 +20,22 @@ constexpr int kUsualRasPort = 28028;
 // RAS waits this long for a rank that does not answer, and a little longer on each level above.
 constexpr int kRasTimeoutSeconds = 1;
 constexpr Nanoseconds kLongestWaitForRas = 8 * kSecond;
+constexpr Nanoseconds kLongestWaitForGreeting = kSecond / 2;
+
+void set_timeout(const Descriptor& connection, Nanoseconds duration) {
+  const timeval timeout{duration / kSecond, duration % kSecond / 1000};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(connection.get(), SOL_SOCKET, option, &timeout, sizeof timeout);
+  }
+}
+
+int own_port_of(const Descriptor& connection) {
+  // IPv4 has its port at the same place.
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  getsockname(connection.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
+}
 
 Descriptor connect_to(const std::string& host, int port) {
   addrinfo hints{};
@@ -28,10 +45,7 @@ Descriptor connect_to(const std::string& host, int port) {
   if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found) != 0) return {};
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
   Descriptor connection(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const timeval timeout{kLongestWaitForRas / kSecond, 0};
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(connection.get(), SOL_SOCKET, option, &timeout, sizeof timeout);
-  }
+  set_timeout(connection, kLongestWaitForGreeting);
   if (connect(connection.get(), address->ai_addr, address->ai_addrlen) != 0) return {};
   return connection;
 }
@@ -51,6 +65,24 @@ std::string ask(const Descriptor& connection, std::string_view command, bool is_
   return answer;
 }
 
+// All processes of a user share the port, and the kernel gives each connection to any one of them.
+// That may be a stopped rank, or one of another job.
+Descriptor reach_job(const std::vector<FoundRank>& ranks, const std::string& host, int port) {
+  for (const Nanoseconds deadline = monotonic_now() + 6 * kLongestWaitForGreeting;
+       monotonic_now() < deadline; sleep_for(kMillisecond)) {
+    Descriptor connection = connect_to(host, port);
+    if (connection.get() < 0) break;
+    const auto has_accepted = [&](const FoundRank& rank) {
+      return Descriptors(rank.pid).has_connection(port, own_port_of(connection));
+    };
+    const std::string greeting = ask(connection, "CLIENT PROTOCOL 2\n");
+    if (greeting.starts_with("SERVER PROTOCOL") && std::ranges::any_of(ranks, has_accepted)) {
+      return connection;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string ask_ras(const std::vector<FoundRank>& ranks) {
@@ -65,8 +97,9 @@ std::string ask_ras(const std::vector<FoundRank>& ranks) {
     }
     const std::string host = Descriptors(rank.pid).host_listened_on(port);
     if (host.empty()) continue;
-    const Descriptor connection = connect_to(host, port);
-    if (!ask(connection, "CLIENT PROTOCOL 2\n").starts_with("SERVER PROTOCOL")) return "";
+    const Descriptor connection = reach_job(ranks, host, port);
+    if (connection.get() < 0) return "";
+    set_timeout(connection, kLongestWaitForRas);
     ask(connection, fmt::format("TIMEOUT {}\n", kRasTimeoutSeconds));
     // Before 2.28.7 this is refused, and the report is text.
     ask(connection, "SET FORMAT json\n");

@@ -47,7 +47,7 @@ void for_each_tcp_socket(pid_t pid, Visit visit) {
 }
 
 // The kernel prints an address as 32-bit words in the processor's byte order, and then the port.
-std::string describe_address(std::string_view text) {
+std::string host_in(std::string_view text) {
   std::array<std::uint32_t, 4> words{};
   const std::size_t count = std::min(text.find(':') / 8, words.size());
   for (std::size_t index = 0; index < count; ++index) {
@@ -55,8 +55,15 @@ std::string describe_address(std::string_view text) {
   }
   std::array<char, INET6_ADDRSTRLEN> host{};
   inet_ntop(count == 1 ? AF_INET : AF_INET6, words.data(), host.data(), host.size());
-  return fmt::format("{} port {}", host.data(),
-                     parse_integer<int>(text.substr(text.find(':') + 1), 16).value_or(0));
+  return host.data();
+}
+
+int port_in(std::string_view text) {
+  return parse_integer<int>(text.substr(text.find(':') + 1), 16).value_or(0);
+}
+
+std::string describe_address(std::string_view text) {
+  return fmt::format("{} port {}", host_in(text), port_in(text));
 }
 
 }  // namespace
@@ -100,12 +107,17 @@ std::set<std::string> Descriptors::tcp_sockets() const {
 std::string Descriptors::host_listened_on(int port) const {
   std::string host;
   for_each_tcp_socket(pid_, [&](const auto& fields) {
-    const std::string address = describe_address(fields[1]);
-    if (fields[3] == "0A" && address.ends_with(fmt::format(" {}", port))) {
-      host = address.substr(0, address.find(' '));
-    }
+    if (fields[3] == "0A" && port_in(fields[1]) == port) host = host_in(fields[1]);
   });
   return host;
+}
+
+bool Descriptors::has_connection(int own_port, int peer_port) const {
+  bool found = false;
+  for_each_tcp_socket(pid_, [&](const auto& fields) {
+    found = found || (port_in(fields[1]) == own_port && port_in(fields[2]) == peer_port);
+  });
+  return found;
 }
 
 // A front end that takes the requests, and has started the ranks, hands them on through a pipe.

@@ -27,6 +27,7 @@ class Descriptors {
   std::set<std::string> tcp_sockets() const;
   // The address at which the process itself listens on this TCP port, or "".
   std::string host_listened_on(int port) const;
+  bool has_connection(int own_port, int peer_port) const;
 
  private:
   // By the names that /proc gives them, such as "socket:[12]".

@@ -52,6 +52,22 @@ std::optional<Finding> find_exceptions(const Job& job, Nanoseconds before) {
   return finding;
 }
 
+// Blames the roots that have failed, unless all ranks have.
+std::optional<Finding> blame_some(const HangContext& context, const Roots& roots,
+                                  bool (*has_failed)(const Process&)) {
+  Finding finding = context.blame(roots);
+  const auto is_sound = [&](RankIndex rank) {
+    return !has_failed(*context.job.ranks[rank].process);
+  };
+  std::ranges::copy_if(finding.culprits, std::back_inserter(finding.waiting), is_sound);
+  std::erase_if(finding.culprits, is_sound);
+  std::erase_if(finding.waiting, std::not_fn(is_sound));
+  sort_unique(finding.waiting);
+  if (finding.culprits.empty() || finding.waiting.empty()) return std::nullopt;
+  if (const Wait* wait = context.front_wait(finding.culprits[0])) finding.call = wait->reference();
+  return finding;
+}
+
 }  // namespace
 
 Finding explain_lingering(const HangContext& context, const Roots& roots) {
@@ -68,20 +84,26 @@ Finding explain_lingering(const HangContext& context, const Roots& roots) {
   return finding;
 }
 
-std::optional<Finding> find_gpu_errors(const HangContext& context, const Roots& roots) {
+std::optional<Finding> find_errors_in_flight(const HangContext& context, const Roots& roots) {
   const Job& job = context.job;
-  Finding finding = context.blame(roots);
-  const auto has_xid = [&](RankIndex rank) { return job.ranks[rank].process->xid != 0; };
-  std::ranges::copy_if(finding.culprits, std::back_inserter(finding.waiting), std::not_fn(has_xid));
-  std::erase_if(finding.culprits, std::not_fn(has_xid));
-  sort_unique(finding.waiting);
-  if (finding.culprits.empty() || std::ranges::all_of(finding.waiting, has_xid))
-    return std::nullopt;
-  if (const Wait* wait = context.front_wait(finding.culprits[0])) finding.call = wait->reference();
-  conclude(job, finding, rule("gpu-error"),
-           fmt::format("the {} of {} reported {}", inflect(finding.culprits, "GPU", "GPUs"),
-                       introduce(job, finding.culprits),
-                       describe_xid(job.ranks[finding.culprits[0]].process->xid)));
+  const auto process_of = [&](const Finding& finding) -> const Process& {
+    return *job.ranks[finding.culprits[0]].process;
+  };
+  if (auto finding =
+          blame_some(context, roots, [](const Process& each) { return each.xid != 0; })) {
+    conclude(
+        job, *finding, rule("gpu-error"),
+        fmt::format("the {} of {} reported {}", inflect(finding->culprits, "GPU", "GPUs"),
+                    introduce(job, finding->culprits), describe_xid(process_of(*finding).xid)));
+    return finding;
+  }
+  auto finding =
+      blame_some(context, roots, [](const Process& each) { return !each.library_error.empty(); });
+  if (finding) {
+    conclude(job, *finding, rule("library-error"),
+             fmt::format("a communicator of {} has failed: {}", introduce(job, finding->culprits),
+                         process_of(*finding).library_error));
+  }
   return finding;
 }
 

@@ -38,7 +38,7 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context);
 Finding explain_absent(const HangContext& context, const Roots& roots);
 Finding explain_presumed(const HangContext& context, const Roots& roots);
 Finding explain_lingering(const HangContext& context, const Roots& roots);
-std::optional<Finding> find_gpu_errors(const HangContext& context, const Roots& roots);
+std::optional<Finding> find_errors_in_flight(const HangContext& context, const Roots& roots);
 std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, const Root& cycle);
 Finding explain_unposted(const HangContext& context, const Roots& roots);
 Finding explain_gpu_blocked(const HangContext& context, const Roots& roots);
