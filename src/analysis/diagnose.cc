@@ -98,6 +98,9 @@ std::vector<Finding> explain_stall(const HangContext& context,
   if (findings.empty()) add(find_exited_without_closing(context, roots.stuck));
   if (!roots.stuck.empty() && findings.empty()) add(explain_stuck(context, roots.stuck));
   if (!roots.in_flight.empty() && findings.empty()) add(find_odd_places(context));
+  if (!roots.in_flight.empty() && findings.empty()) {
+    add(find_cycle_through_unknown_call(context, roots.in_flight));
+  }
   if (!roots.in_flight.empty() && findings.empty()) add(explain_nothing(context, roots.in_flight));
   if (findings.empty()) add(find_standstill(context));
   return findings;

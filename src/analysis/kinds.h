@@ -177,6 +177,9 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "A cycle of waits begins at the creation of a communicator",
      "make every rank create its communicators in the same order, or in one group, and check that "
      "all members are given the same id"},
+    {FindingKind::kDeadlock, "cycle-through-unknown-call",
+     "All other ranks wait for a few, which are in a call whose group is not known",
+     "find out why they have made different calls; one may have skipped a step"},
     {FindingKind::kLinkStalled, "data-does-not-arrive",
      "A sender has more steps ready than its receiver, which expects them, has got"},
     {FindingKind::kStuck, "blocking-call", "A blocking call does not return, and lacks no rank"},

@@ -103,5 +103,6 @@ Document read_pickle(Input& input);
 // The items of the top-level list `streamed` are handed to `take` one by one, and not kept.
 Document read_json(Input& input, std::string_view streamed = "",
                    const std::function<void(Value)>& take = {});
+Document read_json(std::string_view text);
 
 }  // namespace ringside::importer

@@ -51,7 +51,7 @@ void read_content(const Path& path, RankLists& lists, Reading& reading) {
   } else if (has_key({"\"entries\"", "\"pg_config\""})) {
     reading.content = read_dump(input, read_json(input).root(), lists);
   } else if (has_key({"\"communicators_count\""})) {
-    RasReport report = read_ras_json(read_json(input).root());
+    RasReport report = read_ras_json(input);
     reading.content.emplace<Log>().ras = std::move(report);
   } else if (has_key({"\"os_thread_id\""})) {
     SpiedProcess process = read_py_spy_json(read_json(input).root(), rank_in_name(path));

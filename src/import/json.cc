@@ -114,4 +114,12 @@ Document read_json(Input& input, std::string_view streamed,
   return document;
 }
 
+Document read_json(std::string_view text) {
+  Document document;
+  const std::function<void(Value)> keeps_all;
+  DocumentFiller filler(document, "", keeps_all);
+  nlohmann::json::sax_parse(text, &filler);
+  return document;
+}
+
 }  // namespace ringside::importer

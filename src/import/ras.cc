@@ -44,6 +44,8 @@ RasReport::Communicator read_ras_communicator(Value entry, std::uint64_t& launch
               {number, error > 0 && error < kInProgress ? static_cast<int>(error) : 0});
         }
       }
+      communicator.is_being_closed |= member["status"]["destroy_flag"].integer() != 0 &&
+                                      member["status"]["abort_flag"].integer() == 0;
       const Value counts = member["collective_counts"];
       for (std::size_t each = 0; each < counts.size(); ++each) {
         const Function function = function_named(counts.key_at(each));
@@ -144,7 +146,19 @@ bool RasReader::read(std::string_view line) {
   return true;
 }
 
-RasReport read_ras_json(Value root) {
+RasReport read_ras_json(Input& input) {
+  constexpr std::size_t kLargestReport = 1 << 30;
+  std::string text = input.read_all(kLargestReport);
+  // NCCL 2.28 leaves out the comma before the status of a rank that is missing.
+  constexpr std::string_view kKey = "\"status\"";
+  for (std::size_t at = 1; (at = text.find(kKey, at)) != text.npos; at += kKey.size()) {
+    const std::size_t last = text.find_last_not_of(" \r\n", at - 1);
+    if (last < at - 1 && std::isdigit(static_cast<unsigned char>(text[last])) != 0) {
+      text[last + 1] = ',';
+    }
+  }
+  const Document document = read_json(text);
+  const Value root = document.root();
   RasReport report;
   std::set<std::tuple<std::string_view, std::int64_t, std::int64_t>> gpus;
   const Value entries = root["communicators"];

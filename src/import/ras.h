@@ -39,6 +39,8 @@ struct RasReport {
     // The members that did not answer.
     std::vector<int> missing{};
     std::vector<Error> errors{};
+    // A member is closing it, so those that are missing may have done so too.
+    bool is_being_closed = false;
   };
 
   // As many as the job has ranks.
@@ -69,7 +71,7 @@ class RasReader {
   bool is_set_listed_ = false;
 };
 
-RasReport read_ras_json(Value root);
+RasReport read_ras_json(Input& input);
 
 // The world rank of a communicator's member, by its hash and the member's number.
 using MemberRanks = std::map<std::pair<std::uint64_t, int>, int>;

@@ -158,7 +158,8 @@ void add_troubles(const RasReport::Communicator& communicator, const RasRanks& r
   }
   for (const int number : communicator.missing) {
     const int rank = ranks.find(communicator, number);
-    if (rank < 0 || 2 * std::ssize(communicator.missing) > communicator.size) {
+    if (rank < 0 || communicator.is_being_closed ||
+        2 * std::ssize(communicator.missing) > communicator.size) {
       notes.insert(ranks.describe(communicator, number) + " does not answer RAS");
       return;
     }

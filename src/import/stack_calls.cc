@@ -151,7 +151,21 @@ bool stands_still(const std::vector<Look>& looks, JobData& job) {
   return false;
 }
 
+// NCCL sleeps there until the graphs that have captured its calls are gone.
+bool closes_under_graphs(const Process& process) {
+  const auto native = frames_of_thread(process.frames, process.pid, Language::kNative);
+  return mentions(native, &StackFrame::function, {"commDestroySync"}) &&
+         mentions(native, &StackFrame::function, {"pthread_cond_wait"});
+}
+
 void add_call(const Look& look, Function function, int server) {
+  if (closes_under_graphs(look.process())) {
+    look.rank->process.reports_stall = true;
+    look.rank->process.blocking_calls.push_back({.name = "ncclCommDestroy",
+                                                 .action = ApiAction::kDestroy,
+                                                 .awaits = BlockingCall::Awaits::kGraphs});
+    return;
+  }
   const StackSnapshot& snapshot = look.process().snapshot;
   Operation& call = look.rank->add_wait(
       unknown_group(), function, look.is_repeated() ? snapshot.taken - snapshot.first_taken : 0);

@@ -55,6 +55,7 @@ def trainer():
 def lightning():
     import lightning
     import torch
+    from lightning.fabric.plugins.environments import LightningEnvironment
 
     class Model(lightning.LightningModule):
         def __init__(self):
@@ -73,7 +74,7 @@ def lightning():
 
     samples = torch.utils.data.DataLoader(torch.randn(16 * STEPS, 64), 8)
     # Otherwise it starts MPI, where that is installed, to look for a launcher.
-    launcher = lightning.pytorch.plugins.environments.LightningEnvironment()
+    launcher = LightningEnvironment()
     lightning.Trainer(devices=1, num_nodes=2, strategy="ddp", max_epochs=2, plugins=launcher).fit(
         Model(), samples
     )

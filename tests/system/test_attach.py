@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, RINGSIDE, eventually, execute, first_finding, process_state
-from leftovers import finding_in, ras_json, recorders, save_dumps, why, why_text
+from leftovers import finding_in, ras_json, recorders, save_dumps, unpack, why, why_text
 from torch_jobs import LOOPBACK, free_port, on_each_release, on_newest, script
 
 
@@ -113,6 +113,22 @@ def test_what_torchrun_and_the_ranks_leave_behind_is_read(bench, python):
     assert finding_in(bench.directory / "log") == ("absent", [1]), result.stderr
     assert finding_in(bench.directory / "dumps") == ("absent", [1])
     assert finding_in(bench.directory / "traces") == ("late-host", [1])
+
+
+SNAPSHOTS = {
+    "mesh_stuck": ("absent", [3]),
+    "fsdp_no_data": ("deadlock", [1]),
+    "moe_splits": ("error", [1]),
+    "device_assert": ("dead", [1]),
+    "left-early": ("dead", [1]),
+    "destroy-under-a-graph": ("stuck", [1]),
+    "endless_kernel": ("unexplained", []),
+}
+
+
+@pytest.mark.parametrize("name", SNAPSHOTS)
+def test_snapshots_of_jobs_on_a_gpu(tmp_path, name):
+    assert finding_in(unpack("snapshots", tmp_path) / name) == SNAPSHOTS[name]
 
 
 # Ranks that use no library, for what does not depend on one.

@@ -39,4 +39,34 @@ std::optional<Finding> find_odd_places(const HangContext& context) {
   return finding;
 }
 
+// Whichever group their call is on, its other members can only be among those that wait for them.
+std::optional<Finding> find_cycle_through_unknown_call(const HangContext& context,
+                                                       const Roots& roots) {
+  const Job& job = context.job;
+  Finding finding = context.blame_apart(roots);
+  const auto is_in_unknown_group = [&](RankIndex rank) {
+    const Wait* wait = context.front_wait(rank);
+    return wait != nullptr && wait->call->member->is_placeholder;
+  };
+  // A rank that only waits for its GPU may be held up by work of its own.
+  const auto is_in_call = [&](RankIndex rank) {
+    return is_in_unknown_group(rank) &&
+           context.front_wait(rank)->call->function != Function::kUnknown;
+  };
+  if (!job.missing_ranks.empty() || finding.waiting.size() < finding.culprits.size() ||
+      finding.waiting.size() + finding.culprits.size() != job.ranks.size() ||
+      !std::ranges::all_of(finding.culprits, is_in_call) ||
+      std::ranges::any_of(finding.waiting, is_in_unknown_group)) {
+    return std::nullopt;
+  }
+  finding.call = context.front_wait(finding.waiting[0])->reference();
+  finding.sides = {{finding.culprits, context.front_wait(finding.culprits[0])->reference()},
+                   {finding.waiting, finding.call}};
+  conclude(job, finding, rule("cycle-through-unknown-call"),
+           fmt::format("{} {} stuck in a call, while all others wait for {} in another",
+                       introduce(job, finding.culprits), inflect(finding.culprits, "is", "are"),
+                       inflect(finding.culprits, "it", "them")));
+  return finding;
+}
+
 }  // namespace ringside

@@ -40,6 +40,8 @@ Finding explain_presumed(const HangContext& context, const Roots& roots);
 Finding explain_lingering(const HangContext& context, const Roots& roots);
 std::optional<Finding> find_errors_in_flight(const HangContext& context, const Roots& roots);
 std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, const Root& cycle);
+std::optional<Finding> find_cycle_through_unknown_call(const HangContext& context,
+                                                       const Roots& roots);
 Finding explain_unposted(const HangContext& context, const Roots& roots);
 Finding explain_gpu_blocked(const HangContext& context, const Roots& roots);
 Finding explain_deadlock(const HangContext& context, const Root& cycle);
