@@ -39,12 +39,13 @@ add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
 add_subdirectory(probe/rocprofiler)
 add_subdirectory(probe/cupti)
+add_subdirectory(self_test)
 add_subdirectory(user)
 
 add_executable(ringside cli/main.cc)
 target_link_libraries(ringside PRIVATE ringside_cli)
 add_dependencies(ringside ringside-nccl ringside-hooks ringside-autorun ringside-host
-  ringside-cupti ringside-rocprofiler)
+  ringside-cupti ringside-rocprofiler ringside-self-test)
 ringside_install_program(ringside bin)
 
 if(TARGET ringside::httplib)

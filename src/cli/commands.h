@@ -128,6 +128,7 @@ int snapshot_job(const SnapshotOptions& options);
 int watch_job(const TopOptions& options);
 int report_job(const ReportOptions& options);
 int examine_machine(bool as_json);
+int test_on_gpus(bool as_json);
 int export_job(const ExportOptions& options);
 namespace topology {
 int explore_topology(const TopoOptions& options);

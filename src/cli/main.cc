@@ -272,6 +272,7 @@ int run_main(int count, char** arguments) {
   ExportOptions export_options;
   TopoOptions topo_options;
   bool doctor_json = false;
+  bool doctor_tests = false;
   declare_run(app, run_options);
   declare_why(app, why_options);
   declare_snapshot(app, snapshot_options);
@@ -279,8 +280,11 @@ int run_main(int count, char** arguments) {
   declare_report(app, report_options);
   declare_export(app, export_options);
   declare_topo(app, topo_options);
-  app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot")
-      ->add_flag("--json", doctor_json, "Print JSON");
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
+  doctor->add_flag("--self-test", doctor_tests,
+                   "Run short jobs with planted faults on this node's GPUs, and measure the cost");
+  doctor->add_flag("--json", doctor_json, "Print JSON");
   app.add_subcommand("settings", "List the settings of `run`, as a Markdown table");
   app.add_subcommand("manual", "Print the manual page, for `man -l -`");
   CLI::App* run = app.get_subcommand("run");
@@ -320,7 +324,7 @@ int run_main(int count, char** arguments) {
   if (app.got_subcommand("top")) return watch_job(top_options);
   if (app.got_subcommand("report")) return report_job(report_options);
   if (app.got_subcommand("export")) return export_job(export_options);
-  if (app.got_subcommand("doctor")) return examine_machine(doctor_json);
+  if (doctor->parsed()) return (doctor_tests ? test_on_gpus : examine_machine)(doctor_json);
   write_stdout(app.got_subcommand("manual") ? manual_page(app) : settings_reference(*run));
   return 0;
 }

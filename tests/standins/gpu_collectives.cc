@@ -174,6 +174,10 @@ int ncclCommInitRankConfig(Communicator** created, int size, UniqueId id, int ra
   return kInProgress;
 }
 
+int ncclCommInitRank(Communicator** created, int size, UniqueId id, int rank) {
+  return *created = join(id.text.data(), rank, size), 0;
+}
+
 // Ranks keep their order.
 int ncclCommSplit(Communicator* parent, int color, int /*key*/, Communicator** created, Config*) {
   const int meeting = parent->board->meetings[parent->rank];

@@ -203,6 +203,16 @@ void wait_until_unused(const void* key) {
 ALIKE(Init)(unsigned /*flags*/) { return 0; }
 API(CtxSetCurrent, SetDevice)(void* /*context*/) { return 0; }
 API(CtxGetDevice, GetDevice)(int* device) { return *device = 0; }
+API(DeviceGetCount, GetDeviceCount)(int* count) {
+  const char* named = std::getenv("STANDIN_GPUS");
+  return *count = named != nullptr ? std::stoi(named) : 1, 0;
+}
+ALIKE(DeviceGetName)(char* name, int size, int /*device*/) {
+  return std::snprintf(name, size, "Stand-in"), 0;
+}
+API(DriverGetVersion, RuntimeGetVersion)(int* version) {
+  return *version = IS_HIP ? 70253211 : 13000, 0;
+}
 API(MemAlloc_v2, Malloc)(void** /*memory*/, std::size_t /*size*/) { return 0; }
 ALIKE(ModuleLoadData)(void** /*module*/, const char* /*code*/) { return 0; }
 ALIKE(ModuleGetFunction)(const char** kernel, void* /*module*/, const char* name) {
@@ -246,6 +256,12 @@ API(LaunchKernel, ModuleLaunchKernel)
   LOCKED launch(*stream, [time = std::chrono::nanoseconds(**arguments)] {
     std::this_thread::sleep_for(time);
   });
+  return 0;
+}
+
+ALIKE(LaunchHostFunc)(Stream* stream, void (*function)(void*), void* argument) {
+  if (std::getenv("STANDIN_SKIPS_HOST_FUNCTIONS") != nullptr) return 0;
+  LOCKED launch(*stream, [=] { function(argument); });
   return 0;
 }
 

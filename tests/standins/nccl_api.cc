@@ -69,6 +69,12 @@ int ncclCommSplit(const Communicator* parent, int color, int key, Communicator**
   *created = new Communicator{parent->rank / 2, parent->size / 2};
   return run(__func__, parent, color, key, *created, config);
 }
+// As RCCL does from 8 nodes, on a thread of its own.
+Communicator* split_inside(const Communicator* parent) {
+  Communicator* created = nullptr;
+  ncclCommSplit(parent, parent->rank % 2, 0, &created, nullptr);
+  return created;
+}
 int ncclCommDestroy(void* communicator) { return run(__func__, communicator); }
 int ncclCommAbort(void* communicator) { return run(__func__, communicator); }
 int ncclCommGetAsyncError(void* communicator, int* error) {

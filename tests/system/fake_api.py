@@ -18,13 +18,13 @@ class UniqueId(ctypes.Structure):
 class Api:
     """`version` is the plugin interface's, or 0 for a library that has none."""
 
-    def __init__(self, version):
+    def __init__(self, version, vendor="nccl"):
         directory = f"{os.environ['BUILD_DIRECTORY']}/lib"
         self.client = ctypes.CDLL(f"{directory}/libstandin-api-client.so", ctypes.RTLD_LOCAL)
         kind = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_ssize_t))
         self.body = kind(lambda name, words: self.run(name.decode(), words[:9]))
         self.client.set_body(self.body)
-        self.plugin = load(version) if version else None
+        self.plugin = load(version, vendor) if version else None
         self.communicators, self.seen = {}, []
         # What the next call of a function does instead.
         self.instead = {}
@@ -39,13 +39,17 @@ class Api:
         self.seen.append((name, words))
         if name in self.instead:
             return self.instead.pop(name)()
-        if self.plugin and name == "ncclCommInitRank":
-            self.communicators[words[0]] = Communicator(self.plugin, words[3], words[1], words[2])
-        if self.plugin and name == "ncclAllReduce":
-            self.communicators[words[5]].complete(count=words[2])
-        if self.plugin and name in ("ncclCommDestroy", "ncclCommAbort"):
-            self.communicators[words[0]].close()
+        if self.plugin:
+            self.tell_plugin(name, words)
         return 0
+
+    def tell_plugin(self, name, words):
+        if name == "ncclCommInitRank":
+            self.communicators[words[0]] = Communicator(self.plugin, words[3], words[1], words[2])
+        if name == "ncclAllReduce":
+            self.communicators[words[5]].complete(count=words[2])
+        if name in ("ncclCommDestroy", "ncclCommAbort"):
+            self.communicators[words[0]].close()
 
     def hang_in(self, name):
         self.instead[name] = hang

@@ -50,6 +50,8 @@ def fork_ranks(count):
 
 
 class Communicator:
+    mislabels_p2p = False
+
     def __init__(self, plugin, rank, size, identifier=0xABC, name=b"dp", nodes=1):
         self.plugin, self.rank, self.identifier, self.name = plugin, rank, identifier, name
         self.context = plugin.init(identifier, rank, size, nodes, name=name)
@@ -86,7 +88,9 @@ class Communicator:
         self, issued, func="AllReduce", count=256, datatype="ncclFloat32", root=0, op=0, channels=1
     ):
         plugin = self.plugin
-        fields = {"func": func, "datatype": datatype, "algo": "RING", "proto": "SIMPLE"}
+        kind = "P2p" if func in ("Send", "Recv") else "Coll"
+        label = "Broadcast" if kind == "P2p" and self.mislabels_p2p else func
+        fields = {"func": label, "datatype": datatype, "algo": "RING", "proto": "SIMPLE"}
         if plugin.version == 1:
             fields = {key: NUMBERS_IN_V1[name] for key, name in fields.items()}
         group = plugin.start(self.context, "Group", None)
@@ -94,7 +98,8 @@ class Communicator:
         fields.update(commHash=self.identifier, name=self.name, seqNumber=self.sequence[func])
         fields.update(parentGroup=group)
         self.sequence[func] += 1
-        kind = "P2p" if func in ("Send", "Recv") else "Coll"
+        if plugin.version < 5 and group is None:
+            return None
         call = plugin.start(
             self.context, kind, issued if plugin.version >= 5 else group, self.rank, **fields
         )

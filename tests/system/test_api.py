@@ -333,3 +333,20 @@ def test_an_error_that_the_job_gets_over_is_only_noted(bench):
     verdict = bench.why()
     assert verdict["findings"] == []
     assert verdict["notes"][0].startswith("rank 1 had an error: ncclCommGetAsyncError at ")
+
+
+@pytest.mark.parametrize("version", [3, 4, 5])
+def test_network_traffic_belongs_to_the_hooked_call(bench, version):
+    source = """
+        world = api.join(rank, 2)
+        communicator = api.communicators[world.value]
+        def exchange():
+            communicator.transfer(communicator.enqueue(), 1 - rank, True, stages=[4], steps=1)
+            return 0
+        for _ in range(2):
+            api.instead["ncclAllReduce"] = exchange
+            api.all_reduce(world)
+        api.ncclCommDestroy(world)
+    """
+    bench.record(launch(bench, source, version, ranks=2), "--trace")
+    assert bench.query("SELECT position FROM proxy_operations WHERE rank = 0") == [(1,), (2,)]

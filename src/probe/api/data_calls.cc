@@ -91,6 +91,15 @@ void add_call(ThreadState& thread, Recorder& recorder, const Hook& hook, const D
   }
 }
 
+// RCCL turns these collectives into sends and receives, and has no name for the launch of some of
+// its all-to-alls (src/collectives.cc).
+bool can_be_part_of(Function whole, Function part) {
+  using enum Function;
+  if (part == kUnknown) return whole == kAllToAll;
+  return is_point_to_point(part) &&
+         (whole == kAllToAll || whole == kAllGather || whole == kGather || whole == kScatter);
+}
+
 std::span<Member> members_of(ThreadState& thread) {
   return std::span(thread.members).first(thread.member_count);
 }
@@ -190,18 +199,23 @@ void leave_group_start() { --thread_state.depth; }
                                                    const void* receive_buffer) {
   ThreadState& thread = thread_state;
   const Recorder* recorder = shared::load(current_recorder);
+  std::uint64_t enclosing = 0;
   for (ThreadState::MadeCall& made : std::span(thread.calls).first(thread.call_count)) {
     const CallSlot* call = recorder->writer.call(made.serial);
+    if (call == nullptr || call->communicator != communicator.communicator_index()) continue;
     // Only calls that reduce are sure to keep their count.
-    if (call != nullptr && made.send_buffer == send_buffer &&
-        made.receive_buffer == receive_buffer && call->function == arguments.function &&
-        call->communicator == communicator.communicator_index() &&
+    if (made.send_buffer == send_buffer && made.receive_buffer == receive_buffer &&
+        call->function == arguments.function &&
         (!reduces(call->function) || call->count == arguments.count) &&
         (!is_point_to_point(call->function) || call->peer == arguments.peer)) {
       return std::exchange(made.serial, 0);
     }
+    // The calls of a group end together, so it matters little which of several gets the parts.
+    if (enclosing == 0 && can_be_part_of(call->function, arguments.function)) {
+      enclosing = made.serial;
+    }
   }
-  return 0;
+  return enclosing;
 }
 
 }  // namespace ringside::probe

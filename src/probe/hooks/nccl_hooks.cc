@@ -127,8 +127,17 @@ template <class... Simulation>
   return result;
 }
 
+// From 8 nodes, RCCL 2.30 splits each new communicator for its hierarchical AllGather, and later
+// destroys the parts, on threads of its own (src/init.cc).
+bool is_made_by_rccl(const Hook& hook, Kind kind) {
+  if (kind != Kind::kSplit && kind != Kind::kDestroy) return false;
+  const Module library = Module::containing(hook.real);
+  return library.contains(hook.return_address) && library.defines("ncclAllToAllv");
+}
+
 template <class... Arguments>
 int block(const Hook& hook, const BlockingCall& call, Arguments... arguments) {
+  if (is_made_by_rccl(hook, call.kind)) return hook.call(arguments...);
   enter_blocking_call(hook, call);
   const int result = hook.call(arguments...);
   leave_blocking_call(result);

@@ -102,6 +102,8 @@ template <int Version>
                                                             const Event<Version>& event) {
   CallRecorder& calls = recorder.calls;
   const auto& p2p = event.p2p;
+  // RCCL of ROCm 7.0 and 7.1.0 calls each of them "Broadcast", so only the hooks can count them.
+  if (Version <= 4 && !is_point_to_point(decode<Function>(p2p.function))) return {};
   CallPlan plan;
   if constexpr (Version >= 5) plan.channels = p2p.channels;
   if (has_hooks(calls, context)) {
@@ -175,6 +177,17 @@ void* launch_group_of(const Event<Version>& event) {
 }
 
 template <int Version>
+Handle start_launch_group(Recorder& recorder, Handle context) {
+  CallRecorder& calls = recorder.calls;
+  if (has_hooks(calls, context)) {
+    // Before v5, the library reports no launch in a group whose handle is null.
+    return Version < 5 ? recorder.writer.make(Handle::Kind::kLaunch, Launch().pack()) : Handle();
+  }
+  // From v5 on, only replays lack a group of the program's.
+  return Version < 5 || calls.has_graphs(context) ? calls.begin_group(context) : Handle();
+}
+
+template <int Version>
 Handle start_event(Recorder& recorder, Handle context, Handle parent, Handle group,
                    const Event<Version>& event) {
   CallRecorder& calls = recorder.calls;
@@ -186,11 +199,7 @@ Handle start_event(Recorder& recorder, Handle context, Handle parent, Handle gro
     case kKernelCh: return calls.start_kernel(parent, Version >= 4 ? event.kernel.device_time : 0);
     case kColl: return launch_collective(recorder, context, parent, group, event);
     case kP2p: return launch_p2p(recorder, context, parent, group, event);
-    // From v5 on, only replays lack a group of the program's.
-    case kGroup:
-      return !has_hooks(calls, context) && (Version < 5 || calls.has_graphs(context))
-                 ? calls.begin_group(context)
-                 : Handle();
+    case kGroup: return start_launch_group<Version>(recorder, context);
     default: break;
   }
   if constexpr (Version >= 5) {

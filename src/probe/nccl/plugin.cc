@@ -20,7 +20,7 @@ constexpr int kNextContextShift = 16;
 
 // The same for every communicator: a change while calls are under way can hang the library.
 int choose_events(Recorder& recorder, int version, Vendor vendor) {
-  const bool wants_kernels = version >= 3 && progress_setting() == ProgressSetting::kKernelEvents;
+  const bool wants_kernels = asks_for_kernel_events(version, vendor);
   recorder.calls.expect_kernel_events(wants_kernels);
   note_progress_source(recorder.writer.ring(), false);
   const int events = basic_events(version) | (wants_kernels ? kKernelCh : 0);
