@@ -46,6 +46,8 @@ struct AgentRecord {
   std::uint64_t processes_unread = 0;
   // 0 means kUsualSavePeriod.
   Nanoseconds save_period = 0;
+  // What is not measured of the node's GPUs and why, as clauses without a full stop.
+  std::string device_problem;
 
   Nanoseconds epoch_heartbeat() const { return heartbeat + epoch_offset; }
 
@@ -53,7 +55,8 @@ struct AgentRecord {
     each(row.host, row.boot, row.ring_directory, row.epoch_offset, row.started, row.heartbeat,
          row.stall_after, row.signalled, row.last_signalled, row.killed, row.failed_writes,
          row.finished, row.trace, row.launcher_rank, row.cpu_time, row.peak_memory,
-         row.history_size, row.processes_dropped, row.processes_unread, row.save_period);
+         row.history_size, row.processes_dropped, row.processes_unread, row.save_period,
+         row.device_problem);
   }
   bool operator==(const AgentRecord&) const = default;
 };

@@ -51,11 +51,14 @@ class Machine:
             )
         return folder
 
+    def with_own_sysfs(self, command):
+        mount = ["sh", "-c", 'mount --bind sys /sys && exec "$@"', "-"]
+        return [*in_namespaces("--mount"), *mount, *command]
+
     def start(self, env, *options, job=("cat",)):
         command = self.bench.wrap(job, "--metrics-period", "0.05", *options)
         if self.sys.exists():
-            mount = ["sh", "-c", 'mount --bind sys /sys && exec "$@"', "-"]
-            command = [*in_namespaces("--mount"), *mount, *command]
+            command = self.with_own_sysfs(command)
         env = env | {"STANDIN_STEP": self.step_file}
         self.run = self.bench.spawn(command, env=env, stdin=subprocess.PIPE)
 
@@ -93,6 +96,17 @@ def gpu_metrics(revision, cycles=0, power=0, memory_heat=0, read=0, written=0):
         struct.pack_into("<6I", content, residencies, cycles, 0, power, 0, 0, memory_heat)
     struct.pack_into("<16Q", content, links, NOT_TOLD, *[read] * 7, NOT_TOLD, *[written] * 7)
     return bytes(content)
+
+
+def attribute(number, *values, width=8, unit=0):
+    """One of gpu_metrics 1.9. Its type is the unsigned one of that width."""
+    descriptor = unit << 24 | 2 * (width.bit_length() - 1) << 20 | number << 10 | len(values)
+    return struct.pack("<Q", descriptor) + b"".join(v.to_bytes(width, "little") for v in values)
+
+
+def described_metrics(*attributes, revision=9, count=None):
+    body = b"".join(attributes)
+    return struct.pack("<HBBI", 8 + len(body), 1, revision, count or len(attributes)) + body
 
 
 def amd_smi(family):
@@ -210,11 +224,26 @@ def test_amd_smi_is_found_under_rocm_path_and_25_1_has_the_old_layout(machine, b
     assert machine.finish() == ""
 
 
-def test_an_unknown_amd_smi_is_refused_and_sysfs_takes_over(machine):
+def later_amd_smi(bench, major, minor):
+    """With the layouts of 26, and like ROCm's wheels without a link that has no version."""
+    folder = bench.directory / "smi"
+    folder.mkdir()
+    shutil.copy(STANDINS / "smi-26/libamd_smi.so.26", folder / f"libamd_smi.so.{major}")
+    return {"LD_LIBRARY_PATH": folder, "STANDIN_SMI_VERSION": f"{major} {minor}"}
+
+
+def test_amd_smi_27_is_used_whatever_its_minor_version(machine, bench):
+    machine.start(later_amd_smi(bench, 27, 40))
+    machine.wait_for(MI300, {"power": 130, "temperature": 81})
+    assert machine.finish() == "" and bench.report()["notes"] == []
+
+
+def test_an_unknown_amd_smi_is_refused_and_sysfs_takes_over(machine, bench):
     machine.add_card(0, MI300, {"gpu_busy_percent": 55})
-    machine.start(amd_smi(26) | {"STANDIN_SMI_VERSION": "27 0"})
+    machine.start(later_amd_smi(bench, 28, 0))
     machine.wait_for(MI300, {"busy": 55})
-    assert "AMD SMI 27 is not used" in machine.finish()
+    assert "AMD SMI 28 is not used" in machine.finish()
+    assert "AMD SMI 28 is not used" in bench.output("report")
     assert machine.figures(MI300) == {"busy": 55} and machine.figures(MI210) == {}
 
 
@@ -292,16 +321,64 @@ def test_gpu_metrics_gives_links_and_throttling(machine, revision):
     assert machine.finish() == "" and machine.figures(MI300) == expected
 
 
-@pytest.mark.parametrize(
-    "content",
-    [b"", gpu_metrics(6)[:50], b"\x00\x01\x01\x63" + bytes(252), b"\x78\x00\x02\x03" + bytes(116)],
-    ids=["empty", "cut short", "later revision", "other format"],
-)
-def test_gpu_metrics_that_is_not_understood_gives_nothing(machine, content):
-    machine.add_card(0, MI300, {"gpu_busy_percent": 1, "gpu_metrics": content})
+# Linux has widened the count of cycles first, and the other counters later.
+@pytest.mark.parametrize(("revision", "cycles_width", "width"), [(9, 4, 4), (9, 8, 4), (12, 8, 8)])
+def test_gpu_metrics_that_describes_itself_gives_links_and_throttling(
+    machine, revision, cycles_width, width
+):
+    def table(cycles, power, memory_heat, read, written):
+        residencies = enumerate([0, power, 0, 0, memory_heat], 10)
+        return described_metrics(
+            attribute(0, 71, width=2, unit=2),
+            attribute(1000, 1, 2, 3, width=1),
+            attribute(9, cycles % 256**cycles_width, width=cycles_width),
+            *(attribute(number, value, width=width) for number, value in residencies),
+            attribute(29, NOT_TOLD, *[read] * 7, unit=9),
+            attribute(30, NOT_TOLD, *[written] * 7, unit=9),
+            revision=revision,
+        )
+
+    before = table(2**32 - 400, 7, 0, 50, 60)
+    card = machine.add_card(0, MI300, {"gpu_busy_percent": 1, "gpu_metrics": before})
     machine.start({})
     machine.wait_for(MI300, {"busy": 1})
-    assert machine.finish() == "" and machine.figures(MI300) == {"busy": 1}
+    replace(card / "gpu_metrics", table(2**32 + 600, 257, 100, 150, 360))
+    expected = {"busy": 1, "links received": 7 * 100 * 1024, "links sent": 7 * 300 * 1024}
+    expected |= {"throttled by power": 25, "throttled by heat": 10, "throttled by hardware": 0}
+    machine.wait_for(MI300, expected)
+    assert machine.finish() == "" and machine.figures(MI300) == expected
+
+
+def test_gpu_metrics_that_is_not_understood_gives_nothing(machine):
+    links = attribute(29, *[5] * 8)
+    contents = {
+        "empty": b"",
+        "cut short": gpu_metrics(6)[:50],
+        "a processor's graphics": b"\x78\x00\x02\x03" + bytes(116),
+        "cut in the values": described_metrics(links)[:-1],
+        "cut in the descriptor": described_metrics(links)[:12],
+        "endless": described_metrics(bytes(4000), count=2**32 - 2),
+        "beyond the count": described_metrics(attribute(0, 1), links, count=1),
+        "after an unknown type": described_metrics(struct.pack("<Q", 8 << 20), links),
+    }
+    gpus = {case: f"0000:1{number}:00.0" for number, case in enumerate(contents)}
+    for number, (case, content) in enumerate(contents.items()):
+        machine.add_card(number, gpus[case], {"gpu_busy_percent": 1, "gpu_metrics": content})
+    machine.start({})
+    machine.wait_for(max(gpus.values()), {"busy": 1})
+    assert machine.finish() == ""
+    figures = {case: machine.figures(gpu) for case, gpu in gpus.items()}
+    assert figures == {case: {"busy": 1} for case in contents}
+
+
+def test_an_unknown_format_of_gpu_metrics_loses_only_itself_and_is_told_once(machine, bench):
+    for number, gpu in enumerate([MI300, MI210]):
+        machine.add_card(number, gpu, {"gpu_metrics": b"\x78\x00\x04\x01" + bytes(116)})
+    machine.start(amd_smi(26))
+    machine.wait_for(MI300, {"power": 130})
+    checks = execute(*machine.with_own_sysfs([RINGSIDE, "doctor", "--json"]), cwd=bench.directory)
+    for told in (machine.finish(), bench.output("report"), checks.stdout):
+        assert told.count("gpu_metrics 4.1 is not read") == 1
 
 
 def test_amd_smi_is_preferred_and_throttling_comes_from_sysfs(machine):
@@ -384,7 +461,7 @@ def test_a_library_that_crashes_takes_only_its_own_figures_along(machine, bench)
     [
         (NVML, True, "2 GPUs through NVML"),
         (amd_smi(25), True, "2 GPUs through AMD SMI, without throttled by power"),
-        (amd_smi(26) | {"STANDIN_SMI_VERSION": "27 0"}, False, "AMD SMI 27 is not used"),
+        (amd_smi(26) | {"STANDIN_SMI_VERSION": "28 0"}, False, "AMD SMI 28 is not used"),
     ],
 )
 def test_doctor_says_what_is_measured(env, works, detail):

@@ -54,6 +54,11 @@ void poll_devices(int socket, Nanoseconds period) {
 
 }  // namespace
 
+void Reading::add_problem_to(std::string& problems) const {
+  if (!problems.empty()) problems += "; ";
+  problems += text_of(problem);
+}
+
 Poller::Poller(Nanoseconds period) {
   std::array<int, 2> sockets{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) != 0) return;

@@ -13,6 +13,8 @@ struct Reading {
   std::array<char, 16> source{};
   Metrics metrics;
   std::array<char, 200> problem{};
+
+  void add_problem_to(std::string& problems) const;
 };
 
 // A child process that reads the GPUs. A driver can block a call for ever, even past SIGKILL, and a

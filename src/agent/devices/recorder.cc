@@ -57,7 +57,10 @@ void Recorder::record_readings(ProfileContext& context, Collector& collector, Na
   silence_ += std::min(now - std::exchange(last_look_, now), kSecond);
   for (const Reading& reading : poller_->take()) {
     silence_ = 0;
-    if (reading.problem[0] != '\0') tell_user(text_of(reading.problem));
+    if (reading.problem[0] != '\0') {
+      tell_user(text_of(reading.problem));
+      collector.update([&](AgentLog& log) { reading.add_problem_to(log.agent.device_problem); });
+    }
     record(context, reading);
     if (reading.metrics.xid != 0) collector.update([&](AgentLog& log) { note_xid(reading, log); });
   }

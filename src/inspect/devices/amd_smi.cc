@@ -10,6 +10,10 @@
 namespace ringside::devices {
 namespace {
 
+// The majors from 26 on have the same layouts in all that we ask.
+constexpr std::uint32_t kOldestSmi = 24;
+constexpr std::uint32_t kNewestSmi = 27;
+
 // Structures grow from release to release, so each answer has far more room than it needs.
 template <class Word>
 using SmiAnswer = std::array<Word, 16384 / sizeof(Word)>;
@@ -113,9 +117,19 @@ class SmiReader {
   GpuMetricsReader gpu_metrics_;
 };
 
+// The name without a version may be absent, so later majors are tried too, in order to be named.
 std::optional<VendorLibrary> load_amd_smi() {
-  for (const std::string& folder : {std::string(), rocm_library_folder() + "/"}) {
-    for (const char* suffix : {".26", ".25", ".24", ""}) {
+  constexpr std::uint32_t kLaterMajors = 6;
+  std::vector<std::string> suffixes;
+  for (std::uint32_t major = kNewestSmi; major >= kOldestSmi; --major) {
+    suffixes.push_back(fmt::format(".{}", major));
+  }
+  suffixes.emplace_back();
+  for (std::uint32_t later = 1; later <= kLaterMajors; ++later) {
+    suffixes.push_back(fmt::format(".{}", kNewestSmi + later));
+  }
+  for (const std::string& suffix : suffixes) {
+    for (const std::string& folder : {std::string(), rocm_library_folder() + "/"}) {
       if (const VendorLibrary smi(fmt::format("{}libamd_smi.so{}", folder, suffix)); smi) {
         return smi;
       }
@@ -145,10 +159,10 @@ void find_by_amd_smi(Found& found) {
       !smi->call("amdsmi_get_lib_version", version.data())) {
     return;
   }
-  if (version[0] < 24 || version[0] > 26) {
+  if (version[0] < kOldestSmi || version[0] > kNewestSmi) {
     found.problems.push_back(fmt::format(
-        "AMD SMI {} is not used, since only 24 to 26 are known; GPUs are measured through sysfs",
-        version[0]));
+        "AMD SMI {} is not used, since only {} to {} are known; GPUs are measured through sysfs",
+        version[0], kOldestSmi, kNewestSmi));
     return;
   }
   for (void* socket : list_handles(*smi, "amdsmi_get_socket_handles")) {

@@ -10,6 +10,16 @@ namespace {
 std::string word_in(const Path& file) { return std::string(trim(read_text(file))); }
 std::optional<double> number_in(const Path& file) { return parse_number(word_in(file)); }
 
+// Reading can wake a GPU that sleeps.
+bool is_asleep(const Path& folder) {
+  return word_in(folder / "power/runtime_status") == "suspended";
+}
+
+void check_gpu_metrics(const Path& folder, std::vector<std::string>& problems) {
+  const std::string problem = is_asleep(folder) ? "" : GpuMetricsReader(folder).problem();
+  if (!problem.empty() && std::ranges::count(problems, problem) == 0) problems.push_back(problem);
+}
+
 class SysfsReader {
  public:
   explicit SysfsReader(const Path& folder) : folder_(folder), gpu_metrics_(folder) {
@@ -25,8 +35,7 @@ class SysfsReader {
 
   void operator()(Metrics& metrics) {
     using enum DeviceMeasure;
-    // Reading can wake a GPU that sleeps.
-    if (word_in(folder_ / "power/runtime_status") == "suspended") return metrics.set(kBusy, 0);
+    if (is_asleep(folder_)) return metrics.set(kBusy, 0);
     metrics.set(kBusy, number_in(folder_ / "gpu_busy_percent"));
     metrics.set(kMemoryBusy, number_in(folder_ / "mem_busy_percent"));
     metrics.set(kMemoryUsed, number_in(folder_ / "mem_info_vram_used"));
@@ -71,10 +80,9 @@ void find_in_sysfs(Found& found) {
     std::error_code has_no_device;
     const Path folder = std::filesystem::canonical(cards / name / "device", has_no_device);
     const std::string bus_id = folder.filename();
-    if (has_no_device || word_in(folder / "vendor") != kAmd ||
-        std::ranges::count(found.devices, bus_id, &Device::bus_id) > 0) {
-      continue;
-    }
+    if (has_no_device || word_in(folder / "vendor") != kAmd) continue;
+    check_gpu_metrics(folder, found.problems);
+    if (std::ranges::count(found.devices, bus_id, &Device::bus_id) > 0) continue;
     found.devices.push_back({bus_id, "sysfs", SysfsReader(folder)});
   }
 }

@@ -38,7 +38,7 @@ struct Found {
 // These and `read` call into drivers, which may block for ever.
 void find_by_nvml(Found& found);
 void find_by_amd_smi(Found& found);
-// Adds only the GPUs that the other two have not found.
+// Adds only the GPUs that the other two have not found, but the problems of all.
 void find_in_sysfs(Found& found);
 
 }  // namespace ringside::devices

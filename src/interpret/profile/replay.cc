@@ -39,6 +39,16 @@ void note_missing_data(const ProfileSources& sources, Timeline& timeline) {
   }
 }
 
+using HostsByProblem = std::map<std::string_view, std::vector<std::string_view>>;
+
+void note_device_problems(const HostsByProblem& problems, Timeline& timeline) {
+  for (const auto& [problem, hosts] : problems) {
+    timeline.notes.push_back(fmt::format(
+        "{}{}: {}", hosts[0],
+        hosts.size() > 1 ? fmt::format(", and {} more", hosts.size() - 1) : "", problem));
+  }
+}
+
 void note_losses(Timeline& timeline) {
   std::uint64_t events = 0;
   std::uint64_t samples = 0;
@@ -82,6 +92,7 @@ void replay(const ProfileSources& sources, Timeline& timeline) {
   timeline.progress.expect(bytes_to_read(sources, timeline));
   // With one agent per rank, every agent on a node measures that node. Only the first one counts.
   std::set<std::string> measured_hosts;
+  HostsByProblem hosts_by_device_problem;
   for (const ProfileSource& source : sources.readable) {
     const auto is_selected = [&](const Rank* rank) {
       return timeline.selection.has_rank(rank->number);
@@ -96,14 +107,19 @@ void replay(const ProfileSources& sources, Timeline& timeline) {
       timeline.notes.push_back(describe_cut_state(*source.folder));
       ++timeline.lost_files;
     }
-    FolderReplay folder(timeline, sources, source,
-                        measured_hosts.insert(source.folder->log.agent.host).second);
+    const AgentRecord& agent = source.folder->log.agent;
+    const bool measures_host = measured_hosts.insert(agent.host).second;
+    if (measures_host && !agent.device_problem.empty()) {
+      hosts_by_device_problem[agent.device_problem].push_back(agent.host);
+    }
+    FolderReplay folder(timeline, sources, source, measures_host);
     folder.replay_profile();
     replay_communication(timeline, *sources.attempts, source, folder);
     folder.finish();
   }
   timeline.progress.finish();
   note_missing_data(sources, timeline);
+  note_device_problems(hosts_by_device_problem, timeline);
   note_losses(timeline);
   if (timeline.matches_no_process()) {
     timeline.notes.emplace_back("no process has one of the chosen ranks");
