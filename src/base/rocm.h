@@ -1,28 +1,22 @@
-// What both the agent and the probe know of AMD's ROCm.
+// What both the agent and the probe know of AMD's ROCm. The probe uses only what is inline.
 #pragma once
-
-#include <unistd.h>
 
 #include <cstdint>
 #include <string>
 
-#include "base/environment.h"
-
 namespace ringside {
 
-// The folder is often not on the loader's path, and need not exist.
-inline std::string rocm_library_folder() {
-  const std::string_view root = variable("ROCM_PATH");
-  return std::string(root.empty() ? "/opt/rocm" : root) + "/lib";
-}
+// The machine's own ROCm. The folder is often not on the loader's path, and need not exist.
+std::string rocm_library_folder();
+
+// Of the first Python on PATH whose packages bring a ROCm, as PyTorch's do; or empty.
+std::string rocm_wheel_folder();
 
 // The driver is enough, since a job can bring its own ROCm.
-inline bool job_may_use_rocm() {
-  return access("/dev/kfd", F_OK) == 0 ||
-         access((rocm_library_folder() + "/librocprofiler-register.so.0").c_str(), F_OK) == 0;
-}
+bool job_may_use_rocm();
 
-// The file's name may go on with a version.
+// The files' names may go on with a version.
+inline constexpr const char* kRoctracerFile = "libroctracer64.so";
 inline constexpr const char* kRocprofilerFile = "librocprofiler-sdk.so";
 inline constexpr const char* kKnownRocprofilers = "0.6 and 1.x";
 

@@ -38,7 +38,7 @@ Survey survey() {
   for (; !poller.has_ended() && monotonic_now() < deadline; sleep_for(5 * kMillisecond)) {
     for (const Reading& reading : poller.take()) {
       if (reading.problem[0] != '\0') {
-        result.problem = text_of(reading.problem);
+        reading.add_problem_to(result.problem);
       } else {
         by_source[std::string(text_of(reading.source))].push_back(reading.metrics);
       }
@@ -54,15 +54,25 @@ Survey survey() {
 }
 
 RocprofilerSurvey survey_rocprofiler() {
-  const Path folder = rocm_library_folder();
-  for (const std::string& name : list_directory(folder)) {
+  // Only one SDK can be asked: each brings an LLVM, and two of those abort a process.
+  const Path wheel = rocm_wheel_folder();
+  const Path folder = wheel.empty() ? Path(rocm_library_folder()) : wheel;
+  const std::vector<std::string> names = list_directory(folder);
+  for (const std::string& name : names) {
     if (!name.starts_with(kRocprofilerFile)) continue;
     const VendorLibrary sdk(folder / name);
     if (!sdk) return {false, dlerror()};
     std::array<std::uint32_t, 3> version{};
     sdk.call("rocprofiler_get_version", &version[0], &version[1], &version[2]);
     return {is_known_rocprofiler(version[0], version[1]),
-            fmt::format("rocprofiler-sdk is version {}", fmt::join(version, "."))};
+            fmt::format("rocprofiler-sdk is version {}, in {}", fmt::join(version, "."),
+                        folder.string())};
+  }
+  const auto is_roctracer = [](const std::string& name) {
+    return name.starts_with(kRoctracerFile);
+  };
+  if (!wheel.empty() && std::ranges::any_of(names, is_roctracer)) {
+    return {true, "PyTorch is traced through roctracer, in " + folder.string()};
   }
   return {false, fmt::format("{} has no rocprofiler-sdk", folder.string())};
 }

@@ -19,7 +19,7 @@ struct RocprofilerSurvey {
   std::string description;
 };
 
-// Checks the machine's own ROCm, which may differ from the job's.
+// Checks the ROCm in Python's packages, or else the machine's own. The job's may be yet another.
 RocprofilerSurvey survey_rocprofiler();
 
 }  // namespace ringside::devices
