@@ -53,4 +53,10 @@ struct Driver {
   void (*finish)();
 };
 
+// What HIP tells roctracer, once that has asked.
+struct Tracer {
+  Driver driver;
+  void (*call)(int function, bool has_returned, const void* first_argument);
+};
+
 }  // namespace rocm

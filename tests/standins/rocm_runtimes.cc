@@ -1,5 +1,9 @@
-// HIP, which hands its table to rocprofiler-register, and a program's calls through it.
+// HIP, which hands its tables to rocprofiler-register, and a program's calls through it. A real SDK
+// would read the others, so with STANDIN_HAS_ONLY_HIP there is only HIP's own.
 #include <dlfcn.h>
+
+#include <cstdlib>
+#include <tuple>
 
 #include "rocm_functions.h"
 
@@ -15,6 +19,7 @@ constexpr int kOutOfMemory = 2;
 constinit HipTable hip;
 // Null with a real SDK, or none.
 const Driver* driver = nullptr;
+const Tracer* tracer = nullptr;
 
 Pointer at(std::uintptr_t address) { return reinterpret_cast<Pointer>(address); }
 
@@ -28,7 +33,11 @@ void define(
 template <int Place, class... Arguments>
 int call(auto& table, Function<Place, int(Arguments...)> /*which*/,
          std::type_identity_t<Arguments>... arguments) {
-  return reinterpret_cast<int (*)(Arguments...)>(table.functions[Place])(arguments...);
+  const auto first = std::get<0>(std::tuple(arguments..., Size{}));
+  if (tracer != nullptr) tracer->call(Place, false, &first);
+  const int result = reinterpret_cast<int (*)(Arguments...)>(table.functions[Place])(arguments...);
+  if (tracer != nullptr) tracer->call(Place, true, &first);
+  return result;
 }
 
 int hand_over(const char* name, void* table) {
@@ -36,7 +45,16 @@ int hand_over(const char* name, void* table) {
   return rocprofiler_register_library_api_table(name, nullptr, 60400, &table, 1, &identifier);
 }
 
+void hand_over_other(const char* name) {
+  static constinit Table<1> empty;
+  if (std::getenv("STANDIN_HAS_ONLY_HIP") == nullptr) hand_over(name, &empty);
+}
+
 void find_driver() {
+  if (tracer != nullptr) {
+    driver = &tracer->driver;
+    return;
+  }
   for (const char* name : {"librocprofiler-sdk.so.0", "librocprofiler-sdk.so.1"}) {
     if (void* sdk = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) {
       driver = static_cast<const Driver*>(dlsym(sdk, "standin_driver"));
@@ -44,8 +62,11 @@ void find_driver() {
   }
 }
 
-// Real HIP also does this while it is being loaded.
-[[gnu::constructor]] void start_hip() {
+// Any library with kernels makes HIP do this while it is being loaded.
+[[gnu::constructor]] void register_kernels() { hand_over_other("hip_compiler"); }
+
+// As HIP's first call does.
+void start_hip() {
   define(hip, kGetDevice);
   define(hip, kMalloc, [](Pointer* memory, Size bytes) {
     if (bytes > Size{1} << 40) return kOutOfMemory;
@@ -74,16 +95,22 @@ void find_driver() {
     return 0;
   });
   hand_over("hip", &hip);
+  hand_over_other("hsa");
 }
 
 }  // namespace
 
 extern "C" {
 
+void standin_register_tracer(const Tracer* its_own) { tracer = its_own; }
+
 void launch_kernel() { call(hip, kLaunchKernel, at(1), {}, {}, nullptr, 0, nullptr); }
+void copy_within_gpu() { call(hip, kMemcpy, at(0x7000'0000), at(0x7100'0000), 64, 3); }
 void synchronize() { call(hip, kSynchronize); }
 
+// It comes before every other call.
 void load_kernels() {
+  start_hip();
   find_driver();
   if (driver == nullptr) return;
   // The SDK's text does not last.

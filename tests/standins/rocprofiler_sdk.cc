@@ -1,6 +1,7 @@
 // rocprofiler-sdk of one FAMILY, 0 or 1, with a CPU and a GPU on bus 0xc3. Its layouts are written
 // as offsets, apart from the probe's. STANDIN_SDK_MAJOR and _MINOR can give another version, and
 // STANDIN_SDK_REFUSES a kind of callback to refuse.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -43,18 +44,26 @@ struct Service {
   std::set<int> operations;
 };
 
+struct Context {
+  std::map<int, Service> services;
+  bool is_started = false;
+};
+
+// Each of the two tools has one context, and its own value for each operation.
+constexpr std::uint64_t kFirstContext = 41;
+using Kept = std::array<std::uint64_t, 2>;
+
 // What the GPU has been given.
 struct Work {
   Kind kind;
   int operation;
   std::uint64_t correlation;
-  std::uint64_t kept;
+  Kept kept;
   Block<152> payload;
 };
 
 enum class State { kFresh, kInitialising, kInitialised } state = State::kFresh;
-std::map<int, Service> services;
-bool is_started = false;
+std::vector<Context> contexts;
 std::vector<Work> unfinished;
 std::uint64_t last_correlation = 0;
 thread_local std::uint64_t current_correlation = 0;
@@ -70,21 +79,24 @@ std::uint64_t boot_time() {
   return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
 }
 
-void tell(Kind kind, int operation, Phase phase, void* payload, std::uint64_t& kept,
+void tell(Kind kind, int operation, Phase phase, void* payload, Kept& kept,
           std::uint64_t correlation = current_correlation) {
   // As the real one does, it keeps the parent's in a forked child.
   thread_local const std::uint64_t thread = gettid();
-  const auto service = services.find(kind);
-  if (!is_started || service == services.end()) return;
-  const auto& [callback, data, operations] = service->second;
-  if (!operations.empty() && !operations.contains(operation)) return;
   constexpr std::size_t kKindOffset = FAMILY == 0 ? 32 : 40;
   Record record{{0, thread, correlation}};
   record.put(kKindOffset, kind);
   record.put(kKindOffset + 4, operation);
   record.put(kKindOffset + 8, phase);
   record.put(kKindOffset + 16, payload);
-  callback(record, &kept, data);
+  for (std::size_t index = 0; index < contexts.size(); ++index) {
+    const auto& [services, is_started] = contexts[index];
+    const auto service = services.find(kind);
+    if (!is_started || service == services.end()) continue;
+    const auto& [callback, data, operations] = service->second;
+    if (!operations.empty() && !operations.contains(operation)) continue;
+    callback(record, &kept.at(index), data);
+  }
 }
 
 template <Kind Library, int Place, class... Arguments>
@@ -99,7 +111,7 @@ struct Wrapper {
     ((offset = (offset + alignof(Arguments) - 1) / alignof(Arguments) * alignof(Arguments),
       payload.put(offset, arguments), offset += sizeof(std::array<Arguments, 1>)),
      ...);
-    std::uint64_t kept = 0;
+    Kept kept{};
     current_correlation = ++last_correlation;
     tell(Library, Place, kEnter, &payload, kept);
     const int result = wrapped(arguments...);
@@ -128,7 +140,7 @@ std::map<int, const char*> operations_of(int kind) {
 
 // Each lasts 1 microsecond, from when it was given.
 void start(Kind kind, int operation, Block<152> payload) {
-  Work work{kind, operation, current_correlation, 0, payload};
+  Work work{kind, operation, current_correlation, {}, payload};
   tell(kind, operation, kEnter, &payload, work.kept);
   if (kind == kDispatch) tell(kind, operation, kExit, &payload, work.kept);
   work.payload.words[1] = boot_time();
@@ -147,11 +159,14 @@ void finish() {
   unfinished.clear();
 }
 
-void initialise(Configure configure) {
+// Its own scope also has the libraries that are linked with it, however those were loaded.
+void initialise(Configure forced) {
   state = State::kInitialising;
-  Block<24> client{{FAMILY == 0 ? 0U : 24U}};
-  void** tool = configure != nullptr ? configure(0, "", 0, &client) : nullptr;
-  if (tool != nullptr) {
+  const auto found = reinterpret_cast<Configure>(dlsym(RTLD_DEFAULT, "rocprofiler_configure"));
+  for (const Configure configure : {forced, found != forced ? found : nullptr}) {
+    Block<24> client{{FAMILY == 0 ? 0U : 24U}};
+    void** tool = configure != nullptr ? configure(0, "", 0, &client) : nullptr;
+    if (tool == nullptr) continue;
     if (std::string_view(reinterpret_cast<const char*>(client.words[FAMILY])).empty()) std::abort();
     reinterpret_cast<int (*)(void*, void*)>(tool[1])(nullptr, tool[3]);
   }
@@ -167,7 +182,7 @@ extern "C" {
 extern const Driver standin_driver;
 const Driver standin_driver = {
     [](std::uint64_t id, const char* symbol) {
-      std::uint64_t kept = 0;
+      Kept kept{};
       Block<72> payload{{72, id, 1, reinterpret_cast<std::uintptr_t>(symbol)}};
       tell(kCodeObject, 2, kEnter, &payload, kept);
     },
@@ -181,7 +196,7 @@ const Driver standin_driver = {
               is_upload ? kCpuAgent : kGpuAgent, bytes}});
     },
     [](std::uint64_t address, std::uint64_t bytes) {
-      std::uint64_t kept = 0;
+      Kept kept{};
       Block<48> payload{{48, 0, 0, bytes > 0 ? kGpuAgent : 0, bytes > 0 ? 0 : address, bytes}};
       tell(kAllocation, bytes > 0 ? 1 : 3, kEnter, &payload, kept);
       payload.words[1] = payload.words[2] = boot_time();
@@ -215,21 +230,24 @@ int rocprofiler_set_api_table(const char* name, std::uint64_t /*version*/,
 
 int rocprofiler_create_context(std::uint64_t* context) {
   if (state != State::kInitialising || *context != 0) return kLocked;
-  *context = 41;
+  *context = kFirstContext + contexts.size();
+  contexts.emplace_back();
   return 0;
 }
 
 int rocprofiler_configure_callback_tracing_service(std::uint64_t context, int kind,
                                                    const int* operations, std::size_t count,
                                                    Callback callback, void* data) {
-  if (state != State::kInitialising || context != 41) return kLocked;
+  if (state != State::kInitialising) return kLocked;
   if (static_cast<int>(setting("STANDIN_SDK_REFUSES", 0)) == kind) return kRefused;
-  services[kind] = {callback, data, {operations, operations + count}};
+  contexts.at(context - kFirstContext).services[kind] = {
+      callback, data, {operations, operations + count}};
   return 0;
 }
 
 int rocprofiler_start_context(std::uint64_t context) {
-  is_started = context == 41;
+  if (context - kFirstContext >= contexts.size()) return kRefused;
+  contexts[context - kFirstContext].is_started = true;
   return 0;
 }
 

@@ -8,34 +8,19 @@ import pytest
 from harness import BUILD, RINGSIDE, execute, in_namespaces
 from profiles import Trace
 from rocm import (
+    GPU,
+    GPU_WORK,
     HIP_CALLS,
     NATIVE_ROCM_JOB,
-    STANDINS,
+    SAXPY,
+    assert_only_told,
+    install_rocm,
     rocm_job,
+    traced_gpu_work,
     traced_hip_calls,
-    using_rocm,
 )
 
-GPU = "0000:c3:00.0"
-SAXPY = "saxpy"
 each_family = pytest.mark.parametrize("family", [0, 1])
-
-
-def install_rocm(bench, family, name="rocm", with_link=False):
-    """Its environment. Without a family it has no SDK, like the ROCm in PyTorch's wheels."""
-    folder = bench.directory / name / "lib"
-    shutil.copytree(STANDINS / "register", folder)
-    if family is not None:
-        shutil.copytree(STANDINS / f"sdk-{family}", folder, dirs_exist_ok=True)
-    if with_link:
-        (folder / "librocprofiler-sdk.so").symlink_to(f"librocprofiler-sdk.so.{family}")
-    return using_rocm(folder.parent)
-
-
-def assert_only_told(bench, result, words):
-    assert result.returncode == 0 and words in result.stderr
-    assert any(words in note for note in bench.report()["notes"])
-    assert traced_hip_calls(bench) == []
 
 
 def test_by_default_a_process_loads_neither_the_back_end_nor_the_sdk(bench):
@@ -61,14 +46,7 @@ def test_the_categories_are_independent(bench, category, calls):
 def test_gpu_work_is_linked_to_its_calls(bench, family):
     bench.record(rocm_job(bench, "rocm.use_gpu()"), "--trace", env=install_rocm(bench, family))
     assert traced_hip_calls(bench) == HIP_CALLS
-    assert bench.query("""SELECT call.name, work.name, device, stream, graph, bytes, work.end_ns - work.begin_ns
-        FROM gpu_work work JOIN gpu_calls call USING (correlation) ORDER BY work.begin_ns""") == [
-        ("hipMemcpy", "copy host to device", GPU, 0, None, 4096, 1000),
-        ("hipGraphLaunch", "graph_node", GPU, 2, 0x6000, None, 1000),
-        ("hipGraphLaunch", "graph_node", GPU, 2, 0x6000, None, 1000),
-        ("hipLaunchKernel", SAXPY, GPU, 1, None, None, 1000),
-        ("hipMemcpy", "copy device to host", GPU, 0, None, 512, 1000),
-    ]
+    assert traced_gpu_work(bench) == GPU_WORK
     assert bench.query("""SELECT name, kind, memory, device, bytes
         FROM gpu_allocations JOIN gpu_calls USING (correlation) ORDER BY time_ns""") == [
         ("hipMalloc", "allocation", "device", GPU, 3 << 30),
@@ -170,8 +148,10 @@ def test_rocprofv3_wins(bench):
     assert_only_told(bench, result, "profiler of its own (ROCP_TOOL_LIBRARIES)")
 
 
-@pytest.mark.parametrize("library", ["libtorch_global_deps.so", "libroctracer64.so.4"])
-def test_a_profiler_that_the_job_may_start_later_wins_unless_the_user_chooses(bench, library):
+@pytest.mark.parametrize(
+    "library", ["libtorch_global_deps.so", "libroctracer64.so.4", "librocprofiler64.so.2"]
+)
+def test_a_profiler_that_the_job_may_start_later_wins(bench, library):
     env = install_rocm(bench, 1)
     shutil.copy(BUILD / "lib/libstandin-first.so", env["LD_LIBRARY_PATH"] / library)
     job = rocm_job(
@@ -185,8 +165,15 @@ def test_a_profiler_that_the_job_may_start_later_wins_unless_the_user_chooses(be
     result = bench.run(job, "--trace", env=env)
     assert result.stdout == "0\n"
     assert_only_told(bench, result, f"profiler of its own ({library})")
-    shutil.rmtree(bench.recording)
-    bench.record(job, "--trace", env=env | {"ROCPROFILER_REGISTER_FORCE_LOAD": 1})
+    assert "FORCE_LOAD" not in result.stderr
+
+
+@pytest.mark.parametrize("variable", ["FORCE_LOAD", "LIBRARY"])
+def test_an_sdk_that_the_user_forces_on_the_job_is_joined(bench, variable):
+    env = install_rocm(bench, 1)
+    value = env["LD_LIBRARY_PATH"] / "librocprofiler-sdk.so.1" if variable == "LIBRARY" else 1
+    job = rocm_job(bench, "rocm.use_gpu()", before="ctypes.CDLL('librocprofiler-sdk.so.1')")
+    bench.record(job, "--trace", env=env | {f"ROCPROFILER_REGISTER_{variable}": value})
     assert traced_hip_calls(bench) == HIP_CALLS
 
 

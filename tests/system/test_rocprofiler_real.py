@@ -16,6 +16,7 @@ from rocm import (
 )
 
 PREFIX = Path(os.environ.get("ROCPROFILER_PREFIX", ""))
+REAL_ROCM = using_rocm(PREFIX) | {"STANDIN_HAS_ONLY_HIP": 1}
 pytestmark = pytest.mark.skipif(
     not PREFIX.is_absolute(), reason="ROCPROFILER_PREFIX does not name a ROCm, such as /opt/rocm"
 )
@@ -32,7 +33,7 @@ def test_layouts_agree_with_the_headers():
 @pytest.mark.parametrize("is_linked", [True, False])
 def test_hip_calls_are_recorded_and_every_service_is_granted(bench, is_linked):
     job = [NATIVE_ROCM_JOB] if is_linked else rocm_job(bench, "rocm.use_gpu()")
-    result = bench.run(job, "--trace", env=using_rocm(PREFIX))
+    result = bench.run(job, "--trace", env=REAL_ROCM)
     assert result.returncode == 0 and "ringside:" not in result.stderr, result.stderr
     assert traced_hip_calls(bench) == HIP_CALLS
     assert bench.query("SELECT COUNT(DISTINCT correlation) FROM gpu_calls") == [(len(HIP_CALLS),)]
@@ -49,7 +50,7 @@ def test_a_forked_child_has_only_its_own_calls(bench):
         print(os.getpid(), *os.wait())
         """,
     )
-    result = bench.run(job, "--trace", env=using_rocm(PREFIX))
+    result = bench.run(job, "--trace", env=REAL_ROCM)
     parent, child, status = map(int, result.stdout.split())
     assert (result.returncode, status) == (0, 0)
     assert bench.query("""SELECT tid, gpu_calls.name FROM gpu_calls JOIN threads ON id = thread_id
@@ -58,7 +59,7 @@ def test_a_forked_child_has_only_its_own_calls(bench):
 
 def test_a_child_inherits_no_variable_that_starts_the_sdk(bench):
     job = rocm_job(bench, "os.system('env')")
-    output = bench.run(job, "--trace", env=using_rocm(PREFIX)).stdout
+    output = bench.run(job, "--trace", env=REAL_ROCM).stdout
     assert "ROCM_PATH=" in output and "ROCPROFILER_REGISTER" not in output
 
 
@@ -86,7 +87,7 @@ def test_roctx_ranges_are_recorded_and_passed_on(bench, name):
     assert execute("c++", "-shared", "-fPIC", source, library, "-o", user).returncode == 0
     job = marking_job(bench, f"\nimport ctypes\nprint(ctypes.CDLL('{user}').mark())")
     # Only the real library counts levels.
-    assert bench.run(job, "--trace", env=using_rocm(PREFIX)).stdout == "1\n"
+    assert bench.run(job, "--trace", env=REAL_ROCM).stdout == "1\n"
     report = bench.report()
     assert counts(report["regions"]) == {"outer": 1, "inner": 1}
     assert (counts(report["ranges"]), report["marks"]) == ({"range": 1}, {"mark": 1})

@@ -27,9 +27,11 @@ const Row& numbered(const std::vector<Row>& rows, std::uint64_t id) {
 }
 
 std::string name_by_memory(const gpu::Activity& activity) {
-  return activity.kind == gpu::ActivityKind::kCopy
-             ? fmt::format("copy {} to {}", name_of(activity.from), name_of(activity.to))
-             : fmt::format("{} of {} memory", name_of(activity.kind), name_of(activity.to));
+  if (activity.kind != gpu::ActivityKind::kCopy) {
+    return fmt::format("{} of {} memory", name_of(activity.kind), name_of(activity.to));
+  }
+  if (activity.from == gpu::Memory::kUnknown && activity.to == gpu::Memory::kUnknown) return "copy";
+  return fmt::format("copy {} to {}", name_of(activity.from), name_of(activity.to));
 }
 
 // The files that exist or should, by number, with the size that each is known to have reached.

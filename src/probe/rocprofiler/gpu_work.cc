@@ -5,6 +5,7 @@
 // throws, in the job's own call, for a stream that it has not seen created.
 #include "probe/rocprofiler/gpu_work.h"
 
+#include "probe/gpu/boot_clock.h"
 #include "probe/rocprofiler/agents.h"
 #include "probe/rocprofiler/hip_calls.h"
 #include "probe/rocprofiler/kernel_names.h"
@@ -13,27 +14,7 @@ namespace ringside::rocprofiler {
 namespace {
 
 const gpu::ActivitySink* work_sink = nullptr;
-// The time that the machine has slept, by which CLOCK_BOOTTIME is ahead.
-Nanoseconds boot_clock_lead = 0;
-
-// Uses the quickest attempt, which was disturbed least.
-Nanoseconds measure_boot_clock_lead() {
-  Nanoseconds shortest = kNever;
-  Nanoseconds lead = 0;
-  for (int attempt = 0; attempt < 16; ++attempt) {
-    const Nanoseconds before = monotonic_now();
-    const Nanoseconds since_boot = read_clock(CLOCK_BOOTTIME);
-    const Nanoseconds taken = monotonic_now() - before;
-    if (taken >= shortest) continue;
-    shortest = taken;
-    lead = since_boot - before - taken / 2;
-  }
-  return lead;
-}
-
-Nanoseconds on_our_clock(std::uint64_t time) {
-  return static_cast<Nanoseconds>(time) - boot_clock_lead;
-}
+gpu::BootClock boot_clock;
 
 void on_code_object(const Event& event) {
   const auto* symbol = event.payload_as<abi::KernelSymbol>();
@@ -50,8 +31,8 @@ void on_dispatch(const Event& event) {
   const auto* dispatch = event.payload_as<abi::Dispatch>();
   if (dispatch == nullptr || dispatch->begin == 0) return work_sink->count_dropped(1);
   work_sink->add({.kind = gpu::ActivityKind::kKernel,
-                  .begin = on_our_clock(dispatch->begin),
-                  .end = on_our_clock(dispatch->end),
+                  .begin = boot_clock.to_monotonic(dispatch->begin),
+                  .end = boot_clock.to_monotonic(dispatch->end),
                   .correlation = event.correlation,
                   .device = bus_id_of(dispatch->agent),
                   .stream = dispatch->queue,
@@ -71,8 +52,8 @@ void on_copy(const Event& event) {
   work_sink->add({.kind = gpu::ActivityKind::kCopy,
                   .from = is_from_device ? gpu::Memory::kDevice : gpu::Memory::kHost,
                   .to = is_to_device ? gpu::Memory::kDevice : gpu::Memory::kHost,
-                  .begin = on_our_clock(copy->begin),
-                  .end = on_our_clock(copy->end),
+                  .begin = boot_clock.to_monotonic(copy->begin),
+                  .end = boot_clock.to_monotonic(copy->end),
                   .correlation = event.correlation,
                   .device = bus_id_of(is_from_device ? copy->from_agent : copy->to_agent),
                   .graph = event.kept,
@@ -89,13 +70,13 @@ void on_allocation(const Event& event) {
   // Another thread can get a freed address at once, so it counts as held for the shortest time.
   if (change == kAllocate || change == kAllocateVirtual) {
     activity.kind = gpu::ActivityKind::kAllocation;
-    activity.begin = on_our_clock(memory->end);
+    activity.begin = boot_clock.to_monotonic(memory->end);
     activity.device = bus_id_of(memory->agent);
     activity.to = activity.device != 0 ? gpu::Memory::kDevice : gpu::Memory::kHost;
     activity.bytes = memory->bytes;
   } else if (change == kFree || change == kFreeVirtual) {
     activity.kind = gpu::ActivityKind::kRelease;
-    activity.begin = on_our_clock(memory->begin);
+    activity.begin = boot_clock.to_monotonic(memory->begin);
   } else {
     return;
   }
@@ -106,7 +87,7 @@ void on_allocation(const Event& event) {
 
 bool trace_gpu_work(const Sdk& sdk, const gpu::ActivitySink& sink) {
   work_sink = &sink;
-  boot_clock_lead = measure_boot_clock_lead();
+  boot_clock.measure();
   take_agents_from(sdk);
   bool has_all = sdk.subscribe(abi::Domain::kCodeObject, on_code_object);
   has_all &= sdk.subscribe(abi::Domain::kDispatch, on_dispatch);

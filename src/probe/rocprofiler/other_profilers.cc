@@ -1,14 +1,16 @@
 #include "probe/rocprofiler/other_profilers.h"
 
 #include <dlfcn.h>
-#include <link.h>
-
-#include <cstring>
 
 #include "base/environment.h"
+#include "base/rocm.h"
 
 namespace ringside::rocprofiler {
 namespace {
+
+constexpr const char* kToolEntry = "rocprofiler_configure";
+// It holds torch.profiler.
+constexpr const char* kTorchFile = "libtorch_cpu.so";
 
 const char* file_name_in(const char* path) {
   const char* slash = std::strrchr(path, '/');
@@ -17,21 +19,12 @@ const char* file_name_in(const char* path) {
 
 }  // namespace
 
-const char* loaded_library(const char* prefix) {
-  struct Search {
-    const char* prefix;
-    const char* path;
-  } search{prefix, nullptr};
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
-        Search& own = *static_cast<Search*>(data);
-        if (std::string_view(file_name_in(library->dlpi_name)).starts_with(own.prefix)) {
-          own.path = library->dlpi_name;
-        }
-        return own.path != nullptr ? 1 : 0;
-      },
-      &search);
-  return search.path;
+std::optional<probe::Module> loaded_library(const char* prefix) {
+  std::optional<probe::Module> found;
+  probe::Module::for_each([&](const probe::Module& module) {
+    if (!found && std::string_view(file_name_in(module.path())).starts_with(prefix)) found = module;
+  });
+  return found;
 }
 
 const char* variable_naming_profiler() {
@@ -41,18 +34,36 @@ const char* variable_naming_profiler() {
   return nullptr;
 }
 
-const char* dormant_profiler() {
+const char* global_tool() {
   Dl_info tool{};
-  if (void* entry = dlsym(RTLD_DEFAULT, "rocprofiler_configure");
-      entry != nullptr && dladdr(entry, &tool) != 0) {
-    return file_name_in(tool.dli_fname);
+  void* entry = dlsym(RTLD_DEFAULT, kToolEntry);
+  return entry != nullptr && dladdr(entry, &tool) != 0 ? file_name_in(tool.dli_fname) : nullptr;
+}
+
+const char* dormant_profiler() {
+  if (const char* file = global_tool()) return file;
+  for (const char* prefix : {kRoctracerFile, "librocprofiler64", kRocprofilerFile}) {
+    if (const auto library = loaded_library(prefix)) return file_name_in(library->path());
   }
-  // PyTorch loads HIP before the library that has torch.profiler.
-  for (const char* prefix :
-       {"libroctracer64", "librocprofiler64", "librocprofiler-sdk.so", "libtorch"}) {
-    if (const char* path = loaded_library(prefix)) return file_name_in(path);
-  }
-  return nullptr;
+  // PyTorch loads HIP first. Should that be used at once, its profiler is yet to come.
+  const auto start_of_torch = loaded_library("libtorch");
+  return start_of_torch && !loaded_library(kTorchFile) ? file_name_in(start_of_torch->path())
+                                                       : nullptr;
+}
+
+void leave_to_job(const char* sign, const gpu::ActivitySink& sink) {
+  std::array<char, 512> text{};
+  std::snprintf(text.data(), text.size(),
+                "GPU activity is not recorded, since the job has a profiler of its own (%s)", sign);
+  sink.note(text.data(), true);
+}
+
+// AMD's wheels load both tracing libraries, whichever of them PyTorch uses.
+TorchTracer find_torch_tracer() {
+  const auto torch = loaded_library(kTorchFile);
+  if (!torch) return TorchTracer::kNone;
+  if (torch->defines(kToolEntry)) return TorchTracer::kSdk;
+  return loaded_library(kRoctracerFile) ? TorchTracer::kRoctracer : TorchTracer::kNone;
 }
 
 }  // namespace ringside::rocprofiler

@@ -1,12 +1,10 @@
 #include "probe/rocprofiler/tool.h"
 
 #include <glob.h>
-#include <strings.h>
 
 #include <climits>
 #include <cstring>
 
-#include "abi/probe_settings.h"
 #include "base/rocm.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
@@ -20,10 +18,6 @@ using PathText = std::array<char, PATH_MAX>;
 Sdk the_sdk;
 const gpu::ActivitySink* wanted_sink = nullptr;
 
-ProbeSettings probe_settings() {
-  return ProbeSettings::parse(variable(kHostProbeSettingsVariable).data());
-}
-
 void explain_gap(const char* format, auto... arguments) {
   std::array<char, 1024> text{};
   std::snprintf(text.data(), text.size(), format, arguments...);
@@ -36,22 +30,12 @@ void refuse_version() {
       the_sdk.major(), the_sdk.minor(), kKnownRocprofilers);
 }
 
-// Parses a boolean as ROCm does for its own variables.
-bool is_switched_on(const char* name, bool by_default) {
-  const std::string_view value = variable(name);
-  if (value.empty()) return by_default;
-  for (const char* word : {"0", "off", "false", "no", "n", "f"}) {
-    if (strcasecmp(value.data(), word) == 0) return false;
-  }
-  return true;
-}
-
 // An SDK from another ROCm would not fit the job's runtimes, so no other folder is searched.
 PathText find_sdk(const char* register_path) {
   PathText path{};
-  const char* chosen = loaded_library(kRocprofilerFile);
-  if (chosen == nullptr) chosen = variable(kSdkPathVariable).data();
-  std::string_view(chosen).copy(path.data(), path.size() - 1);
+  const auto loaded = loaded_library(kRocprofilerFile);
+  const std::string_view chosen = loaded ? loaded->path() : variable(kSdkPathVariable);
+  chosen.copy(path.data(), path.size() - 1);
   const char* slash = std::strrchr(register_path, '/');
   if (path[0] != '\0' || slash == nullptr) return path;
   PathText pattern{};
@@ -89,29 +73,14 @@ abi::Tool* configure_tool(std::uint32_t /*version*/, const char* /*version_text*
   return &tool;
 }
 
-void leave_to_job(const char* sign, const char* remedy = "") {
-  explain_gap("GPU activity is not recorded, since the job has a profiler of its own (%s)%s", sign,
-              remedy);
-}
-
 }  // namespace
 
-void become_tool(const char* register_path) {
-  if (probe_settings().traces_gpu()) wanted_sink = gpu::find_activity_sink();
-  if (wanted_sink == nullptr) return;
-  if (!is_switched_on("ROCPROFILER_REGISTER_ENABLED", true)) {
-    return explain_gap("%s", "GPU activity is not recorded: ROCPROFILER_REGISTER_ENABLED is off");
-  }
-  if (const char* name = variable_naming_profiler()) return leave_to_job(name);
+void become_tool(const char* register_path, const gpu::ActivitySink& sink) {
+  wanted_sink = &sink;
   const PathText path = find_sdk(register_path);
   if (path[0] == '\0') {
     return explain_gap("GPU activity is not recorded: there is no %s beside %s", kRocprofilerFile,
                        register_path);
-  }
-  // With that variable the SDK starts now in any case, so the job has nothing to lose.
-  if (const char* file = dormant_profiler();
-      file != nullptr && !is_switched_on(kForceLoadVariable, false)) {
-    return leave_to_job(file, "; ROCPROFILER_REGISTER_FORCE_LOAD=1 gives Ringside its place");
   }
   if (!the_sdk.load(path.data())) {
     const char* error = dlerror();
@@ -120,7 +89,7 @@ void become_tool(const char* register_path) {
   }
   if (!is_known_rocprofiler(the_sdk.major(), the_sdk.minor())) return refuse_version();
   if (!the_sdk.call("rocprofiler_force_configure", abi::Configure{configure_tool})) {
-    return leave_to_job("it has started rocprofiler-sdk");
+    return leave_to_job("it has started rocprofiler-sdk", sink);
   }
   // Else rocprofiler-register would search for itself, and abort if the bare name is not there.
   setenv(kSdkPathVariable, path.data(), 0);
