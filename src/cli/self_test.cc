@@ -66,15 +66,17 @@ CommandResult run_program(const std::vector<std::string>& arguments, Nanoseconds
 
 // PyTorch's and JAX's wheels bring the library, in a place that the loader does not search.
 std::vector<std::string> libraries_of_python() {
-  const std::optional<CommandResult> found = run_command(
-      {.arguments = {"python3", "-c",
-                     "import glob, sys\n"
-                     "for folder in filter(None, sys.path):\n"
-                     "  for name in sys.argv[1:]:\n"
-                     "    for path in glob.glob(glob.escape(folder) + name): print(path)",
-                     "/nvidia/nccl/lib/libnccl.so.2", "/torch/lib/librccl.so",
-                     "/_rocm_sdk_libraries*/lib/librccl.so.1"},
-       .timeout = 30 * kSecond});
+  constexpr const char* kSearch = R"(
+import glob, sys
+for folder in filter(None, sys.path):
+    for name in sys.argv[1:]:
+        for path in glob.glob(glob.escape(folder) + name):
+            print(path)
+)";
+  const std::optional<CommandResult> found =
+      run_command({.arguments = {"python3", "-c", kSearch, "/nvidia/nccl/lib/libnccl.so.2",
+                                 "/torch/lib/librccl.so", "/_rocm_sdk_libraries*/lib/librccl.so.1"},
+                   .timeout = 30 * kSecond});
   if (!found) return {};
   const std::vector<std::string_view> paths = split(found->output, '\n');
   return {paths.begin(), paths.end()};
@@ -124,8 +126,9 @@ class SelfTest {
  public:
   explicit SelfTest(const TestMachine& machine) : machine_(machine) {
     create_private_directory(folder_);
-    if (!write_private_file(folder_ / "settings", ""))
+    if (!write_private_file(folder_ / "settings", "")) {
       throw_errno("cannot write in " + folder_.string());
+    }
   }
 
   const Path& folder() const { return folder_; }

@@ -116,8 +116,9 @@ int explain_inputs(Inputs inputs, const WhyOptions& options) {
     if (options.attempt > 1) throw std::runtime_error("only a recorded job has attempts");
     for (const Folder& folder : attempts.folders) {
       for (const std::string& name : list_directory(folder.path)) {
-        if (name.starts_with(kRasReportPrefix) || name.starts_with(kDumpPrefix))
+        if (name.starts_with(kRasReportPrefix) || name.starts_with(kDumpPrefix)) {
           inputs.files.push_back(folder.path / name);
+        }
       }
     }
     const std::vector<std::string> problems = std::move(verdict.diagnosis.notes);

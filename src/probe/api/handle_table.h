@@ -49,6 +49,7 @@ class HandleTable {
 
   std::array<std::uint64_t, Size> keys_{};
   // Zeroed bytes, whatever a Value's defaults, so that a static table takes no memory until used.
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a Value may be a pointer.
   alignas(Value) std::array<std::byte, Size * sizeof(Value)> values_{};
 };
 
