@@ -36,7 +36,7 @@ def test_catalogue_machines_get_the_figures_of_real_ones(machine, nodes, ring, c
 
 def test_every_catalogue_machine_is_healthy_and_fits_two_screens():
     names = [line.split()[0] for line in output_of("--list-machines").splitlines()]
-    assert len(names) == 9
+    assert len(names) == 12
     for name in names:
         kinds = {it["kind"] for it in predict("--machine", name, "--nodes", 4)["observations"]}
         assert not kinds & {"pcie", "missing-link", "flat-pci", "slow-nic", "incomplete"}, name

@@ -74,7 +74,9 @@ class SpeedCheck {
   void check_uplinks(const Part& part, const Part* narrowest) {
     const bool is_narrowed =
         narrowest != nullptr && narrowest->link.bandwidth() < part.link.bandwidth();
-    if (is_narrowed && part.gpu && needs_pci(part)) {
+    // A B300's switch speaks PCIe 6 only to the GPU, and 5.0 x16 is all that its CPU has.
+    const double most_of_cpus = PciLink{.gigatransfers = 32}.bandwidth();
+    if (is_narrowed && part.gpu && needs_pci(part) && narrowest->link.bandwidth() < most_of_cpus) {
       say(part,
           fmt::format(
               "the way to the CPU narrows to {} ({:g} GB/s) at a switch, from the GPU's own {:g}{}",

@@ -18,10 +18,12 @@ constexpr Cpu kMi300aCores = {.maker = CpuMaker::kAmd, .family = 175, .model = 1
 constexpr Cpu kTurin = {.maker = CpuMaker::kAmd, .family = 191, .model = 2};
 constexpr Cpu kSapphireRapids = {.maker = CpuMaker::kIntel, .family = 6, .model = 143};
 constexpr Cpu kEmeraldRapids = {.maker = CpuMaker::kIntel, .family = 6, .model = 207};
+constexpr Cpu kGraniteRapids = {.maker = CpuMaker::kIntel, .family = 6, .model = 173};
 constexpr Cpu kGrace = {.maker = CpuMaker::kArm};
 
 constexpr double kPcie4 = 16;
 constexpr double kPcie5 = 32;
+constexpr double kPcie6 = 64;
 
 // A node of identical NUMA domains, each with `groups` identical groups of GPUs and NICs.
 struct Layout {
@@ -59,7 +61,10 @@ class Builder {
     Part& part = parent.parts.emplace_back();
     part.kind = kind;
     part.bus = next_bus_ += 0x4000;
-    part.link.gigatransfers = layout_.gigatransfers;
+    // None of these CPUs has PCIe 6.
+    part.link.gigatransfers = parent.kind == Part::Kind::kCpu
+                                  ? std::min(layout_.gigatransfers, kPcie5)
+                                  : layout_.gigatransfers;
     return part;
   }
 
@@ -150,10 +155,12 @@ Machine mi300a() {
       [](int, int) { return 2; });
 }
 
-Machine gb200() {
-  Gpu gpu = nvidia(100, 18);
+Machine mi350() { return eight_in_a_mesh(kTurin, amd("gfx950", 256)); }
+
+Gpu on_grace(int capability) {
+  Gpu gpu = nvidia(capability, 18);
   gpu.c2c_bandwidth = 225;
-  return Builder({kGrace, 2, 2, false, 1, 1, kPcie5, "mlx5_", 400}, gpu).build();
+  return gpu;
 }
 
 std::string essence_of(std::string_view name) {
@@ -170,8 +177,9 @@ const std::vector<CatalogueEntry>& catalogue() {
       {"mi300x", "8 MI300X, 8 NICs of 400 Gb/s, two Xeons",
        [] { return eight_in_a_mesh(kSapphireRapids, amd("gfx942", 304)); }},
       {"mi300a", "4 MI300A, 4 NICs of 200 Gb/s", mi300a},
-      {"mi350x", "8 MI350X, 8 NICs of 400 Gb/s, two EPYCs",
-       [] { return eight_in_a_mesh(kTurin, amd("gfx950", 256)); }},
+      {"mi350x", "8 MI350X, 8 NICs of 400 Gb/s, two EPYCs", mi350},
+      // It differs from the MI350X in power and clock, neither of which RCCL looks at.
+      {"mi355x", "8 MI355X, 8 NICs of 400 Gb/s, two EPYCs", mi350},
       {"dgx-a100", "8 A100 on NVSwitch, 8 NICs of 200 Gb/s, two EPYCs",
        [] {
          return Builder({kRome, 2, 2, true, 2, 2, kPcie4, "mlx5_", 200}, nvidia(80, 12)).build();
@@ -186,7 +194,20 @@ const std::vector<CatalogueEntry>& catalogue() {
          return Builder({kEmeraldRapids, 2, 4, true, 1, 1, kPcie5, "mlx5_", 400}, nvidia(100, 18))
              .build();
        }},
-      {"gb200", "a GB200 tray: 4 GPUs on NVSwitch, 4 NICs of 400 Gb/s, two Graces", gb200},
+      // With B300 and GB300, the switch between a GPU and its NIC is the one inside the ConnectX-8.
+      {"b300", "8 B300 on NVSwitch, 8 NICs of 800 Gb/s, two Xeons",
+       [] {
+         return Builder({kGraniteRapids, 2, 4, true, 1, 1, kPcie6, "mlx5_", 800}, nvidia(103, 18))
+             .build();
+       }},
+      {"gb200", "a GB200 tray: 4 GPUs on NVSwitch, 4 NICs of 400 Gb/s, two Graces",
+       [] {
+         return Builder({kGrace, 2, 2, false, 1, 1, kPcie5, "mlx5_", 400}, on_grace(100)).build();
+       }},
+      {"gb300", "a GB300 tray: 4 GPUs on NVSwitch, 4 NICs of 800 Gb/s, two Graces",
+       [] {
+         return Builder({kGrace, 2, 2, true, 1, 1, kPcie6, "mlx5_", 800}, on_grace(103)).build();
+       }},
       {"pcie", "8 L40S on two PCIe switches, 2 NICs of 200 Gb/s, two Xeons",
        [] {
          return Builder({kSapphireRapids, 2, 1, true, 4, 1, kPcie4, "mlx5_", 200}, nvidia(89))
