@@ -103,6 +103,22 @@ int order_by_first_rank(std::vector<Part>& parts, const std::map<int, int>& firs
   return ordered.empty() ? INT_MAX : ordered.begin()->first;
 }
 
+// A card is a rail, and a port's place on its PCI function is its plane. The numbers lie above the
+// 16 bits of a network plugin's own, so that they equal none of those.
+void derive_rails_and_planes(Machine& machine) {
+  constexpr int kFirstDerived = 1 << 16;
+  std::map<std::pair<int, std::uint64_t>, int> rail_of_card;
+  for (Part* part : parts_of(machine)) {
+    int next_plane = kFirstDerived;
+    for (Port& port : part->ports) {
+      const int next_rail = kFirstDerived + rail_of_card.size();
+      const int rail = rail_of_card.try_emplace({part->host, port.guid}, next_rail).first->second;
+      if (port.rail < 0) port.rail = rail;
+      if (port.plane < 0) port.plane = next_plane++;
+    }
+  }
+}
+
 bool is_unused(const Part& part) { return !part.gpu && part.ports.empty() && part.parts.empty(); }
 
 }  // namespace
@@ -116,6 +132,7 @@ Machine arrange(Machine machine, const Rules& rules, const Settings& settings) {
   }
   if (settings.merge_ports) PortMerger(machine, rules.max_merged_ports).merge_all();
   remove_parts(machine, is_unused);
+  if (rules.derives_rails_and_planes) derive_rails_and_planes(machine);
   std::map<int, int> first_rank_of_host;
   for (const Part* part : gpus_of(machine)) first_rank_of_host.emplace(part->host, part->gpu->rank);
   order_by_first_rank(machine.cpus, first_rank_of_host);

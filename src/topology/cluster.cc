@@ -91,7 +91,7 @@ std::vector<int> plan_domain(Cluster& cluster, const std::vector<const Machine*>
   const Context& context = *cluster.context;
   const auto machine = std::make_shared<const Machine>(join_hosts(hosts));
   const auto hardware =
-      std::make_shared<Hardware>(arrange(*machine, context.rules, context.settings));
+      std::make_shared<Hardware>(arrange(*machine, context.rules, context.settings), context.rules);
   std::vector<int> plans;
   for (View& view : route(hardware, cluster.context)) {
     check_network(view);

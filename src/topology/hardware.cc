@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "topology/rules.h"
-
 namespace ringside::topology {
 namespace {
 
@@ -22,7 +20,7 @@ bool are_one_switch(const PciIdentity& outer, const PciIdentity& inner) {
 
 }  // namespace
 
-Hardware::Hardware(Machine arranged) : machine(std::move(arranged)) {
+Hardware::Hardware(Machine arranged, const Rules& rules) : machine(std::move(arranged)) {
   for (const Part& part : machine.cpus) {
     cpus.push_back(add_vertex(Vertex::Kind::kCpu, &part));
     add_below(cpus.back(), part, false);
@@ -38,7 +36,7 @@ Hardware::Hardware(Machine arranged) : machine(std::move(arranged)) {
   for (const int from : cpus) {
     for (const int to : cpus) {
       if (from != to && host(from) == host(to)) {
-        connect(from, to, Link::Kind::kSocket, socket_bandwidth(cpu(from)));
+        connect(from, to, Link::Kind::kSocket, socket_bandwidth(cpu(from), rules));
       }
     }
   }

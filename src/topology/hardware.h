@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "topology/machine.h"
+#include "topology/rules.h"
 
 namespace ringside::topology {
 
@@ -32,7 +33,7 @@ struct Link {
 
 class Hardware {
  public:
-  explicit Hardware(Machine arranged);
+  Hardware(Machine arranged, const Rules& rules);
   Hardware(const Hardware&) = delete;
   Hardware& operator=(const Hardware&) = delete;
 

@@ -109,8 +109,7 @@ class Planner {
   }
 
   ChannelRange tree_range() const {
-    const bool may_have_fewer =
-        view_.rules().is_rccl() && !rccl::has_own_tuning(view_) && !view_.ports.empty();
+    const bool may_have_fewer = rccl::follows_topo_expl(view_) && !view_.ports.empty();
     return {may_have_fewer ? 1 : plan_.ring.size(), plan_.ring.size()};
   }
 

@@ -94,7 +94,7 @@ std::vector<PathFinder::Label> PathFinder::labels_for(int target) const {
     const bool is_nvb = passes_gpu && rules_.has_nvb && rest.hops == 1 &&
                         link.kind == Link::Kind::kFabric && hardware_.is_gpu(link.to);
     if (link.reverse < 0 || (passes_gpu && !is_nvb)) return {};
-    return {std::max(rest.type, is_nvb ? PathType::kNvb : type_over(hardware_, link)),
+    return {std::max(rest.type, is_nvb ? rules_.nvb_type : type_over(hardware_, link)),
             std::min(rest.bandwidth, link.bandwidth), rest.hops + 1, link.reverse};
   };
   const auto nearest_then_widest = [](const Label& label) {

@@ -104,11 +104,19 @@ int pxn_relay(const View& view, int gpu, int port) {
   return is_usable ? relay : -1;
 }
 
+// The library sends through the first GPU on the way to the relay, and judges GPUDirect from there.
+// Only in RCCL 2.30 can that be another GPU than the relay.
+int first_gpu_towards(const View& view, int gpu, int relay) {
+  const int next = view.hardware->links[view.gpu_to_gpu[gpu][relay].links.front()].to;
+  const auto found = std::ranges::find(view.gpus, next);
+  return found == view.gpus.end() ? relay : found - view.gpus.begin();
+}
+
 // Each changed path can change a NIC's local GPU, so the order of ports and GPUs affects the
 // result.
 void route_to_port(View& view, PathFinder& finder, const std::vector<int>& cpus, int port) {
   const bool uses_pxn =
-      view.context->settings.pxn.value_or(!view.rules().is_rccl() || rccl::uses_pxn(view));
+      view.rules().is_rccl() ? rccl::uses_pxn(view) : view.context->settings.pxn.value_or(true);
   const auto may_relay = [&](const std::vector<Path>& paths) {
     return uses_pxn && paths[port].type <= view.rules().farthest_pxn_relay;
   };
@@ -119,7 +127,7 @@ void route_to_port(View& view, PathFinder& finder, const std::vector<int>& cpus,
     if (const int relay = has_relays ? pxn_relay(view, gpu, port) : -1; relay >= 0) {
       path = join(view.gpu_to_gpu[gpu][relay], view.gpu_to_port[relay][port]);
       path.type = PathType::kPxn;
-      path.relay = relay;
+      path.relay = first_gpu_towards(view, gpu, relay);
     }
     if (path.type < PathType::kPhb && view.gpu_direct(gpu, port, false) != GpuDirect::kOn) {
       path = through_cpu(finder, view.gpus[gpu], cpus[gpu], view.ports[port]);

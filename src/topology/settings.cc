@@ -147,6 +147,21 @@ void read_channel_limits(Reader& read, const Rules& rules, Settings& settings) {
   settings.max_channels = either("NCCL_MAX_NCHANNELS", "NCCL_MAX_NRINGS", 1);
 }
 
+Shortcuts read_shortcuts(Reader& read) {
+  for (const char* name : {"RCCL_DDA_THRESHOLD", "RCCL_DIRECT_ALLGATHER_THRESHOLD",
+                           "NCCL_CUMEM_ENABLE", "NCCL_LAUNCH_ORDER_IMPLICIT"}) {
+    read.ignore(name, "Ringside does not model it");
+  }
+  // RCCL registers user buffers by default, which rules out its direct AllGather.
+  const bool registers = read.is_on("NCCL_LOCAL_REGISTER").value_or(true);
+  return {
+      .dda = read.is_on("RCCL_DDA_ENABLE").value_or(true),
+      .hierarchical_all_gather = read.number("RCCL_HIERARCHICAL_ALLGATHER").value_or(1) == 1,
+      .direct_all_gather =
+          !read.is_on("RCCL_DIRECT_ALLGATHER_DISABLE").value_or(false) && !registers,
+      .direct_reduce_scatter = !read.is_on("RCCL_DIRECT_REDUCE_SCATTER_DISABLE").value_or(false)};
+}
+
 }  // namespace
 
 Settings read_settings(const Variables& variables, const Rules& rules) {
@@ -155,9 +170,8 @@ Settings read_settings(const Variables& variables, const Rules& rules) {
   settings.algorithms = read.list("NCCL_ALGO", kAlgorithmWords);
   settings.protocols = read.list("NCCL_PROTO", kProtocolNames);
   read_channel_limits(read, rules, settings);
-  settings.p2p_level = read.is_not_disabled("NCCL_P2P_DISABLE").value_or(true)
-                           ? read.level("NCCL_P2P_LEVEL")
-                           : PathType::kLoc;
+  settings.p2p_is_disabled = !read.is_not_disabled("NCCL_P2P_DISABLE").value_or(true);
+  settings.p2p_level = settings.p2p_is_disabled ? PathType::kLoc : read.level("NCCL_P2P_LEVEL");
   settings.gpu_direct_level = read.level("NCCL_NET_GDR_LEVEL");
   settings.pxn = read.is_not_disabled("NCCL_PXN_DISABLE");
   settings.network_inside_host = read.is_not_disabled("NCCL_NET_DISABLE_INTRA");
@@ -172,6 +186,7 @@ Settings read_settings(const Variables& variables, const Rules& rules) {
     settings.rings = read.text("NCCL_RINGS").value_or("");
     settings.recognise_machines = !read.is_on("RCCL_MODEL_MATCHING_DISABLE").value_or(false);
     settings.reverse_odd_nodes = !read.is_on("RCCL_MODEL_REVERSAL_DISABLE").value_or(false);
+    if (rules.has_more_shortcuts) settings.shortcuts = read_shortcuts(read);
   } else {
     settings.nvls = read.is_on("NCCL_NVLS_ENABLE").value_or(true);
     read.ignore("NCCL_RINGS", "only RCCL reads it");

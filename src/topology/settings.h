@@ -19,6 +19,14 @@ using Allowed = std::array<std::optional<std::bitset<8>>, kCollectives.size()>;
 
 inline bool is_set(const Allowed& allowed) { return allowed != Allowed{}; }
 
+// Which of the algorithms in rccl/shortcuts.h are on. The defaults are RCCL 2.28's.
+struct Shortcuts {
+  bool dda = false;
+  bool hierarchical_all_gather = false;
+  bool direct_all_gather = true;
+  bool direct_reduce_scatter = false;
+};
+
 struct Settings {
   Allowed algorithms;
   Allowed protocols;
@@ -37,6 +45,8 @@ struct Settings {
   std::string rings;
   bool recognise_machines = true;
   bool reverse_odd_nodes = true;
+  bool p2p_is_disabled = false;  // RCCL tells NCCL_P2P_DISABLE from a P2P level of LOC.
+  Shortcuts shortcuts;
 
   Variables used;
   Variables ignored;                     // The reason, by the variable's name.

@@ -61,8 +61,9 @@ struct View {
 
   // Whether the job has ranks outside this group.
   bool uses_network() const { return size() < context->ranks; }
-  // RCCL lets NICs set the search's speeds whenever it has kept any, even on one node.
-  bool searches_with_nics() const { return rules().is_rccl() ? !ports.empty() : uses_network(); }
+  bool searches_with_nics() const {
+    return rules().searches_with_idle_nics ? !ports.empty() : uses_network();
+  }
   int lowest_capability() const;
   int highest_capability() const;
 

@@ -17,10 +17,10 @@ inline constexpr std::array<std::string_view, 5> kCollectiveNames = {
     "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce"};
 
 // Among equally fast algorithms or protocols, the libraries take the first in this order. Only RCCL
-// has Direct, and it picks Direct by a fixed rule, without a cost.
-enum class Algorithm { kTree, kRing, kNvls, kNvlsTree, kPat, kDirect };
-inline constexpr std::array<std::string_view, 6> kAlgorithmNames = {"Tree",     "Ring", "NVLS",
-                                                                    "NVLSTree", "PAT",  "Direct"};
+// has the last three, and it picks them by fixed rules, without a cost.
+enum class Algorithm { kTree, kRing, kNvls, kNvlsTree, kPat, kDirect, kDda, kHierarchical };
+inline constexpr std::array<std::string_view, 8> kAlgorithmNames = {
+    "Tree", "Ring", "NVLS", "NVLSTree", "PAT", "Direct", "DDA", "Hier"};
 
 enum class Protocol { kLl, kLl128, kSimple };
 inline constexpr std::array<std::string_view, 3> kProtocolNames = {"LL", "LL128", "Simple"};

@@ -93,7 +93,8 @@ class MachineMaker {
 Request random_job(simulator::Dice& dice) {
   Request request;
   request.context.rules =
-      rules_of(pick(dice, {Library::kNccl228, Library::kNccl230, Library::kRccl228}));
+      rules_of(pick(dice, {Library::kNccl228, Library::kNccl230, Library::kNccl232,
+                           Library::kRccl228, Library::kRccl230}));
   for (int kinds = pick(dice, {1, 1, 1, 2}); kinds > 0; --kinds) {
     request.machines.push_back(MachineMaker(dice, request.context.rules.is_rccl()).make());
   }

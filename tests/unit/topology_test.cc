@@ -144,7 +144,10 @@ TEST(Topology, EveryCollectiveHasAMethodAndTakesAtLeastItsLatency) {
       for (const std::uint64_t bytes : usual_sizes()) {
         const Choice choice =
             model.choose(collective, bytes, data_type_named("bfloat16").value()).value();
-        EXPECT_TRUE(choice.channels >= 1 && std::isfinite(choice.microseconds.value()));
+        const Algorithm algorithm = choice.method.algorithm;
+        EXPECT_EQ(choice.channels < 1,
+                  algorithm == Algorithm::kDda || algorithm == Algorithm::kHierarchical);
+        EXPECT_TRUE(std::isfinite(choice.microseconds.value()));
         EXPECT_EQ(choice.microseconds > 6, cluster.ranks() > 1);
       }
     }
@@ -232,6 +235,15 @@ TEST(Topology, ADamagedFileIsRefusedWithItsNameOrElseGivesSoundRings) {
     }
   });
   EXPECT_GT(refused, 0);
+}
+
+TEST(Topology, AVersionGetsItsVendorsNearestRules) {
+  EXPECT_EQ(nearest_library(false, 0), Library::kNccl228);
+  EXPECT_EQ(nearest_library(false, 23007), Library::kNccl230);
+  EXPECT_EQ(nearest_library(false, 23102), Library::kNccl232);
+  EXPECT_EQ(nearest_library(false, 30000), Library::kNccl232);
+  EXPECT_EQ(nearest_library(true, 22707), Library::kRccl228);
+  EXPECT_EQ(nearest_library(true, 23004), Library::kRccl230);
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ bool stays_in_switches(PathType path) { return path == PathType::kPix || path ==
 Routes routes_of(const topology::Machine& machine, topology::Context context) {
   // One more rank on another node makes the library plan paths to the NICs.
   context.ranks = static_cast<int>(gpus_of(machine).size()) + 1;
-  const auto hardware =
-      std::make_shared<topology::Hardware>(arrange(machine, context.rules, context.settings));
+  const auto hardware = std::make_shared<topology::Hardware>(
+      arrange(machine, context.rules, context.settings), context.rules);
   Routes routes;
   for (const topology::View& view : route(hardware, std::make_shared<topology::Context>(context))) {
     for (const int gpu : view.gpus_by_rank()) {

@@ -94,13 +94,6 @@ topology::Variables modelled_variables(const Process& process) {
   return variables;
 }
 
-topology::Library nearest_library(const Process& process) {
-  constexpr int kNccl230 = 23000;
-  if (process.vendor == Vendor::kRccl) return topology::Library::kRccl228;
-  return process.library_version >= kNccl230 ? topology::Library::kNccl230
-                                             : topology::Library::kNccl228;
-}
-
 }  // namespace
 
 // All that distinguishes one kind of node from another, found without parsing a topology.
@@ -195,7 +188,8 @@ JobSetup::Recipe JobSetup::recipe_for(const JobNode& node) {
                                             numeric_setting(first, "NCCL_DMABUF_ENABLE") == 0));
   kind.variables = modelled_variables(first);
   topology::Context& context = kind.context;
-  context.rules = rules_of(nearest_library(first));
+  context.rules =
+      rules_of(topology::nearest_library(first.vendor == Vendor::kRccl, first.library_version));
   context.settings = read_settings(kind.variables, context.rules);
   recipe.key += fmt::format("{:x} {} {} {} {} {}", node.survey->facts.fingerprint,
                             context.rules.flag, name_of(kind.network), kind.lacks_peer_memory,

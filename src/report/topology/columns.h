@@ -57,7 +57,7 @@ inline void add_choice(const CostModel& model, Collective collective, std::uint6
   row.push_back(describe(choice));
   if (!choice) return;
   const std::optional<double> time = choice->microseconds;
-  row.push_back(std::to_string(choice->channels));
+  row.push_back(choice->channels > 0 ? std::to_string(choice->channels) : "");
   row.push_back(time ? describe_microseconds(*time) : "unknown");
   row.push_back(time ? fmt::format("{:.1f}", model.bus_bandwidth(collective, bytes, *time)) : "");
 }

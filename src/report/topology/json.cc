@@ -128,12 +128,13 @@ Json describe_choices(const Exploration& found, const Cluster& cluster) {
     for (const std::uint64_t bytes : found.sizes) {
       const std::optional<Choice> choice = model.choose(collective, bytes, found.type);
       const bool is_timed = choice && choice->microseconds;
-      rows.push_back({{"collective", name_of(collective)},
-                      {"bytes", bytes},
-                      {"algorithm", choice ? Json(name_of(choice->method.algorithm)) : Json()},
-                      {"protocol", choice ? Json(name_of(choice->method.protocol)) : Json()},
-                      {"channels", choice ? Json(choice->channels) : Json()},
-                      {"microseconds", is_timed ? Json(rounded(*choice->microseconds)) : Json()}});
+      rows.push_back(
+          {{"collective", name_of(collective)},
+           {"bytes", bytes},
+           {"algorithm", choice ? Json(name_of(choice->method.algorithm)) : Json()},
+           {"protocol", choice ? Json(name_of(choice->method.protocol)) : Json()},
+           {"channels", choice && choice->channels > 0 ? Json(choice->channels) : Json()},
+           {"microseconds", is_timed ? Json(rounded(*choice->microseconds)) : Json()}});
       if (choice && !choice->rule.empty()) rows.back()["rule"] = choice->rule;
       if (is_timed && choice->fastest != choice->method) {
         rows.back()["fastest"] = {{"algorithm", name_of(choice->fastest.algorithm)},

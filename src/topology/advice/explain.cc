@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.h"
 #include "topology/advice/explain_bandwidth.h"
 #include "topology/advice/explain_paths.h"
 #include "topology/advice/observations.h"
@@ -82,6 +83,13 @@ std::vector<Observation> explain(const Cluster& cluster, const Bounds& bounds) {
     observations.push_back({"unlike-costs",
                             "RCCL gives these nodes different cost figures, so they may pick "
                             "different methods for one call; the choices shown are rank 0's"});
+  }
+  const std::string architecture = architecture_of(cluster.first().view.gpu(0));
+  if (std::ranges::count(split(cluster.rules().unmodelled_gpus, ' '), architecture) > 0) {
+    observations.push_back(
+        {"assumed", fmt::format("{} has rules of its own for {}, which Ringside lacks; these "
+                                "figures follow its rules for other GPUs",
+                                cluster.rules().name, architecture)});
   }
   std::map<std::string, Remarks> by_machine;
   for (const NodePlan& plan : cluster.plans) {

@@ -12,9 +12,9 @@ constexpr std::array<DataType, 12> kDataTypes = {{{"int8", false, false},
                                                   {"uint32", true, false},
                                                   {"int64", true, false},
                                                   {"uint64", true, false},
-                                                  {"float16", true, false},
-                                                  {"bfloat16", true, false},
-                                                  {"float32", true, false},
+                                                  {"float16", true, false, true},
+                                                  {"bfloat16", true, false, true},
+                                                  {"float32", true, false, true},
                                                   {"float64", true, false},
                                                   {"float8e4m3", false, true},
                                                   {"float8e5m2", false, true}}};
@@ -111,7 +111,8 @@ float CostModel::latency(Collective collective, Method method) const {
   const float nic = graph.nic_latency * (protocol == Protocol::kSimple ? 2 : 1);
 
   if (uses_nvls(algorithm)) {
-    return (is_on_fabric ? kNvlsLatency : 0) + 2 * levels * (kNvlsTreeNetworkLatency + nic);
+    return (is_on_fabric ? kNvlsLatency : 0) + tuning_->nvls_surcharge(collective) +
+           2 * levels * (kNvlsTreeNetworkLatency + nic);
   }
   // With one rank per node, rings take the tree's network latency too.
   const Algorithm network_row = nodes == cluster_.ranks() ? Algorithm::kTree : algorithm;
@@ -182,7 +183,7 @@ std::optional<Choice> CostModel::choose(Collective collective, std::uint64_t byt
   }
   // If the settings leave no method, NCCL fails and RCCL runs Ring with Simple.
   if (!best && !cluster_.rules().is_rccl()) return std::nullopt;
-  tuning_->finalize(collective, bytes, choice);
+  tuning_->finalize(collective, bytes, type, choice);
   return choice;
 }
 

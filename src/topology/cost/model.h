@@ -11,11 +11,6 @@
 
 namespace ringside::topology {
 
-struct DataType {
-  std::string_view name;
-  bool has_nvls_reduction;
-  bool loses_precision_in_rings;
-};
 std::optional<DataType> data_type_named(std::string_view name);
 std::vector<std::string> data_type_names();
 

@@ -1,5 +1,6 @@
-// The constants are from NCCL 2.28.9 and 2.30.7. NOTICE has their copyright and licence.
+// The constants are from NCCL 2.28.9, 2.30.7 and 2.32.6. NOTICE has their copyright and licence.
 #include <algorithm>
+#include <cmath>
 
 #include "topology/cluster.h"
 #include "topology/cost/tuning.h"
@@ -24,10 +25,12 @@ constexpr MaxBandwidths kVolta = {39, {20, 20, 20}, {20, 20, 20}, {26.5, 18.5, 1
 constexpr MaxBandwidths kAmpere = {87.7, {20, 20, 20}, {20, 20, 20}, {24, 23.6, 17.8}, {}, 0};
 constexpr MaxBandwidths kHopper = {
     141, {36.7, 36.7, 36.7}, {36.7, 36.7, 29}, {38.7, 41.4, 36}, {0, 57.7, 45.5}, 0.85};
-constexpr MaxBandwidths kBlackwell228 = {
-    282, {73.4, 34.6, 73.4}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 43.8}, 0.74};
-constexpr MaxBandwidths kBlackwell230 = {
-    282, {40, 40, 40}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 80}, 0.74};
+// By Rules::blackwell_revision.
+constexpr std::array<MaxBandwidths, 3> kBlackwells = {{
+    {282, {73.4, 34.6, 73.4}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 43.8}, 0.74},
+    {282, {40, 40, 40}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 80}, 0.74},
+    {282.4, {40, 40, 40}, {55.6, 36.7, 20}, {70, 42.8, 24}, {0, 96, 80}, 0.74},
+}};
 
 // Across nodes, LL's limit depends on the CPU and not on the GPU.
 constexpr ByNodeCount kLlOnAmdCpus = {0, 22.5, 19};
@@ -42,7 +45,6 @@ class NcclTuning : public LibraryTuning {
  public:
   explicit NcclTuning(const Cluster& cluster)
       : cluster_(cluster),
-        is_retuned_(cluster.rules().has_retuned_blackwell),
         nodes_(cluster.node_count()),
         column_(std::min(nodes_, 3) - 1),
         cpu_(cluster.first().view.hardware->first_cpu().maker) {
@@ -51,7 +53,9 @@ class NcclTuning : public LibraryTuning {
       highest_ = std::max(highest_, plan.view.highest_capability());
       has_mixed_cpus_ = has_mixed_cpus_ || plan.view.hardware->first_cpu().maker != cpu_;
     }
-    max_ = lowest_ >= 100  ? (is_retuned_ ? kBlackwell230 : kBlackwell228)
+    revision_ = lowest_ >= 100 ? cluster.rules().blackwell_revision : 0;
+    if (revision_ > 0 && nodes_ > 1) measure_nodes();
+    max_ = lowest_ >= 100  ? kBlackwells[revision_]
            : lowest_ >= 90 ? kHopper
            : lowest_ >= 80 ? kAmpere
                            : kVolta;
@@ -69,11 +73,13 @@ class NcclTuning : public LibraryTuning {
     return cpu_ == CpuMaker::kAmd && !has_mixed_cpus_ ? 2 : 1;
   }
 
+  float nvls_surcharge(Collective collective) const override {
+    return collective == Collective::kReduceScatter && lacks_blocks_for_heads() ? 5 : 0;
+  }
+
   double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const override {
     if (method.protocol == Protocol::kLl128 && !is_ll128_safe(collective, graph.terms)) return 0;
-    // With up to two nodes, NCCL rates a graph by its bandwidth inside the node.
-    const double all =
-        graph.channels * (nodes_ <= 2 ? graph.terms.intra_bandwidth : graph.terms.inter_bandwidth);
+    const double all = graph.channels * channel_bandwidth(method.algorithm, graph.terms);
     switch (method.algorithm) {
       case Algorithm::kRing: return ring_bandwidth(all, method.protocol, graph);
       case Algorithm::kTree: return tree_bandwidth(all, method.protocol, graph);
@@ -84,9 +90,7 @@ class NcclTuning : public LibraryTuning {
 
   float bandwidth_correction(Collective /*collective*/, Method method,
                              std::uint64_t bytes) const override {
-    const bool is_x86 = cpu_ != CpuMaker::kArm && cpu_ != CpuMaker::kPower;
-    const bool is_like_tree =
-        method.algorithm == Algorithm::kNvlsTree && is_retuned_ && lowest_ >= 100 && is_x86;
+    const bool is_like_tree = method.algorithm == Algorithm::kNvlsTree && corrects_nvls_tree(bytes);
     const std::string_view tenths = kTreeTenths[index_of(method.protocol)];
     int row = size_class(bytes);
     // For NVLSTree the last row also covers 512 MiB.
@@ -100,45 +104,78 @@ class NcclTuning : public LibraryTuning {
 
   float latency_correction(Collective collective, Method method,
                            std::uint64_t bytes) const override {
-    const bool is_on_plateau = collective == Collective::kAllReduce && nodes_ > 1 &&
-                               method == Method{Algorithm::kRing, Protocol::kSimple} &&
-                               bytes / (cluster_.channels.size() * cluster_.ranks()) >= 64;
-    return !is_on_plateau ? 1 : lowest_ < 80 ? 1.9F : 1.4F;
+    const std::uint64_t share = bytes / (cluster_.channels.size() * cluster_.ranks());
+    if (method != Method{Algorithm::kRing, Protocol::kSimple} || share < 64) return 1;
+    if (nodes_ > 1) return collective != Collective::kAllReduce ? 1 : lowest_ < 80 ? 1.9F : 1.4F;
+    if (revision_ < 2 || is_rooted(collective) ||
+        cluster_.ring.terms.intra_type != PathType::kNvl) {
+      return 1;
+    }
+    // Within a node, the surcharge falls from 40% to 30% as a rank's share of a channel grows from
+    // 256 to 512 KiB. Each step after the first brings in three quarters of what is left of it.
+    const float surcharge = 0.4F - 0.1F * std::clamp(share / 262144.F - 1, 0.F, 1.F);
+    const int steps = (cluster_.ranks() - 1) * (is_sliced(collective) ? 1 : 2);
+    return 1 + surcharge * (1 - std::pow(0.25F, steps - 1));
   }
 
-  void finalize(Collective /*collective*/, std::uint64_t bytes, Choice& choice) const override {
+  void finalize(Collective /*collective*/, std::uint64_t bytes, const DataType& /*type*/,
+                Choice& choice) const override {
     const Method method = choice.method;
     choice.channels = cluster_.channels.size();
     if (method.algorithm == Algorithm::kNvls || method.algorithm == Algorithm::kNvlsTree) {
       choice.channels = nvls_channels();
-    } else if (method.algorithm != Algorithm::kPat) {
+    } else if (method.algorithm != Algorithm::kPat || cluster_.rules().sizes_pat_like_trees) {
       const std::uint64_t per_thread = bytes_per_thread(method, cluster_.ranks());
       choice.channels = channels_for(bytes, threads(method) * per_thread, choice.channels);
     }
   }
 
  private:
+  void measure_nodes() {
+    for (const NodePlan& plan : cluster_.plans) {
+      const View& view = plan.view;
+      smallest_node_ = std::min(smallest_node_, view.size());
+      largest_node_ = std::max(largest_node_, view.size());
+      for (int gpu = 0; gpu < view.size(); ++gpu) {
+        slowest_nic_ =
+            std::min(slowest_nic_, view.gpu_to_port[gpu][view.ports_of(gpu).front()].bandwidth);
+      }
+    }
+  }
+
+  float channel_bandwidth(Algorithm algorithm, const Terms& terms) const {
+    if (algorithm == Algorithm::kPat ? cluster_.rules().sizes_pat_like_trees : revision_ >= 2) {
+      return std::min(terms.intra_bandwidth, terms.inter_bandwidth);
+    }
+    // With up to two nodes, NCCL otherwise rates a graph by its bandwidth inside the node.
+    return nodes_ <= 2 ? terms.intra_bandwidth : terms.inter_bandwidth;
+  }
+
+  // On Arm, NCCL corrects only trays of four GPUs with fast NICs, and on two only at small sizes.
+  bool corrects_nvls_tree(std::uint64_t bytes) const {
+    if (cpu_ != CpuMaker::kArm) return revision_ >= 1 && cpu_ != CpuMaker::kPower;
+    const std::uint64_t mebibytes = cluster_.nvls.terms.inter_type == PathType::kPix ? 512 : 64;
+    return revision_ >= 2 && slowest_nic_ >= 96 && smallest_node_ == 4 && largest_node_ == 4 &&
+           (nodes_ > 2 || bytes < mebibytes << 20);
+  }
+
   int nvls_channels() const {
     if (lowest_ < 100) return 16;
     if (nodes_ == 1) return 24;
-    if (!is_retuned_ || nodes_ == 2) return 32;
-    // On more nodes, NCCL 2.30 needs fewer if every GPU has a fast NIC.
-    float slowest_nic = kUnlimited;
-    int smallest_node = kMostDevices;
-    for (const NodePlan& plan : cluster_.plans) {
-      const View& view = plan.view;
-      smallest_node = std::min(smallest_node, view.size());
-      for (int gpu = 0; gpu < view.size(); ++gpu) {
-        slowest_nic =
-            std::min(slowest_nic, view.gpu_to_port[gpu][view.ports_of(gpu).front()].bandwidth);
-      }
-    }
-    return slowest_nic < 48 || (slowest_nic >= 96 && smallest_node > 8) ? 32 : 24;
+    if (revision_ == 0 || nodes_ == 2) return 32;
+    // On more nodes, NCCL needs fewer from 2.30 on if every GPU has a fast NIC.
+    return slowest_nic_ < 48 || (slowest_nic_ >= 96 && smallest_node_ > 8) ? 32 : 24;
+  }
+
+  // AllGather and ReduceScatter then go at the pace of the thread blocks, not of the heads.
+  bool lacks_blocks_for_heads() const {
+    return revision_ >= 2 && cluster_.nvls.channels > nvls_channels();
   }
 
   int threads(Method method) const {
-    if (method.protocol == Protocol::kLl128) return 640;
-    const bool is_slow = cluster_.ring.bandwidth() <= 12;
+    if (method.protocol == Protocol::kLl128 || method.algorithm == Algorithm::kPat) return 640;
+    const bool is_slow =
+        cluster_.rules().halves_threads_of_slow_rings && cluster_.ring.bandwidth() <= 12;
     return is_slow && method == Method{Algorithm::kRing, Protocol::kSimple} ? 256 : 512;
   }
 
@@ -183,11 +220,11 @@ class NcclTuning : public LibraryTuning {
                           (is_sliced(collective) ? (ranks - 1.0) / ranks : 2);
     double between = graph.terms.inter_bandwidth;
     if (is_tree) between = std::min(between * (nodes_ == 2 ? 2 : 1), max_.nvls_tree[column_]);
-    return heads * std::min(inside, between);
+    const bool is_short = is_sliced(collective) && lacks_blocks_for_heads();
+    return (is_short ? nvls_channels() : heads) * std::min(inside, between);
   }
 
   const Cluster& cluster_;
-  const bool is_retuned_;
   const int nodes_;
   const int column_;
   const CpuMaker cpu_;
@@ -195,6 +232,11 @@ class NcclTuning : public LibraryTuning {
   // Compute capabilities.
   int lowest_ = 1'000'000;
   int highest_ = 0;
+  int revision_ = 0;  // Rules::blackwell_revision, or 0 before Blackwell.
+  // Only the later revisions need these, and only on several nodes.
+  float slowest_nic_ = kUnlimited;
+  int smallest_node_ = kMostDevices;
+  int largest_node_ = 0;
   MaxBandwidths max_{};
 };
 

@@ -1,4 +1,5 @@
-// The constants and fixed rules are from RCCL 2.28.3. NOTICE has their copyright and licence.
+// The constants and fixed rules are from RCCL 2.28.3 and 2.30.4. NOTICE has their copyright and
+// licence.
 #include <algorithm>
 
 #include "base/text.h"
@@ -6,6 +7,7 @@
 #include "topology/cost/tuning.h"
 #include "topology/rccl/job_rules.h"
 #include "topology/rccl/quirks.h"
+#include "topology/rccl/shortcuts.h"
 #include "topology/rccl/tunings.h"
 
 namespace ringside::topology {
@@ -14,31 +16,6 @@ namespace {
 constexpr std::uint64_t kKiB = 1 << 10;
 constexpr std::uint64_t kMiB = 1 << 20;
 constexpr std::uint64_t kThreads = 256;
-
-// The channel count for sizes per rank above the previous step's and up to `up_to` bytes. A count
-// of 0 leaves the usual count in place.
-struct ChannelStep {
-  std::uint64_t up_to;
-  int channels;
-};
-constexpr std::array<ChannelStep, 9> kReduceScatterSteps = {{{512, 0},
-                                                             {kKiB, 2},
-                                                             {2 * kKiB, 4},
-                                                             {4 * kKiB, 8},
-                                                             {64 * kKiB, 16},
-                                                             {256 * kKiB, 32},
-                                                             {512 * kKiB, 40},
-                                                             {kMiB, 56},
-                                                             {256 * kMiB + 1, 64}}};
-constexpr std::array<ChannelStep, 9> kAllGatherSteps = {{{2 * kKiB, 0},
-                                                         {4 * kKiB, 2},
-                                                         {8 * kKiB, 4},
-                                                         {16 * kKiB, 8},
-                                                         {256 * kKiB, 16},
-                                                         {512 * kKiB, 32},
-                                                         {kMiB, 40},
-                                                         {4 * kMiB, 56},
-                                                         {256 * kMiB + 1, 64}}};
 
 // By collective, the bytes up to which one node of gfx12 GPUs uses LL, and above which it uses
 // Simple. They are per rank, except for AllReduce.
@@ -52,7 +29,8 @@ class RcclTuning : public LibraryTuning {
         view_(cluster.first().view),
         settings_(cluster.context->settings),
         options_(cluster.first().known ? cluster.first().known->options : rccl::Options{}),
-        tuning_(rccl::tuning(rccl::tuning_index(cluster.first()))),
+        tuning_(rccl::tuning(rccl::tuning_index(cluster.first()), cluster.rules())),
+        is_retuned_(cluster.rules().has_retuned_rccl),
         nodes_(cluster.node_count()),
         is_one_hive_(rccl::is_one_hive(view_)) {
     for (const NodePlan& plan : cluster.plans) {
@@ -64,8 +42,8 @@ class RcclTuning : public LibraryTuning {
   HopLatencies hop_latency() const override { return tuning_.latency; }
 
   float network_overhead() const override {
-    return view_.hardware->first_cpu().maker == CpuMaker::kAmd && rccl::has_own_tuning(view_) ? 2
-                                                                                              : 1;
+    const bool is_amd = view_.hardware->first_cpu().maker == CpuMaker::kAmd;
+    return is_amd && !rccl::follows_topo_expl(view_) ? 2 : 1;
   }
 
   double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const override {
@@ -73,7 +51,7 @@ class RcclTuning : public LibraryTuning {
     const bool is_one_mi3xx = nodes_ == 1 && rccl::is_mi3xx(view_);
     if ((algorithm != Algorithm::kTree && algorithm != Algorithm::kRing) ||
         (is_one_mi3xx && method == Method{Algorithm::kTree, Protocol::kSimple}) ||
-        (protocol == Protocol::kLl128 && !has_ll128(graph.terms))) {
+        (protocol == Protocol::kLl128 && !has_ll128(collective, graph.terms))) {
       return 0;
     }
     const float all =
@@ -100,14 +78,10 @@ class RcclTuning : public LibraryTuning {
     return 1;
   }
 
-  void finalize(Collective collective, std::uint64_t bytes, Choice& choice) const override {
+  void finalize(Collective collective, std::uint64_t bytes, const DataType& type,
+                Choice& choice) const override {
+    if (rccl::take_shortcut(cluster_, collective, bytes, type, choice)) return;
     const Method fastest = choice.method;
-    if (collective == Collective::kAllGather && bytes <= direct_limit()) {
-      choice.method = {Algorithm::kDirect, Protocol::kSimple};
-      choice.channels = rccl::p2p_channels(cluster_);
-      choice.rule = "small AllGathers go direct";
-      return;
-    }
     if (!is_set(settings_.protocols)) fix_protocol(collective, bytes, choice.method.protocol);
     if (choice.method != fastest) choice.rule = "the size sets the protocol";
     choice.channels = channels(collective, bytes, choice.method);
@@ -115,29 +89,31 @@ class RcclTuning : public LibraryTuning {
   }
 
  private:
-  bool has_ll128(const Terms& terms) const {
+  bool has_ll128(Collective collective, const Terms& terms) const {
     const bool is_capable = rccl::is_mi3xx(view_) || view_.gpu(0).gfx.starts_with("gfx90a");
+    if (cluster_.rules().ll128_is_on_request && settings_.protocols[index_of(collective)]) {
+      return is_capable;
+    }
     return options_.ll128 && is_capable && is_one_hive_ && terms.intra_type <= PathType::kNvl &&
            terms.inter_type <= PathType::kPxb;
-  }
-
-  std::uint64_t direct_limit() const {
-    if (!rccl::is_mi3xx(view_) || cluster_.ranks() % 8 != 0) return 0;
-    if (rccl::is_gfx942(view_)) return 4 * kMiB;
-    return nodes_ == 1 ? 8 * kMiB : nodes_ < 64 ? nodes_ * 2 * kMiB : 72 * kMiB;
   }
 
   std::uint64_t ll_limit_on_one_node(Collective collective) const {
     if (collective == Collective::kAllGather && rccl::is_gfx950(view_)) return 88448;
     if (collective != Collective::kReduceScatter || !rccl::is_mi3xx(view_)) return 0;
-    return rccl::is_gfx950(view_) ? kMiB : 352128;
+    return rccl::is_gfx942(view_) ? 352128 : is_retuned_ ? 128 * kKiB : kMiB;
   }
 
   void fix_protocol(Collective collective, std::uint64_t bytes, Protocol& protocol) const {
     const std::uint64_t share =
         collective == Collective::kAllReduce ? bytes : bytes / cluster_.ranks();
+    const bool is_gfx12 = view_.gpu(0).gfx.starts_with("gfx12");
+    if (is_gfx12 && is_retuned_ && settings_.p2p_is_disabled) {
+      protocol = Protocol::kSimple;
+      return;
+    }
     if (nodes_ == 1) {
-      if (view_.gpu(0).gfx.starts_with("gfx12")) {
+      if (is_gfx12) {
         protocol =
             share <= kGfx12LlLimits[index_of(collective)] ? Protocol::kLl : Protocol::kSimple;
       } else if (const std::uint64_t limit = ll_limit_on_one_node(collective);
@@ -147,7 +123,7 @@ class RcclTuning : public LibraryTuning {
       return;
     }
     const rccl::ProtocolLimits& limits = tuning_.protocol_limits[index_of(collective)];
-    if (limits.ll_up_to == 0) return;
+    if (limits.ll_up_to == 0 || (is_gfx12 && is_retuned_)) return;
     const double stretch = collective == Collective::kAllReduce && nodes_ > 2 ? 3.8 : 1;
     if (options_.ll128 && share > limits.ll128_above && share <= limits.ll128_up_to * stretch) {
       protocol = Protocol::kLl128;
@@ -171,17 +147,17 @@ class RcclTuning : public LibraryTuning {
       per_thread = (method.protocol == Protocol::kLl128 ? 64 : 16) * ranks;
     }
     int count = std::max(channels_for(bytes, kThreads * per_thread, all), std::min(fewest, all));
-    if (is_tuned && tuning_.steps_channels) {
-      const auto& steps =
-          collective == Collective::kAllGather ? kAllGatherSteps : kReduceScatterSteps;
-      const auto* step =
-          std::ranges::lower_bound(steps, (bytes + ranks - 1) / ranks, {}, &ChannelStep::up_to);
+    if (is_tuned && !(is_retuned_ && nodes_ == ranks)) {
+      const std::span steps = collective == Collective::kAllGather ? tuning_.all_gather_steps
+                                                                   : tuning_.reduce_scatter_steps;
+      const auto step = std::ranges::lower_bound(steps, (bytes + ranks - 1) / ranks, {},
+                                                 &rccl::ChannelStep::up_to);
       if (step != steps.end() && step->channels >= std::max(fewest, 1) &&
           step->channels <= std::max(all, settings_.max_channels.value_or(0))) {
         count = step->channels;
       }
     }
-    return nodes_ > 1 && rccl::is_gfx950(view_)
+    return nodes_ > 1 && rccl::is_gfx950(view_) && !is_retuned_
                ? std::min(count, settings_.max_channels.value_or(48))
                : count;
   }
@@ -200,6 +176,9 @@ class RcclTuning : public LibraryTuning {
         bytes <= 256 * kKiB) {
       choice.method = {Algorithm::kTree, Protocol::kLl};
     }
+    if (is_retuned_ && rccl::is_gfx120x(view_) && nodes_ == 1 && !is_set(settings_.algorithms)) {
+      choice.method.algorithm = Algorithm::kRing;
+    }
     if (choice.method != before) choice.rule = "fixed for this machine";
   }
 
@@ -207,7 +186,8 @@ class RcclTuning : public LibraryTuning {
   const View& view_;
   const Settings& settings_;
   rccl::Options options_;
-  const rccl::Tuning& tuning_;
+  const rccl::Tuning tuning_;
+  const bool is_retuned_;
   const int nodes_;
   const bool is_one_hive_;
 };

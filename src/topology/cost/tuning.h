@@ -31,6 +31,13 @@ struct HopLatencies {
   TreeAndRing network;
 };
 
+struct DataType {
+  std::string_view name;
+  bool has_nvls_reduction;
+  bool loses_precision_in_rings;
+  bool has_dda_kernels = false;
+};
+
 struct Method {
   Algorithm algorithm = Algorithm::kRing;
   Protocol protocol = Protocol::kSimple;
@@ -40,7 +47,7 @@ struct Method {
 
 struct Choice {
   Method method;
-  int channels = 0;
+  int channels = 0;  // 0 if the method does not run on the communicator's channels.
   // The library's own estimate: the fastest method's time, even if a rule then picks another. RCCL
   // has none for the plain ring that it runs where the settings leave no method.
   std::optional<double> microseconds;
@@ -56,6 +63,8 @@ class LibraryTuning {
   virtual HopLatencies hop_latency() const = 0;
   // Microseconds that the CPU takes to post a message.
   virtual float network_overhead() const = 0;
+  // Microseconds that a collective takes in the NVSwitch beyond the usual.
+  virtual float nvls_surcharge(Collective /*collective*/) const { return 0; }
   // GB/s that a method gets out of `graph`'s channels; 0 if the library would not use it.
   virtual double bus_bandwidth(Collective collective, Method method, const Agreed& graph) const = 0;
   // The libraries correct the linear model with factors that depend on the size.
@@ -64,7 +73,8 @@ class LibraryTuning {
   virtual float latency_correction(Collective collective, Method method,
                                    std::uint64_t bytes) const = 0;
   // Given the fastest method in `choice`, sets its channel count and applies any fixed rules.
-  virtual void finalize(Collective collective, std::uint64_t bytes, Choice& choice) const = 0;
+  virtual void finalize(Collective collective, std::uint64_t bytes, const DataType& type,
+                        Choice& choice) const = 0;
 };
 
 std::unique_ptr<LibraryTuning> nccl_tuning(const Cluster& cluster);

@@ -65,9 +65,12 @@ int p2p_channels(const Cluster& cluster) {
   const View& view = cluster.first().view;
   if (view.hardware->first_cpu().maker == CpuMaker::kIntel && !is_one_hive(view)) return 8;
   const int nodes = cluster.node_count();
-  const bool is_capped =
-      is_gfx950(view) && (nodes == 2 || nodes == 4) && cluster.ranks() == 8 * nodes;
-  return std::min<int>(std::bit_ceil(cluster.channels.size()), is_capped ? 32 : kMaxAcrossNodes);
+  int most = kMaxAcrossNodes;
+  if (is_gfx950(view) && (nodes == 2 || nodes == 4)) {
+    if (cluster.ranks() == 8 * nodes) most = 32;
+    if (cluster.ranks() == 4 * nodes && cluster.rules().has_retuned_rccl) most = 16;
+  }
+  return std::min<int>(std::bit_ceil(cluster.channels.size()), most);
 }
 
 }  // namespace ringside::topology::rccl

@@ -56,7 +56,9 @@ bool is_one_hive(const View& view, int most_between) {
       const int gpu = reached[next];
       for (int peer = 0; peer < view.size() && distance[gpu] <= most_between; ++peer) {
         const Path& path = view.gpu_to_gpu[gpu][peer];
-        if (distance[peer] >= 0 || path.hops != 1) continue;
+        // RCCL 2.30 counts a path through another GPU as one step.
+        const bool is_step = view.rules().has_nvb ? path.type == PathType::kNvl : path.hops == 1;
+        if (distance[peer] >= 0 || !is_step) continue;
         distance[peer] = distance[gpu] + 1;
         reached.push_back(peer);
       }
@@ -71,7 +73,11 @@ int quadrant_of(const Part& part) { return std::max<BusId>(part.bus, 0) >> 16 & 
 bool share_rome_quadrant(const View& view, int gpu, int port) {
   const Hardware& hardware = *view.hardware;
   if (!is_rome_or_milan(hardware.first_cpu())) return false;
-  const int cpu = cpu_two_links_above(hardware, view.gpus[gpu]);
+  int cpu = cpu_two_links_above(hardware, view.gpus[gpu]);
+  // RCCL 2.30 counts the hop from a rank to its GPU as one of the two.
+  if (view.rules().separates_rank_from_device) {
+    cpu = view.gpu_to_cpu[gpu].links.size() == 1 ? hardware.vertices[view.gpus[gpu]].cpu : -1;
+  }
   return cpu >= 0 && cpu == cpu_two_links_above(hardware, view.ports[port]) &&
          quadrant_of(view.gpu_part(gpu)) == quadrant_of(view.port_part(port));
 }
@@ -94,7 +100,8 @@ void pair_by_bus_id(View& view) {
 }
 
 bool uses_pxn(const View& view) {
-  return is_mi3xx(view) && view.context->ranks >= (is_gfx942(view) ? 64 : 32);
+  return view.context->settings.pxn.value_or(is_mi3xx(view) &&
+                                             view.context->ranks >= (is_gfx942(view) ? 64 : 32));
 }
 
 std::vector<int> fastest_ports_of_each_card(const Hardware& hardware) {

@@ -1,4 +1,4 @@
-// Rules that RCCL 2.28.3 has and NCCL does not.
+// Rules that RCCL has and NCCL does not.
 #pragma once
 
 #include <vector>
@@ -15,9 +15,10 @@ inline bool is_mi3xx(const View& view) { return is_gfx942(view) || is_gfx950(vie
 // gfx120x is Radeon's RDNA 4.
 bool is_gfx120x(const View& view);
 
-// Whether RCCL picks a tuning table by this architecture. topo_expl initialises differently from
-// the library; for other GPUs the prediction follows topo_expl, the only reference for them.
-inline bool has_own_tuning(const View& view) { return is_mi3xx(view) || is_gfx120x(view); }
+// See Rules::follows_topo_expl.
+inline bool follows_topo_expl(const View& view) {
+  return view.rules().follows_topo_expl && !is_mi3xx(view) && !is_gfx120x(view);
+}
 
 bool is_rome_or_milan(const Cpu& cpu);
 

@@ -51,6 +51,11 @@ std::vector<int> gpus_by_bus(const View& view) {
   return order;
 }
 
+// From RCCL 2.30 on, a path through another GPU has the type of a direct link.
+bool is_direct(const View& view, const Path& path) {
+  return path.type == PathType::kNvl && (!view.rules().has_nvb || path.links.size() == 1);
+}
+
 Signature signature_of(const View& view) {
   const Hardware& hardware = *view.hardware;
   const auto numa_of = [&](int vertex) { return hardware.cpu(hardware.vertices[vertex].cpu).numa; };
@@ -65,8 +70,7 @@ Signature signature_of(const View& view) {
     std::vector<int>& links = signature.links.emplace_back();
     for (const int peer : order) {
       const Path& path = view.gpu_to_gpu[gpu][peer];
-      links.push_back(path.type == PathType::kNvl ? path.bandwidth / fabric_bandwidth(view.gpu(gpu))
-                                                  : 0);
+      links.push_back(is_direct(view, path) ? path.bandwidth / fabric_bandwidth(view.gpu(gpu)) : 0);
     }
   }
   for (std::size_t port = 0; port < view.ports.size(); ++port) {
@@ -201,6 +205,7 @@ std::optional<Recognition> look_up(const View& view, const Signature& real, cons
     Recognition found{std::to_string(known.id), rule, known.channels, known.channels,
                       known.options};
     if (is_gfx950(view)) found.options.tuning = 6;
+    if (view.rules().has_retuned_rccl) found.options.msccl = false;
     return found;
   }
   return std::nullopt;
@@ -226,8 +231,9 @@ bool has_a_nic_beside_each_gpu(const View& view) {
          std::ranges::all_of(view.port_to_gpu, has_one_beside);
 }
 
-// Eight GPUs with six peers each. This goes by the links, so it holds even with P2P off.
-bool is_chordal(const View& view) {
+// Eight GPUs with six peers each. RCCL 2.28 goes by the links, so there it holds even with P2P off.
+bool is_chordal(const View& view, const Signature& real) {
+  if (view.rules().separates_rank_from_device) return real.size() == 8 && real.all_have_peers(6);
   const Hardware& hardware = *view.hardware;
   const auto is_xgmi = [&](int link) { return hardware.links[link].kind == Link::Kind::kFabric; };
   return view.size() == 8 && std::ranges::all_of(view.gpus, [&](int gpu) {
@@ -237,7 +243,7 @@ bool is_chordal(const View& view) {
 
 std::optional<Recognition> recognise_up_to_eight(const View& view, const Signature& real,
                                                  bool is_rome) {
-  if (is_chordal(view)) {
+  if (is_chordal(view, real)) {
     // Across nodes there is one ring per NIC, each still rated as one of six.
     const int channels = view.uses_network() ? view.ports.size() : 6;
     return Recognition{"chordal8", "chordal8", channels, 6};

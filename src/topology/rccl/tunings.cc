@@ -1,12 +1,45 @@
-// The tables are from src/graph/tuning.cc of RCCL 2.28.3. NOTICE has their copyright and licence,
-// and tunings.h explains them.
+// The tables are from src/graph/tuning.cc of RCCL 2.28.3 and 2.30.4. NOTICE has their copyright and
+// licence, and tunings.h explains them.
 #include "topology/rccl/tunings.h"
 
 #include <vector>
 
 namespace ringside::topology::rccl {
+namespace {
 
-const Tuning& tuning(int index) {
+constexpr std::uint64_t kKiB = 1 << 10;
+constexpr std::uint64_t kMiB = 1 << 20;
+
+constexpr std::array<ChannelStep, 9> kReduceScatterSteps = {{{512, 0},
+                                                             {kKiB, 2},
+                                                             {2 * kKiB, 4},
+                                                             {4 * kKiB, 8},
+                                                             {64 * kKiB, 16},
+                                                             {256 * kKiB, 32},
+                                                             {512 * kKiB, 40},
+                                                             {kMiB, 56},
+                                                             {256 * kMiB + 1, 64}}};
+constexpr std::array<ChannelStep, 9> kAllGatherSteps = {{{2 * kKiB, 0},
+                                                         {4 * kKiB, 2},
+                                                         {8 * kKiB, 4},
+                                                         {16 * kKiB, 8},
+                                                         {256 * kKiB, 16},
+                                                         {512 * kKiB, 32},
+                                                         {kMiB, 40},
+                                                         {4 * kMiB, 56},
+                                                         {256 * kMiB + 1, 64}}};
+constexpr std::array<ChannelStep, 10> kRetunedReduceScatterSteps = {{{512, 0},
+                                                                     {kKiB, 2},
+                                                                     {2 * kKiB, 4},
+                                                                     {4 * kKiB, 8},
+                                                                     {64 * kKiB, 16},
+                                                                     {256 * kKiB, 32},
+                                                                     {512 * kKiB, 40},
+                                                                     {kMiB, 48},
+                                                                     {2 * kMiB, 56},
+                                                                     {256 * kMiB + 1, 64}}};
+
+const Tuning& tuning_228(int index) {
   static const std::vector<Tuning> tunings = {
       // 0
       {.latency = {.fabric = {{0.8, 1.4, 2.5}, {0.8, 2.2, 3.6}},
@@ -116,7 +149,8 @@ const Tuning& tuning(int index) {
                             {65536, 65536, 8388608},
                             {2048, 2048, 16777216},
                             {16383, 16383, 16777216}}},
-       .steps_channels = true},
+       .all_gather_steps = kAllGatherSteps,
+       .reduce_scatter_steps = kReduceScatterSteps},
       // 7
       {.latency = {.fabric = {{0.8, 1.4, 2.5}, {0.8, 2.2, 3.6}},
                    .pci = {{2.2, 2.2, 5.7}, {2.2, 2.2, 5.7}},
@@ -135,9 +169,29 @@ const Tuning& tuning(int index) {
                             {65536, 65536, 8388608},
                             {2048, 2048, 16777216},
                             {16383, 16383, 16777216}}},
-       .steps_channels = true},
+       .all_gather_steps = kAllGatherSteps,
+       .reduce_scatter_steps = kReduceScatterSteps},
   };
   return tunings.at(index);
+}
+
+}  // namespace
+
+Tuning tuning(int index, const Rules& rules) {
+  Tuning table = tuning_228(index);
+  constexpr int kSimple = index_of(Protocol::kSimple);
+  if (rules.has_retuned_rccl && index == 6) {
+    table.tree_percent[kSimple] =
+        "10 10 10 10 10 10 10 10 10 10 10 10 10 10 10 70 100 10 10 10 10 10 70 15 60 70 60";
+    table.reduce_scatter_steps = kRetunedReduceScatterSteps;
+  }
+  if (rules.has_retuned_rccl && index == 7) {
+    table.efficiency_to_two_nodes = table.efficiency_beyond = {{0.62, 0.62, 1.61}, {0.2, 0.2, 1}};
+    table.tree_percent[kSimple] =
+        "20 100 10 10 70 20 40 10 10 30 40 30 60 80 100 100 100 100 100 85 85 83 80 82 84 85";
+    table.ring_percent[kSimple] = "100 80 20 100 100 30 100 10 10 20 20 10 50 100 80 100";
+  }
+  return table;
 }
 
 }  // namespace ringside::topology::rccl

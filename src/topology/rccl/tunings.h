@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "topology/cost/tuning.h"
+#include "topology/rules.h"
 
 namespace ringside::topology::rccl {
 
@@ -17,6 +19,13 @@ struct ProtocolLimits {
   std::uint64_t ll128_up_to = 0;
 };
 
+// The channel count for sizes per rank above the previous step's and up to `up_to` bytes. A count
+// of 0 leaves the usual count in place.
+struct ChannelStep {
+  std::uint64_t up_to;
+  int channels;
+};
+
 struct Tuning {
   HopLatencies latency;
   // The share of a graph's bandwidth that an algorithm and protocol reach.
@@ -26,10 +35,10 @@ struct Tuning {
   std::array<std::string_view, 3> tree_percent;
   std::array<std::string_view, 3> ring_percent;
   std::array<ProtocolLimits, kCollectives.size()> protocol_limits = {};
-  // AllGather and ReduceScatter take their channel count from the size.
-  bool steps_channels = false;
+  std::span<const ChannelStep> all_gather_steps = {};
+  std::span<const ChannelStep> reduce_scatter_steps = {};
 };
 
-const Tuning& tuning(int index);
+Tuning tuning(int index, const Rules& rules);
 
 }  // namespace ringside::topology::rccl

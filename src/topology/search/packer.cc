@@ -293,6 +293,10 @@ bool Packer::is_better_than_best() const {
   }
   const float bandwidth = finished_ * terms_.intra_bandwidth;
   if (bandwidth != best_->bandwidth()) return bandwidth > best_->bandwidth();
+  if (view_.rules().prefers_even_channel_counts && best_->size() % 2 == 0 && finished_ % 2 == 1 &&
+      finished_ < std::ssize(view_.ports)) {
+    return false;
+  }
   if (terms_.pattern == known.pattern && terms_.cross_nic == known.cross_nic &&
       hops_ < best_hops_) {
     return true;

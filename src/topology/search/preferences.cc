@@ -37,7 +37,9 @@ int pci_bandwidth_left(const View& view, const ResidualCapacity& capacity, int g
 
 std::vector<int> ports_to_try(const View& view, const std::vector<int>& gpus, PathType limit) {
   // Across several hosts, every GPU's first port comes before any GPU's second.
-  const bool takes_turns = view.hardware->host(view.hardware->cpus.back()) > 0;
+  const bool takes_turns = view.hardware->host(view.hardware->cpus.back()) > 0 &&
+                           (view.rules().scatters_nics_without_cross_nic ||
+                            view.context->settings.cross_nic != CrossNic::kNever);
   std::vector<std::pair<int, int>> own;
   for (const int gpu : gpus) {
     int turn = 0;

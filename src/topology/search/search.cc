@@ -130,10 +130,21 @@ Terms at_speed(Terms terms, std::span<const float> speeds, Fits fits) {
   return terms;
 }
 
-// The most that a GPU's links could carry in all. A chain has one hop fewer than a ring.
-float gpu_capacity(const View& view, Pattern pattern) {
+// Whether a GPU's links could carry so many channels. A chain has one hop fewer than a loop, and
+// the head of an NVLS channel carries it twice.
+bool fits_gpu(const View& view, Pattern pattern, int channels, float speed) {
   const int gpus = view.devices().size();
-  return view.gpu_bandwidth * (pattern != Pattern::kRing && gpus > 1 ? gpus / (gpus - 1.0) : 1);
+  if (gpus == 1) return speed * channels <= view.gpu_bandwidth;
+  if (!view.rules().starts_from_busiest_gpu) {
+    const float capacity =
+        view.gpu_bandwidth * (pattern == Pattern::kRing ? 1 : gpus / (gpus - 1.0));
+    return speed * channels <= capacity;
+  }
+  const bool is_loop = pattern == Pattern::kRing && !view.uses_network();
+  const int load = pattern == Pattern::kNvls ? channels + 1
+                   : is_loop                 ? channels
+                                             : channels - channels / gpus;
+  return speed * load <= view.gpu_bandwidth;
 }
 
 // A channel is one block of GPU threads, which cannot keep up with a fast link alone.
@@ -221,9 +232,8 @@ Graph search(const View& view, Pattern pattern, ChannelRange range) {
   // The rings set the tree's channel count, and a tree over two NVLink groups needs two channels.
   if (pattern == Pattern::kRing && range.max >= 2 && count_nvlink_groups(view) == 2) range.min = 2;
   Search state{view, {.terms = strictest_terms(view, pattern), .channels = {}}};
-  const float capacity = gpu_capacity(view, state.best.terms.pattern);
   const Terms first = at_speed(state.best.terms, state.speeds, [&](float speed) {
-    return speed <= view.widest_path && speed * range.min <= capacity;
+    return speed <= view.widest_path && fits_gpu(view, state.best.terms.pattern, range.min, speed);
   });
   const bool is_nvls = first.pattern == Pattern::kNvls;
   Packer packer(view);
