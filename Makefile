@@ -64,7 +64,7 @@ lint: configure
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python tools/check_layers.py
 	cmake --preset lint $(CMAKE_OPTIONS) > /dev/null
-	nice -n 19 run-clang-tidy -quiet -j $(JOBS) -p build/lint > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
+	nice -n 19 run-clang-tidy-22 -quiet -j $(JOBS) -p build/lint > build/clang-tidy.log 2>&1 || { cat build/clang-tidy.log; exit 1; }
 
 includes: configure
 	$(VENV)/bin/python tools/compile_alone.py -j $(JOBS) build/test

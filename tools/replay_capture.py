@@ -1,9 +1,10 @@
-"""Plays a captured NCCL job to the plugin in NCCL_PROFILER_PLUGIN, one process per rank.
+"""Plays a captured NCCL or RCCL job to the plugin in NCCL_PROFILER_PLUGIN, one process per rank.
 
 The pace and the deaths are the capture's. tests/data/captures/README.md describes the files.
 """
 
 import argparse
+import ctypes
 import json
 import lzma
 import os
@@ -23,8 +24,7 @@ def sleep_until(nanoseconds: int) -> None:
     time.sleep(max(0, nanoseconds - time.monotonic_ns()) / 1e9)
 
 
-def play(events: list[Event], shift: int, left_out: set[str]) -> None:
-    plugin = Plugin()
+def play(plugin: Plugin, events: list[Event], shift: int, left_out: set[str]) -> None:
     contexts: dict[int, int | None] = {}
     handles: dict[int, int | None] = {0: None}
     for event in events:
@@ -73,7 +73,13 @@ def main() -> None:
     parser.add_argument(
         "--keep-hanging", action="store_true", help="do not kill the ranks that hang"
     )
+    parser.add_argument(
+        "--library", help="whose logger the plugin gets, and so takes for its caller"
+    )
     arguments = parser.parse_args()
+    logger = None
+    if arguments.library:
+        logger = ctypes.cast(ctypes.CDLL(arguments.library).ncclDebugLog, ctypes.c_void_p).value
     run = json.loads((arguments.capture / "run.json").read_text())
     streams = [
         [
@@ -99,7 +105,7 @@ def main() -> None:
             children.append(child)
             hung += [] if ended else [child]
             continue
-        play(events, shift, left_out)
+        play(Plugin(run.get("interface", 5), logger=logger), events, shift, left_out)
         if not ended:
             os.close(still_playing)
             stand_still_as_the_real_rank_did()

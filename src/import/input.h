@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's name.
 
 namespace ringside::importer {
 

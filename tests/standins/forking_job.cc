@@ -37,13 +37,13 @@ void in_child(Child child) {
   wait_for(pid);
 }
 
-// NOLINTBEGIN(clang-analyzer-unix.Vfork)
+// NOLINTBEGIN(clang-analyzer-unix.Vfork, bugprone-unsafe-functions)
 [[gnu::noinline]] void vfork_and_exec(const char* program) {
   const pid_t pid = vfork();
   if (pid == 0) _exit(execl(program, program, "vforked", nullptr));
   wait_for(pid);
 }
-// NOLINTEND(clang-analyzer-unix.Vfork)
+// NOLINTEND(clang-analyzer-unix.Vfork, bugprone-unsafe-functions)
 
 void start_one_of_each(char* program) {
   in_child([] {

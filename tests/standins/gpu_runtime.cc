@@ -250,7 +250,7 @@ extern "C" int cuDevicePrimaryCtxRetain(void** context, int /*device*/) {
 #endif
 
 // The one kernel takes as many nanoseconds as its argument says.
-API(LaunchKernel, ModuleLaunchKernel)
+ALIKE(LaunchKernel)
 (void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream* stream,
  std::int64_t** arguments, void*) {
   LOCKED launch(*stream, [time = std::chrono::nanoseconds(**arguments)] {

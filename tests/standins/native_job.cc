@@ -90,7 +90,7 @@ class Rank {
 void make_many_calls() {
   const std::array ranks = {Rank(0, 3), Rank(1, 3), Rank(2, 3)};
   long made = 0;
-  for (long count = 0; std::cin >> count; std::cout << made << std::endl) {
+  for (long count = 0; std::cin >> count; std::cout << made << '\n' << std::flush) {
     for (; count > 0; --count) {
       ++made;
       for (const Rank& rank : ranks) {

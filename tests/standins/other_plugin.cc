@@ -25,7 +25,8 @@ const char* name_of(const void* object) {
 
 int open(void** context, int* mask, int rank) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  *mask = static_cast<int>(std::strtol(std::getenv("OTHER_PLUGIN_MASK"), nullptr, 0));
+  const char* wanted = std::getenv("OTHER_PLUGIN_MASK");
+  *mask = wanted != nullptr ? static_cast<int>(std::strtol(wanted, nullptr, 0)) : 0;
   mask_in_use = mask;
   *context = new Named{"context"};
   std::printf("init rank %d\n", rank);

@@ -164,6 +164,7 @@ void loader() {
         try {
           throw std::bad_alloc();
         } catch (const std::bad_alloc&) {
+          return;
         }
       })};
 }

@@ -1,5 +1,6 @@
 """Runs jobs of gpu_rank on each library that can be had: on the stand-ins always, and where there is a
-GPU on each folder with a libnccl.so.2 that NCCL_LIBRARIES names, or else on the system's."""
+GPU on each folder with a libnccl.so.2 that NCCL_LIBRARIES names, or else on the system's.
+RCCL_LIBRARIES names folders with a librccl.so.1, for AMD's GPUs or its emulator of them."""
 
 import os
 import shutil
@@ -25,7 +26,7 @@ STANDINS = {
 }
 
 
-def real_libraries():
+def real_nccls():
     """Before NCCL 2.30, ranks that share a GPU cannot be one node. A folder's name asks for that by
     ending in a plus sign."""
     for folder in os.environ.get("NCCL_LIBRARIES", "").split(":"):
@@ -41,7 +42,25 @@ def real_libraries():
         )
 
 
-REAL = list(real_libraries())
+def real_rccls():
+    """An emulator is preloaded, and has settings of its own. A plus sign asks for one node."""
+    prefixes = ("LD_PRELOAD", "ROCJITSU_", "HSA_", "NCCL_", "RCCL_")
+    kept = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    kept |= {"GPU_VENDOR": "amd", "NCCL_SOCKET_IFNAME": "lo", "RINGSIDE_KERNEL_EVENTS": "auto"}
+    reason = "needs AMD's GPUs or their emulator, and RCCL_LIBRARIES"
+    for folder in os.environ.get("RCCL_LIBRARIES", "").split(":"):
+        is_one_node = folder.endswith("+")
+        yield pytest.param(
+            kept
+            | {"LD_LIBRARY_PATH": folder.removesuffix("+")}
+            | (ONE_NODE if is_one_node else {}),
+            id=f"rccl{'+' * is_one_node}",
+            marks=pytest.mark.skipif(not folder, reason=reason),
+        )
+
+
+REAL_NCCL, REAL_RCCL = list(real_nccls()), list(real_rccls())
+REAL = REAL_NCCL + REAL_RCCL
 on_each_library = pytest.mark.parametrize(
     "library", [*(pytest.param(value, id=name) for name, value in STANDINS.items()), *REAL]
 )
@@ -70,9 +89,13 @@ def on_ranks(bench, size, source):
     return bench.script(textwrap.dedent(start) + textwrap.dedent(source))
 
 
+def file_of(library):
+    return "librccl.so.1" if library.get("GPU_VENDOR") == "amd" else "libnccl.so.2"
+
+
 def skip_without(library, function):
     """Real releases differ in their functions."""
-    probe = f"import ctypes; ctypes.CDLL('libnccl.so.2').{function}"
+    probe = f"import ctypes; ctypes.CDLL('{file_of(library)}').{function}"
     if is_real(library) and execute(sys.executable, "-c", probe, env=library).returncode != 0:
         pytest.skip(f"this release has no {function}")
 
@@ -80,7 +103,7 @@ def skip_without(library, function):
 def version_of(library):
     probe = (
         "from ctypes import *; version = c_int();"
-        "CDLL('libnccl.so.2').ncclGetVersion(byref(version)); print(version.value)"
+        f"CDLL('{file_of(library)}').ncclGetVersion(byref(version)); print(version.value)"
     )
     return int(execute(sys.executable, "-c", probe, env=library).stdout)
 

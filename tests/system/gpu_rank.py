@@ -17,7 +17,6 @@ HIP_NAMES = {
     "MemAlloc_v2": "Malloc",
     "MemFree_v2": "Free",
     "DevicePrimaryCtxReset_v2": "DeviceReset",
-    "LaunchKernel": "ModuleLaunchKernel",
     "StreamCreate": "StreamCreateWithFlags",
     "EventCreate": "EventCreateWithFlags",
     "StreamBeginCapture_v2": "StreamBeginCapture",
@@ -81,17 +80,20 @@ class Rank:
     def __init__(self, number, size):
         self.number, self.size, self.worlds = number, size, 0
         self.is_amd = os.environ.get("GPU_VENDOR") == "amd"
-        self.runtime = ctypes.CDLL("libamdhip64.so" if self.is_amd else "libcuda.so.1")
-        self.library = ctypes.CDLL("librccl.so.1" if self.is_amd else "libnccl.so.2")
+        # HIP's name changes with each release, so it is reached through RCCL.
+        self.runtime = ctypes.CDLL("librccl.so.1" if self.is_amd else "libcuda.so.1")
+        self.library = self.runtime if self.is_amd else ctypes.CDLL("libnccl.so.2")
         self.gpu("Init", 0)
         self.open_device()
 
     def open_device(self):
-        if not self.is_amd:
+        if self.is_amd:
+            self.gpu("SetDevice", 0 if "NCCL_HOSTID" in os.environ else self.number)
+        else:
             self.gpu("CtxSetCurrent", self.make("DevicePrimaryCtxRetain", 0))
         self.streams = [self.make("StreamCreate", 1) for _ in range(2)]
         self.source, self.target = (self.make("MemAlloc_v2", c_size_t(16 << 20)) for _ in range(2))
-        self.spin = self.load_kernel("spin")
+        self.spin = None if self.is_amd else self.load_kernel("spin")
         self.compute(0)
 
     def load_kernel(self, name):
@@ -154,9 +156,13 @@ class Rank:
         return child
 
     def compute(self, seconds, stream=0, kernel=None):
+        if self.is_amd:
+            # A kernel would need a compiler, and an emulated GPU's clock is not the host's.
+            sleep, microseconds = ctypes.CDLL(None).usleep, c_size_t(int(seconds * 1e6))
+            return self.gpu("LaunchHostFunc", self.streams[stream], sleep, microseconds)
         duration = ctypes.c_int64(int(seconds * 1e9))
         arguments = (c_void_p * 1)(ctypes.addressof(duration))
-        self.gpu(
+        return self.gpu(
             "LaunchKernel", kernel or self.spin, *[1] * 6, 0, self.streams[stream], arguments, None
         )
 

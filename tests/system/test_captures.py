@@ -1,11 +1,11 @@
-"""Real NCCL's callbacks, through the real plugin and agent."""
+"""Real NCCL's and RCCL's callbacks, through the real plugin and agent."""
 
 import json
 import sys
 
 import pytest
 
-from harness import ROOT, first_finding
+from harness import BUILD, ROOT, first_finding
 
 CAPTURES = ROOT / "tests/data/captures"
 NAMES = sorted(path.parent.name for path in CAPTURES.glob("*/run.json"))
@@ -50,6 +50,14 @@ def test_verdict_on_one_node(bench, name):
 def test_verdict_from_proxy_events_alone(bench, name):
     replay(bench, name, env={"RINGSIDE_KERNEL_EVENTS": "off"})
     assert first_finding(bench.why()) == planted(name)
+
+
+@pytest.mark.parametrize("name", sorted(f"rccl/{path.name}" for path in CAPTURES.glob("rccl/*")))
+def test_verdict_on_rccl(bench, name):
+    replay(bench, name, "--library", BUILD / "lib/libstandin-rccl.so")
+    verdict = bench.why("--all")
+    assert first_finding(verdict) == planted(name)
+    assert verdict["ranks"][0]["library"]["name"] == "RCCL"
 
 
 def test_evidence_names_the_receive_that_has_no_send(bench):

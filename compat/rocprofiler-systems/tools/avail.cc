@@ -153,7 +153,7 @@ class Avail {
     const Flag* chosen = find("-F --config-format");
     for (const std::string& format :
          chosen != nullptr ? chosen->expect(1, 3) : Words(files.empty() ? 1 : 0, "txt")) {
-      if (!contains({"txt", "json", "xml"}, format)) {
+      if (chosen != nullptr && !contains({"txt", "json", "xml"}, format)) {
         throw std::runtime_error(
             fmt::format("{}: {} is not txt, json or xml", chosen->name, format));
       }

@@ -266,6 +266,7 @@ class ReportText {
 
   void write_marks() {
     std::vector<std::string> rows;
+    rows.reserve(summary_.marks.size());
     for (const auto& [name, count] : summary_.marks) {
       rows.push_back(fmt::format("{:>9}  {}", count, name));
     }

@@ -7,7 +7,7 @@
 #include <vector>
 
 namespace pugi {
-class xml_document;
+class xml_document;  // NOLINT(readability-identifier-naming): pugixml's name.
 struct xml_node_struct;
 }  // namespace pugi
 

@@ -166,6 +166,7 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
            });
   };
   std::vector<bool> was_left;
+  was_left.reserve(job.communicators.size());
   for (const Communicator& communicator : job.communicators) {
     was_left.push_back(std::ranges::any_of(communicator.members, &Member::began_closing));
   }
