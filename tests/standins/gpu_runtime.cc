@@ -179,7 +179,7 @@ void launch_in_order(const std::vector<Stream*>& used, const void* key,
   order.in_graphs = order.last_node->order;
   for (Stream* other : used) other->tail = {order.last_node};
   const char* mixes = std::getenv("NCCL_GRAPH_MIXING_SUPPORT");
-  if (mixes == nullptr || *mixes != '0') {
+  if (mixes != nullptr ? *mixes != '0' : !IS_HIP) {
     add_node(*first.capture, {.type = kEventNode, .event = &order.event, .after = first.tail});
   }
 }

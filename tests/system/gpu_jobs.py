@@ -64,6 +64,13 @@ REAL = REAL_NCCL + REAL_RCCL
 on_each_library = pytest.mark.parametrize(
     "library", [*(pytest.param(value, id=name) for name, value in STANDINS.items()), *REAL]
 )
+on_cuda = pytest.mark.parametrize(
+    "library", [pytest.param(STANDINS["cuda"], id="cuda"), *REAL_NCCL]
+)
+
+
+def is_amd(library):
+    return library.get("GPU_VENDOR") == "amd"
 
 
 def is_real(library):
@@ -90,7 +97,7 @@ def on_ranks(bench, size, source):
 
 
 def file_of(library):
-    return "librccl.so.1" if library.get("GPU_VENDOR") == "amd" else "libnccl.so.2"
+    return "librccl.so.1" if is_amd(library) else "libnccl.so.2"
 
 
 def skip_without(library, function):

@@ -261,6 +261,14 @@ def test_a_proxy_trace_gives_the_culprit_of_its_recording(bench, capture, found)
     assert finding_in(trace) == (None if found else finding_in(bench.recording))
 
 
+def test_the_proxy_trace_of_rocm_7_2_lists_finished_operations_as_active(tmp_path):
+    folder = unpack("rccl", tmp_path) / "logs"
+    healthy = execute(RINGSIDE, "why", folder / "healthy.log")
+    assert (healthy.returncode, "HANG" in healthy.stdout) == (2, False)
+    [finding] = why(folder / "absent.log")["findings"]
+    assert (finding["kind"], finding["waiting"]) == ("unexplained", [0])
+
+
 @pytest.mark.parametrize("late", [None, "host", "gpu"])
 def test_traces_of_kernels_show_a_late_rank(tmp_path, late):
     for rank in range(3):

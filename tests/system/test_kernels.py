@@ -4,12 +4,9 @@ import re
 
 import pytest
 
-from gpu_jobs import REAL_NCCL, STANDINS, on_ranks, run_on_gpu
+from gpu_jobs import on_cuda, on_ranks, run_on_gpu
 from harness import first_finding
 
-on_cuda = pytest.mark.parametrize(
-    "library", [pytest.param(STANDINS["cuda"], id="cuda"), *REAL_NCCL]
-)
 COMMON = "_ZN2at6native4fillIfEEvT_"
 
 

@@ -1,9 +1,12 @@
 """The ways in which RCCL's releases differ from NCCL, and from each other."""
 
+import re
+
 import pytest
 
 from api_jobs import launch
 from fake_rccl import RELEASES
+from gpu_jobs import REAL_RCCL, on_ranks
 from harness import KILL_AT_STALL, first_finding
 
 WITH_PLUGIN = [rocm for rocm, (_, interface) in RELEASES.items() if interface]
@@ -82,3 +85,46 @@ def test_the_split_that_it_makes_for_itself_is_not_the_programs(bench):
         ("ncclCommInitRank",),
     ]
     assert "4 ranks made 4 calls on 1 communicator" in bench.why_text().stdout
+
+
+@pytest.mark.parametrize("library", REAL_RCCL)
+def test_the_proxy_trace_agrees_with_rccls_own_dump(bench, library):
+    if "NCCL_MULTI_RANK_GPU_ENABLE" in library:
+        pytest.skip("one node has no proxy operations")
+    source = """
+        if rank.number == 0:
+            rank.call(world, count=1 << 16)
+        time.sleep(2)
+        rank.nccl("CommAbort", world)
+    """
+    variables = library | {"RCCL_ENABLE_PROXY_TRACE": 1, "NCCL_DEBUG": "WARN"}
+    result = bench.run(on_ranks(bench, 2, source), env=variables)
+    fields = r"<(\d+):(\d+):\d+>, \S+:(\d+,\d+,\d+),\S+ (0->1\(.\)), chan:0, status:(\w+)"
+
+    def last_call(text):
+        """RCCL numbers its calls from 0, and counts steps in another unit."""
+        found = re.findall(fields, text)
+        last = max(each[1] for each in found)
+        return {(each[0], *each[2:]) for each in found if each[1] == last}
+
+    ours = last_call("\n".join(bench.proxy_lines()))
+    assert {each[-1] for each in ours} == {"RECEIVING", "WAITING_GPU"}
+    assert ours == last_call(result.stdout)
+
+
+@pytest.mark.parametrize("library", REAL_RCCL)
+def test_a_fork_with_the_gpu_open_harms_nobody(bench, library):
+    source = """
+        for _ in range(2):
+            rank.call(world)
+            # On the emulator, a child that runs the exit handlers hangs, also without Ringside.
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+        rank.call(world)
+        rank.synchronize()
+        rank.nccl("CommDestroy", world)
+    """
+    result = bench.run(on_ranks(bench, 2, source), env=library)
+    assert result.returncode == 0, result.stderr
+    assert bench.why_text().stdout.startswith("No hang or mismatch: 2 ranks made 8 calls")

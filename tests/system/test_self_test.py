@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from gpu_jobs import HAS_GPU, REAL_NCCL, STANDINS, is_real
+from gpu_jobs import HAS_GPU, is_real, on_cuda
 from harness import BUILD, RINGSIDE, execute
 
 FOUR_AMD_GPUS = {"LD_LIBRARY_PATH": "", "STANDIN_GPUS": 4}
@@ -27,7 +27,7 @@ def as_pytorch_for_rocm(folder):
     return {"PYTHONPATH": folder}
 
 
-@pytest.mark.parametrize("library", [pytest.param(STANDINS["cuda"], id="cuda"), *REAL_NCCL])
+@on_cuda
 def test_every_fault_is_found_and_nothing_private_is_printed(bench, library):
     alert = bench.directory / "alert"
     variables = library | {"RINGSIDE_ON_VERDICT": f"touch {alert}"}

@@ -2,10 +2,15 @@
 
 import pytest
 
-from gpu_jobs import STANDIN, is_real, on_each_library, on_ranks, run_on_gpu, skip_without
+from gpu_jobs import STANDIN, is_amd, is_real, on_each_library, on_ranks, run_on_gpu, skip_without
 from harness import first_finding
 
 STATES = "SELECT state, COUNT(*) FROM calls WHERE rank = 0 GROUP BY 1"
+
+
+def blocked_inside_a_graph(library):
+    """HIP's graphs are tracked as a whole."""
+    return ("unexplained", []) if is_amd(library) else ("gpu-blocked", [1])
 
 
 @on_each_library
@@ -47,6 +52,8 @@ def test_calls_in_flight_break_no_capture(bench, library, mode):
 @on_each_library
 @pytest.mark.parametrize("mixes", ["0", "1"])
 def test_a_replay_that_hangs_names_the_rank_whose_gpu_has_not_begun_it(bench, library, mixes):
+    if "ROCJITSU_RUNTIME_DIR" in library:
+        pytest.skip("the emulator stops short of the blocked replay, also without Ringside")
     source = """
         graph = rank.instantiate(rank.capture(lambda: [rank.call(world) for _ in range(4)]))
         for replay in range(6):
@@ -86,8 +93,8 @@ def test_a_gpu_that_is_blocked_inside_a_replay_is_named(bench, library, blocks):
         rank.synchronize()
     """
     run_on_gpu(bench, library, on_ranks(bench, 2, source))
-    assert first_finding(bench.why()) == ("gpu-blocked", [1])
-    assert "enqueued AllReduce #3 " in bench.why_text().stdout
+    assert first_finding(bench.why()) == blocked_inside_a_graph(library)
+    assert is_amd(library) or "enqueued AllReduce #3 " in bench.why_text().stdout
 
 
 COPIES = {
@@ -114,7 +121,7 @@ def test_queued_replays_of_a_copied_graph_are_told_apart(bench, library, how):
         rank.synchronize()
     """
     run_on_gpu(bench, library, on_ranks(bench, 2, source))
-    assert first_finding(bench.why()) == ("gpu-blocked", [1])
+    assert first_finding(bench.why()) == blocked_inside_a_graph(library)
 
 
 @on_each_library

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpu_jobs import on_each_library, on_ranks
+from gpu_jobs import is_amd, on_each_library, on_ranks
 from harness import first_finding
 
 STEPS = """
@@ -37,6 +37,8 @@ def run_steps(bench, library, computing="0.005", before="pass", steps=30, **shap
 @each_form
 @each_size
 def test_a_late_gpu_is_named(bench, library, as_graph, calls, count):
+    if as_graph and is_amd(library):
+        pytest.skip("HIP's graphs are tracked as a whole")
     computing = "0.08 if rank.number == 1 else 0.005"
     finding = run_steps(bench, library, computing, as_graph=as_graph, calls=calls, count=count)
     assert finding == ("late-gpu", [1]), bench.why_text("--all").stdout
@@ -59,6 +61,8 @@ def test_even_ranks_have_no_finding_and_their_calls_have_times(
     finding = run_steps(bench, library, "0.03", as_graph=as_graph, calls=calls, count=count)
     assert finding is None, bench.why_text("--all").stdout
     assert any(row["bytes"] == 4 * count and row["mean"] > 0 for row in bench.report()["bandwidth"])
+    if as_graph and is_amd(library):
+        return
     # The computing ahead of a call is no part of it. Ranks that take turns on one GPU may need as
     # long for a large call, so there the time between the steps shows that.
     if count > 256:

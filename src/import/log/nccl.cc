@@ -163,6 +163,9 @@ void read_proxy_line(std::string_view line, Writer& writer) {
       !is_rank(found.number) || !is_rank(found.peer) || writer.transfers.size() >= kMostTransfers) {
     return;
   }
+  // The dump that ROCm 7.2 has built in, whose lines lack postT, never counts a step as done. So it
+  // lists finished operations as active, and is cut off after the first few.
+  if (!has(line, "postT:") && counters.transmitted >= found.steps) return;
   scan(line, "ck]:{},", function);
   found.function = function < kFunctions.size() ? kFunctions[function] : Function::kUnknown;
   found.is_send = side == "S";

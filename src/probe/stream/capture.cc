@@ -95,6 +95,8 @@ void collect_event_nodes(const Runtime& runtime, Graph graph, std::map<Event, Gr
 
 void add_marks(Gpu& gpu, Graph graph, Capture& capture) {
   const Runtime& runtime = gpu.runtime;
+  // With marks inside, RCCL's graphs hung on AMD's emulator, and hardware has not shown them safe.
+  if (runtime.is_hip) return;
   Context context = gpu.context;
   const auto is_on_same_gpu = [&](const CapturedBatch& batch) { return batch.context == context; };
   const Nodes nodes = list_nodes(runtime.get_nodes, graph);
