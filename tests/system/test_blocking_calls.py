@@ -4,6 +4,7 @@ import pytest
 
 from gpu_jobs import (
     STANDIN,
+    is_amd,
     is_real,
     on_each_library,
     on_ranks,
@@ -48,6 +49,8 @@ def test_ranks_that_abort_a_call_together_and_exit_are_not_blamed(bench):
 
 @on_each_library
 def test_destroying_waits_only_for_the_ranks_of_the_node(bench, library):
+    if is_one_node(library) and is_amd(library):
+        pytest.skip("RCCL's ncclCommDestroy waits for no other rank")
     source = """
         if rank.number == 1:
             time.sleep(FOR_EVER if "NCCL_MULTI_RANK_GPU_ENABLE" in os.environ else 3)
@@ -165,6 +168,8 @@ def test_a_rank_that_skips_a_collective_blocking_call_is_absent(
     skip_without(library, f"nccl{function}")
     if is_real(library) and function == "CommWindowRegister" and not is_one_node(library):
         pytest.skip("windows need ranks that reach each other's memory")
+    if "ROCJITSU_RUNTIME_DIR" in library and function == "CommWindowRegister":
+        pytest.skip("emulated GPUs do not reach each other's memory")
     source = f"""
         memory = c_void_p()
         rank.nccl("MemAlloc", byref(memory), c_size_t(2 << 20))
