@@ -50,11 +50,11 @@ endforeach()
 # For the sanitizers' presets. So that they are soon built, the driver takes only the files that drain a ring, and
 # the linker drops what those have for opening one.
 set(ring_reader agent/rings/links.cc agent/rings/reused_slots.cc agent/rings/ring_reader.cc base/types/digest.cc
-  base/types/timing.cc storage/window.cc)
+  base/types/timing.cc inspect/symbols/sources.cc storage/window.cc)
 list(TRANSFORM ring_reader PREPEND ${RINGSIDE_SOURCES}/)
 add_library(ring-reader OBJECT EXCLUDE_FROM_ALL ${ring_reader})
 target_compile_options(ring-reader PRIVATE -ffunction-sections)
-target_link_libraries(ring-reader PUBLIC ringside_proxy_line)
+target_link_libraries(ring-reader PUBLIC ringside_proxy_line ringside::elfutils)
 set_target_properties(ring-reader PROPERTIES UNITY_BUILD ON EXPORT_COMPILE_COMMANDS OFF)
 add_executable(plugin-driver EXCLUDE_FROM_ALL standins/plugin_driver.cc)
 target_include_directories(plugin-driver PRIVATE .)
@@ -177,8 +177,8 @@ set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py tests
 set(with_mpi tests/system/test_hosts.py tests/system/test_mpi.py tests/system/test_traffic.py)
 set(others ${with_clock} ${with_mpi})
 list(TRANSFORM others PREPEND --ignore=)
-add_test(NAME system COMMAND ${pytest} -n 4 ${others} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-add_test(NAME mpi COMMAND ${pytest} -n 3 ${with_mpi} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME system COMMAND ${pytest} -n 4 --dist worksteal ${others} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME mpi COMMAND ${pytest} -n 3 --dist worksteal ${with_mpi} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # These measure who is late, and by how much, and so cannot share the cores.
 add_test(NAME slow COMMAND ${pytest} ${with_clock} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(system mpi slow PROPERTIES ENVIRONMENT "BUILD_DIRECTORY=${PROJECT_BINARY_DIR}" TIMEOUT 900)

@@ -50,8 +50,8 @@ std::optional<CommandResult> run_command(const Command& command) {
   sigset_t signals;
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  posix_spawnattr_setflags(&attributes, (command.shares_process_group ? 0 : POSIX_SPAWN_SETPGROUP) |
+                                            POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   sigemptyset(&signals);
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
@@ -74,7 +74,7 @@ std::optional<CommandResult> run_command(const Command& command) {
   while (waitpid(pid, &result.wait_status, WNOHANG) == 0) {
     if (!result.timed_out && monotonic_now() > deadline) {
       result.timed_out = true;
-      kill(-pid, SIGKILL);
+      kill(command.shares_process_group ? pid : -pid, SIGKILL);
     }
     sleep_for(2 * kMillisecond);
   }

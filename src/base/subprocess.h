@@ -15,6 +15,8 @@ struct Command {
   std::vector<std::string> variables = {};
   std::string input = {};
   Nanoseconds timeout = 0;
+  // It then gets the terminal's signals with us, and the timeout kills it but not its children.
+  bool shares_process_group = false;
 };
 
 struct CommandResult {

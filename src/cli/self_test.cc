@@ -6,7 +6,9 @@
 #include <sys/utsname.h>
 #include <nlohmann/json.hpp>
 
+#include <csignal>
 #include <map>
+#include <set>
 
 #include "base/machine.h"
 #include "base/rocm.h"
@@ -57,9 +59,12 @@ std::vector<std::string> lines_after(std::string_view prefix, std::string_view o
   return lines;
 }
 
+volatile std::sig_atomic_t is_interrupted = 0;
+
 CommandResult run_program(const std::vector<std::string>& arguments, Nanoseconds timeout) {
   const std::optional<CommandResult> result =
-      run_command({.arguments = arguments, .timeout = timeout});
+      run_command({.arguments = arguments, .timeout = timeout, .shares_process_group = true});
+  if (is_interrupted != 0) throw std::runtime_error("the self-test was interrupted");
   if (!result) throw_errno("cannot start " + arguments[0]);
   return *result;
 }
@@ -67,8 +72,10 @@ CommandResult run_program(const std::vector<std::string>& arguments, Nanoseconds
 // PyTorch's and JAX's wheels bring the library, in a place that the loader does not search.
 std::vector<std::string> libraries_of_python() {
   constexpr const char* kSearch = R"(
-import glob, sys
-for folder in filter(None, sys.path):
+import sys
+sys.path = list(filter(None, sys.path))
+import glob
+for folder in sys.path:
     for name in sys.argv[1:]:
         for path in glob.glob(glob.escape(folder) + name):
             print(path)
@@ -86,7 +93,7 @@ TestMachine find_test_machine() {
   std::vector<std::string> libraries = {"libnccl.so.2", "librccl.so.1",
                                         rocm_library_folder() + "/librccl.so.1"};
   std::ranges::copy(libraries_of_python(), std::back_inserter(libraries));
-  std::string problems;
+  std::set<std::string> problems;
   for (const std::string& library : libraries) {
     const std::string output =
         run_program({find_library(self_test::kProgramName), library, "describe"}, 120 * kSecond)
@@ -94,25 +101,35 @@ TestMachine find_test_machine() {
     if (const auto lines = lines_after(self_test::kResultPrefix, output); lines.size() == 3) {
       return {library, parse_integer<int>(lines[0]).value_or(1), lines[1], lines[2]};
     }
-    problems += fmt::format("; {}: {}", library,
-                            fmt::join(lines_after(self_test::kErrorPrefix, output), ", "));
+    const std::vector<std::string> errors = lines_after(self_test::kErrorPrefix, output);
+    problems.insert(errors.empty() ? Path(library).filename().string() + " crashed or hung"
+                                   : errors[0]);
   }
   throw std::runtime_error(
-      "the self-test needs a GPU, and NCCL or RCCL on the library path or in python3's packages" +
-      problems);
+      fmt::format("the self-test needs a GPU, and NCCL or RCCL on the library path or in python3's "
+                  "packages: {}",
+                  fmt::join(problems, "; ")));
 }
 
-// Of the user's settings only this one holds: others could send alerts about the planted faults.
-int take_stall_seconds() {
-  const int seconds = parse_integer<int>(variable("RINGSIDE_STALL_AFTER")).value_or(5);
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    names.emplace_back(*entry, std::strcspn(*entry, "="));
+// The user's settings could send alerts about the planted faults. And under a `ringside run` or a
+// cluster's prolog, the bare jobs would be recorded too.
+void remove_ringside_from_environment() {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  const auto is_ours = [](std::string_view text) {
+    return text.find("/libringside-") != std::string_view::npos;
+  };
+  for (const std::string& entry : entries) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (!name.starts_with("RINGSIDE_") && !is_ours(entry)) continue;
+    unsetenv(name.c_str());
+    if (name != "LD_PRELOAD") continue;
+    std::string list = entry.substr(name.size() + 1);
+    std::ranges::replace(list, ' ', ':');
+    std::vector<std::string_view> libraries = split(list, ':');
+    std::erase_if(libraries, is_ours);
+    setenv("LD_PRELOAD", fmt::format("{}", fmt::join(libraries, ":")).c_str(), 1);
   }
-  for (const std::string& name : names) {
-    if (name.starts_with("RINGSIDE_")) unsetenv(name.c_str());
-  }
-  return std::clamp(seconds, 1, 3600);
 }
 
 std::string describe_finding(std::string_view kind, const std::vector<int>& culprits) {
@@ -124,14 +141,24 @@ std::string describe_finding(std::string_view kind, const std::vector<int>& culp
 
 class SelfTest {
  public:
-  explicit SelfTest(const TestMachine& machine) : machine_(machine) {
+  SelfTest(const TestMachine& machine, double stall_seconds)
+      : machine_(machine), stall_seconds_(stall_seconds) {
     create_private_directory(folder_);
     if (!write_private_file(folder_ / "settings", "")) {
       throw_errno("cannot write in " + folder_.string());
     }
   }
 
-  const Path& folder() const { return folder_; }
+  ~SelfTest() {
+    if (!keeps_folder_) remove_tree(folder_);
+  }
+  SelfTest(const SelfTest&) = delete;
+  SelfTest& operator=(const SelfTest&) = delete;
+
+  const Path& keep_folder() {
+    keeps_folder_ = true;
+    return folder_;
+  }
 
   Outcome try_out(const Trial& trial) const {
     const CommandResult job = run_job(trial.job, trial.job, true);
@@ -145,11 +172,12 @@ class SelfTest {
                                problem.empty() ? "" : "; ", problem)};
   }
 
-  // By the message's bytes: the median time of a call without Ringside, and with it. Runs
+  // By the message's bytes: the sorted times of a call without Ringside, and with it. Runs
   // alternate.
-  std::map<std::uint64_t, std::array<double, 2>> measure_microseconds(std::string& problem) const {
+  using Times = std::map<std::uint64_t, std::array<std::vector<double>, 2>>;
+  Times measure_microseconds(std::string& problem) const {
     constexpr int kRounds = 3;
-    std::map<std::uint64_t, std::array<std::vector<double>, 2>> times;
+    Times times;
     for (int run = 0; run < 2 * kRounds; ++run) {
       const CommandResult job = run_job("time", fmt::format("time-{}", run), run % 2 == 1);
       if (problem = problem_of(job, true); !problem.empty()) return {};
@@ -157,12 +185,8 @@ class SelfTest {
         times[std::stoull(line)][run % 2].push_back(std::stod(line.substr(line.find(' '))) / 1000);
       }
     }
-    std::map<std::uint64_t, std::array<double, 2>> medians;
-    for (auto& [bytes, sides] : times) {
-      for (std::vector<double>& side : sides) std::ranges::sort(side);
-      medians[bytes] = {sides[0].at(kRounds / 2), sides[1].at(kRounds / 2)};
-    }
-    return medians;
+    for (auto& [bytes, sides] : times) std::ranges::for_each(sides, std::ranges::sort);
+    return times;
   }
 
  private:
@@ -189,7 +213,7 @@ class SelfTest {
     return result;
   }
 
-  int job_seconds() const { return 60 + 10 * stall_seconds_; }
+  int job_seconds() const { return 60 + static_cast<int>(10 * stall_seconds_); }
 
   std::vector<int> culprits_of(const Trial& trial) const {
     // Two ranks that disagree have no minority.
@@ -219,7 +243,8 @@ class SelfTest {
   }
 
   const TestMachine& machine_;
-  const int stall_seconds_ = take_stall_seconds();
+  const double stall_seconds_;
+  bool keeps_folder_ = false;
   const Path own_program_ = read_link("/proc/self/exe");
   const Path folder_ = std::filesystem::temp_directory_path() /
                        fmt::format("ringside-self-test-{:016x}", random_id());
@@ -236,8 +261,11 @@ std::string describe_system() {
 }  // namespace
 
 int test_on_gpus(bool as_json) {
+  const double stall_seconds = parse_number(variable("RINGSIDE_STALL_AFTER")).value_or(5);
+  remove_ringside_from_environment();
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { is_interrupted = 1; });
   const TestMachine machine = find_test_machine();
-  const SelfTest test(machine);
+  SelfTest test(machine, std::clamp(stall_seconds, 1.0, 3600.0));
   const auto print = [&](std::string_view mark, std::string_view subject, std::string_view detail) {
     if (!as_json) write_stdout(fmt::format("{:<6}{:<28}{}\n", mark, subject, detail));
   };
@@ -262,21 +290,19 @@ int test_on_gpus(bool as_json) {
 
   std::string problem;
   for (const auto& [bytes, times] : test.measure_microseconds(problem)) {
-    const auto [bare, recorded] = times;
+    const auto& [bare, recorded] = times;
     print("cost", "AllReduce of " + describe_bytes(bytes),
-          fmt::format("{:.1f} us bare, {:.1f} us recorded ({:+.1f}%)", bare, recorded,
-                      100 * (recorded / bare - 1)));
+          fmt::format("{:.1f} us bare, {:.1f} us recorded: {:+.1f}%", fmt::join(bare, ", "),
+                      fmt::join(recorded, ", "), 100 * (recorded.at(1) / bare.at(1) - 1)));
     json["costs"].push_back(
         {{"bytes", bytes}, {"bare_microseconds", bare}, {"recorded_microseconds", recorded}});
   }
   if (!problem.empty()) add("the timed jobs", {false, problem});
 
   if (as_json) write_stdout(json.dump(2) + "\n");
-  if (has_passed) {
-    remove_tree(test.folder());
-  } else {
+  if (!has_passed) {
     tell_user(fmt::format("the recordings and logs, which do name this host, are in {}",
-                          test.folder().string()));
+                          test.keep_folder().string()));
   }
   return has_passed ? 0 : 1;
 }

@@ -15,7 +15,10 @@ class Gpu {
   using Handle = void*;
 
   explicit Gpu(const char* library) : collectives_(dlopen(library, RTLD_NOW)) {
-    if (collectives_ == nullptr) throw std::runtime_error("the library cannot be loaded");
+    if (collectives_ == nullptr) {
+      const std::string error = dlerror();
+      throw std::runtime_error(error.substr(error.rfind('/') + 1));
+    }
     // Looking through RCCL finds the copy of HIP that it uses.
     is_amd_ = dlsym(collectives_, "hipGetDevice") != nullptr;
     runtime_ = is_amd_ ? collectives_ : dlopen("libcuda.so.1", RTLD_NOW);

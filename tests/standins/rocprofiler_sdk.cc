@@ -24,6 +24,7 @@ constexpr int kRefused = 17;
 constexpr int kLocked = 16;
 constexpr std::uint64_t kCpuAgent = 700;
 constexpr std::uint64_t kGpuAgent = 701;
+constexpr std::uint64_t kPeerAgent = 702;
 
 template <std::size_t Bytes>
 struct Block {
@@ -190,10 +191,13 @@ const Driver standin_driver = {
       start(kDispatch, 1, {{152, 0, 0, 72, kGpuAgent, queue, kernel}});
     },
     [](int direction, std::uint64_t bytes) {
+      constexpr std::uint64_t kSize = FAMILY == 0 ? 48 : 64;
+      // 1.3 reports a copy to a peer as an upload.
+      if (direction == 4) return start(kCopy, 2, {{kSize, 0, 0, kPeerAgent, kGpuAgent, bytes}});
       const bool is_upload = direction == 2;
       start(kCopy, direction,
-            {{FAMILY == 0 ? 48U : 64U, 0, 0, is_upload ? kGpuAgent : kCpuAgent,
-              is_upload ? kCpuAgent : kGpuAgent, bytes}});
+            {{kSize, 0, 0, is_upload ? kGpuAgent : kCpuAgent, is_upload ? kCpuAgent : kGpuAgent,
+              bytes}});
     },
     [](std::uint64_t address, std::uint64_t bytes) {
       Kept kept{};
@@ -272,8 +276,10 @@ int rocprofiler_query_available_agents(int layout, int (*take)(int, void**, std:
   Block<296> cpu{{296, kCpuAgent, 1}};
   Block<296> gpu{{296, kGpuAgent, 2}};
   gpu.put(108, 0xc300);
-  std::array<void*, 2> agents = {&cpu, &gpu};
-  return layout == 1 && size <= sizeof gpu ? take(layout, agents.data(), 2, data) : kRefused;
+  Block<296> peer{{296, kPeerAgent, 2}};
+  peer.put(108, 0xc400);
+  std::array<void*, 3> agents = {&cpu, &gpu, &peer};
+  return layout == 1 && size <= sizeof gpu ? take(layout, agents.data(), 3, data) : kRefused;
 }
 }
 

@@ -52,6 +52,7 @@ def test_a_moved_tree_uses_its_own_plugin(bench, prefix):
     )
     assert succeed(prefix / "bin/ringside", "--prefix") == f"{prefix}\n"
     assert (prefix / "lib/librccl-profiler-proxytrace.so").exists()
+    assert "--self-test" in execute(prefix / "lib/rs-self-test").stdout
     assert (prefix / "share/doc/ringside/NOTICE").exists()
     assert_diagnoses_a_hang(bench, prefix / "bin/ringside")
 

@@ -215,3 +215,9 @@ def test_doctor_tells_the_version(bench, family, major, works, detail):
     checks = json.loads(execute(RINGSIDE, "doctor", "--json", env=env).stdout)["checks"]
     (check,) = (check for check in checks if check["subject"] == "HIP activity")
     assert check["works"] == works and detail in check["detail"]
+
+
+def test_a_copy_to_a_peer_is_one_between_devices_whatever_the_sdk_calls_it(bench):
+    job = rocm_job(bench, "rocm.copy_within_gpu(); rocm.synchronize()")
+    bench.record(job, "--trace", env=install_rocm(bench, 1))
+    assert bench.query("SELECT name, device FROM gpu_work") == [("copy device to device", GPU)]

@@ -46,7 +46,11 @@ void on_copy(const Event& event) {
   if (event.phase != abi::Phase::kExit) return;
   const auto* copy = event.payload_as<abi::Copy>();
   if (copy == nullptr || copy->begin == 0) return work_sink->count_dropped(1);
-  const auto direction = static_cast<abi::Direction>(event.operation);
+  // 1.3 calls a copy between two GPUs one from the host, but gives the right agents.
+  const bool is_between_gpus = copy->from_agent != copy->to_agent &&
+                               bus_id_of(copy->from_agent) != 0 && bus_id_of(copy->to_agent) != 0;
+  const auto direction =
+      is_between_gpus ? kDeviceToDevice : static_cast<abi::Direction>(event.operation);
   const bool is_from_device = direction == kDeviceToHost || direction == kDeviceToDevice;
   const bool is_to_device = direction == kHostToDevice || direction == kDeviceToDevice;
   work_sink->add({.kind = gpu::ActivityKind::kCopy,
