@@ -75,10 +75,23 @@ struct View {
 };
 
 // Each API, and each NVTX domain, nests its regions by itself.
-enum Nesting : std::uint8_t { kUserNesting, kRoctxNesting, kFirstNvtxNesting, kNestings = 16 };
+enum Nesting : std::uint8_t {
+  kUserNesting,
+  kRoctxNesting,
+  kFunctionNesting,
+  kPythonNesting,
+  kOpenMpNesting,
+  kKokkosNesting,
+  kLockNesting,
+  kFirstNvtxNesting,
+  kNestings = kFirstNvtxNesting + 14
+};
 
 constexpr Category category_of(std::uint8_t nesting) {
-  return static_cast<Category>(nesting < kFirstNvtxNesting ? nesting : +kFirstNvtxNesting);
+  constexpr std::array kByNesting = {Category::kRegions, Category::kRoctx,  Category::kFunctions,
+                                     Category::kPython,  Category::kOpenMp, Category::kKokkos,
+                                     Category::kLocks};
+  return nesting < kByNesting.size() ? kByNesting[nesting] : Category::kNvtx;
 }
 
 inline constexpr std::uint8_t kFirstPiece = 1;

@@ -10,8 +10,7 @@
 
 namespace ringside {
 
-// What can be switched on and off. The first three are the sources of regions, and recordings store
-// their numbers, as they do that of kCollectives.
+// What can be switched on and off. Recordings store these numbers, as the sources of regions.
 enum class Category : std::uint8_t {
   kRegions,
   kRoctx,
@@ -29,12 +28,16 @@ enum class Category : std::uint8_t {
   kGpu,
   kDevices,
   kTorch,
+  kFunctions,
+  kOpenMp,
+  kKokkos,
+  kLocks,
 };
 
-inline constexpr std::array<const char*, 16> kCategoryNames = {
-    "regions", "roctx",     "nvtx",          "collectives", "running",    "blocked",
-    "python",  "processes", "cpu-frequency", "network",     "infiniband", "api",
-    "mpi",     "gpu",       "devices",       "torch"};
+inline constexpr std::array<const char*, 20> kCategoryNames = {
+    "regions",   "roctx",         "nvtx",      "collectives", "running", "blocked", "python",
+    "processes", "cpu-frequency", "network",   "infiniband",  "api",     "mpi",     "gpu",
+    "devices",   "torch",         "functions", "openmp",      "kokkos",  "locks"};
 
 // What interrupts a running thread for a sample. Recordings store these numbers.
 enum class SampleClock : std::uint8_t {
