@@ -1,16 +1,18 @@
 # One library per folder, of all its files but EXCEPT. USES is all that it may depend on; tools/check_layers.py holds
 # the includes to the same table, in docs/architecture.md.
 function(ringside_add_library folder)
-  cmake_parse_arguments(LIBRARY "" "EXCEPT" "USES" ${ARGN})
+  cmake_parse_arguments(LIBRARY "" "" "EXCEPT;USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cc)
-  list(REMOVE_ITEM sources ${folder}/${LIBRARY_EXCEPT})
+  foreach(file IN LISTS LIBRARY_EXCEPT)
+    list(REMOVE_ITEM sources ${folder}/${file})
+  endforeach()
   add_library(ringside_${folder} STATIC ${sources})
   target_link_libraries(ringside_${folder} PUBLIC ${LIBRARY_USES})
   ringside_compile_by_folder(ringside_${folder})
 endfunction()
 
 if(NOT RINGSIDE_SQLITE)
-  set(without_sqlite EXCEPT profile/sqlite.cc)
+  set(without_sqlite EXCEPT profile/rocpd.cc profile/rocpd_schema.cc profile/sqlite.cc)
 endif()
 ringside_add_library(base USES ringside_options fmt::fmt nlohmann_json::nlohmann_json)
 ringside_add_library(storage USES ringside_base ringside_proxy_line ringside::zstd ringside::protozero)

@@ -1,5 +1,5 @@
 # Stands in for AMD's rocprofiler-systems, at this release.
-set(imitated_version 1.2.0)
+set(imitated_version 1.10.0)
 set(built_prefix "${PROJECT_BINARY_DIR}/${RINGSIDE_COMPAT_PREFIX}")
 
 # The file that programs load has the soname, so that a package may turn the link beside it into a copy.
@@ -26,14 +26,13 @@ foreach(folder include/rocprofiler-systems ${package})
   install(DIRECTORY "${built_prefix}/${folder}/" DESTINATION ${RINGSIDE_COMPAT_PREFIX}/${folder})
 endforeach()
 
-add_library(ringside-rocprof-sys-tools OBJECT tools/avail.cc tools/catalogue.cc tools/categories.cc tools/command_line.cc
-  tools/config_files.cc tools/launch.cc tools/launch_flags.cc tools/main.cc tools/output_keys.cc
-  tools/profile_formats.cc tools/profiles.cc tools/recording_options.cc tools/settings.cc tools/write_files.cc)
+file(GLOB tool_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tools/*.cc)
+add_library(ringside-rocprof-sys-tools OBJECT ${tool_sources})
 target_compile_definitions(ringside-rocprof-sys-tools PRIVATE ROCPROFSYS_VERSION="${imitated_version}"
-  RINGSIDE_VERSION="${PROJECT_VERSION}")
+  RINGSIDE_VERSION="${PROJECT_VERSION}" RINGSIDE_HAS_SQLITE=$<BOOL:${RINGSIDE_SQLITE}>)
 target_link_libraries(ringside-rocprof-sys-tools PUBLIC ringside_base pugixml::pugixml)
 ringside_compile_by_folder(ringside-rocprof-sys-tools)
-foreach(tool rocprof-sys-run rocprof-sys-sample rocprof-sys-avail)
+foreach(tool rocsys rocprof-sys-run rocprof-sys-sample rocprof-sys-avail)
   ringside_add_shim(ringside-${tool} $<TARGET_OBJECTS:ringside-rocprof-sys-tools>)
   set_target_properties(ringside-${tool} PROPERTIES OUTPUT_NAME ${tool})
   target_link_libraries(ringside-${tool} PRIVATE pugixml::pugixml)

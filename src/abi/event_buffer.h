@@ -125,12 +125,13 @@ enum class Kind : std::uint8_t {
   kPythonFrames,  // kFirstPiece or 0. Their keys, innermost first.
   kSample,        // 1 if it has Python frames. Sample.
 
-  // Only where GPU activity is traced.
   kProcessPaused,  // 1 or 0.
-  kGpuName,        // kFirstPiece or 0. Its slot as a word, then a piece of the text.
-  kGpuActivity,    // Its name's slot as a word, or kGpuNameSlots. gpu::Activity.
-  kGpuDropped,     // How many, as a word.
-  kGpuNote,        // 1 if it is urgent. The text.
+
+  // Only where GPU activity is traced.
+  kGpuName,      // kFirstPiece or 0. Its slot as a word, then a piece of the text.
+  kGpuActivity,  // Its name's slot as a word, or kGpuNameSlots. gpu::Activity.
+  kGpuDropped,   // How many, as a word.
+  kGpuNote,      // 1 if it is urgent. The text.
 };
 
 // A record's first word.

@@ -12,6 +12,10 @@
 
 namespace ringside {
 
+// The names of `--selected-regions`, each followed by a comma.
+inline constexpr const char* kSelectedRegionsVariable = "RINGSIDE_HOST_PROBE_REGIONS";
+inline constexpr std::size_t kLongestRegionSelection = 4096;
+
 struct Categories {
   std::uint32_t bits = 0;
 

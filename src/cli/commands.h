@@ -41,6 +41,7 @@ struct RunOptions {
   int repeat = 1;
   std::vector<std::string> windows;
   std::vector<std::string> sample_windows;
+  std::string selected_regions;
 };
 
 struct SnapshotOptions {

@@ -46,7 +46,8 @@ Notes export_proxytrace(const ExportOptions& options) {
 }
 
 #if RINGSIDE_HAS_SQLITE
-Notes export_sqlite(const Selection& selection, const Path& output) {
+Notes export_database(const Selection& selection, const ExportOptions& options) {
+  const Path output = options.output;
   std::error_code is_missing;
   if (output == "-" || (exists(output, is_missing) && !is_regular_file(output))) {
     throw std::runtime_error("a database must be a file: name it with -o");
@@ -54,7 +55,7 @@ Notes export_sqlite(const Selection& selection, const Path& output) {
   Notes notes;
   write_output_through_draft(output, [&](const Path& draft) {
     try {
-      notes = write_sqlite(selection, draft);
+      notes = (options.format == "rocpd" ? write_rocpd : write_sqlite)(selection, draft);
     } catch (const std::exception& error) {
       throw std::runtime_error(output.string() + ": " + error.what());
     }
@@ -62,7 +63,7 @@ Notes export_sqlite(const Selection& selection, const Path& output) {
   return notes;
 }
 #else
-Notes export_sqlite(const Selection& /*selection*/, const Path& /*output*/) {
+Notes export_database(const Selection& /*selection*/, const ExportOptions& /*options*/) {
   throw std::runtime_error("this ringside was built without SQLite");
 }
 #endif
@@ -74,10 +75,13 @@ Notes export_timeline(const ExportOptions& options) {
   const Attempts attempts =
       recover_and_read(options.selection.recording, {.only_folder = options.selection.agent});
   const Selection selection = choose_selection(attempts, options.selection);
-  if (options.format == "sqlite") return export_sqlite(selection, options.output);
+  if (options.format == "sqlite" || options.format == "rocpd") {
+    return export_database(selection, options);
+  }
   return write_stream(options.output, [&](std::ostream& out) {
-    return options.format == "perfetto" ? write_perfetto(selection, out)
-                                        : write_folded(selection, grouping_named(options.by), out);
+    if (options.format == "perfetto") return write_perfetto(selection, out);
+    const auto write = options.format == "hatchet" ? write_hatchet : write_folded;
+    return write(selection, grouping_named(options.by), out);
   });
 }
 

@@ -148,9 +148,9 @@ void declare_export(CLI::App& app, ExportOptions& options) {
   declare_selection(*command, options.selection, options.by);
   command
       ->add_option("--format", options.format,
-                   "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, or the "
-                   "lines of RCCL's proxy trace")
-      ->transform(one_of({"perfetto", "folded", "sqlite", "proxytrace"}))
+                   "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, AMD's "
+                   "database, call trees for Hatchet, or the lines of RCCL's proxy trace")
+      ->transform(one_of({"perfetto", "folded", "sqlite", "rocpd", "hatchet", "proxytrace"}))
       ->required();
   command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
       ->type_name("FILE")

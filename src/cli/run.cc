@@ -151,6 +151,13 @@ void choose_windows(const RunOptions& options, RunSettings& settings) {
   replace(settings.windows, options.windows);
   settings.sample_windows = settings.windows;
   replace(settings.sample_windows, options.sample_windows);
+  for (const std::string_view name : split(options.selected_regions, ',')) {
+    if (!trim(name).empty()) settings.selected_regions += fmt::format("{},", trim(name));
+  }
+  if (settings.selected_regions.size() > kLongestRegionSelection) {
+    throw std::runtime_error(fmt::format("--selected-regions: the names may have at most {} bytes",
+                                         kLongestRegionSelection));
+  }
 }
 
 }  // namespace

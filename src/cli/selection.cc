@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/interval.h"
 #include "cli/verdicts/verdict.h"
 #include "interpret/profile/selection.h"
 
@@ -12,15 +12,12 @@ namespace {
 std::vector<std::pair<int, int>> parse_ranks(const std::string& list) {
   std::vector<std::pair<int, int>> intervals;
   for (const std::string_view part : split(list, ',')) {
-    const std::size_t dash = part.find('-');
-    const auto first = parse_integer<int>(trim(part.substr(0, dash)));
-    const auto last =
-        dash == std::string_view::npos ? first : parse_integer<int>(trim(part.substr(dash + 1)));
-    if (!first || !last || *last < *first) {
+    const std::optional<std::pair<int, int>> interval = parse_interval(part);
+    if (!interval) {
       throw std::runtime_error(
           fmt::format("--ranks: {} is not a rank, or a range such as 4-7", part));
     }
-    intervals.emplace_back(*first, *last);
+    intervals.push_back(*interval);
   }
   return intervals;
 }

@@ -191,6 +191,8 @@ void declare_settings(CLI::App& run, RunOptions& options) {
        "In place of those three: several DELAY:DURATION[:REPEAT], one after another");
   list("--sample-windows", options.sample_windows, window_series(),
        "The same, for samples alone. Without it they follow the other windows");
+  option("--selected-regions", options.selected_regions, "LIST",
+         "Profile a process only while it has a region or range of one of these names open");
 }
 
 void complete_settings(CLI::App& run, const RunOptions& options) {

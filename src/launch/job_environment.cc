@@ -46,7 +46,7 @@ void use_plugin(const Path& plugin) {
 // it. So the host probe is preloaded only for what needs that.
 bool needs_preload(const RunSettings& settings) {
   const bool has_amd_gpu = access("/dev/kfd", F_OK) == 0;
-  return settings.probe.keeps_whole_profile() ||
+  return settings.probe.keeps_whole_profile() || !settings.selected_regions.empty() ||
          (has_amd_gpu && settings.probe.categories.has(Category::kRoctx));
 }
 
@@ -84,6 +84,7 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
     numbers += fmt::format("{} ", static_cast<std::uint64_t>(field));
   });
   setenv(kHostProbeSettingsVariable, numbers.c_str(), 1);
+  setenv(kSelectedRegionsVariable, settings.selected_regions.c_str(), 1);
   setenv(kHostProbeVariable, library.c_str(), 1);
   // NVTX takes only one tool, so one that the user has named is kept.
   if (settings.probe.categories.has(Category::kNvtx)) {

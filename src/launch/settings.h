@@ -41,6 +41,8 @@ struct RunSettings {
   Nanoseconds metrics_period = 0;
   TimeWindows windows;
   TimeWindows sample_windows;
+  // As kSelectedRegionsVariable has them.
+  std::string selected_regions;
   // May be empty.
   std::string debug_path;
 };

@@ -105,6 +105,9 @@ enum class EventKind : std::uint8_t {
   kTextAnnotation,
   kIntegerAnnotation,
   kDoubleAnnotation,
+  // Of the thread's whole process.
+  kPause,
+  kResume,
 };
 
 // The events of one thread are in time order.

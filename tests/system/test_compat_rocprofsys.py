@@ -115,7 +115,9 @@ def test_a_project_builds_unchanged_against_a_moved_prefix_and_is_recorded(bench
     folder = here / "rocprofsys-consumer-output"
     assert files_in(folder) == [
         "metadata.json",
+        "perfetto-trace.pftrace",
         "perfetto-trace.proto",
+        "rocpd.db",
         "wall_clock.json",
         "wall_clock.txt",
     ]
@@ -151,7 +153,12 @@ def test_the_usual_place_has_the_program_the_time_and_the_pid(bench):
     result = launch(bench, "sh", "-c", "echo $$")
     (folder,) = (bench.directory / "rocprofsys-sh-output").glob("2???-??-??_??.??")
     pid = int(result.stdout)
-    assert files_in(folder) == [f"metadata-{pid}.json", f"perfetto-trace-{pid}.proto"]
+    assert files_in(folder) == [
+        f"metadata-{pid}.json",
+        f"perfetto-trace-{pid}.pftrace",
+        f"perfetto-trace-{pid}.proto",
+        f"rocpd-{pid}.db",
+    ]
 
 
 def test_samples_give_profiles_of_their_own(bench):
@@ -216,12 +223,12 @@ def test_settings_become_ringsides_flags(bench):
 def test_what_has_no_equivalent_is_named(bench):
     (bench.directory / "old.cfg").write_text("ROCPROFSYS_USE_OMPT=ON\nROCPROFSYS_USE_KOKKOSP=OFF")
     flags = ["-c", "old.cfg", "gone.cfg", "-G", "SQ_WAVES", "--new", "x", "-C", "PAPI_L1_DCM"]
-    env = {"ROCPROFSYS_PROFLE": 1, "ROCPROFSYS_TIMEMORY_COMPONENTS": "wall_clock,peak_rss"}
+    env = {"ROCPROFSYS_PROFLE": 1, "ROCPROFSYS_TIMEMORY_COMPONENTS": "wall_clock,cpu_util"}
     result = launch(bench, *flags, "--", "echo", "ran", **env)
     assert (result.returncode, result.stdout) == (0, "ran\n")
     named = ["--new", "gone.cfg", "did you mean ROCPROFSYS_PROFILE?"]
     named += ["old.cfg:1: ROCPROFSYS_USE_OMPT=ON", "-G: ROCPROFSYS_ROCM_EVENTS=SQ_WAVES"]
-    named += ["peak_rss", "PAPI_L1_DCM"]
+    named += ["cpu_util", "PAPI_L1_DCM"]
     for name, line in zip(named, warnings(result), strict=True):
         assert name in line
     absent = launch(bench, "--", "true", tool=COMPAT / "bin/rocprof-sys-instrument")

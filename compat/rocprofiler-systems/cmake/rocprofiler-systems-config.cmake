@@ -1,4 +1,4 @@
-# Ringside's stand-in for the package rocprofiler-systems. Its one component is `user`.
+# Ringside's stand-in for the package rocprofiler-systems. Its components, `user` and `causal-api`, are one library.
 get_filename_component(rocprofiler-systems_ROOT_DIR "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 get_filename_component(rocprofiler-systems_ROOT_DIR "${rocprofiler-systems_ROOT_DIR}/../../.." ABSOLUTE)
 set(rocprofiler-systems_INCLUDE_DIR "${rocprofiler-systems_ROOT_DIR}/include")
@@ -6,11 +6,12 @@ set(rocprofiler-systems_INCLUDE_DIRS "${rocprofiler-systems_INCLUDE_DIR}")
 set(rocprofiler-systems_LIB_DIR "${rocprofiler-systems_ROOT_DIR}/lib")
 set(rocprofiler-systems_LIBRARIES rocprofiler-systems::rocprofiler-systems-user-library)
 set(rocprofiler-systems_user_FOUND TRUE)
+set(rocprofiler-systems_causal-api_FOUND TRUE)
 
 foreach(_component IN LISTS rocprofiler-systems_FIND_COMPONENTS)
-  if(NOT _component STREQUAL "user" AND rocprofiler-systems_FIND_REQUIRED_${_component})
+  if(NOT rocprofiler-systems_${_component}_FOUND AND rocprofiler-systems_FIND_REQUIRED_${_component})
     set(rocprofiler-systems_FOUND FALSE)
-    set(rocprofiler-systems_NOT_FOUND_MESSAGE "Ringside provides the component user, but not ${_component}")
+    set(rocprofiler-systems_NOT_FOUND_MESSAGE "Ringside provides the components user and causal-api, but not ${_component}")
     return()
   endif()
 endforeach()

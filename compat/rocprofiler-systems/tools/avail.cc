@@ -20,18 +20,32 @@ Ringside's stand-in for the tool of that name. It lists what rocprof-sys-run sup
   -a, --all                    All three, with descriptions
       --advanced               Also the settings that have no equivalent
       --list-categories        What ROCPROFSYS_ENABLE_CATEGORIES takes
+      --list-domains           What ROCPROFSYS_ROCM_DOMAINS takes
+      --list-operations DOMAIN The same, for one; a domain is recorded whole
       --list-keys              What paths may have
+      --expand-keys            With their values
   -r, --filter REGEX...        Only rows that match; after ~, that do not
   -i, --ignore-case
   -d, --description
   -b, --brief                  No values
+      --alphabetical           Sort the rows
+  -M, --markdown
+      --csv
+      --csv-separator TEXT
+  -O, --output FILE            In place of standard output
   -G, --generate-config [FILE] Write the settings, for ROCPROFSYS_CONFIG_FILE
   -F, --config-format txt|json|xml...
       --force                  Even if the file exists
 )";
 
-// These flags ask for what is always the case, so they are accepted and ignored.
-constexpr std::string_view kFulfilledFlags = "-A --available -v --value --monochrome";
+// These flags ask for what is always the case or for a layout, so they are accepted and ignored.
+constexpr std::string_view kFulfilledFlags =
+    "-A --available -v --value --monochrome -s --string -f --filename -p --hl --highlight -w "
+    "--column-width -W --max-total-width -c --categories";
+// Their values are no filters.
+constexpr std::string_view kValuedFlags =
+    "-G --generate-config -F --config-format -O --output --csv-separator --list-operations -w "
+    "--column-width -W --max-total-width -c --categories";
 
 using Table = std::vector<Words>;
 
@@ -44,7 +58,7 @@ class Avail {
       if (!flag.name.empty() && !contains(known, flag.name) && !flag.is(kFulfilledFlags)) {
         warn_of_unknown_flag(flag, known);
       } else if (flag.name.empty() || flag.is("-r --filter") ||
-                 (!flag.is("-G --generate-config -F --config-format") && !flag.values.empty() &&
+                 (!flag.is(kValuedFlags) && !flag.values.empty() &&
                   !parse_switch(flag.values[0]))) {
         filters_.insert(filters_.end(), flag.values.begin(), flag.values.end());
         flag.values.clear();
@@ -61,21 +75,20 @@ class Avail {
       text += (text.empty() ? "" : "\n") + render(std::move(table), hidden_columns);
     };
     if (is_on("--list-categories")) add(equivalents("CATEGORY", category_equivalents()));
-    if (is_on("--list-keys")) add(keys());
+    if (is_on("--list-domains")) add(equivalents("DOMAIN", domain_equivalents()));
+    if (const Flag* flag = find("--list-operations")) add(operations(flag->expect(1, 1)[0]));
+    if (is_on("--list-keys")) add(keys(), {is_on("--expand-keys") ? "" : "VALUE"});
     if (all || is_on("-C --components")) add(components());
     if (all || is_on("-H --hw-counters")) add(equivalents("COUNTER", counter_equivalents()));
     if (all || text.empty() || is_on("-S --settings")) {
       add(settings(), {describes() ? "" : "DESCRIPTION", is_on("-b --brief") ? "VALUE" : ""});
     }
-    print(text);
+    const Flag* output = find("-O --output");
+    output != nullptr ? write_file(output->expect(1, 1)[0], text) : print(text);
   }
 
  private:
-  const Flag* find(std::string_view names) const {
-    const auto found = std::find_if(flags_.rbegin(), flags_.rend(),
-                                    [&](const Flag& flag) { return flag.is(names); });
-    return found != flags_.rend() ? &*found : nullptr;
-  }
+  const Flag* find(std::string_view names) const { return find_flag(flags_, names); }
   bool is_on(std::string_view names) const {
     return find(names) != nullptr && find(names)->is_on();
   }
@@ -95,7 +108,7 @@ class Avail {
 
   static Table components() {
     Table table = {{"COMPONENT", "DESCRIPTION"}};
-    for (const auto& [name, title] : kComponents) table.push_back({name, title});
+    for (const Component& each : kComponents) table.push_back({each.name, each.title});
     return table;
   }
 
@@ -107,14 +120,20 @@ class Avail {
     return table;
   }
 
+  static Table operations(const std::string& domain) {
+    return {{"DOMAIN", "OPERATIONS"},
+            {printable(domain), "cannot be chosen: a domain is recorded whole, or not at all"}};
+  }
+
   Table keys() const {
-    Table table = {{"KEY", "DESCRIPTION"}};
+    Table table = {{"KEY", "VALUE", "DESCRIPTION"}};
     for (const OutputKey& key : output_keys({settings_, command_})) {
-      table.push_back({key.name, key.description});
+      table.push_back({key.name, printable(key.value), key.description});
     }
-    table.push_back({"%m", "%argt_hash%; each key of the command has such a form, its MD5 sum"});
-    table.push_back({"%env{NAME}%", "A variable; also $env{NAME}"});
-    table.push_back({"%cfg{NAME}%", "A setting; also $cfg{NAME}"});
+    table.push_back(
+        {"%m", "", "%argt_hash%; each key of the command has such a form, its MD5 sum"});
+    table.push_back({"%env{NAME}%", "", "A variable; also $env{NAME}"});
+    table.push_back({"%cfg{NAME}%", "", "A setting; also $cfg{NAME}"});
     return table;
   }
 
@@ -137,7 +156,15 @@ class Avail {
       if (!contains(hidden_columns, table[0][column])) continue;
       for (Words& row : table) row.erase(row.begin() + static_cast<std::ptrdiff_t>(column));
     }
-    return table_text(table);
+    if (is_on("--alphabetical")) std::sort(table.begin() + 1, table.end());
+    if (is_on("--csv")) {
+      const Flag* separator = find("--csv-separator");
+      return table_as_csv(table, separator != nullptr ? separator->expect(1, 1)[0] : ",");
+    }
+    const std::string text = table_text(table);
+    // Markdown has no line above and below.
+    const std::size_t border = text.find('\n') + 1;
+    return is_on("-M --markdown") ? text.substr(border, text.size() - 2 * border) : text;
   }
 
   void generate_configs() const {

@@ -14,6 +14,8 @@ std::vector<Setting> supported_settings() {
     {"SUPPRESS_CONFIG", kSwitch, "false", "Read no files of settings"},
     {"ENABLED", kSwitch, "true", "If off, the command runs by itself"},
     {"MODE", kText, "trace", "trace, or sampling to have USE_SAMPLING on unless it is set"},
+    {"PRESET_DIR", kText, "", "A folder of further presets, as JSON"},
+    {"USE_ROCPD", kSwitch, RINGSIDE_HAS_SQLITE ? "true" : "false", "Write a rocpd database"},
     {"TRACE", kSwitch, "true", "Write a Perfetto trace"},
     {"PROFILE", kSwitch, "false", "Write call trees of the regions and the samples"},
     {"USE_SAMPLING", kSwitch, "false", "Sample the stacks of all threads"},
@@ -21,22 +23,30 @@ std::vector<Setting> supported_settings() {
     {"USE_ROCM", kSwitch, "true", "Record GPU calls, kernels and copies, and ROCTx"},
     {"USE_AMD_SMI", kSwitch, "true", "Read the GPUs' metrics"},
     {"USE_MPIP", kSwitch, "true", "Record MPI's calls; a verdict on a hang needs them"},
+    {"USE_MPI", kSwitch, "true", "Has no effect: ranks are known without it"},
     {"USE_RCCLP", kSwitch, "true", "Record RCCL's or NCCL's calls; a verdict on a hang needs them"},
     {"OUTPUT_PATH", kText, "rocprofsys-%tag%-output", "The folder for the files; see --list-keys"},
     {"OUTPUT_PREFIX", kText, "", "What each file's name begins with"},
     {"TIME_OUTPUT", kSwitch, "true", "Put the files in a subfolder named after the time"},
     {"TIME_FORMAT", kText, "%F_%H.%M", "That name, for strftime"},
     {"USE_PID", kSwitch, "true", "End each name with the pid; a launcher's rank is always there"},
-    {"PERFETTO_FILE", kText, "perfetto-trace.proto", "The trace's name, or its path"},
+    {"PERFETTO_FILE", kText, "perfetto-trace.pftrace", "The trace's name, or its path"},
+    {"PERFETTO_COMBINE_TRACES", kSwitch, "false", "Also write one trace of all ranks"},
+    {"RANK_FILTER_OUTPUT", kText, "", "Only these ranks write files, such as 0-3,8"},
+    {"RANK_FILTER_LOGS", kText, "", "Only these ranks list them"},
+    {"RANK_FILTER_ID", kText, "", "The variable that has the rank for those two"},
     {"PERFETTO_BUFFER_SIZE_KB", kNumber, "65536", "Room for a process's events until they are read"},
     {"FILE_OUTPUT", kSwitch, "true", "Write the profiles to files"},
     {"TEXT_OUTPUT", kSwitch, "true", "Write them as tables"},
-    {"JSON_OUTPUT", kSwitch, "true", "Write them as JSON"},
+    {"JSON_OUTPUT", kSwitch, "true", "Write them as JSON, with a list of rows"},
+    {"TREE_OUTPUT", kSwitch, "true", "Give the JSON the nested form, for Hatchet"},
     {"COUT_OUTPUT", kSwitch, "false", "Print the tables, on standard error"},
     {"FLAT_PROFILE", kSwitch, "false", "Add up by name, whatever the caller"},
     {"COLLAPSE_THREADS", kSwitch, "false", "Add up all threads"},
+    {"COLLAPSE_PROCESSES", kSwitch, "false", "Add up all ranks and processes, in one set of files"},
     {"MAX_DEPTH", kNumber, "65535", "The deepest level of a profile, from 0"},
     {"TIMEMORY_COMPONENTS", kText, "wall_clock", "What a profile measures; see -C"},
+    {"SELECTED_REGIONS", kText, "", "Record only inside regions or ranges of these names"},
     {"TRACE_DELAY", kNumber, "0", "Seconds before regions, calls and metrics are recorded"},
     {"TRACE_DURATION", kNumber, "0", "For how many seconds; 0 for no end"},
     {"TRACE_PERIODS", kText, "", "Further windows, each DELAY:DURATION[:REPEAT]"},
@@ -56,10 +66,13 @@ std::vector<Setting> supported_settings() {
     {"CPU_FREQ_ENABLED", kSwitch, "true", "Read the processes' metrics, and the CPUs' if chosen"},
     {"SAMPLING_CPUS", kText, "none", "Whose frequency to read: all or none"},
     {"SAMPLING_GPUS", kText, "all", "Whose metrics to read: all or none"},
+    {"SAMPLING_AINICS", kText, "none", "Has no effect: all interfaces and RDMA ports are read"},
+    {"NETWORK_INTERFACE", kText, "", "The same"},
     {"AMD_SMI_METRICS", kText, "busy,temp,power,mem_usage", "Any of these gives them all; or none"},
     {"ROCM_DOMAINS", kText, "hip_runtime_api,marker_api,kernel_dispatch,memory_copy",
      "marker_api gives ROCTx; any of the others gives them all"},
     {"PAPI_EVENTS", kText, "", "Up to eight CPU counters for the trace; see -H"},
+    {"LOG_LEVEL", kText, "info", "debug and trace are like a VERBOSE of 1; warn and above, of -1"},
     {"VERBOSE", kNumber, "0", "Below 0, do not list the files; above, print Ringside's command"},
     {"DEBUG", kSwitch, "false", "Like a VERBOSE of 1"},
   };
@@ -72,12 +85,13 @@ struct Unsupported {
 };
 
 constexpr auto kUnsupported = std::to_array<Unsupported>({
-    {"USE_ROCPD", "`ringside export --format sqlite` writes a database of its own schema"},
-    {"TREE_OUTPUT", "the JSON has the list of rows, but not the nested form"},
     {"DIFF_OUTPUT INPUT_PATH INPUT_PREFIX INPUT_EXTENSIONS=json,xml",
      "`ringside report --baseline` compares two recordings"},
-    {"PERFETTO_COMBINE_TRACES COLLAPSE_PROCESSES NODE_COUNT",
-     "`ringside export` and `ringside report` give all ranks of the recording"},
+    {"USE_UCX USE_SHMEM USE_OPENSHMEM SHMEM_PERMIT_LIST SHMEM_REJECT_LIST",
+     "samples show the time in those libraries"},
+    {"USE_AINIC USE_HIPFILE HIPFILE_METRICS USE_UNIFIED_MEMORY_PROFILING UNIFIED_MEMORY_OUTPUT_PATH "
+     "GPU_PERF_COUNTERS AMD_SMI_FREQ CPU_FREQ=true CPU_METRICS=all SAMPLING_TIMER NODE_COUNT "
+     "TRACE_LEGACY PERFETTO_FLUSH_PERIOD_MS=10000 LOG_FILE KILL_DELAY", ""},
     {"TRACE_THREAD_LOCKS TRACE_THREAD_RW_LOCKS TRACE_THREAD_SPIN_LOCKS TRACE_THREAD_BARRIERS "
      "TRACE_THREAD_JOIN", "samples show where threads are blocked"},
     {"USE_CAUSAL CAUSAL_BACKEND=auto CAUSAL_MODE=function CAUSAL_DELAY CAUSAL_DURATION "
@@ -92,7 +106,7 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
      "SAMPLING_CPUTIME_SIGNAL=27 SAMPLING_REALTIME_SIGNAL=34 SAMPLING_KEEP_INTERNAL=true "
      "SAMPLING_INCLUDE_INLINES=true SAMPLING_ALLOCATOR_SIZE=8 "
      "USE_KOKKOSP KOKKOSP_KERNEL_LOGGER KOKKOSP_NAME_LENGTH_MAX KOKKOSP_PREFIX KOKKOSP_DEEP_COPY "
-     "USE_OMPT USE_CODE_COVERAGE ROCM_EVENTS ROCM_GROUP_BY_QUEUE NETWORK_INTERFACE "
+     "USE_OMPT USE_CODE_COVERAGE ROCM_EVENTS ROCM_GROUP_BY_QUEUE "
      "PAPI_MULTIPLEXING PAPI_FAIL_ON_ERROR PAPI_OVERFLOW PAPI_QUIET PAPI_THREADING=true "
      "PERFETTO_BACKEND=inprocess PERFETTO_FILL_POLICY=discard PERFETTO_ANNOTATIONS=true "
      "PERFETTO_SHMEM_SIZE_HINT_KB=4096 TIMELINE_PROFILE ADD_SECONDARY=true MAX_WIDTH=120 WIDTH=-1 "
@@ -108,6 +122,7 @@ constexpr auto kFormerNames = std::to_array<std::pair<std::string_view, std::str
     {"USE_PERFETTO", "TRACE"},
     {"USE_TIMEMORY", "PROFILE"},
     {"USE_THREAD_SAMPLING", "USE_PROCESS_SAMPLING"},
+    {"MERGE_PERFETTO_FILES", "PERFETTO_COMBINE_TRACES"},
     {"OUTPUT_FILE", "PERFETTO_FILE"},
     {"AMD_SMI_DEVICES", "SAMPLING_GPUS"},
     {"USE_ROCM_SMI", "USE_AMD_SMI"},

@@ -27,15 +27,19 @@ constexpr auto kCategories = std::to_array<Equivalent>({
     {"rocm_hip_stream", "gpu"},
     {"rocm_kernel_dispatch", "gpu"},
     {"rocm_memory_copy", "gpu"},
+    {"rocm_memory_allocate", "gpu"},
     {"amd_smi", "devices"},
     {"device_busy_gfx", "devices"},
     {"device_busy_umc", "devices"},
+    {"device_gfx_clock", "devices"},
+    {"device_mem_clock", "devices"},
     {"device_temp", "devices"},
     {"device_power", "devices"},
     {"device_memory_usage", "devices"},
     {"cpu_frequency", "cpu-frequency"},
     {"process_sampling", "processes network infiniband"},
     {"process_page_fault", "processes network infiniband"},
+    {"process_physical_memory", "processes network infiniband"},
     {"process_virtual_memory", "processes network infiniband"},
     {"process_memory_hwm", "processes network infiniband"},
     {"process_context_switch", "processes network infiniband"},
@@ -49,7 +53,9 @@ constexpr auto kDomains = std::to_array<Equivalent>({
     {"hip_runtime_api", "gpu"},
     {"kernel_dispatch", "gpu"},
     {"memory_copy", "gpu"},
+    {"memory_allocation", "gpu"},
     {"marker_api", "roctx nvtx"},
+    {"marker_core_range_api", "roctx nvtx"},
     {"roctx", "roctx nvtx"},
     // USE_RCCLP decides.
     {"rccl_api", ""},
@@ -58,6 +64,8 @@ constexpr auto kDomains = std::to_array<Equivalent>({
 constexpr auto kCounters = std::to_array<Equivalent>({
     {"PAPI_TOT_CYC", "cycles"},
     {"PAPI_TOT_INS", "instructions"},
+    {"PAPI_L3_TCA", "cache-references"},
+    {"PAPI_L3_TCM", "cache-misses"},
     {"PAPI_BR_INS", "branches"},
     {"PAPI_BR_MSP", "branch-misses"},
     {"perf::PERF_COUNT_HW_CPU_CYCLES", "cycles"},
@@ -129,6 +137,7 @@ std::string bare_counter(std::string_view name) {
 }  // namespace
 
 std::span<const Equivalent> category_equivalents() { return kCategories; }
+std::span<const Equivalent> domain_equivalents() { return kDomains; }
 std::span<const Equivalent> counter_equivalents() { return kCounters; }
 
 void warn_unless_among(const Settings& settings, const std::string& name, const Words& words,
@@ -147,8 +156,10 @@ std::set<std::string> categories_left_out(const Settings& settings) {
   }
   drop_categories(settings, left_out);
   keep_only(settings, "ROCM_DOMAINS", kDomains, left_out);
-  warn_unless_among(settings, "AMD_SMI_METRICS",
-                    {"all", "none", "busy", "temp", "power", "mem_usage"}, "is not read");
+  warn_unless_among(
+      settings, "AMD_SMI_METRICS",
+      {"all", "none", "busy", "temp", "power", "mem_usage", "xgmi", "gfx_clock", "mem_clock"},
+      "is not read");
   const auto unless = [&](bool is_wanted, std::string_view ours) {
     if (!is_wanted) leave_out(left_out, ours);
   };
@@ -170,6 +181,8 @@ Words chosen_counters(const Settings& settings) {
   constexpr std::size_t kMostCounters = 8;
   Words chosen;
   for (const std::string& word : split_at_any(settings.text("PAPI_EVENTS"), " ,;\t\n")) {
+    // The interfaces' counters are among the node's metrics.
+    if (word.starts_with("net:::")) continue;
     const auto is_meant = [&](const Equivalent& counter) {
       return bare_counter(word) == bare_counter(counter.theirs) ||
              bare_counter(word) == counter.ours;

@@ -15,6 +15,7 @@ struct Equivalent {
 };
 
 std::span<const Equivalent> category_equivalents();
+std::span<const Equivalent> domain_equivalents();
 std::span<const Equivalent> counter_equivalents();
 
 // Besides Ringside's categories, this can have "host" and "user", which the user library handles.

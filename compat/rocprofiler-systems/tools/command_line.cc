@@ -42,6 +42,12 @@ std::vector<Flag> parse_flags(const Words& words) {
   return flags;
 }
 
+const Flag* find_flag(const std::vector<Flag>& flags, std::string_view names) {
+  const auto found =
+      std::find_if(flags.rbegin(), flags.rend(), [&](const Flag& flag) { return flag.is(names); });
+  return found != flags.rend() ? &*found : nullptr;
+}
+
 void warn_of_unknown_flag(const Flag& flag, const Words& known) {
   tell_user(fmt::format("{} has no equivalent, and is ignored{}", flag.name,
                         flag.name.size() > 2 ? suggestion_for(flag.name, known) : ""));

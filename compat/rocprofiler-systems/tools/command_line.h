@@ -21,6 +21,9 @@ struct Flag {
 
 std::vector<Flag> parse_flags(const Words& words);
 
+// The last flag that has one of the names, or null.
+const Flag* find_flag(const std::vector<Flag>& flags, std::string_view names);
+
 void warn_of_unknown_flag(const Flag& flag, const Words& known);
 
 // Prints `help` or the version if a flag asks for it.

@@ -12,6 +12,8 @@
 #include "config_files.h"
 #include "launch_flags.h"
 #include "pattern.h"
+#include "presets.h"
+#include "rank_filter.h"
 #include "recording_options.h"
 #include "tools.h"
 
@@ -19,16 +21,6 @@ namespace ringside::rocprofsys {
 namespace {
 
 constexpr const char* kUserLibrary = "librocprof-sys-user.so.1";
-
-int become(const Words& command) {
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
-  execvp(words[0], words.data());
-  const int error = errno;
-  tell_user(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
-  return error == ENOENT ? 127 : 126;
-}
 
 bool can_start(const std::string& program) {
   const auto is_program = [](const Path& path) {
@@ -46,18 +38,21 @@ bool can_start(const std::string& program) {
 
 void export_settings(const Settings& settings, std::string_view prefix, Origin least) {
   for (const auto& [name, given] : settings.given()) {
-    if (given.origin >= least) setenv((std::string(prefix) + name).c_str(), given.value.c_str(), 1);
+    if (given.origin < least) continue;
+    // The user's variable wins over a preset.
+    setenv((std::string(prefix) + name).c_str(), given.value.c_str(),
+           given.origin == Origin::kPreset ? 0 : 1);
   }
 }
 
-// Each rank's copy of this tool finds the flags in its environment.
+// Each rank's tool finds the flags in its environment.
 Words with_tool_inserted(Words command, const std::string& pattern) {
   const auto program = std::ranges::find_if(
       command, [&](const std::string& word) { return matches(pattern, word); });
   if (program == command.end()) {
     throw std::runtime_error(fmt::format("--launcher: no word of the command matches {}", pattern));
   }
-  command.insert(program, {own_program(), "--"});
+  command.insert(program, {own_program().replace_filename("rocprof-sys-run"), "--"});
   return command;
 }
 
@@ -66,21 +61,6 @@ std::string filled_path(const std::string& name, const KeySources& sources) {
   // A path from a settings file has not been expanded by a shell.
   if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
   return path;
-}
-
-// The ranks of a job share one recording, so it goes in the part of the path that they agree on.
-Path recording_path(const KeySources& sources) {
-  Path folder;
-  for (const Path& part : Path(sources.settings.text("OUTPUT_PATH"))) {
-    const std::string filled = fill_in_keys(part.string(), sources);
-    // A remaining key is the job's pid, or a mistake that `ringside run` would warn of again.
-    const bool has_key = matches("%[a-z_]{2,}%", filled, true);
-    if (has_key || (own_rank() && !is_same_for_all_ranks(part.string(), sources))) break;
-    folder = folder.empty() && part == "~" ? Path(variable("HOME")) : folder / filled;
-  }
-  // MPICH's launcher gives the job no id, and then each of its runs is an attempt.
-  return folder /
-         (own_rank() && launcher_job_name()[0] == '\0' ? "ringside-ranks" : "ringside-%job%");
 }
 
 void hand_over_names(const KeySources& sources) {
@@ -101,7 +81,7 @@ void hand_over_names(const KeySources& sources) {
   const Path file = filled_path("PERFETTO_FILE", sources);
   const std::string trace = fmt::format(
       "{}{}{}{}", file.has_parent_path() ? (file.parent_path() / "").string() : stem,
-      file.stem().string(), suffix, file.has_extension() ? file.extension().string() : ".proto");
+      file.stem().string(), suffix, file.has_extension() ? file.extension().string() : ".pftrace");
   setenv(kStemVariable, stem.c_str(), 1);
   setenv(kSuffixVariable, suffix.c_str(), 1);
   setenv(kTraceVariable, trace.c_str(), 1);
@@ -154,17 +134,14 @@ std::string shell_text(Words words) {
 
 int record(const Settings& settings, const Words& command) {
   const RecordingOptions options = recording_options(settings);
-  const KeySources sources{settings, command};
-  for (const char* name : {"OUTPUT_PATH", "OUTPUT_PREFIX", "PERFETTO_FILE"}) {
-    warn_of_unknown_keys(name, sources);
-  }
+  hand_over(settings, command);
   Words run = {ringside_program(), "run"};
   // An outer `ringside run` sets RINGSIDE_OUTPUT too, and that is not the user's choice.
   if (!standing_setting("output") || !variable(kRingDirectoryVariable).empty()) {
-    run.push_back("--output=" + recording_path(sources).string());
+    run.push_back("--output=" + recording_path({settings, command}).string());
   }
   run.insert(run.end(), options.flags.begin(), options.flags.end());
-  if (settings.number("VERBOSE") > 0 || settings.is_on("DEBUG")) {
+  if (settings.verbosity() > 0 && passes_rank_filter(settings, "RANK_FILTER_LOGS")) {
     tell_user(fmt::format("{} -- {}", shell_text(run), shell_text(command)));
   }
   const std::optional<FileEntry> users_hook = standing_setting("on-exit");
@@ -173,31 +150,95 @@ int record(const Settings& settings, const Words& command) {
   run.emplace_back("--");
   run.insert(run.end(), command.begin(), command.end());
 
-  hand_over_names(sources);
-  hand_over_settings(settings);
   setenv("RINGSIDE_COMPAT_TOOL", own_program().c_str(), 1);
   setenv(kSourcesVariable, options.sources.c_str(), 1);
   preload_user_library();
   return become(run);
 }
 
+// Returns whether a flag asked about presets.
+bool answer_of_presets(const std::vector<Flag>& flags, const Settings& settings) {
+  const Flag* explain = find_flag(flags, "--explain");
+  if (explain != nullptr) print(explain_preset(find_preset(explain->expect(1, 1)[0], settings)));
+  const Flag* list = find_flag(flags, "--list-presets");
+  if (list != nullptr) print(list_presets(settings));
+  return explain != nullptr || list != nullptr;
+}
+
+void export_config(const Flag& flag, const Settings& settings) {
+  const std::string text = preset_file_text(settings);
+  if (flag.expect(0, 1).empty()) return print(text);
+  write_file(flag.values[0], text);
+  tell_user("wrote " + flag.values[0]);
+}
+
 }  // namespace
+
+int become(const Words& command) {
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  const int error = errno;
+  tell_user(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
+  return error == ENOENT ? 127 : 126;
+}
+
+Path recording_path(const KeySources& sources) {
+  Path folder;
+  for (const Path& part : Path(sources.settings.text("OUTPUT_PATH"))) {
+    const std::string filled = fill_in_keys(part.string(), sources);
+    // A remaining key is the job's pid, or a mistake that `ringside run` would warn of again.
+    const bool has_key = matches("%[a-z_]{2,}%", filled, true);
+    if (has_key || (own_rank() && !is_same_for_all_ranks(part.string(), sources))) break;
+    folder = folder.empty() && part == "~" ? Path(variable("HOME")) : folder / filled;
+  }
+  // MPICH's launcher gives the job no id, and then each of its runs is an attempt.
+  return folder /
+         (own_rank() && launcher_job_name()[0] == '\0' ? "ringside-ranks" : "ringside-%job%");
+}
+
+void hand_over(const Settings& settings, const Words& command) {
+  const KeySources sources{settings, command};
+  for (const char* name : {"OUTPUT_PATH", "OUTPUT_PREFIX", "PERFETTO_FILE"}) {
+    warn_of_unknown_keys(name, sources);
+  }
+  hand_over_names(sources);
+  hand_over_settings(settings);
+}
 
 int launch(std::string_view tool, const Words& arguments) {
   const bool has_flags = !arguments.empty() && arguments[0].starts_with('-');
   const auto end = has_flags ? std::ranges::find(arguments, "--") : arguments.begin();
-  const std::vector<Flag> flags = parse_flags({arguments.begin(), end});
-  if (answer_help(flags, tool, launch_help())) return 0;
+  std::vector<Flag> flags = parse_flags({arguments.begin(), end});
+  const Flag* help = find_flag(flags, "-h -? --help");
+  const bool has_topic = help != nullptr && !help->values.empty();
+  if (answer_help(flags, tool, launch_help(has_topic ? help->values[0] : ""))) return 0;
   const Words command(has_flags && end != arguments.end() ? end + 1 : end, arguments.end());
+  Settings settings;
+  settings.set("PRESET_DIR",
+               {std::string(variable("ROCPROFSYS_PRESET_DIR")), Origin::kEnvironment, ""});
+  if (answer_of_presets(flags, settings)) return 0;
+  // A preset without samples has none in either tool.
+  const bool has_preset = find_flag(flags, "--preset") != nullptr;
+  if (tool == "rocprof-sys-sample") {
+    settings.set("USE_SAMPLING", {"true", has_preset ? Origin::kPreset : Origin::kFlag, ""});
+  }
+  if (const Flag* found = find_flag(flags, "--export-config")) {
+    const Flag wanted = *found;
+    std::erase_if(flags, [](const Flag& flag) { return flag.is("--export-config"); });
+    apply_launch_flags(flags, settings);
+    complete_settings(settings, command.empty() ? Words{std::string(tool)} : command);
+    export_config(wanted, settings);
+    return 0;
+  }
   if (command.empty()) {
     throw std::runtime_error(
         fmt::format("a command is needed{}: {} [FLAGS] -- COMMAND [ARGUMENTS...]",
                     has_flags ? ", with -- between it and the flags" : "", tool));
   }
-  Settings settings;
-  if (tool == "rocprof-sys-sample") settings.set("USE_SAMPLING", {"true", Origin::kFlag, ""});
   const std::string launcher = apply_launch_flags(flags, settings);
-  export_settings(settings, kSettingPrefix, Origin::kFlag);
+  export_settings(settings, kSettingPrefix, launcher.empty() ? Origin::kFlag : Origin::kPreset);
   if (!launcher.empty()) return become(with_tool_inserted(command, launcher));
   complete_settings(settings, command);
   // A mistyped command must not write empty files over those of the last run.

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "presets.h"
 
 namespace ringside::rocprofsys {
 namespace {
@@ -25,7 +26,6 @@ constexpr auto kSettingFlags = std::to_array<SettingFlag>({
     {"-c --config", "CONFIG_FILE"},
     {"-o --output", "OUTPUT_PATH OUTPUT_PREFIX"},
     {"-T --trace", "TRACE"},
-    {"-P --profile", "PROFILE"},
     {"-v --verbose", "VERBOSE"},
     {"-f --freq --sampling-freq", "SAMPLING_FREQ"},
     {"-C --cpu-events", "PAPI_EVENTS"},
@@ -34,6 +34,7 @@ constexpr auto kSettingFlags = std::to_array<SettingFlag>({
     {"-i --inlines", "SAMPLING_INCLUDE_INLINES"},
     {"--cpus", "SAMPLING_CPUS"},
     {"--gpus", "SAMPLING_GPUS"},
+    {"--ai-nics", "SAMPLING_AINICS"},
     {"--periods", "TRACE_PERIODS"},
     {"--trace-file", "PERFETTO_FILE"},
     {"--trace-buffer-size", "PERFETTO_BUFFER_SIZE_KB"},
@@ -68,7 +69,10 @@ constexpr auto kBackEnds = std::to_array<std::pair<const char*, const char*>>({
 });
 
 // These set several things at once, and give way to a flag for one of them.
-constexpr std::string_view kBroadFlags = "-w --wait -d --duration -S --sample --periods";
+constexpr std::string_view kBroadFlags =
+    "-w --wait -d --duration -S --sample --periods --gpu --rocm --cpu --parallel";
+
+using ShortNames = std::map<std::string, std::string>;
 
 std::string flag_for(const Setting& setting) {
   std::string name = "--" + lower_case(setting.name);
@@ -83,6 +87,13 @@ class FlagReader {
   bool read_compound(const std::vector<Flag>& all) {
     if (flag_.is("-F --flat-profile")) {
       turn("PROFILE FLAT_PROFILE", flag_.is_on());
+    } else if (flag_.is("-P --profile")) {
+      turn("PROFILE", flag_.is_on());
+      // It asks for a tree, even of a preset whose profile is flat.
+      const auto flat = settings_.given().find("FLAT_PROFILE");
+      if (flat != settings_.given().end() && flat->second.origin == Origin::kPreset) {
+        settings_.set("FLAT_PROFILE", {"false", Origin::kPreset, flag_.name});
+      }
     } else if (flag_.is("-S --sample")) {
       turn("USE_SAMPLING", true);
       if (!flag_.values.empty()) {
@@ -91,6 +102,10 @@ class FlagReader {
     } else if (flag_.is("--profile-format")) {
       turn("PROFILE", true);
       choose({{"text", "TEXT_OUTPUT"}, {"json", "JSON_OUTPUT"}, {"console", "COUT_OUTPUT"}});
+    } else if (flag_.is("--output-format")) {
+      read_formats(all);
+    } else if (flag_.is("-e")) {
+      for (const std::string& entry : flag_.expect(1, kAnyNumber)) read_variable(entry);
     } else if (flag_.is("-H --host -D --device")) {
       read_metrics(all);
     } else if (flag_.is("-w --wait")) {
@@ -104,6 +119,43 @@ class FlagReader {
     } else if (flag_.is("--fork")) {
       // The job is always a child.
       flag_.is_on();
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool read_domain() {
+    if (flag_.is("--gpu")) {
+      turn("USE_AMD_SMI USE_PROCESS_SAMPLING", true);
+      set_list("AMD_SMI_METRICS", {{"temperature", "temp"},
+                                   {"usage", "busy"},
+                                   {"utilization", "busy"},
+                                   {"memory", "mem_usage"}});
+    } else if (flag_.is("--rocm")) {
+      turn("USE_ROCM", true);
+      set_list("ROCM_DOMAINS", {{"hip", "hip_runtime_api"},
+                                {"hip_runtime", "hip_runtime_api"},
+                                {"kernel", "kernel_dispatch"},
+                                {"kernels", "kernel_dispatch"},
+                                {"memory", "memory_copy"},
+                                {"mem", "memory_copy"},
+                                {"marker", "marker_api"},
+                                {"rccl", "rccl_api"}});
+    } else if (flag_.is("--cpu")) {
+      turn("USE_SAMPLING", true);
+      set("SAMPLING_FREQ", flag_.expect(0, 1).empty() ? "100" : flag_.values[0]);
+    } else if (flag_.is("--parallel")) {
+      const ShortNames runtimes = {{"all", "USE_MPIP USE_OMPT USE_KOKKOSP USE_RCCLP"},
+                                   {"mpi", "USE_MPIP"},
+                                   {"openmp", "USE_OMPT"},
+                                   {"omp", "USE_OMPT"},
+                                   {"kokkos", "USE_KOKKOSP"},
+                                   {"rccl", "USE_RCCLP"}};
+      for (const std::string& word :
+           flag_.values.empty() ? Words{"all"} : chosen_from(words_of(runtimes))) {
+        turn(runtimes.at(word), true);
+      }
     } else {
       return false;
     }
@@ -144,6 +196,46 @@ class FlagReader {
   }
   void turn(std::string_view names, bool on) { set(names, on ? "true" : "false"); }
 
+  // Without a value, the setting has its default.
+  void set_list(const char* name, const ShortNames& short_names) {
+    Words words;
+    for (const std::string& value : flag_.values) {
+      for (const std::string& word : split_at_any(lower_case(value), ", ")) {
+        words.push_back(short_names.contains(word) ? short_names.at(word) : word);
+      }
+    }
+    set(name, fmt::format("{}", fmt::join(words, ",")));
+  }
+
+  void read_variable(const std::string& entry) {
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string::npos)
+      throw std::runtime_error("-e: " + entry + " is not NAME=VALUE");
+    const std::string name = entry.substr(0, equals);
+    if (name.starts_with(kSettingPrefix)) {
+      set(name.substr(kSettingPrefix.size()), entry.substr(equals + 1));
+    } else {
+      setenv(name.c_str(), entry.substr(equals + 1).c_str(), 1);
+    }
+  }
+
+  void read_formats(const std::vector<Flag>& all) {
+    for (const Flag& other : all) {
+      if (other.is("-T --trace -P --profile -F --flat-profile --profile-format --use-rocpd")) {
+        throw std::runtime_error("--output-format cannot be combined with " + other.name);
+      }
+    }
+    const Words chosen = chosen_from({"pftrace", "proto", "rocpd", "json", "text", "txt"});
+    if (chosen.empty()) throw std::runtime_error("--output-format needs a format");
+    const bool has_text = contains(chosen, "text") || contains(chosen, "txt");
+    turn("TRACE", contains(chosen, "pftrace") || contains(chosen, "proto"));
+    turn("USE_ROCPD", contains(chosen, "rocpd"));
+    turn("PROFILE", has_text || contains(chosen, "json"));
+    turn("JSON_OUTPUT", contains(chosen, "json"));
+    turn("TEXT_OUTPUT", has_text);
+    turn("COUT_OUTPUT", false);
+  }
+
   void read_one(const Setting& setting) {
     if (setting.type == Type::kSwitch || (!setting.is_supported && flag_.values.empty())) {
       return turn(setting.name, flag_.is_on());
@@ -170,10 +262,14 @@ class FlagReader {
     return chosen;
   }
 
-  void choose(const std::map<std::string, std::string>& switches) {
-    Words choices;
-    for (const auto& [word, names] : switches) choices.push_back(word);
-    const Words chosen = chosen_from(choices);
+  static Words words_of(const ShortNames& switches) {
+    Words words;
+    for (const auto& [word, names] : switches) words.push_back(word);
+    return words;
+  }
+
+  void choose(const ShortNames& switches) {
+    const Words chosen = chosen_from(words_of(switches));
     if (chosen.empty()) return;
     for (const auto& [word, names] : switches) turn(names, contains(chosen, word));
   }
@@ -207,7 +303,8 @@ class FlagReader {
 Words known_launch_flags() {
   Words known = split_at_any(
       "--sample --host --device --wait --duration --include --exclude "
-      "--launcher --profile-format --hsa-interrupt --fork --help --version",
+      "--launcher --profile-format --hsa-interrupt --fork --help --version --output-format "
+      "--preset --list-presets --explain --export-config --gpu --rocm --cpu --parallel",
       " ");
   for (const SettingFlag& flag : kSettingFlags) {
     for (const std::string& name : split_at_any(flag.names, " ")) known.push_back(name);
@@ -218,49 +315,21 @@ Words known_launch_flags() {
 
 }  // namespace
 
-std::string launch_help() {
-  return R"([FLAGS] -- COMMAND [ARGUMENTS...]
-
-Ringside's stand-in for the tool of that name. It records the command with `ringside run`.
-
-  -c, --config FILE...           Files of settings: text, JSON or XML
-  -o, --output PATH [PREFIX]     Where the files go
-  -T, --trace [BOOL]             Write a Perfetto trace; the default
-  -P, --profile [BOOL]           Write call trees; with -T, as well as the trace
-  -F, --flat-profile [BOOL]      The same, added up by name
-      --profile-format text|json|console...
-      --trace-file FILE          The trace's name or path
-      --trace-buffer-size KB     Room for a process's events until they are read
-  -S, --sample [cputime|realtime...]   Sample stacks; rocprof-sys-sample always does
-  -f, --freq HZ                  How often
-      --cputime [HZ [DELAY]]     Only running threads
-      --realtime [HZ [DELAY]]    Blocked threads too
-  -H, --host [BOOL]              The metrics of the processes, and with --cpus all of the CPUs
-  -D, --device [BOOL]            The metrics of the GPUs
-      --process-freq HZ          How often
-  -C, --cpu-events EVENT...      Counters; see rocprof-sys-avail -H
-  -w, --wait SECONDS             Both --trace-wait and --sampling-wait
-  -d, --duration SECONDS         Both --trace-duration and --sampling-duration
-      --periods DELAY:DURATION[:REPEAT]...   Windows of the trace, one after another
-  -I, --include mpip|rcclp|rocm|amd-smi|all...
-  -E, --exclude ...
-  -l, --launcher REGEX           The command is mpirun or the like: record the word that matches
-  -v, --verbose N
-
-Each setting that rocprof-sys-avail lists is also a flag, such as --use-pid off. What has no
-equivalent is named in a warning.
-)";
-}
-
 std::string apply_launch_flags(std::vector<Flag> flags, Settings& settings) {
   std::stable_partition(flags.begin(), flags.end(),
                         [](const Flag& flag) { return flag.is(kBroadFlags); });
+  const auto is_preset = [](const Flag& flag) { return flag.is("--preset"); };
+  std::stable_partition(flags.begin(), flags.end(), is_preset);
   std::string launcher;
   for (const Flag& flag : flags) {
     FlagReader reader(flag, settings);
     if (flag.is("-l --launcher")) {
       launcher = flag.expect(1, 1)[0];
-    } else if (!reader.read_compound(flags) && !reader.read_settings()) {
+    } else if (is_preset(flag)) {
+      for (const auto& [name, value] : find_preset(flag.expect(1, 1)[0], settings).values) {
+        settings.set(name, {value, Origin::kPreset, "--preset " + flag.values[0]});
+      }
+    } else if (!reader.read_compound(flags) && !reader.read_domain() && !reader.read_settings()) {
       warn_of_unknown_flag(flag, known_launch_flags());
     }
   }

@@ -5,7 +5,8 @@
 
 namespace ringside::rocprofsys {
 
-std::string launch_help();
+// An empty topic gives all. Throws if it is unknown.
+std::string launch_help(std::string_view topic);
 
 // Returns the pattern of --launcher, or "".
 std::string apply_launch_flags(std::vector<Flag> flags, Settings& settings);

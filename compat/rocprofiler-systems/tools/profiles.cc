@@ -1,5 +1,7 @@
 #include "profiles.h"
 
+#include <utility>
+
 #include "base/text.h"
 
 namespace ringside::rocprofsys {
@@ -21,7 +23,6 @@ void add_entry(ProfileNode& node, const Json& entry) {
   const double minimum = entry.value("minimum", 0.0);
   const double deviation = entry.value("deviation", 0.0);
   const double mean = entry.value("mean", 0.0);
-  node.has_spread = entry.contains("minimum");
   node.first = node.count > 0 ? std::min(node.first, first) : first;
   node.minimum = node.count > 0 ? std::min(node.minimum, minimum) : minimum;
   node.maximum = std::max(node.maximum, entry.value("maximum", 0.0));
@@ -45,7 +46,12 @@ class ProfileMaker {
                      [&](const ThreadKey& thread, const Json&) { numbers_[thread]; });
     }
     int number = 0;
-    for (auto& [thread, own] : numbers_) own = number++;
+    std::size_t process = 0;
+    for (auto& [thread, own] : numbers_) {
+      const bool is_next = std::exchange(process, std::get<0>(thread)) != std::get<0>(thread);
+      if (is_next && settings.is_on("COLLAPSE_PROCESSES")) number = 0;
+      own = number++;
+    }
   }
 
   void add_tree(Profile& profile, const Json& source) {
@@ -94,6 +100,39 @@ class ProfileMaker {
   std::map<std::pair<const ProfileNode*, std::string>, ProfileNode*> children_;
 };
 
+// One entry, for a single measurement.
+Json entry_of(double value) {
+  return {{"count", 1}, {"total", value}, {"mean", value}, {"minimum", value}, {"maximum", value}};
+}
+
+void add_processes(ProfileMaker& maker, Profile& profile, const Json& report, bool collapses) {
+  const Component& component = profile.component;
+  const Words names = split_at_any(component.metrics, ",");
+  std::map<std::pair<std::string, int>, double> values;
+  for (const Json& metric : report.at("metrics")) {
+    if (metric.at("pid").is_null() || !contains(names, metric.at("name").get<std::string>()))
+      continue;
+    values[{metric.at("host"), metric.at("pid")}] +=
+        metric.value("total", metric.value("maximum", 0.0)) /
+        (metric.at("unit") == "seconds" ? 1 : component.unit_value);
+  }
+  for (const Json& process : report.at("processes")) {
+    const int pid = process.at("pid");
+    const std::string name = process.at("name");
+    maker.add_shared(profile, collapses ? name : name + " " + std::to_string(pid),
+                     entry_of(values[{process.at("host"), pid}]));
+  }
+}
+
+ProfileNode with_visits_counted(const ProfileNode& node) {
+  const auto count = static_cast<double>(node.count);
+  ProfileNode counted{node.name, node.count, count, count, count, 1, 1};
+  for (const ProfileNode& child : node.children) {
+    counted.children.push_back(with_visits_counted(child));
+  }
+  return counted;
+}
+
 void put_in_order(ProfileNode& node) {
   node.children.sort([](const ProfileNode& left, const ProfileNode& right) {
     return std::tie(left.first, right.sum) < std::tie(right.first, left.sum);
@@ -108,7 +147,26 @@ double ProfileNode::variance() const {
                    : 0;
 }
 
-std::vector<Profile> make_profiles(const Json& report, const Settings& settings) {
+void ProfileNode::merge(const ProfileNode& other) {
+  minimum = count > 0 ? std::min(minimum, other.minimum) : other.minimum;
+  maximum = std::max(maximum, other.maximum);
+  count += other.count;
+  sum += other.sum;
+  self += other.self;
+  sum_of_squares += other.sum_of_squares;
+  std::map<std::string_view, ProfileNode*> by_name;
+  for (ProfileNode& child : children) by_name[child.name] = &child;
+  for (const ProfileNode& child : other.children) {
+    if (by_name.contains(child.name)) {
+      by_name[child.name]->merge(child);
+    } else {
+      children.push_back(child);
+    }
+  }
+}
+
+std::vector<Profile> make_profiles(const Json& report, const Json& trees,
+                                   const Settings& settings) {
   ProfileMaker maker(report, settings);
   std::vector<Profile> profiles;
   profiles.reserve(kComponents.size());
@@ -119,9 +177,14 @@ std::vector<Profile> make_profiles(const Json& report, const Settings& settings)
                            &report.at("gpu").at("kernels"), &report.at("gpu").at("copies")}) {
     for (const Json& entry : *list) maker.add_shared(regions, entry.at("name"), entry);
   }
-  for (const Json& call : report.at("calls")) {
-    maker.add_shared(regions, call.at("function"),
-                     {{"count", call.at("calls")}, {"total", call.at("total")}});
+  for (const Json& root : trees) {
+    if (root.at("frame").at("name") != "calls") continue;
+    for (const Json& call : root.at("children")) {
+      Json entry = call.at("metrics");
+      entry["total"] = entry.at("time");
+      entry["mean"] = entry.at("time").get<double>() / entry.at("count").get<double>();
+      maker.add_shared(regions, call.at("frame").at("name"), entry);
+    }
   }
   maker.add_tree(profiles[1], report.at("running"));
   maker.add_tree(profiles[1], report.at("blocked"));
@@ -129,6 +192,18 @@ std::vector<Profile> make_profiles(const Json& report, const Settings& settings)
   for (Profile& profile : profiles) {
     for (auto& [number, root] : profile.threads) put_in_order(root);
     put_in_order(profile.shared);
+  }
+  for (Profile& profile : profiles) {
+    const std::string_view name = profile.component.name;
+    if (!contains(settings.list("TIMEMORY_COMPONENTS"), name)) continue;
+    if (*profile.component.metrics != '\0') {
+      add_processes(maker, profile, report, settings.is_on("COLLAPSE_PROCESSES"));
+    } else if (name == "trip_count") {
+      profile.shared = with_visits_counted(regions.shared);
+      for (const auto& [number, root] : regions.threads) {
+        profile.threads[number] = with_visits_counted(root);
+      }
+    }
   }
   // Scripts look for the first profile, so it is kept even if it is empty.
   profiles.erase(std::remove_if(profiles.begin() + 1, profiles.end(),

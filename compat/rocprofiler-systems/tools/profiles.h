@@ -13,8 +13,6 @@ struct ProfileNode {
   double sum = 0;
   double self = 0;
   double sum_of_squares = 0;
-  // Ringside keeps only the total of a job's collectives.
-  bool has_spread = true;
   double minimum = 0;
   double maximum = 0;
   // When the first visit began. Siblings are sorted by this.
@@ -23,20 +21,23 @@ struct ProfileNode {
 
   double mean() const { return count > 0 ? sum / static_cast<double>(count) : 0; }
   double variance() const;
+  // Adds the other's visits, and its children's to those of the same name.
+  void merge(const ProfileNode& other);
 };
 
 struct Profile {
   Component component;
-  // By the thread's number, which counts on through all processes.
+  // By the thread's number, which counts on through all processes unless they are collapsed.
   std::map<int, ProfileNode> threads = {};
   // What belongs to no one thread.
   ProfileNode shared = {};
 };
 
-// The profiles of samples are left out if there are none.
-std::vector<Profile> make_profiles(const Json& report, const Settings& settings);
+// `trees` is `ringside export --format hatchet`. The profiles of samples are left out if there are
+// none.
+std::vector<Profile> make_profiles(const Json& report, const Json& trees, const Settings& settings);
 
 std::string profile_as_text(const Profile& profile);
-Json profile_as_json(const Profile& profile);
+Json profile_as_json(const Profile& profile, bool with_tree);
 
 }  // namespace ringside::rocprofsys

@@ -9,6 +9,7 @@
 #include "base/settings_file.h"
 #include "base/text.h"
 #include "categories.h"
+#include "rank_filter.h"
 
 namespace ringside::rocprofsys {
 namespace {
@@ -85,11 +86,11 @@ std::string sampler_setting(const Settings& settings, const std::string& what) {
   return of_cpu;
 }
 
-// Settings from a file get no warning: it may hold them for other runs, as a generated one does.
+// Settings from a file or a preset get no warning: it may hold them for other runs.
 void warn_unless_on(const Settings& settings, const std::string& needed, std::string_view names) {
   if (settings.is_on(needed)) return;
   for (const std::string& name : split_at_any(names, " ")) {
-    if (settings.has(name) && settings.given().at(name).origin != Origin::kFile &&
+    if (settings.has(name) && settings.given().at(name).origin >= Origin::kEnvironment &&
         settings.text(name) != find_setting(name)->usual) {
       settings.warn(name, fmt::format("no effect while {}{} is off", kSettingPrefix, needed));
     }
@@ -101,6 +102,9 @@ void warn_unless_on(const Settings& settings, const std::string& needed, std::st
 RecordingOptions recording_options(const Settings& settings) {
   settings.warn_of_unsupported();
   warn_unless_among(settings, "MODE", {"trace", "sampling"}, "is ignored");
+  warn_unless_among(settings, "LOG_LEVEL",
+                    {"trace", "debug", "info", "warn", "error", "critical", "off"}, "is ignored");
+  check_rank_filters(settings);
   Words components;
   for (const Component& component : kComponents) components.emplace_back(component.name);
   warn_unless_among(settings, "TIMEMORY_COMPONENTS", components, "is not measured");
@@ -133,6 +137,7 @@ RecordingOptions recording_options(const Settings& settings) {
     if (const auto standing = standing_setting("without")) left_out.insert(standing->value);
     options.flags.push_back(fmt::format("--without={}", fmt::join(left_out, ",")));
   }
+  if (settings.has("SELECTED_REGIONS")) add("selected-regions", settings.text("SELECTED_REGIONS"));
   add_list("windows", trace_windows(settings));
   if (settings.is_on("USE_SAMPLING")) {
     options.flags.emplace_back("--sample");

@@ -100,11 +100,14 @@ bool Settings::has(const std::string& name) const {
 
 std::string Settings::text(const std::string& name) const {
   if (has(name)) return given_.at(name).value;
-  // Asking for a profile turns the trace off, unless a file does the asking.
-  if (name == "TRACE" && has("PROFILE") && given_.at("PROFILE").origin != Origin::kFile) {
-    return is_on("PROFILE") ? "false" : "true";
+  // Asking for another format turns the trace off, unless a file or a preset does the asking.
+  const auto is_asked_for = [&](const std::string& format) {
+    return has(format) && given_.at(format).origin >= Origin::kEnvironment && is_on(format);
+  };
+  if (name == "TRACE" && (is_asked_for("PROFILE") || is_asked_for("USE_ROCPD"))) return "false";
+  if (name == "PROFILE" && has("TRACE") && !is_on("TRACE") && !is_asked_for("USE_ROCPD")) {
+    return "true";
   }
-  if (name == "PROFILE" && has("TRACE")) return is_on("TRACE") ? "false" : "true";
   if (name == "USE_SAMPLING" && lower_case(text("MODE")) == "sampling") return "true";
   const Setting* setting = find_setting(name);
   return setting != nullptr ? setting->usual : "";
@@ -116,6 +119,12 @@ double Settings::number(const std::string& name) const {
 
 Words Settings::list(const std::string& name) const {
   return split_at_any(lower_case(text(name)), " ,;\t\n");
+}
+
+int Settings::verbosity() const {
+  const std::string level = lower_case(text("LOG_LEVEL"));
+  if (number("VERBOSE") > 0 || is_on("DEBUG") || contains({"debug", "trace"}, level)) return 1;
+  return number("VERBOSE") < 0 || contains({"warn", "error", "critical", "off"}, level) ? -1 : 0;
 }
 
 std::string Settings::describe(const std::string& name) const {

@@ -10,7 +10,7 @@ namespace ringside::rocprofsys {
 using Words = std::vector<std::string>;
 
 // In order of precedence, the lowest first.
-enum class Origin { kFile, kEnvironment, kFlag };
+enum class Origin { kFile, kPreset, kEnvironment, kFlag };
 
 // ON, off, yes, 0 and the like.
 std::optional<bool> parse_switch(std::string_view text);
@@ -40,6 +40,8 @@ class Settings {
   double number(const std::string& name) const;
   // In lower case.
   Words list(const std::string& name) const;
+  // Below 0 is quiet, and above 0 is verbose.
+  int verbosity() const;
   const std::map<std::string, Given>& given() const { return given_; }
 
   // "PLACE: ROCPROFSYS_NAME"

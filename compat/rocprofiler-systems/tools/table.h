@@ -35,4 +35,17 @@ inline std::string table_text(const std::vector<Words>& rows, bool aligns_right 
   return text + border;
 }
 
+inline std::string table_as_csv(const std::vector<Words>& rows, std::string_view separator) {
+  std::string text;
+  for (const Words& row : rows) {
+    for (const std::string& cell : row) {
+      text += fmt::format("{}\"", &cell != row.data() ? separator : "");
+      for (const char letter : cell) text.append(letter == '"' ? 2 : 1, letter);
+      text += '"';
+    }
+    text += '\n';
+  }
+  return text;
+}
+
 }  // namespace ringside::rocprofsys

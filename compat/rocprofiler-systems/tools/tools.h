@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/files.h"
-#include "settings.h"
+#include "output_keys.h"
 
 namespace ringside::rocprofsys {
 
@@ -24,6 +24,14 @@ inline constexpr std::int64_t kNoTimeout = std::int64_t{1} << 60;
 int launch(std::string_view tool, const Words& arguments);
 void write_files();
 int list_available(const Words& arguments);
+int run_subcommand(const Words& arguments);
+
+// Replaces this process. If that fails, it says so and returns a shell's status.
+int become(const Words& command);
+// The ranks of a job share one recording, so it goes in the part of the path that they agree on.
+Path recording_path(const KeySources& sources);
+// Sets the variables above, for write_files().
+void hand_over(const Settings& settings, const Words& command);
 
 inline Path own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 inline Path compat_prefix() { return own_program().parent_path().parent_path(); }

@@ -5,8 +5,10 @@
 #include <sys/un.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <csignal>
 #include <ostream>
+#include <set>
 
 #include "base/environment.h"
 #include "base/output_file.h"
@@ -15,6 +17,7 @@
 #include "command_line.h"
 #include "output_keys.h"
 #include "profiles.h"
+#include "rank_filter.h"
 #include "tools.h"
 
 namespace ringside::rocprofsys {
@@ -32,9 +35,27 @@ std::string with_job_pid(std::string path) {
   return path;
 }
 
-Path path_for(std::string_view name, std::string_view extension) {
+// A file is of what this agent has recorded, or of the whole recording.
+enum class Scope : std::uint8_t { kOwn, kAllRanks };
+
+Path path_for(std::string_view name, std::string_view extension, Scope scope = Scope::kOwn) {
   return with_job_pid(fmt::format("{}{}{}.{}", variable(kStemVariable), name,
-                                  variable(kSuffixVariable), extension));
+                                  scope == Scope::kOwn ? variable(kSuffixVariable) : "",
+                                  extension));
+}
+
+// True for one rank of the job, once all have saved their part of the recording. No rank waits.
+bool is_last_to_end() {
+  if (rank_count() == 1) return true;
+  const Path ended = fmt::format("{}.ended", variable("RINGSIDE_RECORDING"));
+  write_file(ended / std::to_string(*own_rank()), "");
+  // A name with a dot is a draft.
+  const auto is_rank = [](const std::string& name) { return name.find('.') == std::string::npos; };
+  if (std::ranges::count_if(list_directory(ended), is_rank) < rank_count()) return false;
+  const Path claimed = fmt::format("{}-{}", ended.string(), *own_rank());
+  const bool has_won = std::rename(ended.c_str(), claimed.c_str()) == 0;
+  remove_tree(claimed);
+  return has_won;
 }
 
 // Workers that have inherited one rank would write the same files, so all but the first add their
@@ -63,14 +84,17 @@ Descriptor claim_names() {
   return {};
 }
 
-// Runs a command of Ringside on what this agent has recorded, without the other ranks.
-std::string ask_ringside(const std::string& command, const Words& flags) {
-  Words words = {ringside_program(), command, std::string(variable("RINGSIDE_RECORDING")),
-                 fmt::format("--agent={}", variable("RINGSIDE_AGENT"))};
+std::string ask_ringside(const std::string& command, Scope scope, const Words& flags) {
+  Words words = {ringside_program(), command, std::string(variable("RINGSIDE_RECORDING"))};
+  if (scope == Scope::kOwn) words.push_back(fmt::format("--agent={}", variable("RINGSIDE_AGENT")));
   words.insert(words.end(), flags.begin(), flags.end());
   std::optional<CommandResult> result = run_command({.arguments = words, .timeout = kNoTimeout});
   if (!result) throw_errno("cannot run " + words[0]);
-  write_all(STDERR_FILENO, result->errors);
+  // Each format has the same notes.
+  static std::set<std::string> said;
+  for (const std::string& line : split_at_any(result->errors, "\n")) {
+    if (said.insert(line).second) write_all(STDERR_FILENO, line + "\n");
+  }
   if (result->wait_status != 0) {
     throw std::runtime_error(
         fmt::format("`ringside {}` {}", command, describe_wait_status(result->wait_status)));
@@ -78,29 +102,43 @@ std::string ask_ringside(const std::string& command, const Words& flags) {
   return std::move(result->output);
 }
 
-void write_trace(Words& written) {
-  const Path path = with_job_pid(std::string(variable(kTraceVariable)));
+void export_file(const std::string& format, const Path& path, Scope scope, Words& written) {
   make_folder_for(path);
-  ask_ringside("export", {"--format=perfetto", "--output=" + path.string()});
+  ask_ringside("export", scope, {"--format=" + format, "--output=" + path.string()});
   written.push_back(path);
 }
 
-void write_profiles(const Settings& settings, Words& written) {
-  const Json report = Json::parse(ask_ringside("report", {"--json", "--by=thread"}));
-  if (!settings.is_on("TRACE")) {
+void write_trace(const Path& path, Scope scope, Words& written) {
+  export_file("perfetto", path, scope, written);
+  if (path.extension() != ".pftrace") return;
+  // Scripts for releases before 1.9 look for this name.
+  const Path link = Path(path).replace_extension(".proto");
+  std::error_code is_not_needed;
+  std::filesystem::remove(link, is_not_needed);
+  std::filesystem::create_symlink(path.filename(), link, is_not_needed);
+}
+
+void write_profiles(const Settings& settings, Scope scope, Words& written) {
+  const Json report = Json::parse(ask_ringside("report", scope, {"--json", "--by=thread"}));
+  if (!settings.is_on("TRACE") && !settings.is_on("USE_ROCPD")) {
     for (const Json& note : report.at("notes")) tell_user("note: " + note.get<std::string>());
   }
-  const auto write = [&](const Path& path, const std::string& bytes) {
-    write_file(path, bytes);
-    written.push_back(path);
-  };
-  for (const Profile& profile : make_profiles(report, settings)) {
+  // The report's totals of calls take no account of pauses, and have no spread.
+  const Json trees = report.at("calls").empty()
+                         ? Json::array()
+                         : Json::parse(ask_ringside("export", scope, {"--format=hatchet"}));
+  for (const Profile& profile : make_profiles(report, trees, settings)) {
+    const auto write = [&](const char* extension, const std::string& bytes) {
+      const Path path = path_for(profile.component.name, extension, scope);
+      write_file(path, bytes);
+      written.push_back(path);
+    };
     const std::string text = profile_as_text(profile);
     if (settings.is_on("COUT_OUTPUT")) print(text);
     if (!settings.is_on("FILE_OUTPUT")) continue;
-    if (settings.is_on("TEXT_OUTPUT")) write(path_for(profile.component.name, "txt"), text);
+    if (settings.is_on("TEXT_OUTPUT")) write("txt", text);
     if (settings.is_on("JSON_OUTPUT")) {
-      write(path_for(profile.component.name, "json"), json_text(profile_as_json(profile)));
+      write("json", json_text(profile_as_json(profile, settings.is_on("TREE_OUTPUT"))));
     }
   }
 }
@@ -147,10 +185,24 @@ void write_files() {
       tell_user(error.what());
     }
   };
-  attempt(settings.is_on("TRACE"), [&] { write_trace(written); });
-  attempt(settings.is_on("PROFILE"), [&] { write_profiles(settings, written); });
-  attempt(true, [&] { write_metadata(settings, written); });
-  if (settings.number("VERBOSE") < 0) return;
+  const bool writes = passes_rank_filter(settings, "RANK_FILTER_OUTPUT");
+  const bool collapses = settings.is_on("PROFILE") && settings.is_on("COLLAPSE_PROCESSES");
+  const bool combines = settings.is_on("TRACE") && settings.is_on("PERFETTO_COMBINE_TRACES");
+  bool is_last = false;
+  attempt(collapses || combines, [&] { is_last = is_last_to_end(); });
+  attempt(writes && settings.is_on("TRACE"), [&] {
+    write_trace(with_job_pid(std::string(variable(kTraceVariable))), Scope::kOwn, written);
+  });
+  attempt(writes && settings.is_on("USE_ROCPD"),
+          [&] { export_file("rocpd", path_for("rocpd", "db"), Scope::kOwn, written); });
+  attempt(writes && settings.is_on("PROFILE") && !collapses,
+          [&] { write_profiles(settings, Scope::kOwn, written); });
+  attempt(is_last && collapses, [&] { write_profiles(settings, Scope::kAllRanks, written); });
+  attempt(is_last && combines, [&] {
+    write_trace(path_for("merged", "pftrace", Scope::kAllRanks), Scope::kAllRanks, written);
+  });
+  attempt(writes, [&] { write_metadata(settings, written); });
+  if (settings.verbosity() < 0 || !passes_rank_filter(settings, "RANK_FILTER_LOGS")) return;
   for (const std::string& path : written) tell_user("wrote " + path);
   if (!written.empty() && own_rank().value_or(0) == 0) {
     tell_user(fmt::format("the recording, for `ringside why` and `ringside report`, is {}",

@@ -134,6 +134,9 @@ void MarkerDecoder::decode(BufferRecord& record) {
     }
     case Kind::kAnnotation: return annotate(record);
     case Kind::kProxyStage: return trace_step(record.take<buffer::ProxyStage>());
+    case Kind::kProcessPaused:
+      return context_.out.add(EventRow{thread.row.id, thread.last_event,
+                                       head.detail != 0 ? EventKind::kPause : EventKind::kResume});
     case Kind::kThreadPaused: thread.paused = head.detail != 0; return;
     case Kind::kThreadName:
       thread.row.name = record.payload;

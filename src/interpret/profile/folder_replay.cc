@@ -172,6 +172,8 @@ void FolderReplay::add_event(const EventRow& row) {
       return regions.annotate(row.regions_above, {name(), static_cast<std::int64_t>(row.value)});
     case EventKind::kDoubleAnnotation:
       return regions.annotate(row.regions_above, {name(), std::bit_cast<double>(row.value)});
+    case EventKind::kPause:
+    case EventKind::kResume: known.owner.process->pauses[time] = row.kind == EventKind::kPause;
   }
 }
 

@@ -6,6 +6,10 @@
 
 namespace ringside {
 
+// Blocked threads are sampled about this often, so a timeline bridges a shorter gap between
+// samples.
+inline constexpr Nanoseconds kShortestSampleGap = 20 * kMillisecond;
+
 // Turns a thread's samples into visits: a function is entered when it appears in a sample, and left
 // when a sample lacks it.
 class StackPath {

@@ -2,6 +2,7 @@
 // Times are nanoseconds since the timeline's start. Text is valid UTF-8. Ids count from 1.
 #pragma once
 
+#include <map>
 #include <set>
 #include <span>
 #include <variant>
@@ -27,7 +28,13 @@ struct TimelineProcess {
   std::string problem;
   std::uint64_t dropped_gpu_activities = 0;
   std::set<std::string> gpu_problems;
+  // The times at which it was paused (true) or resumed.
+  std::map<Nanoseconds, bool> pauses;
 
+  bool was_paused(Nanoseconds time) const {
+    const auto after = pauses.upper_bound(time);
+    return after != pauses.begin() && std::prev(after)->second;
+  }
   // "python (rank 3, node1)"
   std::string label() const;
 };

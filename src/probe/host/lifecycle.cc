@@ -8,6 +8,7 @@
 #include "probe/host/markers.h"
 #include "probe/host/next.h"
 #include "probe/host/sampler.h"
+#include "probe/host/selection.h"
 #include "probe/host/signals.h"
 #include "probe/host/stack_copy.h"
 #include "probe/ptrace_permission.h"
@@ -96,6 +97,7 @@ void prepare_process() {
 [[gnu::constructor]] void start_process() {
   const SyscallGuard guard;
   prepare_process();
+  start_selection();
   if (!follows_threads) return;
   permit_blocked_samples();
   StackCopy::find_bounds(__libc_stack_end);

@@ -9,6 +9,7 @@
 
 #include "base/machine.h"
 #include "probe/host/lifecycle.h"
+#include "probe/host/selection.h"
 
 namespace ringside::host {
 
@@ -32,6 +33,7 @@ bool is_literal_of_program(const char* text) {
 
 // A range's id holds the pid of the process that recorded its beginning, if any did.
 constexpr int kRangeOwnerShift = 40;
+constexpr std::uint64_t kSelectedRange = std::uint64_t{1} << (kRangeOwnerShift - 1);
 
 bool records(std::uint8_t nesting) {
   return !is_paused() && settings().categories.has(buffer::category_of(nesting));
@@ -95,17 +97,18 @@ void note_stray_end(std::uint8_t nesting) {
 int begin_vendor_region(std::uint8_t nesting, const char* name) {
   const char* details = name != nullptr ? std::strstr(name, ", seq = ") : nullptr;
   if (details == nullptr && name != nullptr) details = std::strstr(name, ", op_id = ");
-  if (details == nullptr) return begin_region(nesting, name);
+  if (details == nullptr) return begin_selectable_region(nesting, name);
   std::array<char, 256> plain;
   assign_text(plain, {name, details});
-  const int depth = begin_region(nesting, plain.data());
+  const int depth = begin_selectable_region(nesting, plain.data());
   annotate(nesting, "details", buffer::AnnotationType::kText, 0, details + 2);
   return depth;
 }
 
 std::uint64_t begin_range(std::uint8_t nesting, const char* name) {
   static std::uint64_t last_id = 0;
-  const std::uint64_t serial = shared::claim(last_id);
+  const std::uint64_t serial =
+      shared::claim(last_id) | (enter_if_selected(name) ? kSelectedRange : 0);
   if (!records(nesting)) return serial;
   const std::uint64_t id = static_cast<std::uint64_t>(getpid()) << kRangeOwnerShift | serial;
   return write_marker(buffer::Kind::kRangeBegin, nesting, bytes_of(id), cut_text(name)) ? id
@@ -116,6 +119,7 @@ void end_range(std::uint8_t nesting, std::uint64_t id) {
   if (id >> kRangeOwnerShift == static_cast<std::uint64_t>(getpid())) {
     write_marker(buffer::Kind::kRangeEnd, nesting, bytes_of(id));
   }
+  if ((id & kSelectedRange) != 0) leave_selected();
 }
 
 void mark(std::uint8_t nesting, const char* name) {
@@ -142,9 +146,9 @@ void annotate(std::uint8_t nesting, const char* key, buffer::AnnotationType type
 void name_thread(const char* name) { write_marker(buffer::Kind::kThreadName, 0, cut_text(name)); }
 
 void set_process_paused(bool paused) {
-  // GPU activity arrives late, so the agent must know when each pause was. This comes first,
-  // since it may open the buffer, which notes the state before.
-  if (settings().traces_gpu()) write_marker(buffer::Kind::kProcessPaused, paused ? 1 : 0, {});
+  // GPU activity and calls take other ways, so the agent must know when each pause was. This comes
+  // first, since it may open the buffer, which notes the state before.
+  write_marker(buffer::Kind::kProcessPaused, paused ? 1 : 0, {});
   shared::store(process_is_paused, paused);
   if (buffer::Header* header = own_buffer()) shared::store(header->paused, paused ? 1 : 0);
 }

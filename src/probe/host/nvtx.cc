@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "base/utf8.h"
-#include "probe/host/markers.h"
+#include "probe/host/selection.h"
 
 namespace ringside::host {
 namespace {
@@ -135,7 +135,7 @@ int push_in(Domain domain, Source source) {
   return depth;
 }
 int pop_in(Domain domain) {
-  return domain != kUnrecordedDomain ? end_region(nesting_of(domain)) : 0;
+  return domain != kUnrecordedDomain ? end_selectable_region(nesting_of(domain)) : 0;
 }
 
 template <class Source>

@@ -2,7 +2,7 @@
 // is recorded, and passed on, so that AMD's own tools still see it.
 #include <dlfcn.h>
 
-#include "probe/host/markers.h"
+#include "probe/host/selection.h"
 
 namespace ringside::host {
 namespace {
@@ -45,7 +45,7 @@ std::array<RangeIds, 16384> range_ids;
 // ROCTx means the whole process by thread 0. It can name another thread too, which we cannot pause.
 void pause_by_roctx(std::uint64_t thread, bool paused) {
   if (!settings().categories.has(Category::kRoctx)) return;
-  if (thread == 0) set_process_paused(paused);
+  if (thread == 0) pause_by_program(paused);
   if (thread == static_cast<std::uint64_t>(syscall(SYS_gettid))) set_thread_paused(paused);
 }
 
@@ -67,7 +67,7 @@ int roctxRangePushA(const char* message) {
 }
 
 int roctxRangePop() {
-  end_region(buffer::kRoctxNesting);
+  end_selectable_region(buffer::kRoctxNesting);
   return pass_on<roctxRangePop>(__func__);
 }
 

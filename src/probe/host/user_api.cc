@@ -1,7 +1,7 @@
 // include/ringside/ringside.h, and the call by which the profiler plugin traces proxy steps.
 #include <bit>
 
-#include "probe/host/markers.h"
+#include "probe/host/selection.h"
 #include "probe/step_tracing.h"
 
 #pragma GCC visibility push(default)
@@ -12,8 +12,8 @@ namespace host = ringside::host;
 using ringside::buffer::AnnotationType;
 using ringside::buffer::kUserNesting;
 
-void ringside_region_begin(const char* name) { host::begin_region(kUserNesting, name); }
-void ringside_region_end() { host::end_region(kUserNesting); }
+void ringside_region_begin(const char* name) { host::begin_selectable_region(kUserNesting, name); }
+void ringside_region_end() { host::end_selectable_region(kUserNesting); }
 
 void ringside_annotate_text(const char* key, const char* value) {
   host::annotate(kUserNesting, key, AnnotationType::kText, 0, value);
@@ -28,8 +28,8 @@ void ringside_annotate_double(const char* key, double value) {
 void ringside_mark(const char* name) { host::mark(kUserNesting, name); }
 void ringside_counter(const char* name, double value) { host::set_counter(name, value); }
 
-void ringside_pause() { host::set_process_paused(true); }
-void ringside_resume() { host::set_process_paused(false); }
+void ringside_pause() { host::pause_by_program(true); }
+void ringside_resume() { host::pause_by_program(false); }
 void ringside_pause_thread() { host::set_thread_paused(true); }
 void ringside_resume_thread() { host::set_thread_paused(false); }
 

@@ -183,14 +183,13 @@ class PerfettoWriter : public TimelineSink {
 
   // Samples are drawn as slices. Those of running threads also feed Perfetto's flame graph.
   void add_sample(const TimelineThread& thread, const StackSample& sample) override {
-    // Blocked threads are sampled about this often, so a shorter gap between samples is bridged.
-    constexpr Nanoseconds kShortestGap = 20 * kMillisecond;
     ThreadTracks& tracks = tracks_of(thread);
     const ProcessTracks& process = tracks_of(*thread.process);
     if (!sample.is_blocked) {
       packets_.add_stack_sample(process.pid, tracks.tid, sample.end, *sample.stack);
     }
-    const bool follows = tracks.samples != 0 && sample.begin - tracks.sampled_until < kShortestGap;
+    const bool follows =
+        tracks.samples != 0 && sample.begin - tracks.sampled_until < kShortestSampleGap;
     if (tracks.samples == 0) {
       tracks.samples =
           add_track(process.track, fmt::format("samples of {} {}", thread.name, thread.tid));
