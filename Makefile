@@ -47,6 +47,7 @@ benchmark:
 	$(PYTHON) -B benchmarks/alternate.py build/test
 	$(PYTHON) -B benchmarks/gloo_cost.py build/test
 	$(PYTHON) -B benchmarks/gpu_activity.py build/test
+	$(PYTHON) -B benchmarks/gpu_counters.py build/test
 	$(if $(NCCL_TESTS),$(PYTHON) -B benchmarks/bandwidth.py $(NCCL_TESTS),@echo "Bandwidth: skipped, since NCCL_TESTS is not set")
 
 asan tsan fuzz:

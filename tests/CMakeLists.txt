@@ -104,7 +104,7 @@ set_target_properties(standin-hip-gpu PROPERTIES OUTPUT_NAME amdhip64 EXPORT_COM
 set_target_properties(standin-hip-collectives PROPERTIES OUTPUT_NAME rccl SOVERSION 1 EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(standin-cuda SHARED standins/cuda_driver.cc)
-add_library(standin-cupti SHARED standins/cupti.cc)
+add_library(standin-cupti SHARED standins/cupti.cc standins/cupti_profiler.cc)
 add_library(standin-cupti-client SHARED standins/cupti_client.cc)
 foreach(name cuda cupti cupti-client)
   target_link_libraries(standin-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})

@@ -130,6 +130,7 @@ enum class Kind : std::uint8_t {
   // Only where GPU activity is traced.
   kGpuName,      // kFirstPiece or 0. Its slot as a word, then a piece of the text.
   kGpuActivity,  // Its name's slot as a word, or kGpuNameSlots. gpu::Activity.
+  kGpuCounter,   // Its kernel's slot as a word. gpu::CounterReading, then the counter's name.
   kGpuDropped,   // How many, as a word.
   kGpuNote,      // 1 if it is urgent. The text.
 };

@@ -25,6 +25,9 @@ inline constexpr const char* kRingDirectoryVariable = "RINGSIDE_RING_DIRECTORY";
 inline constexpr const char* kNextPluginVariable = "RINGSIDE_NEXT_PLUGIN";
 inline constexpr const char* kHostProbeVariable = "RINGSIDE_HOST_PROBE";
 inline constexpr const char* kHostProbeSettingsVariable = "RINGSIDE_HOST_PROBE_SETTINGS";
+// Lists with commas. They are the settings' own variables, so a run within the job inherits them.
+inline constexpr const char* kGpuCountersVariable = "RINGSIDE_GPU_COUNTERS";
+inline constexpr const char* kCountedKernelsVariable = "RINGSIDE_COUNTED_KERNELS";
 inline constexpr const char* kProfilerPluginVariable = "NCCL_PROFILER_PLUGIN";
 
 inline constexpr int kMostRanks = 1 << 24;

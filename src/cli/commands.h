@@ -32,6 +32,8 @@ struct RunOptions {
   double sample_rate = 250;
   std::string sample_clock = "auto";
   std::vector<std::string> counters;
+  std::vector<std::string> gpu_counters;
+  std::vector<std::string> counted_kernels;
   std::string debug_path;
   // 0 lets the other options decide.
   double metrics_period_seconds = 0;

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/socket.h>
 
 #include <ctime>
@@ -135,6 +136,24 @@ void choose_counters(const RunOptions& options, RunSettings& settings) {
   }
 }
 
+void choose_gpu_counters(const RunOptions& options, RunSettings& settings) {
+  const auto joined = [](const char* flag, const std::vector<std::string>& list) {
+    std::set<std::string_view> names;
+    for (const std::string& name : list) names.insert(trim(name));
+    names.erase("");
+    if (names.size() > gpu::kMostCounters) {
+      throw std::runtime_error(
+          fmt::format("{}: there can be at most {}", flag, gpu::kMostCounters));
+    }
+    return fmt::format("{}", fmt::join(names, ","));
+  };
+  settings.gpu_counters = joined("--gpu-counters", options.gpu_counters);
+  settings.counted_kernels = joined("--counted-kernels", options.counted_kernels);
+  if (!settings.gpu_counters.empty() && !settings.probe.traces_gpu()) {
+    tell_user("--gpu-counters has no effect without the category gpu");
+  }
+}
+
 void choose_windows(const RunOptions& options, RunSettings& settings) {
   if (options.repeat != 1 && options.duration_seconds == 0) {
     throw std::runtime_error("--repeat needs --duration");
@@ -166,7 +185,7 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   RunSettings settings;
   settings.command = options.command;
   settings.recording = recording_path(options.output);
-  settings.trace = settings.probe.traces = options.trace;
+  settings.trace = settings.probe.traces = options.trace || !options.gpu_counters.empty();
   settings.stall_after = from_seconds(options.stall_after_seconds);
   settings.on_stall = options.on_stall == "kill" ? OnStall::kKill : OnStall::kReport;
   settings.on_verdict = options.on_verdict;
@@ -185,6 +204,7 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
       static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
   if (options.sample) choose_sampling(options, settings.probe);
   choose_counters(options, settings);
+  choose_gpu_counters(options, settings);
   const double usual_period = settings.probe.keeps_whole_profile() ? 0.1 : 1;
   settings.metrics_period = from_seconds(
       options.metrics_period_seconds > 0 ? options.metrics_period_seconds : usual_period);

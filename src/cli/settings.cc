@@ -170,6 +170,11 @@ void declare_settings(CLI::App& run, RunOptions& options) {
   list("--counters", options.counters, counter_name(),
        fmt::format("Count these per thread, of {}, and raw events such as r01c4",
                    fmt::join(counter_names(), ", ")));
+  list(
+      "--gpu-counters", options.gpu_counters, {},
+      "Read these hardware counters for each GPU kernel, by their vendor's names. Implies --trace");
+  list("--counted-kernels", options.counted_kernels, {},
+       "Read them only for kernels that have one of these words in their names");
   option("--debug-path", options.debug_path, "DIRS",
          "Where else to look for debug files, by build id or debug link; colons separate");
   option("--metrics-period", options.metrics_period_seconds, "SECONDS",

@@ -135,6 +135,10 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.traces_gpu() && job_may_use_rocm()) {
     preload(libraries.host.parent_path() / "libringside-rocprofiler.so", ring_directory);
   }
+  if (!settings.gpu_counters.empty()) {
+    setenv(kGpuCountersVariable, settings.gpu_counters.c_str(), 1);
+    setenv(kCountedKernelsVariable, settings.counted_kernels.c_str(), 1);
+  }
   setenv(kOutputVariable, settings.recording.c_str(), 1);
   setenv(kRingDirectoryVariable, ring_directory.c_str(), 1);
   setenv(kKernelEventsVariable, settings.kernel_events.c_str(), 1);

@@ -38,6 +38,9 @@ struct RunSettings {
 
   ProbeSettings probe;
   std::vector<std::string> counter_names;
+  // As their variables have them.
+  std::string gpu_counters;
+  std::string counted_kernels;
   Nanoseconds metrics_period = 0;
   TimeWindows windows;
   TimeWindows sample_windows;

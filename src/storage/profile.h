@@ -183,6 +183,22 @@ struct GpuActivityRow {
   }
 };
 
+struct GpuCounterRow {
+  std::uint32_t process = 0;
+  std::uint32_t kernel = 0;
+  std::uint32_t counter = 0;
+  Nanoseconds launched = 0;
+  std::uint64_t correlation = 0;
+  gpu::BusId device = 0;
+  // The bits of a double.
+  std::uint64_t value = 0;
+
+  static void columns(auto& row, auto&& each) {
+    each(row.process, row.kernel, row.counter, row.launched, row.correlation, row.device,
+         row.value);
+  }
+};
+
 // What is missing of a process's GPU activity: a count, or the end of a sentence.
 struct GpuGapRow {
   std::uint32_t process = 0;
@@ -205,6 +221,7 @@ struct ProfileBatch {
   std::vector<PointRow> points;
   std::vector<GpuActivityRow> gpu_activities;
   std::vector<GpuGapRow> gpu_gaps;
+  std::vector<GpuCounterRow> gpu_counters;
 
   static void tables(auto&& each, auto&... batches) {
     each(32, batches.status...);
@@ -218,6 +235,7 @@ struct ProfileBatch {
     each(40, batches.points...);
     each(41, batches.gpu_activities...);
     each(42, batches.gpu_gaps...);
+    each(43, batches.gpu_counters...);
   }
 };
 

@@ -30,6 +30,16 @@ int cuCtxGetDevice(int* device) {
   return std::getenv("STANDIN_BUS_ID") != nullptr ? 0 : 201;
 }
 
+int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = 0; }
+int cuEventCreate(void** event, unsigned /*flags*/) {
+  *event = event;
+  return 0;
+}
+int cuEventRecord(void* /*event*/, void* /*stream*/) { return 0; }
+int cuEventQuery(void* /*event*/) {
+  return std::getenv("STANDIN_GPU_IS_BUSY") != nullptr ? 600 : 0;
+}
+
 int cuDeviceGetPCIBusId(char* text, int size, int device) {
   const char* named = std::getenv("STANDIN_BUS_ID");
   const char* usual = device == 0 ? "0000:3B:00.0" : "0009:C1:1F.0";

@@ -7,6 +7,9 @@
 #include <mutex>
 
 #include "base/clock.h"
+#include "probe/cupti/abi.h"
+
+ringside::cupti::Callback standin_callback = nullptr;
 
 namespace {
 
@@ -92,20 +95,24 @@ int cuptiGetTimestamp(std::uint64_t* time) {
 int cuptiGetCallbackName(std::uint32_t domain, std::uint32_t function, const char** name) {
   constexpr std::array kRuntime = {"", "cudaLaunchKernel_v7000", "cudaMemcpy_ptds_v7000",
                                    "cudaGraphLaunch_v10000", "cudaGetDevice_v3020"};
-  if (function >= (domain == 1 ? 2 : kRuntime.size())) return kInvalidParameter;
-  *name = domain == 1 ? "cuMemAlloc_v2" : kRuntime[function];
+  constexpr std::array kDriver = {"", "cuMemAlloc_v2", "cuLaunchKernel", "cuStreamBeginCapture_v2",
+                                  "cuStreamEndCapture"};
+  if (function >= kRuntime.size()) return kInvalidParameter;
+  *name = (domain == 1 ? kDriver : kRuntime)[function];
   return 0;
 }
 
-int cuptiSubscribe(void** subscriber, void* /*callback*/, void* /*data*/) {
+int cuptiSubscribe(void** subscriber, ringside::cupti::Callback callback, void* /*data*/) {
   if (has_subscriber || number_in("STANDIN_CUPTI_IS_TAKEN", 0) != 0) return kHasAnotherSubscriber;
   has_subscriber = true;
+  standin_callback = callback;
   *subscriber = &has_subscriber;
   return 0;
 }
 
 int cuptiUnsubscribe(void* /*subscriber*/) {
   has_subscriber = false;
+  standin_callback = nullptr;
   return 0;
 }
 

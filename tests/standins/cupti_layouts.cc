@@ -1,7 +1,7 @@
 // Compiles only if our declarations agree with the CUPTI headers on the include path.
 #include <cupti.h>
 
-#include "probe/cupti/abi.h"
+#include "probe/cupti/profiler_abi.h"
 
 namespace ours = ringside::cupti;
 
@@ -68,3 +68,51 @@ SAME_NUMBER(kDeviceStatic, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC);
 SAME_NUMBER(kManagedStatic, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC);
 SAME_NUMBER(MemoryOperation::kAllocation, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION);
 SAME_NUMBER(MemoryOperation::kRelease, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE);
+
+SAME_FIELD(CallDetails, is_exit, CUpti_CallbackData, callbackSite);
+SAME_FIELD(CallDetails, function, CUpti_CallbackData, functionName);
+SAME_FIELD(CallDetails, arguments, CUpti_CallbackData, functionParams);
+SAME_FIELD(CallDetails, result, CUpti_CallbackData, functionReturnValue);
+SAME_FIELD(CallDetails, kernel, CUpti_CallbackData, symbolName);
+SAME_FIELD(CallDetails, context, CUpti_CallbackData, context);
+SAME_FIELD(CallDetails, kept, CUpti_CallbackData, correlationData);
+SAME_FIELD(CallDetails, correlation, CUpti_CallbackData, correlationId);
+SAME_FIELD(ResourceDetails, context, CUpti_ResourceData, context);
+SAME_NUMBER(Domain::kResource, CUPTI_CB_DOMAIN_RESOURCE);
+SAME_NUMBER(kContextEnds, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+SAME_NUMBER(kStreamOfKernelLaunch, offsetof(cuLaunchKernel_params, hStream));
+SAME_NUMBER(kStreamOfKernelLaunch, offsetof(cuLaunchCooperativeKernel_params, hStream));
+SAME_NUMBER(kStreamOfGraphLaunch, offsetof(cuGraphLaunch_params, hStream));
+SAME_NUMBER(kStreamOfLaunchConfig, offsetof(CUlaunchConfig, hStream));
+
+#if __has_include(<cupti_range_profiler.h>)
+#include <cupti_profiler_host.h>
+#include <cupti_range_profiler.h>
+#include <cupti_target.h>
+
+SAME_NUMBER(kNotPermitted, CUPTI_ERROR_INSUFFICIENT_PRIVILEGES);
+SAME_NUMBER(kNotPermittedInVirtualMachine, CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES);
+SAME_NUMBER(kRangePerKernel, CUPTI_AutoRange);
+SAME_NUMBER(kNoReplayByCupti, CUPTI_UserReplay);
+// A last field is in its place only if those before it have their sizes.
+SAME_FIELD(Preamble, reserved, CUpti_Profiler_Initialize_Params, pPriv);
+SAME_FIELD(ChipName, name, CUpti_Device_GetChipName_Params, pChipName);
+SAME_FIELD(NewHost, host, CUpti_Profiler_Host_Initialize_Params, pHostObject);
+SAME_FIELD(OfObject, object, CUpti_Profiler_Host_Deinitialize_Params, pHostObject);
+SAME_FIELD(NewMetrics, count, CUpti_Profiler_Host_ConfigAddMetrics_Params, numMetrics);
+SAME_FIELD(ImageSize, size, CUpti_Profiler_Host_GetConfigImageSize_Params, configImageSize);
+SAME_FIELD(Image, bytes, CUpti_Profiler_Host_GetConfigImage_Params, pConfigImage);
+SAME_FIELD(Passes, count, CUpti_Profiler_Host_GetNumOfPasses_Params, numOfPasses);
+SAME_FIELD(Evaluation, values, CUpti_Profiler_Host_EvaluateToGpuValues_Params, pMetricValues);
+SAME_FIELD(NewProfiler, profiler, CUpti_RangeProfiler_Enable_Params, pRangeProfilerObject);
+SAME_FIELD(OfObject, object, CUpti_RangeProfiler_Disable_Params, pRangeProfilerObject);
+SAME_FIELD(OfObject, object, CUpti_RangeProfiler_Start_Params, pRangeProfilerObject);
+SAME_FIELD(ResultsSize, size, CUpti_RangeProfiler_GetCounterDataSize_Params, counterDataSize);
+SAME_FIELD(Image, bytes, CUpti_RangeProfiler_CounterDataImage_Initialize_Params, pCounterData);
+SAME_FIELD(Configuration, target_nesting_level, CUpti_RangeProfiler_SetConfig_Params,
+           targetNestingLevel);
+SAME_FIELD(Stop, is_complete, CUpti_RangeProfiler_Stop_Params, isAllPassSubmitted);
+SAME_FIELD(Decoding, dropped_ranges, CUpti_RangeProfiler_DecodeData_Params, numOfRangeDropped);
+SAME_FIELD(RangeCount, count, CUpti_RangeProfiler_GetCounterDataInfo_Params, numTotalRanges);
+SAME_FIELD(Image, bytes, CUpti_Profiler_GetCounterAvailability_Params, pCounterAvailabilityImage);
+#endif

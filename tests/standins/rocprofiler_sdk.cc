@@ -139,6 +139,28 @@ std::map<int, const char*> operations_of(int kind) {
   return names;
 }
 
+// A counter's id is its place here. Each of two units counts that id plus one.
+constexpr std::array kCounters = {"GRBM_COUNT", "SQ_WAVES", "FETCH_SIZE"};
+void (*choose_counters)(Block<168>, std::uint64_t*, std::uint64_t*, void*) = nullptr;
+void (*take_counters)(Block<168>, Block<40>*, std::size_t, std::uint64_t, void*) = nullptr;
+std::vector<std::uint64_t> configured_counters;
+
+void count(std::uint64_t kernel) {
+  const Block<168> dispatch{{168, current_correlation, 0, 0, 0, 72, kGpuAgent, 0, kernel}};
+  std::uint64_t configuration = 0;
+  std::uint64_t kept = 0;
+  if (choose_counters != nullptr) choose_counters(dispatch, &configuration, &kept, nullptr);
+  if (configuration == 0) return;
+  std::vector<Block<40>> records;
+  for (const std::uint64_t unit : {0, 1}) {
+    for (const std::uint64_t id : configured_counters) {
+      records.push_back({{id << 48 | unit}});
+      records.back().put(8, static_cast<double>(id + 1));
+    }
+  }
+  take_counters(dispatch, records.data(), records.size(), kept, nullptr);
+}
+
 // Each lasts 1 microsecond, from when it was given.
 void start(Kind kind, int operation, Block<152> payload) {
   Work work{kind, operation, current_correlation, {}, payload};
@@ -188,6 +210,7 @@ const Driver standin_driver = {
       tell(kCodeObject, 2, kEnter, &payload, kept);
     },
     [](std::uint64_t kernel, std::uint64_t queue) {
+      count(kernel);
       start(kDispatch, 1, {{152, 0, 0, 72, kGpuAgent, queue, kernel}});
     },
     [](int direction, std::uint64_t bytes) {
@@ -248,6 +271,44 @@ int rocprofiler_configure_callback_tracing_service(std::uint64_t context, int ki
       callback, data, {operations, operations + count}};
   return 0;
 }
+
+int rocprofiler_configure_callback_dispatch_counting_service(std::uint64_t /*context*/,
+                                                             decltype(choose_counters) choose,
+                                                             void* /*data*/,
+                                                             decltype(take_counters) take,
+                                                             void* /*data*/) {
+  choose_counters = choose;
+  take_counters = take;
+  return state == State::kInitialising ? 0 : kLocked;
+}
+
+int rocprofiler_iterate_agent_supported_counters(std::uint64_t agent,
+                                                 int (*take)(std::uint64_t, const std::uint64_t*,
+                                                             std::size_t, void*),
+                                                 void* data) {
+  constexpr std::array<std::uint64_t, 3> kIds = {0, 1, 2};
+  return take(agent, kIds.data(), kIds.size(), data);
+}
+
+int rocprofiler_query_counter_info(std::uint64_t id, int /*layout*/, Block<48>* info) {
+  *info = {{id, reinterpret_cast<std::uintptr_t>(kCounters.at(id))}};
+  return 0;
+}
+
+int rocprofiler_create_counter_config(std::uint64_t /*agent*/, const std::uint64_t* ids,
+                                      std::size_t count, std::uint64_t* configuration) {
+  if (count == kCounters.size()) return kRefused;
+  configured_counters.assign(ids, ids + count);
+  *configuration = 1;
+  return 0;
+}
+
+int rocprofiler_query_record_counter_id(std::uint64_t instance, std::uint64_t* id) {
+  *id = instance >> 48;
+  return 0;
+}
+
+const char* rocprofiler_get_status_string(int /*status*/) { return "the stand-in refuses"; }
 
 int rocprofiler_start_context(std::uint64_t context) {
   if (context - kFirstContext >= contexts.size()) return kRefused;

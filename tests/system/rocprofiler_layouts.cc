@@ -54,6 +54,19 @@ SAME_FIELD(Agent, type, rocprofiler_agent_v0_t, type);
 SAME_FIELD(Agent, location, rocprofiler_agent_v0_t, location_id);
 SAME_FIELD(Agent, domain, rocprofiler_agent_v0_t, domain);
 
+#if ROCPROFILER_VERSION_MAJOR > 0
+SAME_NUMBER(kCounterLayout, COUNTER_INFO_VERSION_0);
+static_assert(sizeof(CounterInfo) == sizeof(rocprofiler_counter_info_v0_t));
+SAME_FIELD(CounterInfo, name, rocprofiler_counter_info_v0_t, name);
+using TheirCounted = rocprofiler_dispatch_counting_service_data_t;
+SAME_FIELD(CountedDispatch, correlation, TheirCounted, correlation_id.internal);
+SAME_FIELD(CountedDispatch, agent, TheirCounted, dispatch_info.agent_id);
+SAME_FIELD(CountedDispatch, kernel, TheirCounted, dispatch_info.kernel_id);
+static_assert(sizeof(CounterRecord) == sizeof(rocprofiler_counter_record_t));
+SAME_FIELD(CounterRecord, instance, rocprofiler_counter_record_t, id);
+SAME_FIELD(CounterRecord, value, rocprofiler_counter_record_t, counter_value);
+#endif
+
 using TheirSymbol = rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
 SAME_FIELD(KernelSymbol, kernel, TheirSymbol, kernel_id);
 SAME_FIELD(KernelSymbol, name, TheirSymbol, kernel_name);

@@ -72,6 +72,7 @@ std::vector<Setting> supported_settings() {
     {"ROCM_DOMAINS", kText, "hip_runtime_api,marker_api,kernel_dispatch,memory_copy",
      "marker_api gives ROCTx; any of the others gives them all"},
     {"PAPI_EVENTS", kText, "", "Up to eight CPU counters for the trace; see -H"},
+    {"ROCM_EVENTS", kText, "", "Counters for each kernel, on every GPU"},
     {"LOG_LEVEL", kText, "info", "debug and trace are like a VERBOSE of 1; warn and above, of -1"},
     {"VERBOSE", kNumber, "0", "Below 0, do not list the files; above, print Ringside's command"},
     {"DEBUG", kSwitch, "false", "Like a VERBOSE of 1"},
@@ -106,7 +107,7 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
      "SAMPLING_CPUTIME_SIGNAL=27 SAMPLING_REALTIME_SIGNAL=34 SAMPLING_KEEP_INTERNAL=true "
      "SAMPLING_INCLUDE_INLINES=true SAMPLING_ALLOCATOR_SIZE=8 "
      "USE_KOKKOSP KOKKOSP_KERNEL_LOGGER KOKKOSP_NAME_LENGTH_MAX KOKKOSP_PREFIX KOKKOSP_DEEP_COPY "
-     "USE_OMPT USE_CODE_COVERAGE ROCM_EVENTS ROCM_GROUP_BY_QUEUE "
+     "USE_OMPT USE_CODE_COVERAGE ROCM_GROUP_BY_QUEUE "
      "PAPI_MULTIPLEXING PAPI_FAIL_ON_ERROR PAPI_OVERFLOW PAPI_QUIET PAPI_THREADING=true "
      "PERFETTO_BACKEND=inprocess PERFETTO_FILL_POLICY=discard PERFETTO_ANNOTATIONS=true "
      "PERFETTO_SHMEM_SIZE_HINT_KB=4096 TIMELINE_PROFILE ADD_SECONDARY=true MAX_WIDTH=120 WIDTH=-1 "

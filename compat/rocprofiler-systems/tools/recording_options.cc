@@ -133,6 +133,10 @@ RecordingOptions recording_options(const Settings& settings) {
   }
   const Words counters = chosen_counters(settings);
   if (left_out.erase("counters") == 0) add_list("counters", counters);
+  // A name may be followed by ":device=N", but every GPU is counted.
+  Words gpu_counters = settings.list("ROCM_EVENTS");
+  for (std::string& name : gpu_counters) name = name.substr(0, name.find(':'));
+  add_list("gpu-counters", gpu_counters);
   if (!left_out.empty()) {
     if (const auto standing = standing_setting("without")) left_out.insert(standing->value);
     options.flags.push_back(fmt::format("--without={}", fmt::join(left_out, ",")));

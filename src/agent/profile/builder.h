@@ -54,6 +54,7 @@ class ProfileBuilder {
   void add(const EventRow& row) { append(open_.rows.events, row); }
   void add(const PointRow& row) { append(open_.rows.points, row); }
   void add(const GpuActivityRow& row) { append(open_.rows.gpu_activities, row); }
+  void add(const GpuCounterRow& row) { append(open_.rows.gpu_counters, row); }
   void add(const GpuGapRow& row) { append(open_.rows.gpu_gaps, row); }
   void add(const SampleRow& row);
 

@@ -30,11 +30,13 @@ bool GpuDecoder::was_paused(pid_t tid, Nanoseconds time) const {
   return after != changes->second.begin() && std::prev(after)->second;
 }
 
+bool GpuDecoder::is_wanted_at(Nanoseconds time) const {
+  return context_.settings.windows.contain(time) && !was_paused(kWholeProcess, time);
+}
+
 void GpuDecoder::write(const gpu::Activity& activity, std::uint32_t name) {
   const bool is_call = activity.kind == gpu::ActivityKind::kCall && activity.thread > 0;
-  if (!context_.settings.windows.contain(activity.begin) ||
-      was_paused(kWholeProcess, activity.begin) ||
-      (is_call && was_paused(activity.thread, activity.begin))) {
+  if (!is_wanted_at(activity.begin) || (is_call && was_paused(activity.thread, activity.begin))) {
     return;
   }
   const std::uint32_t thread =
@@ -42,18 +44,36 @@ void GpuDecoder::write(const gpu::Activity& activity, std::uint32_t name) {
   context_.out.add(GpuActivityRow{process_.row.id, thread, name, activity});
 }
 
-void GpuDecoder::receive(BufferRecord& record, Names& names) {
+std::uint32_t GpuDecoder::take_name(BufferRecord& record, Names& names) {
   const auto named = names.find(record.take<std::uint64_t>());
+  const auto define = [&] { return context_.out.text(readable_kernel_name(named->second.symbol)); };
+  return named != names.end() ? context_.out.cached(named->second.id, define) : 0;
+}
+
+std::uint64_t GpuDecoder::renumber(std::uint64_t correlation) {
+  if (correlation != 0) correlation += correlations_before_;
+  process_.highest_gpu_correlation = std::max(process_.highest_gpu_correlation, correlation);
+  return correlation;
+}
+
+void GpuDecoder::receive(BufferRecord& record, Names& names) {
+  const std::uint32_t name = take_name(record, names);
   auto activity = record.take<gpu::Activity>();
   activity.begin = std::clamp<Nanoseconds>(activity.begin, 0, kNever);
   activity.end = std::clamp(activity.end, activity.begin, kNever);
-  if (activity.correlation != 0) activity.correlation += correlations_before_;
-  process_.highest_gpu_correlation =
-      std::max(process_.highest_gpu_correlation, activity.correlation);
+  activity.correlation = renumber(activity.correlation);
   if (gpu::changes_memory(activity.kind)) return memory_.add(activity);
-  const auto define = [&] { return context_.out.text(readable_kernel_name(named->second.symbol)); };
-  received_.emplace_back(activity,
-                         named != names.end() ? context_.out.cached(named->second.id, define) : 0);
+  received_.emplace_back(activity, name);
+}
+
+void GpuDecoder::receive_counter(BufferRecord& record, Names& names) {
+  const std::uint32_t kernel = take_name(record, names);
+  const auto reading = record.take<gpu::CounterReading>();
+  if (kernel == 0) return;
+  received_counters_.push_back({process_.row.id, kernel, context_.out.text(record.payload),
+                                std::clamp<Nanoseconds>(reading.launched, 0, kNever),
+                                renumber(reading.correlation), reading.device,
+                                std::bit_cast<std::uint64_t>(reading.value)});
 }
 
 void GpuDecoder::add_note(std::string_view text, bool is_urgent) {
@@ -77,6 +97,7 @@ void GpuDecoder::decode(BufferRecord record, pid_t tid, Names& names) {
       return;
     }
     case Kind::kGpuActivity: return receive(record, names);
+    case Kind::kGpuCounter: return receive_counter(record, names);
     case Kind::kGpuDropped:
       return context_.out.add(GpuGapRow{process_.row.id, record.take<std::uint64_t>(), ""});
     case Kind::kGpuNote: return add_note(record.payload, flag);
@@ -87,6 +108,9 @@ void GpuDecoder::decode(BufferRecord record, pid_t tid, Names& names) {
 void GpuDecoder::settle(bool is_final) {
   constexpr Nanoseconds kLongestDelayOfGpu = kSecond;
   for (const auto& [activity, name] : std::exchange(received_, {})) write(activity, name);
+  for (const GpuCounterRow& row : std::exchange(received_counters_, {})) {
+    if (is_wanted_at(row.launched)) context_.out.add(row);
+  }
   const Nanoseconds until = is_final ? kNever : monotonic_now() - kLongestDelayOfGpu;
   while (const std::optional<GpuMemory::Change> change = memory_.take_next(until)) {
     const gpu::Activity& activity = change->activity;

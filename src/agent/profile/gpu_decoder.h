@@ -27,7 +27,12 @@ class GpuDecoder {
 
   void note_pause(pid_t tid, Nanoseconds time, bool paused);
   bool was_paused(pid_t tid, Nanoseconds time) const;
+  bool is_wanted_at(Nanoseconds time) const;
+  // 0 if the slot at the record's beginning has no name.
+  std::uint32_t take_name(BufferRecord& record, Names& names);
+  std::uint64_t renumber(std::uint64_t correlation);
   void receive(BufferRecord& record, Names& names);
+  void receive_counter(BufferRecord& record, Names& names);
   void write(const gpu::Activity& activity, std::uint32_t name);
   void add_note(std::string_view text, bool is_urgent);
 
@@ -38,6 +43,7 @@ class GpuDecoder {
   std::unordered_map<pid_t, std::map<Nanoseconds, bool>> pauses_;
   // Activities and the ids of their names. They wait until all streams' pauses have been read.
   std::vector<std::pair<gpu::Activity, std::uint32_t>> received_;
+  std::vector<GpuCounterRow> received_counters_;
   GpuMemory memory_;
   Nanoseconds last_memory_change_ = 0;
 };

@@ -60,4 +60,16 @@ struct Activity {
   std::int64_t result = 0;
 };
 
+inline constexpr std::size_t kMostCounters = 32;
+
+// What one hardware counter has counted in one run of a kernel.
+struct CounterReading {
+  // CLOCK_MONOTONIC.
+  Nanoseconds launched = 0;
+  // As in the kernel's Activity.
+  std::uint64_t correlation = 0;
+  BusId device = 0;
+  double value = 0;
+};
+
 }  // namespace ringside::gpu

@@ -251,6 +251,21 @@ void FolderReplay::add_gpu_activity(const GpuActivityRow& row) {
        end > selection.to ? Ending::kCutOff : Ending::kEnded});
 }
 
+// It is also a point of a series, for the outputs that draw those.
+void FolderReplay::add_gpu_counter(const GpuCounterRow& row) {
+  const KnownProcess& owner = row_with(processes_, row.process);
+  const gpu::CounterReading reading{shifted(row.launched), row.correlation, row.device,
+                                    std::bit_cast<double>(row.value)};
+  if (!owner.is_selected || reading.launched < timeline_.selection.from ||
+      reading.launched > timeline_.selection.to || !std::isfinite(reading.value)) {
+    return;
+  }
+  timeline_.sink.add_gpu_counter({*owner.process, numbered(file_.texts, row.kernel),
+                                  numbered(file_.texts, row.counter), reading});
+  add_point(
+      {.process = row.process, .name = row.counter, .time = row.launched, .value = row.value});
+}
+
 void FolderReplay::add_gpu_gap(const GpuGapRow& row) {
   TimelineProcess& process = *row_with(processes_, row.process).process;
   process.dropped_gpu_activities += row.dropped;
@@ -274,6 +289,7 @@ void FolderReplay::replay_batch(ProfileBatch batch) {
   for (const SampleRow& row : batch.samples) add_sample(row);
   for (const PointRow& row : batch.points) add_point(row);
   for (const GpuActivityRow& row : batch.gpu_activities) add_gpu_activity(row);
+  for (const GpuCounterRow& row : batch.gpu_counters) add_gpu_counter(row);
   for (const GpuGapRow& row : batch.gpu_gaps) add_gpu_gap(row);
   until_ = std::max(until_, shifted(batch.status.until));
   if (batch.status.sample_period == 0) return;

@@ -59,6 +59,7 @@ class FolderReplay {
   void add_sample(const SampleRow& row);
   void add_point(const PointRow& row);
   void add_gpu_activity(const GpuActivityRow& row);
+  void add_gpu_counter(const GpuCounterRow& row);
   void add_gpu_gap(const GpuGapRow& row);
   Nanoseconds shifted(Nanoseconds time) const;
   bool is_within(Nanoseconds time) const {

@@ -17,6 +17,26 @@ void GpuTotals::add(const TimelineGpuActivity& done) {
   known->second.bytes += done.activity.bytes;
 }
 
+void GpuTotals::add(const TimelineGpuCounter& counted) {
+  const double value = counted.reading.value;
+  Counter& counter = counters_[std::string(counted.kernel)]
+                         .try_emplace(std::string(counted.counter), Counter{0, 0, value, value})
+                         .first->second;
+  counter = {counter.launches + 1, counter.total + value, std::min(counter.minimum, value),
+             std::max(counter.maximum, value)};
+}
+
+std::vector<std::pair<std::string_view, const GpuTotals::Counters*>> GpuTotals::counters() const {
+  std::vector<std::pair<std::string_view, const Counters*>> kernels;
+  for (const auto& [kernel, counters] : counters_) kernels.emplace_back(kernel, &counters);
+  const auto& timed = groups_[static_cast<std::size_t>(Group::kKernels)];
+  std::ranges::stable_sort(kernels, std::greater(), [&](const auto& kernel) {
+    const auto entry = timed.find(kernel.first);
+    return entry != timed.end() ? entry->second.times.total : 0;
+  });
+  return kernels;
+}
+
 std::vector<const GpuTotals::Entry*> GpuTotals::by_time(Group group) const {
   std::vector<const Entry*> entries;
   for (const auto& [name, entry] : groups_[static_cast<std::size_t>(group)]) {

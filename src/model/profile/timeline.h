@@ -163,6 +163,13 @@ struct TimelineGpuActivity {
   Ending ending = Ending::kEnded;
 };
 
+struct TimelineGpuCounter {
+  const TimelineProcess& process;
+  std::string_view kernel;
+  std::string_view counter;
+  gpu::CounterReading reading;
+};
+
 constexpr const char* name_of(gpu::ActivityKind kind) {
   return entry_for(std::array{"call", "kernel", "copy", "fill", "allocation", "release"}, kind);
 }
@@ -200,6 +207,7 @@ class TimelineSink {
   virtual void add_point(const TimelineSeries& /*series*/, Nanoseconds /*time*/, double /*value*/) {
   }
   virtual void add_gpu_activity(const TimelineGpuActivity& /*done*/) {}
+  virtual void add_gpu_counter(const TimelineGpuCounter& /*counted*/) {}
 
   virtual bool wants_communication() const { return false; }
   virtual void add_call(const Communication<Operation>& /*call*/) {}

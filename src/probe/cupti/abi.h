@@ -18,7 +18,7 @@ inline constexpr Result kHasAnotherSubscriber = 39;
 inline constexpr std::uint32_t kForcedFlush = 1;
 inline constexpr std::uint32_t kSystemThreadIds = 1;
 
-enum class Domain : std::uint32_t { kDriver = 1, kRuntime };
+enum class Domain : std::uint32_t { kDriver = 1, kRuntime, kResource };
 
 enum class RecordKind : std::uint32_t {
   kCopy = 1,

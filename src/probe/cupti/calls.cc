@@ -15,20 +15,6 @@ bool is_bookkeeping(std::string_view name) {
                      [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
-// The name as programs write it: "cudaMemcpy" for "cudaMemcpy_ptds_v7000".
-std::string_view without_suffixes(std::string_view name) {
-  return name.substr(0, name.find('_', name.find_first_not_of('_')));
-}
-
-void for_each_call(const Functions& functions, Domain domain, auto&& visit) {
-  for (std::uint32_t function = 1; function < kMostFunctions; ++function) {
-    const char* name = nullptr;
-    if (functions.get_callback_name(domain, function, &name) == kSuccess && name != nullptr) {
-      visit(function, name);
-    }
-  }
-}
-
 }  // namespace
 
 void learn_call_names(const Functions& functions, Domain domain, CallNames& names) {

@@ -127,6 +127,37 @@ bool look_up_all(void* library, Functions& own) {
          look_up(library, "cuptiActivityGetNumDroppedRecords", own.get_dropped_records);
 }
 
+bool look_up_all(void* library, ProfilerFunctions& own) {
+  return look_up(library, "cuptiProfilerInitialize", own.initialize) &&
+         look_up(library, "cuptiDeviceGetChipName", own.get_chip_name) &&
+         look_up(library, "cuptiProfilerGetCounterAvailability", own.get_available) &&
+         look_up(library, "cuptiProfilerHostInitialize", own.create_host) &&
+         look_up(library, "cuptiProfilerHostDeinitialize", own.destroy_host) &&
+         look_up(library, "cuptiProfilerHostConfigAddMetrics", own.add_metrics) &&
+         look_up(library, "cuptiProfilerHostGetConfigImageSize", own.get_configuration_size) &&
+         look_up(library, "cuptiProfilerHostGetConfigImage", own.get_configuration) &&
+         look_up(library, "cuptiProfilerHostGetNumOfPasses", own.count_passes) &&
+         look_up(library, "cuptiProfilerHostEvaluateToGpuValues", own.evaluate) &&
+         look_up(library, "cuptiRangeProfilerEnable", own.enable) &&
+         look_up(library, "cuptiRangeProfilerDisable", own.disable) &&
+         look_up(library, "cuptiRangeProfilerGetCounterDataSize", own.get_results_size) &&
+         look_up(library, "cuptiRangeProfilerCounterDataImageInitialize", own.clear_results) &&
+         look_up(library, "cuptiRangeProfilerSetConfig", own.configure) &&
+         look_up(library, "cuptiRangeProfilerStart", own.start) &&
+         look_up(library, "cuptiRangeProfilerStop", own.stop) &&
+         look_up(library, "cuptiRangeProfilerDecodeData", own.decode) &&
+         look_up(library, "cuptiRangeProfilerGetCounterDataInfo", own.count_ranges) &&
+         look_up(library, "cuptiEnableCallback", own.enable_callback);
+}
+
+bool look_up_all(void* library, DriverFunctions& own) {
+  return look_up(library, "cuCtxGetDevice", own.get_device) &&
+         look_up(library, "cuStreamIsCapturing", own.is_capturing) &&
+         look_up(library, "cuEventCreate", own.create_event) &&
+         look_up(library, "cuEventRecord", own.record_event) &&
+         look_up(library, "cuEventQuery", own.query_event);
+}
+
 }  // namespace
 
 void* find_loaded_library() {
@@ -150,6 +181,8 @@ Library load_library() {
                                     module->l_name, version, kOldestMajor, kNewestMajor);
   } else {
     library.handle = handle;
+    library.has_profiler =
+        look_up_all(handle, library.profiler) && look_up_all(loaded_driver(), library.driver);
     library.description = make_path("%s has version %u", module->l_name, version);
   }
   return library;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/types/gpu_activity.h"
-#include "probe/cupti/abi.h"
+#include "probe/cupti/profiler_abi.h"
 #include "probe/paths.h"
 
 namespace ringside::cupti {
@@ -10,6 +10,10 @@ namespace ringside::cupti {
 struct Library {
   void* handle = nullptr;
   Functions functions{};
+  // These two are whole only with `has_profiler`.
+  ProfilerFunctions profiler{};
+  DriverFunctions driver{};
+  bool has_profiler = false;
   // The library's path and version; or, if there is no handle, why not.
   probe::PathBuffer description{};
 };

@@ -9,6 +9,7 @@
 #include "abi/shared_memory.h"
 #include "probe/cupti/buffers.h"
 #include "probe/cupti/calls.h"
+#include "probe/cupti/counted_launches.h"
 #include "probe/cupti/library.h"
 #include "probe/cupti/precedence.h"
 #include "probe/cupti/translator.h"
@@ -28,7 +29,8 @@ pid_t session_owner = 0;
 pthread_mutex_t session_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 bool is_recording = false;
 const gpu::ActivitySink* host_sink = nullptr;
-Functions cupti_functions;
+Library cupti_library;
+const Functions& cupti_functions = cupti_library.functions;
 Translator translator;
 std::uint32_t earlier_thread_id_type = 0;
 
@@ -63,6 +65,7 @@ void flush_session(bool is_last) {
 // Calls stay enabled. If they are disabled while another thread is in one, CUPTI 13.0 gives all
 // that thread's later calls one correlation id, on which torch.profiler raises an error.
 void stop_recording() {
+  stop_counting();
   if (std::exchange(is_recording, false)) enable_bookkeeping_calls(cupti_functions, true);
   for (const RecordKind kind : kWorkKinds) cupti_functions.disable(kind);
   // Disabling may complete records, which need room; what other threads add later gets none.
@@ -98,6 +101,7 @@ Result start_recording() {
   is_recording = result == kSuccess;
   if (is_recording) {
     enable_bookkeeping_calls(cupti_functions, false);
+    start_counting(cupti_library, *host_sink);
   } else {
     stop_recording();
   }
@@ -116,10 +120,9 @@ void begin_session() {
   host_sink = gpu::find_activity_sink();
   if (host_sink == nullptr) return;
   if (__atomic_load_n(&job_wants_cupti, __ATOMIC_SEQ_CST)) return refuse(kIsInUse);
-  const Library library = load_library();
-  if (library.handle == nullptr) return refuse(library.description.data());
-  cupti_functions = library.functions;
-  if (!watch_lookups(library.handle)) {
+  cupti_library = load_library();
+  if (cupti_library.handle == nullptr) return refuse(cupti_library.description.data());
+  if (!watch_lookups(cupti_library.handle)) {
     return refuse("its own use of CUPTI could not be watched for");
   }
   const Result result = start_recording();

@@ -20,6 +20,7 @@ struct ActivitySink {
   // `name` is a call's, or a kernel's as the linker knows it, without a suffix such as ".kd". It is
   // null for other kinds.
   void (*add)(const Activity& activity, const char* name);
+  void (*add_counter)(const CounterReading& reading, const char* kernel, const char* counter);
   // Activities that the runtime had no room for, or left unfinished.
   void (*count_dropped)(std::uint64_t count);
   // What is not recorded and why, as a clause without a full stop. The report shows it after the

@@ -40,6 +40,14 @@ void add_gpu_activity(const gpu::Activity& activity, const char* name) {
   write_marker(buffer::Kind::kGpuActivity, 0, bytes_of(*slot), bytes_of(activity));
 }
 
+void add_gpu_counter(const gpu::CounterReading& reading, const char* kernel, const char* counter) {
+  if (reading.launched < forked_at) return;
+  MarkerStream* out = marker_stream();
+  const auto slot = out != nullptr ? send_gpu_name(*out, kernel) : std::nullopt;
+  if (!slot) return count_lost_event();
+  write_marker(buffer::Kind::kGpuCounter, 0, bytes_of(*slot), bytes_of(reading), cut_text(counter));
+}
+
 void count_dropped_activities(std::uint64_t count) {
   if (count > 0) write_marker(buffer::Kind::kGpuDropped, 0, bytes_of(count));
 }
@@ -48,8 +56,8 @@ void add_gpu_note(const char* text, bool is_urgent) {
   write_marker(buffer::Kind::kGpuNote, is_urgent ? 1 : 0, cut_text(text));
 }
 
-constexpr gpu::ActivitySink kActivitySink = {add_gpu_activity, count_dropped_activities,
-                                             add_gpu_note, keep_flushing};
+constexpr gpu::ActivitySink kActivitySink = {add_gpu_activity, add_gpu_counter,
+                                             count_dropped_activities, add_gpu_note, keep_flushing};
 
 }  // namespace
 

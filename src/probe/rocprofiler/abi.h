@@ -118,6 +118,33 @@ struct Allocation {
   std::uint64_t bytes;
 };
 
+// Counters, as in 1.x. The SDK passes CountedDispatch by value, and its beginning will do.
+inline constexpr int kCounterLayout = 1;
+
+struct CounterInfo {
+  std::uint64_t id;
+  const char* name;
+  std::array<const void*, 4> rest;
+};
+
+struct CountedDispatch {
+  std::uint64_t size;
+  std::uint64_t correlation;
+  std::uint64_t external_correlation;
+  std::uint64_t begin;
+  std::uint64_t end;
+  std::uint64_t size_of_rest;
+  std::uint64_t agent;
+  std::uint64_t queue;
+  std::uint64_t kernel;
+};
+
+struct CounterRecord {
+  std::uint64_t instance;
+  double value;
+  std::array<std::uint64_t, 3> rest;
+};
+
 // A call's payload is its size, a union of arguments and a union of results. The first union grows
 // with the library, so the second is found from the end.
 inline constexpr std::size_t kArgumentsOffset = 8;

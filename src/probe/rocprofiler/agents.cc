@@ -11,8 +11,7 @@ struct KnownGpu {
 };
 
 const Sdk* source_of_agents = nullptr;
-// Each partition of a GPU is an agent.
-std::array<KnownGpu, 256> known_gpus;
+std::array<KnownGpu, kMostAgents> known_gpus;
 std::size_t known_gpu_count = 0;
 
 int take_agents(int /*layout*/, const abi::Agent* const* agents, std::size_t count,

@@ -6,6 +6,9 @@
 
 namespace ringside::rocprofiler {
 
+// Each partition of a GPU is an agent.
+inline constexpr std::size_t kMostAgents = 256;
+
 // The SDK is asked only once there is work on a GPU: without AMD's driver, 0.6 answers by throwing.
 void take_agents_from(const Sdk& sdk);
 

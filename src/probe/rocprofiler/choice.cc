@@ -47,6 +47,9 @@ void choose_tracer(const char* register_path) {
   const TorchTracer torch = find_torch_tracer();
   if (const auto library = loaded_library(kRoctracerFile);
       library && torch == TorchTracer::kRoctracer) {
+    if (!variable(kGpuCountersVariable).empty()) {
+      sink->note("GPU counters are not recorded: on AMD they need PyTorch 2.12 or later", true);
+    }
     return roctracer::begin_session(*library, *sink);
   }
   if (const char* file = dormant_profiler(); file != nullptr && !sdk_starts_anyway(torch)) {

@@ -22,6 +22,13 @@ bool Sdk::load(const char* path) {
          call("rocprofiler_get_version", &version_[0], &version_[1], &version_[2]);
 }
 
+const char* Sdk::describe(int status) const {
+  auto* function =
+      reinterpret_cast<const char* (*)(int)>(dlsym(handle_, "rocprofiler_get_status_string"));
+  const char* text = function != nullptr ? function(status) : nullptr;
+  return text != nullptr ? text : "an unknown error";
+}
+
 void Sdk::list_operations(abi::Domain domain, void (*visit)(int, const char*)) const {
   struct Listing {
     const Sdk* sdk;

@@ -43,12 +43,16 @@ class Sdk {
   std::uint32_t major() const { return version_[0]; }
   std::uint32_t minor() const { return version_[1]; }
 
-  // False also if this version lacks the function.
+  // 0 for success. A function that this version lacks gives the SDK's general error.
   template <class... Arguments>
-  bool call(const char* name, Arguments... arguments) const {
+  int status_of(const char* name, Arguments... arguments) const {
     auto* function = reinterpret_cast<int (*)(Arguments...)>(dlsym(handle_, name));
-    return function != nullptr && function(arguments...) == 0;
+    return function != nullptr ? function(arguments...) : 1;
   }
+  bool call(const char* name, auto... arguments) const {
+    return status_of(name, arguments...) == 0;
+  }
+  const char* describe(int status) const;
 
   // The names stay valid.
   void list_operations(abi::Domain domain, void (*visit)(int operation, const char* name)) const;
@@ -56,6 +60,7 @@ class Sdk {
   // These work only while the SDK initialises us. No operations means all.
   bool create_context() { return call("rocprofiler_create_context", &context_); }
   bool subscribe(abi::Domain domain, Handler handler, std::span<const int> operations = {}) const;
+  std::uint64_t context() const { return context_; }
   bool start() const { return call("rocprofiler_start_context", context_); }
 
  private:

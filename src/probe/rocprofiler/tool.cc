@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/rocm.h"
+#include "probe/rocprofiler/counters.h"
 #include "probe/rocprofiler/gpu_work.h"
 #include "probe/rocprofiler/hip_calls.h"
 #include "probe/rocprofiler/other_profilers.h"
@@ -54,6 +55,7 @@ int initialize_tool(void* /*finalize_early*/, void* /*data*/) {
   if (has_all) {
     has_all &= trace_hip_calls(the_sdk, *wanted_sink);
     has_all &= trace_gpu_work(the_sdk, *wanted_sink);
+    count_kernels(the_sdk, *wanted_sink);
   }
   if (!the_sdk.start() || !has_all) {
     explain_gap("%s", "GPU activity is missing: rocprofiler-sdk refused to report all of it");

@@ -44,6 +44,8 @@ CREATE TABLE gpu_calls (process_id INTEGER, thread_id INTEGER, correlation INTEG
   begin_ns INTEGER, end_ns INTEGER, state TEXT);
 CREATE TABLE gpu_work (process_id INTEGER, correlation INTEGER, kind TEXT, name TEXT, device TEXT, stream INTEGER,
   graph INTEGER, bytes INTEGER, begin_ns INTEGER, end_ns INTEGER, state TEXT);
+CREATE TABLE gpu_counters (process_id INTEGER, correlation INTEGER, kernel TEXT, device TEXT, name TEXT, value REAL,
+  time_ns INTEGER);
 CREATE TABLE gpu_allocations (process_id INTEGER, correlation INTEGER, kind TEXT, memory TEXT, device TEXT,
   address INTEGER, bytes INTEGER, time_ns INTEGER);
 )";
@@ -136,6 +138,13 @@ class SqliteWriter : public TimelineSink {
                      device, activity.stream, unless_zero(activity.graph),
                      unless_zero(activity.bytes), activity.begin, activity.end,
                      name_of(done.ending));
+  }
+
+  void add_gpu_counter(const TimelineGpuCounter& counted) override {
+    const gpu::CounterReading& reading = counted.reading;
+    database_.insert("gpu_counters", counted.process.id, unless_zero(reading.correlation),
+                     counted.kernel, text_of(gpu::bus_id_text(reading.device)), counted.counter,
+                     reading.value, reading.launched);
   }
 
   bool wants_communication() const override { return true; }
