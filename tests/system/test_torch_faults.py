@@ -258,3 +258,36 @@ def test_a_rank_that_evaluates_or_saves_while_the_others_wait_is_not_killed(benc
     """
     result = run_ranks(bench, python, source, *KILL, ranks=2)
     assert result.returncode == 0 and "ringside" not in result.stderr, result.stderr
+
+
+OTHERS_TIME_OUT = """
+    all_reduce()
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=1))
+    if rank != 1:
+        try:
+            all_reduce()
+        finally:
+            os._exit(1)
+"""
+KILL_LATER = ("--stall-after", "4", "--on-stall", "kill")
+
+
+@on_newest
+def test_a_culprit_that_outlives_the_others_timeout_is_reported_and_killed(bench, python):
+    result = run_ranks(bench, python, OTHERS_TIME_OUT + "    open(dead_file())", *KILL_LATER)
+    assert re.search(r"HANG +rank 1 .* never called AllReduce #2", result.stderr), result.stderr
+    assert "ending the job" in result.stderr
+    assert first_finding(bench.why()) == ("absent", [1])
+
+
+@on_newest
+def test_a_rank_that_works_on_after_the_others_timeout_is_not_killed(bench, python):
+    source = """
+    until = time.monotonic() + 11
+    while time.monotonic() < until:
+        sum(range(100_000))
+        time.sleep(0.005)
+    say("saved")
+    """
+    result = run_ranks(bench, python, OTHERS_TIME_OUT + source, *KILL_LATER)
+    assert "saved" in result.stdout and "ending the job" not in result.stderr, result.stderr

@@ -57,6 +57,19 @@ bool has_just_stood_still(const Job& job) {
   });
 }
 
+// For how long all ranks that still run have stood still in their own code.
+Nanoseconds length_of_standstill(const Job& job) {
+  Nanoseconds shortest = kNever;
+  for (const Rank& rank : job.ranks) {
+    if (!rank.process->running) continue;
+    const StackSnapshot& snapshot = rank.process->snapshot;
+    const Nanoseconds last_call = rank.operations.empty() ? 0 : rank.operations.back().called;
+    shortest = std::min(
+        shortest, snapshot.still_since > last_call ? snapshot.taken - snapshot.still_since : 0);
+  }
+  return shortest != kNever ? shortest : 0;
+}
+
 // Only its stacks tell a rank that hangs from an idle server, or from one that is at work.
 bool rests_on_stacks(const Diagnosis& diagnosis) {
   const auto blames_free_rank = [](const Finding& finding) {
@@ -179,9 +192,11 @@ class Announcer : public VerdictGiver, AgentServices {
                                [&](const auto& process) { return process->source == folder; });
   }
 
-  // 0 unless the stall has lasted --stall-after, and a running rank is still held up by it.
+  // 0 unless the stall has lasted --stall-after, and a running rank is still held up by it. The
+  // ranks that waited may have timed out and gone, and left a culprit that never ends.
   Nanoseconds length_of_stall(const Verdict& verdict) const {
-    Nanoseconds longest = 0;
+    Nanoseconds longest =
+        verdict.diagnosis.findings.empty() ? 0 : length_of_standstill(*verdict.job);
     for (const Finding& finding : verdict.diagnosis.findings) {
       const std::vector<RankIndex>& held_up =
           finding.waiting.empty() ? finding.culprits : finding.waiting;
