@@ -257,6 +257,7 @@ Imported import_job(const std::vector<Path>& files, std::vector<Process> seen) {
   result.is_profile = !sources.traces.empty() && !has_stall_or_failure(job);
   if (result.is_profile) add_traces(std::move(sources.traces), job);
   result.doubt = doubt_about(job, has_dumps || result.is_profile);
+  result.hint = job.hint;
   result.jobs = build_jobs(assemble(job));
 
   std::set<std::string> events;

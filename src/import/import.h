@@ -14,6 +14,8 @@ struct Imported {
   std::string doubt;
   // What was read, and what could not be, as sentences.
   std::vector<std::string> notes;
+  // What the data rules out, for a hang that it does not explain; or "".
+  std::string hint;
   // The one setting that would tell the waiting ranks apart next time; or "".
   std::string setting;
 };

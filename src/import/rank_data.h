@@ -81,6 +81,8 @@ struct JobData {
   bool stands_still = false;
   // Why it may have hung although its ranks have no calls, as a clause.
   std::string doubt;
+  // As in Imported.
+  std::string hint;
   // What else they say, and what is wrong with them, as sentences.
   std::vector<std::string> notes;
 };

@@ -209,6 +209,14 @@ def test_ras_as_json(tmp_path, reports, found):
     assert finding_in(tmp_path) == found
 
 
+def test_equal_counts_in_ras_say_what_is_left_to_look_for(tmp_path):
+    for number in range(2):
+        saved(tmp_path / f"ras-{number}", ras_json([5, 5, 5]))
+    assert "no rank has left out a collective" in execute(RINGSIDE, "why", tmp_path).stdout
+    saved(tmp_path / "ras-1", ras_json([6, 6, 6]))
+    assert "left out a collective" not in execute(RINGSIDE, "why", tmp_path).stdout
+
+
 def test_ras_names_a_process_until_a_log_gives_its_rank(tmp_path):
     job = unpack("mesh_stuck", tmp_path)
     assert "behind the others: pid 4990 on 127.0.0.1" in why_text(job / "ras")

@@ -45,6 +45,7 @@ Verdict make_imported_verdict(const importer::Imported& imported) {
     return verdict;
   }
   if (verdict.job != nullptr) note_places(*verdict.job, diagnosis.notes);
+  if (!imported.hint.empty()) diagnosis.notes.push_back(imported.hint);
   const bool has_setting =
       !imported.setting.empty() && (first == nullptr || first->kind == FindingKind::kUnexplained);
   diagnosis.notes.push_back(
