@@ -17,15 +17,15 @@ void Runtime::load(const Module& library) {
   find(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode",
        "hipThreadExchangeStreamCaptureMode");
   find(get_capture, "cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2");
-  find(get_nodes, "cuGraphGetNodes", "hipGraphGetNodes");
-  find(get_node_type, "cuGraphNodeGetType", "hipGraphNodeGetType");
-  find(get_node_event, "cuGraphEventRecordNodeGetEvent", "hipGraphEventRecordNodeGetEvent");
-  find(get_child, "cuGraphChildGraphNodeGetGraph", "hipGraphChildGraphNodeGetGraph");
-  find(get_dependents, "cuGraphNodeGetDependentNodes", "hipGraphNodeGetDependentNodes");
-  find(add_event_node, "cuGraphAddEventRecordNode", "hipGraphAddEventRecordNode");
-  find(add_edges, "cuGraphAddDependencies", "hipGraphAddDependencies");
-  find(remove_edges, "cuGraphRemoveDependencies", "hipGraphRemoveDependencies");
-  find(set_node_event, "cuGraphExecEventRecordNodeSetEvent", "hipGraphExecEventRecordNodeSetEvent");
+  find(get_nodes, "cuGraphGetNodes", nullptr);
+  find(get_node_type, "cuGraphNodeGetType", nullptr);
+  find(get_node_event, "cuGraphEventRecordNodeGetEvent", nullptr);
+  find(get_child, "cuGraphChildGraphNodeGetGraph", nullptr);
+  find(get_dependents, "cuGraphNodeGetDependentNodes", nullptr);
+  find(add_event_node, "cuGraphAddEventRecordNode", nullptr);
+  find(add_edges, "cuGraphAddDependencies", nullptr);
+  find(remove_edges, "cuGraphRemoveDependencies", nullptr);
+  find(set_node_event, "cuGraphExecEventRecordNodeSetEvent", nullptr);
   find(destroy_graph, "cuGraphDestroy", "hipGraphDestroy");
   find(get_context, "cuCtxGetCurrent", nullptr);
   find(make_current, "cuCtxSetCurrent", nullptr);
