@@ -39,8 +39,8 @@ def test_counters_are_linked_to_their_kernels_and_added_up(bench):
         "count": 2,
         "total": 4,
         "mean": 2,
-        "min": 1,
-        "max": 3,
+        "minimum": 1,
+        "maximum": 3,
     }
     assert bench.report()["gpu"]["counters"][0] == first
     table = bench.output("report").split("GPU counter a.sum\n")[1].splitlines()

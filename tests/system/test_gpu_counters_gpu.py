@@ -64,7 +64,7 @@ def test_counters_that_do_not_fit_together_take_turns(bench):
     counted = [each for each in bench.report()["gpu"]["counters"] if "sin_kernel" in each["kernel"]]
     assert {each["name"] for each in counted} == names, result.stderr
     [loaded] = [each for each in counted if each["name"] == LOADED]
-    assert loaded["min"] == loaded["max"] == 4 << 20 and loaded["count"] < 12
+    assert loaded["minimum"] == loaded["maximum"] == 4 << 20 and loaded["count"] < 12
 
 
 def test_a_kernel_beside_a_receive_does_not_wait_for_it(bench):
