@@ -39,6 +39,14 @@ inline std::uint64_t program_counter(const ucontext_t& context) {
   return context.uc_mcontext.gregs[REG_RIP];
 }
 
+// The registers that a perf sample is asked for. It lists them in the order of these bits, and
+// these are the places in that list of DWARF's registers and of the program counter.
+inline constexpr std::uint64_t kPerfRegisterMask = 0xff01ff;
+constexpr int perf_register_index(int dwarf_number) {
+  return dwarf_number < 8 ? std::array{0, 3, 2, 1, 4, 5, 6, 7}[dwarf_number] : dwarf_number + 1;
+}
+inline constexpr int kPerfProgramCounterIndex = 8;
+
 // The registers that a function keeps for its caller.
 inline constexpr std::array kPreservedRegisters = {3, 6, 12, 13, 14, 15};
 inline std::uint64_t plain_return_address(std::uint64_t address) { return address; }
@@ -109,6 +117,10 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_
   return values;
 }
 inline std::uint64_t program_counter(const ucontext_t& context) { return context.uc_mcontext.pc; }
+
+inline constexpr std::uint64_t kPerfRegisterMask = 0x1ffffffff;
+constexpr int perf_register_index(int dwarf_number) { return dwarf_number; }
+inline constexpr int kPerfProgramCounterIndex = 32;
 
 inline constexpr std::array kPreservedRegisters = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29};
 // Without its pointer authentication code.

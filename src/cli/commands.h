@@ -51,6 +51,13 @@ struct SnapshotOptions {
   int pid = 0;
 };
 
+struct AttachOptions {
+  int pid = 0;
+  std::string recording;
+  double duration_seconds = 0;
+  double sample_rate = RunOptions().sample_rate;
+};
+
 struct WhyOptions {
   std::vector<std::string> paths;
   int pid = 0;
@@ -128,6 +135,7 @@ inline void write_stdout(std::string_view text) {
 [[noreturn]] void run_job(const RunOptions& options, std::span<char> own_arguments);
 int explain_job(const WhyOptions& options);
 int snapshot_job(const SnapshotOptions& options);
+int attach_to_process(const AttachOptions& options);
 int watch_job(const TopOptions& options);
 int report_job(const ReportOptions& options);
 int examine_machine(bool as_json);

@@ -85,6 +85,25 @@ void declare_snapshot(CLI::App& app, SnapshotOptions& options) {
               "Only this process and its descendants (default: all of this user's)");
 }
 
+void declare_attach(CLI::App& app, AttachOptions& options) {
+  CLI::App* attach = app.add_subcommand(
+      "attach", "Sample a running process and its descendants, without disturbing them");
+  declare_pid(*attach, options.pid, "The process")->required();
+  attach
+      ->add_option("-o,--output", options.recording,
+                   "The recording's directory (default: ringside-PID)")
+      ->type_name("DIR")
+      ->check(not_an_option());
+  add_seconds(*attach, "--duration", options.duration_seconds, 0.01,
+              "For how long (default: until Ctrl-C, or until they have ended)");
+  attach
+      ->add_option("--sample-rate", options.sample_rate,
+                   "Samples per second of a thread's CPU time")
+      ->type_name("HZ")
+      ->check(CLI::Range(1.0, 10'000.0).description(""))
+      ->capture_default_str();
+}
+
 void declare_why(CLI::App& app, WhyOptions& options) {
   CLI::App* why = app.add_subcommand("why", "Say why a running or ended job is hung");
   CLI::Option* paths =
@@ -267,6 +286,7 @@ int run_main(int count, char** arguments) {
   RunOptions run_options;
   WhyOptions why_options;
   SnapshotOptions snapshot_options;
+  AttachOptions attach_options;
   TopOptions top_options;
   ReportOptions report_options;
   ExportOptions export_options;
@@ -276,6 +296,7 @@ int run_main(int count, char** arguments) {
   declare_run(app, run_options);
   declare_why(app, why_options);
   declare_snapshot(app, snapshot_options);
+  declare_attach(app, attach_options);
   declare_top(app, top_options);
   declare_report(app, report_options);
   declare_export(app, export_options);
@@ -321,6 +342,7 @@ int run_main(int count, char** arguments) {
   if (app.got_subcommand("topo")) return topology::explore_topology(topo_options);
   if (app.got_subcommand("why")) return explain_job(why_options);
   if (app.got_subcommand("snapshot")) return snapshot_job(snapshot_options);
+  if (app.got_subcommand("attach")) return attach_to_process(attach_options);
   if (app.got_subcommand("top")) return watch_job(top_options);
   if (app.got_subcommand("report")) return report_job(report_options);
   if (app.got_subcommand("export")) return export_job(export_options);

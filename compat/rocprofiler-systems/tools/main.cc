@@ -7,6 +7,7 @@ int main(int count, char** words) try {
   const Words arguments(words + 1, words + count);
   const std::string tool = own_program().filename();
   if (tool == "rocprof-sys-avail") return list_available(arguments);
+  if (tool == "rocprof-sys-attach") return attach(arguments);
   if (tool == "rocsys") return run_subcommand(arguments);
   if (count != 2 || arguments[0] != kWriteFilesArgument) return launch(tool, arguments);
   write_files();

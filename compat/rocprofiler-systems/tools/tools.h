@@ -24,6 +24,7 @@ inline constexpr std::int64_t kNoTimeout = std::int64_t{1} << 60;
 int launch(std::string_view tool, const Words& arguments);
 void write_files();
 int list_available(const Words& arguments);
+int attach(const Words& arguments);
 int run_subcommand(const Words& arguments);
 
 // Replaces this process. If that fails, it says so and returns a shell's status.

@@ -86,7 +86,8 @@ Descriptor claim_names() {
 
 std::string ask_ringside(const std::string& command, Scope scope, const Words& flags) {
   Words words = {ringside_program(), command, std::string(variable("RINGSIDE_RECORDING"))};
-  if (scope == Scope::kOwn) words.push_back(fmt::format("--agent={}", variable("RINGSIDE_AGENT")));
+  const std::string agent(variable("RINGSIDE_AGENT"));
+  if (scope == Scope::kOwn && !agent.empty()) words.push_back("--agent=" + agent);
   words.insert(words.end(), flags.begin(), flags.end());
   std::optional<CommandResult> result = run_command({.arguments = words, .timeout = kNoTimeout});
   if (!result) throw_errno("cannot run " + words[0]);

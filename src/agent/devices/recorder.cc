@@ -49,7 +49,7 @@ void Recorder::record(ProfileContext& context, const Reading& reading) {
   }
 }
 
-void Recorder::record_readings(ProfileContext& context, Collector& collector, Nanoseconds now) {
+void Recorder::record_readings(ProfileContext& context, const Update& update, Nanoseconds now) {
   // Starting the driver for all of a node's GPUs can take seconds.
   constexpr Nanoseconds kShortestTimeout = 10 * kSecond;
   if (!poller_ || poller_->has_ended()) return;
@@ -59,10 +59,10 @@ void Recorder::record_readings(ProfileContext& context, Collector& collector, Na
     silence_ = 0;
     if (reading.problem[0] != '\0') {
       tell_user(text_of(reading.problem));
-      collector.update([&](AgentLog& log) { reading.add_problem_to(log.agent.device_problem); });
+      update([&](AgentLog& log) { reading.add_problem_to(log.agent.device_problem); });
     }
     record(context, reading);
-    if (reading.metrics.xid != 0) collector.update([&](AgentLog& log) { note_xid(reading, log); });
+    if (reading.metrics.xid != 0) update([&](AgentLog& log) { note_xid(reading, log); });
   }
   const RunSettings& settings = context.settings;
   if (silence_ > settings.metrics_period + std::max(settings.stall_after, kShortestTimeout) &&

@@ -2,16 +2,19 @@
 
 #include "agent/devices/poller.h"
 #include "agent/profile/followed.h"
-#include "agent/rings/collector.h"
+#include "storage/log.h"
 
 namespace ringside::devices {
 
 class Recorder {
  public:
+  // Applies a change to the agent's tables.
+  using Update = std::function<void(const std::function<void(AgentLog&)>&)>;
+
   explicit Recorder(const RunSettings& settings);
 
   // Never waits for the driver.
-  void record_readings(ProfileContext& context, Collector& collector, Nanoseconds now);
+  void record_readings(ProfileContext& context, const Update& update, Nanoseconds now);
 
  private:
   struct Track {

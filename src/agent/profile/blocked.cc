@@ -1,37 +1,10 @@
 #include "agent/profile/blocked.h"
 
 #include "abi/shared_memory.h"
-#include "base/memory_cache.h"
-#include "base/python_frames.h"
+#include "agent/profile/python_keys.h"
 
 namespace ringside {
 namespace {
-
-struct FetchFromProcess {
-  const ProcessMemory* memory;
-
-  bool operator()(std::uint64_t address, void* destination, std::size_t size) const {
-    return memory->read(address, destination, size) == size;
-  }
-};
-using CachedMemory = MemoryCache<FetchFromProcess, 4096>;
-
-std::vector<std::uint64_t> read_python_keys(CachedMemory& memory, const buffer::Header& header,
-                                            std::uint64_t pthread, StackMaker& stacks) {
-  std::vector<std::uint64_t> keys;
-  const python::Layout* layout = python::layout_of(header.python_minor_version);
-  if (header.python_runtime == 0 || layout == nullptr || pthread == 0) return keys;
-  python::Reader reader(memory, *layout);
-  reader.for_each_frame(header.python_runtime, pthread, [&](const python::Frame& frame) {
-    keys.push_back(frame.key());
-    if (stacks.knows_python_place(frame.key())) return;
-    std::array<char, python::kLongestName> function;
-    std::array<char, buffer::kLongestText> file;
-    stacks.add_python_place(frame.key(), reader.text(frame.name, function),
-                            reader.text(frame.file, file), reader.line(frame));
-  });
-  return keys;
-}
 
 // schedstat changes whenever the thread runs. Returns "" if the kernel does not keep it.
 std::string read_schedule(PolledFile& file) {
@@ -83,7 +56,7 @@ BlockedSampler::Reading BlockedSampler::read_stack(const BlockedThread& place,
   // The innermost native and Python frames change first if the thread wakes, so read them first.
   read(place.stack_pointer);
   CachedMemory heap({&*memory_});
-  std::vector<std::uint64_t> python_keys = read_python_keys(heap, header_, pthread, stacks_);
+  std::vector<std::uint64_t> python_keys = read_python_keys(heap, header_, pthread, stacks_).keys;
   return {code_.unwind_at(UINT64_MAX, place.state(), read), std::move(python_keys)};
 }
 

@@ -63,7 +63,8 @@ ProcessMetrics::Thread::Thread(pid_t pid, pid_t tid)
     : schedule_file(fmt::format("/proc/{}/task/{}/schedstat", pid, tid)),
       status_file(fmt::format("/proc/{}/task/{}/status", pid, tid)) {}
 
-ProcessMetrics::ProcessMetrics(pid_t pid) : pid_(pid), io_file_(fmt::format("/proc/{}/io", pid)) {}
+ProcessMetrics::ProcessMetrics(pid_t pid, bool is_new)
+    : pid_(pid), is_new_(is_new), io_file_(fmt::format("/proc/{}/io", pid)) {}
 
 bool ProcessMetrics::add_up(Thread& thread) {
   std::string schedule = thread.schedule_file.read();
@@ -104,12 +105,14 @@ void ProcessMetrics::add_up_threads(std::uint64_t count) {
 void ProcessMetrics::poll(ProfileContext& context, const FollowedProcess& process,
                           const ProcessStatus& status, Nanoseconds now) {
   const auto record = [&](std::string_view name, Unit unit, bool is_total, auto value) {
+    const double before =
+        is_total && !is_new_ ? first_totals_.try_emplace(name, value).first->second : 0;
     series_[name].record(context,
                          {.process = process.row.id,
                           .unit = unit,
                           .is_total = static_cast<Flag>(is_total),
                           .time = now},
-                         name, static_cast<double>(value), process.row.started);
+                         name, static_cast<double>(value) - before, process.row.started);
   };
   record(metric::kUserTime, Unit::kSeconds, true, status.user_seconds);
   record(metric::kKernelTime, Unit::kSeconds, true, status.kernel_seconds);

@@ -7,7 +7,8 @@ namespace ringside {
 
 class ProcessMetrics {
  public:
-  explicit ProcessMetrics(pid_t pid);
+  // Unless `is_new`, totals count from the first poll.
+  explicit ProcessMetrics(pid_t pid, bool is_new = true);
 
   void poll(ProfileContext& context, const FollowedProcess& process, const ProcessStatus& status,
             Nanoseconds now);
@@ -34,6 +35,8 @@ class ProcessMetrics {
   void add_up_threads(std::uint64_t count);
 
   pid_t pid_;
+  bool is_new_;
+  std::map<std::string_view, double> first_totals_;
   PolledFile io_file_;
   std::map<pid_t, Thread> threads_;
   Scheduling total_;

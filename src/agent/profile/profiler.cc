@@ -20,18 +20,6 @@ constexpr std::size_t kLongestKernelName = 15;
 Profiler::Followed::Followed(pid_t pid)
     : process(pid), status_file(fmt::format("/proc/{}/stat", pid)), metrics(pid) {}
 
-template <class Work>
-void Profiler::PeriodicTask::run_if_due(Nanoseconds now, Nanoseconds period, Work work) {
-  // Periods of a second or more are the default, which runs for weeks, so they get a smaller share.
-  const int rest_per_work = period >= kSecond ? 1000 : 10;
-  if (now < due) return;
-  const Nanoseconds before = read_clock(CLOCK_THREAD_CPUTIME_ID);
-  work();
-  // One expensive run, as when tables are first read, is no reason for a long gap.
-  const Nanoseconds cost = read_clock(CLOCK_THREAD_CPUTIME_ID) - before;
-  due = now + std::max(period, rest_per_work * std::min(cost, std::exchange(last_cost, cost)));
-}
-
 Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path& folder,
                    Descriptor counter_listener, Collector& collector)
     : ring_directory_(std::move(ring_directory)),
@@ -297,13 +285,17 @@ void Profiler::do_round(bool is_for_saving) {
       }
     });
   }
-  if (is_for_saving) process_metrics_.due = node_metrics_.due = 0;
+  if (is_for_saving) {
+    process_metrics_.make_due();
+    node_metrics_.make_due();
+  }
   process_metrics_.run_if_due(now.time, settings.metrics_period, [&] {
     for (auto& [pid, followed] : followed_) poll_process(followed, monotonic_now());
   });
   node_metrics_.run_if_due(now.time, settings.metrics_period,
                            [&] { node_.poll(context_, monotonic_now()); });
-  devices_.record_readings(context_, collector_, now.time);
+  devices_.record_readings(
+      context_, [&](const auto& change) { collector_.update(change); }, now.time);
   retire_ended(now.time);
 
   if (is_for_saving || now.time - last_sealed_ >= collector_.cadence().save_period) {

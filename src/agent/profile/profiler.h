@@ -3,6 +3,7 @@
 #include "agent/devices/recorder.h"
 #include "agent/profile/counters.h"
 #include "agent/profile/metrics.h"
+#include "agent/profile/periodic_task.h"
 #include "agent/profile/program.h"
 #include "agent/profile/writer.h"
 #include "agent/rings/collector.h"
@@ -31,15 +32,6 @@ class Profiler {
     // Null until it has an event buffer.
     std::unique_ptr<Program> program;
     bool has_ended = false;
-  };
-
-  // Work that runs less often when it is expensive, so that it takes a bounded share of a core.
-  struct PeriodicTask {
-    Nanoseconds due = 0;
-    Nanoseconds last_cost = 0;
-
-    template <class Work>
-    void run_if_due(Nanoseconds now, Nanoseconds period, Work work);
   };
 
   Nanoseconds round_period() const;

@@ -43,9 +43,13 @@ bool ProcessTree::adopt_if_descendant(pid_t pid, Table<TreeRecord>& table) {
   // Once the root has gone, its pid may be somebody else's.
   const bool child_of_root = status && status->parent == root_ && getppid() == root_;
   if (!status || (!child_of_root && !adopt_if_descendant(status->parent, table))) return false;
-  table.put({++last_serial_, pid, status->parent, status->name, monotonic_now()});
-  living_.emplace(pid, Living{last_serial_, ProcessHandle(pid)});
+  adopt(pid, *status, table);
   return true;
+}
+
+void ProcessTree::adopt(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table) {
+  table.put({++last_serial_, pid, status.parent, status.name, monotonic_now()});
+  living_.emplace(pid, Living{last_serial_, ProcessHandle(pid)});
 }
 
 bool ProcessTree::scan(Table<TreeRecord>& table) {

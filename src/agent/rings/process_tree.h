@@ -15,6 +15,8 @@ class ProcessTree {
  public:
   explicit ProcessTree(pid_t root) : root_(root) {}
 
+  // Follows this process and its descendants too.
+  void adopt(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table);
   // Returns whether it has found a new process.
   bool scan(Table<TreeRecord>& table);
   // Much cheaper than a scan.

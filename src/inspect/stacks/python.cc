@@ -103,10 +103,7 @@ PythonStacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout
   // A thread that ends can cut the list of threads short, so even good readings are repeated.
   constexpr int kReadings = 12;
   const Nanoseconds deadline = monotonic_now() + kSecond / 4;
-  const auto fetch = [&](std::uint64_t address, void* destination, std::size_t size) {
-    return memory.read(address, destination, size) == size;
-  };
-  MemoryCache<decltype(fetch), 1024> cache(fetch);
+  MemoryCache<FetchFromProcess, 1024> cache({&memory});
   python::Reader reader(cache, layout);
   const ThreadIds ids(pid);
   // A call that returns while it is read can leave a mix of two stacks. So a thread gets the
@@ -164,10 +161,9 @@ PythonStacks read_threads(pid_t pid, std::uint64_t runtime, const python::Layout
 
 }  // namespace
 
-PythonStacks read_python_stacks(pid_t pid) {
+std::optional<Interpreter> find_interpreter(pid_t pid, ModuleCache& modules) {
   std::error_code has_ended;
   const Path program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), has_ended);
-  ModuleCache modules;
   AddressSpace space(pid, read_file(fmt::format("/proc/{}/maps", pid)).value_or(""), modules);
   bool is_named_python = false;
   const auto find = [&](std::string_view symbol) {
@@ -181,9 +177,33 @@ PythonStacks read_python_stacks(pid_t pid) {
   std::uint64_t runtime = find("_PyRuntime");
   // A stripped program that exports nothing still has the section.
   if (runtime == 0) runtime = find(".PyRuntime");
-  if (runtime == 0 && !is_named_python) return {};
+  if (runtime == 0 && !is_named_python) return std::nullopt;
+  return Interpreter{&find_layout(runtime, ProcessMemory(pid), find), runtime,
+                     find("_PyEval_EvalFrameDefault")};
+}
+
+std::map<pid_t, std::uint64_t> find_python_threads(pid_t pid, const Interpreter& interpreter) {
   const ProcessMemory memory(pid);
-  return read_threads(pid, runtime, find_layout(runtime, memory, find), memory);
+  MemoryCache<FetchFromProcess, 1024> cache({&memory});
+  const python::Layout& layout = *interpreter.layout;
+  python::Reader reader(cache, layout);
+  const ThreadIds ids(pid);
+  std::map<pid_t, std::uint64_t> threads;
+  reader.for_each_state(interpreter.runtime, [&](std::uint64_t state) {
+    const std::uint64_t own_id =
+        layout.native_thread_id >= 0 ? reader.word(state + layout.native_thread_id) : 0;
+    const std::uint64_t pthread = reader.word(state + layout.thread_id);
+    threads[ids.find(own_id, pthread)] = pthread;
+    return true;
+  });
+  return threads;
+}
+
+PythonStacks read_python_stacks(pid_t pid) {
+  ModuleCache modules;
+  const std::optional<Interpreter> interpreter = find_interpreter(pid, modules);
+  if (!interpreter) return {};
+  return read_threads(pid, interpreter->runtime, *interpreter->layout, ProcessMemory(pid));
 }
 
 }  // namespace ringside

@@ -30,4 +30,13 @@ class ProcessMemory {
   Descriptor file_;
 };
 
+// For a MemoryCache.
+struct FetchFromProcess {
+  const ProcessMemory* memory;
+
+  bool operator()(std::uint64_t address, void* destination, std::size_t size) const {
+    return memory->read(address, destination, size) == size;
+  }
+};
+
 }  // namespace ringside
