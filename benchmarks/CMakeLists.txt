@@ -19,6 +19,15 @@ foreach(name callbacks floor switch)
   target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
 endforeach()
 
+# Those of causal.py and runtimes.py.
+foreach(name bottlenecks locks)
+  add_executable(ringside-benchmark-${name} ${name}.cc)
+  # Coz reads no later DWARF.
+  target_compile_options(ringside-benchmark-${name} PRIVATE -O2 -gdwarf-4)
+  target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(ringside-benchmark-bottlenecks PRIVATE ringside::user)
+
 # Those of alternate.py.
 if(open_mpi IN_LIST RINGSIDE_MPI_FAMILIES)
   add_executable(ringside-benchmark-mpi mpi_loop.cc)

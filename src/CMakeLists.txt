@@ -41,6 +41,9 @@ add_subdirectory(probe/proxytrace)
 add_subdirectory(probe/host)
 add_subdirectory(probe/rocprofiler)
 add_subdirectory(probe/cupti)
+add_subdirectory(probe/openmp)
+add_subdirectory(probe/kokkos)
+add_subdirectory(probe/threads)
 add_subdirectory(self_test)
 add_subdirectory(user)
 
@@ -48,6 +51,7 @@ add_executable(ringside cli/main.cc)
 target_link_libraries(ringside PRIVATE ringside_cli)
 add_dependencies(ringside ringside-nccl ringside-hooks ringside-autorun ringside-host
   ringside-cupti ringside-rocprofiler ringside-self-test)
+add_dependencies(ringside ringside-openmp ringside-kokkos ringside-threads)
 ringside_install_program(ringside bin)
 
 if(TARGET ringside::httplib)

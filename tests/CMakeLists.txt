@@ -156,6 +156,22 @@ foreach(name container forking-job sampled-job first second)
 endforeach()
 target_link_libraries(standin-forking-job PRIVATE ringside::user)
 
+# Jobs for the runtimes. The tests compile the one for OpenMP, with two compilers.
+add_library(standin-threads SHARED standins/threads_job.cc)
+target_compile_options(standin-threads PRIVATE -g -O2)
+target_link_libraries(standin-threads PRIVATE ringside_options ringside::user)
+add_executable(standin-threads-job $<TARGET_OBJECTS:standin-threads>)
+target_link_libraries(standin-threads-job PRIVATE ringside_options ringside::user)
+find_path(KOKKOS_INCLUDE_DIR Kokkos_Core.hpp PATH_SUFFIXES trilinos)
+find_library(KOKKOS_LIBRARY NAMES kokkoscore trilinos_kokkoscore)
+if(KOKKOS_INCLUDE_DIR AND KOKKOS_LIBRARY)
+  add_executable(standin-kokkos-job standins/kokkos_job.cc)
+  target_include_directories(standin-kokkos-job SYSTEM PRIVATE ${KOKKOS_INCLUDE_DIR})
+  target_compile_options(standin-kokkos-job PRIVATE -O0)
+  target_link_libraries(standin-kokkos-job PRIVATE ${KOKKOS_LIBRARY} ${CMAKE_DL_LIBS})
+  set_target_properties(standin-kokkos-job PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
+
 # The legacy ROCTx library gives its symbols a version, and the SDK's does not.
 file(CONFIGURE OUTPUT roctx64.map CONTENT "ROCTX_4.1 { global: roctx*; };")
 foreach(name roctx64 rocprofiler-sdk-roctx)

@@ -32,7 +32,7 @@ target_compile_definitions(ringside-rocprof-sys-tools PRIVATE ROCPROFSYS_VERSION
   RINGSIDE_VERSION="${PROJECT_VERSION}" RINGSIDE_HAS_SQLITE=$<BOOL:${RINGSIDE_SQLITE}>)
 target_link_libraries(ringside-rocprof-sys-tools PUBLIC ringside_base pugixml::pugixml)
 ringside_compile_by_folder(ringside-rocprof-sys-tools)
-foreach(tool rocsys rocprof-sys-attach rocprof-sys-run rocprof-sys-sample rocprof-sys-avail)
+foreach(tool rocsys rocprof-sys-attach rocprof-sys-causal rocprof-sys-run rocprof-sys-sample rocprof-sys-avail)
   ringside_add_shim(ringside-${tool} $<TARGET_OBJECTS:ringside-rocprof-sys-tools>)
   set_target_properties(ringside-${tool} PROPERTIES OUTPUT_NAME ${tool})
   target_link_libraries(ringside-${tool} PRIVATE pugixml::pugixml)
@@ -46,4 +46,3 @@ endfunction()
 ringside_add_absent_tool(rocprof-sys-instrument
   "use rocprof-sys-sample, or compile with -finstrument-functions -rdynamic and use rocprof-sys-run")
 ringside_add_absent_tool(rocprof-sys-python "use rocprof-sys-sample -- python SCRIPT, whose stacks have Python's frames")
-ringside_add_absent_tool(rocprof-sys-causal "for a late rank or a slow link, 'ringside report' gives the gain from a fix")

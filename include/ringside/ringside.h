@@ -30,7 +30,8 @@ void ringside_annotate_text(const char* key, const char* value);
 void ringside_annotate_int(const char* key, int64_t value);
 void ringside_annotate_double(const char* key, double value);
 
-/* An instant on the thread's track. */
+/* An instant on the thread's track. Under `ringside run --causal` it is a progress point instead.
+ */
 void ringside_mark(const char* name);
 
 /* The value, from now on, of one of the process's counters. */

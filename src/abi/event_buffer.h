@@ -109,7 +109,7 @@ enum class Kind : std::uint8_t {
   kThreadEnd,     // The thread's name. It is a stream's last record.
   kThreadName,    // The name that the program gives it.
   kThreadPaused,  // 1 or 0.
-  kName,          // A slot. The nesting as a word, then the text.
+  kName,          // A slot. name_word(), then the text.
   kStrayEnd,      // The nesting.
   kMark,          // The nesting. The text.
   kRangeBegin,    // The nesting. An id, then the text.
@@ -165,7 +165,13 @@ struct ThreadIdentity {
   std::uint64_t ticks = 0;
 };
 
-enum class AnnotationType : std::uint8_t { kText, kInteger, kDouble };
+// `site` is a return address, whose function and line the agent adds to the name; or 0.
+constexpr std::uint64_t name_word(std::uint8_t nesting, std::uint64_t site) {
+  return site << 8 | nesting;
+}
+
+// The agent turns a site into text.
+enum class AnnotationType : std::uint8_t { kText, kInteger, kDouble, kSite };
 
 struct Annotation {
   std::uint64_t value = 0;

@@ -37,11 +37,16 @@ struct ProbeSettings {
   bool timers_are_deferred = false;
   // process_vm_readv is permitted.
   bool can_read_memory = false;
+  // A bit for each LockKind; 0 without `--locks`.
+  std::uint8_t lock_kinds = 0;
+  bool is_causal = false;
   std::uint8_t counter_count = 0;
   std::array<PerfEvent, kMostCounters> counters{};
 
   // If false, only recent events are kept.
-  bool keeps_whole_profile() const { return traces || sample_period != 0 || counter_count != 0; }
+  bool keeps_whole_profile() const {
+    return traces || sample_period != 0 || counter_count != 0 || lock_kinds != 0;
+  }
   bool traces_gpu() const { return traces && categories.has(Category::kGpu); }
 
   // The variable holds these as decimal numbers, with spaces between.
@@ -53,6 +58,8 @@ struct ProbeSettings {
     each(settings.sample_period);
     each(settings.timers_are_deferred);
     each(settings.can_read_memory);
+    each(settings.lock_kinds);
+    each(settings.is_causal);
     each(settings.counter_count);
     for (std::size_t index = 0; index < settings.counter_count && index < kMostCounters; ++index) {
       each(settings.counters[index].type);

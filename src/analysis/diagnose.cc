@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/hang/idle_servers.h"
+#include "analysis/hang/lock_cycles.h"
 #include "analysis/hang/rules/rules.h"
 #include "analysis/phrases.h"
 #include "base/parallel.h"
@@ -182,6 +183,7 @@ Diagnosis diagnose(const Job& job) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
     if (root.is_working) diagnosis.working.push_back(root.ranks[0]);
   }
+  for (Finding& finding : diagnosis.findings) name_lock_cycle(job, finding);
   for (Finding& finding : diagnosis.findings) add_basis(context, finding);
   auto waits =
       start_beside(job.ranks.size(), [&] { return group_waits(context, diagnosis.findings); });

@@ -12,6 +12,15 @@
 
 namespace ringside::processor {
 
+// The usual form of a frame. The caller's stack pointer is `size` above the stack pointer or the
+// frame pointer. The others are offsets from there, or 0 for what is still in its register.
+struct FrameLayout {
+  std::int32_t size;
+  std::int16_t return_address;
+  std::int16_t frame_pointer;
+  bool is_from_frame_pointer;
+};
+
 #if defined(__x86_64__)
 
 // In DWARF's numbering.
@@ -38,6 +47,8 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_
 inline std::uint64_t program_counter(const ucontext_t& context) {
   return context.uc_mcontext.gregs[REG_RIP];
 }
+// A return address is always on the stack.
+inline std::uint64_t link_register(const ucontext_t& /*context*/) { return 0; }
 
 // The registers that a perf sample is asked for. It lists them in the order of these bits, and
 // these are the places in that list of DWARF's registers and of the program counter.
@@ -53,6 +64,7 @@ inline std::uint64_t plain_return_address(std::uint64_t address) { return addres
 
 // A counter that runs at a steady rate, and is the same on all cores.
 inline std::uint64_t ticks() { return __builtin_ia32_rdtsc(); }
+inline std::uint64_t ticks_in_about_a_microsecond() { return 2500; }
 // The kernel's name for that counter, with a space on each side.
 inline constexpr const char* kTickSourceAsListed = " tsc ";
 
@@ -117,6 +129,9 @@ inline std::array<std::uint64_t, kRegisterCount> dwarf_registers(const ucontext_
   return values;
 }
 inline std::uint64_t program_counter(const ucontext_t& context) { return context.uc_mcontext.pc; }
+inline std::uint64_t link_register(const ucontext_t& context) {
+  return context.uc_mcontext.regs[30];
+}
 
 inline constexpr std::uint64_t kPerfRegisterMask = 0x1ffffffff;
 constexpr int perf_register_index(int dwarf_number) { return dwarf_number; }
@@ -132,6 +147,11 @@ inline std::uint64_t ticks() {
   std::uint64_t value = 0;
   asm volatile("mrs %0, cntvct_el0" : "=r"(value));
   return value;
+}
+inline std::uint64_t ticks_in_about_a_microsecond() {
+  std::uint64_t hertz = 0;
+  asm("mrs %0, cntfrq_el0" : "=r"(hertz));
+  return hertz / 1'000'000;
 }
 inline constexpr const char* kTickSourceAsListed = " arch_sys_counter ";
 

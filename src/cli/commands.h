@@ -35,6 +35,14 @@ struct RunOptions {
   std::vector<std::string> gpu_counters;
   std::vector<std::string> counted_kernels;
   std::string debug_path;
+  bool locks = false;
+  std::vector<std::string> lock_kinds;
+  // "function", "line" or "".
+  std::string causal;
+  std::vector<std::string> causal_only;
+  std::vector<std::string> causal_without;
+  std::vector<std::string> speedups;
+  bool whole_run = false;
   // 0 lets the other options decide.
   double metrics_period_seconds = 0;
   double buffer_mebibytes = 64;

@@ -7,6 +7,7 @@
 #include "cli/verdicts/verdict.h"
 #include "interpret/nccl/proxy_trace.h"
 #include "report/profile/exports.h"
+#include "report/profile/report_causal.h"
 
 namespace ringside {
 namespace {
@@ -43,6 +44,22 @@ Notes export_proxytrace(const ExportOptions& options) {
     tell_user("the recording has no proxy operations; only traffic over a network makes them");
   }
   return notes;
+}
+
+Notes export_coz(const ExportOptions& options) {
+  const Attempts attempts =
+      recover_and_read(options.selection.recording, {.only_folder = options.selection.agent});
+  const std::string text = causal_as_coz(attempts.causal_runs());
+  if (text.empty()) {
+    const std::string problem = predict_gains(attempts.causal_runs()).problem;
+    throw std::runtime_error(
+        "the recording has no causal experiments: " +
+        (problem.empty() ? "`ringside run --causal function` makes them" : problem));
+  }
+  return write_stream(options.output, [&](std::ostream& out) {
+    out << text;
+    return Notes();
+  });
 }
 
 #if RINGSIDE_HAS_SQLITE
@@ -88,8 +105,9 @@ Notes export_timeline(const ExportOptions& options) {
 }  // namespace
 
 int export_job(const ExportOptions& options) {
-  for (const std::string& note :
-       options.format == "proxytrace" ? export_proxytrace(options) : export_timeline(options)) {
+  for (const std::string& note : options.format == "proxytrace" ? export_proxytrace(options)
+                                 : options.format == "coz"      ? export_coz(options)
+                                                                : export_timeline(options)) {
     tell_user("note: " + note);
   }
   return 0;

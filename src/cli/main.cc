@@ -168,8 +168,9 @@ void declare_export(CLI::App& app, ExportOptions& options) {
   command
       ->add_option("--format", options.format,
                    "A timeline for ui.perfetto.dev, stacks for a flame graph, a database, AMD's "
-                   "database, call trees for Hatchet, or the lines of RCCL's proxy trace")
-      ->transform(one_of({"perfetto", "folded", "sqlite", "rocpd", "hatchet", "proxytrace"}))
+                   "database, call trees for Hatchet, causal experiments for Coz's viewer, or the "
+                   "lines of RCCL's proxy trace")
+      ->transform(one_of({"perfetto", "folded", "sqlite", "rocpd", "hatchet", "coz", "proxytrace"}))
       ->required();
   command->add_option("-o,--output", options.output, "Where to write (default: standard output)")
       ->type_name("FILE")

@@ -22,7 +22,9 @@ struct ReportedRun {
   ReportedRun(const SelectionOptions& options, Grouping grouping)
       : attempts(recover_and_read(options.recording, {.only_folder = options.agent})),
         selection(choose_selection(attempts, options)),
-        report(verdict_with_breakdown(attempts, selection.job), selection, grouping) {}
+        report(verdict_with_breakdown(attempts, selection.job), selection, grouping) {
+    report.causal = predict_gains(attempts.causal_runs());
+  }
 
   // The profiles take another pass over the recording, so they are made on demand.
   ComparedRun with_profiles() {

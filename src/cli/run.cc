@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <sys/socket.h>
 
+#include <cmath>
 #include <ctime>
 #include <map>
 
@@ -12,6 +13,7 @@
 #include "base/machine.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "base/types/runtimes.h"
 #include "cli/commands.h"
 #include "cli/verdicts/announcer.h"
 #include "inspect/abilities.h"
@@ -154,6 +156,45 @@ void choose_gpu_counters(const RunOptions& options, RunSettings& settings) {
   }
 }
 
+std::uint8_t chosen_lock_kinds(const RunOptions& options) {
+  std::uint8_t kinds = 0;
+  for (std::size_t kind = 0; kind < kLockKindNames.size(); ++kind) {
+    // A thread that waits for a condition or a semaphore is mostly just idle.
+    const bool is_usual = options.locks && static_cast<LockKind>(kind) < LockKind::kCondition;
+    if (options.lock_kinds.empty()
+            ? is_usual
+            : std::ranges::count(options.lock_kinds, kLockKindNames[kind]) > 0) {
+      kinds |= 1 << kind;
+    }
+  }
+  return kinds;
+}
+
+void choose_experiments(const RunOptions& options, RunSettings& settings) {
+  // A pause comes with each sample, and must be short beside the time between threads' meetings.
+  constexpr Nanoseconds kLongestPeriod = kMillisecond;
+  ProbeSettings& probe = settings.probe;
+  if (!probe.categories.has(Category::kRunning)) {
+    throw std::runtime_error("--causal needs the category running");
+  }
+  choose_sampling(options, probe);
+  probe.is_causal = true;
+  probe.sample_period = std::min(probe.sample_period, kLongestPeriod);
+  if (!options.sample) probe.categories.remove(Category::kBlocked);
+  settings.causal = {
+      options.causal == "line", options.whole_run, {}, options.causal_only, options.causal_without};
+  std::vector<std::uint32_t>& speedups = settings.causal.speedups;
+  for (const std::string& text : options.speedups) {
+    speedups.push_back(std::lround(std::strtod(text.c_str(), nullptr)));
+  }
+  // A whole run needs other runs as its baseline. Any other experiment has its own.
+  if (!options.whole_run && std::ranges::count(speedups, 0) < std::ssize(speedups)) {
+    std::erase(speedups, 0);
+  }
+  if (speedups.empty()) speedups = {10, 25, 50, 75};
+  if (options.speedups.empty() && options.whole_run) speedups.insert(speedups.end(), 2, 0);
+}
+
 void choose_windows(const RunOptions& options, RunSettings& settings) {
   if (options.repeat != 1 && options.duration_seconds == 0) {
     throw std::runtime_error("--repeat needs --duration");
@@ -203,6 +244,10 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
   settings.probe.buffer_blocks =
       static_cast<std::uint32_t>(options.buffer_mebibytes * kMebibyte / buffer::kBlockSize);
   if (options.sample) choose_sampling(options, settings.probe);
+  if (!options.causal.empty()) choose_experiments(options, settings);
+  if (settings.probe.categories.has(Category::kLocks)) {
+    settings.probe.lock_kinds = chosen_lock_kinds(options);
+  }
   choose_counters(options, settings);
   choose_gpu_counters(options, settings);
   const double usual_period = settings.probe.keeps_whole_profile() ? 0.1 : 1;

@@ -8,7 +8,9 @@
 #include "base/files.h"
 #include "base/settings_file.h"
 #include "base/text.h"
+#include "base/types/runtimes.h"
 #include "inspect/abilities.h"
+#include "launch/causal_settings.h"
 #include "launch/time_windows.h"
 
 namespace ringside {
@@ -54,6 +56,18 @@ CLI::Validator listen_address() {
 CLI::Validator window_series() {
   const auto check = [](const std::string& text) {
     return parse_window_series(text) ? "" : text + " is not DELAY:DURATION[:REPEAT]";
+  };
+  return {check, ""};
+}
+
+CLI::Validator code_pattern() {
+  const auto check = [](const std::string& text) -> std::string {
+    try {
+      const CodePatterns patterns({text});
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+    return "";
   };
   return {check, ""};
 }
@@ -184,6 +198,28 @@ void declare_settings(CLI::App& run, RunOptions& options) {
   valued("--buffer-size", options.buffer_mebibytes, "MIB", number_between(1, 4096, "MiB"),
          "The most that a process's events may take until the agent has read them");
 
+  group = "Threads";
+  flag("--locks", options.locks, "Record each wait for another thread, and whom it was for");
+  list("--lock-kinds", options.lock_kinds, one_of({kLockKindNames.begin(), kLockKindNames.end()}),
+       fmt::format("Record these waits, of {}. Without it: all but the last two",
+                   fmt::join(kLockKindNames, ", ")));
+
+  group = "Causal profiling";
+  valued(
+      "--causal", options.causal, "function|line", one_of({"function", "line"}),
+      "Measure what a speedup of each function or line would gain, by pausing the other threads");
+  const auto patterns = [&](const char* name, std::vector<std::string>& value, const char* help) {
+    option(name, value, "KIND:REGEX", help)->allow_extra_args(false)->check(code_pattern());
+  };
+  patterns("--causal-only", options.causal_only,
+           "Try only this function:, source: or module:; it may be repeated. Without it: the "
+           "program's own code");
+  patterns("--causal-without", options.causal_without, "Count this code as part of its caller");
+  list("--speedups", options.speedups, number_between(0, 100, "percent"),
+       "By how many percent to shorten the code's time. Without it: 10,25,50,75");
+  flag("--whole-run", options.whole_run,
+       "Make one experiment of the whole run, which needs no progress point");
+
   group = "Time windows";
   valued("--delay", options.delay_seconds, "SECONDS", seconds_from(0),
          "Wait this long before each window");
@@ -203,7 +239,11 @@ void declare_settings(CLI::App& run, RunOptions& options) {
 void complete_settings(CLI::App& run, const RunOptions& options) {
   // Only flags get a warning: a variable or a file may hold these settings for other runs.
   std::vector<std::string> for_samples = {"--sample-rate", "--sample-clock", "--sample-windows"};
-  std::erase_if(for_samples, [&](const std::string& flag) { return run.count(flag) == 0; });
+  std::vector<std::string> for_causal = {"--causal-only", "--causal-without", "--speedups",
+                                         "--whole-run"};
+  for (std::vector<std::string>* flags : {&for_samples, &for_causal}) {
+    std::erase_if(*flags, [&](const std::string& flag) { return run.count(flag) == 0; });
+  }
 
   std::vector<std::string> names;
   std::vector<std::string> variables;
@@ -220,7 +260,11 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
     }
   }
   for (const std::string& flag : for_samples) {
-    if (!options.sample) tell_user(flag + " has no effect without --sample");
+    if (!options.sample && options.causal.empty())
+      tell_user(flag + " has no effect without --sample");
+  }
+  for (const std::string& flag : for_causal) {
+    if (options.causal.empty()) tell_user(flag + " has no effect without --causal");
   }
 }
 

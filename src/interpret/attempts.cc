@@ -46,6 +46,13 @@ std::vector<OtherProcess> Attempts::process_trees() const {
   return processes;
 }
 
+std::vector<const CausalRun*> Attempts::causal_runs() const {
+  std::vector<const CausalRun*> runs;
+  runs.reserve(folders.size());
+  for (const Folder& folder : folders) runs.push_back(&folder.log.causal);
+  return runs;
+}
+
 Attempts build_attempts(Recording recording) {
   Attempts attempts{{}, std::move(recording.folders), {}, {}};
   std::vector<ProcessLog*> logs;

@@ -21,6 +21,8 @@ struct Attempts {
   std::vector<Process> snapshots;
 
   std::vector<OtherProcess> process_trees() const;
+  // One for each folder.
+  std::vector<const CausalRun*> causal_runs() const;
 };
 
 Attempts build_attempts(Recording recording);

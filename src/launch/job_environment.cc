@@ -93,6 +93,35 @@ void use_host_probe(const RunSettings& settings, const Path& library, const Path
   if (needs_preload(settings)) preload(library, ring_directory);
 }
 
+// The runtime takes the first tool that wants to start, so any of the user's goes first.
+void use_openmp_tool(const Path& library) {
+  constexpr const char* kVariable = "OMP_TOOL_LIBRARIES";
+  const std::string others(variable(kVariable));
+  if (others.find(library.filename().string()) != std::string::npos) return;
+  if (!others.empty()) {
+    tell_user(printable(
+        fmt::format("OpenMP is not recorded where a tool of {}={} starts", kVariable, others)));
+  }
+  setenv(kVariable,
+         fmt::format("{}{}{}", others, others.empty() ? "" : ":", library.string()).c_str(), 1);
+}
+
+void use_runtime_tools(const ProbeSettings& probe, const Path& folder, const Path& ring_directory) {
+  if (probe.traces && probe.categories.has(Category::kOpenMp)) {
+    use_openmp_tool(folder / "libringside-openmp.so");
+  }
+  // The host probe names the tool to Kokkos, unless one of these does.
+  for (const char* name : {"KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"}) {
+    if (!probe.traces || !probe.categories.has(Category::kKokkos) || variable(name).empty())
+      continue;
+    tell_user(
+        printable(fmt::format("Kokkos is not recorded, since {} names {}", name, variable(name))));
+  }
+  if (probe.lock_kinds != 0 || probe.is_causal) {
+    preload(folder / "libringside-threads.so", ring_directory);
+  }
+}
+
 void use_cupti(const Path& library, const Path& ring_directory) {
   if (const std::string other = other_cuda_tool(); !other.empty()) {
     return tell_user(printable(fmt::format("GPU activity is not recorded, since {} names {}",
@@ -129,6 +158,7 @@ void set_job_environment(const RunSettings& settings, const ProbeLibraries& libr
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
   use_hooks(settings.probe.categories, libraries, ring_directory);
   use_host_probe(settings, libraries.host, ring_directory);
+  use_runtime_tools(settings.probe, libraries.host.parent_path(), ring_directory);
   if (settings.probe.traces_gpu() && has_nvidia_driver()) {
     use_cupti(libraries.host.parent_path() / kCuptiBackEndName, ring_directory);
   }

@@ -6,6 +6,7 @@
 
 #include "abi/probe_settings.h"
 #include "base/files.h"
+#include "launch/causal_settings.h"
 #include "launch/time_windows.h"
 
 namespace ringside {
@@ -37,6 +38,7 @@ struct RunSettings {
   std::optional<ListenAddress> prometheus_address;
 
   ProbeSettings probe;
+  CausalSettings causal;
   std::vector<std::string> counter_names;
   // As their variables have them.
   std::string gpu_counters;

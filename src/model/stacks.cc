@@ -101,6 +101,35 @@ std::vector<const ThreadRecord*> threads_awaited_by(const Process& process, std:
   return found;
 }
 
+std::vector<std::int32_t> find_lock_cycle(const Process& process) {
+  for (const ThreadRecord& first : process.threads) {
+    std::vector<std::int32_t> path;
+    for (const ThreadRecord* each = &first; each != nullptr && each->lock_holder != 0;
+         each = process.threads.find(static_cast<std::uint32_t>(each->lock_holder))) {
+      if (const auto seen = std::ranges::find(path, each->thread); seen != path.end()) {
+        return {seen, path.end()};
+      }
+      path.push_back(each->thread);
+    }
+  }
+  return {};
+}
+
+std::string describe_caller(const Process& process, std::int32_t thread) {
+  for (const StackFrame* frame : frames_of(process, thread, Language::kNative)) {
+    const std::string module = Path(frame->module).filename();
+    if (frame->function.empty() || is_system_header(frame->file) || module.starts_with("libc.so") ||
+        module.starts_with("libc-") || module.starts_with("libpthread") ||
+        module.starts_with("libstdc++")) {
+      continue;
+    }
+    if (frame->file.empty()) return frame->function;
+    return fmt::format("{} ({}:{})", frame->function, Path(frame->file).filename().string(),
+                       frame->line);
+  }
+  return fmt::format("thread {}", thread);
+}
+
 std::string describe_place(const Rank& rank) {
   std::string place;
   std::vector<Stack> stacks = {representative_stack(rank)};

@@ -20,6 +20,14 @@ inline Stack representative_stack(const Rank& rank) {
 // The threads, of any process, that this one waits for, directly or not. Each follows its waiter.
 std::vector<const ThreadRecord*> threads_awaited_by(const Process& process, std::int32_t thread);
 
+// Threads of which each waits for a lock of the next, or joins it, and the last for the first.
+// Empty if there are none.
+std::vector<std::int32_t> find_lock_cycle(const Process& process);
+
+// `pack_halo (mesh.c:90)`: the innermost native frame outside the C and C++ libraries, or else
+// the tid.
+std::string describe_caller(const Process& process, std::int32_t thread);
+
 // `read_shard (data.py:70)`: the innermost frame of the user's at the end of the rank's waits, or
 // "".
 std::string describe_place(const Rank& rank);

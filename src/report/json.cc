@@ -73,6 +73,9 @@ void add_stacks(const Rank& rank, Json& json) {
     add_thread(each->thread, awaited);
     json["waits_for"].push_back(std::move(awaited));
   }
+  for (const std::int32_t thread : find_lock_cycle(process)) {
+    add_thread(thread, json["lock_cycle"].emplace_back(Json{{"tid", thread}}));
+  }
   if (!process.snapshot.step_name.empty()) {
     json["step"] = {{"variable", process.snapshot.step_name}, {"value", process.snapshot.step}};
   }

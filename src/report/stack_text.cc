@@ -101,6 +101,15 @@ void add_stacks(const Rank& rank, EvidenceRows& rows) {
         "waits for",
         fmt::format("{} (tid {}), which is the first: they wait in a cycle", first->role, own));
   }
+  // Those threads of a lock cycle that have not been shown.
+  for (const std::int32_t thread : find_lock_cycle(process)) {
+    if (thread == own || std::ranges::count(awaited, thread, &ThreadRecord::thread) > 0) continue;
+    rows.emplace_back(
+        "deadlock",
+        fmt::format("tid {} waits for tid {}, in", thread,
+                    process.threads.find(static_cast<std::uint32_t>(thread))->lock_holder));
+    add_thread(process, thread, rows);
+  }
 }
 
 }  // namespace ringside

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "base/types/causal.h"
 #include "base/types/setup.h"
 #include "base/types/table.h"
 #include "base/types/timing.h"
@@ -95,6 +96,7 @@ struct AgentLog {
   Table<TreeRecord> tree;
   NodeSurvey node;
   Table<ProfileFileRecord> profile_files;
+  CausalRun causal;
   // By RingIdentity::process_id.
   std::map<std::uint64_t, ProcessLog> processes;
 
@@ -110,6 +112,9 @@ struct AgentLog {
     each(3, logs.node.facts...);
     each(4, logs.node.devices...);
     each(5, logs.profile_files...);
+    each(6, logs.causal.status...);
+    each(7, logs.causal.places...);
+    each(8, logs.causal.results...);
   }
   bool operator==(const AgentLog&) const = default;
 };

@@ -3,6 +3,7 @@
 
 #include <concepts>
 
+#include "base/types/causal.h"
 #include "base/types/digest.h"
 #include "base/types/gpu_state.h"
 #include "base/types/profile.h"
@@ -52,7 +53,20 @@ void columns(RowOf<StackSnapshot> auto& row, auto&& each) {
 
 void columns(RowOf<ThreadRecord> auto& row, auto&& each) {
   each(row.thread, row.pid, row.waiter, row.role, row.blocked_in, row.is_blocked, row.polls,
-       row.woken_before, row.woken_after);
+       row.woken_before, row.woken_after, row.lock_holder);
+}
+
+void columns(RowOf<CausalStatus> auto& row, auto&& each) {
+  each(row.is_on, row.has_places, row.has_progress);
+}
+
+void columns(RowOf<CausalPlace> auto& row, auto&& each) {
+  each(row.id, row.function, row.file, row.line, row.baseline_samples);
+}
+
+void columns(RowOf<CausalResult> auto& row, auto&& each) {
+  each(row.serial, row.experiment, row.place, row.speedup_percent, row.duration, row.samples,
+       row.point, row.visits, row.span);
 }
 
 void columns(RowOf<RaisedException> auto& row, auto&& each) {

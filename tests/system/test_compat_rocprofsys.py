@@ -221,13 +221,13 @@ def test_settings_become_ringsides_flags(bench):
 
 
 def test_what_has_no_equivalent_is_named(bench):
-    (bench.directory / "old.cfg").write_text("ROCPROFSYS_USE_OMPT=ON\nROCPROFSYS_USE_KOKKOSP=OFF")
-    flags = ["-c", "old.cfg", "gone.cfg", "-G", "SQ_WAVES", "--new", "x", "-C", "PAPI_L1_DCM"]
+    (bench.directory / "old.cfg").write_text("ROCPROFSYS_USE_UCX=ON\nROCPROFSYS_USE_SHMEM=OFF")
+    flags = ["-c", "old.cfg", "gone.cfg", "--new", "x", "-C", "PAPI_L1_DCM"]
     env = {"ROCPROFSYS_PROFLE": 1, "ROCPROFSYS_TIMEMORY_COMPONENTS": "wall_clock,cpu_util"}
     result = launch(bench, *flags, "--", "echo", "ran", **env)
     assert (result.returncode, result.stdout) == (0, "ran\n")
     named = ["--new", "gone.cfg", "did you mean ROCPROFSYS_PROFILE?"]
-    named += ["old.cfg:1: ROCPROFSYS_USE_OMPT=ON", "-G: ROCPROFSYS_ROCM_EVENTS=SQ_WAVES"]
+    named += ["old.cfg:1: ROCPROFSYS_USE_UCX=ON"]
     named += ["cpu_util", "PAPI_L1_DCM"]
     for name, line in zip(named, warnings(result), strict=True):
         assert name in line

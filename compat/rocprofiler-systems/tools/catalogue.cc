@@ -13,7 +13,7 @@ std::vector<Setting> supported_settings() {
     {"CONFIG_FILE", kText, "", "Files of settings; else ~/.rocprof-sys.cfg and ~/.rocprof-sys.json"},
     {"SUPPRESS_CONFIG", kSwitch, "false", "Read no files of settings"},
     {"ENABLED", kSwitch, "true", "If off, the command runs by itself"},
-    {"MODE", kText, "trace", "trace, or sampling to have USE_SAMPLING on unless it is set"},
+    {"MODE", kText, "trace", "trace; causal; or sampling, to have USE_SAMPLING on unless it is set"},
     {"PRESET_DIR", kText, "", "A folder of further presets, as JSON"},
     {"USE_ROCPD", kSwitch, RINGSIDE_HAS_SQLITE ? "true" : "false", "Write a rocpd database"},
     {"TRACE", kSwitch, "true", "Write a Perfetto trace"},
@@ -25,6 +25,29 @@ std::vector<Setting> supported_settings() {
     {"USE_MPIP", kSwitch, "true", "Record MPI's calls; a verdict on a hang needs them"},
     {"USE_MPI", kSwitch, "true", "Has no effect: ranks are known without it"},
     {"USE_RCCLP", kSwitch, "true", "Record RCCL's or NCCL's calls; a verdict on a hang needs them"},
+    {"USE_OMPT", kSwitch, "true", "Record OpenMP's constructs"},
+    {"USE_KOKKOSP", kSwitch, "true", "Record Kokkos's kernels, copies and regions"},
+    {"KOKKOSP_DEEP_COPY", kSwitch, "true", "Has no effect: copies are recorded with the kernels"},
+    {"TRACE_THREAD_LOCKS", kSwitch, "false", "Record waits for mutexes"},
+    {"TRACE_THREAD_RW_LOCKS", kSwitch, "false", "Record waits for read-write locks"},
+    {"TRACE_THREAD_SPIN_LOCKS", kSwitch, "false", "Record waits for spin locks"},
+    {"TRACE_THREAD_BARRIERS", kSwitch, "false", "Record waits at pthread barriers"},
+    {"TRACE_THREAD_JOIN", kSwitch, "false", "Record waits in pthread_join"},
+    {"USE_CAUSAL", kSwitch, "false", "Make causal experiments, in place of all other recording"},
+    {"CAUSAL_MODE", kText, "function", "What they speed up: function or line"},
+    {"CAUSAL_BACKEND", kText, "auto", "timer never uses perf events; auto and perf do if they may"},
+    {"CAUSAL_DELAY", kNumber, "0", "Seconds before the first experiment"},
+    {"CAUSAL_DURATION", kNumber, "0", "For how many seconds to begin them; 0 for no end"},
+    {"CAUSAL_END_TO_END", kSwitch, "false", "Make one experiment of the whole run"},
+    {"CAUSAL_FIXED_SPEEDUP", kText, "", "The speedups, in percent"},
+    {"CAUSAL_FILE", kText, "experiments", "The name of their files"},
+    {"CAUSAL_FILE_RESET", kSwitch, "false", "Forget the earlier results there"},
+    {"CAUSAL_BINARY_SCOPE", kText, "%MAIN%", "Try only the programs and libraries that match"},
+    {"CAUSAL_SOURCE_SCOPE", kText, "", "Try only the files, or FILE:LINE, that match"},
+    {"CAUSAL_FUNCTION_SCOPE", kText, "", "Try only the functions that match"},
+    {"CAUSAL_BINARY_EXCLUDE", kText, "", "Do not try the programs and libraries that match"},
+    {"CAUSAL_SOURCE_EXCLUDE", kText, "", "Do not try the files, or FILE:LINE, that match"},
+    {"CAUSAL_FUNCTION_EXCLUDE", kText, "", "Do not try the functions that match"},
     {"OUTPUT_PATH", kText, "rocprofsys-%tag%-output", "The folder for the files; see --list-keys"},
     {"OUTPUT_PREFIX", kText, "", "What each file's name begins with"},
     {"TIME_OUTPUT", kSwitch, "true", "Put the files in a subfolder named after the time"},
@@ -93,21 +116,15 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"USE_AINIC USE_HIPFILE HIPFILE_METRICS USE_UNIFIED_MEMORY_PROFILING UNIFIED_MEMORY_OUTPUT_PATH "
      "GPU_PERF_COUNTERS AMD_SMI_FREQ CPU_FREQ=true CPU_METRICS=all SAMPLING_TIMER NODE_COUNT "
      "TRACE_LEGACY PERFETTO_FLUSH_PERIOD_MS=10000 LOG_FILE KILL_DELAY", ""},
-    {"TRACE_THREAD_LOCKS TRACE_THREAD_RW_LOCKS TRACE_THREAD_SPIN_LOCKS TRACE_THREAD_BARRIERS "
-     "TRACE_THREAD_JOIN", "samples show where threads are blocked"},
-    {"USE_CAUSAL CAUSAL_BACKEND=auto CAUSAL_MODE=function CAUSAL_DELAY CAUSAL_DURATION "
-     "CAUSAL_END_TO_END CAUSAL_FILE=experiments CAUSAL_FILE_RESET CAUSAL_RANDOM_SEED "
-     "CAUSAL_FIXED_SPEEDUP CAUSAL_BINARY_SCOPE=%MAIN% CAUSAL_SOURCE_SCOPE CAUSAL_FUNCTION_SCOPE "
-     "CAUSAL_BINARY_EXCLUDE CAUSAL_SOURCE_EXCLUDE CAUSAL_FUNCTION_EXCLUDE "
-     "CAUSAL_FUNCTION_EXCLUDE_DEFAULTS=true", ""},
+    {"CAUSAL_RANDOM_SEED CAUSAL_FUNCTION_EXCLUDE_DEFAULTS=true", ""},
     {"SAMPLING_TIDS SAMPLING_CPUTIME_TIDS SAMPLING_REALTIME_TIDS", "all threads are sampled"},
     {"PROCESS_SAMPLING_DELAY PROCESS_SAMPLING_DURATION=-1", "metrics follow the trace's windows"},
     {"SAMPLING_OVERFLOW SAMPLING_OVERFLOW_EVENT=perf::PERF_COUNT_HW_CACHE_REFERENCES "
      "SAMPLING_OVERFLOW_FREQ=-1 SAMPLING_OVERFLOW_TIDS SAMPLING_OVERFLOW_SIGNAL=35 "
      "SAMPLING_CPUTIME_SIGNAL=27 SAMPLING_REALTIME_SIGNAL=34 SAMPLING_KEEP_INTERNAL=true "
      "SAMPLING_INCLUDE_INLINES=true SAMPLING_ALLOCATOR_SIZE=8 "
-     "USE_KOKKOSP KOKKOSP_KERNEL_LOGGER KOKKOSP_NAME_LENGTH_MAX KOKKOSP_PREFIX KOKKOSP_DEEP_COPY "
-     "USE_OMPT USE_CODE_COVERAGE ROCM_GROUP_BY_QUEUE "
+     "KOKKOSP_KERNEL_LOGGER KOKKOSP_NAME_LENGTH_MAX KOKKOSP_PREFIX "
+     "USE_CODE_COVERAGE ROCM_GROUP_BY_QUEUE "
      "PAPI_MULTIPLEXING PAPI_FAIL_ON_ERROR PAPI_OVERFLOW PAPI_QUIET PAPI_THREADING=true "
      "PERFETTO_BACKEND=inprocess PERFETTO_FILL_POLICY=discard PERFETTO_ANNOTATIONS=true "
      "PERFETTO_SHMEM_SIZE_HINT_KB=4096 TIMELINE_PROFILE ADD_SECONDARY=true MAX_WIDTH=120 WIDTH=-1 "

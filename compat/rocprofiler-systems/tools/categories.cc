@@ -18,6 +18,10 @@ constexpr auto kCategories = std::to_array<Equivalent>({
     {"python", "python"},
     {"timer_sampling", "running blocked"},
     {"mpi", "mpi"},
+    {"rocm_ompt_api", "openmp"},
+    {"ompt", "openmp"},
+    {"kokkos", "kokkos"},
+    {"pthread", "locks"},
     {"rccl", "collectives"},
     {"comm_data", "collectives"},
     {"rocm_rccl_api", "api"},
@@ -59,6 +63,8 @@ constexpr auto kDomains = std::to_array<Equivalent>({
     {"roctx", "roctx nvtx"},
     // USE_RCCLP decides.
     {"rccl_api", ""},
+    // USE_OMPT decides.
+    {"ompt", ""},
 });
 
 constexpr auto kCounters = std::to_array<Equivalent>({
@@ -164,6 +170,8 @@ std::set<std::string> categories_left_out(const Settings& settings) {
     if (!is_wanted) leave_out(left_out, ours);
   };
   unless(settings.is_on("USE_MPIP"), "mpi");
+  unless(settings.is_on("USE_OMPT"), "openmp");
+  unless(settings.is_on("USE_KOKKOSP"), "kokkos");
   unless(settings.is_on("USE_RCCLP"), "collectives api");
   unless(settings.is_on("USE_ROCM"), "gpu roctx nvtx");
   unless(settings.is_on("USE_PROCESS_SAMPLING"),
@@ -175,6 +183,18 @@ std::set<std::string> categories_left_out(const Settings& settings) {
          "devices");
   unless(settings.is_on("SAMPLING_REALTIME") || !settings.is_on("SAMPLING_CPUTIME"), "blocked");
   return left_out;
+}
+
+Words chosen_lock_kinds(const Settings& settings) {
+  Words kinds;
+  for (const auto& [theirs, ours] : {Equivalent{"LOCKS", "mutex"},
+                                     {"RW_LOCKS", "rwlock"},
+                                     {"SPIN_LOCKS", "spinlock"},
+                                     {"BARRIERS", "barrier"},
+                                     {"JOIN", "join"}}) {
+    if (settings.is_on(fmt::format("TRACE_THREAD_{}", theirs))) kinds.emplace_back(ours);
+  }
+  return kinds;
 }
 
 Words chosen_counters(const Settings& settings) {

@@ -21,6 +21,7 @@ std::span<const Equivalent> counter_equivalents();
 // Besides Ringside's categories, this can have "host" and "user", which the user library handles.
 std::set<std::string> categories_left_out(const Settings& settings);
 
+Words chosen_lock_kinds(const Settings& settings);
 Words chosen_counters(const Settings& settings);
 
 // Warns of each word of the list that is not among these.

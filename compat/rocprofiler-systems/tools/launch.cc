@@ -9,6 +9,7 @@
 #include "base/environment.h"
 #include "base/settings_file.h"
 #include "base/text.h"
+#include "causal.h"
 #include "config_files.h"
 #include "launch_flags.h"
 #include "pattern.h"
@@ -107,31 +108,6 @@ void prepend_to(const char* name, const std::string& entry) {
   setenv(name, fmt::format("{}{}{}", entry, others.empty() ? "" : ":", others).c_str(), 1);
 }
 
-// Preloading also replaces ROCm's library in a program that was linked with it, whatever its RPATH.
-void preload_user_library() {
-  const Path folder = compat_prefix() / "lib";
-  // LD_PRELOAD has no way to quote a space.
-  const bool has_space = folder.string().find(' ') != std::string::npos;
-  if (has_space) prepend_to("LD_LIBRARY_PATH", folder);
-  const std::string library = has_space ? kUserLibrary : (folder / kUserLibrary).string();
-  const std::string_view others = variable("LD_PRELOAD");
-  if (others.find(kUserLibrary) != std::string_view::npos) return;
-  setenv("LD_PRELOAD", fmt::format("{}{}{}", others, others.empty() ? "" : ":", library).c_str(),
-         1);
-  prepend_to("ASAN_OPTIONS", "verify_asan_link_order=0");
-}
-
-// Quotes the words, so that they can be pasted into a shell.
-std::string shell_text(Words words) {
-  for (std::string& word : words) {
-    if (matches("^[[:alnum:]_%+,./:=@-]+$", word)) continue;
-    std::string quoted = "'";
-    for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-    word = quoted + "'";
-  }
-  return fmt::format("{}", fmt::join(words, " "));
-}
-
 int record(const Settings& settings, const Words& command) {
   const RecordingOptions options = recording_options(settings);
   hand_over(settings, command);
@@ -173,6 +149,31 @@ void export_config(const Flag& flag, const Settings& settings) {
 }
 
 }  // namespace
+
+// Preloading also replaces ROCm's library in a program that was linked with it, whatever its RPATH.
+void preload_user_library() {
+  const Path folder = compat_prefix() / "lib";
+  // LD_PRELOAD has no way to quote a space.
+  const bool has_space = folder.string().find(' ') != std::string::npos;
+  if (has_space) prepend_to("LD_LIBRARY_PATH", folder);
+  const std::string library = has_space ? kUserLibrary : (folder / kUserLibrary).string();
+  const std::string_view others = variable("LD_PRELOAD");
+  if (others.find(kUserLibrary) != std::string_view::npos) return;
+  setenv("LD_PRELOAD", fmt::format("{}{}{}", others, others.empty() ? "" : ":", library).c_str(),
+         1);
+  prepend_to("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+// Quotes the words, so that they can be pasted into a shell.
+std::string shell_text(Words words) {
+  for (std::string& word : words) {
+    if (matches("^[[:alnum:]_%+,./:=@-]+$", word)) continue;
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    word = quoted + "'";
+  }
+  return fmt::format("{}", fmt::join(words, " "));
+}
 
 int become(const Words& command) {
   std::vector<char*> words;
@@ -243,6 +244,9 @@ int launch(std::string_view tool, const Words& arguments) {
   complete_settings(settings, command);
   // A mistyped command must not write empty files over those of the last run.
   const bool records = settings.is_on("ENABLED") && can_start(command[0]);
+  if (records && (settings.is_on("USE_CAUSAL") || settings.text("MODE") == "causal")) {
+    return run_causal(settings, command);
+  }
   return records ? record(settings, command) : become(command);
 }
 

@@ -142,6 +142,7 @@ RecordingOptions recording_options(const Settings& settings) {
     options.flags.push_back(fmt::format("--without={}", fmt::join(left_out, ",")));
   }
   if (settings.has("SELECTED_REGIONS")) add("selected-regions", settings.text("SELECTED_REGIONS"));
+  add_list("lock-kinds", chosen_lock_kinds(settings));
   add_list("windows", trace_windows(settings));
   if (settings.is_on("USE_SAMPLING")) {
     options.flags.emplace_back("--sample");

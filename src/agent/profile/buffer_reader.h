@@ -57,6 +57,7 @@ class BufferReader {
   static std::optional<BufferReader> take_over(const Path& path, std::uint64_t latest_ticks);
 
   const buffer::Header& header() const { return *view_.header; }
+  const buffer::View& view() const { return view_; }
   std::vector<StreamReader> new_streams();
 
  private:

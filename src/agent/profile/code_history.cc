@@ -31,6 +31,13 @@ AddressSpace& CodeHistory::space_at(std::uint64_t ticks) {
   return latest_;
 }
 
+std::optional<CodeAddress> CodeHistory::find_at(std::uint64_t ticks, std::uint64_t address) {
+  if (const std::optional<CodeAddress> code = space_at(ticks).find(address)) return code;
+  // It may be in a library that has just been loaded.
+  is_stale_ = true;
+  return space_at(ticks).find(address);
+}
+
 NativeStack CodeHistory::unwind_at(std::uint64_t ticks, const ThreadState& thread,
                                    const ReadWord& read) {
   AddressSpace& space = space_at(ticks);

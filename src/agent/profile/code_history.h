@@ -25,6 +25,7 @@ class CodeHistory {
   bool program_was_replaced() const { return was_replaced_; }
 
   AddressSpace& space_at(std::uint64_t ticks);
+  std::optional<CodeAddress> find_at(std::uint64_t ticks, std::uint64_t address);
   NativeStack unwind_at(std::uint64_t ticks, const ThreadState& thread, const ReadWord& read);
 
  private:

@@ -10,6 +10,8 @@
 
 namespace ringside {
 
+class Experimenter;
+
 struct ProfileContext {
   const RunSettings& settings;
   ProfileBuilder out;
@@ -18,6 +20,8 @@ struct ProfileContext {
   std::uint32_t last_thread_id = 0;
   // Messages already shown, so that one that every rank sends is shown once.
   TextInterner told_to_user = {};
+  // Null without --causal.
+  Experimenter* experimenter = nullptr;
 };
 
 struct RegionName {

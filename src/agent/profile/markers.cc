@@ -65,15 +65,19 @@ void MarkerDecoder::annotate(BufferRecord& record) {
         return each.name->nesting == annotation.nesting && each.depth == annotation.depth;
       });
   if (region == open.rend()) return;
+  const bool is_site = record.head.detail == static_cast<int>(buffer::AnnotationType::kSite);
   const EventKind kind =
-      entry_for(std::array{EventKind::kTextAnnotation, EventKind::kIntegerAnnotation,
-                           EventKind::kDoubleAnnotation},
-                record.head.detail);
+      is_site ? EventKind::kTextAnnotation
+              : entry_for(std::array{EventKind::kTextAnnotation, EventKind::kIntegerAnnotation,
+                                     EventKind::kDoubleAnnotation},
+                          record.head.detail);
   const std::uint32_t key = context_.out.text(record.take_text(annotation.key_size));
-  context_.out.add(EventRow{
-      thread_->row.id, thread_->last_event, kind, category_of(region->name->nesting), key,
-      static_cast<std::uint32_t>(region - open.rbegin()),
-      kind == EventKind::kTextAnnotation ? context_.out.text(record.payload) : annotation.value});
+  const std::string_view text =
+      is_site ? sites_.label(annotation.value, record.ticks) : record.payload;
+  context_.out.add(
+      EventRow{thread_->row.id, thread_->last_event, kind, category_of(region->name->nesting), key,
+               static_cast<std::uint32_t>(region - open.rbegin()),
+               kind == EventKind::kTextAnnotation ? context_.out.text(text) : annotation.value});
 }
 
 void MarkerDecoder::trace_step(const buffer::ProxyStage& stage) {
@@ -110,9 +114,11 @@ void MarkerDecoder::decode(BufferRecord& record) {
     case Kind::kBegin: return begin_region(head);
     case Kind::kEnd: return end_region(head.detail, head.size, EventKind::kEnd);
     case Kind::kName: {
-      const auto nesting = static_cast<std::uint8_t>(record.take<std::uint64_t>());
-      names_[head.detail] =
-          std::make_shared<RegionName>(RegionName{std::string(record.payload), nesting, {}});
+      const auto word = record.take<std::uint64_t>();
+      std::string text(record.payload);
+      if (word >> 8 != 0) text += " at " + sites_.label(word >> 8, record.ticks);
+      names_[head.detail] = std::make_shared<RegionName>(
+          RegionName{std::move(text), static_cast<std::uint8_t>(word), {}});
       return;
     }
     case Kind::kStrayEnd: return add(EventKind::kStrayEnd, category_of(head.detail), "");

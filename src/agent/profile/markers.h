@@ -2,6 +2,7 @@
 
 #include "agent/profile/buffer_reader.h"
 #include "agent/profile/followed.h"
+#include "agent/profile/site_labels.h"
 #include "base/machine.h"
 
 namespace ringside {
@@ -10,8 +11,8 @@ namespace ringside {
 // come out balanced whatever was paused, lost or outside the time windows.
 class MarkerDecoder {
  public:
-  MarkerDecoder(ProfileContext& context, std::shared_ptr<FollowedThread> thread)
-      : context_(context), thread_(std::move(thread)) {}
+  MarkerDecoder(ProfileContext& context, std::shared_ptr<FollowedThread> thread, SiteLabels& sites)
+      : context_(context), thread_(std::move(thread)), sites_(sites) {}
 
   void decode(BufferRecord& record);
 
@@ -24,6 +25,7 @@ class MarkerDecoder {
 
   ProfileContext& context_;
   std::shared_ptr<FollowedThread> thread_;
+  SiteLabels& sites_;
   std::array<std::shared_ptr<RegionName>, 256> names_;
   // The range that each proxy step is in.
   std::unordered_map<std::uint64_t, std::uint64_t> open_steps_;

@@ -15,6 +15,18 @@ constexpr Nanoseconds kCalmRoundPeriod = 200 * kMillisecond;
 constexpr Nanoseconds kLongestStartUp = kSecond;
 constexpr std::size_t kLongestKernelName = 15;
 
+std::unique_ptr<Experimenter> make_experimenter(const RunSettings& settings,
+                                                const Path& ring_directory,
+                                                Collector& collector) try {
+  if (!settings.probe.is_causal) return nullptr;
+  return std::make_unique<Experimenter>(settings, ring_directory, [&collector](const auto& change) {
+    collector.update([&](AgentLog& log) { change(log.causal); });
+  });
+} catch (const std::system_error& error) {
+  tell_user(fmt::format("there are no causal experiments: {}", error.what()));
+  return nullptr;
+}
+
 }  // namespace
 
 Profiler::Followed::Followed(pid_t pid)
@@ -24,10 +36,14 @@ Profiler::Profiler(const RunSettings& settings, Path ring_directory, const Path&
                    Descriptor counter_listener, Collector& collector)
     : ring_directory_(std::move(ring_directory)),
       collector_(collector),
+      experimenter_(make_experimenter(settings, ring_directory_, collector)),
       context_{settings,
                ProfileBuilder({0, settings.probe.sample_period, settings.probe.sample_clock}),
                {},
-               {}},
+               {},
+               0,
+               {},
+               experimenter_.get()},
       writer_(
           folder, settings.probe.keeps_whole_profile(),
           [&collector] { collector.note_failed_write(); },
@@ -82,6 +98,7 @@ void Profiler::save_last() {
   {
     const std::lock_guard lock(mutex_);
     context_.out.note_end_of_job();
+    if (experimenter_ != nullptr) experimenter_->end_with_job(monotonic_now());
   }
   save_now();
 }
@@ -274,6 +291,7 @@ void Profiler::do_round(bool is_for_saving) {
     }
     writer_.write(context_.out.take_full_batches());
   }
+  if (experimenter_ != nullptr) experimenter_->advance(monotonic_now());
   for (HandedCounters& each : handed) take_counters(std::move(each), now.time);
 
   if (settings.probe.sample_period != 0 && settings.probe.categories.has(Category::kBlocked)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/causal/experimenter.h"
 #include "agent/devices/recorder.h"
 #include "agent/profile/counters.h"
 #include "agent/profile/metrics.h"
@@ -51,6 +52,8 @@ class Profiler {
   DirectoryChanges ring_directory_changes_;
   Collector& collector_;
   std::mutex mutex_;
+  // Null without --causal.
+  std::unique_ptr<Experimenter> experimenter_;
   ProfileContext context_;
   ProfileWriter writer_;
   CounterReceiver counters_;

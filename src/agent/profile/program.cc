@@ -1,6 +1,7 @@
 #include "agent/profile/program.h"
 
 #include "abi/shared_memory.h"
+#include "agent/causal/experimenter.h"
 
 namespace ringside {
 namespace {
@@ -25,6 +26,11 @@ Program::Program(ProfileContext& context, FollowedProcess& process, BufferReader
       blocked_(context, process, header(), code_, stacks_),
       gpu_(context, process, header().started_paused != 0) {
   if (parent != nullptr) code_.inherit(parent->code_);
+  if (context.experimenter != nullptr && buffer_.view().blocks > causal::kCodeTableBlocks) {
+    code_table_ = std::make_unique<CodeTableWriter>(
+        context.experimenter->places(),
+        *reinterpret_cast<causal::CodeTable*>(buffer_.view().block(0)), process.handle.pid());
+  }
   const ProbeSettings& probe = context.settings.probe;
   if (probe.sample_period == 0 || header().python_minor_version == 0) return;
   if (header().python_runtime == 0) {
@@ -46,9 +52,9 @@ void Program::find_streams() {
         context_, static_cast<pid_t>(identity.tid), context_.clock.time_at(identity.ticks));
     thread->pthread = identity.pthread;
     if (first->head.detail != 0) {
-      samples_.push_back({reader, {context_, thread->row.id, code_, stacks_}});
+      samples_.push_back({reader, {context_, thread->row.id, code_, stacks_, code_table_.get()}});
     } else {
-      markers_.push_back({reader, {context_, thread}, thread->row.tid});
+      markers_.push_back({reader, {context_, thread, sites_}, thread->row.tid});
     }
   }
 }
@@ -65,7 +71,10 @@ void Program::note_losses() {
 void Program::drain(std::uint64_t ticks) {
   find_streams();
   const std::uint32_t closed = shared::load(header().libraries_closed);
-  if (std::exchange(libraries_closed_, closed) != closed) code_.note_unloading();
+  if (std::exchange(libraries_closed_, closed) != closed) {
+    code_.note_unloading();
+    if (code_table_ != nullptr) code_table_->forget_all();
+  }
   const bool traces_gpu = context_.settings.probe.traces_gpu();
   // Markers come first, since their streams carry the memory maps that samples need.
   for (MarkerSource& source : markers_) {

@@ -43,6 +43,9 @@ class Program {
   FollowedProcess& process_;
   BufferReader buffer_;
   CodeHistory code_;
+  SiteLabels sites_{code_};
+  // Null without --causal.
+  std::unique_ptr<CodeTableWriter> code_table_;
   StackMaker stacks_;
   BlockedSampler blocked_;
   GpuDecoder gpu_;

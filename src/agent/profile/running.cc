@@ -1,12 +1,14 @@
 #include "agent/profile/running.h"
 
+#include "agent/causal/experimenter.h"
 #include "storage/plausible.h"
 
 namespace ringside {
 
 void SampleDecoder::add_sample(BufferRecord& record) {
   const Nanoseconds time = context_.clock.time_at(record.ticks);
-  if (!context_.settings.sample_windows.contain(time)) return;
+  const bool is_kept = context_.settings.sample_windows.contain(time);
+  if (!is_kept && code_table_ == nullptr) return;
   const auto sample = record.take<buffer::Sample>();
   ThreadState state{sample.program_counter, {}};
   std::copy(sample.registers.begin(), sample.registers.end(), state.registers.begin());
@@ -21,6 +23,10 @@ void SampleDecoder::add_sample(BufferRecord& record) {
     return word;
   };
   const NativeStack native = code_.unwind_at(record.ticks, state, read);
+  if (code_table_ != nullptr) {
+    context_.experimenter->add_sample(code_table_->place_of(native, code_.space_at(record.ticks)));
+  }
+  if (!is_kept) return;
   if (record.head.detail == 0) python_keys_.clear();
   const SampleRow row{.thread = thread_,
                       .time = time,

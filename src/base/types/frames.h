@@ -25,6 +25,11 @@ inline bool is_users_frame(const StackFrame& frame) {
   return frame.language == Language::kPython && !is_installed_code(frame.file);
 }
 
+inline bool is_system_header(std::string_view file) {
+  return file.starts_with("/usr/include/") || file.find("/include/c++/") != std::string::npos ||
+         file.find("-linux-gnu/c++/") != std::string::npos;
+}
+
 inline bool has_users_code(std::span<const StackFrame> frames) {
   return std::ranges::any_of(frames, is_users_frame);
 }

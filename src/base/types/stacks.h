@@ -96,6 +96,8 @@ struct ThreadRecord {
   // How often it had been woken before its stack was read, and after: reading may wake it.
   std::uint64_t woken_before = 0;
   std::uint64_t woken_after = 0;
+  // The thread that has the lock that it waits for with no timeout, or that it joins; or 0.
+  std::int32_t lock_holder = 0;
 
   std::uint64_t key() const { return static_cast<std::uint32_t>(thread); }
   bool operator==(const ThreadRecord&) const = default;

@@ -56,6 +56,7 @@ class Follower {
     for (const pid_t thread : threads_) {
       if (thread != pid_ && !python(thread).empty() && generation_ == 0) follow(thread);
     }
+    if (generation_ == 0) note_lock_holders();
   }
 
  private:
@@ -131,23 +132,61 @@ class Follower {
     return 0;
   }
 
-  // The layouts are glibc's. A mutex has its owner in its third word, and a join waits on the id.
+  bool is_within(pid_t thread, std::string_view function) const {
+    return mentions(native(thread).first(std::min<std::size_t>(native(thread).size(), 5)),
+                    &StackFrame::function, {function});
+  }
+
+  // The thread that a futex wait is for, or 0; and its role. The layouts are glibc's: a mutex has
+  // its owner 8 bytes in. A read-write lock has its futexes at 8 and 12, and its writer at 24. A
+  // join waits on the id.
+  std::pair<pid_t, const char*> find_owner(pid_t thread, const BlockedThread& blocked) const {
+    const std::uint64_t futex = blocked.arguments[0];
+    const auto word_at = [&](std::uint64_t address) {
+      std::int32_t word = 0;
+      memory_.read(address, &word, sizeof word);
+      return word;
+    };
+    if (is_within(thread, "pthread_mutex_")) {
+      return {thread_known_as(word_at(futex + 8)), "the thread that holds the mutex"};
+    }
+    if (is_within(thread, "pthread_rwlock_")) {
+      return {thread_known_as(word_at((futex & ~std::uint64_t{7}) + 16)),
+              "the thread that holds the lock for writing"};
+    }
+    const bool is_join = (blocked.arguments[1] & FUTEX_PRIVATE_FLAG) == 0 &&
+                         static_cast<std::int32_t>(blocked.arguments[2]) == word_at(futex);
+    return {is_join ? thread_known_as(word_at(futex)) : 0, "the thread that it joins"};
+  }
+
+  // A cycle need not include a thread that was followed. Its waits must all hold at one moment, so
+  // only threads that have not stirred from before the first reading to after the last count.
+  void note_lock_holders() {
+    std::map<pid_t, std::uint64_t> woken;
+    for (const auto& [thread, blocked] : blocked_) woken[thread] = times_blocked(pid_, thread);
+    std::map<pid_t, pid_t> holders;
+    for (const auto& [thread, blocked] : find_blocked(pid_, threads_)) {
+      if (!blocked_.contains(thread) || blocked.call != SYS_futex || blocked.arguments[3] != 0 ||
+          blocked.arguments != blocked_.at(thread).arguments ||
+          is_within(thread, "pthread_cond_")) {
+        continue;
+      }
+      if (const pid_t holder = find_owner(thread, blocked).first) holders[thread] = holder;
+    }
+    for (const auto& [thread, holder] : holders) {
+      if (times_blocked(pid_, thread) == woken[thread]) record_of(thread).lock_holder = holder;
+    }
+  }
+
   bool follow_owner(pid_t thread, const BlockedThread& blocked) {
-    std::array<std::int32_t, 3> words{};
-    memory_.read(blocked.arguments[0], words.data(), sizeof words);
-    const auto innermost = native(thread).first(std::min<std::size_t>(native(thread).size(), 5));
-    if (mentions(innermost, &StackFrame::function, {"pthread_cond_"})) {
+    if (is_within(thread, "pthread_cond_")) {
       const bool is_found = link(thread, holder_of_interpreter_lock(blocked.arguments[0]),
                                  "the thread that holds the GIL");
       record_of(thread).polls = static_cast<Flag>(is_found);
       return is_found;
     }
-    if (mentions(innermost, &StackFrame::function, {"pthread_mutex_"})) {
-      return link(thread, thread_known_as(words[2]), "the thread that holds the mutex");
-    }
-    const bool is_join = (blocked.arguments[1] & FUTEX_PRIVATE_FLAG) == 0 &&
-                         static_cast<std::int32_t>(blocked.arguments[2]) == words[0];
-    return is_join && link(thread, thread_known_as(words[0]), "the thread that it joins");
+    const auto [owner, role] = find_owner(thread, blocked);
+    return link(thread, owner, role);
   }
 
   bool link(pid_t thread, pid_t awaited, const char* role) {

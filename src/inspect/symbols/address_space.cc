@@ -87,6 +87,18 @@ std::optional<CodeAddress> AddressSpace::find(std::uint64_t address) {
                      mapping->module->address_at(address - mapping->begin + mapping->file_offset)};
 }
 
+std::optional<std::uint64_t> AddressSpace::address_in_process(const CodeAddress& code) const {
+  for (const Mapping& mapping : mappings_) {
+    if (code.module == nullptr || mapping.module != code.module) continue;
+    // Its first and last pages may also hold parts of other segments.
+    const std::uint64_t half = (mapping.end - mapping.begin) / 2;
+    const std::uint64_t address =
+        mapping.begin + half + code.address - code.module->address_at(mapping.file_offset + half);
+    if (address >= mapping.begin && address < mapping.end) return address;
+  }
+  return std::nullopt;
+}
+
 std::uint64_t AddressSpace::address_of(std::string_view name,
                                        const std::function<bool(const std::string&)>& is_wanted) {
   for (const Mapping& mapping : mappings_) {

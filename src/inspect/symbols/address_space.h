@@ -36,6 +36,8 @@ class AddressSpace {
 
   // Nothing unless the address is in executable code.
   std::optional<CodeAddress> find(std::uint64_t address);
+  // The reverse, for code in a module that find() has returned.
+  std::optional<std::uint64_t> address_in_process(const CodeAddress& code) const;
   // Of the symbol or section in the first file that has it, of those that are wanted; or 0.
   std::uint64_t address_of(std::string_view name,
                            const std::function<bool(const std::string&)>& is_wanted);

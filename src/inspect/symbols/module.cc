@@ -130,4 +130,9 @@ std::vector<SourceLocation> Module::describe(std::uint64_t address) {
   return add_sources(module_, address, location);
 }
 
+std::vector<SourceRange> Module::describe(const Symbol& function) {
+  return list_sources(module_, function.start, function.start + function.size,
+                      {readable_name(function.name), "", 0, file_->path, 0});
+}
+
 }  // namespace ringside

@@ -44,6 +44,7 @@ class Module {
 
   // Innermost first: more than one where functions were inlined.
   std::vector<SourceLocation> describe(std::uint64_t address);
+  std::vector<SourceRange> describe(const Symbol& function);
 
  private:
   struct Segment {

@@ -5,6 +5,7 @@
 #include <elfutils/libdwfl.h>
 
 #include <cstring>
+#include <optional>
 
 #include "inspect/symbols/allocated.h"
 
@@ -51,6 +52,43 @@ bool find_inlined_scopes(Dwarf_Die* parent, Dwarf_Addr address, std::vector<Dwar
   return false;
 }
 
+std::optional<Dwarf_Die> find_function(Dwarf_Die* parent, Dwarf_Addr address) {
+  Dwarf_Die child;
+  for (int more = dwarf_child(parent, &child); more == 0; more = dwarf_siblingof(&child, &child)) {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram && dwarf_haspc(&child, address) > 0) return child;
+    // GCC puts a lambda's code and an OpenMP region's within the function that has them.
+    if (tag == DW_TAG_inlined_subroutine || dwarf_haschildren(&child) <= 0) continue;
+    if (const std::optional<Dwarf_Die> found = find_function(&child, address)) return found;
+  }
+  return std::nullopt;
+}
+
+// `address` is the unit's own. Inlined functions are looked for in `scope_above`.
+std::vector<SourceLocation> locations_at(Dwarf_Die* unit, Dwarf_Die* scope_above,
+                                         Dwarf_Addr address, const SourceLocation& outer) {
+  Dwarf_Line* line = unit != nullptr ? dwarf_getsrc_die(unit, address) : nullptr;
+  Dwarf_Files* files = nullptr;
+  if (line == nullptr || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return {outer};
+
+  SourceLocation current = outer;
+  const auto set_file = [&](const char* file) { current.file = file != nullptr ? file : ""; };
+  set_file(dwarf_linesrc(line, nullptr, nullptr));
+  dwarf_lineno(line, &current.line);
+  std::vector<Dwarf_Die> scopes;
+  find_inlined_scopes(scope_above, address, scopes);
+  std::vector<SourceLocation> locations;
+  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+    current.function = name_of_scope(&*scope);
+    locations.push_back(current);
+    set_file(dwarf_filesrc(files, number_attribute(&*scope, DW_AT_call_file), nullptr, nullptr));
+    current.line = static_cast<int>(number_attribute(&*scope, DW_AT_call_line));
+  }
+  current.function = outer.function;
+  locations.push_back(current);
+  return locations;
+}
+
 }  // namespace
 
 // Parameters make a name long without making it clearer.
@@ -93,26 +131,33 @@ std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t addre
                                         const SourceLocation& outer) {
   Dwarf_Addr bias = 0;
   Dwarf_Die* unit = unit_containing(module, address, bias);
-  Dwarf_Line* line = unit != nullptr ? dwarf_getsrc_die(unit, address - bias) : nullptr;
-  Dwarf_Files* files = nullptr;
-  if (line == nullptr || dwarf_getsrcfiles(unit, &files, nullptr) != 0) return {outer};
+  return locations_at(unit, unit, address - bias, outer);
+}
 
-  SourceLocation current = outer;
-  const auto set_file = [&](const char* file) { current.file = file != nullptr ? file : ""; };
-  set_file(dwarf_linesrc(line, nullptr, nullptr));
-  dwarf_lineno(line, &current.line);
-  std::vector<Dwarf_Die> scopes;
-  find_inlined_scopes(unit, address - bias, scopes);
-  std::vector<SourceLocation> locations;
-  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    current.function = name_of_scope(&*scope);
-    locations.push_back(current);
-    set_file(dwarf_filesrc(files, number_attribute(&*scope, DW_AT_call_file), nullptr, nullptr));
-    current.line = static_cast<int>(number_attribute(&*scope, DW_AT_call_line));
+std::vector<SourceRange> list_sources(Dwfl_Module* module, std::uint64_t begin, std::uint64_t end,
+                                      const SourceLocation& outer) {
+  Dwarf_Addr bias = 0;
+  Dwarf_Die* unit = unit_containing(module, begin, bias);
+  Dwarf_Lines* lines = nullptr;
+  std::size_t count = 0;
+  if (unit == nullptr || dwarf_getsrclines(unit, &lines, &count) != 0)
+    return {{begin, end, {outer}}};
+  std::vector<SourceRange> ranges = {{begin, end, {}}};
+  for (std::size_t index = 0; index < count; ++index) {
+    Dwarf_Addr address = 0;
+    dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+    address += bias;
+    if (address <= ranges.back().begin || address >= end) continue;
+    ranges.back().end = address;
+    ranges.push_back({address, end, {}});
   }
-  current.function = outer.function;
-  locations.push_back(current);
-  return locations;
+  // Searching the whole unit for each range would take far longer.
+  std::optional<Dwarf_Die> function = find_function(unit, begin - bias);
+  for (SourceRange& range : ranges) {
+    range.locations =
+        locations_at(unit, function ? &*function : nullptr, range.begin - bias, outer);
+  }
+  return ranges;
 }
 
 }  // namespace ringside

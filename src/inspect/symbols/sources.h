@@ -17,6 +17,13 @@ struct SourceLocation {
   std::uint64_t offset = 0;
 };
 
+// Code whose locations are the same throughout, innermost first.
+struct SourceRange {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::vector<SourceLocation> locations;
+};
+
 // Demangled, and without parameters.
 std::string readable_name(const char* symbol);
 std::string readable_kernel_name(const std::string& symbol);
@@ -24,5 +31,9 @@ std::string readable_kernel_name(const std::string& symbol);
 // Innermost first. There are several locations if functions were inlined into `outer`.
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,
                                         const SourceLocation& outer);
+
+// The same for all of a function, in order.
+std::vector<SourceRange> list_sources(Dwfl_Module* module, std::uint64_t begin, std::uint64_t end,
+                                      const SourceLocation& outer);
 
 }  // namespace ringside

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "inspect/symbols/allocated.h"
 
@@ -90,6 +91,17 @@ std::optional<std::uint64_t> evaluate(const Expression& expression, const Regist
   return size > 0 ? std::optional(stack[size - 1]) : std::nullopt;
 }
 
+// Where a register is saved, from the frame's address; 0 if it is in a register.
+std::optional<std::int16_t> offset_of_saved(const Expression& value) {
+  if (value.size() == 1 && value[0].code == DW_OP_bregx && value[0].second == 0) return 0;
+  if (value.size() != 3 || value[0].code != DW_OP_call_frame_cfa ||
+      value[1].code != DW_OP_plus_uconst || value[2].code != DW_OP_deref) {
+    return std::nullopt;
+  }
+  const auto offset = static_cast<std::int64_t>(value[1].first);
+  return std::in_range<std::int16_t>(offset) ? std::optional<std::int16_t>(offset) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t address) {
@@ -97,7 +109,11 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
   if (tables == nullptr || dwarf_cfi_addrframe(tables, address, &found) != 0) return std::nullopt;
   const Allocated<Dwarf_Frame> frame(found, std::free);
   UnwindRule rule;
-  const int return_register = dwarf_frame_info(found, nullptr, nullptr, &rule.is_signal_frame_);
+  Dwarf_Addr begin = 0;
+  Dwarf_Addr end = 0;
+  const int return_register = dwarf_frame_info(found, &begin, &end, &rule.is_signal_frame_);
+  rule.bytes_before_ = address - begin;
+  rule.bytes_from_ = end - address;
   Dwarf_Op* operations = nullptr;
   std::size_t count = 0;
   if (dwarf_frame_cfa(found, &operations, &count) != 0) return std::nullopt;
@@ -118,6 +134,22 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
     }
   }
   return rule;
+}
+
+std::optional<processor::FrameLayout> UnwindRule::layout() const {
+  const auto saved = std::ranges::find(saved_registers_, processor::kFramePointer,
+                                       &std::pair<int, Expression>::first);
+  const std::optional<std::int16_t> frame_pointer =
+      saved != saved_registers_.end() ? offset_of_saved(saved->second) : 0;
+  const std::optional<std::int16_t> return_address = offset_of_saved(return_address_);
+  if (!frame_pointer || !return_address || frame_address_.size() != 1) return std::nullopt;
+  const auto& [code, base, size] = frame_address_[0];
+  if (code != DW_OP_bregx ||
+      (base != processor::kStackPointer && base != processor::kFramePointer)) {
+    return std::nullopt;
+  }
+  return {{static_cast<std::int32_t>(size), *return_address, *frame_pointer,
+           base == processor::kFramePointer}};
 }
 
 const UnwindRule& UnwindRule::by_frame_pointer() {

@@ -29,6 +29,12 @@ class UnwindRule {
   // The next frame up was interrupted by a signal, and has made no call.
   bool is_signal_frame() const { return is_signal_frame_; }
 
+  // The rule holds for so much code around the address that it was found for.
+  std::uint64_t bytes_before() const { return bytes_before_; }
+  std::uint64_t bytes_from() const { return bytes_from_; }
+  // Nothing unless it is that simple.
+  std::optional<processor::FrameLayout> layout() const;
+
   // Makes the registers the caller's, and returns the return address.
   std::optional<std::uint64_t> apply(Registers& registers, std::uint64_t program_counter,
                                      const ReadWord& read) const;
@@ -46,6 +52,8 @@ class UnwindRule {
   Expression return_address_;
   std::vector<std::pair<int, Expression>> saved_registers_;
   bool is_signal_frame_ = false;
+  std::uint64_t bytes_before_ = 0;
+  std::uint64_t bytes_from_ = 1;
 };
 
 }  // namespace ringside

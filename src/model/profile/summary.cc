@@ -57,6 +57,7 @@ void Summary::end_region(const TimelineThread& thread, std::span<const TimelineR
   ThreadState& state = states_[thread.id];
   count_self_time(state, time);
   count_visit(regions[state.open_regions[index]], time - open[index].begin, ending);
+  runtimes.add(thread, open, index, time, ending);
   state.open_regions.erase(state.open_regions.begin() + static_cast<std::ptrdiff_t>(index));
 }
 
@@ -119,6 +120,7 @@ void Summary::finish_thread(const TimelineThread& thread) {
   move_to(thread, states_[thread.id], nullptr);
   states_.erase(thread.id);
   ++threads;
+  runtimes.add_thread(thread);
   if (grouping_ != Grouping::kThread) return;
   const std::uint32_t number = name(NameKind::kThread, thread.id);
   names_[number - 1].label = fmt::format("{} {}", thread.name, thread.tid);

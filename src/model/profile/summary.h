@@ -5,6 +5,7 @@
 #include "model/profile/call_tree.h"
 #include "model/profile/gpu_totals.h"
 #include "model/profile/replay.h"
+#include "model/profile/runtime_totals.h"
 #include "model/profile/stack_path.h"
 
 namespace ringside {
@@ -63,6 +64,7 @@ class Summary : public TimelineSink {
   Samples running;
   Samples blocked;
   GpuTotals gpu;
+  RuntimeTotals runtimes;
   std::map<std::string, std::uint64_t, std::less<>> marks;
   std::uint64_t stray_ends = 0;
   // By the series' id.

@@ -5,6 +5,7 @@
 
 #include <cinttypes>
 
+#include "abi/causal.h"
 #include "abi/shared_memory.h"
 #include "base/environment.h"
 #include "base/machine.h"
@@ -40,6 +41,9 @@ buffer::View view;
 pid_t opening_for = 0;
 pid_t opened_for = 0;
 
+// The first blocks are for the agent's table of code.
+std::uint32_t reserved_blocks() { return settings().is_causal ? causal::kCodeTableBlocks : 0; }
+
 buffer::Header describe_process(std::uint32_t blocks) {
   buffer::Header header;
   header.pid_namespace = pid_namespace();
@@ -48,6 +52,7 @@ buffer::Header describe_process(std::uint32_t blocks) {
   header.parent = getppid();
   header.launcher_rank = launcher_rank();
   header.blocks = blocks;
+  header.blocks_used = reserved_blocks();
   header.paused = header.started_paused = shared::load(process_is_paused) ? 1 : 0;
   assign_text(header.name, program_invocation_short_name);
   describe_python(header);
@@ -59,7 +64,7 @@ buffer::View create_buffer() {
   const auto size = static_cast<off_t>(buffer::file_size(blocks));
   // Going past the limit would raise SIGXFSZ.
   rlimit limit{};
-  if (blocks == 0 || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+  if (blocks <= reserved_blocks() || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
       limit.rlim_cur < static_cast<rlim_t>(size)) {
     return {};
   }
@@ -67,9 +72,10 @@ buffer::View create_buffer() {
                                                   random_id(), buffer::kSuffix.data());
   const Descriptor file(open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return {};
-  const bool has_room =
-      posix_fallocate(file.get(), 0, static_cast<off_t>(buffer::offset_of_blocks(blocks))) == 0 &&
-      ftruncate(file.get(), size) == 0;
+  const std::size_t in_use =
+      buffer::offset_of_blocks(blocks) + reserved_blocks() * buffer::kBlockSize;
+  const bool has_room = posix_fallocate(file.get(), 0, static_cast<off_t>(in_use)) == 0 &&
+                        ftruncate(file.get(), size) == 0;
   void* memory = has_room ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)
                           : MAP_FAILED;
   if (memory == MAP_FAILED) {

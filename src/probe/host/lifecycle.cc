@@ -3,6 +3,7 @@
 #include <threads.h>
 
 #include "base/environment.h"
+#include "probe/host/causal.h"
 #include "probe/host/counters.h"
 #include "probe/host/gpu_sink.h"
 #include "probe/host/markers.h"
@@ -27,22 +28,6 @@ bool samples_running_threads() {
   return follows_threads && settings().sample_clock != SampleClock::kNone;
 }
 
-// The agent reads the map itself while it can. These copies are for code that is gone by then. The
-// loader's own list has a lock, which a forked child may find taken for ever.
-void send_memory_map() {
-  MarkerStream* out = marker_stream();
-  const Descriptor file(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
-  std::array<char, buffer::kLargestPayload> piece;
-  for (std::uint8_t mark = buffer::kFirstPiece; out != nullptr; mark = 0) {
-    const ssize_t size = read(file.get(), piece.data(), piece.size());
-    if (size < 0) return;
-    const std::string_view text(piece.data(), size);
-    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0) {
-      return;
-    }
-  }
-}
-
 void keep_memory_map() {
   const SyscallGuard guard;
   if (own_buffer() != nullptr && were_samples_taken()) send_memory_map();
@@ -55,6 +40,7 @@ void follow_thread(bool signal_is_blocked) {
   if (settings().counter_count > 0) hand_over_counters();
   if (!samples_running_threads()) return;
   unblock_sample_signal(signal_is_blocked);
+  join_experiments();
   start_sampling();
 }
 
@@ -78,6 +64,8 @@ void start_in_child() {
 
 void end_thread(void* /*marker*/) {
   const SyscallGuard guard;
+  // Another thread may be waiting to join this one.
+  pause_as_owed();
   end_sampling();
   end_thread_markers();
 }
@@ -146,6 +134,21 @@ int create_thread(Result (*function)(void*), void* argument, Create create) {
 }
 
 }  // namespace
+
+// The loader's own list has a lock, which a forked child may find taken for ever.
+void send_memory_map() {
+  MarkerStream* out = marker_stream();
+  const Descriptor file(open("/proc/self/maps", O_RDONLY | O_CLOEXEC));
+  std::array<char, buffer::kLargestPayload> piece;
+  for (std::uint8_t mark = buffer::kFirstPiece; out != nullptr; mark = 0) {
+    const ssize_t size = read(file.get(), piece.data(), piece.size());
+    if (size < 0) return;
+    const std::string_view text(piece.data(), size);
+    if (!out->stream.write(buffer::Kind::kMaps, mark, processor::ticks(), text) || size == 0) {
+      return;
+    }
+  }
+}
 
 void watch_thread() {
   prepare_process();

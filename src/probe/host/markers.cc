@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "probe/host/causal.h"
 #include "probe/host/lifecycle.h"
 #include "probe/host/selection.h"
 
@@ -123,7 +124,9 @@ void end_range(std::uint8_t nesting, std::uint64_t id) {
 }
 
 void mark(std::uint8_t nesting, const char* name) {
-  if (records(nesting)) write_marker(buffer::Kind::kMark, nesting, cut_text(name));
+  if (!records(nesting)) return;
+  if (settings().is_causal) return visit_progress_point(name);
+  write_marker(buffer::Kind::kMark, nesting, cut_text(name));
 }
 
 void set_counter(const char* name, double value) {

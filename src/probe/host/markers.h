@@ -54,6 +54,18 @@ bool define_name(std::uint8_t nesting, std::uint8_t slot, const char* name);
 void count_lost_event();
 void note_stray_end(std::uint8_t nesting);
 
+// The slot has the region's name.
+[[gnu::always_inline]] inline void write_begin(std::uint8_t nesting, std::uint8_t slot,
+                                               std::uint32_t depth, std::uint64_t ticks) {
+  ThreadMarkers& self = thread_markers;
+  if (depth <= buffer::Head::kLargestSize &&
+      self.out->stream.write({buffer::Kind::kBegin, slot, depth, ticks})) [[likely]] {
+    self.depths[nesting].recorded = depth + 1;
+  } else {
+    count_lost_event();
+  }
+}
+
 // Returns the new region's depth, from 0.
 [[gnu::always_inline]] inline int begin_region(std::uint8_t nesting, const char* name) {
   ThreadMarkers& self = thread_markers;
@@ -70,17 +82,12 @@ void note_stray_end(std::uint8_t nesting);
   if (!known && !define_name(nesting, slot, name)) [[unlikely]] {
     return static_cast<int>(depth);
   }
-  if (depth <= buffer::Head::kLargestSize &&
-      self.out->stream.write({buffer::Kind::kBegin, slot, depth, processor::ticks()})) [[likely]] {
-    self.depths[nesting].recorded = depth + 1;
-  } else {
-    count_lost_event();
-  }
+  write_begin(nesting, slot, depth, processor::ticks());
   return static_cast<int>(depth);
 }
 
-// Returns the ended region's depth, or -1 if none was open.
-[[gnu::always_inline]] inline int end_region(std::uint8_t nesting) {
+// Returns the ended region's depth, or -1 if none was open. Without `ticks`, it ends now.
+[[gnu::always_inline]] inline int end_region(std::uint8_t nesting, std::uint64_t ticks = 0) {
   ThreadMarkers& self = thread_markers;
   ThreadMarkers::Depths& depths = self.depths[nesting];
   if (depths.open == 0) [[unlikely]] {
@@ -90,9 +97,8 @@ void note_stray_end(std::uint8_t nesting);
   const std::uint32_t depth = --depths.open;
   if (depth < depths.recorded) [[likely]] {
     depths.recorded = depth;
-    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, processor::ticks()})) {
-      count_lost_event();
-    }
+    if (ticks == 0) ticks = processor::ticks();
+    if (!self.out->stream.write({buffer::Kind::kEnd, nesting, depth, ticks})) count_lost_event();
   }
   return static_cast<int>(depth);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "probe/host/causal.h"
 #include "probe/host/markers.h"
 #include "probe/host/python.h"
 #include "probe/host/stack_copy.h"
@@ -160,6 +161,7 @@ bool take_sample(const siginfo_t& signal, const ucontext_t& context) {
   if (weight == 0) return true;
   const Nanoseconds before = std::exchange(self->cpu_time, read_clock(CLOCK_THREAD_CPUTIME_ID));
   if (!is_paused()) write_sample(*self, *header, context, weight, self->cpu_time - before);
+  apply_experiment(*header, context, weight);
   return true;
 }
 

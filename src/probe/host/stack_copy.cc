@@ -9,6 +9,9 @@ namespace {
 
 using buffer::kStackPieceSize;
 
+// A function that is returning has saved registers just below its stack pointer.
+constexpr std::uint64_t kRedZone = 128;
+
 // Within these bounds, everything above the stack pointer is mapped. A forked child keeps them.
 struct StackBounds {
   std::uint64_t low;
@@ -53,6 +56,13 @@ void StackCopy::find_bounds(const void* outermost) {
                   std::min(top, reinterpret_cast<std::uintptr_t>(outermost) + kAboveOutermost)};
 }
 
+std::uint64_t StackCopy::read_word(std::uint64_t stack_pointer, std::uint64_t address) {
+  const bool is_mapped = stack_pointer >= stack_bounds.low + kRedZone &&
+                         address >= stack_pointer - kRedZone && address < stack_bounds.high &&
+                         address % sizeof address == 0;
+  return is_mapped ? *reinterpret_cast<const shared::Word*>(address) : 0;
+}
+
 bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& stream,
                             std::uint64_t ticks) {
   const std::uint64_t hash = hash_piece(address, bytes);
@@ -67,8 +77,6 @@ bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& st
 }
 
 bool StackCopy::write(buffer::Sample& sample, Stream& stream, std::uint64_t ticks) {
-  // A function that is returning has saved registers just below its stack pointer.
-  constexpr std::uint64_t kRedZone = 128;
   constexpr std::uint64_t kSmallestPage = 4096;
   constexpr std::uint64_t kMostOfUnknownStack = 16384;
   const std::uint64_t pointer = sample.registers[processor::kStackPointer];

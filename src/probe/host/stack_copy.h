@@ -11,6 +11,10 @@ class StackCopy {
   // Not in a signal handler. `outermost` is an address in the thread's first frames.
   static void find_bounds(const void* outermost);
 
+  // Of the calling thread's stack, whose innermost frame is at `stack_pointer`. 0 if it lies
+  // outside.
+  static std::uint64_t read_word(std::uint64_t stack_pointer, std::uint64_t address);
+
   // Sets the sample's range of stack. False if there was no room.
   bool write(buffer::Sample& sample, Stream& stream, std::uint64_t ticks);
 

@@ -6,6 +6,7 @@
 #include "report/html/figures.h"
 #include "report/html/page_files.h"
 #include "report/profile/brief.h"
+#include "report/profile/report_causal.h"
 #include "report/text.h"
 
 namespace ringside {
@@ -119,6 +120,7 @@ std::string report_as_html(const Report& report, const RankProfiles& profiles,
                {"pace", pace_summary_as_json(report)},
                {"baseline", comparison ? changes_figure(*comparison) : Json()},
                {"waits", waits_figure(report.verdict)},
+               {"causal", causal_as_json(report.causal)},
                {"lateness", lateness_figure(report, blame)},
                {"calls", calls_figure(report)},
                {"charts", bandwidth_figure(report)},

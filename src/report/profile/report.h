@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/causal.h"
 #include "analysis/setup/prediction.h"
 #include "analysis/verdict.h"
 #include "model/profile/function_totals.h"
@@ -36,6 +37,8 @@ struct Report {
   std::vector<FunctionTotal> calls;
   std::vector<Bandwidth> bandwidths;
   std::vector<Traffic> traffic;
+  // Of all attempts. The report's maker sets it.
+  CausalProfile causal;
 };
 
 // Unless `has_all` is set, leaves out what has under 1% of the time, and the tails of long tables.

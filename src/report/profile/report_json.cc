@@ -1,6 +1,8 @@
 #include "report/profile/report_json.h"
 
 #include "analysis/phrases.h"
+#include "report/profile/report_causal.h"
+#include "report/profile/report_runtimes.h"
 
 namespace ringside {
 namespace {
@@ -250,6 +252,8 @@ std::string report_as_json(const Report& report, const std::optional<RunComparis
   for (const Traffic& traffic : report.traffic) {
     json["traffic"].push_back(traffic_as_json(*timeline.selection.job, traffic));
   }
+  if (!summary.runtimes.is_empty()) json["runtimes"] = runtimes_as_json(summary.runtimes);
+  if (Json causal = causal_as_json(report.causal); !causal.is_null()) json["causal"] = causal;
   json["findings"] = Json::array();
   for (const Finding& finding : report.verdict.diagnosis.findings) {
     json["findings"].emplace_back(finding_in_brief(&finding))["culprits"] =

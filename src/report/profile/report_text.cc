@@ -7,7 +7,9 @@
 #include "report/lists.h"
 #include "report/profile/brief.h"
 #include "report/profile/report.h"
+#include "report/profile/report_causal.h"
 #include "report/profile/report_devices.h"
+#include "report/profile/report_runtimes.h"
 #include "report/text.h"
 
 namespace ringside {
@@ -31,8 +33,10 @@ class ReportText {
     write_heading();
     write_findings();
     write_pace();
+    write_causal(report_.causal, text_);
     write_profile("Regions", summary_.regions);
     write_profile("Ranges", summary_.ranges, false);
+    write_runtimes(summary_.runtimes, text_);
     write_profile("Running", summary_.running.tree);
     write_profile("Blocked", summary_.blocked.tree);
     write_gpu_times("GPU kernels", GpuTotals::Group::kKernels);

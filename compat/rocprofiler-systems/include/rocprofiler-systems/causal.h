@@ -1,5 +1,6 @@
-/* The progress points of rocprofiler-systems. Ringside runs no experiments: it records them as
- * marks and regions. Each macro is a whole statement, and a program may define its own first. */
+/* The progress points of rocprofiler-systems. They are Ringside's marks, which causal
+ * experiments count, and regions. Each macro is a whole statement, and a program may define its
+ * own first. */
 #ifndef ROCPROFSYS_CAUSAL_H_
 #define ROCPROFSYS_CAUSAL_H_
 

@@ -4,6 +4,7 @@ const SECTIONS = [
   ["verdict", "Verdict", verdictSection],
   data.baseline && ["changes", "What changed", changesSection],
   data.waits.length > 0 && ["waits", "Who waits for whom", waitsSection],
+  data.causal && ["causal", "Causal profile", causalSection],
   ["lateness", "Lateness", latenessSection],
   ["bandwidth", "Bandwidth", bandwidthSection],
   ["traffic", "Traffic", trafficSection],
