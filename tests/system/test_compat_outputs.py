@@ -42,6 +42,10 @@ def exported(bench, *flags, tool=RUN, **env):
         ("--output-format rocpd", ["rocpd.db"]),
         ("--output-format proto,txt", [*TRACE, "wall_clock.txt"]),
         ("--output-format pftrace json rocpd", [*TRACE, "rocpd.db", "wall_clock.json"]),
+        (
+            "-e ROCPROFSYS_FLAT_PROFILE=ON",
+            [*TRACE, "rocpd.db", "wall_clock.json", "wall_clock.txt"],
+        ),
         ("--preset=profile-only", ["wall_clock.json", "wall_clock.txt"]),
     ],
 )

@@ -95,7 +95,7 @@ def test_calls_have_mpis_names_in_both(bench):
         world.Allgatherv(data, [bytearray(16), [8, 8]])
     """
     bench.record([*mpirun("open_mpi", 2), *marking_job(bench, source)], "--trace")
-    expected = {("MPI_Bcast", 2), ("MPI_Iallreduce", 2), ("MPI_Allgatherv", 2)}
+    expected = {("MPI_Finalize", 2), ("MPI_Bcast", 2), ("MPI_Iallreduce", 2), ("MPI_Allgatherv", 2)}
     by_name = "SELECT name, COUNT(DISTINCT pid) FROM regions WHERE category = 'mpi' GROUP BY 1"
     assert expected <= set(ask_rocpd(bench.export("rocpd"), by_name))
     (root,) = json.loads(bench.export("hatchet").read_text())

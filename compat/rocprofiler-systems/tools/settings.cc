@@ -108,6 +108,7 @@ std::string Settings::text(const std::string& name) const {
   if (name == "PROFILE" && has("TRACE") && !is_on("TRACE") && !is_asked_for("USE_ROCPD")) {
     return "true";
   }
+  if (name == "PROFILE" && is_asked_for("FLAT_PROFILE")) return "true";
   if (name == "USE_SAMPLING" && lower_case(text("MODE")) == "sampling") return "true";
   const Setting* setting = find_setting(name);
   return setting != nullptr ? setting->usual : "";

@@ -22,6 +22,8 @@ namespace ringside {
 namespace {
 
 constexpr Nanoseconds kLookPeriod = 10 * kMillisecond;
+// Finding children takes a list of all the node's processes.
+constexpr Nanoseconds kScanPeriod = 40 * kMillisecond;
 constexpr pid_t kNoRoot = -1;
 
 // The agent's own tables, which the thread of the profile's writer saves after each batch.
@@ -129,12 +131,15 @@ class Attachment {
     return true;
   }
 
-  void follow_processes(Nanoseconds now) {
+  void end_processes(Nanoseconds now) {
     for (auto entry = processes_.begin(); entry != processes_.end();) {
       const bool has_ended = entry->second.has_ended();
       if (has_ended) entry->second.finish(now);
       entry = has_ended ? processes_.erase(entry) : std::next(entry);
     }
+  }
+
+  void find_processes(Nanoseconds now) {
     const bool is_first = last_serial_ == 0;
     tree_.scan(tree_records_);
     for (const TreeRecord& record : tree_records_) {
@@ -167,8 +172,9 @@ class Attachment {
 
   void do_round(Nanoseconds now) {
     if (context_.out.file_is_full() || writer_.needs_new_file(context_.out.file())) start_file();
+    scans_.run_if_due(now, kScanPeriod, [&] { find_processes(now); });
     looks_.run_if_due(now, 0, [&] {
-      follow_processes(now);
+      end_processes(now);
       for (auto& [pid, process] : processes_) process.look(monotonic_now());
     });
     metrics_.run_if_due(now, context_.settings.metrics_period, [&] {
@@ -193,6 +199,7 @@ class Attachment {
   std::uint64_t last_serial_ = 0;
   std::map<pid_t, ObservedProcess> processes_;
   NodeMetrics node_;
+  PeriodicTask scans_;
   PeriodicTask looks_;
   PeriodicTask metrics_;
   Nanoseconds last_sealed_ = 0;

@@ -17,6 +17,9 @@ class SummaryWithCalls : public Summary {
   void add_call(const Communication<Operation>& call) override {
     calls[api_name(call)].add(call.end - call.begin);
   }
+  void add_api_call(const TimelineApiCall& call) override {
+    calls[valid_utf8(call.item.name)].add(call.end - call.begin);
+  }
 };
 
 // Hatchet takes the names of the metrics from one root, so all nodes have the same.
