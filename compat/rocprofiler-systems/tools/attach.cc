@@ -97,8 +97,9 @@ int attach(const Words& arguments) {
   settings.warn_of_unsupported();
   // Each session needs a folder of its own, and several may begin within a minute.
   if (!settings.has("TIME_FORMAT")) settings.set("TIME_FORMAT", {"%F_%H.%M.%S", Origin::kFile, ""});
-  if (!settings.has("OUTPUT_PATH"))
+  if (!settings.has("OUTPUT_PATH")) {
     settings.set("OUTPUT_PATH", {"rocprof-sys-output", Origin::kFile, ""});
+  }
   // The files are named after the process, whatever rank this shell has.
   for (const std::string_view name : kRankVariables) unsetenv(name.data());
   hand_over(settings, command);

@@ -209,8 +209,9 @@ class FlagReader {
 
   void read_variable(const std::string& entry) {
     const std::size_t equals = entry.find('=');
-    if (equals == std::string::npos)
+    if (equals == std::string::npos) {
       throw std::runtime_error("-e: " + entry + " is not NAME=VALUE");
+    }
     const std::string name = entry.substr(0, equals);
     if (name.starts_with(kSettingPrefix)) {
       set(name.substr(kSettingPrefix.size()), entry.substr(equals + 1));

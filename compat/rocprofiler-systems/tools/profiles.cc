@@ -110,8 +110,9 @@ void add_processes(ProfileMaker& maker, Profile& profile, const Json& report, bo
   const Words names = split_at_any(component.metrics, ",");
   std::map<std::pair<std::string, int>, double> values;
   for (const Json& metric : report.at("metrics")) {
-    if (metric.at("pid").is_null() || !contains(names, metric.at("name").get<std::string>()))
+    if (metric.at("pid").is_null() || !contains(names, metric.at("name").get<std::string>())) {
       continue;
+    }
     values[{metric.at("host"), metric.at("pid")}] +=
         metric.value("total", metric.value("maximum", 0.0)) /
         (metric.at("unit") == "seconds" ? 1 : component.unit_value);

@@ -23,7 +23,7 @@ namespace {
 
 constexpr Nanoseconds kLookPeriod = 10 * kMillisecond;
 // Finding children takes a list of all the node's processes.
-constexpr Nanoseconds kScanPeriod = 40 * kMillisecond;
+constexpr Nanoseconds kChildSearchPeriod = 40 * kMillisecond;
 constexpr pid_t kNoRoot = -1;
 
 // The agent's own tables, which the thread of the profile's writer saves after each batch.
@@ -172,7 +172,7 @@ class Attachment {
 
   void do_round(Nanoseconds now) {
     if (context_.out.file_is_full() || writer_.needs_new_file(context_.out.file())) start_file();
-    scans_.run_if_due(now, kScanPeriod, [&] { find_processes(now); });
+    scans_.run_if_due(now, kChildSearchPeriod, [&] { find_processes(now); });
     looks_.run_if_due(now, 0, [&] {
       end_processes(now);
       for (auto& [pid, process] : processes_) process.look(monotonic_now());

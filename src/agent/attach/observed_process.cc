@@ -135,7 +135,7 @@ void ObservedProcess::watch(pid_t tid, Thread& thread, Nanoseconds now) {
           context_, fmt::format("some running threads have no native frames: {}", error.what()));
     }
   }
-  if (unsampled > 0 && runs()) {
+  if (unsampled >= probe.sample_period && runs()) {
     program_->add_cpu_time(*thread.followed, unsampled, now);
     thread.cpu_time = used;
   }
@@ -169,8 +169,9 @@ void ObservedProcess::read_samples(pid_t tid, bool thread_has_ended) {
 void ObservedProcess::poll_metrics(Nanoseconds now) {
   const std::optional<ProcessStatus> status = parse_process_status(status_file_.read());
   if (!status) return;
-  if (std::exchange(process_.row.name, status->name) != status->name)
+  if (std::exchange(process_.row.name, status->name) != status->name) {
     context_.out.add(process_.row);
+  }
   metrics_.poll(context_, process_, *status, now);
   for (const auto& [tid, thread] : threads_) {
     ThreadRow& row = thread.followed->row;

@@ -17,6 +17,10 @@ constexpr std::uint32_t kSampledStackBytes = 31 * 1024;
 constexpr std::size_t kLargestRing = std::size_t{256} * 1024;
 constexpr std::size_t kSmallestRing = std::size_t{64} * 1024;
 
+// Rings count as locked memory, of which an ordinary user has a few MiB, so only a few are large.
+constexpr int kMostLargeRings = 16;
+std::atomic<int> rings_mapped = 0;
+
 Descriptor open_sampling_event(pid_t thread, Nanoseconds period, bool with_kernel) {
   perf_event_attr attributes{};
   attributes.size = PERF_ATTR_SIZE_VER3;
@@ -42,12 +46,16 @@ PerfSampler::PerfSampler(pid_t thread, Nanoseconds period)
     : event_(open_sampling_event(thread, period, true)) {
   if (!event_) event_ = open_sampling_event(thread, period, false);
   if (!event_) throw_errno("cannot open a perf event");
-  // Rings count as locked memory, of which an ordinary user has a few MiB.
-  for (size_ = kLargestRing; size_ >= kSmallestRing; size_ /= 2) {
+  size_ = rings_mapped < kMostLargeRings ? kLargestRing : kSmallestRing;
+  for (; size_ >= kSmallestRing; size_ /= 2) {
     const std::size_t length = getpagesize() + size_;
     void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, event_.get(), 0);
     if (memory == MAP_FAILED) continue;
-    mapping_ = {memory, [length](void* mapped) { munmap(mapped, length); }};
+    ++rings_mapped;
+    mapping_ = {memory, [length](void* mapped) {
+                  munmap(mapped, length);
+                  --rings_mapped;
+                }};
     return;
   }
   throw_errno("cannot lock memory for a perf event (see ulimit -l)");
