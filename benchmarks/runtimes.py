@@ -7,6 +7,7 @@ measured beside Ringside.
 
 import argparse
 import os
+import shlex
 import statistics
 import subprocess
 import tempfile
@@ -62,59 +63,37 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2, help="for OpenMP")
-    parser.add_argument("--ompt-tool", type=Path, help="another tool's library")
-    parser.add_argument("--kokkos-tool", type=Path, help="the same")
-    parser.add_argument("--lock-tool", type=Path, help="one to preload, such as libmutrace.so")
+    parser.add_argument("--lock-peer", default="", help="a command's beginning, such as mutrace")
+    parser.add_argument("--openmp-peer", default="", help="the same, such as 'eztrace -t ompt'")
+    parser.add_argument("--kokkos-peer", default="", help="such as 'env KOKKOS_PROFILE_LIBRARY=X'")
     arguments = parser.parse_args()
     programs = arguments.build.resolve() / "bin"
     os.environ["OMP_NUM_THREADS"] = str(arguments.threads)
 
-    def ways(
-        job: list[object], flag: str, variable: str, tool: Path | None
-    ) -> dict[str, list[object]]:
-        run: list[object] = [programs / "ringside", "run"]
-        found = {
-            "not recorded": job,
-            "run": [*run, "--", *job],
-            f"run {flag}": [*run, flag, "--", *job],
-        }
-        return found | ({tool.name: ["env", f"{variable}={tool.resolve()}", *job]} if tool else {})
-
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+
+        def measure(title: str, job: list[object], flag: str, peer: str) -> None:
+            run: list[object] = [programs / "ringside", "run"]
+            ways = {"not recorded": job, "run": [*run, "--", *job]}
+            ways[f"run {flag}"] = [*run, flag, "--", *job]
+            if peer:
+                ways["the peer"] = [*shlex.split(peer), *job]
+            compare(title, ways, arguments.rounds, scratch)
+
+        def build(compiler: str, *flags: str) -> list[object]:
+            command = [compiler, "-O2", "-g", "-xc++", "-", "-o", "step", *flags]
+            subprocess.run(command, input=PROGRAM, text=True, cwd=scratch, check=True)
+            return [scratch / "step"]
+
         for threads in (1, 2):
             job = [programs / "ringside-benchmark-locks", threads]
-            tools = ways(job, "--locks", "LD_PRELOAD", arguments.lock_tool)
-            compare(
-                f"A mutex's lock and unlock, with {threads} in the loop",
-                tools,
-                arguments.rounds,
-                scratch,
-            )
-        (scratch / "step.cc").write_text(PROGRAM)
-        kokkos = ["-I/usr/include/trilinos", "-ltrilinos_kokkoscore"]
-        for title, compiler, variable, tool in (
-            (
-                "An empty `parallel for`",
-                ["clang++", "-fopenmp"],
-                "OMP_TOOL_LIBRARIES",
-                arguments.ompt_tool,
-            ),
-            (
-                "An empty Kokkos kernel",
-                ["c++", *kokkos],
-                "KOKKOS_PROFILE_LIBRARY",
-                arguments.kokkos_tool,
-            ),
-        ):
-            command = [compiler[0], "-O2", "-g", "step.cc", "-o", "step", *compiler[1:]]
-            subprocess.run(command, cwd=scratch, check=True)
-            compare(
-                title,
-                ways([scratch / "step"], "--trace", variable, tool),
-                arguments.rounds,
-                scratch,
-            )
+            title = f"A mutex's lock and unlock, with {threads} in the loop"
+            measure(title, job, "--locks", arguments.lock_peer)
+        job = build("clang++", "-fopenmp")
+        measure("An empty `parallel for`", job, "--trace", arguments.openmp_peer)
+        job = build("c++", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore")
+        measure("An empty Kokkos kernel", job, "--trace", arguments.kokkos_peer)
 
 
 if __name__ == "__main__":

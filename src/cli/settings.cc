@@ -260,8 +260,9 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
     }
   }
   for (const std::string& flag : for_samples) {
-    if (!options.sample && options.causal.empty())
+    if (!options.sample && options.causal.empty()) {
       tell_user(flag + " has no effect without --sample");
+    }
   }
   for (const std::string& flag : for_causal) {
     if (options.causal.empty()) tell_user(flag + " has no effect without --causal");

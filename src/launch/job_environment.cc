@@ -112,8 +112,9 @@ void use_runtime_tools(const ProbeSettings& probe, const Path& folder, const Pat
   }
   // The host probe names the tool to Kokkos, unless one of these does.
   for (const char* name : {"KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"}) {
-    if (!probe.traces || !probe.categories.has(Category::kKokkos) || variable(name).empty())
+    if (!probe.traces || !probe.categories.has(Category::kKokkos) || variable(name).empty()) {
       continue;
+    }
     tell_user(
         printable(fmt::format("Kokkos is not recorded, since {} names {}", name, variable(name))));
   }

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
@@ -92,11 +93,14 @@ void begin_waiting() {
 
 // Prints what the C library returns in its less usual cases.
 void try_edge_cases() {
-  const auto made = [](auto set, int value) {
+  // A robust mutex stays on its owner's list until that ends.
+  static std::array<pthread_mutex_t, 4> mutexes;
+  std::size_t used = 0;
+  const auto made = [&](auto set, int value) {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     set(&attributes, value);
-    auto* made_mutex = new pthread_mutex_t;
+    pthread_mutex_t* made_mutex = &mutexes.at(used++);
     pthread_mutex_init(made_mutex, &attributes);
     return made_mutex;
   };

@@ -10,6 +10,7 @@ from reports import simulate
 from test_activity import trace
 from test_captures import replay
 from test_old_recordings import unpack_fixture
+from test_runtimes import THREADS_JOB
 from test_setup import JOB, examine, make_hosts
 
 LARGE = {"tensor": 8, "data": 16, "pipeline": 4, "layers": 1, "steps": 12}
@@ -209,3 +210,12 @@ def test_a_page_that_cannot_be_written_is_an_error(bench):
     ):
         result = execute(RINGSIDE, "report", bench.recording, *options)
         assert (result.returncode, result.stdout, words in result.stderr) == (2, "", True)
+
+
+def test_a_causal_profile_has_a_plot_for_each_function(bench, browser):
+    for function, speedup in (("long_part", 0), ("long_part", 50), ("short_part", 25)):
+        options = ["--causal-only", f"function:{function}", "--whole-run", "--speedups", speedup]
+        bench.record([THREADS_JOB, "unmarked", 15], "--causal", "function", *options)
+    page = browser.open(page_of(bench))
+    assert sorted(page.each("#causal h3")) == ["long_part", "short_part"]
+    assert len(page.each("#causal .point")) == 2

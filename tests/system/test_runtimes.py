@@ -161,8 +161,10 @@ def test_each_wait_names_the_thread_and_the_call_that_it_was_for(bench):
         assert (wait["count"], wait["tid"], wait["for_tid"]) == (1, wait["pid"], holder)
         assert wait["total"] > 0.01
     mutex = by_call["pthread_mutex_lock"]
-    assert mutex["name"].endswith(f"wait_for_all ({site('threads_job.cc', 'waits for the mutex')})")
-    assert mutex["for_call"] == f"hold_all ({site('threads_job.cc', 'holds the mutex')})"
+    assert mutex["name"].endswith(
+        f"{site('threads_job.cc', 'waits for the mutex')} in wait_for_all"
+    )
+    assert mutex["for_call"] == f"{site('threads_job.cc', 'holds the mutex')} in hold_all"
     assert f"{mutex['name']}, for {mutex['for_call']}" in bench.output("report")
     [piece] = Trace(bench.export("perfetto")).named(mutex["name"])
     assert (piece.category, piece.arguments["for thread"]) == ("locks", holder)

@@ -116,8 +116,9 @@ Words causal_flags(const Settings& settings, const Words& command) {
   }
   for (const auto& [name, flag] :
        {std::pair("CAUSAL_DELAY", "delay"), {"CAUSAL_DURATION", "duration"}}) {
-    if (settings.number(name) > 0)
+    if (settings.number(name) > 0) {
       flags.push_back(fmt::format("--{}={}", flag, settings.number(name)));
+    }
   }
   add_scope_flags(settings, command, flags);
   return flags;
@@ -156,6 +157,7 @@ int run_to_end(const Words& words) {
 // The keys that rocprofiler-systems' own script and viewer read, from the records of a .coz file.
 Json experiments_as_json(std::string_view coz) {
   Json experiments = Json::array();
+  std::map<std::string, std::int64_t> samples;
   for (const std::string_view line : split(coz, '\n')) {
     std::map<std::string_view, std::string> fields;
     for (const std::string_view field : split(line, '\t')) {
@@ -170,6 +172,7 @@ Json experiments_as_json(std::string_view coz) {
     }
     if (!fields.contains("experiment")) continue;
     const std::string& name = fields["selected"];
+    samples[name] += number("selected-samples");
     const std::size_t colon = name.rfind(':');
     const int source_line = parse_integer<int>(name.substr(colon + 1)).value_or(0);
     const Json info = {{"file", source_line != 0 ? name.substr(0, colon) : ""},
@@ -183,8 +186,13 @@ Json experiments_as_json(std::string_view coz) {
          {"selection", {{"symbol_address", source_line != 0 ? 0 : 1}, {"info", info}}}});
   }
   Json root;
-  root["rocprofsys"]["causal"]["records"].push_back(
-      {{"experiments", experiments}, {"samples", Json::array()}});
+  Json& record = root["rocprofsys"]["causal"]["records"][0];
+  record = {{"experiments", experiments}, {"samples", Json::array()}};
+  for (const auto& [name, count] : samples) {
+    if (count == 0) continue;
+    record["samples"].push_back(
+        {{"count", count}, {"info", {{"dfunc", name}, {"dwarf_info", Json::array()}}}});
+  }
   return root;
 }
 

@@ -64,7 +64,8 @@ std::optional<causal::Experiment> Experimenter::choose() {
   std::uint64_t seen = 0;
   std::uint32_t place = 0;
   for (const auto& [each, count] : samples_) {
-    if (random_below(seen += count) < count) place = each;
+    seen += count;
+    if (random_below(seen) < count) place = each;
   }
   if (place == 0) return std::nullopt;
   const std::vector<std::uint32_t>& speedups = settings_.causal.speedups;

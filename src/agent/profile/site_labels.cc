@@ -5,16 +5,20 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/types/frames.h"
 
 namespace ringside {
 namespace {
 
 std::string label_of_code(const CodeAddress& code) {
+  constexpr std::size_t kLongestName = 1000;
   if (code.module == nullptr) return "[unknown]";
   const std::vector<SourceLocation> sources = code.module->describe(code.address);
-  // A lock is mostly taken within std::mutex, which is inlined into the code that matters.
-  const auto users = std::ranges::find_if_not(sources, is_system_header, &SourceLocation::file);
+  // Locks and parallel regions are often within templates, inlined into the code that matters.
+  const auto users = std::ranges::find_if(sources, [](const SourceLocation& each) {
+    return !is_system_header(each.file) && each.file.find("/Kokkos_") == std::string::npos;
+  });
   const SourceLocation& source = users != sources.end() ? *users : sources.back();
   const std::string place =
       source.line != 0
@@ -25,7 +29,8 @@ std::string label_of_code(const CodeAddress& code) {
   for (const char* suffix : {".omp_outlined", "._omp_fn", ".omp_task_entry"}) {
     function.resize(std::min(function.find(suffix), function.size()));
   }
-  return function.empty() ? place : fmt::format("{} ({})", function, place);
+  return function.empty() ? place
+                          : fmt::format("{} in {}", place, ellipsized(function, kLongestName));
 }
 
 }  // namespace

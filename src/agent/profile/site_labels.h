@@ -11,7 +11,8 @@ class SiteLabels {
  public:
   explicit SiteLabels(CodeHistory& code) : code_(code) {}
 
-  // "solve (mesh.cc:12)", or without debug information "solve (a.out+0x1234)".
+  // "mesh.cc:12 in solve", or without debug information "a.out+0x1234 in solve". The place comes
+  // first, because tables cut the long names of templates short.
   const std::string& label(std::uint64_t return_address, std::uint64_t ticks);
 
  private:

@@ -140,8 +140,9 @@ std::vector<SourceRange> list_sources(Dwfl_Module* module, std::uint64_t begin, 
   Dwarf_Die* unit = unit_containing(module, begin, bias);
   Dwarf_Lines* lines = nullptr;
   std::size_t count = 0;
-  if (unit == nullptr || dwarf_getsrclines(unit, &lines, &count) != 0)
+  if (unit == nullptr || dwarf_getsrclines(unit, &lines, &count) != 0) {
     return {{begin, end, {outer}}};
+  }
   std::vector<SourceRange> ranges = {{begin, end, {}}};
   for (std::size_t index = 0; index < count; ++index) {
     Dwarf_Addr address = 0;

@@ -140,8 +140,9 @@ causal::Control* open_control() {
 }  // namespace
 
 void join_experiments() {
-  if (open_control() != nullptr)
+  if (open_control() != nullptr) {
     thread_delay = {shared::load(control->delay), 0, Usage::now(), true};
+  }
 }
 
 void apply_experiment(buffer::Header& header, const ucontext_t& context, Nanoseconds weight) {

@@ -95,8 +95,9 @@ void kokkosp_begin_deep_copy(SpaceHandle to_space, const char* to, const void* /
                              std::uint64_t bytes) {
   if (sink == nullptr) return;
   std::array<char, 264> label;
-  std::snprintf(label.data(), label.size(), "%.60s (%.63s) to %.60s (%.63s)", from,
-                from_space.name.data(), to, to_space.name.data());
+  std::snprintf(label.data(), label.size(), "%.60s (%.63s) to %.60s (%.63s)",
+                *from != '\0' ? from : "unnamed", from_space.name.data(),
+                *to != '\0' ? to : "unnamed", to_space.name.data());
   begin(region_prefix::kKokkosCopy, label.data());
   sink->annotate(kKokkosNesting, annotation_key::kBytes, AnnotationType::kInteger, bytes, nullptr);
 }
