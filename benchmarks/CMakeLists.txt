@@ -2,8 +2,8 @@
 add_executable(ringside-benchmark-read read.cc)
 target_link_libraries(ringside-benchmark-read PRIVATE ringside_storage)
 
-# The programs that benchmarks/profiler.py runs.
-foreach(name busy regions)
+# The programs that benchmarks/profiler.py and tracing.py run.
+foreach(name busy calls regions)
   add_executable(ringside-benchmark-${name} ${name}.cc)
   target_compile_options(ringside-benchmark-${name} PRIVATE -O2 -g -fomit-frame-pointer)
   target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options)

@@ -1,6 +1,7 @@
 # The libraries that Ringside needs. Each is linked through an imported target, never by its bare name. One that is
 # optional has a switch, and is not looked for when that is off: in a superbuild, the search itself can be an error.
 option(RINGSIDE_SQLITE "Export to SQLite" ON)
+option(RINGSIDE_ZYDIS "Trace native functions on x86-64, where Zydis is found" ON)
 option(RINGSIDE_HTTP "Build the server behind --prometheus-listen, where cpp-httplib is found" ON)
 
 set(ringside_missing "")
@@ -51,6 +52,13 @@ endif()
 if(ringside_missing)
   message(FATAL_ERROR "Ringside needs these packages to build. CMAKE_PREFIX_PATH can say where they are:"
     "${ringside_missing}\nA wheel, .deb or tarball from `make packages` needs none of them.")
+endif()
+
+if(RINGSIDE_ZYDIS AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  ringside_find(zydis Zydis/Encoder.h Zydis)
+  if(NOT TARGET ringside::zydis)
+    message(STATUS "Ringside: without tracing of native functions, since Zydis 4 (libzydis-dev) is not found")
+  endif()
 endif()
 
 if(RINGSIDE_HTTP)

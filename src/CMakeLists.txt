@@ -14,9 +14,15 @@ endfunction()
 if(NOT RINGSIDE_SQLITE)
   set(without_sqlite EXCEPT profile/rocpd.cc profile/rocpd_schema.cc profile/sqlite.cc)
 endif()
+if(TARGET ringside::zydis)
+  set(other_decoder functions/no_decoder.cc)
+else()
+  set(other_decoder functions/code_file.cc functions/plan.cc functions/x86.cc)
+endif()
 ringside_add_library(base USES ringside_options fmt::fmt nlohmann_json::nlohmann_json)
 ringside_add_library(storage USES ringside_base ringside_proxy_line ringside::zstd ringside::protozero)
-ringside_add_library(inspect USES ringside_base ringside::elfutils ${CMAKE_DL_LIBS})
+ringside_add_library(inspect EXCEPT ${other_decoder}
+  USES ringside_base ringside::elfutils $<TARGET_NAME_IF_EXISTS:ringside::zydis> ${CMAKE_DL_LIBS})
 ringside_add_library(model USES ringside_base)
 ringside_add_library(interpret USES ringside_storage ringside_model)
 ringside_add_library(import USES ringside_model ZLIB::ZLIB)
@@ -32,13 +38,19 @@ ringside_add_library(cli EXCEPT main.cc
   USES ringside_agent ringside_interpret ringside_import ringside_report CLI11::CLI11)
 target_compile_definitions(ringside_cli PUBLIC RINGSIDE_VERSION="${PROJECT_VERSION}"
   RINGSIDE_MPI_FAMILIES="$<JOIN:${RINGSIDE_MPI_FAMILIES}, >"
+  RINGSIDE_HAS_ZYDIS=$<TARGET_EXISTS:ringside::zydis>
   RINGSIDE_HAS_SQLITE=$<BOOL:${RINGSIDE_SQLITE}> RINGSIDE_HAS_HTTP=$<TARGET_EXISTS:ringside::httplib>)
 
 ringside_add_plugin(ringside-nccl IS_PROXY_TRACE 0)
 add_subdirectory(probe/hooks)
 add_subdirectory(probe/autorun)
 add_subdirectory(probe/proxytrace)
+# For code that runs between a patched function and its caller. It must be inlined, and call nothing.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(RINGSIDE_GENERAL_REGISTERS_ONLY -O2 -mgeneral-regs-only -fno-sanitize=all -fno-stack-protector -U_GLIBCXX_ASSERTIONS)
+endif()
 add_subdirectory(probe/host)
+add_subdirectory(probe/python_calls)
 add_subdirectory(probe/rocprofiler)
 add_subdirectory(probe/cupti)
 add_subdirectory(probe/openmp)
@@ -52,7 +64,13 @@ target_link_libraries(ringside PRIVATE ringside_cli)
 add_dependencies(ringside ringside-nccl ringside-hooks ringside-autorun ringside-host
   ringside-cupti ringside-rocprofiler ringside-self-test)
 add_dependencies(ringside ringside-openmp ringside-kokkos ringside-threads)
+add_dependencies(ringside ringside-python)
 ringside_install_program(ringside bin)
+
+if(TARGET ringside::zydis)
+  add_subdirectory(probe/functions)
+  add_dependencies(ringside ringside-functions)
+endif()
 
 if(TARGET ringside::httplib)
   add_executable(ringside-metrics agent/metrics/metrics_server.cc agent/metrics/metrics_pool.cc

@@ -68,6 +68,14 @@ if(RINGSIDE_SANITIZER_TESTS)
   add_test(NAME fuzz COMMAND ringside-unit-tests --gtest_filter=Fuzz*)
 endif()
 
+# For the tracer of functions, which must cope with optimised code.
+add_executable(standin-traced-job standins/traced_job.cc)
+add_library(standin-traced MODULE standins/traced_library.cc)
+foreach(target standin-traced-job standin-traced)
+  target_compile_options(${target} PRIVATE -g -O2)
+  target_link_libraries(${target} PRIVATE ringside_options ${CMAKE_DL_LIBS})
+endforeach()
+
 # Jobs for the hooks.
 add_library(standin-api SHARED standins/nccl_api.cc)
 target_compile_definitions(standin-api PRIVATE IS_CLIENT=0)

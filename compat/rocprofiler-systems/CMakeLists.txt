@@ -39,10 +39,5 @@ foreach(tool rocsys rocprof-sys-attach rocprof-sys-causal rocprof-sys-run rocpro
   add_dependencies(ringside-${tool} ringside-rocprof-sys-user)
 endforeach()
 
-function(ringside_add_absent_tool name advice)
-  configure_file(tools/absent.sh.in "${built_prefix}/bin/${name}" @ONLY)
-  install(PROGRAMS "${built_prefix}/bin/${name}" DESTINATION ${RINGSIDE_COMPAT_PREFIX}/bin)
-endfunction()
-ringside_add_absent_tool(rocprof-sys-instrument
-  "use rocprof-sys-sample, or compile with -finstrument-functions -rdynamic and use rocprof-sys-run")
-ringside_add_absent_tool(rocprof-sys-python "use rocprof-sys-sample -- python SCRIPT, whose stacks have Python's frames")
+add_subdirectory(instrument)
+add_subdirectory(python)

@@ -10,6 +10,7 @@ for finding in ringside.Recording("ringside-1234").findings():
 from ._installation import Error, prefix
 from ._recording import Advice, Finding, Recording, Verdict
 from ._regions import Region, annotate, counter, mark, pause, region, resume
+from ._tracing import Tracing, trace, untraced
 
 __all__ = [
     "Advice",
@@ -17,6 +18,7 @@ __all__ = [
     "Finding",
     "Recording",
     "Region",
+    "Tracing",
     "Verdict",
     "annotate",
     "counter",
@@ -25,4 +27,6 @@ __all__ = [
     "prefix",
     "region",
     "resume",
+    "trace",
+    "untraced",
 ]

@@ -9,6 +9,7 @@ import numbers
 import threading
 import types
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast, overload
 
 from ._installation import prefix
@@ -123,29 +124,36 @@ class Region:
         if self._name is None:
             name = getattr(function, "__qualname__", type(function).__qualname__)
             return Region(name, self._values)(function)
-        if inspect.isasyncgenfunction(function):
-            raise TypeError("a region cannot decorate an asynchronous generator")
+        return decorate(self, function)
 
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            with self:
-                return function(*arguments, **keywords)
 
-        def generate(*arguments: Any, **keywords: Any) -> Any:
-            return (yield from _in_turns(self, function(*arguments, **keywords)))
+def decorate(scope: AbstractContextManager[None], function: Function) -> Function:
+    """The function, run within the scope."""
+    if inspect.isasyncgenfunction(function):
+        raise TypeError("an asynchronous generator cannot be decorated")
 
-        async def wait(*arguments: Any, **keywords: Any) -> Any:
-            return await _in_turns(self, function(*arguments, **keywords))
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        with scope:
+            return function(*arguments, **keywords)
 
-        wrapper: Callable[..., Any] = call
-        if inspect.isgeneratorfunction(function):
-            wrapper = generate
-        elif inspect.iscoroutinefunction(function):
-            wrapper = wait
-        return cast("Function", functools.wraps(function)(wrapper))
+    def generate(*arguments: Any, **keywords: Any) -> Any:
+        return (yield from _in_turns(scope, function(*arguments, **keywords)))
+
+    async def wait(*arguments: Any, **keywords: Any) -> Any:
+        return await _in_turns(scope, function(*arguments, **keywords))
+
+    wrapper: Callable[..., Any] = call
+    if inspect.isgeneratorfunction(function):
+        wrapper = generate
+    elif inspect.iscoroutinefunction(function):
+        wrapper = wait
+    return cast("Function", functools.wraps(function)(wrapper))
 
 
 @types.coroutine
-def _in_turns(scope: Region, body: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def _in_turns(
+    scope: AbstractContextManager[None], body: Generator[Any, Any, Any]
+) -> Generator[Any, Any, Any]:
     """Runs a generator or a coroutine. Regions must nest, so none is open while it is suspended."""
     go_on: Callable[[Any], Any] = body.send
     value = None

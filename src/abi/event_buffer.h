@@ -9,6 +9,7 @@
 // - A free block is all zeros. A record's first word is never zero, and is stored last.
 // - The writer takes free blocks and never waits; what does not fit is counted. The agent clears
 //   and frees the blocks that it has read.
+// - A block may instead hold one thread's counts of calls, until that thread's stream ends.
 // - After fork and after exec, a process makes a new buffer.
 #pragma once
 
@@ -101,6 +102,8 @@ enum class Kind : std::uint8_t {
   // These have no payload, and their `size` is a depth.
   kBegin = 1,  // The slot of its name.
   kEnd,        // Its nesting.
+  // No payload either; `detail` and `size` are the number of the function's name.
+  kCall,
   // No payload either; `ticks` holds the number of the stream's next block.
   kNextBlock,
 
@@ -116,6 +119,8 @@ enum class Kind : std::uint8_t {
   kRangeEnd,      // The nesting. An id.
   kCounter,       // A double, then the name.
   kAnnotation,    // An AnnotationType. Annotation, then the key, then any text.
+  kCallName,      // The nesting. The name's number as a word, then the text.
+  kCallCounts,    // CallCounts.
   kProxyStage,    // ProxyStage.
   kMaps,          // kFirstPiece or 0. A piece of /proc/self/maps; the last is empty.
 
@@ -137,7 +142,7 @@ enum class Kind : std::uint8_t {
 
 // A record's first word.
 struct Head {
-  static constexpr int kTickBits = 39;
+  static constexpr int kTickBits = 38;
   static constexpr std::uint64_t kTickMask = (std::uint64_t{1} << kTickBits) - 1;
   static constexpr std::uint32_t kLargestSize = 4095;
 
@@ -148,13 +153,17 @@ struct Head {
   std::uint64_t ticks = 0;
 
   constexpr std::uint64_t packed() const {
-    return static_cast<std::uint64_t>(kind) | std::uint64_t{detail} << 5 |
-           std::uint64_t{size} << 13 | ticks << 25;
+    return static_cast<std::uint64_t>(kind) | std::uint64_t{detail} << 6 |
+           std::uint64_t{size} << 14 | ticks << 26;
   }
   static constexpr Head unpack(std::uint64_t word) {
-    return {static_cast<Kind>(word & 31), static_cast<std::uint8_t>(word >> 5),
-            static_cast<std::uint32_t>(word >> 13) & kLargestSize, word >> 25};
+    return {static_cast<Kind>(word & 63), static_cast<std::uint8_t>(word >> 6),
+            static_cast<std::uint32_t>(word >> 14) & kLargestSize, word >> 26};
   }
+  static constexpr Head of_call(std::uint32_t name, std::uint64_t ticks) {
+    return {Kind::kCall, static_cast<std::uint8_t>(name), name >> 8, ticks};
+  }
+  constexpr std::uint32_t name_of_call() const { return size << 8 | detail; }
   constexpr std::size_t payload_size() const { return kind <= Kind::kNextBlock ? 0 : size; }
   constexpr std::size_t words() const { return 1 + (payload_size() + 7) / 8; }
 };
@@ -179,6 +188,14 @@ struct Annotation {
   std::uint16_t nesting = 0;
   std::uint16_t depth = 0;
   std::uint32_t key_size = 0;
+};
+
+inline constexpr std::uint32_t kCallNames = (Head::kLargestSize + 1) << 8;
+
+// A block whose words count the calls that were not timed, for consecutive names. They can fall.
+struct CallCounts {
+  std::uint32_t block = 0;
+  std::uint32_t first_name = 0;
 };
 
 struct ProxyStage {

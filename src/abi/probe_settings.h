@@ -30,6 +30,7 @@ struct ProbeSettings {
   Categories categories;
   std::uint32_t buffer_blocks = 0;
   bool traces = false;
+  bool traces_functions = false;
   SampleClock sample_clock = SampleClock::kNone;
   // 0 without `--sample`.
   Nanoseconds sample_period = 0;
@@ -45,7 +46,8 @@ struct ProbeSettings {
 
   // If false, only recent events are kept.
   bool keeps_whole_profile() const {
-    return traces || sample_period != 0 || counter_count != 0 || lock_kinds != 0;
+    return traces || traces_functions || sample_period != 0 || counter_count != 0 ||
+           lock_kinds != 0;
   }
   bool traces_gpu() const { return traces && categories.has(Category::kGpu); }
 
@@ -54,6 +56,7 @@ struct ProbeSettings {
     each(settings.categories.bits);
     each(settings.buffer_blocks);
     each(settings.traces);
+    each(settings.traces_functions);
     each(settings.sample_clock);
     each(settings.sample_period);
     each(settings.timers_are_deferred);

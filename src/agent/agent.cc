@@ -8,6 +8,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "agent/functions/patch_server.h"
 #include "agent/profile/profiler.h"
 #include "agent/rings/recovery.h"
 #include "agent/rings/site_namer.h"
@@ -123,7 +124,7 @@ void let_go_of_standard_error() {
 
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
                pid_t supervisor, Channel channel, Descriptor counter_listener,
-               const VerdictGiver::Factory& make_verdict_giver) {
+               Descriptor module_listener, const VerdictGiver::Factory& make_verdict_giver) {
   // The process tree takes a descriptor for each process.
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
@@ -135,6 +136,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
   // Before any thread reads the environment. libdw would fetch debug information over the network.
   unsetenv("DEBUGINFOD_URLS");
   setenv(kDebugPathVariable, settings.debug_path.c_str(), 1);
+  const PatchServer patches(settings.functions, std::move(module_listener));
   Collector collector(settings, rings.path(), supervisor);
   SupervisorLink link(std::move(channel), collector);
   Saver saver(collector, folder);
@@ -173,6 +175,7 @@ void run_agent(const RunSettings& settings, const Path& folder, RingDirectory ri
     }
   }
 
+  patches.warn_if_nothing_is_chosen();
   setup.take_results();
   profiler.save_last();
   site_namer.finish();

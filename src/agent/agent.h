@@ -14,7 +14,7 @@ namespace ringside {
 // ended. All signals must be blocked.
 void run_agent(const RunSettings& settings, const Path& folder, RingDirectory rings,
                pid_t supervisor, Channel channel, Descriptor counter_listener,
-               const VerdictGiver::Factory& make_verdict_giver);
+               Descriptor module_listener, const VerdictGiver::Factory& make_verdict_giver);
 
 // Forks the agent, which renames itself by overwriting its copy of argv, `own_arguments`.
 AgentProcess start_agent(const RunSettings& settings, std::span<char> own_arguments,

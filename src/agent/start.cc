@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "agent/agent.h"
+#include "agent/functions/patch_server.h"
 #include "agent/profile/counters.h"
 #include "agent/rings/recovery.h"
 #include "base/text.h"
@@ -27,10 +28,13 @@ std::pair<Channel, Channel> connected_channels() {
 }
 
 // The hook is a child of the agent, so that it is not taken for a process of the job.
-void start_exit_hook(const RunSettings& settings, const Path& folder, Channel channel) {
+void start_exit_hook(const RunSettings& settings, const Path& folder, Channel channel,
+                     Descriptor& module_listener) {
   const pid_t pid = fork();
   if (pid < 0) tell_user(fmt::format("--on-exit is ignored: {}", std::strerror(errno)));
   if (pid != 0) return;
+  // If the agent is killed, the job must be refused, and not wait for an answer.
+  module_listener = {};
   prctl(PR_SET_NAME, "rs-on-exit");
   become_exit_hook(settings.on_exit, folder, std::move(channel));
 }
@@ -50,6 +54,8 @@ AgentProcess start_agent(const RunSettings& settings, std::span<char> own_argume
   RingDirectory rings = RingDirectory::create(folder, first_agent_record(settings, {}));
   Descriptor counter_listener =
       settings.probe.counter_count > 0 ? listen_for_counters(rings.path()) : Descriptor();
+  Descriptor module_listener =
+      settings.functions.has_native() ? listen_for_modules(rings.path()) : Descriptor();
 
   const pid_t supervisor = getpid();
   const pid_t pid = fork();
@@ -67,9 +73,11 @@ AgentProcess start_agent(const RunSettings& settings, std::span<char> own_argume
     prctl(PR_SET_NAME, kAgentName.data());
     std::fill(own_arguments.begin(), own_arguments.end(), '\0');
     kAgentName.copy(own_arguments.data(), own_arguments.size() - 1);
-    if (hooks_own.is_open()) start_exit_hook(settings, folder, std::move(hooks_own));
+    if (hooks_own.is_open()) {
+      start_exit_hook(settings, folder, std::move(hooks_own), module_listener);
+    }
     run_agent(settings, folder, std::move(rings), supervisor, std::move(theirs),
-              std::move(counter_listener), make_verdict_giver);
+              std::move(counter_listener), std::move(module_listener), make_verdict_giver);
   } catch (const std::exception& error) {
     tell_user(
         fmt::format("the agent has failed, and the job goes on without it: {}", error.what()));

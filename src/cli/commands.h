@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/types/function_choice.h"
 
 namespace ringside {
 
@@ -35,6 +36,7 @@ struct RunOptions {
   std::vector<std::string> gpu_counters;
   std::vector<std::string> counted_kernels;
   std::string debug_path;
+  FunctionChoice functions;
   bool locks = false;
   std::vector<std::string> lock_kinds;
   // "function", "line" or "".
@@ -52,6 +54,12 @@ struct RunOptions {
   std::vector<std::string> windows;
   std::vector<std::string> sample_windows;
   std::string selected_regions;
+};
+
+struct FunctionsOptions {
+  std::string file;
+  FunctionChoice choice;
+  bool json = false;
 };
 
 struct SnapshotOptions {
@@ -148,6 +156,7 @@ int watch_job(const TopOptions& options);
 int report_job(const ReportOptions& options);
 int examine_machine(bool as_json);
 int test_on_gpus(bool as_json);
+int list_functions(const FunctionsOptions& options);
 int export_job(const ExportOptions& options);
 namespace topology {
 int explore_topology(const TopoOptions& options);

@@ -177,6 +177,14 @@ void declare_export(CLI::App& app, ExportOptions& options) {
       ->check(not_an_option());
 }
 
+void declare_functions(CLI::App& app, FunctionsOptions& options) {
+  CLI::App* command = app.add_subcommand(
+      "functions", "List the functions that `run` would trace in a file, and those it cannot");
+  command->add_option("file", options.file, "A program or library")->type_name("FILE")->required();
+  declare_function_choice(*command, options.choice);
+  command->add_flag("--json", options.json, "Print JSON");
+}
+
 void declare_topo_job(CLI::App& topo, TopoOptions& options) {
   CLI::Option* files =
       topo.add_option(
@@ -291,6 +299,7 @@ int run_main(int count, char** arguments) {
   TopOptions top_options;
   ReportOptions report_options;
   ExportOptions export_options;
+  FunctionsOptions functions_options;
   TopoOptions topo_options;
   bool doctor_json = false;
   bool doctor_tests = false;
@@ -301,6 +310,7 @@ int run_main(int count, char** arguments) {
   declare_top(app, top_options);
   declare_report(app, report_options);
   declare_export(app, export_options);
+  declare_functions(app, functions_options);
   declare_topo(app, topo_options);
   CLI::App* doctor =
       app.add_subcommand("doctor", "Say what can be recorded here, and the remedy for what cannot");
@@ -347,6 +357,7 @@ int run_main(int count, char** arguments) {
   if (app.got_subcommand("top")) return watch_job(top_options);
   if (app.got_subcommand("report")) return report_job(report_options);
   if (app.got_subcommand("export")) return export_job(export_options);
+  if (app.got_subcommand("functions")) return list_functions(functions_options);
   if (doctor->parsed()) return (doctor_tests ? test_on_gpus : examine_machine)(doctor_json);
   write_stdout(app.got_subcommand("manual") ? manual_page(app) : settings_reference(*run));
   return 0;

@@ -17,6 +17,7 @@
 #include "cli/commands.h"
 #include "cli/verdicts/announcer.h"
 #include "inspect/abilities.h"
+#include "inspect/functions/plan.h"
 #include "launch/supervisor.h"
 
 namespace ringside {
@@ -195,6 +196,15 @@ void choose_experiments(const RunOptions& options, RunSettings& settings) {
   if (options.speedups.empty() && options.whole_run) speedups.insert(speedups.end(), 2, 0);
 }
 
+void choose_functions(FunctionChoice choice, RunSettings& settings) {
+  const Categories& categories = settings.probe.categories;
+  if (!categories.has(Category::kPython)) choice.python_names.clear();
+  if (!categories.has(Category::kFunctions)) choice.drop_native();
+  if (choice.has_native() && RINGSIDE_HAS_ZYDIS == 0) throw std::runtime_error(kNoDecoder);
+  settings.probe.traces_functions = choice.has_native() || !choice.python_names.empty();
+  settings.functions = std::move(choice);
+}
+
 void choose_windows(const RunOptions& options, RunSettings& settings) {
   if (options.repeat != 1 && options.duration_seconds == 0) {
     throw std::runtime_error("--repeat needs --duration");
@@ -249,6 +259,7 @@ void run_job(const RunOptions& options, std::span<char> own_arguments) {
     settings.probe.lock_kinds = chosen_lock_kinds(options);
   }
   choose_counters(options, settings);
+  choose_functions(options.functions, settings);
   choose_gpu_counters(options, settings);
   const double usual_period = settings.probe.keeps_whole_profile() ? 0.1 : 1;
   settings.metrics_period = from_seconds(

@@ -6,6 +6,7 @@
 #include "agent/metrics/endpoint.h"
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/regex.h"
 #include "base/settings_file.h"
 #include "base/text.h"
 #include "base/types/runtimes.h"
@@ -72,6 +73,20 @@ CLI::Validator code_pattern() {
   return {check, ""};
 }
 
+constexpr const char* kTracingGroup = "Tracing functions";
+
+void add_pattern(CLI::App& command, const char* name, std::string& value, const char* help) {
+  const auto check = [](const std::string& text) -> std::string {
+    try {
+      const Regex compiled(text);
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+    return "";
+  };
+  command.add_option(name, value, help)->type_name("REGEX")->check(check)->group(kTracingGroup);
+}
+
 // CLI11 would silently ignore a variable whose value is wrong.
 void give_value(CLI::Option& option, const std::string& value, const std::string& place) try {
   if (option.count() > 0 || value.empty()) return;
@@ -120,6 +135,28 @@ std::vector<std::string> choices_of(CLI::Option& option) try {
 }
 
 CLI::Validator seconds_from(double least) { return number_between(least, 1e8, "seconds"); }
+
+void declare_function_choice(CLI::App& command, FunctionChoice& choice) {
+  const auto add_size = [&](const char* name, std::uint32_t& value, const char* help) {
+    command.add_option(name, value, help)
+        ->type_name("N")
+        ->check(number_between(1, 1e9, "instructions"))
+        ->group(kTracingGroup);
+  };
+  add_pattern(command, "--functions", choice.names, "Trace the native functions with such a name");
+  add_pattern(command, "--functions-in", choice.all_in,
+              "Trace all those in such a program, library or source file");
+  add_pattern(command, "--functions-calling", choice.callers_of,
+              "Trace those that call a function with such a name");
+  add_size("--function-size", choice.least_instructions,
+           "Trace those with at least this many instructions");
+  add_size("--loop-function-size", choice.least_instructions_with_loop,
+           "The same, for those that have a loop");
+  add_pattern(command, "--modules", choice.modules,
+              "Trace only in these files. Without it: all but the system's and Python's packages");
+  add_pattern(command, "--skip-functions", choice.skipped_names, "Never trace these functions");
+  add_pattern(command, "--skip-modules", choice.skipped_modules, "Never trace in these files");
+}
 
 void declare_settings(CLI::App& run, RunOptions& options) {
   const char* group = "Recording";
@@ -220,6 +257,13 @@ void declare_settings(CLI::App& run, RunOptions& options) {
   flag("--whole-run", options.whole_run,
        "Make one experiment of the whole run, which needs no progress point");
 
+  declare_function_choice(run, options.functions);
+  add_pattern(run, "--python-functions", options.functions.python_names,
+              "Trace the Python functions with such a name");
+  group = kTracingGroup;
+  flag("--embedded-functions", options.functions.follows_embedded,
+       "In a file that rocprof-sys-instrument has written, trace what that chose");
+
   group = "Time windows";
   valued("--delay", options.delay_seconds, "SECONDS", seconds_from(0),
          "Wait this long before each window");
@@ -245,6 +289,9 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
     std::erase_if(*flags, [&](const std::string& flag) { return run.count(flag) == 0; });
   }
 
+  std::vector<std::string> for_tracing = {"--modules", "--skip-functions", "--skip-modules"};
+  std::erase_if(for_tracing, [&](const std::string& flag) { return run.count(flag) == 0; });
+
   std::vector<std::string> names;
   std::vector<std::string> variables;
   for (CLI::Option* option : settings_of(run)) {
@@ -258,6 +305,10 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
     for (const auto& [name, entry] : read_settings_file(file, names)) {
       give_value(*run.get_option("--" + name), entry.value, entry.place);
     }
+  }
+  for (const std::string& flag : for_tracing) {
+    if (options.functions.has_native() || !options.functions.python_names.empty()) break;
+    tell_user(flag + " has no effect without a flag that chooses functions, such as --functions");
   }
   for (const std::string& flag : for_samples) {
     if (!options.sample && options.causal.empty()) {

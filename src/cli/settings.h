@@ -14,6 +14,8 @@ CLI::Validator one_of(const std::vector<std::string>& words);
 std::vector<std::string> choices_of(CLI::Option& option);
 CLI::Validator seconds_from(double least);
 
+// Those that `run` and `functions` share.
+void declare_function_choice(CLI::App& command, FunctionChoice& choice);
 void declare_settings(CLI::App& run, RunOptions& options);
 
 // Gives each setting that had no flag the value of its variable, or else that in the file. For a

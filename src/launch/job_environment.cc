@@ -4,7 +4,9 @@
 
 #include "base/environment.h"
 #include "base/rocm.h"
+#include "base/settings_file.h"
 #include "base/text.h"
+#include "base/types/patch.h"
 #include "launch/cupti_setup.h"
 #include "launch/library_files.h"
 
@@ -123,6 +125,17 @@ void use_runtime_tools(const ProbeSettings& probe, const Path& folder, const Pat
   }
 }
 
+// The module there starts the tracer, which reads the choice from the variables of its settings.
+void use_python_tracer(const FunctionChoice& choice, const Path& libraries) {
+  FunctionChoice::patterns(choice, [](const char* name, const std::string& pattern) {
+    if (!pattern.empty()) setenv(variable_for_setting(name).c_str(), pattern.c_str(), 1);
+  });
+  const std::string_view others = variable("PYTHONPATH");
+  const Path folder = libraries / "ringside/python";
+  setenv("PYTHONPATH",
+         fmt::format("{}{}{}", folder.string(), others.empty() ? "" : ":", others).c_str(), 1);
+}
+
 void use_cupti(const Path& library, const Path& ring_directory) {
   if (const std::string other = other_cuda_tool(); !other.empty()) {
     return tell_user(printable(fmt::format("GPU activity is not recorded, since {} names {}",
@@ -157,6 +170,13 @@ ProbeLibraries find_probe_libraries() {
 void set_job_environment(const RunSettings& settings, const ProbeLibraries& libraries,
                          const Path& ring_directory) {
   if (settings.probe.categories.has(Category::kCollectives)) use_plugin(libraries.plugin);
+  // It comes before the hooks, since it must be the first to hear of each library.
+  if (settings.functions.has_native()) {
+    preload(libraries.host.parent_path() / kFunctionTracerName, ring_directory);
+  }
+  if (!settings.functions.python_names.empty()) {
+    use_python_tracer(settings.functions, libraries.host.parent_path());
+  }
   use_hooks(settings.probe.categories, libraries, ring_directory);
   use_host_probe(settings, libraries.host, ring_directory);
   use_runtime_tools(settings.probe, libraries.host.parent_path(), ring_directory);

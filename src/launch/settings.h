@@ -6,6 +6,7 @@
 
 #include "abi/probe_settings.h"
 #include "base/files.h"
+#include "base/types/function_choice.h"
 #include "launch/causal_settings.h"
 #include "launch/time_windows.h"
 
@@ -38,6 +39,7 @@ struct RunSettings {
   std::optional<ListenAddress> prometheus_address;
 
   ProbeSettings probe;
+  FunctionChoice functions;
   CausalSettings causal;
   std::vector<std::string> counter_names;
   // As their variables have them.

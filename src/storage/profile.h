@@ -108,6 +108,9 @@ enum class EventKind : std::uint8_t {
   // Of the thread's whole process.
   kPause,
   kResume,
+  // Calls of a traced function that were only counted. The value is signed, and adds to earlier
+  // ones.
+  kUntimedCalls,
 };
 
 // The events of one thread are in time order.

@@ -41,6 +41,15 @@ def counts(profile):
     return {entry["name"]: entry["count"] for entry in profile["flat"]}
 
 
+def call_paths(profile):
+    """Counts by the path of calls."""
+    found, path = {}, []
+    for entry in profile["tree"]:
+        path[entry["depth"] :] = [entry["name"]]
+        found[" ".join(path)] = entry["count"]
+    return found
+
+
 def folded(bench, *options):
     """Seconds by stack, each a tuple from the outermost frame."""
     lines = bench.export("folded", *options).read_text().splitlines()

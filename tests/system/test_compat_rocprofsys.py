@@ -231,8 +231,6 @@ def test_what_has_no_equivalent_is_named(bench):
     named += ["cpu_util", "PAPI_L1_DCM"]
     for name, line in zip(named, warnings(result), strict=True):
         assert name in line
-    absent = launch(bench, "--", "true", tool=COMPAT / "bin/rocprof-sys-instrument")
-    assert absent.returncode == 1 and "rocprof-sys-instrument has no equivalent" in absent.stderr
 
 
 @pytest.mark.parametrize(

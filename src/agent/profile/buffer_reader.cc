@@ -54,6 +54,16 @@ std::optional<BufferReader> BufferReader::take_over(const Path& path, std::uint6
   return BufferReader(std::move(mapping), view);
 }
 
+const std::uint64_t* BufferReader::block(std::uint32_t index) const {
+  return index < std::min(shared::load(view_.header->blocks_used), view_.blocks)
+             ? view_.block(index)
+             : nullptr;
+}
+
+void BufferReader::free_block(std::uint32_t index) {
+  if (block(index) != nullptr) StreamReader(view_, index).free_block();
+}
+
 std::vector<StreamReader> BufferReader::new_streams() {
   std::vector<StreamReader> streams;
   const std::uint32_t started = shared::load(view_.header->streams_started);

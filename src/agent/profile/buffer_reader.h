@@ -59,6 +59,9 @@ class BufferReader {
   const buffer::Header& header() const { return *view_.header; }
   const buffer::View& view() const { return view_; }
   std::vector<StreamReader> new_streams();
+  // For a block that is in no stream. Null if there is no such block.
+  const std::uint64_t* block(std::uint32_t index) const;
+  void free_block(std::uint32_t index);
 
  private:
   BufferReader(std::shared_ptr<void> mapping, buffer::View view)

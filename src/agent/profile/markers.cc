@@ -34,12 +34,23 @@ void MarkerDecoder::add(EventKind kind, Category category, std::string_view text
                             context_.out.text(text), 0, value});
 }
 
-void MarkerDecoder::begin_region(const buffer::Head& head) {
-  const std::shared_ptr<RegionName>& name = names_[head.detail];
+void MarkerDecoder::begin_call(std::uint32_t number) {
+  const std::shared_ptr<RegionName>* name = calls_.find(number);
   if (name == nullptr) return;
-  end_region(name->nesting, head.size, EventKind::kEndLost);
+  std::uint32_t& depth = call_depths_[(*name)->nesting];
+  if (depth <= buffer::Head::kLargestSize) begin_region(*name, depth++);
+}
+
+void MarkerDecoder::read_call_counts(BufferReader& buffer, std::uint64_t ticks, bool is_last) {
+  calls_.read_counts(context_, *thread_, buffer, ticks);
+  if (is_last) calls_.free_counts(buffer);
+}
+
+void MarkerDecoder::begin_region(const std::shared_ptr<RegionName>& name, std::uint32_t depth) {
+  if (name == nullptr) return;
+  end_region(name->nesting, depth, EventKind::kEndLost);
   if (!context_.settings.windows.contain(thread_->last_event)) return;
-  thread_->open_regions.push_back({name, head.size, thread_->last_event});
+  thread_->open_regions.push_back({name, depth, thread_->last_event});
   add_region(context_, *thread_, thread_->open_regions.back(), EventKind::kBegin);
 }
 
@@ -111,8 +122,13 @@ void MarkerDecoder::decode(BufferRecord& record) {
   thread.last_event = std::max(thread.last_event, context_.clock.time_at(record.ticks));
   const buffer::Head& head = record.head;
   switch (head.kind) {
-    case Kind::kBegin: return begin_region(head);
-    case Kind::kEnd: return end_region(head.detail, head.size, EventKind::kEnd);
+    case Kind::kBegin: return begin_region(names_[head.detail], head.size);
+    case Kind::kCall: return begin_call(head.name_of_call());
+    case Kind::kCallName: return calls_.define(record);
+    case Kind::kCallCounts: return calls_.add_counts(record.take<buffer::CallCounts>());
+    case Kind::kEnd:
+      if (head.detail < call_depths_.size()) call_depths_[head.detail] = head.size;
+      return end_region(head.detail, head.size, EventKind::kEnd);
     case Kind::kName: {
       const auto word = record.take<std::uint64_t>();
       std::string text(record.payload);

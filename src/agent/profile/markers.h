@@ -3,6 +3,7 @@
 #include "agent/profile/buffer_reader.h"
 #include "agent/profile/followed.h"
 #include "agent/profile/site_labels.h"
+#include "agent/profile/traced_calls.h"
 #include "base/machine.h"
 
 namespace ringside {
@@ -15,9 +16,12 @@ class MarkerDecoder {
       : context_(context), thread_(std::move(thread)), sites_(sites) {}
 
   void decode(BufferRecord& record);
+  // After the records up to `ticks`. The last reading frees the counts.
+  void read_call_counts(BufferReader& buffer, std::uint64_t ticks, bool is_last);
 
  private:
-  void begin_region(const buffer::Head& head);
+  void begin_region(const std::shared_ptr<RegionName>& name, std::uint32_t depth);
+  void begin_call(std::uint32_t number);
   void end_region(std::uint8_t nesting, std::uint32_t depth, EventKind kind);
   void annotate(BufferRecord& record);
   void trace_step(const buffer::ProxyStage& stage);
@@ -27,6 +31,9 @@ class MarkerDecoder {
   std::shared_ptr<FollowedThread> thread_;
   SiteLabels& sites_;
   std::array<std::shared_ptr<RegionName>, 256> names_;
+  TracedCalls calls_;
+  // By nesting: the depth of the next call, which its record has no room for.
+  std::array<std::uint32_t, buffer::kNestings> call_depths_{};
   // The range that each proxy step is in.
   std::unordered_map<std::uint64_t, std::uint64_t> open_steps_;
   // Consecutive ids compress well. The random start keeps them apart from other threads' ids.

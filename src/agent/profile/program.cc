@@ -91,6 +91,9 @@ void Program::drain(std::uint64_t ticks) {
       }
     }
   }
+  for (MarkerSource& source : markers_) {
+    source.decoder.read_call_counts(buffer_, ticks, source.reader.has_ended());
+  }
   for (SampleSource& source : samples_) {
     while (std::optional<BufferRecord> record = source.reader.next(ticks)) {
       source.decoder.decode(*record);

@@ -80,6 +80,11 @@ void Module::load_symbols() {
   });
 }
 
+const std::vector<Module::Symbol>& Module::functions() {
+  if (!symbols_) load_symbols();
+  return *symbols_;
+}
+
 const Module::Symbol* Module::find_symbol(std::uint64_t address) {
   if (!symbols_) load_symbols();
   const auto after = std::ranges::upper_bound(*symbols_, address, {}, &Symbol::start);

@@ -35,6 +35,9 @@ class Module {
   std::string build_id() const;
   std::uint64_t address_at(std::uint64_t file_offset) const;
 
+  // In the order of their addresses. Of aliases, the one with the best name is last.
+  const std::vector<Symbol>& functions();
+
   // These return null if nothing covers the address.
   const Symbol* find_symbol(std::uint64_t address);
   const UnwindRule* find_rule(std::uint64_t address);

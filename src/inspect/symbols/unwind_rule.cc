@@ -121,7 +121,8 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
   rule.return_address_ = value_in_caller(found, return_register);
   const auto& preserved = processor::kPreservedRegisters;
   for (int number = 0; number < processor::kRegisterCount; ++number) {
-    if (!rule.is_signal_frame_ && std::count(preserved.begin(), preserved.end(), number) == 0) {
+    if (!rule.is_signal_frame_ && number != processor::kStackPointer &&
+        std::count(preserved.begin(), preserved.end(), number) == 0) {
       continue;
     }
     // libdw's defaults call some preserved registers undefined, so those too are left as they are.
@@ -129,7 +130,9 @@ std::optional<UnwindRule> UnwindRule::find(Dwarf_CFI* tables, std::uint64_t addr
     const bool is_unchanged = saved.size() == 1 && saved[0].code == DW_OP_bregx &&
                               saved[0].second == 0 &&
                               saved[0].first == static_cast<std::uint64_t>(number);
-    if (!saved.empty() && !is_unchanged) {
+    const bool is_usual_stack_pointer = number == processor::kStackPointer && saved.size() == 1 &&
+                                        saved[0].code == DW_OP_call_frame_cfa;
+    if (!saved.empty() && !is_unchanged && !is_usual_stack_pointer) {
       rule.saved_registers_.emplace_back(number, std::move(saved));
     }
   }

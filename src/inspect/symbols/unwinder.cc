@@ -1,5 +1,7 @@
 #include "inspect/symbols/unwinder.h"
 
+#include "base/types/patch.h"
+
 namespace ringside {
 namespace {
 
@@ -19,7 +21,11 @@ struct Walk {
           space.find(frame.program_counter - (is_running ? 0 : 1));
       stack.left_known_code = !code;
       if (!code) return;
-      stack.frames.push_back(*code);
+      // A traced function returns by way of a stub, which is no part of the program's stack.
+      const bool is_stub = !is_running && code->module != nullptr &&
+                           code->module->file()->path.ends_with(kFunctionTracerName) &&
+                           !stack.frames.empty() && stack.frames.back().module != code->module;
+      if (!is_stub) stack.frames.push_back(*code);
       const UnwindRule* listed =
           code->module != nullptr ? code->module->find_rule(code->address) : nullptr;
       const UnwindRule& rule = listed != nullptr ? *listed : UnwindRule::by_frame_pointer();

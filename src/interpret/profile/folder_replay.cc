@@ -164,6 +164,11 @@ void FolderReplay::add_event(const EventRow& row) {
     case EventKind::kMark:
       if (is_within(time)) timeline_.sink.add_mark(known.thread, {time, name(), row.category});
       return;
+    case EventKind::kUntimedCalls:
+      if (!is_within(time)) return;
+      timeline_.untimed_calls += row.value;
+      return timeline_.sink.add_untimed_calls(known.thread, name(), row.category,
+                                              static_cast<std::int64_t>(row.value));
     case EventKind::kRangeBegin:
     case EventKind::kRangeEnd: return add_range_end(known.owner, row);
     case EventKind::kTextAnnotation:

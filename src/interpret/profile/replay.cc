@@ -67,6 +67,12 @@ void note_losses(Timeline& timeline) {
         fmt::format("the GPU's runtime dropped {}, for want of room or because they had not ended",
                     counted(dropped, "record")));
   }
+  if (static_cast<std::int64_t>(timeline.untimed_calls) > 0) {
+    timeline.notes.push_back(
+        fmt::format("{} counted but not timed; trace fewer functions, or raise --buffer-size",
+                    counted(timeline.untimed_calls, "call") +
+                        (timeline.untimed_calls == 1 ? " was" : " were")));
+  }
   if (events + samples > 0) {
     timeline.notes.push_back(fmt::format("{} and {} were lost, for want of room; see --buffer-size",
                                          counted(events, "event"), counted(samples, "sample")));

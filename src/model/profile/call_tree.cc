@@ -62,7 +62,7 @@ std::vector<ProfileEntry> flatten(const std::vector<ProfileEntry>& tree) {
     for (; path.size() > node.depth; path.pop_back()) --on_path[path.back()];
     path.push_back(node.name);
     const bool is_outermost = on_path[node.name]++ == 0;
-    if (node.visits.count == 0) continue;
+    if (node.count() == 0) continue;
     ProfileEntry& entry = by_name[node.name];
     entry.name = node.name;
     entry.visits.merge(node.visits);
@@ -70,6 +70,7 @@ std::vector<ProfileEntry> flatten(const std::vector<ProfileEntry>& tree) {
     entry.self += node.self;
     entry.samples += node.samples;
     entry.unfinished += node.unfinished;
+    entry.untimed += node.untimed;
   }
   std::vector<ProfileEntry> entries;
   entries.reserve(by_name.size());

@@ -25,6 +25,8 @@ struct Durations {
 };
 
 struct ProfileEntry {
+  std::uint64_t count() const { return visits.count + untimed; }
+
   // An id that the tree's user gives the function or region.
   std::uint32_t name = 0;
   Durations visits;
@@ -35,6 +37,8 @@ struct ProfileEntry {
   std::uint64_t samples = 0;
   // Visits whose end is not known.
   std::uint64_t unfinished = 0;
+  // Calls that were only counted, and so are not among the visits.
+  std::uint64_t untimed = 0;
   // In a tree of regions: when the first visit began.
   Nanoseconds first = kNever;
   // In a tree: 0 at the top level.

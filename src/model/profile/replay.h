@@ -63,6 +63,8 @@ struct Timeline {
   std::deque<CodeFrame> frames;
   std::deque<CallStack> stacks;
   std::uint64_t regions = 0;
+  // Of traced functions. It may wrap around while the replay lasts.
+  std::uint64_t untimed_calls = 0;
   // The time up to which the recording goes.
   Nanoseconds end = 0;
   // The period that the agents were asked for.

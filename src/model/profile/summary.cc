@@ -72,6 +72,12 @@ void Summary::add_mark(const TimelineThread& /*thread*/, const TimelineMark& mar
   ++(mark.is_stray_end ? stray_ends : marks[std::string(mark.name)]);
 }
 
+void Summary::add_untimed_calls(const TimelineThread& thread, const std::string& function,
+                                Category category, std::int64_t count) {
+  std::int64_t& total = states_[thread.id].untimed_calls[name({0, function, category, 0, {}})];
+  total = static_cast<std::int64_t>(static_cast<std::uint64_t>(total) + count);
+}
+
 void Summary::move_to(const TimelineThread& thread, ThreadState& state, const CallStack* stack) {
   CallTree& tree = (state.is_blocked ? blocked : running).tree;
   const auto leave = [&] {
@@ -118,6 +124,13 @@ void Summary::add_point(const TimelineSeries& series, Nanoseconds time, double v
 
 void Summary::finish_thread(const TimelineThread& thread) {
   move_to(thread, states_[thread.id], nullptr);
+  for (const auto& [function, count] : states_[thread.id].untimed_calls) {
+    if (count <= 0) continue;
+    const std::uint32_t heading = name(NameKind::kUntimed, 0);
+    names_[heading - 1].label = "[not timed]";
+    const std::uint32_t parent = regions.child(root(regions, *thread.process, &thread), heading);
+    regions[regions.child(parent, function)].untimed += count;
+  }
   states_.erase(thread.id);
   ++threads;
   runtimes.add_thread(thread);

@@ -73,11 +73,13 @@ class Summary : public TimelineSink {
   std::size_t threads = 0;
 
  private:
-  enum class NameKind : std::uint8_t { kProcess, kThread, kFunction, kRegion };
+  enum class NameKind : std::uint8_t { kProcess, kThread, kFunction, kRegion, kUntimed };
 
   struct ThreadState {
     std::vector<std::uint32_t> open_regions;
     Nanoseconds last_change = 0;
+    // By name.
+    std::map<std::uint32_t, std::int64_t> untimed_calls;
     // Visits are timed on a clock that only samples advance.
     StackPath path;
     std::vector<std::pair<std::uint32_t, Nanoseconds>> visits;
@@ -91,6 +93,8 @@ class Summary : public TimelineSink {
   void add_range(const TimelineProcess& process, const TimelineRegion& range, Nanoseconds end,
                  Ending ending) override;
   void add_mark(const TimelineThread& thread, const TimelineMark& mark) override;
+  void add_untimed_calls(const TimelineThread& thread, const std::string& function,
+                         Category category, std::int64_t count) override;
   void add_sample(const TimelineThread& thread, const StackSample& sample) override;
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override;
   void add_gpu_activity(const TimelineGpuActivity& done) override { gpu.add(done); }

@@ -203,6 +203,9 @@ class TimelineSink {
   virtual void add_range(const TimelineProcess& process, const TimelineRegion& range,
                          Nanoseconds end, Ending ending) = 0;
   virtual void add_mark(const TimelineThread& /*thread*/, const TimelineMark& /*mark*/) {}
+  // Calls that were only counted. A negative count takes back some that have been timed after all.
+  virtual void add_untimed_calls(const TimelineThread& /*thread*/, const std::string& /*name*/,
+                                 Category /*category*/, std::int64_t /*count*/) {}
   virtual void add_sample(const TimelineThread& thread, const StackSample& sample) = 0;
   virtual void add_point(const TimelineSeries& /*series*/, Nanoseconds /*time*/, double /*value*/) {
   }

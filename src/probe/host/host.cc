@@ -138,6 +138,16 @@ std::uint64_t* take_block(std::uint32_t& index) {
   return reserve(view.block(index)) ? view.block(index) : nullptr;
 }
 
+void give_back_block(std::uint32_t index) {
+  shared::store(view.states()[index], BlockState::kFree);
+}
+
+bool is_buffer_crowded() {
+  const std::uint32_t most = view.blocks / 4 * 3;
+  return view.header != nullptr && shared::load(view.header->blocks_used) >= most &&
+         std::memchr(view.states(), static_cast<int>(BlockState::kFree), most) == nullptr;
+}
+
 void announce_stream(std::uint32_t first_block) {
   shared::store(view.states()[first_block], BlockState::kFirstOfStream);
   shared::claim(view.header->streams_started);

@@ -36,6 +36,10 @@ buffer::Header* open_buffer();
 buffer::Header* own_buffer();
 // A block of zeros, and its number; null if all are in use.
 std::uint64_t* take_block(std::uint32_t& index);
+// For a block that is still all zeros.
+void give_back_block(std::uint32_t index);
+// Whether the first three quarters of the blocks are all in use.
+bool is_buffer_crowded();
 void announce_stream(std::uint32_t first_block);
 
 // In the child of a fork.

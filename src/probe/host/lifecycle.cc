@@ -3,6 +3,7 @@
 #include <threads.h>
 
 #include "base/environment.h"
+#include "probe/host/calls.h"
 #include "probe/host/causal.h"
 #include "probe/host/counters.h"
 #include "probe/host/gpu_sink.h"
@@ -53,6 +54,7 @@ void permit_blocked_samples() {
 void start_in_child() {
   const SyscallGuard guard;
   forget_parents_sampler();
+  forget_parents_calls();
   forget_parents_markers();
   forget_parents_gpu_activity();
   forget_parents_buffer();
@@ -67,6 +69,7 @@ void end_thread(void* /*marker*/) {
   // Another thread may be waiting to join this one.
   pause_as_owed();
   end_sampling();
+  end_thread_calls();
   end_thread_markers();
 }
 

@@ -1,7 +1,7 @@
 #include "probe/host/stack_copy.h"
 
 #include "base/machine.h"
-#include "probe/host/host.h"
+#include "probe/host/calls.h"
 #include "probe/host/python.h"
 
 namespace ringside::host {
@@ -68,6 +68,11 @@ bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& st
   const std::uint64_t hash = hash_piece(address, bytes);
   std::uint64_t& sent = hashes_[buffer::stack_slot(address)];
   if (sent == hash) return true;
+  if (const probe::SampleRestorer* patched = sample_restorer()) {
+    std::memcpy(restored_.data(), bytes, kStackPieceSize);
+    patched->stack(restored_);
+    bytes = reinterpret_cast<const char*>(restored_.data());
+  }
   if (!stream.write(buffer::Kind::kStackPiece, 0, ticks, bytes_of(address),
                     {bytes, kStackPieceSize})) {
     return false;
@@ -79,6 +84,7 @@ bool StackCopy::write_piece(std::uint64_t address, const char* bytes, Stream& st
 bool StackCopy::write(buffer::Sample& sample, Stream& stream, std::uint64_t ticks) {
   constexpr std::uint64_t kSmallestPage = 4096;
   constexpr std::uint64_t kMostOfUnknownStack = 16384;
+  if (const probe::SampleRestorer* patched = sample_restorer()) patched->registers(sample);
   const std::uint64_t pointer = sample.registers[processor::kStackPointer];
   const std::uint64_t begin = std::max((pointer - kRedZone) / kStackPieceSize * kStackPieceSize,
                                        pointer / kSmallestPage * kSmallestPage);

@@ -22,6 +22,7 @@ class StackCopy {
   bool write_piece(std::uint64_t address, const char* bytes, Stream& stream, std::uint64_t ticks);
 
   std::array<char, buffer::kStackPieceSize> scratch_;
+  std::array<std::uint64_t, buffer::kStackPieceSize / 8> restored_;
   std::array<std::uint64_t, buffer::kStackSlots> hashes_;
 };
 

@@ -54,6 +54,7 @@ bool Stream::make_ready(std::size_t words, std::uint64_t ticks) {
 bool Stream::write(Kind kind, std::uint8_t detail, std::uint64_t ticks, std::string_view first,
                    std::string_view second, std::string_view third) {
   const std::size_t words = 1 + (first.size() + second.size() + third.size() + 7) / 8;
+  const Writing writing(*this);
   if (!is_ready(words, ticks) && !make_ready(words, ticks)) return false;
   append({kind, detail, 0, ticks}, first, second, third);
   return true;
@@ -61,6 +62,7 @@ bool Stream::write(Kind kind, std::uint8_t detail, std::uint64_t ticks, std::str
 
 void Stream::end(std::string_view thread_name) {
   if (next_ == nullptr) return;
+  const Writing writing(*this);
   const std::uint64_t now = processor::ticks();
   if (!is_ready(0, now)) make_ready(0, now);
   append({Kind::kThreadEnd, 0, 0, now}, thread_name.substr(0, (kWordsToEnd - 1) * 8));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string_view>
 
 #include "abi/event_buffer.h"
@@ -19,12 +20,18 @@ class Stream {
  public:
   // For a record without a payload.
   [[gnu::always_inline]] bool write(buffer::Head head) {
+    const Writing writing(*this);
     if (!is_ready(1, head.ticks) && !make_ready(1, head.ticks)) [[unlikely]] {
       return false;
     }
-    std::uint64_t* record = next_;
-    next_ = record + 1;
-    shared::store(*record, head.packed());
+    put(head);
+    return true;
+  }
+
+  // The same, unless that would take more than a store. It does not count as writing.
+  [[gnu::always_inline]] bool try_write(buffer::Head head) {
+    if (!is_ready(1, head.ticks)) return false;
+    put(head);
     return true;
   }
 
@@ -32,12 +39,39 @@ class Stream {
   bool write(buffer::Kind kind, std::uint8_t detail, std::uint64_t ticks, std::string_view first,
              std::string_view second = {}, std::string_view third = {});
 
+  // A traced function may be a signal handler, and must then leave the stream alone.
+  bool is_writing() const { return is_writing_; }
+  void forget_writer() { is_writing_ = false; }
+
   bool has_begun() const { return next_ != nullptr; }
   void holds_samples() { holds_samples_ = true; }
   // Nothing may be written after this.
   void end(std::string_view thread_name);
 
  private:
+  struct Writing {
+    explicit Writing(Stream& own) : stream(own) {
+      stream.is_writing_ = true;
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+    ~Writing() {
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      stream.is_writing_ = false;
+    }
+    Writing(const Writing&) = delete;
+    Writing& operator=(const Writing&) = delete;
+
+    Stream& stream;
+  };
+
+  // If a handler leaves by longjmp between the two stores, the stream has no gap.
+  [[gnu::always_inline]] void put(buffer::Head head) {
+    std::uint64_t* record = next_;
+    shared::store(*record, head.packed());
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    next_ = record + 1;
+  }
+
   // The comparison is unsigned, so it also fails if `next_` has somehow left the block.
   bool has_room(std::size_t words) const {
     return static_cast<std::size_t>(limit_ - next_) - words < buffer::kBlockWords;
@@ -55,6 +89,7 @@ class Stream {
   std::uint64_t* limit_;
   std::uint64_t clock_;
   bool holds_samples_;
+  bool is_writing_;
 };
 
 }  // namespace ringside::host

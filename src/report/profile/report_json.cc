@@ -17,12 +17,14 @@ Json spread_as_json(const Durations& times) {
 Json entry_as_json(const Summary& summary, const ProfileEntry& entry) {
   const Summary::Name& name = summary.name_of(entry);
   Json json = {{"name", name.label},
-               {"count", entry.visits.count},
+               {"count", entry.count()},
                {"total", to_seconds(entry.total)},
                {"self", to_seconds(entry.self)}};
   json.update(spread_as_json(entry.visits));
   if (name.category) {
-    json.update({{"category", name_of(*name.category)}, {"unfinished", entry.unfinished}});
+    json.update({{"category", name_of(*name.category)},
+                 {"unfinished", entry.unfinished},
+                 {"untimed", entry.untimed}});
   }
   if (entry.first != kNever) json["first"] = to_seconds(entry.first);
   if (name.frame == nullptr) return json;

@@ -151,12 +151,13 @@ class ReportText {
       label += fmt::format("  {}:{}", Path(place.file).filename().string(), place.line);
     }
     if (entry.unfinished > 0) label += fmt::format("  ({} unfinished)", entry.unfinished);
+    if (entry.untimed > 0) label += fmt::format("  ({} not timed)", entry.untimed);
     const Durations& visits = entry.visits;
-    if (visits.count == 0) {
+    if (entry.count() == 0) {
       return fmt::format("{:>9}{:56}{:{}}{}", brief_time(entry.total), "", "", indent, label);
     }
     return fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}  {:{}}{}", brief_time(entry.total),
-                       brief_time(entry.self), visits.count, brief_time(visits.mean()),
+                       brief_time(entry.self), entry.count(), brief_time(visits.mean()),
                        brief_time(visits.minimum), brief_time(visits.maximum),
                        brief_time(visits.deviation()), "", indent, label);
   }

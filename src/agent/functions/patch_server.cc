@@ -1,0 +1,130 @@
+#include "agent/functions/patch_server.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include "abi/patch_message.h"
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+// A process that is stopped must not hold up the others for long.
+constexpr int kSecondsForProcess = 10;
+
+using LeftAlone = std::vector<std::pair<std::string, const char*>>;
+
+void tell_left_alone(const std::string& path, const LeftAlone& functions) {
+  constexpr std::size_t kMostNamed = 5;
+  constexpr std::size_t kLongestName = 100;
+  for (std::size_t index = 0; index < std::min(functions.size(), kMostNamed); ++index) {
+    tell_user(printable(fmt::format("{} in {} is not traced: {}",
+                                    ellipsized(functions[index].first, kLongestName),
+                                    Path(path).filename().string(), functions[index].second)));
+  }
+  if (functions.size() <= kMostNamed) return;
+  tell_user(printable(fmt::format("nor are {} more; see `ringside functions {}`",
+                                  functions.size() - kMostNamed, path)));
+}
+
+const char* describe(PatchResult result) {
+  switch (result) {
+    case PatchResult::kCodeDiffers: return "its code in memory is not that of the file";
+    case PatchResult::kNoMemory: return "there is no free memory near its module";
+    case PatchResult::kTooMany: return "the process has too many traced functions";
+    default: return "the system does not let its code be changed";
+  }
+}
+
+}  // namespace
+
+Descriptor listen_for_modules(const Path& ring_directory) {
+  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_un address = patch_address(ring_directory.c_str());
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(listener.get(), SOMAXCONN) != 0) {
+    throw_errno("cannot listen for modules to patch");
+  }
+  return listener;
+}
+
+PatchServer::PatchServer(const FunctionChoice& choice, Descriptor listener)
+    : choice_(choice), listener_(std::move(listener)) {
+  if (!listener_) return;
+  thread_ = std::jthread([this] {
+    while (const Descriptor connection{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+      serve(connection);
+    }
+    // Processes that ask from now on are refused, and do not wait.
+    shutdown(listener_.get(), SHUT_RDWR);
+  });
+}
+
+PatchServer::~PatchServer() { shutdown(listener_.get(), SHUT_RDWR); }
+
+void PatchServer::warn_if_nothing_is_chosen() const {
+  if (!listener_ || has_chosen_ || choice_.follows_embedded) return;
+  tell_user(
+      "no native function was chosen for tracing. A stripped file has few names, a static program "
+      "cannot be traced, and the system's files need --modules");
+}
+
+PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  const auto [known, is_new] = plans_.try_emplace(
+      {static_cast<std::int64_t>(status.st_dev), static_cast<std::int64_t>(status.st_ino),
+       status.st_size, status.st_ctim.tv_sec * kSecond + status.st_ctim.tv_nsec});
+  Plan& plan = known->second;
+  if (!is_new) return plan;
+  plan.path = read_link(fmt::format("/proc/self/fd/{}", file.get()));
+  LeftAlone left_alone;
+  try {
+    const auto module = std::make_shared<const ModuleFile>(ModuleFile{plan.path, std::move(file)});
+    PatchPlan planned = plan_patches(module, choice_);
+    plan.has_llvm_unwinder = planned.has_llvm_unwinder;
+    for (PlannedFunction& function : planned.functions) {
+      has_chosen_ = true;
+      if (function.obstacle != nullptr) {
+        left_alone.emplace_back(std::move(function.name), function.obstacle);
+        continue;
+      }
+      function.patch.name = static_cast<std::uint32_t>(plan.names.size());
+      plan.patches.push_back(function.patch);
+      plan.names.append(function.name).push_back('\0');
+    }
+  } catch (const std::exception& error) {
+    tell_user(printable(fmt::format("{} is not traced: {}", plan.path, error.what())));
+  }
+  tell_left_alone(plan.path, left_alone);
+  return plan;
+}
+
+void PatchServer::serve(const Descriptor& connection) {
+  set_socket_timeout(connection.get(), kSecondsForProcess);
+  CounterMessage message(1);
+  if (recvmsg(connection.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0 ||
+      message.header.msg_controllen == 0 || message.descriptors().empty()) {
+    return;
+  }
+  Plan& plan = plan_for(Descriptor(message.descriptors()[0]));
+  const PlanSize size{static_cast<std::uint32_t>(plan.patches.size()),
+                      static_cast<std::uint32_t>(plan.names.size()),
+                      plan.has_llvm_unwinder ? 1U : 0U};
+  std::vector<PatchResult> results(size.patches);
+  if (!send_all(connection.get(), &size, sizeof size) ||
+      !send_all(connection.get(), plan.patches.data(), size.patches * sizeof(Patch)) ||
+      !send_all(connection.get(), plan.names.data(), plan.names.size()) ||
+      !receive_all(connection.get(), results.data(), results.size()) || plan.has_told_results) {
+    return;
+  }
+  LeftAlone failed;
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (results[index] == PatchResult::kDone) continue;
+    failed.emplace_back(&plan.names[plan.patches[index].name], describe(results[index]));
+  }
+  plan.has_told_results = !failed.empty();
+  tell_left_alone(plan.path, failed);
+}
+
+}  // namespace ringside

@@ -1,0 +1,134 @@
+"""Tracing of Python functions. OTHER_PYTHONS should name one from 3.12, for sys.monitoring."""
+
+import textwrap
+
+import pytest
+
+from harness import PYTHONS
+from profiles import call_paths, counts
+
+pytestmark = pytest.mark.parametrize("python", PYTHONS)
+
+FUNCTIONS = """
+def leaf(): pass
+def twice(): leaf(); leaf()
+def fails(): leaf(); raise ValueError
+def catches():
+    try: fails()
+    except ValueError: leaf()
+def yields():
+    yield leaf()
+    yield
+"""
+
+
+def script(bench, python, source):
+    path = bench.directory / "job.py"
+    path.write_text(FUNCTIONS + textwrap.dedent(source))
+    return [python, path]
+
+
+def paths(bench):
+    found = call_paths(bench.report()["regions"])
+    return {path.replace(" (job.py)", ""): count for path, count in found.items()}
+
+
+def test_an_unchanged_script_is_traced_through_exceptions_generators_threads_and_fork(
+    bench, python
+):
+    job = script(
+        bench,
+        python,
+        """
+        import json, os, sys, threading
+        def skipped(): twice()
+        def forks():
+            if os.fork() == 0: leaf(); os._exit(0)
+            os.wait()
+        catches(); skipped(); forks(); list(yields()); json.dumps({})
+        closed = yields(); next(closed)
+        try: closed.throw(KeyError)
+        except KeyError: pass
+        thread = threading.Thread(target=twice); thread.start(); thread.join()
+        print(sys.modules["sitecustomize"].OWN, "ringside/python" in str(sys.path))
+    """,
+    )
+    (bench.directory / "sitecustomize.py").write_text("OWN = 1")
+    options = ["--python-functions", ".", "--skip-functions", "^(skipped|<module>)$"]
+    assert bench.record(job, *options, env={"PYTHONPATH": bench.directory}) == "1 False\n"
+    assert paths(bench) == {
+        "catches": 1,
+        "catches fails": 1,
+        "catches fails leaf": 1,
+        "catches leaf": 1,
+        "twice": 2,
+        "twice leaf": 4,
+        "forks": 1,
+        "leaf": 1,
+        "yields": 5,
+        "yields leaf": 2,
+    }
+    calls = bench.report()["regions"]["flat"]
+    assert {(call["category"], call["unfinished"]) for call in calls} == {("python", 0)}
+
+
+def test_counts_stay_exact_and_modules_reach_installed_code(bench, python):
+    job = script(
+        bench,
+        python,
+        """
+        import json, sys
+        for _ in range(300_000): twice()
+        json.dumps({})
+        assert sys.version_info < (3, 12) or sys.monitoring.get_tool(3) == "ringside"
+    """,
+    )
+    options = [
+        "--python-functions",
+        "^(leaf|dumps)$",
+        "--modules",
+        "job|json",
+        "--buffer-size",
+        "1",
+    ]
+    bench.record(job, *options)
+    regions = bench.report()["regions"]
+    assert counts(regions) == {"leaf (job.py)": 600_000, "dumps (__init__.py)": 1}
+
+
+def test_decorators_switch_tracing_on_and_off(bench, python, prefix):
+    job = script(
+        bench,
+        python,
+        """
+        import ringside
+
+        @ringside.untraced
+        def hidden(): twice()
+
+        @ringside.trace
+        def step(): twice(); hidden()
+
+        def sized(items): return len(items)
+
+        def choose(code):
+            if code.co_name == "sized": return lambda frame: f"sized {frame.f_locals['items']}"
+            return False if code.co_name == "catches" else code.co_name
+
+        twice(); step(); twice(); step()
+        try:
+            with ringside.trace(skip_functions="leaf"): fails()
+        except ValueError: twice()
+        with ringside.trace(choose=choose, builtins=True): catches(); sized("ab"); leaf()
+    """,
+    )
+    bench.record(job, env={"PYTHONPATH": prefix / "lib/python3/dist-packages"})
+    assert paths(bench) == {
+        "step": 2,
+        "step twice": 2,
+        "step twice leaf": 4,
+        "fails": 1,
+        "sized ab": 1,
+        "sized ab len": 1,
+        "leaf": 1,
+    }
