@@ -21,12 +21,11 @@ function causalChart({ name, gains }, low, high, width) {
 
 function causalSection({ causal }) {
   if (causal.problem) return `There is none: ${causal.problem}.`;
-  const charts = html("div.charts");
-  function choose(index) {
+  function figuresOf(index) {
     const places = causal.points[index].places.slice(0, 24);
     const all = places.flatMap((place) => place.gains.map(({ gain }) => gain));
     const [low, high] = [Math.max(Math.min(...all, 0) - 0.03, -1), Math.max(...all, 0.07) + 0.03];
-    show(charts, places.map((place) => {
+    return places.map((place) => {
       const frame = html("div");
       painters.set(frame, () => {
         frame.replaceChildren();
@@ -34,9 +33,10 @@ function causalSection({ causal }) {
       });
       return html("figure", html("h3", { title: place.file ?? "" }, place.name,
         place.line && place.function && html("span.faint", ` in ${place.function}`)), frame);
-    }));
+    });
   }
-  choose(0);
+  const charts = html("div.charts", figuresOf(0));
+  const choose = (index) => show(charts, figuresOf(index));
   return [
     html("p.faint", "Progress point: ", choices(causal.points.map((point) => point.name), choose) || causal.points[0].name),
     charts,
