@@ -47,7 +47,7 @@ add_subdirectory(probe/autorun)
 add_subdirectory(probe/proxytrace)
 # For code that runs between a patched function and its caller. It must be inlined, and call nothing.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set(RINGSIDE_GENERAL_REGISTERS_ONLY -O2 -mgeneral-regs-only -fno-sanitize=all -fno-stack-protector -U_GLIBCXX_ASSERTIONS)
+  set(RINGSIDE_GENERAL_REGISTERS_ONLY -O2 -mno-sse -mno-mmx -fno-sanitize=all -fno-stack-protector -U_GLIBCXX_ASSERTIONS)
 endif()
 add_subdirectory(probe/host)
 add_subdirectory(probe/python_calls)

@@ -48,6 +48,7 @@ TRACED void descends(int levels) {
 TRACED void throws() { throw 7; }
 TRACED void cleans_up(void (*function)()) {
   const Cleanup cleanup;
+  sink = sink + 1;
   function();
 }
 TRACED int catches() {

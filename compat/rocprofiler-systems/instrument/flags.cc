@@ -146,7 +146,7 @@ FunctionChoice InstrumentFlags::choice() const {
   }
   // The program's own region stands for main.
   const std::string excluded = pattern("--function-exclude");
-  choice.skipped_names = excluded.empty() ? "^main$" : "^main$|" + excluded;
+  choice.skipped_names = excluded.empty() ? "^(main|_start)$" : "^(main|_start)$|" + excluded;
   choice.skipped_modules = pattern("--module-exclude");
   if (has("--function-restrict")) {
     choice.names = pattern("--function-restrict");
@@ -174,8 +174,9 @@ InstrumentFlags::Values InstrumentFlags::environment() const {
   for (const std::string& file : values("--config")) {
     for (const auto& [line, place] : read_settings_lines(file)) {
       const std::size_t equals = line.find('=');
-      if (equals == std::string::npos)
+      if (equals == std::string::npos) {
         throw std::runtime_error(place + ": this is not NAME = VALUE");
+      }
       entries.push_back(fmt::format("{}={}", trim(std::string_view(line).substr(0, equals)),
                                     setting_value(std::string_view(line).substr(equals + 1))));
     }

@@ -29,7 +29,8 @@ Functions ask_ringside(const Path& file, const FunctionChoice& choice) {
   }
   Functions functions = nlohmann::json::parse(result->output).at("functions");
   for (nlohmann::json& function : functions) {
-    if (function.at("file") == "") function["file"] = valid_utf8(file.filename());
+    const bool has_source = !function.at("file").get<std::string>().empty();
+    if (!has_source) function["file"] = valid_utf8(file.filename());
   }
   return functions;
 }
@@ -95,8 +96,9 @@ void list_functions(const InstrumentFlags& flags, const FunctionChoice& choice, 
   const bool writes = flags.has("--dump-info") || flags.is_on("--simulate");
   const bool explains = parse_integer<int>(flags.value("--verbose")).value_or(0) >= 2;
   const bool needs_all = writes || flags.has("--print-available") || flags.has("--print-excluded");
-  if (!needs_all && !explains && !flags.has("--print-instrumented") && !flags.has("--output"))
+  if (!needs_all && !explains && !flags.has("--print-instrumented") && !flags.has("--output")) {
     return;
+  }
 
   const Functions chosen = choice.has_native() ? ask_ringside(file, choice) : Functions();
   if (explains) print_reasons(chosen);
@@ -124,8 +126,9 @@ void list_functions(const InstrumentFlags& flags, const FunctionChoice& choice, 
     tell_user("--print-format: only txt and json are written");
   }
   for (const auto& [label, functions] : lists) {
-    if (flags.has("--print-" + label))
+    if (flags.has("--print-" + label)) {
       print_list(label, flags.value("--print-" + label), functions);
+    }
     for (const std::string& format : writes ? formats : InstrumentFlags::Values()) {
       write_list(folder / fmt::format("{}.{}", label, format), functions);
     }

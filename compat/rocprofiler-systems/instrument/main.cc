@@ -15,7 +15,7 @@ namespace {
 
 // A library must keep its name.
 Path usual_output(const Path& file) {
-  const Path name = file.filename();
+  Path name = file.filename();
   std::error_code is_absent;
   if (!std::filesystem::equivalent(name, file, is_absent)) return name;
   const bool is_library = name.string().find(".so") != std::string::npos;

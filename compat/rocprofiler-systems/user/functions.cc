@@ -1,5 +1,5 @@
 // The category "host": a region for the whole program, and one for each call of a function that was
-// compiled with -finstrument-functions. That stands in for rocprof-sys-instrument.
+// compiled with -finstrument-functions.
 #include <dlfcn.h>
 
 #include <array>

@@ -68,7 +68,7 @@ void patch(const Module& module) {
   const std::span results(static_cast<PatchResult*>(memory) + bytes, size.patches);
   std::ranges::fill(results, PatchResult::kForbidden);
   if (can_patch()) {
-    recorder.restore_samples_with(&kSampleRestorer);
+    recorder.restore_samples_with(sample_restorer());
     apply_patches(module, patches, reinterpret_cast<const char*>(patches.data() + patches.size()),
                   results);
   }

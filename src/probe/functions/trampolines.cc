@@ -111,8 +111,10 @@ void restore_registers(buffer::Sample& sample) {
 
 }  // namespace
 
-constinit const probe::SampleRestorer kSampleRestorer = {restore_registers,
-                                                         restore_return_addresses};
+const probe::SampleRestorer* sample_restorer() {
+  static constexpr probe::SampleRestorer kRestorer = {restore_registers, restore_return_addresses};
+  return &kRestorer;
+}
 
 void apply_patches(const probe::Module& module, std::span<const Patch> patches, const char* names,
                    std::span<PatchResult> results) {
@@ -145,8 +147,9 @@ void apply_patches(const probe::Module& module, std::span<const Patch> patches, 
       continue;
     }
     for (std::size_t index = 0; index < patches.size(); ++index) {
-      if (trampolines[index].name == 0 || module.segment_at(function_of(index)) != &segment)
+      if (trampolines[index].name == 0 || module.segment_at(function_of(index)) != &segment) {
         continue;
+      }
       write_jump(function_of(index), trampolines[index]);
       results[index] = PatchResult::kDone;
     }

@@ -9,7 +9,6 @@ namespace ringside::functions {
 void apply_patches(const probe::Module& module, std::span<const Patch> patches, const char* names,
                    std::span<PatchResult> results);
 
-// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constant.
-extern const probe::SampleRestorer kSampleRestorer;
+const probe::SampleRestorer* sample_restorer();
 
 }  // namespace ringside::functions

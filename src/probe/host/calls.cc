@@ -1,6 +1,7 @@
 #include "probe/host/calls.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -117,19 +118,29 @@ void count_postponed(ThreadCalls& calls) {
   }
 }
 
+// No handler may run meanwhile, since there would be nowhere to count its calls.
+void make_thread_calls(std::uintptr_t place) {
+  const SyscallGuard guard;
+  const std::uint64_t all = UINT64_MAX;
+  std::uint64_t before = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof before);
+  if (calling_thread.calls == nullptr) {
+    const RecordingCall recording(place);
+    if (getpid() == calling_process && marker_stream() != nullptr) {
+      calling_thread.calls = static_cast<ThreadCalls*>(map_private_memory(sizeof(ThreadCalls)));
+    }
+  }
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, nullptr, sizeof before);
+}
+
 // Null if the thread cannot record.
 ThreadCalls* ready_calls() {
-  ThreadCalls*& calls = calling_thread.calls;
-  if (calls == nullptr || thread_markers.out == nullptr ||
-      !thread_markers.out->stream.has_begun()) {
-    const SyscallGuard guard;
+  if (calling_thread.calls == nullptr) return nullptr;
+  if (thread_markers.out == nullptr || !thread_markers.out->stream.has_begun()) {
     if (getpid() != calling_process || marker_stream() == nullptr) return nullptr;
-    if (calls == nullptr)
-      calls = static_cast<ThreadCalls*>(map_private_memory(sizeof(ThreadCalls)));
-    if (calls == nullptr) return nullptr;
   }
-  count_postponed(*calls);
-  return calls;
+  count_postponed(*calling_thread.calls);
+  return calling_thread.calls;
 }
 
 // Returns whether the agent now knows of exactly the calls that are open.
@@ -168,6 +179,7 @@ Entered record_call(TracedCall call, bool sees_end) {
     postpone(call.name);
     return Entered::kWithoutEnd;
   }
+  if (calling_thread.calls == nullptr) make_thread_calls(place);
   const RecordingCall recording(place);
   ThreadCalls* calls = ready_calls();
   if (calls == nullptr) return Entered::kWithoutEnd;
@@ -199,13 +211,17 @@ Entered record_call(TracedCall call, bool sees_end) {
 void leave_call(std::uint8_t nesting, std::uintptr_t position) {
   const std::uintptr_t place = place_on_stack(nesting, position);
   if (calling_thread.calls == nullptr || has_interrupted(place)) return;
-  const RecordingCall recording(place);
-  ThreadCalls* calls = ready_calls();
-  if (calls == nullptr) return;
-  const OpenCalls& open = calls->open(nesting);
-  while (open.depth > 0 && open.innermost().position <= position) {
-    end_innermost_call(*calls, nesting);
-  }
+  // Counting may itself call a traced function that the job interposes.
+  int rounds = 4;
+  do {
+    const RecordingCall recording(place);
+    ThreadCalls* calls = ready_calls();
+    if (calls == nullptr) return;
+    const OpenCalls& open = calls->open(nesting);
+    while (open.depth > 0 && open.innermost().position <= position) {
+      end_innermost_call(*calls, nesting);
+    }
+  } while (shared::load(calling_thread.calls->has_postponed) && --rounds > 0);
 }
 
 void leave_innermost_call(std::uint8_t nesting) {
@@ -234,12 +250,14 @@ constexpr probe::CallRecorder kCallRecorder = {
 
 const probe::SampleRestorer* sample_restorer() { return shared::load(restorer); }
 
-void end_thread_calls() {
-  if (calling_thread.calls == nullptr) return;
+void end_thread_calls_and_markers() {
   // pthread_exit and cancellation end them all.
   calling_thread.busy_at = 0;
   leave_call(buffer::kFunctionNesting, UINTPTR_MAX);
+  // The agent frees the counts with the stream, so no handler may make new ones in between.
+  const RecordingCall recording(UINTPTR_MAX);
   drop_thread_calls();
+  end_thread_markers();
 }
 
 void forget_parents_calls() {

@@ -98,8 +98,7 @@ bool try_leave_call(std::uint8_t nesting, std::uintptr_t position);
 // Null unless functions are patched.
 const probe::SampleRestorer* sample_restorer();
 
-// Before the thread's stream ends.
-void end_thread_calls();
+void end_thread_calls_and_markers();
 // In the child of a fork. The calls that are open stay the parent's.
 void forget_parents_calls();
 

@@ -12,6 +12,23 @@ bool is_at_ease(const CallingThread& self) {
          thread_markers.out != nullptr && !thread_markers.out->stream.is_writing();
 }
 
+bool try_end_calls(std::uint8_t nesting, std::uintptr_t position) {
+  const RecordingCall recording(place_on_stack(nesting, position));
+  OpenCalls& open = calling_thread.calls->open(nesting);
+  const std::uint64_t now = processor::ticks();
+  for (; open.depth > 0 && open.innermost().position <= position; --open.depth) {
+    if (open.timed < open.depth) {
+      if (now - open.innermost().began > kTicksOfLongCall) return false;
+    } else if (!open.owes_end && thread_markers.out->stream.try_write(
+                                     {buffer::Kind::kEnd, nesting, open.depth - 1, now})) {
+      --open.timed;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 [[gnu::flatten]] Entered try_enter_call(probe::TracedCall call) {
@@ -40,22 +57,10 @@ bool is_at_ease(const CallingThread& self) {
   return Entered::kYes;
 }
 
+// A handler may have come meanwhile, and this may be the thread's last chance to count its calls.
 [[gnu::flatten]] bool try_leave_call(std::uint8_t nesting, std::uintptr_t position) {
-  if (!is_at_ease(calling_thread)) return false;
-  const RecordingCall recording(place_on_stack(nesting, position));
-  OpenCalls& open = calling_thread.calls->open(nesting);
-  const std::uint64_t now = processor::ticks();
-  for (; open.depth > 0 && open.innermost().position <= position; --open.depth) {
-    if (open.timed < open.depth) {
-      if (now - open.innermost().began > kTicksOfLongCall) return false;
-    } else if (!open.owes_end && thread_markers.out->stream.try_write(
-                                     {buffer::Kind::kEnd, nesting, open.depth - 1, now})) {
-      --open.timed;
-    } else {
-      return false;
-    }
-  }
-  return true;
+  return is_at_ease(calling_thread) && try_end_calls(nesting, position) &&
+         !shared::load(calling_thread.calls->has_postponed);
 }
 
 }  // namespace ringside::host

@@ -69,8 +69,7 @@ void end_thread(void* /*marker*/) {
   // Another thread may be waiting to join this one.
   pause_as_owed();
   end_sampling();
-  end_thread_calls();
-  end_thread_markers();
+  end_thread_calls_and_markers();
 }
 
 void prepare_process() {
