@@ -2,7 +2,7 @@
 # be older than ours.
 add_library(ringside_proxy_line STATIC ${RINGSIDE_SOURCES}/abi/proxy_line.cc)
 set(hot_sources api/blocking_calls.cc api/data_calls.cc api/library_communicators.cc api/sites.cc
-  call_recorder.cc lanes.cc mpi/calls.cc proxy_recorder.cc)
+  call_recorder.cc lanes.cc mpi/calls.cc mpi/polling.cc proxy_recorder.cc)
 set(stream_sources capture.cc gpu.cc graphs.cc launches.cc marker.cc poller.cc queue.cc replayer.cc runtime.cc
   submission.cc)
 list(TRANSFORM stream_sources PREPEND ${RINGSIDE_SOURCES}/probe/stream/)

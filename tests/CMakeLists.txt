@@ -90,8 +90,11 @@ set_target_properties(standin-mpi-standard PROPERTIES OUTPUT_NAME mpi_abi-standi
 add_standin_library(standin-mpi-trampoline foreign_mpi.cc IS_STANDARD=0)
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
   add_executable(standin-${family}-job standins/mpi_job.cc)
-  target_compile_definitions(standin-${family}-job PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_link_libraries(standin-${family}-job PRIVATE ringside_options PkgConfig::${family})
+  add_executable(standin-${family}-objects standins/mpi_objects_job.cc)
+  foreach(program standin-${family}-job standin-${family}-objects)
+    target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    target_link_libraries(${program} PRIVATE ringside_options PkgConfig::${family})
+  endforeach()
 endforeach()
 
 # A GPU whose streams are threads, with a library of collectives on it: as NVIDIA's and as AMD's.
@@ -198,7 +201,8 @@ set(RINGSIDE_TEST_PYTHON "${PROJECT_SOURCE_DIR}/build/venv/bin/python" CACHE FIL
 # The tests mostly wait, so several run at once. MPI's ranks spin, and would starve the others.
 set(pytest ${RINGSIDE_TEST_PYTHON} -B -m pytest -ra -p no:cacheprovider)
 set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py tests/system/test_torch_stragglers.py)
-set(with_mpi tests/system/test_hosts.py tests/system/test_mpi.py tests/system/test_traffic.py)
+set(with_mpi tests/system/test_hosts.py tests/system/test_mpi.py tests/system/test_mpi_objects.py
+  tests/system/test_traffic.py)
 set(others ${with_clock} ${with_mpi})
 list(TRANSFORM others PREPEND --ignore=)
 add_test(NAME system COMMAND ${pytest} -n 4 --dist worksteal ${others} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

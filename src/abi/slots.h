@@ -51,7 +51,9 @@ struct CommunicatorSlot {
   // -1 and 0 where unknown: before ABI v4, the rank comes with the first call and the size never.
   std::int32_t rank = -1;
   std::int32_t size = 0;
-  std::int32_t nodes = 0;
+  std::uint16_t nodes = 0;
+  CommunicatorKind kind = CommunicatorKind::kPlain;
+  std::uint8_t unused = 0;
   std::int32_t thread = 0;
   Flag captured = 0;
   Flag replayed = 0;
@@ -106,7 +108,8 @@ struct CallSlot {
   // when the proxy first saw the GPU move data.
   Nanoseconds kernel_started = 0;
   Nanoseconds kernel_ended = 0;
-  // When one of its proxy operations last finished, or one without a slot last moved.
+  // When one of its proxy operations last finished, or one without a slot last moved. For a request
+  // on the host: since when the program has done nothing but test it.
   Nanoseconds proxy_moved = 0;
   // With kernel events, the same times by the GPU: nanoseconds on NVIDIA, wall-clock ticks on AMD.
   // An uneven call on the host has its balance (base/types/digest.h) in the first instead, and 1 in
@@ -148,8 +151,8 @@ struct CallSlot {
   // If not 0, the kernel's times are bounds: it began no sooner and ended no later. The error is
   // below two to this power, in nanoseconds, unless the value is kTimesOfReplay.
   std::uint8_t time_error_bits = 0;
-  // The tag of an MPI message, negative for any; the bytes that an uneven call receives; or the
-  // number of signals that a one-sided call gives or awaits.
+  // The tag of an MPI message, negative for any; the bytes that an uneven call receives; the
+  // number of signals that a one-sided call gives or awaits; or a LockType.
   std::int64_t detail = 0;
 
   constexpr Nanoseconds time_error() const { return time_error_of(time_error_bits); }

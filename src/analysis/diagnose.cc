@@ -89,7 +89,12 @@ std::vector<Finding> explain_stall(const HangContext& context,
     if (!cause) cause = find_unposted_in_cycle(context, *cycle);
     add(cause ? std::move(cause) : explain_deadlock(context, *cycle));
   }
-  add(find_unformed(context, roots.in_flight));
+  // A creation on a parent may need ranks outside it, as that of an intercommunicator does.
+  if (std::optional<Finding> unformed = find_unformed(context, roots.in_flight);
+      unformed && ((findings.empty() && mismatches.empty()) ||
+                   context.job.communicators[unformed->call->communicator].is_rendezvous())) {
+    add(std::move(unformed));
+  }
   if (!roots.in_flight.empty()) {
     // A rank that has failed also stalls its links.
     std::optional<Finding> errors = find_errors_in_flight(context, roots.in_flight);

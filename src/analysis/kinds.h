@@ -93,13 +93,18 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "The digests of the members' older calls differ",
      "run again with --trace, which keeps every call"},
     {FindingKind::kMismatch, "different-splits",
-     "The sizes that members send in an all-to-all are not those that their peers expect",
+     "The sizes that members send in a call with a count per rank are not those that their peers "
+     "expect",
      "look for sizes that change after the ranks have exchanged them; results since then are "
      "suspect"},
     {FindingKind::kMismatch, "different-totals",
      "The members of an all-to-all send more or less in all than they expect",
      "look for sizes that change after the ranks have exchanged them; results since then are "
      "suspect"},
+    {FindingKind::kMismatch, "different-types",
+     "A message was received as another type than it was sent as",
+     "give the send and its receive the same datatype, or check that the tags tell the messages "
+     "apart; the data that arrived is garbage"},
     {FindingKind::kMismatch, "different-places",
      "All ranks wait in collectives whose groups are not known, and a few at another line than the "
      "rest",
@@ -144,6 +149,10 @@ inline constexpr auto kRules = std::to_array<Rule>({
     {FindingKind::kUnmatchedP2p, "never-signalled",
      "A peer has given fewer one-sided signals than are awaited",
      "look for an ncclPutSignal or ncclSignal that {ranks} left out or {has} not reached"},
+    {FindingKind::kUnmatchedP2p, "epoch-never-matched",
+     "A peer has not posted a window that others access, or not completed its own access",
+     "look for an MPI_Win_post or MPI_Win_complete that {ranks} left out or {has} not reached, or "
+     "for a group that lacks a rank"},
     {FindingKind::kLeft, "closed-early",
      "A rank closed a communicator on which others made more collectives"},
     {FindingKind::kLeft, "closing-while-awaited",
@@ -168,6 +177,13 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "A rank has posted its part of a message, and stays outside the library",
      "look for what keeps that rank outside {0}, which moves a large message only while both ranks "
      "are inside it"},
+    {FindingKind::kAbsent, "lock-held",
+     "A rank that is in no call holds a lock on a window that others wait for",
+     "look for a path that skips MPI_Win_unlock, or for what holds {ranks} up"},
+    {FindingKind::kAbsent, "target-outside",
+     "Others wait to access the window of a rank that stays outside the library",
+     "look for what holds {ranks} up; without asynchronous progress, MPI serves a window only "
+     "while its owner is inside a call"},
     {FindingKind::kGpuBlocked, "never-started",
      "A call is next in line on its GPU, and does not start"},
     {FindingKind::kDeadlock, "call-cycle", "Ranks wait for each other's calls in a cycle"},

@@ -20,6 +20,20 @@ std::string name_process(const Job& job, const std::vector<RankIndex>& ranks) {
              : list_ranks(job, {first});
 }
 
+// All rooted calls of an intercommunicator are uneven, whichever function has made them.
+bool has_counts_per_rank(const Communicator& communicator, const CallReference& call) {
+  return call.is_uneven && communicator.kind() != CommunicatorKind::kInter;
+}
+
+std::string name_function(const Communicator& communicator, const CallReference& call) {
+  const Function function = call.arguments.function;
+  const bool has_suffix =
+      communicator.library().names_uneven_calls && has_counts_per_rank(communicator, call) &&
+      is_among<Function::kGather, Function::kScatter, Function::kAllGather, Function::kAllToAll>(
+          function);
+  return std::string(name_of(function)) + (has_suffix ? "v" : "");
+}
+
 }  // namespace
 
 std::string name_member(const Job& job, const Communicator& communicator, int member) {
@@ -35,7 +49,7 @@ CallReference refer_to(const Operation& call) {
   if (call.given_reduction != Reduction::kUnknown) {
     reference.arguments.reduction = call.given_reduction;
   }
-  reference.is_message = is_point_to_point(call.function) && call.member->library->matches_by_tag;
+  reference.is_message = call.is_message();
   if (reference.is_message && call.detail >= 0) reference.tag = call.detail;
   reference.is_uneven = call.uneven;
   reference.site = {call.member->process, call.site};
@@ -87,14 +101,15 @@ std::string introduce(const Job& job, const std::vector<RankIndex>& ranks) {
 
 std::string name_communicator(const Communicator& communicator) {
   if (communicator.is_placeholder()) return "an unknown communicator";
-  if (!communicator.name.empty()) return fmt::format("communicator \"{}\"", communicator.name);
-  return fmt::format("communicator {:#x}", communicator.id);
+  const char* kind = name_of(communicator.kind());
+  if (!communicator.name.empty()) return fmt::format("{} \"{}\"", kind, communicator.name);
+  return fmt::format("{} {:#x}", kind, communicator.id);
 }
 
 std::string name_call(const Job& job, const CallReference& call) {
   const Communicator& communicator = job.communicators[call.communicator];
   if (communicator.is_rendezvous()) return communicator.name;
-  std::string text = name_of(call.arguments.function);
+  std::string text = name_function(communicator, call);
   if (call.sequence != 0) text += fmt::format(" #{}", call.sequence);
   if (call.peer) {
     text += is_outgoing(call.arguments.function) ? " to " : " from ";
@@ -144,19 +159,18 @@ std::string describe_payload(const CallReference& call) {
 std::string describe_arguments(const Job& job, const CallReference& call) {
   const Signature& arguments = call.arguments;
   if (arguments.function == Function::kUnknown) return "a collective that Ringside does not know";
-  std::string text = name_of(arguments.function);
-  if (job.communicators[call.communicator].is_placeholder()) return text;
+  const Communicator& communicator = job.communicators[call.communicator];
+  std::string text = name_function(communicator, call);
+  if (communicator.is_placeholder()) return text;
   if (call.is_uneven) {
-    text += " with a count per rank";
+    if (has_counts_per_rank(communicator, call)) text += " with a count per rank";
   } else if (arguments.datatype != DataType::kBytes &&
              !(is_one_sided(arguments.function) && arguments.count == 0)) {
     text += arguments.datatype == DataType::kUnknown
                 ? " of " + counted(arguments.count, "element")
                 : fmt::format(" of {} {} ({})", arguments.count, name_of(arguments.datatype),
                               describe_bytes(arguments.count * size_of(arguments.datatype)));
-  } else if (!is_barrier(arguments.function) &&
-             !is_among<Function::kCreation, Function::kManagement, Function::kSignal,
-                       Function::kWaitSignal>(arguments.function)) {
+  } else if (has_payload(arguments.function)) {
     text += " of " + counted(arguments.count, "byte");
   }
   if (arguments.reduction != Reduction::kUnknown) {
@@ -164,8 +178,7 @@ std::string describe_arguments(const Job& job, const CallReference& call) {
   }
   if (has_root(arguments.function) && arguments.root >= 0) {
     text += fmt::format(", root {}", arguments.root);
-    const std::optional<int> rank =
-        world_rank(job, job.communicators[call.communicator], arguments.root);
+    const std::optional<int> rank = world_rank(job, communicator, arguments.root);
     if (rank && *rank != arguments.root) text += fmt::format(" (world rank {})", *rank);
   }
   return text;

@@ -70,7 +70,7 @@ Check check_mpi() {
   const bool has_open_mpi = built.find("open_mpi") != std::string_view::npos;
   const bool has_mpich = built.find("mpich") != std::string_view::npos;
   if (has_open_mpi && has_mpich) {
-    return {"MPI", kYes, "Open MPI, and MPICH with its relatives"};
+    return {"MPI", kYes, "Open MPI, MPICH with its relatives, and MPI 5's standard ABI"};
   }
   return {"MPI", has_open_mpi || has_mpich ? kPartly : kNo,
           has_open_mpi ? "Open MPI only"

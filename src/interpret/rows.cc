@@ -17,6 +17,7 @@ Membership membership_of(const CommunicatorRecord& row, const ProcessLog& log) {
                         .number = row.rank,
                         .size = row.size,
                         .name = std::string(text_of(row.name)),
+                        .communicator_kind = row.kind,
                         .created = row.created,
                         .closed = row.closed,
                         .thread = row.thread,

@@ -4,12 +4,19 @@
 
 namespace ringside {
 
+bool Operation::is_message() const {
+  return is_point_to_point(function) && !is_one_sided(function) && member->library->matches_by_tag;
+}
+
 SeriesKey Member::partner_series(SeriesKind kind, const Member& caller) const {
   switch (kind) {
     case SeriesKind::kSends: return series(SeriesKind::kReceives, caller.number);
     case SeriesKind::kReceives: return series(SeriesKind::kSends, caller.number);
     case SeriesKind::kSignals: return series(SeriesKind::kAwaitedSignals, caller.number);
+    // A library may put off the wait for a window's post until the access is completed.
+    case SeriesKind::kCompletions:
     case SeriesKind::kAwaitedSignals: return series(SeriesKind::kSignals, caller.number);
+    case SeriesKind::kAwaitedCompletions: return series(SeriesKind::kCompletions, caller.number);
     default: return series(kind);
   }
 }

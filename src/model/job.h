@@ -24,6 +24,7 @@ struct Membership {
   int size = 0;
   const Library* library = &kPlainLibrary;
   std::string name{};
+  CommunicatorKind communicator_kind = CommunicatorKind::kPlain;
   Nanoseconds created = 0;
   // When it was destroyed or aborted.
   Nanoseconds closed = 0;
@@ -100,6 +101,7 @@ struct Communicator {
   const Member* parent = nullptr;
 
   const Library& library() const { return *members.front().library; }
+  CommunicatorKind kind() const { return members.front().communicator_kind; }
   bool is_rendezvous() const { return members.front().is_rendezvous; }
   bool is_placeholder() const { return members.front().is_placeholder; }
   bool lacks_members() const { return std::ssize(members) < size; }

@@ -47,6 +47,7 @@ enum class Evidence : std::uint8_t {
   kStreamBehind,
   kNoEnd,
   kStack,
+  kPolling,
 };
 
 constexpr const char* name_of(State state) {
@@ -63,7 +64,7 @@ constexpr const char* describe(Evidence evidence) {
           "the data that it has moved", "data that waits for its GPU",
           "its pending network transfers", "the end of a later call",
           "the library, which has not submitted it, and its stream, which has not reached it",
-          "a report that does not show its end", "the rank's stack"},
+          "a report that does not show its end", "the rank's stack", "its repeated tests"},
       evidence);
 }
 
@@ -84,8 +85,8 @@ struct Operation {
   Reduction given_reduction = Reduction::kUnknown;
   // Each peer has a count of its own. `count` is then the bytes that it sends.
   bool uneven = false;
-  // A message's tag, negative for any; the bytes that an uneven call receives; or the number of
-  // signals that a one-sided call gives or awaits.
+  // A message's tag, negative for any; the bytes that an uneven call receives; the number of
+  // signals that a one-sided call gives or awaits; or a LockType.
   std::int64_t detail = 0;
   // Of an uneven call, if its source knows each peer's size (base/types/digest.h).
   std::optional<std::uint64_t> balance{};
@@ -134,6 +135,8 @@ struct Operation {
   std::uint64_t device_started = 0;
   std::uint64_t device_ended = 0;
 
+  // A send, a receive or a probe that matches by tag.
+  bool is_message() const;
   std::uint64_t bytes() const { return count * size_of(datatype); }
   SeriesKey series() const { return SeriesKey::of(membership, function, peer); }
   TrafficTotal traffic() const { return TrafficTotal::of(*this, ended != 0); }

@@ -26,8 +26,12 @@ struct Library {
   // Sends and receives pair up by tag, in any order, and may be buffered or cancelled. Otherwise
   // they pair up by order, and must agree in size.
   bool matches_by_tag = false;
+  // Such messages have the types and, once they have arrived, the sizes and tags of their data.
+  bool has_typed_messages = false;
   // Operations may finish on a communicator that has been closed.
   bool finishes_after_closing = false;
+  // A collective with a count per rank has a name of its own, as in Gatherv.
+  bool names_uneven_calls = false;
   // Where its jobs can hang without a recorded call, to follow "a hang"; "" if nowhere.
   const char* unrecorded_waits = "";
   // Its own advice for findings, where the usual does not fit.

@@ -2,6 +2,7 @@
 
 #include "abi/shared_memory.h"
 #include "base/futex.h"
+#include "probe/mpi/polling.h"
 #include "probe/quiet_thread.h"
 
 namespace ringside::probe {
@@ -54,6 +55,7 @@ void* Lifeline::run(void* lifeline) {
                self.clock_ != nullptr ? self.clock_->fit(TickReading::take(), kHeartbeatPeriod)
                                       : kHeartbeatPeriod);
     shared::store(status.heartbeat, monotonic_now());
+    mpi::look_for_polling();
   }
   shared::store(status.lifeline, 0);
   futex_wake_all(status.lifeline);

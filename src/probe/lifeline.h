@@ -7,7 +7,8 @@
 
 namespace ringside::probe {
 
-// A sleeping thread that holds the ring's robust futex, renews its heartbeat and fits its clock.
+// A sleeping thread that holds the ring's robust futex, renews its heartbeat, fits its clock and
+// notices when the program polls.
 //
 // Naming the rank that died first needs the moment each death began. The end of a process, as its
 // parent sees it, comes only after the GPU driver has torn it down, for one process after another.

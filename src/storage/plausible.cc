@@ -45,7 +45,8 @@ struct RowChecker {
            row.reported_by <= ReportedBy::kTorch && row.size >= 0;
   }
   bool fits(const CallSeries& row) const {
-    return are_counts(row.calls, row.digest.calls) && row.id.kind <= SeriesKind::kAwaitedSignals;
+    return are_counts(row.calls, row.digest.calls) &&
+           row.id.kind <= SeriesKind::kAwaitedCompletions;
   }
   bool fits(const CallRecord& row) const {
     return are_counts(row.serial, row.sequence) && row.function != Function::kManagement &&

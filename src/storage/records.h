@@ -146,7 +146,7 @@ struct CommunicatorRecord : CommunicatorSlot {
   static void columns(auto& row, auto&& each) {
     each(row.index, row.id, row.created, row.closed, row.rank, row.size, row.nodes, row.thread,
          row.captured, row.replayed, row.replays_uncertain, row.lanes_incomplete, row.bus_id,
-         row.name, row.reported_by);
+         row.name, row.reported_by, row.kind);
   }
   bool operator==(const CommunicatorRecord&) const = default;
 };

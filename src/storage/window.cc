@@ -121,7 +121,10 @@ Nanoseconds end_of(const CallRecord& call) {
 }
 
 bool is_unfinished(const CallRecord& call, const ProcessLog& process) {
-  if (call.on_host != 0) return call.overwritten == 0 && call.kernels_started > call.kernels_ended;
+  if (call.on_host != 0) {
+    const bool is_polled = call.proxy_moved != 0 && call.kernels_ended == 0;
+    return call.overwritten == 0 && (is_polled || call.kernels_started > call.kernels_ended);
+  }
   const bool in_library =
       is_inside(call.host_phase) && call.host_phase != HostPhase::kGrouping && call.launched == 0;
   const bool on_gpu =

@@ -1,5 +1,5 @@
-// An MPI that looks like one of the two families, and has another binary interface: MPI 5's
-// standard one over Open MPI's insides, or else MPItrampoline's in front of MPICH.
+// An MPI that looks like one of the two families, and has another binary interface: a draft of
+// MPI 5's over Open MPI's insides, or else MPItrampoline's in front of MPICH.
 
 // NOLINTBEGIN(readability-identifier-naming): MPI's names.
 extern "C" {

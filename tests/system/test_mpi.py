@@ -136,7 +136,7 @@ def test_a_library_with_another_interface_runs_unrecorded(bench, library):
     """)
     result = bench.run(job)
     assert (result.returncode, result.stdout) == (0, "0\n")
-    assert "neither Open MPI's binary interface nor MPICH's" in result.stderr
+    assert "binary interface is not Open MPI's, MPICH's or MPI 5's" in result.stderr
 
 
 @FAMILIES

@@ -112,7 +112,9 @@ std::vector<Wait> JobState::count_calls(RankIndex rank) {
       if (wait.series().peer >= 0) wait.sequence = ++count_of(wait);
       numbered.push_back(wait);
     }
-    if (call.state != State::kUnknown && !call.has_finished_before(cutoff_) && wait.is_message()) {
+    const bool has_stopped_probing = call.function == Function::kProbe && call.started == 0;
+    if (call.state != State::kUnknown && !call.has_finished_before(cutoff_) && wait.is_message() &&
+        !has_stopped_probing) {
       own.messages.emplace(call.series().packed(), &call);
     }
   }
@@ -217,8 +219,12 @@ bool JobState::owes(const Member& partner, const Wait& wait) const {
 bool JobState::has_not_started(const Member& partner, const Wait& wait) const {
   const SeriesKey series = partner_series(partner, wait);
   const std::vector<Wait>& waits = of(partner.rank).waits;
-  // A message may move only while both ranks are inside the library.
+  // Data may move only while both ranks are inside the library.
   if (wait.is_message()) return waits.empty();
+  if (wait.call->member->communicator_kind == CommunicatorKind::kWindow &&
+      wait.is_point_to_point()) {
+    return waits.empty() && partner.closed == 0;
+  }
   if (series.kind == SeriesKind::kAwaitedSignals) return false;
   return std::ranges::any_of(waits, [&](const Wait& other) {
     return other.series() == series && !other.is_draining() &&

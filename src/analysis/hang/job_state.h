@@ -25,8 +25,10 @@ struct Wait {
   SeriesKey series() const { return SeriesKey::of(call->membership, call->function, peer); }
   bool is_point_to_point() const { return ringside::is_point_to_point(call->function); }
   // Tags and wildcards let these match in any order, so their numbers prove nothing.
-  bool is_message() const { return is_point_to_point() && call->member->library->matches_by_tag; }
+  bool is_message() const { return call->is_message(); }
   bool is_from_any_rank() const { return is_message() && peer < 0; }
+  // A program may do this for as long as it works, to hear when it should stop.
+  bool polls_any_rank() const { return is_from_any_rank() && call->evidence == Evidence::kPolling; }
   bool is_management() const { return call->function == Function::kManagement; }
   bool is_for_keys() const {
     return is_management() && call->member->joining_call->waits_for_keys();

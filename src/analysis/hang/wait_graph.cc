@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/hang/components.h"
+#include "analysis/hang/window_locks.h"
 #include "analysis/phrases.h"
 
 namespace ringside {
@@ -14,7 +15,10 @@ bool is_frozen(const JobState& state, RankIndex rank) {
 
 bool is_held_up(const JobState& state, const Endings& endings, RankIndex rank) {
   const std::vector<Wait>& waits = state.of(rank).waits;
-  if (waits.empty() || endings.failed_first(rank) || is_frozen(state, rank)) return false;
+  if (std::ranges::all_of(waits, &Wait::polls_any_rank) || endings.failed_first(rank) ||
+      is_frozen(state, rank)) {
+    return false;
+  }
   // A rank that exits with status 0 has only missed the ends of its last calls, unless a partner is
   // missing.
   return !endings.has_exited(rank) ||
@@ -253,6 +257,18 @@ void WaitGraph::add_edges_to_node(RankIndex rank, const Wait& wait) {
   }
 }
 
+// Such a call waits for the holders of a lock, or else for its targets to enter the library.
+void WaitGraph::add_passive_edges(RankIndex rank, const Wait& wait) {
+  for (const RankIndex holder : find_lock_holders(state_, wait)) {
+    edges_[rank].push_back({endings_.failed_first(holder) ? departed_node(holder) : holder, &wait});
+  }
+  if (!edges_[rank].empty()) return;
+  for (const Member& target : state_.job().communicator_of(*wait.call).members) {
+    if (target.rank == rank || (wait.peer >= 0 && target.number != wait.peer)) continue;
+    if (const auto node = node_awaited(target, wait)) edges_[rank].push_back({*node, &wait});
+  }
+}
+
 void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   const CommunicatorIndex index = wait.call->communicator;
   const Communicator& communicator = state_.job().communicators[index];
@@ -267,6 +283,8 @@ void WaitGraph::add_edges(RankIndex rank, const Wait& wait) {
   } else if (!wait.is_point_to_point()) {
     const int node = collective_node(wait);
     if (!edges_[node].empty()) edges_[rank].push_back({node, &wait});
+  } else if (is_passive(wait.call->function)) {
+    add_passive_edges(rank, wait);
   } else if (wait.peer >= 0) {
     const Member* peer = communicator.find(wait.peer);
     const auto node =

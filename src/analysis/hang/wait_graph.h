@@ -67,6 +67,7 @@ class WaitGraph {
   int idle_ranks_node(const Wait& wait);
   void add_presumed_edge(RankIndex rank, const Wait& wait);
   void add_edges_to_node(RankIndex rank, const Wait& wait);
+  void add_passive_edges(RankIndex rank, const Wait& wait);
   void add_edges(RankIndex rank, const Wait& wait);
   void find_roots();
 

@@ -41,7 +41,38 @@ enum class Function : std::uint8_t {
   kManagement,
   // PyTorch's, which does not pair up with a plain barrier.
   kMonitoredBarrier,
+  // On one of MPI's windows, with one peer. A post lets its peer start, and a completion ends its
+  // peer's wait. The last three need no call of the peer, which is -1 for all members.
+  kWinPost,
+  kWinStart,
+  kWinComplete,
+  kWinWait,
+  kWinLock,
+  kWinUnlock,
+  kWinFlush,
+  // The rest are collectives. A window is created, and a file opened, on its parent.
+  kNeighborAllGather,
+  kNeighborAllToAll,
+  kWinCreate,
+  kWinFence,
+  kWinFree,
+  kFileOpen,
+  kFileClose,
+  kFileRead,
+  kFileWrite,
+  kFileSeek,
+  kFileSync,
+  kFileSetView,
+  kFileSetSize,
+  kFileSetInfo,
 };
+
+// MPI's windows, files and persistent collectives each order their calls by themselves, as a
+// communicator does. An intercommunicator's members are its two groups, one after the other.
+enum class CommunicatorKind : std::uint8_t { kPlain, kInter, kWindow, kFile, kRequest };
+
+// The `detail` of a call that locks a window.
+enum class LockType : std::uint8_t { kShared, kExclusive, kUnchecked };
 
 enum class DataType : std::uint8_t {
   kUnknown,
@@ -57,7 +88,7 @@ enum class DataType : std::uint8_t {
   kBfloat16,
   kFloat8E4M3,
   kFloat8E5M2,
-  // MPI lets ranks describe the same data by different types, so only its size is kept.
+  // MPI lets ranks describe the same data by different types, so often only its size is kept.
   kBytes,
 };
 
@@ -86,13 +117,54 @@ constexpr Entry entry_for(const std::array<Entry, Size>& table, Enum value) {
 }
 
 constexpr const char* name_of(Function function) {
-  return entry_for(
-      std::array{"a collective",    "AllReduce", "AllGather", "ReduceScatter", "Broadcast",
-                 "Reduce",          "Send",      "Recv",      "AllToAll",      "Gather",
-                 "Scatter",         "Barrier",   "Scan",      "Exscan",        "Creation",
-                 "Probe",           "PutSignal", "Signal",    "WaitSignal",    "Management",
-                 "MonitoredBarrier"},
-      function);
+  return entry_for(std::array{"a collective",
+                              "AllReduce",
+                              "AllGather",
+                              "ReduceScatter",
+                              "Broadcast",
+                              "Reduce",
+                              "Send",
+                              "Recv",
+                              "AllToAll",
+                              "Gather",
+                              "Scatter",
+                              "Barrier",
+                              "Scan",
+                              "Exscan",
+                              "Creation",
+                              "Probe",
+                              "PutSignal",
+                              "Signal",
+                              "WaitSignal",
+                              "Management",
+                              "MonitoredBarrier",
+                              "WinPost",
+                              "WinStart",
+                              "WinComplete",
+                              "WinWait",
+                              "WinLock",
+                              "WinUnlock",
+                              "WinFlush",
+                              "NeighborAllGather",
+                              "NeighborAllToAll",
+                              "WinCreate",
+                              "WinFence",
+                              "WinFree",
+                              "FileOpen",
+                              "FileClose",
+                              "FileRead",
+                              "FileWrite",
+                              "FileSeek",
+                              "FileSync",
+                              "FileSetView",
+                              "FileSetSize",
+                              "FileSetInfo"},
+                   function);
+}
+
+constexpr const char* name_of(CommunicatorKind kind) {
+  return entry_for(std::array{"communicator", "intercommunicator", "window", "file", "request"},
+                   kind);
 }
 
 constexpr const char* name_of(DataType type) {
@@ -124,21 +196,41 @@ constexpr std::uint64_t size_of(DataType type) {
 // One test, and no branch: the probe asks these of every call.
 template <Function... Members>
 constexpr bool is_among(Function function) {
-  constexpr std::uint32_t kSet = ((1U << static_cast<unsigned>(Members)) | ...);
-  return (kSet >> std::min(static_cast<unsigned>(function), 31U) & 1) != 0;
+  constexpr std::uint64_t kSet = ((std::uint64_t{1} << static_cast<unsigned>(Members)) | ...);
+  return (kSet >> std::min(static_cast<unsigned>(function), 63U) & 1) != 0;
+}
+
+// MPI's passive target synchronization.
+constexpr bool is_passive(Function function) {
+  return is_among<Function::kWinLock, Function::kWinUnlock, Function::kWinFlush>(function);
 }
 
 constexpr bool is_one_sided(Function function) {
-  return is_among<Function::kPutSignal, Function::kSignal, Function::kWaitSignal>(function);
+  return is_among<Function::kPutSignal, Function::kSignal, Function::kWaitSignal,
+                  Function::kWinPost, Function::kWinStart, Function::kWinComplete,
+                  Function::kWinWait, Function::kWinLock, Function::kWinUnlock,
+                  Function::kWinFlush>(function);
 }
 
 constexpr bool is_point_to_point(Function function) {
   return is_among<Function::kSend, Function::kRecv, Function::kProbe, Function::kPutSignal,
-                  Function::kSignal, Function::kWaitSignal>(function);
+                  Function::kSignal, Function::kWaitSignal, Function::kWinPost, Function::kWinStart,
+                  Function::kWinComplete, Function::kWinWait, Function::kWinLock,
+                  Function::kWinUnlock, Function::kWinFlush>(function);
 }
 
 constexpr bool is_outgoing(Function function) {
-  return is_among<Function::kSend, Function::kPutSignal, Function::kSignal>(function);
+  return is_point_to_point(function) &&
+         !is_among<Function::kRecv, Function::kProbe, Function::kWaitSignal, Function::kWinWait>(
+             function);
+}
+
+// Whether its count means anything.
+constexpr bool has_payload(Function function) {
+  return function < Function::kWinPost
+             ? !is_among<Function::kBarrier, Function::kMonitoredBarrier, Function::kCreation,
+                         Function::kManagement, Function::kSignal, Function::kWaitSignal>(function)
+             : is_among<Function::kNeighborAllGather, Function::kNeighborAllToAll>(function);
 }
 
 constexpr bool has_root(Function function) {
@@ -188,14 +280,17 @@ constexpr bool closes(ApiAction action) {
 // Sequence numbers count within a series of calls that the library matches by order: all
 // collectives of a communicator, or its sends to one peer, or its receives from one. kReductions
 // repeats the collectives with their reduction operators, for as long as all are known. The last
-// two only count the one-sided signals to a peer, and those awaited from it.
+// four only count: the one-sided signals to a peer and those awaited from it, such as a window's
+// posts and starts; and the same for the completions of accesses to a window.
 enum class SeriesKind : std::uint8_t {
   kCollectives,
   kSends,
   kReceives,
   kReductions,
   kSignals,
-  kAwaitedSignals
+  kAwaitedSignals,
+  kCompletions,
+  kAwaitedCompletions
 };
 
 struct SeriesKey {
@@ -207,7 +302,11 @@ struct SeriesKey {
   static constexpr SeriesKey of(std::uint16_t communicator, Function function, std::int32_t peer) {
     if (!is_point_to_point(function)) return {communicator, SeriesKind::kCollectives, 0};
     if (is_one_sided(function)) [[unlikely]] {
-      const bool waits = function == Function::kWaitSignal;
+      if (function == Function::kWinComplete) return {communicator, SeriesKind::kCompletions, peer};
+      if (function == Function::kWinWait) {
+        return {communicator, SeriesKind::kAwaitedCompletions, peer};
+      }
+      const bool waits = function == Function::kWaitSignal || function == Function::kWinStart;
       return {communicator, waits ? SeriesKind::kAwaitedSignals : SeriesKind::kSignals, peer};
     }
     return {communicator, function == Function::kSend ? SeriesKind::kSends : SeriesKind::kReceives,

@@ -7,6 +7,10 @@ namespace ringside::mpi {
 void find_state(const CallRecord& call, Operation& operation) {
   if (operation.ended == 0 && call.overwritten != 0) return;
   operation.evidence = Evidence::kHostCall;
+  if (operation.started == 0 && call.proxy_moved != 0) {
+    operation.started = call.proxy_moved;
+    operation.evidence = Evidence::kPolling;
+  }
   if (operation.ended == 0) {
     operation.state = operation.started != 0 ? State::kRunning : State::kQueued;
   }

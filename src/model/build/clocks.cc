@@ -28,6 +28,8 @@ using Ends = std::vector<std::pair<std::uint64_t, Nanoseconds>>;
 
 Ends ends_of_collectives(const ProcessBuilder& builder, const Member& member) {
   Ends ends;
+  // There a rank waits only for the other group.
+  if (member.communicator_kind == CommunicatorKind::kInter) return ends;
   for (const Operation& call : builder.operations) {
     if (call.membership == member.index && has_ended_with_all(call)) {
       ends.emplace_back(call.sequence, call.ended);

@@ -39,6 +39,14 @@ class HandleTable {
 
   void erase(const Value& value) { shared::store(keys_[&value - &value_at(0)], 0); }
 
+  // `visit` may erase the value that it is given.
+  void for_each(auto visit) {
+    for (std::size_t place = 0; place < Size; ++place) {
+      const std::uint64_t key = shared::load(keys_[place]);
+      if (key != 0 && key != kTaken) visit(value_at(place));
+    }
+  }
+
  private:
   enum : std::uint64_t { kPlaces = 16, kTaken = ~std::uint64_t{0} };
 

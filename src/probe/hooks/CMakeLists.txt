@@ -26,10 +26,15 @@ set_target_properties(ringside-catch PROPERTIES CXX_VISIBILITY_PRESET default)
 add_dependencies(ringside-nccl ringside-catch)
 install(TARGETS ringside-catch LIBRARY DESTINATION lib)
 
-foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
+# MPI 5's standard ABI needs no header.
+foreach(family IN LISTS RINGSIDE_MPI_FAMILIES ITEMS standard)
+  if(NOT RINGSIDE_MPI)
+    break()
+  endif()
   add_library(ringside_${family} OBJECT ../mpi/handlers.cc)
   set_target_properties(ringside_${family} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
-  target_compile_definitions(ringside_${family} PRIVATE RINGSIDE_MPI_FAMILY=${family} OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_compile_definitions(ringside_${family} PRIVATE RINGSIDE_MPI_FAMILY=${family}
+    RINGSIDE_MPI_IS_STANDARD=$<STREQUAL:${family},standard> OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_compile_options(ringside_${family} PRIVATE ${RINGSIDE_PROBE_FLAGS})
   target_include_directories(ringside_${family} SYSTEM PRIVATE ${${family}_INCLUDE_DIRS})
   target_link_libraries(ringside_${family} PRIVATE ringside_options)

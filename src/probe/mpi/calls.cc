@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <cstdlib>
+
 #include "base/environment.h"
 
 namespace ringside::probe::mpi {
@@ -12,12 +14,24 @@ constexpr LibraryIdentity kLibrary{.vendor = Vendor::kMpi};
 struct Request {
   // The call's serial is 0 while a persistent request is not started.
   CallSlot call;
-  bool is_persistent = false;
+  RequestTraits traits;
+  std::int32_t first_peer = 0;
 };
 
 HandleTable<Communicator, 8192> communicators;
 HandleTable<Request, 32768> requests;
 HandleTable<std::uint32_t, 4096> creations;
+// Of the thread that may poll.
+struct RepeatedProbe {
+  std::uint64_t key = 0;
+  std::uint64_t last_call = 0;
+  std::uint64_t serial = 0;
+  int misses = 0;
+};
+RepeatedProbe repeated_probe;
+// MPI_Init's world counts as one.
+int sessions = 0;
+std::uint32_t worlds_started = 0;
 bool is_running = false;
 bool needs_lock = false;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -26,11 +40,13 @@ pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 class Access {
  public:
   // A forked child has no recorder, and may have a mutex that nobody will unlock.
-  Access() : recorder_(shared::load(is_running) ? shared::load(current_recorder) : nullptr) {
-    if (recorder_ != nullptr && needs_lock) pthread_mutex_lock(&mutex);
+  Access()
+      : recorder_(shared::load(is_running) ? shared::load(current_recorder) : nullptr),
+        is_locked_(recorder_ != nullptr && needs_lock) {
+    if (is_locked_) pthread_mutex_lock(&mutex);
   }
   ~Access() {
-    if (recorder_ != nullptr && needs_lock) pthread_mutex_unlock(&mutex);
+    if (is_locked_) pthread_mutex_unlock(&mutex);
   }
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
@@ -41,6 +57,7 @@ class Access {
 
  private:
   Recorder* recorder_;
+  bool is_locked_;
 };
 
 // Before MPI_Init has returned, only the launcher says who takes part.
@@ -72,9 +89,20 @@ CallSlot describe(Recorder& recorder, const Communicator& communicator,
   return call;
 }
 
-// A receive from any source gets its sequence number once the source is known; a probe gets none.
+CallSlot describe_with_balance(Recorder& recorder, const Communicator& communicator,
+                               const Call& described, const void* caller) {
+  CallSlot call = describe(recorder, communicator, described, caller);
+  call.device_started = described.balance;
+  call.device_ended = described.uneven ? 1 : 0;
+  return call;
+}
+
+// A receive from any source gets its sequence number once the source is known. A call that has no
+// partner gets none.
 bool has_lane(const CallSlot& call) {
-  return call.function != Function::kProbe && (call.function != Function::kRecv || call.peer >= 0);
+  return !is_among<Function::kProbe, Function::kWinLock, Function::kWinUnlock, Function::kWinFlush>(
+             call.function) &&
+         (call.function != Function::kRecv || call.peer >= 0);
 }
 
 void post(Recorder& recorder, CallSlot& call) {
@@ -90,48 +118,109 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
     // The receive took no message, so the next one gets its sequence number.
     recorder.calls.retract(serial);
   } else if (arrival) {
-    shared::store(call->count, arrival->bytes);
+    const std::uint64_t size = size_of(shared::load(call->datatype));
+    shared::store(call->count, (arrival->bytes + size - 1) / size);
     shared::store(call->detail, arrival->tag);
   }
   recorder.calls.end_on_host(*call, arrival && !arrival->is_cancelled ? arrival->source : kAny);
 }
 
-}  // namespace
-
-Start begin_start(const char* name, const void* caller) {
-  const Rendezvous rendezvous = launcher_rendezvous();
-  const ProcessLock lock;
-  Recorder* recorder = attach(lock, kLibrary);
-  if (recorder == nullptr) return {};
-  return {
-      recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), rendezvous),
-      rendezvous.id};
+// How much a receive will get is never known now.
+void give_up(Recorder& recorder, const Request& request) {
+  end(recorder, request.call.serial,
+      request.traits.has_arrival ? std::optional(Arrival()) : std::nullopt);
+  end(recorder, request.traits.companion, std::nullopt);
 }
 
-void end_start(const Start& start, int result, bool is_multithreaded) {
+void close(const ProcessLock& /*lock*/, const Communicator& taken) {
+  if (current_recorder != nullptr) current_recorder->calls.close_communicator(taken.recorded);
+  std::free(taken.sources.list);
+  std::free(taken.targets.list);
+}
+
+void count_session(const ProcessLock& /*lock*/, bool is_multithreaded) {
+  if (is_multithreaded) needs_lock = true;
+  if (sessions++ == 0) watch_for_polling();
+  shared::store(is_running, true);
+}
+
+}  // namespace
+
+void Peers::resize(int size) {
+  if (size == count && list != nullptr) return;
+  std::free(list);
+  list = size > 0 ? static_cast<int*>(std::calloc(size, sizeof(int))) : nullptr;
+  count = list != nullptr ? size : 0;
+}
+
+Start begin_start(const char* name, const void* caller) {
+  Rendezvous rendezvous = launcher_rendezvous();
+  rendezvous.id = id_of_job();
+  const ProcessLock lock;
+  Recorder* recorder = attach(lock, kLibrary);
+  if (recorder == nullptr) return {0, worlds_started};
+  return {
+      recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), rendezvous),
+      worlds_started};
+}
+
+bool end_start(const Start& start, int result, bool is_multithreaded) {
   const ProcessLock lock;
   if (current_recorder != nullptr) current_recorder->api.end(start.serial, result);
-  if (result != 0) return detach(lock);
-  needs_lock = is_multithreaded;
-  shared::store(is_running, true);
+  if (result != 0 || worlds_started != start.worlds_before) {
+    detach(lock);
+    return false;
+  }
+  ++worlds_started;
+  count_session(lock, is_multithreaded);
+  return true;
+}
+
+void begin_session() {
+  const ProcessLock lock;
+  attach(lock, kLibrary);
+  // Threads that each have a session of their own may call at once, at any level of support.
+  count_session(lock, true);
+}
+
+void end_session() {
+  const ProcessLock lock;
+  if (sessions == 0) return;
+  if (--sessions == 0) {
+    shared::store(is_running, false);
+    communicators.for_each([&](const Communicator& each) { close(lock, take_out(each)); });
+  }
+  detach(lock);
+}
+
+std::uint64_t id_of_job() {
+  static std::uint64_t id = 0;
+  // The library, or the program, may change the environment later.
+  if (shared::load(id) == 0) shared::store(id, launcher_rendezvous().id);
+  return shared::load(id);
 }
 
 bool has_started() { return shared::load(is_running); }
 
-const Communicator* find_communicator(std::uint64_t handle) {
+Communicator* find_communicator(std::uint64_t handle) {
   return shared::load(is_running) ? communicators.find(handle) : nullptr;
 }
 
-void open_communicator(std::uint64_t handle, const Rendezvous& place, const char* name) {
+void open_communicator(std::uint64_t handle, const Communicator& described, const char* name) {
+  // The end of an earlier one with this handle may have been missed.
+  close_communicator(handle);
+  const Rendezvous& place = described.place;
   const ProcessLock lock;
   if (current_recorder == nullptr) return;
   CommunicatorSlot slot{.id = place.id,
                         .rank = place.rank,
                         .size = place.size,
+                        .kind = described.kind,
                         .thread = current_thread(),
                         .reported_by = ReportedBy::kMpi};
   assign_text(slot.name, name);
-  Communicator* known = communicators.put(handle, {{}, place});
+  Communicator* known =
+      communicators.put(handle, {{}, place, described.kind, false, described.peers, {}, {}});
   if (known == nullptr) {
     shared::claim(current_recorder->writer.ring().status.losses.communicators);
     return;
@@ -148,11 +237,19 @@ void name_communicator(std::uint64_t handle, const char* name) {
 }
 
 void close_communicator(std::uint64_t handle) {
-  const Communicator* known = find_communicator(handle);
-  const ProcessLock lock;
-  if (known == nullptr || current_recorder == nullptr) return;
-  current_recorder->calls.close_communicator(known->recorded);
-  communicators.erase(*known);
+  if (const Communicator* known = find_communicator(handle)) close_taken(take_out(*known));
+}
+
+Communicator take_out(const Communicator& known) {
+  const Communicator taken = known;
+  communicators.erase(known);
+  return taken;
+}
+
+void close_taken(const Communicator& taken) { close(ProcessLock(), taken); }
+
+void put_back(std::uint64_t handle, const Communicator& taken) {
+  if (communicators.put(handle, taken) == nullptr) close_taken(taken);
 }
 
 std::uint32_t count_creation(std::uint64_t kind) {
@@ -160,21 +257,6 @@ std::uint32_t count_creation(std::uint64_t kind) {
   if (std::uint32_t* count = creations.find(kind)) return ++*count;
   creations.put(kind, 0);
   return 0;
-}
-
-void close_all() {
-  const ProcessLock lock;
-  if (!shared::load(is_running) || current_recorder == nullptr) return;
-  shared::store(is_running, false);
-  Ring& ring = current_recorder->writer.ring();
-  const Nanoseconds now = current_recorder->writer.now();
-  for (CommunicatorSlot& slot :
-       std::span(ring.communicators).first(shared::load(ring.status.communicators))) {
-    if (slot.reported_by == ReportedBy::kMpi && shared::load(slot.closed) == 0) {
-      shared::store(slot.closed, now);
-    }
-  }
-  detach(lock);
 }
 
 [[gnu::hot, gnu::flatten]] Posted begin_blocking(const Communicator& communicator,
@@ -185,6 +267,26 @@ void close_all() {
   CallSlot call = describe(*recorder, communicator, arguments, caller);
   call.sequence = has_lane(call) ? recorder->calls.count(call) : 0;
   return {recorder->calls.append_running(call), call.sequence};
+}
+
+Posted begin_uneven(const Communicator& communicator, const Call& described, const void* caller) {
+  const Access recorder;
+  if (!recorder) return {};
+  CallSlot call = describe_with_balance(*recorder, communicator, described, caller);
+  call.kernel_started = call.called;
+  call.kernels_started = 1;
+  post(*recorder, call);
+  return {call.serial, call.sequence};
+}
+
+std::uint64_t begin_nonblocking(const Communicator& communicator, const Call& described,
+                                const void* caller) {
+  const Access recorder;
+  if (!recorder) return 0;
+  CallSlot call = describe_with_balance(*recorder, communicator, described, caller);
+  call.nonblocking = 1;
+  post(*recorder, call);
+  return call.serial;
 }
 
 [[gnu::hot, gnu::flatten]] void finish(std::uint64_t serial) {
@@ -207,18 +309,18 @@ void stop_waiting(std::uint64_t serial) {
   shared::store(call->kernel_started, 0);
 }
 
-void add_request(std::uint64_t handle, const Communicator& communicator, CallArguments arguments,
-                 const void* caller, bool is_persistent) {
+Posted add_request(std::uint64_t handle, const Communicator& communicator, const Call& call,
+                   const void* caller, const RequestTraits& traits) {
   const Access recorder;
-  if (!recorder) return;
+  if (!recorder) return {};
   // The libraries give one handle to all requests that are complete from the start.
-  if (const Request* earlier = requests.find(handle)) {
-    end(*recorder, earlier->call.serial, std::nullopt);
-  }
-  Request request{describe(*recorder, communicator, arguments, caller), is_persistent};
+  if (const Request* earlier = requests.find(handle)) give_up(*recorder, *earlier);
+  Request request{describe_with_balance(*recorder, communicator, call, caller), traits,
+                  communicator.peers.first};
   request.call.nonblocking = 1;
-  if (!is_persistent) post(*recorder, request.call);
-  if (requests.put(handle, request) == nullptr) end(*recorder, request.call.serial, std::nullopt);
+  if (!traits.is_persistent) post(*recorder, request.call);
+  if (requests.put(handle, request) == nullptr) give_up(*recorder, request);
+  return {request.call.serial, request.call.sequence};
 }
 
 void start_request(std::uint64_t handle) {
@@ -237,10 +339,12 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   const std::uint64_t posted = call.serial;
   // The request has outlived its slot in the ring, so it gets a new one.
   if (recorder->writer.call(call.serial) == nullptr) recorder->calls.append(call);
-  if (CallSlot* slot = recorder->writer.call(call.serial); blocks && slot != nullptr) {
-    recorder->calls.wait_on_host(*slot);
+  const RequestTraits& traits = request->traits;
+  for (const std::uint64_t serial : {traits.companion, call.serial}) {
+    CallSlot* slot = blocks ? recorder->writer.call(serial) : nullptr;
+    if (slot != nullptr) recorder->calls.wait_on_host(*slot);
   }
-  return {handle, call.serial, call.function == Function::kRecv, posted};
+  return {handle, call.serial, traits.companion, traits.has_arrival, request->first_peer, posted};
 }
 
 std::uint64_t last_serial() {
@@ -252,20 +356,47 @@ void finish_request(const Watched& request, const std::optional<Arrival>& arriva
   const Access recorder;
   if (!recorder || request.serial == 0) return;
   end(*recorder, request.serial, arrival);
+  end(*recorder, request.companion, std::nullopt);
   Request* known = requests.find(request.handle);
   if (known == nullptr || known->call.serial != request.serial) return;
-  known->call.serial = 0;
-  if (!known->is_persistent) requests.erase(*known);
+  known->call.serial = known->traits.companion = 0;
+  if (!known->traits.is_persistent) requests.erase(*known);
 }
 
 void free_request(std::uint64_t handle) {
   const Access recorder;
   const Request* request = recorder ? requests.find(handle) : nullptr;
   if (request == nullptr) return;
-  // How much a receive will get is never known now.
-  const bool is_receive = request->call.function == Function::kRecv;
-  end(*recorder, request->call.serial, is_receive ? std::optional(Arrival()) : std::nullopt);
+  give_up(*recorder, *request);
   requests.erase(*request);
+}
+
+void note_probe(const Test& test, const Communicator& communicator, const Call& probe,
+                bool has_found, const void* caller) {
+  // A loop that also makes other calls is not waiting, and must not fill the ring.
+  constexpr int kMissesBeforeRecording = 4;
+  if (!may_poll()) return;
+  const std::uint64_t key = hash_pair(hash_pair(communicator.place.id, probe.peer), probe.detail);
+  const std::uint64_t last_call = last_serial();
+  if (has_found || key != repeated_probe.key || last_call != repeated_probe.last_call) {
+    if (repeated_probe.serial != 0) finish(repeated_probe.serial);
+    repeated_probe = {key, last_call};
+  } else if (repeated_probe.serial != 0) {
+    test.note_miss(repeated_probe.serial);
+  } else if (++repeated_probe.misses == kMissesBeforeRecording) {
+    repeated_probe.last_call = repeated_probe.serial =
+        begin_nonblocking(communicator, probe, caller);
+  }
+}
+
+std::uint64_t begin_creation(const char* name, const Rendezvous& place, const void* caller) {
+  const Access recorder;
+  if (!recorder) return 0;
+  return recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), place);
+}
+
+void end_creation(std::uint64_t serial, int result) {
+  if (const Access recorder; recorder) recorder->api.end(serial, result);
 }
 
 void note_api_call(ApiAction action, const char* name, const Communicator* communicator,

@@ -2,32 +2,12 @@
 #pragma once
 
 #include <climits>
-#include <cstdlib>
+#include <tuple>
 
 #include "probe/mpi/library.h"
+#include "probe/mpi/polling.h"
 
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
-
-// An array on the stack, or on the heap if it is large. data() is null if memory has run out.
-template <class Item>
-class Scratch {
- public:
-  explicit Scratch(int count)
-      : heap_(count > kFew ? std::malloc(count * sizeof(Item)) : nullptr),
-        is_large_(count > kFew) {}
-  ~Scratch() { std::free(heap_); }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  Item* data() { return static_cast<Item*>(is_large_ ? heap_ : few_.data()); }
-
- private:
-  static constexpr int kFew = 64;
-
-  void* heap_;
-  bool is_large_;
-  alignas(Item) std::array<std::byte, kFew * sizeof(Item)> few_;
-};
 
 // One wait or test. Only its status says what a receive got, so it gets one even if the program
 // wants none. It looks at `most` open requests beforehand, and at others only if they complete: a
@@ -39,10 +19,8 @@ class Completion {
 
   Completion(bool blocks, int most, int count, const MPI_Request* requests, MPI_Status* statuses,
              bool are_ignored)
-      : watched_(count),
-        own_statuses_(are_ignored ? count : 0),
-        statuses_(statuses),
-        blocks_(blocks) {
+      : watched_(count), own_statuses_(are_ignored ? count : 0), statuses_(statuses) {
+    if (!blocks) test_.emplace();
     if (requests == nullptr || watched_.data() == nullptr || own_statuses_.data() == nullptr) {
       return;
     }
@@ -54,7 +32,7 @@ class Completion {
       const std::uint64_t handle = bits_of(requests[looked_at_]);
       watched[looked_at_] = handle != none ? watch_request(handle, blocks) : Watched();
       most -= watched[looked_at_].serial != 0 ? 1 : 0;
-      needs_statuses = needs_statuses || watched[looked_at_].is_receive;
+      needs_statuses = needs_statuses || watched[looked_at_].has_arrival;
     }
     for (int index = looked_at_; index < count_; ++index) {
       watched[index].handle = bits_of(requests[index]);
@@ -63,8 +41,11 @@ class Completion {
     if (are_ignored && (needs_statuses || looked_at_ < count_)) statuses_ = own_statuses_.data();
   }
   ~Completion() {
-    for (int index = 0; blocks_ && index < looked_at_; ++index) {
-      if (const std::uint64_t serial = watched_.data()[index].serial) stop_waiting(serial);
+    for (int index = 0; index < looked_at_; ++index) {
+      const Watched& open = watched_.data()[index];
+      for (const std::uint64_t serial : {open.serial, open.companion}) {
+        if (serial != 0) test_ ? test_->note_miss(serial) : stop_waiting(serial);
+      }
     }
   }
   Completion(const Completion&) = delete;
@@ -78,19 +59,20 @@ class Completion {
     if (request >= looked_at_) watched = watch_request(watched.handle, false);
     // Another thread has been given the handle meanwhile.
     if (request >= looked_at_ && watched.posted > last_serial_) return;
-    finish_request(watched, watched.is_receive
-                                ? std::optional(arrival_of_request(statuses_[status]))
-                                : std::nullopt);
+    finish_request(watched, watched.has_arrival ? std::optional(arrival_of_request(
+                                                      statuses_[status], watched.first_peer))
+                                                : std::nullopt);
   }
   void note_all() {
     for (int index = 0; index < count_; ++index) note(index, index);
   }
 
  private:
+  // Empty in a wait.
+  std::optional<Test> test_;
   Scratch<Watched> watched_;
   Scratch<MPI_Status> own_statuses_;
   MPI_Status* statuses_;
-  bool blocks_;
   int count_ = 0;
   int looked_at_ = 0;
   std::uint64_t last_serial_ = 0;
@@ -141,6 +123,17 @@ struct Completing {
   }
 };
 
+// For the tests that leave the request as it is.
+template <class... Arguments>
+int look_at_request(const Hook& hook, MPI_Request request, Arguments... arguments) {
+  const Test test;
+  const int result = hook.call(request, arguments...);
+  if (result == MPI_SUCCESS && !is_done(std::get<int*>(std::tuple(arguments...)))) {
+    if (const auto serial = watch_request(bits_of(request), false).serial) test.note_miss(serial);
+  }
+  return note_result(hook, nullptr, result);
+}
+
 inline int start_one(const Hook& hook, MPI_Request* request) {
   const int result = hook.call(request);
   if (result == MPI_SUCCESS) start_request(bits_of(*request));
@@ -156,7 +149,11 @@ inline int start_all(const Hook& hook, int count, MPI_Request* requests) {
 }
 
 inline int free_one(const Hook& hook, MPI_Request* request) {
-  if (request != nullptr) free_request(bits_of(*request));
+  if (request != nullptr) {
+    free_request(bits_of(*request));
+    // A persistent collective has one of its own.
+    close_communicator(bits_of(*request));
+  }
   return note_result(hook, nullptr, hook.call(request));
 }
 

@@ -33,13 +33,19 @@ void hook_mpi(const Module& library) {
   // Each family's mpi.h makes programs refer to these.
   const bool is_open_mpi = is_native && library.defines("ompi_mpi_comm_world");
   const bool is_mpich = is_native && !is_open_mpi && library.defines("MPIR_Dup_fn");
-  auto* install =
-      is_open_mpi ? mpi::open_mpi::install_hooks : (is_mpich ? mpi::mpich::install_hooks : nullptr);
+  // Drafts of that interface had other constants, and lacked this function.
+  const bool is_standard = !is_native && library.defines("PMPI_Abi_get_fortran_booleans");
+  auto* install = is_open_mpi   ? mpi::open_mpi::install_hooks
+                  : is_mpich    ? mpi::mpich::install_hooks
+                  : is_standard ? mpi::standard::install_hooks
+                                : nullptr;
   if (install != nullptr) return install(library);
   if (is_redirected(Module::containing(unrecorded), "MPI_Init")) return;
   why_unrecorded = is_open_mpi ? "this Ringside was built without Open MPI's headers"
                    : is_mpich  ? "this Ringside was built without MPICH's headers"
-                               : "the library has neither Open MPI's binary interface nor MPICH's";
+                   : is_standard
+                       ? "this Ringside was built without MPI"
+                       : "the library's binary interface is not Open MPI's, MPICH's or MPI 5's";
   unrecorded = library.find<void>("MPI_Init");
   hook_entry<"MPI_Init", initialize_unrecorded<>>().install(library);
   hook_entry<"MPI_Init_thread", initialize_unrecorded<int, int*>>().install(library);

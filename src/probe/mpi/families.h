@@ -1,4 +1,5 @@
-// Open MPI and MPICH share no binary interface, so handlers.cc is compiled for each that was found.
+// Open MPI, MPICH and MPI 5's standard each have a binary interface, so handlers.cc is compiled for
+// each.
 #pragma once
 
 #include "probe/hooks/module.h"
@@ -10,6 +11,9 @@ namespace open_mpi {
 [[gnu::weak]] void install_hooks(const Module& library);
 }
 namespace mpich {
+[[gnu::weak]] void install_hooks(const Module& library);
+}
+namespace standard {
 [[gnu::weak]] void install_hooks(const Module& library);
 }
 

@@ -1,151 +1,12 @@
-// Compiled once per family, which RINGSIDE_MPI_FAMILY names. Signatures come from its mpi.h.
+// The table of MPI's hooks. It is compiled once per family, which RINGSIDE_MPI_FAMILY names.
+#include "probe/mpi/collectives.h"
 #include "probe/mpi/completion.h"
 #include "probe/mpi/families.h"
-#include "probe/mpi/lifecycle.h"
+#include "probe/mpi/files.h"
+#include "probe/mpi/windows.h"
 
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 namespace {
-
-std::uint64_t begin(const Hook& hook, const Communicator* communicator, const CallArguments& call) {
-  if (communicator == nullptr || call.function == Function::kUnknown) return 0;
-  return begin_blocking(*communicator, call, hook.return_address).serial;
-}
-
-// Runs `call` with a status, and ends the receive by it.
-template <class Call>
-int receive(const Hook& hook, const Communicator* communicator, const CallArguments& arguments,
-            MPI_Status* status, Call call) {
-  const std::uint64_t serial = begin(hook, communicator, arguments);
-  MPI_Status own{};
-  if (serial != 0 && status == MPI_STATUS_IGNORE) status = &own;
-  const int result = call(status);
-  if (serial != 0) {
-    retract_if_refused(serial, result);
-    Arrival arrival = result == MPI_SUCCESS ? arrival_of(*status) : Arrival();
-    if (arguments.function == Function::kProbe) arrival.bytes = 0;
-    finish(serial, arrival);
-  }
-  return note_result(hook, communicator, result);
-}
-
-enum class Form : std::uint8_t { kBlocking, kNonblocking, kPersistent };
-
-template <class Operation, Form Which, class Signature>
-struct Handler;
-
-template <class Operation, Form Which, class... Arguments>
-struct Handler<Operation, Which, int(Arguments...)> {
-  [[gnu::flatten]] static int handle(const Hook& hook, Arguments... arguments) {
-    const std::tuple all(arguments...);
-    const Communicator* communicator =
-        find_communicator(bits_of(std::get<Operation::kCommunicator>(all)));
-    if (communicator == nullptr) return hook.call(arguments...);
-    const CallArguments call = Operation::describe(communicator->place, arguments...);
-    const std::uint64_t serial = Which == Form::kBlocking ? begin(hook, communicator, call) : 0;
-    const int result = hook.call(arguments...);
-    if constexpr (Which == Form::kBlocking) {
-      finish_or_retract(serial, result);
-    } else if (result == MPI_SUCCESS && call.function != Function::kUnknown) {
-      add_request(bits_of(*std::get<sizeof...(Arguments) - 1>(all)), *communicator, call,
-                  hook.return_address, Which == Form::kPersistent);
-    }
-    return note_result(hook, communicator, result);
-  }
-};
-
-template <class Count>
-int blocking_receive(const Hook& hook, void* data, Count count, MPI_Datatype type, int peer,
-                     int tag, MPI_Comm handle, MPI_Status* status) {
-  const Communicator* communicator = find_communicator(bits_of(handle));
-  if (communicator == nullptr) return hook.call(data, count, type, peer, tag, handle, status);
-  return receive(
-      hook, communicator, message(Function::kRecv, bytes_of(count, type), peer, tag), status,
-      [&](MPI_Status* kept) { return hook.call(data, count, type, peer, tag, handle, kept); });
-}
-
-template <class Count>
-int send_and_receive(const Hook& hook, const void* from, Count sent, MPI_Datatype sent_type,
-                     int target, int sent_tag, void* to, Count count, MPI_Datatype type, int source,
-                     int tag, MPI_Comm handle, MPI_Status* status) {
-  const auto call = [&](MPI_Status* kept) {
-    return hook.call(from, sent, sent_type, target, sent_tag, to, count, type, source, tag, handle,
-                     kept);
-  };
-  const Communicator* communicator = find_communicator(bits_of(handle));
-  if (communicator == nullptr) return call(status);
-  const std::uint64_t send = begin(
-      hook, communicator, message(Function::kSend, bytes_of(sent, sent_type), target, sent_tag));
-  const int result =
-      receive(hook, communicator, message(Function::kRecv, bytes_of(count, type), source, tag),
-              status, call);
-  finish_or_retract(send, result);
-  return result;
-}
-
-template <class Count>
-int send_and_replace(const Hook& hook, void* data, Count count, MPI_Datatype type, int target,
-                     int sent_tag, int source, int tag, MPI_Comm handle, MPI_Status* status) {
-  const auto call = [&](MPI_Status* kept) {
-    return hook.call(data, count, type, target, sent_tag, source, tag, handle, kept);
-  };
-  const Communicator* communicator = find_communicator(bits_of(handle));
-  if (communicator == nullptr) return call(status);
-  const std::uint64_t bytes = bytes_of(count, type);
-  const std::uint64_t send =
-      begin(hook, communicator, message(Function::kSend, bytes, target, sent_tag));
-  const int result =
-      receive(hook, communicator, message(Function::kRecv, bytes, source, tag), status, call);
-  finish_or_retract(send, result);
-  return result;
-}
-
-int look_for_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Status* status) {
-  return receive(hook, find_communicator(bits_of(handle)), message(Function::kProbe, 0, peer, tag),
-                 status, [&](MPI_Status* kept) { return hook.call(peer, tag, handle, kept); });
-}
-
-// A matched probe takes the message, so it stands for the receive that follows it.
-int take_message(const Hook& hook, int peer, int tag, MPI_Comm handle, MPI_Message* taken,
-                 MPI_Status* status) {
-  return receive(hook, find_communicator(bits_of(handle)), message(Function::kRecv, 0, peer, tag),
-                 status,
-                 [&](MPI_Status* kept) { return hook.call(peer, tag, handle, taken, kept); });
-}
-
-int take_message_if_there(const Hook& hook, int peer, int tag, MPI_Comm handle, int* found,
-                          MPI_Message* taken, MPI_Status* status) {
-  MPI_Status own{};
-  if (status == MPI_STATUS_IGNORE) status = &own;
-  const int result = hook.call(peer, tag, handle, found, taken, status);
-  const Communicator* communicator = find_communicator(bits_of(handle));
-  if (result == MPI_SUCCESS && *found != 0) {
-    if (const std::uint64_t serial =
-            begin(hook, communicator, message(Function::kRecv, 0, peer, tag))) {
-      finish(serial, arrival_of(*status));
-    }
-  }
-  return note_result(hook, communicator, result);
-}
-
-// The signature of a function's form for large counts, which are the arguments in these places. It
-// is derived because the job's library may have such forms where our mpi.h has none.
-template <class Signature, std::size_t... Counts>
-struct Large;
-
-template <class... Arguments, std::size_t... Counts>
-struct Large<int(Arguments...), Counts...> {
-  static constexpr bool is_count(std::size_t place) { return ((place == Counts) || ...); }
-
-  // An array of displacements has MPI_Aint, which is as wide.
-  template <class Narrow>
-  using Wide = std::conditional_t<std::is_pointer_v<Narrow>, const MPI_Count*, MPI_Count>;
-
-  template <std::size_t... Places>
-  static auto widen(std::index_sequence<Places...>)
-      -> int (*)(std::conditional_t<is_count(Places), Wide<Arguments>, Arguments>...);
-
-  using Signature = std::remove_pointer_t<decltype(widen(std::index_sequence_for<Arguments...>()))>;
-};
 
 struct Range {
   std::uintptr_t begin = 0;
@@ -182,113 +43,232 @@ struct FromOutside<Handle> {
 // Fortran's bindings and other tools call the name that begins with P, which may be a function of
 // its own.
 template <FunctionName Name, auto Handle>
-void hook(const Module& library) {
-  hook_entry<Name, FromOutside<Handle>::handle, 0>().install(library);
-  hook_entry<Name, FromOutside<Handle>::handle, 1>().install(library, "P");
+void hook_all_calls(const Module& library) {
+  hook_entry<Name, Handle, 0>().install(library);
+  hook_entry<Name, Handle, 1>().install(library, "P");
 }
 
-#if MPI_VERSION >= 4 && defined(MPICH)
-#define RINGSIDE_CHECK_LARGE(name, ...) \
-  static_assert(std::is_same_v<decltype(name##_c), __VA_ARGS__>);
+// The job's library may have functions that our mpi.h lacks, so the handlers spell out their
+// signatures. A header that has them all checks those.
+#if defined(MPICH) && MPI_VERSION >= 4
+template <class Ours, class Theirs>
+constexpr bool kStandsFor = std::is_same_v<Ours, Theirs> ||
+                            (std::is_same_v<Ours, const void*> && std::is_pointer_v<Theirs>);
+
+template <class... Ours, class... Theirs>
+constexpr bool takes_the_same(int (* /*handle*/)(const Hook&, Ours...),
+                              int (* /*function*/)(Theirs...)) {
+  return (kStandsFor<Ours, Theirs> && ...);
+}
+#define RINGSIDE_CHECK(name, ...) static_assert(takes_the_same(__VA_ARGS__, decltype (&name)()));
 #else
-#define RINGSIDE_CHECK_LARGE(name, ...)
+#define RINGSIDE_CHECK(name, ...)
 #endif
-#define RINGSIDE_HOOK_ONE(name, form, operation) \
-  hook<#name, Handler<operation, Form::form, decltype(name)>::handle>(library);
-#define RINGSIDE_HOOK(name, form, operation, ...)                                              \
-  RINGSIDE_HOOK_ONE(name, form, operation)                                                     \
-  RINGSIDE_CHECK_LARGE(name, Large<decltype(name), __VA_ARGS__>::Signature)                    \
-  hook<#name "_c",                                                                             \
-       Handler<operation, Form::form, Large<decltype(name), __VA_ARGS__>::Signature>::handle>( \
-      library);
-#define RINGSIDE_HOOK_COLLECTIVE(blocking, nonblocking, operation, ...) \
-  RINGSIDE_HOOK(blocking, kBlocking, operation, __VA_ARGS__)            \
-  RINGSIDE_HOOK(nonblocking, kNonblocking, operation, __VA_ARGS__)
-#define RINGSIDE_HOOK_SEND(blocking, nonblocking)                              \
-  RINGSIDE_HOOK_COLLECTIVE(blocking, nonblocking, Message<Function::kSend>, 1) \
-  RINGSIDE_HOOK(blocking##_init, kPersistent, Message<Function::kSend>, 1)
-#define RINGSIDE_HOOK_CREATION(name) hook<#name, Creating<decltype(name)>::handle>(library);
+
+#define RINGSIDE_HOOK(name, ...)                                      \
+  do {                                                                \
+    RINGSIDE_CHECK(name, __VA_ARGS__)                                 \
+    hook_all_calls<#name, FromOutside<__VA_ARGS__>::handle>(library); \
+  } while (false)
+// Also hooks the form for large counts. The handler may name `Count`.
+#define RINGSIDE_HOOK_COUNTED(name, ...)  \
+  do {                                    \
+    {                                     \
+      using Count = int;                  \
+      RINGSIDE_HOOK(name, __VA_ARGS__);   \
+    }                                     \
+    using Count = MPI_Count;              \
+    RINGSIDE_HOOK(name##_c, __VA_ARGS__); \
+  } while (false)
+#define RINGSIDE_HOOK_COLLECTIVE(name, immediate, ...)                    \
+  RINGSIDE_HOOK_COUNTED(name, Collective<__VA_ARGS__>::blocking);         \
+  RINGSIDE_HOOK_COUNTED(immediate, Collective<__VA_ARGS__>::nonblocking); \
+  RINGSIDE_HOOK_COUNTED(name##_init, Collective<__VA_ARGS__>::persistent)
+#define RINGSIDE_HOOK_SEND(name, immediate)                                         \
+  RINGSIDE_HOOK_COUNTED(name, blocking_send<Count>);                                \
+  RINGSIDE_HOOK_COUNTED(immediate, request_message<Count, Function::kSend, false>); \
+  RINGSIDE_HOOK_COUNTED(name##_init, request_message<Count, Function::kSend, true>)
+// The second half of a split collective only waits for its own rank's data.
+#define RINGSIDE_HOOK_ACCESS(verb, function)                                                       \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_all, Accessing<Count, function, MPI_Status*>::blocking); \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_all_begin, Accessing<Count, function>::blocking);        \
+  RINGSIDE_HOOK_COUNTED(MPI_File_i##verb##_all, Accessing<Count, function>::nonblocking);          \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_ordered,                                                 \
+                        Accessing<Count, function, MPI_Status*>::blocking);                        \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_ordered_begin, Accessing<Count, function>::blocking);    \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_at_all,                                                  \
+                        AccessingAt<Count, function, MPI_Status*>::blocking);                      \
+  RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_at_all_begin, AccessingAt<Count, function>::blocking);   \
+  RINGSIDE_HOOK_COUNTED(MPI_File_i##verb##_at_all, AccessingAt<Count, function>::nonblocking)
+
+// An array that no handler reads.
+using Array = const void*;
+using Types = const MPI_Datatype*;
 
 void hook_collectives(const Module& library) {
-  // clang-format off
-  RINGSIDE_HOOK_ONE(MPI_Barrier, kBlocking, Barrier)
-  RINGSIDE_HOOK_ONE(MPI_Ibarrier, kNonblocking, Barrier)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Bcast, MPI_Ibcast, Broadcast, 1)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce, MPI_Ireduce, Reduce, 2)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce, ReduceForAll<Function::kAllReduce>, 2)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Scan, MPI_Iscan, ReduceForAll<Function::kScan>, 2)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Exscan, MPI_Iexscan, ReduceForAll<Function::kExclusiveScan>, 2)
+  using enum Function;
+  RINGSIDE_HOOK(MPI_Barrier, Collective<barrier>::blocking);
+  RINGSIDE_HOOK(MPI_Ibarrier, Collective<barrier>::nonblocking);
+  RINGSIDE_HOOK(MPI_Barrier_init, Collective<barrier>::persistent);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Bcast, MPI_Ibcast, broadcast<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce, MPI_Ireduce, reduce<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allreduce, MPI_Iallreduce, reduce_for_all<Count, kAllReduce>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scan, MPI_Iscan, reduce_for_all<Count, kScan>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Exscan, MPI_Iexscan, reduce_for_all<Count, kExclusiveScan>);
   RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block,
-                           ReduceForAll<Function::kReduceScatter>, 2)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce_scatter, MPI_Ireduce_scatter, ReduceScatterUneven, 2)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Gather, MPI_Igather, GatherOrScatter<Function::kGather>, 1, 4)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatter, MPI_Iscatter, GatherOrScatter<Function::kScatter>, 1, 4)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgather, MPI_Iallgather, AmongAll<Function::kAllGather>, 1, 4)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall, AmongAll<Function::kAllToAll>, 1, 4)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Gatherv, MPI_Igatherv, GatherUneven, 1, 4, 5)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatterv, MPI_Iscatterv, ScatterUneven, 1, 2, 5)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgatherv, MPI_Iallgatherv, AllGatherUneven, 1, 4, 5)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallv, MPI_Ialltoallv, AllToAllUneven, 1, 2, 5, 6)
-  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallw, MPI_Ialltoallw, AllToAllUneven, 1, 2, 5, 6)
-  // clang-format on
+                           reduce_for_all<Count, kReduceScatter>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Reduce_scatter, MPI_Ireduce_scatter, reduce_scatter_unevenly<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Gather, MPI_Igather, gather_or_scatter<Count, kGather>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatter, MPI_Iscatter, gather_or_scatter<Count, kScatter>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgather, MPI_Iallgather, to_all<Count, kAllGather>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoall, MPI_Ialltoall, to_all<Count, kAllToAll>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Gatherv, MPI_Igatherv, gather_unevenly<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Scatterv, MPI_Iscatterv, scatter_unevenly<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Allgatherv, MPI_Iallgatherv, all_gather_unevenly<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallv, MPI_Ialltoallv, all_to_all_unevenly<Count, MPI_Datatype>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Alltoallw, MPI_Ialltoallw, all_to_all_unevenly<Count, Types>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Neighbor_allgather, MPI_Ineighbor_allgather,
+                           to_neighbours<Count, kNeighborAllGather>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Neighbor_alltoall, MPI_Ineighbor_alltoall,
+                           to_neighbours<Count, kNeighborAllToAll>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Neighbor_allgatherv, MPI_Ineighbor_allgatherv,
+                           gather_neighbours_unevenly<Count>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Neighbor_alltoallv, MPI_Ineighbor_alltoallv,
+                           to_neighbours_unevenly<Count, MPI_Datatype>);
+  RINGSIDE_HOOK_COLLECTIVE(MPI_Neighbor_alltoallw, MPI_Ineighbor_alltoallw,
+                           to_neighbours_unevenly<Count, Types>);
 }
 
 void hook_messages(const Module& library) {
-  // clang-format off
-  RINGSIDE_HOOK_SEND(MPI_Send, MPI_Isend)
-  RINGSIDE_HOOK_SEND(MPI_Ssend, MPI_Issend)
-  RINGSIDE_HOOK_SEND(MPI_Bsend, MPI_Ibsend)
-  RINGSIDE_HOOK_SEND(MPI_Rsend, MPI_Irsend)
-  RINGSIDE_HOOK(MPI_Irecv, kNonblocking, Message<Function::kRecv>, 1)
-  RINGSIDE_HOOK(MPI_Recv_init, kPersistent, Message<Function::kRecv>, 1)
-  // clang-format on
-  hook<"MPI_Recv", blocking_receive<int>>(library);
-  hook<"MPI_Recv_c", blocking_receive<MPI_Count>>(library);
-  hook<"MPI_Sendrecv", send_and_receive<int>>(library);
-  hook<"MPI_Sendrecv_c", send_and_receive<MPI_Count>>(library);
-  hook<"MPI_Sendrecv_replace", send_and_replace<int>>(library);
-  hook<"MPI_Sendrecv_replace_c", send_and_replace<MPI_Count>>(library);
-  hook<"MPI_Probe", look_for_message>(library);
-  hook<"MPI_Mprobe", take_message>(library);
-  hook<"MPI_Improbe", take_message_if_there>(library);
+  RINGSIDE_HOOK_SEND(MPI_Send, MPI_Isend);
+  RINGSIDE_HOOK_SEND(MPI_Ssend, MPI_Issend);
+  RINGSIDE_HOOK_SEND(MPI_Bsend, MPI_Ibsend);
+  RINGSIDE_HOOK_SEND(MPI_Rsend, MPI_Irsend);
+  RINGSIDE_HOOK_COUNTED(MPI_Recv, blocking_receive<Count>);
+  RINGSIDE_HOOK_COUNTED(MPI_Irecv, request_message<Count, Function::kRecv, false>);
+  RINGSIDE_HOOK_COUNTED(MPI_Recv_init, request_message<Count, Function::kRecv, true>);
+  RINGSIDE_HOOK_COUNTED(MPI_Sendrecv, send_and_receive<Count, MPI_Status>);
+  RINGSIDE_HOOK_COUNTED(MPI_Isendrecv, send_and_receive<Count, MPI_Request>);
+  RINGSIDE_HOOK_COUNTED(MPI_Sendrecv_replace, send_and_replace<Count, MPI_Status>);
+  RINGSIDE_HOOK_COUNTED(MPI_Isendrecv_replace, send_and_replace<Count, MPI_Request>);
+  RINGSIDE_HOOK(MPI_Psend_init, request_partitions<Function::kSend>);
+  RINGSIDE_HOOK(MPI_Precv_init, request_partitions<Function::kRecv>);
+  RINGSIDE_HOOK(MPI_Probe, Probing<>::blocking);
+  RINGSIDE_HOOK(MPI_Iprobe, Probing<>::immediate);
+  RINGSIDE_HOOK(MPI_Mprobe, Probing<MPI_Message*>::blocking);
+  RINGSIDE_HOOK(MPI_Improbe, Probing<MPI_Message*>::immediate);
 }
 
 void hook_completions(const Module& library) {
-  hook<"MPI_Start", start_one>(library);
-  hook<"MPI_Startall", start_all>(library);
-  hook<"MPI_Request_free", free_one>(library);
-  hook<"MPI_Wait", Completing<>::one>(library);
-  hook<"MPI_Waitall", Completing<>::all>(library);
-  hook<"MPI_Waitany", Completing<>::any>(library);
-  hook<"MPI_Waitsome", Completing<>::some>(library);
-  hook<"MPI_Test", Completing<int*>::one>(library);
-  hook<"MPI_Testall", Completing<int*>::all>(library);
-  hook<"MPI_Testany", Completing<int*>::any>(library);
-  hook<"MPI_Testsome", Completing<int*>::some>(library);
+  RINGSIDE_HOOK(MPI_Start, start_one);
+  RINGSIDE_HOOK(MPI_Startall, start_all);
+  RINGSIDE_HOOK(MPI_Request_free, free_one);
+  RINGSIDE_HOOK(MPI_Wait, Completing<>::one);
+  RINGSIDE_HOOK(MPI_Waitall, Completing<>::all);
+  RINGSIDE_HOOK(MPI_Waitany, Completing<>::any);
+  RINGSIDE_HOOK(MPI_Waitsome, Completing<>::some);
+  RINGSIDE_HOOK(MPI_Test, Completing<int*>::one);
+  RINGSIDE_HOOK(MPI_Testall, Completing<int*>::all);
+  RINGSIDE_HOOK(MPI_Testany, Completing<int*>::any);
+  RINGSIDE_HOOK(MPI_Testsome, Completing<int*>::some);
+  RINGSIDE_HOOK(MPI_Request_get_status, look_at_request<int*, MPI_Status*>);
+  RINGSIDE_HOOK(MPI_Parrived, look_at_request<int, int*>);
+}
+
+void hook_datatypes(const Module& library) {
+  RINGSIDE_HOOK(MPI_Type_dup, Deriving<>::handle);
+  RINGSIDE_HOOK(MPI_Type_contiguous, Deriving<int>::handle);
+  RINGSIDE_HOOK(MPI_Type_vector, Deriving<int, int, int>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_hvector, Deriving<int, int, MPI_Aint>::handle);
+  RINGSIDE_HOOK(MPI_Type_indexed, Deriving<int, Array, Array>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_hindexed, Deriving<int, Array, Array>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_indexed_block, Deriving<int, int, Array>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_hindexed_block, Deriving<int, int, Array>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_subarray, Deriving<int, Array, Array, Array, int>::handle);
+  RINGSIDE_HOOK(MPI_Type_create_resized, derive_resized);
+  // Whoever frees a type, its handle may come back as one of another kind.
+  hook_all_calls<"MPI_Type_free", free_type>(library);
 }
 
 void hook_lifecycle(const Module& library) {
-  hook<"MPI_Init", initialize<int*, char***>>(library);
-  hook<"MPI_Init_thread", initialize<int*, char***, int, int*>>(library);
-  hook<"MPI_Finalize", finalize>(library);
-  hook<"MPI_Abort", abort_job>(library);
-  hook<"MPI_Comm_set_name", set_name>(library);
-  hook<"MPI_Comm_create_group", create_for_group>(library);
-  // clang-format off
-  RINGSIDE_HOOK_CREATION(MPI_Comm_dup)
-  RINGSIDE_HOOK_CREATION(MPI_Comm_dup_with_info)
-  RINGSIDE_HOOK_CREATION(MPI_Comm_split)
-  RINGSIDE_HOOK_CREATION(MPI_Comm_split_type)
-  RINGSIDE_HOOK_CREATION(MPI_Comm_create)
-  RINGSIDE_HOOK_CREATION(MPI_Cart_create)
-  RINGSIDE_HOOK_CREATION(MPI_Cart_sub)
-  RINGSIDE_HOOK_CREATION(MPI_Graph_create)
-  RINGSIDE_HOOK_CREATION(MPI_Dist_graph_create)
-  RINGSIDE_HOOK_CREATION(MPI_Dist_graph_create_adjacent)
-  // clang-format on
+  RINGSIDE_HOOK(MPI_Init, initialize<int*, char***>);
+  RINGSIDE_HOOK(MPI_Init_thread, initialize<int*, char***, int, int*>);
+  RINGSIDE_HOOK(MPI_Finalize, finalize);
+  RINGSIDE_HOOK(MPI_Session_init, initialize_session);
+  RINGSIDE_HOOK(MPI_Session_finalize, finalize_session);
+  RINGSIDE_HOOK(MPI_Abort, abort_job);
+}
+
+void hook_creations(const Module& library) {
+  RINGSIDE_HOOK(MPI_Comm_set_name, set_name<MPI_Comm>);
+  RINGSIDE_HOOK(MPI_Comm_dup, Creating<>::blocking);
+  RINGSIDE_HOOK(MPI_Comm_idup, Creating<>::nonblocking);
+  RINGSIDE_HOOK(MPI_Comm_dup_with_info, Creating<MPI_Info>::blocking);
+  RINGSIDE_HOOK(MPI_Comm_idup_with_info, Creating<MPI_Info>::nonblocking);
+  RINGSIDE_HOOK(MPI_Comm_split, Creating<int, int>::blocking);
+  RINGSIDE_HOOK(MPI_Comm_split_type, Creating<int, int, MPI_Info>::blocking);
+  RINGSIDE_HOOK(MPI_Comm_create, Creating<MPI_Group>::blocking);
+  RINGSIDE_HOOK(MPI_Cart_create, Creating<int, Array, Array, int>::blocking);
+  RINGSIDE_HOOK(MPI_Cart_sub, Creating<Array>::blocking);
+  RINGSIDE_HOOK(MPI_Graph_create, Creating<int, Array, Array, int>::blocking);
+  RINGSIDE_HOOK(MPI_Dist_graph_create,
+                Creating<int, Array, Array, Array, Array, MPI_Info, int>::blocking);
+  RINGSIDE_HOOK(MPI_Dist_graph_create_adjacent,
+                Creating<int, Array, Array, int, Array, Array, MPI_Info, int>::blocking);
+  RINGSIDE_HOOK(MPI_Intercomm_merge, Creating<int>::blocking);
+  RINGSIDE_HOOK(MPI_Intercomm_create, create_intercommunicator);
+  RINGSIDE_HOOK(MPI_Intercomm_create_from_groups, create_from_groups);
+  RINGSIDE_HOOK(MPI_Comm_create_group, create_for_group);
+  RINGSIDE_HOOK(MPI_Comm_create_from_group, create_from_group);
+}
+
+void hook_windows(const Module& library) {
+  using enum Function;
+  RINGSIDE_HOOK_COUNTED(MPI_Win_create,
+                        create_window<4, void*, MPI_Aint, Count, MPI_Info, MPI_Comm, MPI_Win*>);
+  RINGSIDE_HOOK_COUNTED(MPI_Win_allocate,
+                        create_window<3, MPI_Aint, Count, MPI_Info, MPI_Comm, void*, MPI_Win*>);
+  RINGSIDE_HOOK_COUNTED(MPI_Win_allocate_shared,
+                        create_window<3, MPI_Aint, Count, MPI_Info, MPI_Comm, void*, MPI_Win*>);
+  RINGSIDE_HOOK(MPI_Win_create_dynamic, create_window<1, MPI_Info, MPI_Comm, MPI_Win*>);
+  RINGSIDE_HOOK(MPI_Win_set_name, set_name<MPI_Win>);
+  RINGSIDE_HOOK(MPI_Win_free, close_collectively<MPI_Win, kWinFree>);
+  RINGSIDE_HOOK(MPI_Win_fence, fence);
+  RINGSIDE_HOOK(MPI_Win_post, begin_epoch<kWinPost>);
+  RINGSIDE_HOOK(MPI_Win_start, begin_epoch<kWinStart>);
+  RINGSIDE_HOOK(MPI_Win_complete, end_epoch<kWinComplete>);
+  RINGSIDE_HOOK(MPI_Win_wait, end_epoch<kWinWait>);
+  RINGSIDE_HOOK(MPI_Win_test, test_epoch);
+  RINGSIDE_HOOK(MPI_Win_lock, lock_one);
+  RINGSIDE_HOOK(MPI_Win_lock_all, lock_all);
+  RINGSIDE_HOOK(MPI_Win_unlock, complete_one<kWinUnlock>);
+  RINGSIDE_HOOK(MPI_Win_unlock_all, complete_all<kWinUnlock>);
+  RINGSIDE_HOOK(MPI_Win_flush, complete_one<kWinFlush>);
+  RINGSIDE_HOOK(MPI_Win_flush_all, complete_all<kWinFlush>);
+  RINGSIDE_HOOK(MPI_Win_flush_local, complete_one<kWinFlush>);
+  RINGSIDE_HOOK(MPI_Win_flush_local_all, complete_all<kWinFlush>);
+}
+
+void hook_files(const Module& library) {
+  using enum Function;
+  RINGSIDE_HOOK(MPI_File_open, open_file);
+  RINGSIDE_HOOK(MPI_File_close, close_collectively<MPI_File, kFileClose>);
+  RINGSIDE_HOOK_ACCESS(read, kFileRead);
+  RINGSIDE_HOOK_ACCESS(write, kFileWrite);
+  RINGSIDE_HOOK(MPI_File_seek_shared, OnFile<kFileSeek, MPI_Offset, int>::blocking);
+  RINGSIDE_HOOK(MPI_File_sync, OnFile<kFileSync>::blocking);
+  RINGSIDE_HOOK(
+      MPI_File_set_view,
+      OnFile<kFileSetView, MPI_Offset, MPI_Datatype, MPI_Datatype, Array, MPI_Info>::blocking);
+  RINGSIDE_HOOK(MPI_File_set_size, OnFile<kFileSetSize, MPI_Offset>::blocking);
+  RINGSIDE_HOOK(MPI_File_preallocate, OnFile<kFileSetSize, MPI_Offset>::blocking);
+  RINGSIDE_HOOK(MPI_File_set_info, OnFile<kFileSetInfo, MPI_Info>::blocking);
+  RINGSIDE_HOOK(MPI_File_set_atomicity, OnFile<kFileSetInfo, int>::blocking);
 }
 
 }  // namespace
+
+void stop_handling() { librarys_code = {0, UINTPTR_MAX}; }
 
 void install_hooks(const Module& library) {
   // The handlers serve one library at a time.
@@ -299,7 +279,11 @@ void install_hooks(const Module& library) {
   hook_collectives(library);
   hook_messages(library);
   hook_completions(library);
+  hook_datatypes(library);
   hook_lifecycle(library);
+  hook_creations(library);
+  hook_windows(library);
+  hook_files(library);
 }
 
 }  // namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY

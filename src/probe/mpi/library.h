@@ -2,7 +2,13 @@
 // differs between vendors, and it may have been loaded with RTLD_LOCAL.
 #pragma once
 
+#if RINGSIDE_MPI_IS_STANDARD
+#include "probe/mpi/standard_abi.h"
+#else
 #include <mpi.h>
+#endif
+
+#include <cstdlib>
 
 #include "probe/hooks/hook.h"
 #include "probe/loaded_library.h"
@@ -44,27 +50,48 @@ inline std::uint64_t bits_of(const void* handle) {
   return reinterpret_cast<std::uintptr_t>(handle);
 }
 
-// Asking about a type that the call ignores could raise an error that the job does not have.
-inline std::uint64_t bytes_of(MPI_Count count, MPI_Datatype type) {
-  MPI_Count size = 0;
-  if (count <= 0 || bits_of(type) == 0 || type == MPI_DATATYPE_NULL) return 0;
-  RINGSIDE_PMPI(Type_size_x)(type, &size);
-  return static_cast<std::uint64_t>(count) *
-         static_cast<std::uint64_t>(std::max<MPI_Count>(size, 0));
+template <class Handle>
+requires std::is_enum_v<Handle> std::uint64_t bits_of(Handle handle) {
+  return static_cast<std::uint64_t>(handle);
 }
 
-inline Arrival arrival_of(const MPI_Status& status) {
+// Our mpi.h may be older than sessions. Their handles are passed as a communicator's are.
+using Session = MPI_Comm;
+
+// An array on the stack, or on the heap if it is large. data() is null if memory has run out.
+template <class Item>
+class Scratch {
+ public:
+  explicit Scratch(int count)
+      : heap_(count > kFew ? std::malloc(count * sizeof(Item)) : nullptr),
+        is_large_(count > kFew) {}
+  ~Scratch() { std::free(heap_); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  Item* data() { return static_cast<Item*>(is_large_ ? heap_ : few_.data()); }
+
+ private:
+  static constexpr int kFew = 64;
+
+  void* heap_;
+  bool is_large_;
+  alignas(Item) std::array<std::byte, kFew * sizeof(Item)> few_;
+};
+
+// `first_peer` is the number of the member that the program knows as rank 0.
+inline Arrival arrival_of(const MPI_Status& status, int first_peer) {
   MPI_Count bytes = 0;
   RINGSIDE_PMPI(Get_elements_x)(&status, MPI_BYTE, &bytes);
-  return {status.MPI_SOURCE, status.MPI_TAG,
+  return {status.MPI_SOURCE >= 0 ? first_peer + status.MPI_SOURCE : kAny, status.MPI_TAG,
           static_cast<std::uint64_t>(std::max<MPI_Count>(bytes, 0))};
 }
 
 // Only a request can be cancelled. MPICH's probes leave that bit of the status as they found it.
-inline Arrival arrival_of_request(const MPI_Status& status) {
+inline Arrival arrival_of_request(const MPI_Status& status, int first_peer) {
   int cancelled = 0;
   RINGSIDE_PMPI(Test_cancelled)(&status, &cancelled);
-  return cancelled != 0 ? Arrival{.is_cancelled = true} : arrival_of(status);
+  return cancelled != 0 ? Arrival{.is_cancelled = true} : arrival_of(status, first_peer);
 }
 
 // A call that the library refuses for its arguments has not taken part.

@@ -1,67 +1,73 @@
-// The handlers of the calls that begin and end MPI and its communicators. Ranks agree on a
-// communicator's id without a message: a rank that is not recorded would never answer one.
+// The handlers of the calls that begin and end MPI and its sessions.
 #pragma once
 
-#include <cinttypes>
-#include <cstdio>
-#include <tuple>
+#include <pthread.h>
 
-#include "probe/mpi/operations.h"
+#include "probe/mpi/library.h"
 
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 
 // The library deletes this attribute when it frees a communicator, by whichever call or language.
 inline int attribute_key = MPI_KEYVAL_INVALID;
+inline bool has_world = false;
+// By their handles. The mutex guards these and the key, since any thread may begin a session.
+inline HandleTable<Session, 256> open_sessions;
+inline pthread_mutex_t sessions_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+class SessionsLock {
+ public:
+  SessionsLock() { pthread_mutex_lock(&sessions_mutex); }
+  ~SessionsLock() { pthread_mutex_unlock(&sessions_mutex); }
+  SessionsLock(const SessionsLock&) = delete;
+  SessionsLock& operator=(const SessionsLock&) = delete;
+};
+
+inline void leave_session(const SessionsLock& /*lock*/) {
+  end_session();
+  if (!has_started()) RINGSIDE_PMPI(Comm_free_keyval)(&attribute_key);
+}
 
 inline int note_freed(MPI_Comm communicator, int /*key*/, void* /*value*/, void* /*state*/) {
+  close_communicator(bits_of(communicator));
   if (communicator == MPI_COMM_SELF) {
-    close_all();
-    RINGSIDE_PMPI(Comm_free_keyval)(&attribute_key);
-  } else {
-    close_communicator(bits_of(communicator));
+    close_communicator(bits_of(MPI_COMM_WORLD));
+    const SessionsLock lock;
+    if (std::exchange(has_world, false)) leave_session(lock);
   }
   return MPI_SUCCESS;
 }
 
-inline int copy_nothing(MPI_Comm /*old*/, int /*key*/, void* /*state*/, void* /*in*/, void* /*out*/,
-                        int* copied) {
-  *copied = 0;
+// The child of MPI_Comm_idup cannot be given an attribute when it is first seen.
+inline int copy_attribute(MPI_Comm old, int /*key*/, void* /*state*/, void* /*in*/, void* out,
+                          int* copied) {
+  *static_cast<void**>(out) = nullptr;
+  *copied = old != MPI_COMM_SELF ? 1 : 0;
   return MPI_SUCCESS;
 }
 
-inline Rendezvous place_in(MPI_Comm communicator, std::uint64_t id) {
-  Rendezvous place;
-  RINGSIDE_PMPI(Comm_rank)(communicator, &place.rank);
-  RINGSIDE_PMPI(Comm_size)(communicator, &place.size);
+inline void create_key(const SessionsLock& /*lock*/) {
+  if (attribute_key != MPI_KEYVAL_INVALID) return;
+  RINGSIDE_PMPI(Comm_create_keyval)(copy_attribute, note_freed, &attribute_key, nullptr);
+}
+
+inline Communicator describe_intracommunicator(MPI_Comm handle, std::uint64_t id) {
+  Communicator described;
+  Rendezvous& place = described.place;
+  RINGSIDE_PMPI(Comm_rank)(handle, &place.rank);
+  RINGSIDE_PMPI(Comm_size)(handle, &place.size);
   place.id = place.size > 1 ? hash_pair(id, place.size) : random_id();
-  return place;
+  described.peers.count = place.size;
+  return described;
 }
 
-// Hashes the child's members. In Open MPI each lookup takes time in proportion to the parent's
-// size, so only a few evenly spaced ranks are used.
-inline std::uint64_t hash_members(MPI_Comm parent, MPI_Comm child) {
-  constexpr int kLooks = 16;
-  int size = 0;
-  RINGSIDE_PMPI(Comm_size)(child, &size);
-  std::array<int, kLooks> ranks{};
-  for (int look = 0; look < kLooks; ++look) ranks[look] = look * (size - 1) / (kLooks - 1);
-  std::array<int, kLooks> in_parent{};
-  MPI_Group parents{};
-  MPI_Group children{};
-  RINGSIDE_PMPI(Comm_group)(parent, &parents);
-  RINGSIDE_PMPI(Comm_group)(child, &children);
-  RINGSIDE_PMPI(Group_translate_ranks)(children, kLooks, ranks.data(), parents, in_parent.data());
-  RINGSIDE_PMPI(Group_free)(&children);
-  RINGSIDE_PMPI(Group_free)(&parents);
-  std::uint64_t hash = size;
-  for (const int rank : in_parent) hash = hash_pair(hash, rank);
-  return hash;
+inline void open_with_attribute(MPI_Comm handle, const Communicator& described, const char* name) {
+  // This comes first, since it deletes the attribute that a duplicate has inherited.
+  RINGSIDE_PMPI(Comm_set_attr)(handle, attribute_key, nullptr);
+  open_communicator(bits_of(handle), described, name);
 }
 
-inline void open_child(MPI_Comm child, std::uint64_t id, const char* name) {
-  open_communicator(bits_of(child), place_in(child, id), name);
-  RINGSIDE_PMPI(Comm_set_attr)(child, attribute_key, nullptr);
-}
+// For a library that only passes calls on to another, whose hooks record them.
+void stop_handling();
 
 template <class... Arguments>
 int initialize(const Hook& hook, Arguments... arguments) {
@@ -69,11 +75,15 @@ int initialize(const Hook& hook, Arguments... arguments) {
   const int result = hook.call(arguments...);
   int threads = MPI_THREAD_SINGLE;
   if (result == MPI_SUCCESS) RINGSIDE_PMPI(Query_thread)(&threads);
-  end_start(start, result, threads == MPI_THREAD_MULTIPLE);
-  if (result != MPI_SUCCESS) return result;
-  RINGSIDE_PMPI(Comm_create_keyval)(copy_nothing, note_freed, &attribute_key, nullptr);
-  open_communicator(bits_of(MPI_COMM_WORLD), place_in(MPI_COMM_WORLD, start.world),
-                    "MPI_COMM_WORLD");
+  const SessionsLock lock;
+  if (!end_start(start, result, threads == MPI_THREAD_MULTIPLE)) {
+    if (result == MPI_SUCCESS && !has_world) stop_handling();
+    return result;
+  }
+  has_world = true;
+  create_key(lock);
+  open_with_attribute(MPI_COMM_WORLD, describe_intracommunicator(MPI_COMM_WORLD, id_of_job()),
+                      "MPI_COMM_WORLD");
   // MPI_Finalize begins by deleting these attributes, newest first, and libraries such as HDF5 make
   // their last collectives there. Ours is the oldest.
   RINGSIDE_PMPI(Comm_set_attr)(MPI_COMM_SELF, attribute_key, nullptr);
@@ -85,8 +95,49 @@ inline int finalize(const Hook& hook) {
   note_api_call(ApiAction::kFinalize, hook.name, nullptr, hook.return_address, 0, {});
   const int result = hook.call();
   // A callback that fails keeps ours from running.
-  close_all();
+  const SessionsLock lock;
+  if (std::exchange(has_world, false)) end_session();
   return result;
+}
+
+inline int initialize_session(const Hook& hook, MPI_Info info, MPI_Errhandler handler,
+                              Session* session) {
+  // The library may change the environment that it is taken from.
+  id_of_job();
+  const int result = hook.call(info, handler, session);
+  const SessionsLock lock;
+  if (result == MPI_SUCCESS && open_sessions.put(bits_of(*session), *session) != nullptr) {
+    begin_session();
+    create_key(lock);
+  }
+  return result;
+}
+
+inline int finalize_session(const Hook& hook, Session* session) {
+  note_api_call(ApiAction::kFinalize, hook.name, nullptr, hook.return_address, 0, {});
+  if (session != nullptr) {
+    const SessionsLock lock;
+    if (const Session* known = open_sessions.find(bits_of(*session))) {
+      open_sessions.erase(*known);
+      leave_session(lock);
+    }
+  }
+  return hook.call(session);
+}
+
+// All processes of the job, as a group that the caller frees; or MPI_GROUP_NULL.
+inline MPI_Group group_of_job() {
+  MPI_Group group = MPI_GROUP_NULL;
+  const SessionsLock lock;
+  if (has_world) RINGSIDE_PMPI(Comm_group)(MPI_COMM_WORLD, &group);
+  if (has_world) return group;
+  using FromSet = int (*)(Session, const char*, MPI_Group*);
+  const auto from_set =
+      reinterpret_cast<FromSet>(RINGSIDE_MPI_SYMBOL(PMPI_Group_from_session_pset));
+  open_sessions.for_each([&](Session session) {
+    if (group == MPI_GROUP_NULL) from_set(session, "mpi://WORLD", &group);
+  });
+  return group;
 }
 
 inline int abort_job(const Hook& hook, MPI_Comm communicator, int code) {
@@ -94,48 +145,5 @@ inline int abort_job(const Hook& hook, MPI_Comm communicator, int code) {
                 hook.return_address, code, {});
   return hook.call(communicator, code);
 }
-
-inline int set_name(const Hook& hook, MPI_Comm communicator, const char* name) {
-  const int result = hook.call(communicator, name);
-  if (result == MPI_SUCCESS) name_communicator(bits_of(communicator), name);
-  return result;
-}
-
-// Only the new communicator's members call this, so it is not one of the parent's collectives.
-inline int create_for_group(const Hook& hook, MPI_Comm parent, MPI_Group group, int tag,
-                            MPI_Comm* child) {
-  const Communicator* known = find_communicator(bits_of(parent));
-  const int result = hook.call(parent, group, tag, child);
-  if (known != nullptr && result == MPI_SUCCESS && *child != MPI_COMM_NULL) {
-    const std::uint64_t kind =
-        hash_pair(hash_pair(~known->place.id, tag), hash_members(parent, *child));
-    open_child(*child, hash_pair(kind, count_creation(kind)), hook.name);
-  }
-  return note_result(hook, known, result);
-}
-
-template <class Signature>
-struct Creating;
-
-// The parent is the first argument, and the child the last.
-template <class... Rest>
-struct Creating<int(MPI_Comm, Rest...)> {
-  static int handle(const Hook& hook, MPI_Comm parent, Rest... rest) {
-    const Communicator* known = find_communicator(bits_of(parent));
-    if (known == nullptr) return hook.call(parent, rest...);
-    const Posted call = begin_blocking(*known, moving(Function::kCreation, 0), hook.return_address);
-    const int result = hook.call(parent, rest...);
-    finish_or_retract(call.serial, result);
-    const MPI_Comm* child = std::get<sizeof...(Rest) - 1>(std::tuple(rest...));
-    if (result == MPI_SUCCESS && call.sequence != 0 && *child != MPI_COMM_NULL) {
-      decltype(CommunicatorSlot::name) name{};
-      std::snprintf(name.data(), name.size(), "%s #%" PRIu64, hook.name, call.sequence);
-      open_child(*child,
-                 hash_pair(hash_pair(known->place.id, call.sequence), hash_members(parent, *child)),
-                 name.data());
-    }
-    return note_result(hook, known, result);
-  }
-};
 
 }  // namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY

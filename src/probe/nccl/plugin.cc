@@ -47,7 +47,7 @@ int init(int version, void** context, int* mask, const InitArguments& arguments)
     communicator.id = arguments.id;
     communicator.rank = arguments.rank;
     communicator.size = arguments.size;
-    communicator.nodes = arguments.nodes;
+    communicator.nodes = static_cast<std::uint16_t>(arguments.nodes);
     communicator.thread = current_thread();
     communicator.bus_id = bus_id;
     assign_text(communicator.name, arguments.name != nullptr ? arguments.name : "");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/hang/rules/rules.h"
+#include "analysis/hang/window_locks.h"
 #include "analysis/phrases.h"
 
 namespace ringside {
@@ -39,6 +40,24 @@ Finding explain_absent(const HangContext& context, const Roots& roots) {
         first.process->blocking_calls.empty()) {
       finding.next += "; in a graph, a call also stays unseen while earlier GPU work has not ended";
     }
+  }
+  return finding;
+}
+
+Finding explain_held_window(const HangContext& context, const Roots& roots) {
+  const Job& job = context.job;
+  const Wait& wait = *roots[0]->awaited_p2p;
+  Finding finding = context.blame_apart(roots);
+  const std::string who = introduce(job, finding.culprits);
+  const std::string where = locate_call(job, wait.reference());
+  if (is_passive(wait.call->function) && !find_lock_holders(context.state, wait).empty()) {
+    conclude(job, finding, rule("lock-held"),
+             fmt::format("{} {} the lock that others wait for in {}", who,
+                         inflect(finding.culprits, "holds", "hold"), where));
+  } else {
+    conclude(job, finding, rule("target-outside"),
+             fmt::format("{} {} in no call, while others wait in {}", who,
+                         inflect(finding.culprits, "is", "are"), where));
   }
   return finding;
 }

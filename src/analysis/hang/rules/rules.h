@@ -27,6 +27,7 @@ struct HangContext {
 // These rules apply whether or not the job has stalled.
 std::vector<Finding> find_mismatches(const Job& job);
 std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex communicator);
+std::optional<Finding> find_different_types(const Job& job);
 std::optional<Finding> find_errors(const Job& job);
 std::optional<Finding> find_standstill(const HangContext& context);
 std::optional<Finding> find_odd_places(const HangContext& context);
@@ -36,6 +37,7 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context);
 
 // These rules explain stalled roots, of which they are given at least one.
 Finding explain_absent(const HangContext& context, const Roots& roots);
+Finding explain_held_window(const HangContext& context, const Roots& roots);
 Finding explain_presumed(const HangContext& context, const Roots& roots);
 Finding explain_lingering(const HangContext& context, const Roots& roots);
 std::optional<Finding> find_errors_in_flight(const HangContext& context, const Roots& roots);

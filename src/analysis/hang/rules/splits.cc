@@ -11,11 +11,12 @@ namespace {
 
 using Calls = std::vector<const Operation*>;
 
+// Every pair is tried.
+constexpr int kLargestSearched = 4096;
+
 // The sender and the receiver, if only one pair disagrees.
 std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance,
                                                  std::int64_t excess) {
-  // Every pair is tried.
-  constexpr int kLargestSearched = 4096;
   if (excess == 0 || size > kLargestSearched) return std::nullopt;
   for (int sender = 0; sender < size; ++sender) {
     for (int receiver = 0; receiver < size; ++receiver) {
@@ -23,6 +24,24 @@ std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance
         return std::pair(sender, receiver);
       }
     }
+  }
+  return std::nullopt;
+}
+
+// The member, if it alone disagrees with all its peers, and with each by as much.
+std::optional<int> sole_odd_member(int size, std::uint64_t balance, std::int64_t excess) {
+  if (excess == 0 || size < 2 || size > kLargestSearched || excess % (size - 1) != 0)
+    return std::nullopt;
+  const auto each = static_cast<std::uint64_t>(excess / (size - 1));
+  for (int member = 0; member < size; ++member) {
+    std::uint64_t as_sender = 0;
+    std::uint64_t as_receiver = 0;
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer == member) continue;
+      as_sender += weight_of_pair(member, peer);
+      as_receiver += weight_of_pair(peer, member);
+    }
+    if (as_sender * each == balance || as_receiver * each == balance) return member;
   }
   return std::nullopt;
 }
@@ -64,7 +83,8 @@ Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance)
                     describe_bytes(std::abs(excess)), excess > 0 ? "more" : "less",
                     introduce(job, {finding.culprits[1]}), locate_call(job, where));
   } else {
-    finding.culprits = odd_totals(calls);
+    const auto member = sole_odd_member(static_cast<int>(calls.size()), balance, excess);
+    finding.culprits = member ? std::vector{calls[*member]->member->rank} : odd_totals(calls);
     summary = fmt::format("{} {} on the splits of {}", introduce(job, finding.culprits),
                           inflect(finding.culprits, "disagrees with the rest", "disagree"),
                           locate_call(job, where));
@@ -103,7 +123,9 @@ std::optional<Finding> find_different_splits(const Job& job, CommunicatorIndex c
   for (const Member& member : group.members) {
     for (const Operation& call : job.ranks[member.rank].operations) {
       if ((call.balance || call.has_totals) && call.member == &member && call.sequence != 0) {
-        by_sequence[call.sequence].push_back(&call);
+        // A request that outlives its slot is listed twice.
+        Calls& calls = by_sequence[call.sequence];
+        if (calls.empty() || calls.back()->member != &member) calls.push_back(&call);
       }
     }
     if (by_sequence.empty()) break;

@@ -28,6 +28,8 @@ CallReference partner_of(CallReference call, const Member& member) {
   Function& function = call.arguments.function;
   if (function == Function::kWaitSignal) {
     function = Function::kSignal;
+  } else if (is_one_sided(function)) {
+    function = function == Function::kWinWait ? Function::kWinComplete : Function::kWinPost;
   } else {
     function = function == Function::kSend ? Function::kRecv : Function::kSend;
   }
@@ -130,10 +132,12 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
   const std::optional<std::uint64_t> left_out = partner_left_out(job, call, member);
   missing.sequence = call.is_message ? 0 : left_out.value_or(call.sequence);
   const Rule* fired = call.is_message ? rule("message-never-posted") : rule("never-posted");
-  conclude(job, finding,
-           call.arguments.function == Function::kWaitSignal ? rule("never-signalled") : fired,
-           fmt::format("{} {} {}{}", introduce(job, finding.culprits),
-                       left_out ? "left out" : "never posted",
+  if (call.arguments.function == Function::kWaitSignal) fired = rule("never-signalled");
+  if (member.communicator_kind == CommunicatorKind::kWindow) fired = rule("epoch-never-matched");
+  const char* verb =
+      member.communicator_kind == CommunicatorKind::kWindow ? "never called" : "never posted";
+  conclude(job, finding, fired,
+           fmt::format("{} {} {}{}", introduce(job, finding.culprits), left_out ? "left out" : verb,
                        inflect(finding.culprits, "", "calls such as "), locate_call(job, missing)),
            suspect_tag(job, finding, missing));
   return finding;
@@ -142,6 +146,10 @@ Finding report_unposted(const Job& job, Finding finding, const CallReference& ca
 Finding explain_unposted(const HangContext& context, const Roots& roots) {
   const Wait& wait = *roots[0]->awaited_p2p;
   const Job& job = context.job;
+  if (wait.call->member->communicator_kind == CommunicatorKind::kWindow &&
+      !context.state.lacks_partner(wait)) {
+    return explain_held_window(context, roots);
+  }
   Finding finding = context.blame(roots);
   if (!wait.is_message() || wait.peer < 0 || context.state.lacks_partner(wait)) {
     return report_unposted(job, std::move(finding), wait.reference(), *wait.call->member);
