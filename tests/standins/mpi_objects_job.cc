@@ -8,6 +8,7 @@
 #include <ctime>
 #include <map>
 #include <string_view>
+#include <thread>
 
 namespace {
 
@@ -60,8 +61,8 @@ void intercommunicators() {
   MPI_Comm part = MPI_COMM_NULL;
   MPI_Comm merged = MPI_COMM_NULL;
   MPI_Comm_dup(between, &copy);
-  MPI_Comm_split(copy, rank == 3 ? MPI_UNDEFINED : 0, 0, &part);
-  if (rank == 3) return;
+  MPI_Comm_split(copy, 0, rank, &part);
+  MPI_Bcast(to.data(), 1, MPI_INT, rank == 0 ? MPI_ROOT : 0, part);
   MPI_Intercomm_merge(part, rank == 0 ? 1 : 0, &merged);
   MPI_Allreduce(from.data(), to.data(), 1, MPI_INT, is_planted("merged", 1) ? MPI_MAX : MPI_SUM,
                 merged);
@@ -109,6 +110,8 @@ void windows() {
     if (turn != 2) MPI_Win_wait(window);
     expect(memory[turn] == previous, "data after a wait");
   }
+  // No collective must show who is missing.
+  if (fault == "complete") return;
 
   if (rank == 3) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 3, 0, window);
   MPI_Barrier(MPI_COMM_WORLD);
@@ -202,6 +205,22 @@ void types() {
     receive(8, MPI_INT, 4);
     receive(1, column, 3);
   }
+  MPI_Type_free(&column);
+}
+
+// Two threads of rank 0 wait for one request, and Open MPI wakes only one.
+void shared_request() {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 1) {
+    MPI_Recv(to.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    sleep(1);
+    MPI_Send(from.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  }
+  if (rank != 0) return;
+  MPI_Irecv(to.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+  const std::jthread other([request]() mutable { MPI_Wait(&request, MPI_STATUS_IGNORE); });
+  MPI_Send(from.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 // Rank 0 waits for rank 1, which tests for a message from rank 2; that stays away on a fault.
@@ -331,6 +350,7 @@ int main(int argc, char** argv) {
     {"neighbours", neighbours},
     {"counts", counts},
     {"types", types},
+    {"shared-request", shared_request},
     {"testing", testing},
     {"probing", probing},
     {"searching", searching}
@@ -341,7 +361,8 @@ int main(int argc, char** argv) {
     jobs.at(name)();
     return 0;
   }
-  MPI_Init(&argc, &argv);
+  int level = name == "shared-request" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  MPI_Init_thread(&argc, &argv, level, &level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   next = (rank + 1) % kRanks;
   previous = (rank + kRanks - 1) % kRanks;

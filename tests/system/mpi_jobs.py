@@ -19,6 +19,7 @@ LAUNCHERS = {
     ],
     "mpich": ["mpirun.mpich", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"],
 }
+KILL = ("--stall-after", "3", "--on-stall", "kill")
 FAMILIES = pytest.mark.parametrize("family", LAUNCHERS)
 
 
@@ -26,6 +27,15 @@ def mpirun(family, ranks=4):
     if not shutil.which(LAUNCHERS[family][0]) or not example(family).exists():
         pytest.skip(f"needs {family}")
     return [*LAUNCHERS[family], "-n", ranks]
+
+
+def traffic_of(bench, rank):
+    """Sent and received, by communicator and peer."""
+    return {
+        (row["communicator"]["name"], row["peer"]): (row["sent"], row["received"])
+        for row in bench.report()["traffic"]
+        if row["rank"] == rank
+    }
 
 
 def example(family):

@@ -7,9 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, ROOT, eventually, execute, first_finding
-from mpi_jobs import FAMILIES, example, mpirun, standin
-
-KILL = ("--stall-after", "3", "--on-stall", "kill")
+from mpi_jobs import FAMILIES, KILL, example, mpirun, standin
 
 
 def line_with(text):

@@ -3,17 +3,8 @@
 import pytest
 
 from api_jobs import NO_PLUGIN, launch
-from mpi_jobs import FAMILIES, example, mpirun, standin
+from mpi_jobs import FAMILIES, example, mpirun, standin, traffic_of
 from profiles import Trace
-
-
-def traffic_of(bench, rank):
-    """Sent and received, by communicator and peer."""
-    return {
-        (row["communicator"]["name"], row["peer"]): (row["sent"], row["received"])
-        for row in bench.report()["traffic"]
-        if row["rank"] == rank
-    }
 
 
 @FAMILIES

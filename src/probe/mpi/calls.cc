@@ -29,6 +29,14 @@ struct RepeatedProbe {
   int misses = 0;
 };
 RepeatedProbe repeated_probe;
+// MPI forbids two threads to wait for one request. The call ends when either returns, and the other
+// may never do so. So their wait is also recorded by itself, until all have returned.
+struct SharedWait {
+  std::uint64_t call = 0;
+  std::uint64_t api_call = 0;
+  int threads = 0;
+};
+SharedWait shared_wait;
 // MPI_Init's world counts as one.
 int sessions = 0;
 std::uint32_t worlds_started = 0;
@@ -36,13 +44,15 @@ bool is_running = false;
 bool needs_lock = false;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
+// A forked child has none, and may have a mutex that nobody will unlock.
+Recorder* running_recorder() {
+  return shared::load(is_running) ? shared::load(current_recorder) : nullptr;
+}
+
 // Locks the recorder if MPI is multithreaded. Never held while the library runs.
 class Access {
  public:
-  // A forked child has no recorder, and may have a mutex that nobody will unlock.
-  Access()
-      : recorder_(shared::load(is_running) ? shared::load(current_recorder) : nullptr),
-        is_locked_(recorder_ != nullptr && needs_lock) {
+  Access() : recorder_(running_recorder()), is_locked_(recorder_ != nullptr && needs_lock) {
     if (is_locked_) pthread_mutex_lock(&mutex);
   }
   ~Access() {
@@ -123,6 +133,27 @@ void end(Recorder& recorder, std::uint64_t serial, const std::optional<Arrival>&
     shared::store(call->detail, arrival->tag);
   }
   recorder.calls.end_on_host(*call, arrival && !arrival->is_cancelled ? arrival->source : kAny);
+}
+
+// Apart, so that the usual case saves no registers.
+[[gnu::noinline]] void finish_locked(std::uint64_t serial) {
+  if (const Access recorder; recorder) end(*recorder, serial, std::nullopt);
+}
+
+void join_wait_if_shared(Recorder& recorder, const CallSlot& call) {
+  if (shared_wait.call == call.serial) {
+    ++shared_wait.threads;
+  } else if (shared_wait.call == 0 && call.kernels_started > call.kernels_ended &&
+             call.thread != current_thread()) {
+    shared_wait = {call.serial,
+                   recorder.api.begin(ApiAction::kLocal, "MPI_Wait of two threads", {}, call.site),
+                   2};
+  }
+}
+
+void leave_wait_if_shared(Recorder& recorder, std::uint64_t serial) {
+  if (usually(shared_wait.call != serial) || --shared_wait.threads > 0) return;
+  recorder.api.end(std::exchange(shared_wait, {}).api_call, 0);
 }
 
 // How much a receive will get is never known now.
@@ -290,7 +321,8 @@ std::uint64_t begin_nonblocking(const Communicator& communicator, const Call& de
 }
 
 [[gnu::hot, gnu::flatten]] void finish(std::uint64_t serial) {
-  if (const Access recorder; recorder) end(*recorder, serial, std::nullopt);
+  if (rarely(needs_lock)) return finish_locked(serial);
+  if (Recorder* recorder = running_recorder()) end(*recorder, serial, std::nullopt);
 }
 
 void finish(std::uint64_t serial, const Arrival& arrival) {
@@ -303,7 +335,9 @@ void retract(std::uint64_t serial) {
 
 void stop_waiting(std::uint64_t serial) {
   const Access recorder;
-  CallSlot* call = recorder ? recorder->writer.call(serial) : nullptr;
+  if (!recorder || serial == 0) return;
+  leave_wait_if_shared(*recorder, serial);
+  CallSlot* call = recorder->writer.call(serial);
   if (call == nullptr || shared::load(call->kernels_ended) != 0) return;
   shared::store(call->kernels_started, 0);
   shared::store(call->kernel_started, 0);
@@ -342,7 +376,9 @@ Watched watch_request(std::uint64_t handle, bool blocks) {
   const RequestTraits& traits = request->traits;
   for (const std::uint64_t serial : {traits.companion, call.serial}) {
     CallSlot* slot = blocks ? recorder->writer.call(serial) : nullptr;
-    if (slot != nullptr) recorder->calls.wait_on_host(*slot);
+    if (slot == nullptr) continue;
+    if (needs_lock && serial == call.serial) join_wait_if_shared(*recorder, *slot);
+    recorder->calls.wait_on_host(*slot);
   }
   return {handle, call.serial, traits.companion, traits.has_arrival, request->first_peer, posted};
 }
@@ -355,6 +391,7 @@ std::uint64_t last_serial() {
 void finish_request(const Watched& request, const std::optional<Arrival>& arrival) {
   const Access recorder;
   if (!recorder || request.serial == 0) return;
+  leave_wait_if_shared(*recorder, request.serial);
   end(*recorder, request.serial, arrival);
   end(*recorder, request.companion, std::nullopt);
   Request* known = requests.find(request.handle);

@@ -1,0 +1,153 @@
+"""Live MPI jobs on intercommunicators, windows, files, topologies and sessions; polling; counts and
+types; and MPI 5's standard ABI."""
+
+import pytest
+
+from harness import BUILD, ROOT, first_finding, succeed
+from mpi_jobs import FAMILIES, KILL, LAUNCHERS, mpirun, traffic_of
+
+MPICH_5 = ROOT / "build/mpich"
+
+
+@pytest.fixture(scope="session")
+def on_standard_abi(tmp_path_factory):
+    """The command up to the job's name."""
+    if not (MPICH_5 / "installed").exists():
+        pytest.skip("needs tools/install-mpich build/mpich")
+    program = tmp_path_factory.mktemp("abi") / "job"
+    source = ROOT / "tests/standins/mpi_objects_job.cc"
+    succeed(MPICH_5 / "bin/mpicxx_abi", "-std=c++20", source, "-o", program)
+    loopback = ("-genv", "FI_PROVIDER", "tcp", "-genv", "FI_TCP_IFACE", "lo")
+    return [MPICH_5 / "bin/mpiexec", *LAUNCHERS["mpich"][1:], *loopback, "-n", 4, program]
+
+
+def job(family, *arguments):
+    return [*mpirun(family), BUILD / f"bin/standin-{family}-objects", *arguments]
+
+
+def record_healthy(bench, command, *options):
+    bench.record(command, *options)
+    verdict = bench.why()
+    assert (verdict["findings"], verdict["notes"]) == ([], [])
+
+
+def functions_of(bench, rank):
+    rows = bench.query(f"SELECT function, COUNT(*) FROM calls WHERE rank = {rank} GROUP BY 1")
+    return dict(rows)
+
+
+@FAMILIES
+def test_an_intercommunicator_has_the_world_ranks_of_both_groups(bench, family):
+    record_healthy(bench, job(family, "intercommunicators"))
+    # From rank 2's broadcast and to its gather; in the all-gather; and from rank 1, the last member.
+    assert traffic_of(bench, 0)["between", None] == (80 + 3 * 12, 40 + 3 * 4)
+    assert traffic_of(bench, 0)["between", 3] == (0, 100)
+    assert traffic_of(bench, 3)["between", None] == (4, 12)
+
+
+@FAMILIES
+def test_every_kind_of_epoch_is_recorded(bench, family):
+    record_healthy(bench, job(family, "windows"))
+    assert functions_of(bench, 0) == {
+        **dict.fromkeys(("WinCreate", "Barrier", "WinFree"), 1),
+        **dict.fromkeys(("WinFence", "WinLock", "WinFlush", "WinUnlock"), 2),
+        **dict.fromkeys(("WinPost", "WinStart", "WinComplete", "WinWait"), 3),
+    }
+
+
+@FAMILIES
+def test_collective_calls_on_a_file_are_recorded(bench, family):
+    record_healthy(bench, job(family, "files"))
+    names = ("Open", "SetView", "Write", "Sync", "Read", "Close")
+    assert functions_of(bench, 0) == {"Barrier": 1} | {f"File{name}": 1 for name in names}
+
+
+@FAMILIES
+def test_a_neighbourhood_collective_counts_only_its_neighbours(bench, family):
+    record_healthy(bench, job(family, "neighbours"))
+    assert traffic_of(bench, 0) == {("line", None): (40, 40), ("ring", None): (4, 16)}
+    assert traffic_of(bench, 2) == {("line", None): (80, 80), ("ring", None): (12, 8)}
+
+
+@FAMILIES
+def test_types_that_fit_are_no_mismatch(bench, family):
+    record_healthy(bench, job(family, "types"))
+
+
+def test_persistent_collectives_may_start_in_any_order(bench):
+    record_healthy(bench, job("mpich", "persistent"))
+    assert functions_of(bench, 1) == {"Creation": 2, "AllReduce": 3, "Broadcast": 3}
+
+
+def test_partitioned_and_combined_messages_count(bench):
+    record_healthy(bench, job("mpich", "newer-messages"))
+    assert traffic_of(bench, 1) == {
+        ("MPI_COMM_WORLD", 2): (120, 0),
+        ("MPI_COMM_WORLD", 0): (0, 120),
+    }
+
+
+def test_sessions_need_no_world(bench):
+    record_healthy(bench, job("mpich", "sessions"))
+    statement = "SELECT COUNT(*) FROM calls GROUP BY communicator ORDER BY 1"
+    assert bench.query(statement) == [(2,), (2,), (4,)]
+
+
+def test_ranks_that_work_between_their_tests_are_left_alone(bench):
+    bench.record(job("open_mpi", "searching"), *KILL)
+    assert bench.why()["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("family", "arguments", "culprits", "words"),
+    [
+        ("open_mpi", "counts gather", [0, 2], "sends 12 B less than rank 0"),
+        ("mpich", "counts root", [3], "on the splits of Gatherv #2"),
+        ("open_mpi", "neighbours count", [2, 3], 'NeighborAllToAll #1 on communicator "ring"'),
+        ("open_mpi", "intercommunicators merged", [1], "on the reduction of AllReduce #1"),
+        ("open_mpi", "types swapped", [0, 1], "received it as float32"),
+        ("mpich", "types derived", [0, 1], "sent int32"),
+    ],
+)
+def test_mismatch(bench, family, arguments, culprits, words):
+    assert bench.run(job(family, *arguments.split())).returncode == 0
+    [found] = bench.why()["findings"]
+    assert (found["kind"], found["culprits"]) == ("mismatch", culprits)
+    assert words in found["summary"]
+
+
+@pytest.mark.parametrize(
+    ("family", "arguments", "kind", "culprit", "words"),
+    [
+        ("open_mpi", "intercommunicators bridge", "unmatched-p2p", 0, "to rank 3 with tag 5"),
+        ("mpich", "intercommunicators reduction", "absent", 1, 'intercommunicator "between"'),
+        ("open_mpi", "duplicates barrier", "absent", 2, '"MPI_Comm_idup #3"'),
+        ("open_mpi", "windows fence", "absent", 2, 'WinFence #2 on window "halo"'),
+        ("open_mpi", "windows complete", "unmatched-p2p", 1, "WinComplete #3 to rank 2"),
+        ("open_mpi", "windows unlock", "absent", 3, "holds the lock"),
+        ("open_mpi", "files write", "absent", 1, 'FileWrite #2 on file "checkpoint"'),
+        ("open_mpi", "neighbours exchange", "absent", 1, "NeighborAllToAll #1"),
+        ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
+        ("open_mpi", "shared-request", "stuck", 0, "MPI_Wait of two threads"),
+        ("open_mpi", "testing send", "unmatched-p2p", 2, "Send to rank 1"),
+        ("mpich", "probing send", "unmatched-p2p", 2, "Send to rank 1"),
+    ],
+)
+def test_hang(bench, family, arguments, kind, culprit, words):
+    bench.run(job(family, *arguments.split()), *KILL)
+    [found] = bench.why()["findings"]
+    assert (found["kind"], found["culprits"]) == (kind, [culprit])
+    assert words in found["summary"]
+
+
+def test_the_standard_abi_is_recorded(bench, on_standard_abi):
+    names = ("intercommunicators", "windows", "neighbours", "types derived")
+    script = " && ".join(f'"$@" {name}' for name in names)
+    bench.run(["sh", "-c", script, "sh", *on_standard_abi])
+    findings = [first_finding(bench.why("--attempt", str(each + 1))) for each in range(4)]
+    assert findings == [None, None, None, ("mismatch", [0, 1])]
+
+
+def test_a_rank_that_stays_out_of_a_session_is_named(bench, on_standard_abi):
+    bench.run([*on_standard_abi, "sessions", "creation"], *KILL)
+    assert first_finding(bench.why()) == ("init", [1])
