@@ -154,9 +154,14 @@ void neighbours() {
   const int is_periodic = 0;
   MPI_Cart_create(MPI_COMM_WORLD, 1, &kRanks, &is_periodic, 0, &line);
   MPI_Comm_set_name(line, "line");
+  // Rank 3 is no neighbour of rank 1, and so waits in a later collective, after fewer calls.
+  for (int turn = 0; rank != 3 && turn < 2; ++turn) {
+    MPI_Sendrecv_replace(nullptr, 0, MPI_INT, rank, 0, rank, 0, line, MPI_STATUS_IGNORE);
+  }
   stay_away_if("exchange", 1);
   MPI_Neighbor_alltoall(from.data(), 10, MPI_INT, to.data(), 10, MPI_INT, line);
   expect(rank == 0 || to[0] == previous, "neighbour");
+  MPI_Barrier(line);
 
   const int weight = 1;
   MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &previous, &weight, 1, &next, &weight,

@@ -48,8 +48,14 @@ bool is_working(const JobState& state, RankIndex rank) {
 
 // Ranks mostly run one program, so of the calls that wait for a rank, its own next one is that
 // which the fewest calls came before. Their times only tell which of the waiting ranks was quicker.
-std::pair<std::uint64_t, Nanoseconds> order_of(const Operation& call) {
-  return {call.serial, call.called};
+// A communicator's collectives have an order of their own.
+bool comes_before(const Wait& one, const Wait& other) {
+  if (!one.is_point_to_point() && one.call->communicator == other.call->communicator &&
+      one.sequence != other.sequence) {
+    return one.sequence < other.sequence;
+  }
+  return std::pair(one.call->serial, one.call->called) <
+         std::pair(other.call->serial, other.call->called);
 }
 
 // A summary of all ranks that wait for a node, directly or not.
@@ -79,7 +85,7 @@ struct Upstream {
   void add_direct(const Wait& wait) {
     usual = std::max(usual, wait.usual);
     const Wait*& kept = wait.is_point_to_point() ? p2p : collective;
-    if (kept == nullptr || order_of(*wait.call) < order_of(*kept->call)) kept = &wait;
+    if (kept == nullptr || comes_before(wait, *kept)) kept = &wait;
   }
 };
 

@@ -148,12 +148,11 @@ void look_for_polling() {
     missed[index] = shared::load(tester.missed[index]);
     shared::store(tester.missed[index], 0);
   }
-  if (has_moved || added.tests == 0) {
-    mark_only(writer, {}, 0);
-  } else if (has_only_polled(added, worked, shared::load(tester.shortest_pause))) {
+  const bool has_stopped = has_moved || added.tests == 0;
+  if (!has_stopped && has_only_polled(added, worked, shared::load(tester.shortest_pause))) {
     mark_only(writer, missed, judged.time);
     judged.doubts = 0;
-  } else if (++judged.doubts > kMostDoubts) {
+  } else if (has_stopped || ++judged.doubts > kMostDoubts) {
     mark_only(writer, {}, 0);
   }
   shared::store(tester.shortest_pause, kNever);

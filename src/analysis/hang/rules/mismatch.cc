@@ -173,8 +173,9 @@ std::vector<Finding> find_mismatches(const Job& job) {
     std::vector<Finding> pairs = compare_pairs(job, index, histories);
     if (!pairs.empty()) findings.push_back(merge_pairs(job, std::move(pairs)));
   }
-  if (std::optional<Finding> types = find_different_types(job))
+  if (std::optional<Finding> types = find_different_types(job)) {
     findings.push_back(std::move(*types));
+  }
   return findings;
 }
 

@@ -30,8 +30,9 @@ std::optional<std::pair<int, int>> sole_odd_pair(int size, std::uint64_t balance
 
 // The member, if it alone disagrees with all its peers, and with each by as much.
 std::optional<int> sole_odd_member(int size, std::uint64_t balance, std::int64_t excess) {
-  if (excess == 0 || size < 2 || size > kLargestSearched || excess % (size - 1) != 0)
+  if (excess == 0 || size < 2 || size > kLargestSearched || excess % (size - 1) != 0) {
     return std::nullopt;
+  }
   const auto each = static_cast<std::uint64_t>(excess / (size - 1));
   for (int member = 0; member < size; ++member) {
     std::uint64_t as_sender = 0;
