@@ -60,7 +60,7 @@ class BufferImage {
     buffer::Head head = buffer::Head::unpack(*record);
     const std::uint64_t number = dice.toss() ? odd_number(dice) : dice.between(0, 31);
     switch (dice.between(0, 11)) {
-      case 0: head.kind = static_cast<Kind>(number & 31); break;
+      case 0: head.kind = static_cast<Kind>(number & 63); break;
       case 1: head.detail = static_cast<std::uint8_t>(number); break;
       case 2: head.size = number & buffer::Head::kLargestSize; break;
       case 3: head.ticks = number & buffer::Head::kTickMask; break;
@@ -117,7 +117,7 @@ void write_markers(BufferImage& image, Dice& dice) {
   const std::string id = as_payload<std::uint64_t>(dice.between(0, 2));
   image.write(Kind::kName, nesting, as_payload<std::uint64_t>(nesting) + text);
   image.write(Kind::kBegin, nesting, "", depth);
-  switch (dice.between(0, 9)) {
+  switch (dice.between(0, 10)) {
     case 0: image.write(pick(dice, {Kind::kMark, Kind::kStrayEnd}), nesting, text); break;
     case 1:
       image.write(pick(dice, {Kind::kRangeBegin, Kind::kRangeEnd}), nesting, id + text);
@@ -138,6 +138,13 @@ void write_markers(BufferImage& image, Dice& dice) {
       break;
     case 6:
       image.write(pick(dice, {Kind::kThreadName, Kind::kGpuNote, Kind::kGpuDropped}), 0, text);
+      break;
+    case 7:
+      image.write(Kind::kCallName, nesting, as_payload<std::uint64_t>(depth) + text);
+      image.write(Kind::kCall, depth);
+      // Any block will do for counts, even one of a stream.
+      image.write(Kind::kCallCounts, 0,
+                  as_payload(buffer::CallCounts{static_cast<std::uint32_t>(depth), 0}));
       break;
     default: write_gpu_work(image, dice);
   }
