@@ -98,6 +98,7 @@ class Summary : public TimelineSink {
   void add_sample(const TimelineThread& thread, const StackSample& sample) override;
   void add_point(const TimelineSeries& series, Nanoseconds time, double value) override;
   void add_gpu_activity(const TimelineGpuActivity& done) override { gpu.add(done); }
+  void add_gpu_counter(const TimelineGpuCounter& counted) override { gpu.add(counted); }
   void finish_thread(const TimelineThread& thread) override;
   void finish_process(const TimelineProcess& process) override;
 

@@ -40,6 +40,7 @@ class ReportText {
     write_profile("Running", summary_.running.tree);
     write_profile("Blocked", summary_.blocked.tree);
     write_gpu_times("GPU kernels", GpuTotals::Group::kKernels);
+    write_gpu_counters();
     write_gpu_times("GPU copies and fills", GpuTotals::Group::kCopies);
     write_gpu_times("GPU runtime calls", GpuTotals::Group::kCalls);
     write_gpu_memory();
@@ -213,6 +214,18 @@ class ReportText {
                 fmt::format("{:>9}{:>9}{:>9}{:>9}{:>9}{:>9}", "total", "count", "mean", "min",
                             "max", "dev"),
                 rows);
+  }
+
+  void write_gpu_counters() {
+    std::map<std::string_view, std::vector<std::string>> rows;
+    for (const auto& [kernel, counters] : summary_.gpu.counters()) {
+      for (const auto& [name, counter] : *counters) {
+        rows[name].push_back(fmt::format("{:>11.4g}{:>11.4g}{:>11.4g}{:>9}  {}", counter.mean(), counter.minimum, counter.maximum, counter.launches, text_.shortened(std::string(kernel))));
+      }
+    }
+    for (const auto& [name, of_counter] : rows) {
+      text_.table(fmt::format("GPU counter {}", name), fmt::format("{:>11}{:>11}{:>11}{:>9}", "mean", "min", "max", "counted"), of_counter);
+    }
   }
 
   void write_gpu_memory() {
