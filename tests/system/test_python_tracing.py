@@ -1,4 +1,4 @@
-"""Tracing of Python functions. OTHER_PYTHONS should name one from 3.12, for sys.monitoring."""
+"""Tracing of Python functions."""
 
 import textwrap
 
@@ -6,8 +6,10 @@ import pytest
 
 from harness import PYTHONS
 from profiles import call_paths, counts
+from torch_jobs import NEWEST
 
-pytestmark = pytest.mark.parametrize("python", PYTHONS)
+# The newest PyTorch brings a Python that has sys.monitoring.
+pytestmark = pytest.mark.parametrize("python", [*PYTHONS, *[str(NEWEST)] * NEWEST.exists()])
 
 FUNCTIONS = """
 def leaf(): pass

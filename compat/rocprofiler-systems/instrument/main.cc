@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "../tools/program_path.h"
 #include "../tools/tools.h"
 #include "base/embedded_settings.h"
 #include "base/settings_file.h"
 #include "base/subprocess.h"
 #include "listing.h"
-#include "program_path.h"
 
 namespace ringside::rocprofsys {
 namespace {

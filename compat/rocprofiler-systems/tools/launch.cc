@@ -216,6 +216,7 @@ int launch(std::string_view tool, const Words& arguments) {
   const bool has_topic = help != nullptr && !help->values.empty();
   if (answer_help(flags, tool, launch_help(has_topic ? help->values[0] : ""))) return 0;
   const Words command(has_flags && end != arguments.end() ? end + 1 : end, arguments.end());
+  if (tool != "rocprof-sys-sample") adopt_rewritten_files(command);
   Settings settings;
   settings.set("PRESET_DIR",
                {std::string(variable("ROCPROFSYS_PRESET_DIR")), Origin::kEnvironment, ""});

@@ -29,6 +29,8 @@ int run_subcommand(const Words& arguments);
 
 // Replaces this process. If that fails, it says so and returns a shell's status.
 int become(const Words& command);
+// Files that rocprof-sys-instrument has written bring defaults for the environment.
+void adopt_rewritten_files(const Words& command);
 void preload_user_library();
 std::string shell_text(Words words);
 // The ranks of a job share one recording, so it goes in the part of the path that they agree on.

@@ -1,17 +1,14 @@
-// Part of rocprof-sys-run. A file that rocprof-sys-instrument has written brings defaults for the
-// environment, so they are put there before any setting is read.
 #include <fcntl.h>
 
 #include "base/embedded_settings.h"
 #include "program_path.h"
+#include "tools.h"
 
 namespace ringside::rocprofsys {
-namespace {
 
-// The C library gives a program's constructors the arguments of main.
-[[gnu::constructor]] void adopt_rewritten_files(int count, char** words) {
-  for (int index = 1; index < count; ++index) {
-    const Descriptor file(open(find_named_file(words[index]).c_str(), O_RDONLY | O_CLOEXEC));
+void adopt_rewritten_files(const Words& command) {
+  for (const std::string& word : command) {
+    const Descriptor file(open(find_named_file(word).c_str(), O_RDONLY | O_CLOEXEC));
     const std::string settings = read_embedded_settings(file.get());
     for (const std::string_view entry : split(settings, '\0')) {
       const std::string name(entry.substr(0, entry.find('=')));
@@ -23,5 +20,4 @@ namespace {
   }
 }
 
-}  // namespace
 }  // namespace ringside::rocprofsys
