@@ -1,6 +1,7 @@
 // MPI jobs for four ranks, on intercommunicators, windows, files, topologies and sessions:
 // JOB [FAULT]. Without a fault they are correct, and check what they receive.
 #include <mpi.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -254,6 +255,10 @@ void testing() {
   relay([] { return has_message_from(2); });
 }
 
+void yielding() {
+  relay([] { return sched_yield() == 0 && has_message_from(2); });
+}
+
 void probing() {
   relay([] {
     usleep(2000);
@@ -357,6 +362,7 @@ int main(int argc, char** argv) {
     {"types", types},
     {"shared-request", shared_request},
     {"testing", testing},
+    {"yielding", yielding},
     {"probing", probing},
     {"searching", searching}
   };

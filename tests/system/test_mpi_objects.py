@@ -130,6 +130,7 @@ def test_mismatch(bench, family, arguments, culprits, words):
         ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
         ("open_mpi", "shared-request", "stuck", 0, "MPI_Wait of two threads"),
         ("open_mpi", "testing send", "unmatched-p2p", 2, "Send to rank 1"),
+        ("open_mpi", "yielding send", "unmatched-p2p", 2, "Send to rank 1"),
         ("mpich", "probing send", "unmatched-p2p", 2, "Send to rank 1"),
     ],
 )

@@ -62,6 +62,15 @@ bool has_only_polled(const TestCounts& counts, Nanoseconds cpu_time, Nanoseconds
   return gap < 4 * kLongestIdleGap && work < std::min(kMostWorkPerSleep, shortest_pause / 2);
 }
 
+// A thread that yields its core between its tests has the time of other threads in its gaps.
+bool has_only_yielded(const TestCounts& counts, const Serials& missed, Nanoseconds cpu_time,
+                      Nanoseconds elapsed) {
+  constexpr Nanoseconds kMostWorkPerYield = 10'000;
+  const auto polled = std::ssize(missed) - std::ranges::count(missed, 0U);
+  return cpu_time < elapsed * 2 / 3 &&
+         cpu_time * polled < kMostWorkPerYield * static_cast<Nanoseconds>(counts.tests);
+}
+
 CallSlot* open_call(const RingWriter& writer, std::uint64_t serial) {
   CallSlot* call = writer.call(serial);
   return call != nullptr && shared::load(call->kernels_ended) == 0 ? call : nullptr;
@@ -149,7 +158,8 @@ void look_for_polling() {
     shared::store(tester.missed[index], 0);
   }
   const bool has_stopped = has_moved || added.tests == 0;
-  if (!has_stopped && has_only_polled(added, worked, shared::load(tester.shortest_pause))) {
+  if (!has_stopped && (has_only_polled(added, worked, shared::load(tester.shortest_pause)) ||
+                       has_only_yielded(added, missed, worked, now - judged.time))) {
     mark_only(writer, missed, judged.time);
     judged.doubts = 0;
   } else if (has_stopped || ++judged.doubts > kMostDoubts) {
