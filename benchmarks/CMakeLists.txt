@@ -23,7 +23,7 @@ endforeach()
 foreach(name bottlenecks locks)
   add_executable(ringside-benchmark-${name} ${name}.cc)
   # Coz reads no later DWARF.
-  target_compile_options(ringside-benchmark-${name} PRIVATE -O2 -gdwarf-4)
+  target_compile_options(ringside-benchmark-${name} PRIVATE -O2 -gdwarf-3)
   target_link_libraries(ringside-benchmark-${name} PRIVATE ringside_options ${CMAKE_DL_LIBS})
 endforeach()
 target_link_libraries(ringside-benchmark-bottlenecks PRIVATE ringside::user)
