@@ -209,7 +209,9 @@ void add_ras_reports(std::span<const RasReport> reports, const MemberRanks& logg
     job.doubt = describe_laggards(report, ranks);
   }
   if (members == 0 && notes.empty() && job.stands_still) {
-    job.hint = "RAS shows that no rank has left out a collective. Look for a kernel that never ends, sizes that differ, or the order of sends and receives";
+    job.hint =
+        "RAS shows that no rank has left out a collective. Look for a kernel that never ends, "
+        "sizes that differ, or the order of sends and receives";
   }
   job.notes.insert(job.notes.end(), notes.begin(),
                    std::next(notes.begin(), std::min(notes.size(), kMostNotes)));

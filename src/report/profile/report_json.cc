@@ -132,7 +132,13 @@ Json gpu_as_json(const GpuTotals& totals) {
   }
   for (const auto& [kernel, counters] : totals.counters()) {
     for (const auto& [name, counter] : *counters) {
-      json["counters"].push_back({{"kernel", kernel}, {"name", name}, {"count", counter.launches}, {"total", counter.total}, {"mean", counter.mean()}, {"minimum", counter.minimum}, {"maximum", counter.maximum}});
+      json["counters"].push_back({{"kernel", kernel},
+                                  {"name", name},
+                                  {"count", counter.launches},
+                                  {"total", counter.total},
+                                  {"mean", counter.mean()},
+                                  {"minimum", counter.minimum},
+                                  {"maximum", counter.maximum}});
     }
   }
   return json;

@@ -220,11 +220,15 @@ class ReportText {
     std::map<std::string_view, std::vector<std::string>> rows;
     for (const auto& [kernel, counters] : summary_.gpu.counters()) {
       for (const auto& [name, counter] : *counters) {
-        rows[name].push_back(fmt::format("{:>11.4g}{:>11.4g}{:>11.4g}{:>9}  {}", counter.mean(), counter.minimum, counter.maximum, counter.launches, text_.shortened(std::string(kernel))));
+        rows[name].push_back(fmt::format("{:>11.4g}{:>11.4g}{:>11.4g}{:>9}  {}", counter.mean(),
+                                         counter.minimum, counter.maximum, counter.launches,
+                                         text_.shortened(std::string(kernel))));
       }
     }
     for (const auto& [name, of_counter] : rows) {
-      text_.table(fmt::format("GPU counter {}", name), fmt::format("{:>11}{:>11}{:>11}{:>9}", "mean", "min", "max", "counted"), of_counter);
+      text_.table(fmt::format("GPU counter {}", name),
+                  fmt::format("{:>11}{:>11}{:>11}{:>9}", "mean", "min", "max", "counted"),
+                  of_counter);
     }
   }
 
