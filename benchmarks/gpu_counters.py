@@ -41,7 +41,10 @@ def main() -> None:
             plainly = ["--clock-control", "none", "--cache-control", "none"]
             tools["Nsight Compute"] = ["ncu", *plainly, "--metrics", COUNTERS]
         for name, prefix in tools.items():
-            output = subprocess.check_output([*prefix, sys.executable, "-c", JOB], text=True)
+            output = subprocess.check_output(
+                [*prefix, sys.executable, "-c", JOB], text=True, stderr=subprocess.STDOUT
+            )
+            assert "ringside: python" not in output, output
             [time] = re.findall(r"^launch (\S+) us", output, re.MULTILINE)
             print(f"A launch under {name}: {float(time):.0f} µs")
 

@@ -141,9 +141,12 @@ void choose_counters(const RunOptions& options, RunSettings& settings) {
 
 void choose_gpu_counters(const RunOptions& options, RunSettings& settings) {
   const auto joined = [](const char* flag, const std::vector<std::string>& list) {
-    std::set<std::string_view> names;
-    for (const std::string& name : list) names.insert(trim(name));
-    names.erase("");
+    // The order stays, since a GPU may have room only for the first.
+    std::vector<std::string_view> names;
+    for (const std::string& each : list) {
+      const std::string_view name = trim(each);
+      if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
+    }
     if (names.size() > gpu::kMostCounters) {
       throw std::runtime_error(
           fmt::format("{}: there can be at most {}", flag, gpu::kMostCounters));

@@ -1,6 +1,7 @@
 // CUPTI's range profiler, on a GPU that has the counters whose names end in ".sum", and counts two
 // in a pass; "all.sum" is made of three. Each reads as the number of launches counted so far.
 // STANDIN_CUPTI_FORBIDS makes the driver refuse.
+#include <algorithm>
 #include <cstdlib>
 #include <span>
 #include <string_view>
@@ -62,8 +63,7 @@ Result cuptiRangeProfilerGetCounterDataInfo(RangeCount* ranges) {
 }
 
 Result cuptiProfilerHostEvaluateToGpuValues(Evaluation* evaluation) {
-  for (std::size_t index = 0; index < evaluation->count; ++index)
-    evaluation->values[index] = starts;
+  std::fill_n(evaluation->values, evaluation->count, starts);
   return kSuccess;
 }
 

@@ -47,13 +47,10 @@ def test_counters_are_linked_to_their_kernels_and_added_up(bench):
     assert table[1].split() == ["2", "1", "3", "2", "add"]
 
 
-def test_counters_that_do_not_fit_together_take_turns_for_each_kernel(bench):
-    count(bench, "    for name in ('add', 'scale') * 2: launch(name)", "a.sum,b.sum,c.sum")
-    assert [row[:3] for row in bench.query(COUNTED) if row[0] == "scale"] == [
-        ("scale", "a.sum", 2),
-        ("scale", "b.sum", 2),
-        ("scale", "c.sum", 4),
-    ]
+def test_of_counters_that_do_not_fit_together_the_first_are_counted(bench):
+    result = count(bench, "    launch('add')", "c.sum,c.sum,b.sum,a.sum")
+    assert_said_once(bench, result, "a.sum is not counted")
+    assert [row[1] for row in bench.query(COUNTED)] == ["b.sum", "c.sum"]
 
 
 def test_only_the_chosen_kernels_are_counted_and_all_are_timed(bench):
@@ -84,7 +81,7 @@ def test_nothing_is_counted_beside_a_collective_or_during_a_capture(bench):
     ("counters", "variables", "words", "launches"),
     [
         ("a.sum", {"STANDIN_CUPTI_FORBIDS": 1}, "NVreg_RestrictProfilingToAdminUsers=0", 0),
-        ("all.sum", {}, "needs several runs of a kernel", 0),
+        ("all.sum", {}, "does not fit into one run of a kernel", 0),
         ("a.sum,b", {}, "has no counter b.", 2),
     ],
 )

@@ -54,17 +54,16 @@ def test_graphs_and_the_jobs_own_profiler_work_as_without_counters(bench):
     assert bench.query(SINES) == [(1024, 1)] * 2, result.stderr
 
 
-def test_counters_that_do_not_fit_together_take_turns(bench):
-    source = "import torch; x = torch.ones(1 << 20, device='cuda'); [x.sin_() for _ in range(12)]"
-    pipes = ("alu", "fma", "fp16", "fp64", "lsu", "tex", "uniform", "xu", "adu", "cbu")
-    names = {LOADED, *(f"smsp__inst_executed_pipe_{pipe}.sum" for pipe in pipes)}
+def test_each_counter_is_counted_or_named_as_not_fitting(bench):
+    source = "import torch; torch.ones(1 << 20, device='cuda').sin_()"
+    pipes = ("adu", "alu", "cbu", "fma", "fp64", "lsu", "tex", "uniform", "xu")
     too_large = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
-    result = bench.run(python(source), "--gpu-counters", ",".join([*names, too_large]))
-    assert result.returncode == 0 and f"{too_large} is not counted" in result.stderr, result.stderr
-    counted = [each for each in bench.report()["gpu"]["counters"] if "sin_kernel" in each["kernel"]]
-    assert {each["name"] for each in counted} == names, result.stderr
-    [loaded] = [each for each in counted if each["name"] == LOADED]
-    assert loaded["minimum"] == loaded["maximum"] == 4 << 20 and loaded["count"] < 12
+    names = [LOADED, too_large, *(f"smsp__inst_executed_pipe_{pipe}.sum" for pipe in pipes)]
+    result = bench.run(python(source), "--gpu-counters", ",".join(names))
+    assert result.returncode == 0, result.stderr
+    fitting = {name for name in names if f"{name} is not counted" not in result.stderr}
+    assert LOADED in fitting and too_large not in fitting and len(fitting) > 1
+    assert {each["name"] for each in bench.report()["gpu"]["counters"]} == fitting, result.stderr
 
 
 def test_a_kernel_beside_a_receive_does_not_wait_for_it(bench):

@@ -28,6 +28,7 @@ void GpuTotals::add(const TimelineGpuCounter& counted) {
 
 std::vector<std::pair<std::string_view, const GpuTotals::Counters*>> GpuTotals::counters() const {
   std::vector<std::pair<std::string_view, const Counters*>> kernels;
+  kernels.reserve(counters_.size());
   for (const auto& [kernel, counters] : counters_) kernels.emplace_back(kernel, &counters);
   const auto& timed = groups_[static_cast<std::size_t>(Group::kKernels)];
   std::ranges::stable_sort(kernels, std::greater(), [&](const auto& kernel) {

@@ -113,7 +113,7 @@ RangeProfiler* enter_launch(const CallDetails& call, const char* kernel) {
   if (kernel != nullptr && call.context != nullptr && wanted_counters.includes(kernel) &&
       pthread_rwlock_trywrlock(&launch_lock) == 0) {
     RangeProfiler* profiler = may_wait_for_gpu() ? profiler_of(call.context) : nullptr;
-    if (profiler != nullptr && profiler->start(kernel)) return profiler;
+    if (profiler != nullptr && profiler->start()) return profiler;
     pthread_rwlock_unlock(&launch_lock);
   }
   pthread_rwlock_rdlock(&launch_lock);

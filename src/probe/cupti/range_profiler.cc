@@ -1,7 +1,6 @@
 #include "probe/cupti/range_profiler.h"
 
 #include <cstdlib>
-#include <functional>
 #include <utility>
 
 namespace ringside::cupti {
@@ -84,36 +83,19 @@ void RangeProfiler::release(const Pass& pass) {
   OfObject host{.object = pass.host};
   if (pass.host != nullptr) call_sized(cupti_->destroy_host, host, host.object);
   std::free(pass.configuration.data);
-  std::free(pass.results.data);
 }
 
-// It joins the last pass if it fits in there.
 void RangeProfiler::add_counter(const char* name) {
-  names_[name_count_] = name;
-  const auto last_names = [&](std::size_t count) {
-    return std::span(names_).first(name_count_ + 1).last(count);
-  };
-  if (pass_count_ > 0) {
-    Pass& last = passes_[pass_count_ - 1];
-    Pass joined{last_names(last.names.size() + 1)};
-    const bool fits = prepare(joined) == 1;
-    release(fits ? std::exchange(last, joined) : joined);
-    name_count_ += fits ? 1 : 0;
-    if (fits) return;
-  }
-  Pass alone{last_names(1)};
-  const std::size_t needed = prepare(alone);
-  if (needed == 1) {
-    passes_[pass_count_++] = alone;
-    ++name_count_;
-    return;
-  }
-  release(alone);
-  if (has_failed_) return;
+  names_[pass_.names.size()] = name;
+  Pass joined{std::span(names_).first(pass_.names.size() + 1)};
+  const std::size_t needed = prepare(joined);
+  release(needed == 1 ? std::exchange(pass_, joined) : joined);
+  if (needed == 1 || has_failed_) return;
   const char* format =
       needed == 0
           ? "this GPU has no counter %s. Names are Nsight Compute's, such as dram__bytes_read.sum"
-          : "%s is not counted: it needs several runs of a kernel, which Nsight Compute can make";
+          : "%s is not counted: it does not fit into one run of a kernel, beside any counters "
+            "before it";
   sink_->note(probe::make_path(format, name).data(), true);
 }
 
@@ -121,10 +103,8 @@ bool RangeProfiler::enable() {
   NewProfiler made{.context = context_};
   if (!call(cupti_->enable, made, made.profiler)) return false;
   profiler_ = made.profiler;
-  return std::ranges::all_of(std::span(passes_).first(pass_count_), [&](Pass& pass) {
-    ResultsSize size{.profiler = profiler_, .names = pass.names.data(), .count = pass.names.size()};
-    return call(cupti_->get_results_size, size, size.size) && allocate(pass.results, size.size);
-  });
+  ResultsSize size{.profiler = profiler_, .names = pass_.names.data(), .count = pass_.names.size()};
+  return call(cupti_->get_results_size, size, size.size) && allocate(results_, size.size);
 }
 
 void RangeProfiler::open(const Library& library, const gpu::ActivitySink& sink, void* context,
@@ -135,26 +115,25 @@ void RangeProfiler::open(const Library& library, const gpu::ActivitySink& sink, 
   context_ = context;
   if (!examine_gpu()) return;
   for (const char* name : wanted) add_counter(name);
-  has_failed_ = has_failed_ || pass_count_ == 0 || !enable();
+  has_failed_ = has_failed_ || pass_.names.empty() || !enable();
 }
 
 void RangeProfiler::close() {
   OfObject profiler{.object = profiler_};
   if (profiler_ != nullptr) call_sized(cupti_->disable, profiler, profiler.object);
-  for (const Pass& pass : std::span(passes_).first(pass_count_)) release(pass);
+  release(pass_);
+  std::free(results_.data);
   std::free(available_.data);
   *this = {};
 }
 
-bool RangeProfiler::start(std::string_view kernel) {
+bool RangeProfiler::start() {
   if (has_failed_) return false;
-  std::uint8_t& next = next_pass_[std::hash<std::string_view>()(kernel) % next_pass_.size()];
-  running_ = &passes_[std::exchange(next, (next + 1) % pass_count_)];
-  const auto [size, bytes] = running_->results;
+  const auto [size, bytes] = results_;
   Image results{.object = profiler_, .size = size, .bytes = bytes};
   Configuration configuration{.profiler = profiler_,
-                              .size = running_->configuration.size,
-                              .bytes = running_->configuration.data,
+                              .size = pass_.configuration.size,
+                              .bytes = pass_.configuration.data,
                               .results_size = size,
                               .results = bytes};
   OfObject profiler{.object = profiler_};
@@ -165,16 +144,15 @@ bool RangeProfiler::start(std::string_view kernel) {
 }
 
 void RangeProfiler::finish(const char* kernel, std::uint64_t correlation) {
-  const Pass& pass = *running_;
   Stop stop{.profiler = profiler_};
   Decoding decoding{.profiler = profiler_};
-  RangeCount ranges{.results = pass.results.data, .results_size = pass.results.size};
+  RangeCount ranges{.results = results_.data, .results_size = results_.size};
   std::array<double, gpu::kMostCounters> values{};
-  Evaluation evaluation{.host = pass.host,
-                        .results = pass.results.data,
-                        .results_size = pass.results.size,
-                        .names = pass.names.data(),
-                        .count = pass.names.size(),
+  Evaluation evaluation{.host = pass_.host,
+                        .results = results_.data,
+                        .results_size = results_.size,
+                        .names = pass_.names.data(),
+                        .count = pass_.names.size(),
                         .values = values.data()};
   // A launch that fails leaves no range.
   if (!call(cupti_->stop, stop, stop.is_complete) ||
@@ -183,8 +161,8 @@ void RangeProfiler::finish(const char* kernel, std::uint64_t correlation) {
       !call(cupti_->evaluate, evaluation, evaluation.values)) {
     return;
   }
-  for (std::size_t index = 0; index < pass.names.size(); ++index) {
-    sink_->add_counter({started_, correlation, device_, values[index]}, kernel, pass.names[index]);
+  for (std::size_t index = 0; index < pass_.names.size(); ++index) {
+    sink_->add_counter({started_, correlation, device_, values[index]}, kernel, pass_.names[index]);
   }
 }
 

@@ -2,7 +2,7 @@
 //
 // A GPU counts only some counters together. CUPTI could run a kernel again for the rest, but would
 // first put back the GPU's memory, into which a network card or another GPU may have written. So
-// the counters are split into passes, and each launch of a kernel gets the next.
+// only those are read that fit into one pass.
 #pragma once
 
 #include "probe/cupti/library.h"
@@ -20,7 +20,7 @@ class RangeProfiler {
   void* context() const { return context_; }
 
   // These surround a launch, and the second waits for its kernel.
-  bool start(std::string_view kernel);
+  bool start();
   void finish(const char* kernel, std::uint64_t correlation);
 
  private:
@@ -32,7 +32,6 @@ class RangeProfiler {
     std::span<const char* const> names;
     void* host = nullptr;
     Bytes configuration{};
-    Bytes results{};
   };
 
   // `last` is the last field of `arguments`. After a failure it says why, and counts no more.
@@ -57,12 +56,9 @@ class RangeProfiler {
   Bytes available_;
   void* profiler_ = nullptr;
   std::array<const char*, gpu::kMostCounters> names_{};
-  std::size_t name_count_ = 0;
-  std::array<Pass, gpu::kMostCounters> passes_{};
-  std::size_t pass_count_ = 0;
-  // By the hash of a kernel's name.
-  std::array<std::uint8_t, 4096> next_pass_{};
-  const Pass* running_ = nullptr;
+  // Its names are the first of those.
+  Pass pass_;
+  Bytes results_;
   Nanoseconds started_ = 0;
   bool has_failed_ = false;
 };
