@@ -41,6 +41,8 @@ benchmark:
 	cmake --build --preset test -j $(JOBS)
 	$(PYTHON) -B benchmarks/recording.py build/test
 	$(PYTHON) -B benchmarks/profiler.py build/test
+	$(PYTHON) -B benchmarks/runtimes.py build/test
+	$(PYTHON) -B benchmarks/attach.py build/test
 	$(PYTHON) -B benchmarks/scale.py build/test
 	$(PYTHON) -B benchmarks/imports.py build/test/bin/ringside
 	$(PYTHON) -B benchmarks/topo.py build/test/bin/ringside
