@@ -285,12 +285,10 @@ void complete_settings(CLI::App& run, const RunOptions& options) {
   std::vector<std::string> for_samples = {"--sample-rate", "--sample-clock", "--sample-windows"};
   std::vector<std::string> for_causal = {"--causal-only", "--causal-without", "--speedups",
                                          "--whole-run"};
-  for (std::vector<std::string>* flags : {&for_samples, &for_causal}) {
+  std::vector<std::string> for_tracing = {"--modules", "--skip-functions", "--skip-modules"};
+  for (std::vector<std::string>* flags : {&for_samples, &for_causal, &for_tracing}) {
     std::erase_if(*flags, [&](const std::string& flag) { return run.count(flag) == 0; });
   }
-
-  std::vector<std::string> for_tracing = {"--modules", "--skip-functions", "--skip-modules"};
-  std::erase_if(for_tracing, [&](const std::string& flag) { return run.count(flag) == 0; });
 
   std::vector<std::string> names;
   std::vector<std::string> variables;

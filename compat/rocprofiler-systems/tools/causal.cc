@@ -255,9 +255,7 @@ int run_causal(const Settings& settings, const Words& command) {
 }
 
 int launch_causal(const Words& arguments) {
-  const bool has_flags = !arguments.empty() && arguments[0].starts_with('-');
-  const auto end = has_flags ? std::ranges::find(arguments, "--") : arguments.begin();
-  Words words(arguments.begin(), end);
+  auto [words, command, has_flags] = split_at_command(arguments);
   // These would be read as two flags each.
   for (const auto& [brief, whole] : {std::pair("-BE", "--binary-exclude"),
                                      {"-SE", "--source-exclude"},
@@ -266,7 +264,6 @@ int launch_causal(const Words& arguments) {
   }
   const std::vector<Flag> flags = parse_flags(words);
   if (answer_help(flags, "rocprof-sys-causal", kCausalHelp)) return 0;
-  const Words command(has_flags && end != arguments.end() ? end + 1 : end, arguments.end());
   if (command.empty()) {
     throw std::runtime_error(
         "a command is needed: rocprof-sys-causal [FLAGS] -- COMMAND [ARGUMENTS...]");

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "base/text.h"
 
@@ -21,6 +23,13 @@ const Words& Flag::expect(std::size_t least, std::size_t most) const {
                                          counted(most, "value"), fmt::join(values, " ")));
   }
   return values;
+}
+
+CommandLine split_at_command(const Words& arguments) {
+  if (arguments.empty() || !arguments[0].starts_with('-')) return {{}, arguments, false};
+  const auto end = std::ranges::find(arguments, "--");
+  return {Words(arguments.begin(), end),
+          Words(end == arguments.end() ? end : end + 1, arguments.end()), true};
 }
 
 std::vector<Flag> parse_flags(const Words& words) {

@@ -19,6 +19,16 @@ struct Flag {
   const Words& expect(std::size_t least, std::size_t most) const;
 };
 
+struct CommandLine {
+  Words flag_words;
+  Words command;
+  // Whether the first word starts with a dash, as a lone -- does too.
+  bool has_flags;
+};
+
+// Flags end at --. If the first word is no flag, all the words are the command.
+CommandLine split_at_command(const Words& arguments);
+
 std::vector<Flag> parse_flags(const Words& words);
 
 // The last flag that has one of the names, or null.

@@ -8,6 +8,7 @@
 #include "../user/sources.h"
 #include "base/environment.h"
 #include "base/settings_file.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "causal.h"
 #include "config_files.h"
@@ -176,9 +177,7 @@ std::string shell_text(Words words) {
 }
 
 int become(const Words& command) {
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = pointers_to(command);
   execvp(words[0], words.data());
   const int error = errno;
   tell_user(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
@@ -209,13 +208,11 @@ void hand_over(const Settings& settings, const Words& command) {
 }
 
 int launch(std::string_view tool, const Words& arguments) {
-  const bool has_flags = !arguments.empty() && arguments[0].starts_with('-');
-  const auto end = has_flags ? std::ranges::find(arguments, "--") : arguments.begin();
-  std::vector<Flag> flags = parse_flags({arguments.begin(), end});
+  const auto [words, command, has_flags] = split_at_command(arguments);
+  std::vector<Flag> flags = parse_flags(words);
   const Flag* help = find_flag(flags, "-h -? --help");
   const bool has_topic = help != nullptr && !help->values.empty();
   if (answer_help(flags, tool, launch_help(has_topic ? help->values[0] : ""))) return 0;
-  const Words command(has_flags && end != arguments.end() ? end + 1 : end, arguments.end());
   if (tool != "rocprof-sys-sample") adopt_rewritten_files(command);
   Settings settings;
   settings.set("PRESET_DIR",

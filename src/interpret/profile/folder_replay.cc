@@ -261,10 +261,7 @@ void FolderReplay::add_gpu_counter(const GpuCounterRow& row) {
   const KnownProcess& owner = row_with(processes_, row.process);
   const gpu::CounterReading reading{shifted(row.launched), row.correlation, row.device,
                                     std::bit_cast<double>(row.value)};
-  if (!owner.is_selected || reading.launched < timeline_.selection.from ||
-      reading.launched > timeline_.selection.to || !std::isfinite(reading.value)) {
-    return;
-  }
+  if (!owner.is_selected || !is_within(reading.launched) || !std::isfinite(reading.value)) return;
   timeline_.sink.add_gpu_counter({*owner.process, numbered(file_.texts, row.kernel),
                                   numbered(file_.texts, row.counter), reading});
   add_point(
