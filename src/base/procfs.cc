@@ -113,7 +113,8 @@ std::optional<ProcessStatus> parse_process_status(const std::string& line) {
       .user_seconds = seconds(14),
       .kernel_seconds = seconds(15),
       .resident_bytes = amount(24) * getpagesize(),
-      .virtual_bytes = amount(23)};
+      .virtual_bytes = amount(23),
+      .environment = {amount(50), amount(51)}};
 }
 
 std::vector<pid_t> list_processes() { return numbered_entries("/proc"); }
@@ -181,7 +182,9 @@ pid_t translate_pid(std::uint64_t its_namespace, pid_t own_pid) {
 }
 
 ProcessHandle::ProcessHandle(pid_t pid)
-    : pid_(pid), pidfd_(open_pidfd(pid)), name_file_(fmt::format("/proc/{}/comm", pid)) {
+    : pid_(pid),
+      pidfd_(open_pidfd(pid)),
+      main_thread_status_(fmt::format("/proc/{0}/task/{0}/stat", pid)) {
   if (const auto status = read_process_status(pid)) start_ticks_ = status->start_ticks;
 }
 
@@ -195,10 +198,11 @@ bool ProcessHandle::has_ended() {
   return status->zombie;
 }
 
-void ProcessHandle::read_name() {
-  std::string name = name_file_.read();
-  if (name.ends_with('\n')) name.pop_back();
-  if (!name.empty()) name_ = std::move(name);
+void ProcessHandle::refresh() {
+  std::optional<ProcessStatus> status = parse_process_status(main_thread_status_.read());
+  if (!status) return;
+  name_ = std::move(status->name);
+  environment_ = status->environment;
 }
 
 bool ProcessHandle::may_have_ended() const {

@@ -26,6 +26,10 @@ class PolledFile {
   Descriptor file_;
 };
 
+// The addresses where a process's variables begin and end. They change with each exec, also of the
+// same program, and reach their last values only when the variables can be read.
+using EnvironmentRange = std::pair<std::uint64_t, std::uint64_t>;
+
 struct ProcessStatus {
   std::string name;
   pid_t parent = 0;
@@ -45,6 +49,7 @@ struct ProcessStatus {
   double kernel_seconds = 0;
   std::uint64_t resident_bytes = 0;
   std::uint64_t virtual_bytes = 0;
+  EnvironmentRange environment;
 };
 
 std::optional<ProcessStatus> read_process_status(pid_t pid);
@@ -85,9 +90,11 @@ class ProcessHandle {
 
   pid_t pid() const { return pid_; }
   bool has_ended();
-  void read_name();
-  // The name that has_ended() or read_name() last saw.
+  // Reads the two things that change with exec.
+  void refresh();
+  // As has_ended() or refresh() last saw it.
   const std::string& name() const { return name_; }
+  EnvironmentRange environment() const { return environment_; }
   // Much cheaper than has_ended(), where Linux has pidfds.
   bool may_have_ended() const;
   // As wait(2) gives it, or -1. Before Linux 6.15 it is known only if has_ended() looked between
@@ -98,10 +105,12 @@ class ProcessHandle {
  private:
   pid_t pid_;
   Descriptor pidfd_;
-  PolledFile name_file_;
+  // The process's own file would add up all of its threads.
+  PolledFile main_thread_status_;
   std::optional<std::uint64_t> start_ticks_;
   int seen_status_ = -1;
   std::string name_;
+  EnvironmentRange environment_;
 };
 
 // The address that a proxy of MPICH's launcher was told to report to, or "".

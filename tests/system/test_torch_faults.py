@@ -168,6 +168,24 @@ def test_a_rank_that_does_not_come_to_the_rendezvous_is_named(bench, python):
     assert finding == ("init", [2]) and "never joined init_process_group of 3 ranks" in text
 
 
+@on_newest
+def test_a_process_that_gets_its_rank_by_an_exec_of_the_same_program_is_named(bench, python):
+    source = """
+        import sys
+        rank = fork_ranks(3)
+        if rank == 2:
+            # Meanwhile the agent sees this process with the variables of its parent.
+            time.sleep(1.2)
+            os.execv(sys.executable, [sys.executable, "-c", "import time; time.sleep(600)"])
+        dist.init_process_group("gloo")
+    """
+    bench.run(script(bench, python, source), *KILL, env=LOOPBACK)
+    finding, text = verdict_of(bench)
+    assert finding == ("init", [2]) and re.search(r"rank 2 \(\S+, pid \d+\) never joined", text), (
+        text
+    )
+
+
 @on_each_release
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),

@@ -76,8 +76,6 @@ void drop_needless(AgentLog& log) {
 }  // namespace
 
 void Bystanders::examine(const TreeRecord& process, Seen& seen, AgentLog& log) {
-  seen.pid = process.pid;
-  seen.name = process.name;
   std::string variables = launcher_variables(process.pid);
   if (variables.empty() || variables == seen.variables) return;
   seen.variables = std::move(variables);
@@ -96,12 +94,17 @@ void Bystanders::examine(const TreeRecord& process, Seen& seen, AgentLog& log) {
                                      .is_bystander = 1};
 }
 
-void Bystanders::update(AgentLog& log) {
+void Bystanders::update(const ProcessTree& tree, AgentLog& log) {
   bool any = false;
   for (const TreeRecord& process : log.tree) {
     if (process.ended != 0 && !seen_.contains(process.serial)) continue;
     Seen& seen = seen_[process.serial];
-    if (process.ended == 0 && (seen.pid == 0 || seen.name != process.name)) {
+    const EnvironmentRange environment = tree.environment_of(process.pid);
+    if (process.ended == 0 &&
+        (seen.pid == 0 || seen.name != process.name || seen.environment != environment)) {
+      seen.pid = process.pid;
+      seen.name = process.name;
+      seen.environment = environment;
       examine(process, seen, log);
     }
     if (const auto tables = log.processes.find(seen.id); tables != log.processes.end()) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "agent/rings/process_tree.h"
 #include "storage/log.h"
 
 namespace ringside {
@@ -11,13 +12,14 @@ namespace ringside {
 class Bystanders {
  public:
   // After each scan of the process tree.
-  void update(AgentLog& log);
+  void update(const ProcessTree& tree, AgentLog& log);
 
  private:
   struct Seen {
     pid_t pid = 0;
-    // The name changes with exec, and so may the variables.
+    // The variables are read again after an exec. A sandbox may show only the name change.
     std::string name;
+    EnvironmentRange environment;
     std::string variables;
     // The id of the process's tables; 0 if it has none.
     std::uint64_t id = 0;

@@ -125,7 +125,7 @@ void Collector::drain_all() {
     if (end && end->complete) drained_rings_.push_back(source.path);
     return end && end->complete;
   });
-  bystanders_.update(log_);
+  bystanders_.update(tree_, log_);
   out_of_memory_.look(log_, clock_shifts_);
   log_.agent.heartbeat = monotonic_now();
   cadence_ = cadence_of(log_, on_object_store_);
@@ -199,7 +199,7 @@ void Collector::poll() {
   if (unscanned >= kCalmScanPeriod ||
       (unscanned >= kScanPeriod && (!is_calm() || tree_.may_have_shrunk()))) {
     if (tree_.scan(log_.tree)) stay_alert();
-    bystanders_.update(log_);
+    bystanders_.update(tree_, log_);
     last_scan_ = monotonic_now();
   }
 }

@@ -14,8 +14,7 @@ void ProcessTree::note_ends(Table<TreeRecord>& table) {
   for (auto entry = living_.begin(); entry != living_.end();) {
     TreeRecord& record = *table.find(entry->second.serial);
     ProcessHandle& handle = entry->second.handle;
-    // The name changes with exec.
-    handle.read_name();
+    handle.refresh();
     if (!handle.may_have_ended() || !handle.has_ended()) {
       if (!handle.name().empty()) record.name = handle.name();
       ++entry;
@@ -68,6 +67,11 @@ bool ProcessTree::scan(Table<TreeRecord>& table) {
 bool ProcessTree::may_have_shrunk() const {
   return std::ranges::any_of(living_,
                              [](const auto& each) { return each.second.handle.may_have_ended(); });
+}
+
+EnvironmentRange ProcessTree::environment_of(pid_t pid) const {
+  const auto entry = living_.find(pid);
+  return entry != living_.end() ? entry->second.handle.environment() : EnvironmentRange();
 }
 
 void ProcessTree::note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table) {

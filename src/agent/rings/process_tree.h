@@ -21,6 +21,8 @@ class ProcessTree {
   bool scan(Table<TreeRecord>& table);
   // Much cheaper than a scan.
   bool may_have_shrunk() const;
+  // As of the last scan.
+  EnvironmentRange environment_of(pid_t pid) const;
   void note_collected(pid_t pid, int wait_status, Table<TreeRecord>& table);
   void send_signal(int number);
   bool empty() const { return living_.empty(); }
