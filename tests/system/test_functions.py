@@ -3,12 +3,14 @@
 import json
 import os
 import platform
+import resource
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from harness import BUILD, RINGSIDE, eventually, execute, succeed
+from harness import BUILD, RINGSIDE, agent_of, eventually, execute, succeed
 from profiles import Trace, by_name, call_paths, counts, folded
 
 JOB = BUILD / "bin/standin-traced-job"
@@ -184,6 +186,22 @@ def test_a_large_program_runs_with_all_of_its_functions_traced(bench):
     )
     assert (result.returncode, result.stdout) == (0, "6890\n"), result.stderr
     assert counts(bench.report()["regions"])["Py_RunMain"] == 1
+
+
+def test_tracing_goes_on_after_the_agent_has_run_out_of_descriptors(bench):
+    script = 'echo ready; read _; "$0" throw; read _; "$0" throw'
+    run = bench.start(["sh", "-c", script, JOB], "--functions", "^throws", stdin=subprocess.PIPE)
+    assert run.stdout.readline() == "ready\n"
+    agent = agent_of(run)
+    # A waiting accept has its descriptor already, so this fails the accept after the next.
+    limits = resource.prlimit(agent, resource.RLIMIT_NOFILE)
+    resource.prlimit(agent, resource.RLIMIT_NOFILE, (0, limits[1]))
+    print(file=run.stdin, flush=True)
+    eventually(lambda: "a process is not traced: the agent has too many open" in run.errors())
+    resource.prlimit(agent, resource.RLIMIT_NOFILE, limits)
+    print(file=run.stdin, flush=True)
+    assert run.wait() == 0 and run.stdout.read() == "14\n14\n"
+    assert counts(bench.report()["regions"])["throws"] == 2
 
 
 def test_mistakes_are_named(bench):

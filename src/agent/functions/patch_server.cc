@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <cstring>
+
 #include "abi/patch_message.h"
 #include "base/text.h"
 
@@ -48,22 +50,35 @@ Descriptor listen_for_modules(const Path& ring_directory) {
   return listener;
 }
 
-PatchServer::PatchServer(const FunctionChoice& choice, Descriptor listener)
-    : choice_(choice), listener_(std::move(listener)) {
-  if (!listener_) return;
-  thread_ = std::jthread([this] {
-    while (const Descriptor connection{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      serve(connection);
-    }
-    // Processes that ask from now on are refused, and do not wait.
-    shutdown(listener_.get(), SHUT_RDWR);
+PatchServer::PatchServer(const FunctionChoice& choice, Descriptor listener) : choice_(choice) {
+  if (!listener) return;
+  // The listener closes when the thread ends, so no process is left waiting for an answer.
+  thread_ = std::jthread([this, listener = std::move(listener)](const std::stop_token& stop) {
+    accept_all(listener, stop);
   });
 }
 
-PatchServer::~PatchServer() { shutdown(listener_.get(), SHUT_RDWR); }
+void PatchServer::accept_all(const Descriptor& listener, const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [&] { shutdown(listener.get(), SHUT_RDWR); });
+  // A lack of descriptors or memory may pass, but a process that has asked waits meanwhile.
+  constexpr std::chrono::milliseconds kPause(50);
+  for (int failures = 0;;) {
+    const Descriptor connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (stop.stop_requested()) return;
+    if (connection) {
+      failures = 0;
+      serve(connection);
+    } else if (++failures * kPause < std::chrono::seconds(kSecondsForProcess)) {
+      std::this_thread::sleep_for(kPause);
+    } else {
+      tell_user(fmt::format("what is loaded from now on is not traced: {}", std::strerror(errno)));
+      return;
+    }
+  }
+}
 
 void PatchServer::warn_if_nothing_is_chosen() const {
-  if (!listener_ || has_chosen_ || choice_.follows_embedded) return;
+  if (!thread_.joinable() || has_chosen_ || choice_.follows_embedded) return;
   tell_user(
       "no native function was chosen for tracing. A stripped file has few names, a static program "
       "cannot be traced, and the system's files need --modules");
@@ -103,8 +118,11 @@ PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
 void PatchServer::serve(const Descriptor& connection) {
   set_socket_timeout(connection.get(), kSecondsForProcess);
   CounterMessage message(1);
-  if (recvmsg(connection.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0 ||
-      message.header.msg_controllen == 0 || message.descriptors().empty()) {
+  if (recvmsg(connection.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return;
+  if (message.header.msg_controllen == 0 || message.descriptors().empty()) {
+    if (!std::exchange(has_told_lost_file_, true)) {
+      tell_user("a process is not traced: the agent has too many open files");
+    }
     return;
   }
   Plan& plan = plan_for(Descriptor(message.descriptors()[0]));

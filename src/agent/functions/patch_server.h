@@ -18,7 +18,6 @@ class PatchServer {
  public:
   // Does nothing without a listener.
   PatchServer(const FunctionChoice& choice, Descriptor listener);
-  ~PatchServer();
   PatchServer(const PatchServer&) = delete;
   PatchServer& operator=(const PatchServer&) = delete;
 
@@ -35,13 +34,14 @@ class PatchServer {
     bool has_told_results = false;
   };
 
+  void accept_all(const Descriptor& listener, const std::stop_token& stop);
   void serve(const Descriptor& connection);
   Plan& plan_for(Descriptor file);
 
   const FunctionChoice& choice_;
-  Descriptor listener_;
   std::map<FileKey, Plan> plans_;
   std::atomic<bool> has_chosen_ = false;
+  bool has_told_lost_file_ = false;
   std::jthread thread_;
 };
 
