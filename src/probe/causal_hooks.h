@@ -2,9 +2,8 @@
 // functions are those of host/causal.h.
 #pragma once
 
-#include <dlfcn.h>
-
 #include "abi/causal.h"
+#include "probe/host_probe.h"
 
 namespace ringside::probe {
 
@@ -17,9 +16,7 @@ struct CausalHooks {
 
 // Null without --causal.
 inline const CausalHooks* find_causal_hooks() {
-  const auto find = reinterpret_cast<const CausalHooks* (*)()>(
-      dlsym(RTLD_DEFAULT, "ringside_internal_causal_hooks"));
-  return find != nullptr ? find() : nullptr;
+  return find_table<CausalHooks>("ringside_internal_causal_hooks");
 }
 
 }  // namespace ringside::probe

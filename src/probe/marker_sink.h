@@ -2,9 +2,8 @@
 // preloaded.
 #pragma once
 
-#include <dlfcn.h>
-
 #include "abi/event_buffer.h"
+#include "probe/host_probe.h"
 
 namespace ringside::probe {
 
@@ -35,10 +34,7 @@ struct MarkerSink {
 
 // Null if the host probe has not been preloaded.
 inline const MarkerSink* find_marker_sink() {
-  const auto find = reinterpret_cast<const MarkerSink* (*)()>(
-      dlsym(RTLD_DEFAULT, "ringside_internal_marker_sink"));
-  if (find == nullptr) dlerror();
-  return find != nullptr ? find() : nullptr;
+  return find_table<MarkerSink>("ringside_internal_marker_sink");
 }
 
 }  // namespace ringside::probe

@@ -49,6 +49,5 @@ struct CallRecorder {
 };
 
 inline constexpr const char* kCallRecorderSymbol = "ringside_internal_call_recorder";
-using FindCallRecorder = const CallRecorder* (*)();
 
 }  // namespace ringside::probe

@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "probe/functions/trampolines.h"
 #include "probe/host/host.h"
+#include "probe/host_probe.h"
 
 namespace ringside::functions {
 namespace {
@@ -77,10 +78,9 @@ void patch(const Module& module) {
 
 // Returns how many modules the process began with. Those are never unloaded, so they stay first.
 std::size_t patch_first_modules() {
-  const auto find_recorder =
-      reinterpret_cast<probe::FindCallRecorder>(dlsym(RTLD_DEFAULT, probe::kCallRecorderSymbol));
-  has_agent = find_recorder != nullptr;
-  if (has_agent) recorder = *find_recorder();
+  const auto* found = probe::find_table<probe::CallRecorder>(probe::kCallRecorderSymbol);
+  has_agent = found != nullptr;
+  if (has_agent) recorder = *found;
   agent_address = patch_address(variable(kRingDirectoryVariable).data());
   std::size_t count = 0;
   Module::for_each([&](const Module& module) {

@@ -9,10 +9,8 @@
 //   the fork is therefore ignored in the child.
 #pragma once
 
-#include <dlfcn.h>
-
-#include "base/environment.h"
 #include "base/types/gpu_activity.h"
+#include "probe/host_probe.h"
 
 namespace ringside::gpu {
 
@@ -33,11 +31,7 @@ struct ActivitySink {
 
 // Null unless the job runs under `ringside run --trace` with the category `gpu`.
 inline const ActivitySink* find_activity_sink() {
-  const std::string_view path = variable(kHostProbeVariable);
-  void* probe = path.empty() ? nullptr : dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
-  const auto find = reinterpret_cast<const ActivitySink* (*)()>(
-      probe != nullptr ? dlsym(probe, "ringside_internal_activity_sink") : nullptr);
-  return find != nullptr ? find() : nullptr;
+  return probe::load_table<ActivitySink>("ringside_internal_activity_sink");
 }
 
 }  // namespace ringside::gpu

@@ -110,8 +110,7 @@ CallSlot describe_with_balance(Recorder& recorder, const Communicator& communica
 // A receive from any source gets its sequence number once the source is known. A call that has no
 // partner gets none.
 bool has_lane(const CallSlot& call) {
-  return !is_among<Function::kProbe, Function::kWinLock, Function::kWinUnlock, Function::kWinFlush>(
-             call.function) &&
+  return call.function != Function::kProbe && !is_passive(call.function) &&
          (call.function != Function::kRecv || call.peer >= 0);
 }
 

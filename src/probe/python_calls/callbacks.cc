@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/types/python.h"
+#include "probe/host_probe.h"
 #include "probe/python/api.h"
 #include "probe/traced_calls.h"
 
@@ -233,11 +234,9 @@ bool find_unstable(Function& function, const char* name, const char* older_name)
 extern "C" [[gnu::visibility("default")]] int ringside_internal_python_tracer(Object* module,
                                                                               Object* holder,
                                                                               Object* disable) {
-  const char* path = secure_getenv(kHostProbeVariable);
-  void* host = path != nullptr ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
-  void* find_recorder = host != nullptr ? dlsym(host, probe::kCallRecorderSymbol) : nullptr;
+  const auto* recorder = probe::load_table<probe::CallRecorder>(probe::kCallRecorderSymbol);
   std::ptrdiff_t (*request_index)(void (*free)(void*)) = nullptr;
-  if (find_recorder == nullptr ||
+  if (recorder == nullptr ||
       !find_unstable(tracer.get_extra, "PyUnstable_Code_GetExtra", "_PyCode_GetExtra") ||
       !find_unstable(tracer.set_extra, "PyUnstable_Code_SetExtra", "_PyCode_SetExtra") ||
       !find_unstable(request_index, "PyUnstable_Eval_RequestCodeExtraIndex",
@@ -248,7 +247,7 @@ extern "C" [[gnu::visibility("default")]] int ringside_internal_python_tracer(Ob
   if (tracer.module != nullptr) return 0;
   tracer.extra_index = request_index(nullptr);
   if (tracer.extra_index < 0) return 0;
-  tracer.recorder = *reinterpret_cast<probe::FindCallRecorder>(find_recorder)();
+  tracer.recorder = *recorder;
   Py_IncRef(tracer.module = module);
   Py_IncRef(tracer.disable = disable);
   add_function<on_begin<true>>(holder, "on_start");
