@@ -96,7 +96,7 @@ def exports(bench: Bench) -> None:
     for rounds in (10, 100):
         bench.run(["--trace"], "regions", str(rounds))
         recordings.append(bench.recording)
-    for name in ("perfetto", "sqlite", "folded"):
+    for name in ("perfetto", "sqlite", "rocpd", "hatchet", "folded"):
         costs = []
         for recording in recordings:
             command = [

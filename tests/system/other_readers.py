@@ -1,9 +1,10 @@
-"""Other projects' readers of what Ringside exports. Neither is small enough for CI."""
+"""Other projects' readers of what Ringside exports."""
 
 import contextlib
 import json
 import os
 import sqlite3
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,8 +27,6 @@ def rocpd_script(name):
 
 def ask_hatchet(reader, path, expression):
     """The value of an expression in `rows`, the data frame that Hatchet's `reader` makes."""
-    if "HATCHET_PYTHON" not in os.environ:
-        pytest.skip("HATCHET_PYTHON does not name an interpreter that has Hatchet")
     source = f"""if True:
         import hatchet, json, sys
         frame = hatchet.GraphFrame.{reader}(json.load(open(sys.argv[1])))
@@ -35,4 +34,4 @@ def ask_hatchet(reader, path, expression):
         assert frame.tree()
         print(json.dumps({expression}))
     """
-    return json.loads(succeed(os.environ["HATCHET_PYTHON"], "-c", source, path))
+    return json.loads(succeed(sys.executable, "-c", source, path))
