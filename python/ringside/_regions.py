@@ -124,23 +124,23 @@ class Region:
         if self._name is None:
             name = getattr(function, "__qualname__", type(function).__qualname__)
             return Region(name, self._values)(function)
-        return decorate(self, function)
+        return decorate(lambda: self, function)
 
 
-def decorate(scope: AbstractContextManager[None], function: Function) -> Function:
-    """The function, run within the scope."""
+def decorate(scope: Callable[[], AbstractContextManager[None]], function: Function) -> Function:
+    """The function, run within what `scope` returns for each call."""
     if inspect.isasyncgenfunction(function):
         raise TypeError("an asynchronous generator cannot be decorated")
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        with scope:
+        with scope():
             return function(*arguments, **keywords)
 
     def generate(*arguments: Any, **keywords: Any) -> Any:
-        return (yield from _in_turns(scope, function(*arguments, **keywords)))
+        return (yield from _in_turns(scope(), function(*arguments, **keywords)))
 
     async def wait(*arguments: Any, **keywords: Any) -> Any:
-        return await _in_turns(scope, function(*arguments, **keywords))
+        return await _in_turns(scope(), function(*arguments, **keywords))
 
     wrapper: Callable[..., Any] = call
     if inspect.isgeneratorfunction(function):

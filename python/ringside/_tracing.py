@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from ._installation import prefix
 from ._regions import Function, decorate
+
+if TYPE_CHECKING:
+    # A function that chooses, or the four regular expressions.
+    _Choice = Callable[[CodeType], Any] | tuple[str, str, str, str]
 
 _TRACER = "_ringside_tracer"
 
@@ -29,28 +34,44 @@ def _tracer_module() -> Any:
     return module
 
 
+def _is_being_compiled() -> bool:
+    """torch.compile runs no Python call that it puts in a graph, and cannot follow the tracer."""
+    compiler = sys.modules.get("torch.compiler")
+    return hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()  # type: ignore[union-attr]
+
+
 class Tracing:
     """What trace() and untraced() return. It can be used many times, and by several threads."""
 
-    def __init__(self, choose: Callable[[CodeType], Any] | None, builtins: bool = False) -> None:
-        self._tracer = _tracer_module().tracer
-        self._choose = choose
+    def __init__(self, choice: _Choice | None, builtins: bool = False) -> None:
+        self._choice = choice
         self._builtins = builtins
+        self._tracer = None
+        if not _is_being_compiled():
+            module = _tracer_module()
+            self._tracer = module.tracer
+            self._choose = module.Filter(*choice) if isinstance(choice, tuple) else choice
+
+    def __reduce__(self) -> tuple[type[Tracing], tuple[_Choice | None, bool]]:
+        """Ray, Dask and joblib pickle a decorated function with its scope."""
+        return Tracing, (self._choice, self._builtins)
 
     def __enter__(self) -> None:
-        if self._tracer is not None and self._choose is not None:
+        if self._tracer is not None and self._choice is not None:
             self._tracer.start(self._choose, self._builtins)
         elif self._tracer is not None:
             self._tracer.add_untraced(1)
 
     def __exit__(self, *exception: object) -> None:
-        if self._tracer is not None and self._choose is not None:
+        if self._tracer is not None and self._choice is not None:
             self._tracer.stop()
         elif self._tracer is not None:
             self._tracer.add_untraced(-1)
 
     def __call__(self, function: Function) -> Function:
-        return decorate(self, function)
+        return decorate(
+            lambda: contextlib.nullcontext() if _is_being_compiled() else self, function
+        )
 
 
 @overload
@@ -86,7 +107,7 @@ def trace(
     patterns = (functions, modules, skip_functions, skip_modules)
     if choose is not None and any(patterns):
         raise TypeError("choose takes the place of the regular expressions")
-    scope = Tracing(choose or _tracer_module().Filter(*patterns), builtins)
+    scope = Tracing(choose or patterns, builtins)
     return scope if function is None else scope(function)
 
 

@@ -39,6 +39,13 @@ _native = SimpleNamespace()
 own_paths = (__file__,)
 
 
+def _is_own(path: str) -> bool:
+    # Dataclasses and named tuples give the code that they generate the same name as `python -c` does.
+    if path == "<string>":
+        return getattr(sys, "argv", [])[:1] == ["-c"]
+    return not _native.is_installed(path)
+
+
 class Filter:
     """Chooses functions by regular expressions, of which an empty one is not applied."""
 
@@ -60,7 +67,7 @@ class Filter:
         name, path = getattr(code, "co_qualname", code.co_name), code.co_filename
         if (
             not re.search(functions, name)
-            or (not re.search(modules, path) if modules else _native.is_installed(path))
+            or (not re.search(modules, path) if modules else not _is_own(path))
             or (skip_functions and re.search(skip_functions, name))
             or (skip_modules and re.search(skip_modules, path))
         ):
@@ -77,6 +84,8 @@ class _Tracer:
         self._uses_monitoring = False
         self._names: dict[str, int] = {}
         self._namers: dict[tuple[str, CodeType], Callable[[FrameType], str]] = {}
+
+    def follow_process(self) -> None:
         os.register_at_fork(after_in_child=self._renew_lock)
         # Modules are being torn down after this.
         atexit.register(self._switch_off)
@@ -173,7 +182,10 @@ def _load() -> _Tracer | None:
     bind = ctypes.PyDLL(f"{folder}/../../libringside-python.so").ringside_internal_python_tracer
     bind.argtypes = [ctypes.py_object] * 3
     loaded = _Tracer()
-    return loaded if bind(loaded, _native, getattr(_monitoring, "DISABLE", None)) else None
+    if not bind(loaded, _native, getattr(_monitoring, "DISABLE", None)):
+        return None
+    loaded.follow_process()
+    return loaded
 
 
 # None outside `ringside run`.

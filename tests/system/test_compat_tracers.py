@@ -99,3 +99,14 @@ def test_a_script_is_traced_whole_or_within_its_decorators(bench, tool):
         ("[fib(n=2)][job.py:3]", 1, 1),
         ("loop", 1, 0),
     ]
+
+
+def test_the_threads_of_a_script_are_traced_after_its_last_line(bench, tool):
+    (bench.directory / "job.py").write_text(
+        "import threading\n"
+        "def late(): pass\n"
+        "def work(): threading.main_thread().join(); late()\n"
+        "threading.Thread(target=work).start()\n"
+    )
+    tool("python", "-MR", "job.py", "--", "job.py", **PROFILE)
+    assert rows(bench, "job") == [("late", 1, 1), ("work", 1, 0)]

@@ -42,7 +42,8 @@ def test_an_unchanged_script_is_traced_through_exceptions_generators_threads_and
         bench,
         python,
         """
-        import json, os, sys, threading
+        import collections, json, os, sys, threading
+        collections.namedtuple("Generated", "field")(1)
         def skipped(): twice()
         def forks():
             if os.fork() == 0: leaf(); os._exit(0)
@@ -96,6 +97,7 @@ def test_counts_stay_exact_and_modules_reach_installed_code(bench, python):
     bench.record(job, *options)
     regions = bench.report()["regions"]
     assert counts(regions) == {"leaf (job.py)": 600_000, "dumps (__init__.py)": 1}
+    assert any(call["untimed"] for call in regions["flat"])
 
 
 def test_decorators_switch_tracing_on_and_off(bench, python, prefix):
@@ -134,3 +136,17 @@ def test_decorators_switch_tracing_on_and_off(bench, python, prefix):
         "sized ab len": 1,
         "leaf": 1,
     }
+
+
+def test_a_scope_can_be_pickled_for_another_process(bench, python, prefix):
+    source = """
+        import pickle, ringside, subprocess, sys
+        if sys.argv[1:]:
+            with pickle.load(sys.stdin.buffer): twice()
+        else:
+            scope = pickle.dumps(ringside.trace(functions="leaf"))
+            subprocess.run([sys.executable, __file__, "worker"], input=scope, check=True)
+    """
+    job = script(bench, python, source)
+    bench.record(job, env={"PYTHONPATH": prefix / "lib/python3/dist-packages"})
+    assert paths(bench) == {"leaf": 2}

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from harness import BUILD, execute, first_finding, succeed
+from harness import BUILD, ROOT, execute, first_finding, succeed
 from torch_jobs import KILL, LOOPBACK, on_each_release, on_newest, run_ranks, script
 
 
@@ -74,6 +74,19 @@ def test_errors_reach_the_program_as_they_are_and_it_may_go_on(bench, python):
     assert sorted(result.stdout.split()) == sorted(bare.stdout.split())
     assert len(result.stdout.split()) == 6
     assert first_finding(bench.why()) is None
+
+
+@on_each_release
+def test_the_decorators_for_tracing_break_no_graph(bench, python, prefix):
+    source = """
+        import ringside
+        double = ringside.trace(lambda x: 2 * x)
+        negate = ringside.untraced(lambda x: -x)
+        step = torch.compile(lambda x: negate(double(x)), backend="eager", fullgraph=True)
+        print(step(torch.ones(1)).item())
+    """
+    env = {"PYTHONPATH": f"{prefix}/lib/python3/dist-packages:{ROOT}/tools:{ROOT}/tests/system"}
+    assert bench.record(script(bench, python, source), env=env) == "-2.0\n"
 
 
 @on_each_release

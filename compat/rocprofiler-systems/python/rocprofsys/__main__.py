@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import builtins
-import contextlib
 import os
 import re
 import sys
@@ -105,14 +104,20 @@ def _start_recording(options: argparse.Namespace, script: str) -> NoReturn:
     os.execve(run, [run, "--", sys.executable, "-m", "rocprofsys", *sys.argv[1:]], variables)
 
 
-def _run_as_main(path: str, scope: contextlib.AbstractContextManager[None]) -> None:
+def _run_as_main(path: str, is_traced: bool) -> None:
     module = types.ModuleType("__main__")
     module.__file__ = os.path.abspath(path)
     code = compile(Path(path).read_bytes(), module.__file__, "exec", dont_inherit=True)
     sys.modules["__main__"] = module
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    with scope:
+    if is_traced:
+        Profiler().start()
+    try:
         exec(code, vars(module))
+    finally:
+        # The script's threads may work on, but this one only shuts the interpreter down.
+        if is_traced:
+            FakeProfiler().start()
 
 
 def main() -> None:
@@ -129,9 +134,12 @@ def main() -> None:
     on, off = Profiler(), FakeProfiler()
     vars(builtins).update(profile=on, trace=on, noprofile=off, notrace=off)
     sys.argv = command
+    # `python -m` has put it there, and `python SCRIPT` does not.
+    if sys.path[0] == os.getcwd():
+        del sys.path[0]
     if options.setup:
-        _run_as_main(options.setup, contextlib.nullcontext())
-    _run_as_main(command[0], contextlib.nullcontext() if options.builtin else Profiler())
+        _run_as_main(options.setup, is_traced=False)
+    _run_as_main(command[0], is_traced=not options.builtin)
 
 
 if __name__ == "__main__":
