@@ -5,9 +5,12 @@
 //   3. sends a PatchResult for each.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cerrno>
 
 #include "abi/counter_message.h"
+#include "base/clock.h"
 #include "base/types/patch.h"
 
 namespace ringside {
@@ -16,6 +19,16 @@ inline sockaddr_un patch_address(const char* ring_directory) {
   sockaddr_un address{AF_UNIX, {}};
   std::snprintf(address.sun_path, sizeof address.sun_path, "%.80s/patches", ring_directory);
   return address;
+}
+
+// Device, inode, size and time of change.
+using FileVersion = std::array<std::int64_t, 4>;
+
+inline FileVersion version_of(int file) {
+  struct stat status {};
+  fstat(file, &status);
+  return {static_cast<std::int64_t>(status.st_dev), static_cast<std::int64_t>(status.st_ino),
+          status.st_size, status.st_ctim.tv_sec * kSecond + status.st_ctim.tv_nsec};
 }
 
 struct PlanSize {

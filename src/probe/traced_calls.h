@@ -31,7 +31,7 @@ struct SampleRestorer {
   void (*stack)(std::span<std::uint64_t> words);
 };
 
-// A call that is left by longjmp ends when another begins or ends at or above its position.
+// A call whose end is missed ends when another begins or ends at or above its position.
 struct CallRecorder {
   // The text must last for ever. Returns 0 if there are too many names, or the category is off.
   std::uint32_t (*define)(std::uint8_t nesting, const char* text);

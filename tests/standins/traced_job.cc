@@ -7,11 +7,13 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 
 #if defined(__clang__)
@@ -75,9 +77,16 @@ TRACED void is_jumped_over() {
   jumps();
   sink = sink + 1;
 }
+// Its callees lie deeper on the stack than the calls that were jumped over.
+TRACED void run_on_large_frame() {
+  std::array<volatile char, 512> room;
+  room[0] = 1;
+  calls_twice();
+  sink = sink + room[0];
+}
 TRACED void sets_jump() {
   if (setjmp(jump_target) == 0) is_jumped_over();
-  calls_twice();
+  run_on_large_frame();
   sink = sink + 1;
 }
 
@@ -240,12 +249,24 @@ void take_signals() {
   std::printf("%ld %ld\n", calls, handled);
 }
 
-void use_library(const char* path) {
-  for (int round = 0; round < 2; ++round) {
+void use_library(const char* path, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
     void* library = opens(path);
     reinterpret_cast<void (*)()>(dlsym(library, "library_entry"))();
     dlclose(library);
   }
+}
+
+long count_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  return std::count(std::istreambuf_iterator(maps), {}, '\n');
+}
+
+void reload(const char* path) {
+  use_library(path, 2);
+  const long before = count_mappings();
+  use_library(path, 200);
+  std::puts(count_mappings() < before + 10 ? "no leak" : "mappings leak");
 }
 
 }  // namespace
@@ -259,7 +280,8 @@ int main(int count, char** words) {
   if (what == "threads") run_threads(number);
   if (what == "deep") descends(static_cast<int>(number));
   if (what == "signals") take_signals();
-  if (what == "library") use_library(words[2]);
+  if (what == "library") use_library(words[2], 2);
+  if (what == "reload") reload(words[2]);
   if (what == "spin" || what == "wait") spins(number);
   if (what == "wait") waits();
   return 0;

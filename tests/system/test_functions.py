@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -57,7 +58,8 @@ def test_exceptions_pass_with_each_unwinder(bench, unwinder):
     assert (
         bench.record([JOB, "throw"], "--functions", "^(catches|cleans|throws)", env=env) == "14\n"
     )
-    assert counts(bench.report()["regions"])["throws"] == 2
+    paths = call_paths(bench.report()["regions"])
+    assert (paths["catches cleans_up throws"], paths["catches_at_once throws"]) == (1, 1)
 
 
 def test_first_instructions_move_or_the_function_is_left_alone_and_named(bench):
@@ -122,6 +124,39 @@ def test_a_library_is_traced_each_time_it_is_opened_and_before_its_constructors(
         "library_start library_work": 2,
         "library_entry": 2,
         "library_entry library_work": 6,
+    }
+
+
+def test_a_library_that_is_opened_again_and_again_takes_no_more_memory(bench):
+    regions, _ = traced(bench, "reload", LIBRARY, options=["--functions", "^library_entry"])
+    assert counts(regions) == {"library_entry": 202}
+
+
+@pytest.mark.parametrize("flags", [[], ["-O2", "-D_FORTIFY_SOURCE=2"]], ids=["plain", "fortified"])
+def test_templates_and_parallel_regions_of_cxx_have_their_own_names(bench, flags):
+    source = """
+        #include <csetjmp>
+        volatile int sink;
+        sigjmp_buf target;
+        template <class T> [[gnu::noipa]] const T* solve_one(T) { sink = 1; return nullptr; }
+        [[gnu::noipa]] void solve_fails() { siglongjmp(target, 1); }
+        [[gnu::noipa]] void solve() {
+          #pragma omp parallel num_threads(2)
+          sink = solve_one(2u) == nullptr;
+        }
+        [[gnu::noipa]] void deeper() { volatile char room[99]; solve(); room[0] = 0; }
+        int main() { if (!sigsetjmp(target, 1)) solve_fails(); deeper(); }
+    """
+    program = bench.directory / "job"
+    succeed("g++", "-fopenmp", *flags, "-xc++", "-", "-o", program, input=source)
+    bench.record([program], "--functions", "^solve")
+    assert call_paths(bench.report()["regions"]) == {
+        "solve_fails": 1,
+        "solve": 1,
+        "solve solve._omp_fn.0": 1,
+        "solve solve._omp_fn.0 solve_one<unsigned int>": 1,
+        "solve._omp_fn.0": 1,
+        "solve._omp_fn.0 solve_one<unsigned int>": 1,
     }
 
 
@@ -190,18 +225,24 @@ def test_a_large_program_runs_with_all_of_its_functions_traced(bench):
 
 def test_tracing_goes_on_after_the_agent_has_run_out_of_descriptors(bench):
     script = 'echo ready; read _; "$0" throw; read _; "$0" throw'
-    run = bench.start(["sh", "-c", script, JOB], "--functions", "^throws", stdin=subprocess.PIPE)
+    options = ["--functions", "^asks_for_caller"]
+    run = bench.start(["sh", "-c", script, JOB], *options, stdin=subprocess.PIPE)
     assert run.stdout.readline() == "ready\n"
     agent = agent_of(run)
-    # A waiting accept has its descriptor already, so this fails the accept after the next.
+    # A waiting accept4 has its descriptor already, so the limit fails the one after it.
+    threads = Path(f"/proc/{agent}/task")
+    eventually(
+        lambda: any((each / "syscall").read_text().startswith("288 ") for each in threads.iterdir())
+    )
     limits = resource.prlimit(agent, resource.RLIMIT_NOFILE)
     resource.prlimit(agent, resource.RLIMIT_NOFILE, (0, limits[1]))
     print(file=run.stdin, flush=True)
-    eventually(lambda: "a process is not traced: the agent has too many open" in run.errors())
+    assert run.stdout.readline() == "14\n"
     resource.prlimit(agent, resource.RLIMIT_NOFILE, limits)
+    assert "a process is not traced: the agent has too many open files" in run.errors()
+    assert "asks_for_caller" not in run.errors()
     print(file=run.stdin, flush=True)
-    assert run.wait() == 0 and run.stdout.read() == "14\n14\n"
-    assert counts(bench.report()["regions"])["throws"] == 2
+    assert run.wait() == 0 and f"asks_for_caller in {JOB.name} is not traced" in run.errors()
 
 
 def test_mistakes_are_named(bench):

@@ -1,11 +1,9 @@
 #include "agent/functions/patch_server.h"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <cstring>
 
-#include "abi/patch_message.h"
 #include "base/text.h"
 
 namespace ringside {
@@ -80,16 +78,13 @@ void PatchServer::accept_all(const Descriptor& listener, const std::stop_token& 
 void PatchServer::warn_if_nothing_is_chosen() const {
   if (!thread_.joinable() || has_chosen_ || choice_.follows_embedded) return;
   tell_user(
-      "no native function was chosen for tracing. A stripped file has few names, a static program "
+      "no native function was chosen for tracing; `ringside functions FILE` lists the names. A "
+      "stripped file has few, a static program "
       "cannot be traced, and the system's files need --modules");
 }
 
 PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  const auto [known, is_new] = plans_.try_emplace(
-      {static_cast<std::int64_t>(status.st_dev), static_cast<std::int64_t>(status.st_ino),
-       status.st_size, status.st_ctim.tv_sec * kSecond + status.st_ctim.tv_nsec});
+  const auto [known, is_new] = plans_.try_emplace(version_of(file.get()));
   Plan& plan = known->second;
   if (!is_new) return plan;
   plan.path = read_link(fmt::format("/proc/self/fd/{}", file.get()));

@@ -4,6 +4,7 @@
 #include <map>
 #include <thread>
 
+#include "abi/patch_message.h"
 #include "base/files.h"
 #include "inspect/functions/plan.h"
 
@@ -24,8 +25,6 @@ class PatchServer {
   void warn_if_nothing_is_chosen() const;
 
  private:
-  // Device, inode, size and time of change.
-  using FileKey = std::array<std::int64_t, 4>;
   struct Plan {
     std::string path;
     std::vector<Patch> patches;
@@ -39,7 +38,7 @@ class PatchServer {
   Plan& plan_for(Descriptor file);
 
   const FunctionChoice& choice_;
-  std::map<FileKey, Plan> plans_;
+  std::map<FileVersion, Plan> plans_;
   std::atomic<bool> has_chosen_ = false;
   bool has_told_lost_file_ = false;
   std::jthread thread_;

@@ -46,7 +46,9 @@ void GpuDecoder::write(const gpu::Activity& activity, std::uint32_t name) {
 
 std::uint32_t GpuDecoder::take_name(BufferRecord& record, Names& names) {
   const auto named = names.find(record.take<std::uint64_t>());
-  const auto define = [&] { return context_.out.text(readable_kernel_name(named->second.symbol)); };
+  const auto define = [&] {
+    return context_.out.text(readable_name(named->second.symbol.c_str()));
+  };
   return named != names.end() ? context_.out.cached(named->second.id, define) : 0;
 }
 

@@ -93,7 +93,7 @@ void read_kernel(const Ring& ring, PendingKernel& kernel) {
   if (kernel.serial == 0) {
     kernel = {};
   } else {
-    assign_text(kernel.name, readable_kernel_name(std::string(text_of(kernel.name))));
+    assign_text(kernel.name, readable_name(std::string(text_of(kernel.name)).c_str()));
   }
 }
 

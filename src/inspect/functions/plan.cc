@@ -37,10 +37,19 @@ FunctionChoice embedded_choice(const std::string& settings) {
   return choice;
 }
 
-// GCC moves the bulk of a function to a part, and then may inline or call what is left.
-std::string traced_name(const char* symbol) {
-  const bool is_part = std::string_view(symbol).find(".part.") != std::string_view::npos;
-  return readable_name(symbol) + (is_part ? ".part" : "");
+// A compiler moves some parts of a function into functions of their own: its bulk, its parallel
+// regions and tasks, or a coroutine's body. Their calls are not the function's.
+std::string traced_name(std::string_view symbol) {
+  const std::string name = readable_name(symbol.data());
+  for (const std::string_view part :
+       {"._omp_", ".omp_", "._loopfn", ".actor", ".resume", ".destroy", ".cleanup", ".resolver"}) {
+    // A C function's name has it already.
+    if (const std::size_t at = symbol.find(part);
+        at != std::string_view::npos && name.find(part) == std::string::npos) {
+      return name + std::string(symbol.substr(at));
+    }
+  }
+  return symbol.find(".part.") != std::string_view::npos ? name + ".part" : name;
 }
 
 class Planner {

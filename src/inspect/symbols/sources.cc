@@ -89,9 +89,23 @@ std::vector<SourceLocation> locations_at(Dwarf_Die* unit, Dwarf_Die* scope_above
   return locations;
 }
 
+// The demangled name of a template begins with its return type, and a space outside brackets.
+std::string without_return_type(const std::string& name) {
+  std::size_t begin = 0;
+  int depth = 0;
+  for (std::size_t at = 0; name.ends_with('>') && at < name.size(); ++at) {
+    const std::string_view rest = std::string_view(name).substr(at);
+    if (depth == 0 && (rest.starts_with("operator") || rest.starts_with(" const::"))) break;
+    depth += static_cast<int>(std::strchr("<({[", name[at]) != nullptr) -
+             static_cast<int>(std::strchr(">)}]", name[at]) != nullptr);
+    if (depth == 0 && name[at] == ' ') begin = at + 1;
+  }
+  return name.substr(begin);
+}
+
 }  // namespace
 
-// Parameters make a name long without making it clearer.
+// Parameters and the return type make a name long without making it clearer.
 std::string readable_name(const char* symbol) {
   std::string plain(symbol, std::strcspn(symbol, "@"));
   const Allocated<char> demangled(
@@ -117,14 +131,7 @@ std::string readable_name(const char* symbol) {
   for (std::size_t at = 0; (at = name.find(kAnonymous)) != std::string::npos;) {
     name.erase(at, kAnonymous.size());
   }
-  return name;
-}
-
-// The demangled name of a template includes its return type, which for a kernel is always void.
-std::string readable_kernel_name(const std::string& symbol) {
-  constexpr std::string_view kReturnType = "void ";
-  const std::string name = readable_name(symbol.c_str());
-  return name.substr(name.starts_with(kReturnType) ? kReturnType.size() : 0);
+  return without_return_type(name);
 }
 
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,

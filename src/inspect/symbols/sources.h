@@ -26,7 +26,6 @@ struct SourceRange {
 
 // Demangled, and without parameters.
 std::string readable_name(const char* symbol);
-std::string readable_kernel_name(const std::string& symbol);
 
 // Innermost first. There are several locations if functions were inlined into `outer`.
 std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t address,

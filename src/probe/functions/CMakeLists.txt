@@ -1,5 +1,5 @@
 # The tracer of native functions. It is preloaded, and only patches: the agent decodes.
-add_library(ringside-functions MODULE modules.cc thunks.cc trampolines.cc)
+add_library(ringside-functions MODULE long_jumps.cc modules.cc thunks.cc trampolines.cc)
 target_link_libraries(ringside-functions PRIVATE ringside_options ${CMAKE_DL_LIBS})
 set_target_properties(ringside-functions PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(thunks.cc PROPERTIES COMPILE_OPTIONS "${RINGSIDE_GENERAL_REGISTERS_ONLY}")

@@ -38,11 +38,13 @@ void choose_unwinder(bool has_own_of_llvm) {
   shared::store(unwinder, is_first_nongnu.value_or(false) ? Unwinder::kNongnu : other);
 }
 
-Descriptor ask_for_plan(const Module& module) {
+Descriptor open_file_of(const Module& module) {
   const char* path = module.path()[0] != '\0' ? module.path() : "/proc/self/exe";
   // The kernel's library has a name, but no file.
-  const Descriptor file(std::strchr(path, '/') != nullptr ? open(path, O_RDONLY | O_CLOEXEC) : -1);
-  if (!file) return {};
+  return Descriptor(std::strchr(path, '/') != nullptr ? open(path, O_RDONLY | O_CLOEXEC) : -1);
+}
+
+Descriptor ask_for_plan(const Descriptor& file) {
   Descriptor agent(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   set_socket_timeout(agent.get(), kLongestWaitInSeconds);
   CounterMessage message(1);
@@ -54,7 +56,11 @@ Descriptor ask_for_plan(const Module& module) {
 }
 
 void patch(const Module& module) {
-  const Descriptor agent = has_agent ? ask_for_plan(module) : Descriptor();
+  const Descriptor file = has_agent ? open_file_of(module) : Descriptor();
+  if (!file) return;
+  const FileVersion version = version_of(file.get());
+  if (apply_patches_again(module, version)) return;
+  const Descriptor agent = ask_for_plan(file);
   PlanSize size;
   if (!agent) return;
   has_agent = receive_all(agent.get(), &size, sizeof size);
@@ -70,8 +76,8 @@ void patch(const Module& module) {
   std::ranges::fill(results, PatchResult::kForbidden);
   if (can_patch()) {
     recorder.restore_samples_with(sample_restorer());
-    apply_patches(module, patches, reinterpret_cast<const char*>(patches.data() + patches.size()),
-                  results);
+    apply_patches(module, version, patches,
+                  reinterpret_cast<const char*>(patches.data() + patches.size()), results);
   }
   send_all(agent.get(), results.data(), results.size());
 }

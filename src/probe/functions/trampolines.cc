@@ -13,33 +13,50 @@ namespace {
 // One module's trampolines follow this. They stay when it is unloaded.
 struct alignas(Trampoline) Area {
   void (*enter)();
-  const Area* next;
-  const Patch* patches;
-  std::size_t count;
+  Area* next;
+  std::span<const Patch> patches;
+  FileVersion file;
 
-  const Trampoline* trampolines() const { return reinterpret_cast<const Trampoline*>(this + 1); }
+  static std::size_t size_for(std::size_t count) {
+    return sizeof(Area) + count * sizeof(Trampoline);
+  }
+  std::size_t size() const { return size_for(patches.size()); }
+  Trampoline* trampolines() { return reinterpret_cast<Trampoline*>(this + 1); }
 };
 
-const Area* areas = nullptr;
+Area* areas = nullptr;
 
-// Every 32-bit distance between the module and the memory must fit. Memory below the module comes
-// first, since the heap grows into what lies above a program.
-void* map_near(const probe::Module& module, std::size_t size) {
-  constexpr std::uintptr_t kReach = INT32_MAX;
-  constexpr std::uintptr_t kStep = 1 << 18;
+// Every 32-bit distance between a module and its trampolines must fit.
+constexpr std::uintptr_t kReach = INT32_MAX;
+
+std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+struct Extent {
+  explicit Extent(const probe::Module& module) {
+    for (const probe::Module::Segment& segment : module.segments()) {
+      if (segment.p_type != PT_LOAD) continue;
+      low = std::min(low, module.base() + segment.p_vaddr);
+      high = std::max(high, module.base() + segment.p_vaddr + segment.p_memsz);
+    }
+  }
+  bool reaches(const void* memory, std::size_t size) const {
+    return std::max(high, address_of(memory) + size) - std::min(low, address_of(memory)) < kReach;
+  }
+
   std::uintptr_t low = UINTPTR_MAX;
   std::uintptr_t high = 0;
-  for (const probe::Module::Segment& segment : module.segments()) {
-    if (segment.p_type != PT_LOAD) continue;
-    low = std::min(low, module.base() + segment.p_vaddr);
-    high = std::max(high, module.base() + segment.p_vaddr + segment.p_memsz);
-  }
+};
+
+// Memory below the module comes first, since the heap grows into what lies above a program.
+void* map_near(const probe::Module& module, std::size_t size) {
+  constexpr std::uintptr_t kStep = 1 << 18;
+  const Extent extent(module);
+  const auto [low, high] = extent;
   const auto map_at = [&](std::uintptr_t hint) -> void* {
     void* memory = mmap(reinterpret_cast<void*>(hint / kStep * kStep), size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return nullptr;
-    const auto begin = reinterpret_cast<std::uintptr_t>(memory);
-    if (std::max(high, begin + size) - std::min(low, begin) < kReach) return memory;
+    if (extent.reaches(memory, size)) return memory;
     munmap(memory, size);
     return nullptr;
   };
@@ -58,8 +75,6 @@ void add_to_distance(std::uint8_t* field, std::uintptr_t amount) {
   distance += static_cast<std::uint32_t>(amount);
   std::memcpy(field, &distance, sizeof distance);
 }
-
-std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 void fill(Trampoline& trampoline, const Patch& patch, std::uintptr_t function, const Area& area) {
   trampoline.call = {0xff, 0x15};
@@ -87,12 +102,46 @@ bool protect(const probe::Module& module, const probe::Module::Segment& segment,
          0;
 }
 
+std::uint8_t* function_of(const probe::Module& module, const Patch& patch) {
+  return reinterpret_cast<std::uint8_t*>(module.base() + patch.address);
+}
+
+bool has_planned_code(const probe::Module& module, const Patch& patch) {
+  const probe::Module::Segment* segment = module.segment_at(function_of(module, patch));
+  return segment != nullptr && (segment->p_flags & PF_X) != 0 &&
+         std::memcmp(function_of(module, patch), patch.original.data(), patch.moved_size) == 0;
+}
+
+// Fills the area, which must be writable, and patches each function whose trampoline has a name.
+void install(const probe::Module& module, Area& area, auto on_done) {
+  for (std::size_t index = 0; index < area.patches.size(); ++index) {
+    const Patch& patch = area.patches[index];
+    fill(area.trampolines()[index], patch, address_of(function_of(module, patch)), area);
+  }
+  if (mprotect(&area, area.size(), PROT_READ | PROT_EXEC) != 0) return;
+  for (const probe::Module::Segment& segment : module.segments()) {
+    // The code stays executable, since SELinux may refuse to make it so again once it has changed.
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 ||
+        !protect(module, segment, PROT_WRITE)) {
+      continue;
+    }
+    for (std::size_t index = 0; index < area.patches.size(); ++index) {
+      const Trampoline& trampoline = area.trampolines()[index];
+      std::uint8_t* function = function_of(module, area.patches[index]);
+      if (trampoline.name == 0 || module.segment_at(function) != &segment) continue;
+      write_jump(function, trampoline);
+      on_done(index);
+    }
+    protect(module, segment, 0);
+  }
+}
+
 void restore_registers(buffer::Sample& sample) {
   if (is_in_stubs(sample.program_counter)) return restore_registers_in_stub(sample);
-  for (const Area* area = shared::load(areas); area != nullptr; area = area->next) {
+  for (Area* area = shared::load(areas); area != nullptr; area = area->next) {
     const std::uintptr_t distance = sample.program_counter - address_of(area->trampolines());
     const std::size_t index = distance / sizeof(Trampoline);
-    if (index >= area->count) continue;
+    if (index >= area->patches.size()) continue;
     const Patch& patch = area->patches[index];
     const std::size_t offset = distance % sizeof(Trampoline);
     std::uint64_t& stack = sample.registers[processor::kStackPointer];
@@ -116,45 +165,40 @@ const probe::SampleRestorer* sample_restorer() {
   return &kRestorer;
 }
 
-void apply_patches(const probe::Module& module, std::span<const Patch> patches, const char* names,
+void apply_patches(const probe::Module& module, const FileVersion& file,
+                   std::span<const Patch> patches, const char* names,
                    std::span<PatchResult> results) {
-  const std::size_t size = sizeof(Area) + patches.size() * sizeof(Trampoline);
-  auto* area = static_cast<Area*>(map_near(module, size));
+  auto* area = static_cast<Area*>(map_near(module, Area::size_for(patches.size())));
   if (area == nullptr) return void(std::ranges::fill(results, PatchResult::kNoMemory));
-  *area = {ringside_enter, areas, patches.data(), patches.size()};
-  auto* trampolines = reinterpret_cast<Trampoline*>(area + 1);
-  const auto function_of = [&](std::size_t index) {
-    return reinterpret_cast<std::uint8_t*>(module.base() + patches[index].address);
-  };
+  *area = {ringside_enter, areas, patches, file};
   for (std::size_t index = 0; index < patches.size(); ++index) {
-    const Patch& patch = patches[index];
-    const probe::Module::Segment* segment = module.segment_at(function_of(index));
     results[index] = PatchResult::kCodeDiffers;
-    if (segment == nullptr || (segment->p_flags & PF_X) == 0 ||
-        std::memcmp(function_of(index), patch.original.data(), patch.moved_size) != 0) {
-      continue;
-    }
-    fill(trampolines[index], patch, address_of(function_of(index)), *area);
-    trampolines[index].name = recorder.define(buffer::kFunctionNesting, names + patch.name);
-    results[index] = trampolines[index].name != 0 ? PatchResult::kForbidden : PatchResult::kTooMany;
+    if (!has_planned_code(module, patches[index])) continue;
+    const std::uint32_t name =
+        recorder.define(buffer::kFunctionNesting, names + patches[index].name);
+    area->trampolines()[index].name = name;
+    results[index] = name != 0 ? PatchResult::kForbidden : PatchResult::kTooMany;
   }
-  if (mprotect(area, size, PROT_READ | PROT_EXEC) != 0) return;
   shared::store(areas, area);
-  for (const probe::Module::Segment& segment : module.segments()) {
-    // The code stays executable, since SELinux may refuse to make it so again once it has changed.
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 ||
-        !protect(module, segment, PROT_WRITE)) {
-      continue;
-    }
-    for (std::size_t index = 0; index < patches.size(); ++index) {
-      if (trampolines[index].name == 0 || module.segment_at(function_of(index)) != &segment) {
-        continue;
-      }
-      write_jump(function_of(index), trampolines[index]);
-      results[index] = PatchResult::kDone;
-    }
-    protect(module, segment, 0);
+  install(module, *area, [&](std::size_t index) { results[index] = PatchResult::kDone; });
+}
+
+bool apply_patches_again(const probe::Module& module, const FileVersion& file) {
+  Area* area = areas;
+  while (area != nullptr && (area->file != file || !Extent(module).reaches(area, area->size()))) {
+    area = area->next;
   }
+  if (area == nullptr) return false;
+  // The loader maps a file once, so no thread runs in the area unless this module is patched
+  // already.
+  for (std::size_t index = 0; index < area->patches.size(); ++index) {
+    if (area->trampolines()[index].name != 0 && !has_planned_code(module, area->patches[index])) {
+      return false;
+    }
+  }
+  if (mprotect(area, area->size(), PROT_READ | PROT_WRITE) != 0) return false;
+  install(module, *area, [](std::size_t /*index*/) {});
+  return true;
 }
 
 }  // namespace ringside::functions
