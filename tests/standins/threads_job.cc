@@ -1,7 +1,11 @@
 // Threads that wait for each other in known ways. The argument chooses how.
+#include <link.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -113,6 +117,11 @@ void try_edge_cases() {
   pthread_mutex_t* robust = made(pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
   std::thread(pthread_mutex_lock, robust).join();
   std::printf("%d ", pthread_mutex_lock(robust));
+  pthread_mutex_unlock(robust);
+  for (int attempt = 0; attempt < 2; ++attempt) std::printf("%d ", pthread_mutex_lock(robust));
+  std::thread([&] { std::printf("%d ", pthread_mutex_timedlock(robust, &past)); }).join();
+  const timespec bad{0, -1};
+  std::printf("%d ", pthread_rwlock_timedwrlock(&rwlock, &bad));
   pthread_rwlock_wrlock(&rwlock);
   std::printf("%d ", pthread_rwlock_rdlock(&rwlock));
   std::printf("%d ", pthread_join(pthread_self(), nullptr));
@@ -129,6 +138,56 @@ void try_edge_cases() {
   void* result = nullptr;
   pthread_join(cancelled, &result);
   std::printf("%s\n", result == PTHREAD_CANCELED ? "cancelled" : "returned");
+}
+
+// The child inherits the loader's lock as held, as when another thread is throwing an exception.
+void fork_beside_unwinder() {
+  std::thread unwinder([] {
+    dl_iterate_phdr(
+        [](dl_phdr_info*, std::size_t, void*) {
+          for (++holders_step; waiters_step == 0;) poll(nullptr, 0, 1);
+          return 1;
+        },
+        nullptr);
+  });
+  while (holders_step == 0) poll(nullptr, 0, 1);
+  if (fork() == 0) {
+    alarm(5);
+    _exit(usleep(1) + pthread_rwlock_trywrlock(&rwlock));
+  }
+  int status = 0;
+  wait(&status);
+  std::printf("%d\n", status);
+  ++waiters_step;
+  unwinder.join();
+}
+
+// In both waits, the thread that took the lock last has given it back. Prints the real holder.
+void wait_after_bystanders() {
+  pthread_rwlock_t& lock = rwlock;
+  std::thread reader([&] {
+    pthread_rwlock_rdlock(&lock);
+    std::printf("%d\n", gettid());
+    keep_waiting();
+    pthread_rwlock_unlock(&lock);
+  });
+  await_step(holders_step, 1);
+  std::thread([&] { pthread_rwlock_rdlock(&lock), pthread_rwlock_unlock(&lock); }).join();
+  begin_waiting();
+  pthread_rwlock_wrlock(&lock);
+  reader.join();
+
+  auto* shared = static_cast<pthread_mutex_t*>(mmap(
+      nullptr, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutex_init(shared, &attributes);
+  std::thread([&] { pthread_mutex_lock(shared), pthread_mutex_unlock(shared); }).join();
+  if (fork() == 0) _exit(pthread_mutex_lock(shared));
+  wait(nullptr);
+  const timespec past{};
+  pthread_mutex_timedlock(shared, &past);
 }
 
 // Its time is the thread's CPU time, so that it is the same on a busy machine.
@@ -208,6 +267,8 @@ int main(int count, char** words) {
   const std::string_view mode = count > 1 ? words[1] : "";
   if (mode == "waits") wait_for_all();
   if (mode == "edges") try_edge_cases();
+  if (mode == "fork") fork_beside_unwinder();
+  if (mode == "bystanders") wait_after_bystanders();
   if (mode == "steps" || mode == "unmarked") run_steps(std::atoi(words[2]), mode == "steps");
   if (mode == "beside") run_beside();
 }

@@ -1,5 +1,6 @@
 // The C library's functions by which threads wait for each other. A lock is first tried, so that
 // only a real wait is recorded.
+#include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
 
@@ -15,23 +16,53 @@ namespace {
 // A robust mutex is taken even if its owner has died.
 int note_if_taken(LockKind kind, const volatile void* lock, const void* site, int error) {
   if ((error == 0 || error == EOWNERDEAD) && records(kind)) {
-    note_actor(const_cast<const void*>(lock), site);
+    note_action(const_cast<const void*>(lock), site, true);
   }
   return error;
+}
+
+void give_back(LockKind kind, const volatile void* lock, const void* site) {
+  before_waking_others();
+  if (records(kind)) note_release(const_cast<const void*>(lock), site);
+}
+
+// The lock looks free, but has not been taken.
+constexpr int kNotTried = -1;
+
+// glibc's trylock leaves a robust mutex locked if it cannot be recovered, so those are only read.
+int try_mutex(pthread_mutex_t* mutex) {
+  constexpr int kRobustKind = 16;
+  if ((shared::load(mutex->__data.__kind) & kRobustKind) == 0) [[likely]] {
+    return RINGSIDE_REAL(pthread_mutex_trylock)(mutex);
+  }
+  const int owner = shared::load(mutex->__data.__lock) & FUTEX_TID_MASK;
+  return owner != 0 && owner != this_thread_at(nullptr).tid ? EBUSY : kNotTried;
+}
+
+// glibc may refuse a bad deadline even if the lock is free.
+bool is_valid_deadline() { return true; }
+bool is_valid_deadline(const timespec* until) {
+  return until != nullptr && until->tv_nsec >= 0 && until->tv_nsec < kSecond;
+}
+[[maybe_unused]] bool is_valid_deadline(clockid_t clock, const timespec* until) {
+  return (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC) && is_valid_deadline(until);
 }
 
 template <class Lock, class... Deadline>
 int take(LockKind kind, const char* function, const void* site, auto try_lock, auto real,
          Lock* lock, Deadline... deadline) {
   if (!records(kind) && experiments == nullptr) return real(lock, deadline...);
-  int error = try_lock(lock);
-  if (error == EBUSY) [[unlikely]] {
-    const auto* object = const_cast<const void*>(static_cast<const volatile void*>(lock));
-    Wait wait(kind, function, site);
-    wait.is_for(last_actor(object));
+  int error = is_valid_deadline(deadline...) ? try_lock(lock) : kNotTried;
+  if (error == kNotTried) [[unlikely]] {
     error = real(lock, deadline...);
-    // The holder may have only just taken it, and not yet have said so.
-    wait.is_for(last_actor(object));
+  } else if (error == EBUSY) [[unlikely]] {
+    const auto* object = const_cast<const void*>(static_cast<const volatile void*>(lock));
+    const LastAction before = last_action(object);
+    Wait wait(kind, function, site);
+    if (before.holds) wait.is_for(before.actor);
+    error = real(lock, deadline...);
+    // The holder may have only just taken it, or be a reader whom another has come after.
+    wait.is_for_later_actor(object, before);
     wait.end(error);
   }
   return note_if_taken(kind, lock, site, error);
@@ -40,28 +71,30 @@ int take(LockKind kind, const char* function, const void* site, auto try_lock, a
 template <class... Deadline>
 int await_condition(const char* function, const void* site, auto real, pthread_cond_t* condition,
                     pthread_mutex_t* mutex, Deadline... deadline) {
-  before_waking_others();
+  give_back(LockKind::kMutex, mutex, site);
+  const LastAction before = last_action(condition);
   Wait wait(LockKind::kCondition, function, site);
   const int error = real(condition, mutex, deadline...);
-  if (error == 0) wait.is_for(last_actor(condition));
+  if (error == 0) wait.is_for_later_actor(condition, before);
   note_if_taken(LockKind::kMutex, mutex, site, 0);
   return wait.end(error);
 }
 
 void give_signal(LockKind kind, const void* object, const void* site) {
   before_waking_others();
-  if (records(kind)) note_actor(object, site);
+  if (records(kind)) note_action(object, site, false);
 }
 
 template <class... Deadline>
 int await_semaphore(const char* function, const void* site, auto real, sem_t* semaphore,
                     Deadline... deadline) {
+  const LastAction before = last_action(semaphore);
   int value = 0;
   if (sem_getvalue(semaphore, &value) != 0 || value > 0) return real(semaphore, deadline...);
   Wait wait(LockKind::kSemaphore, function, site);
   const int result = real(semaphore, deadline...);
   const int error = errno;
-  if (result == 0) wait.is_for(last_actor(semaphore));
+  if (result == 0) wait.is_for_later_actor(semaphore, before);
   wait.end(result == 0 ? 0 : error);
   errno = error;
   return result;
@@ -100,9 +133,8 @@ BarrierRounds& rounds_of(const pthread_barrier_t* barrier) {
 
 #define RINGSIDE_SITE __builtin_return_address(0)
 #define RINGSIDE_CALL(function) #function, RINGSIDE_SITE, RINGSIDE_REAL(function)
-#define RINGSIDE_TAKE(kind, function, attempt, ...)                                               \
-  take(LockKind::kind, #function, RINGSIDE_SITE, RINGSIDE_REAL(attempt), RINGSIDE_REAL(function), \
-       __VA_ARGS__)
+#define RINGSIDE_TAKE(kind, function, attempt, ...) \
+  take(LockKind::kind, #function, RINGSIDE_SITE, attempt, RINGSIDE_REAL(function), __VA_ARGS__)
 #define RINGSIDE_TRY(kind, function, lock) \
   note_if_taken(LockKind::kind, lock, RINGSIDE_SITE, RINGSIDE_REAL(function)(lock))
 
@@ -113,30 +145,34 @@ using namespace ringside::threads;
 extern "C" {
 
 int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  return RINGSIDE_TAKE(kMutex, pthread_mutex_lock, pthread_mutex_trylock, mutex);
+  return RINGSIDE_TAKE(kMutex, pthread_mutex_lock, try_mutex, mutex);
 }
 int pthread_mutex_timedlock(pthread_mutex_t* mutex, const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kMutex, pthread_mutex_timedlock, pthread_mutex_trylock, mutex, until);
+  return RINGSIDE_TAKE(kMutex, pthread_mutex_timedlock, try_mutex, mutex, until);
 }
 int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
   return RINGSIDE_TRY(kMutex, pthread_mutex_trylock, mutex);
 }
 int pthread_mutex_unlock(pthread_mutex_t* mutex) noexcept {
-  before_waking_others();
+  give_back(LockKind::kMutex, mutex, RINGSIDE_SITE);
   return RINGSIDE_REAL(pthread_mutex_unlock)(mutex);
 }
 
 int pthread_rwlock_rdlock(pthread_rwlock_t* lock) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, lock);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_rdlock, RINGSIDE_REAL(pthread_rwlock_tryrdlock),
+                       lock);
 }
 int pthread_rwlock_wrlock(pthread_rwlock_t* lock) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_wrlock, pthread_rwlock_trywrlock, lock);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_wrlock, RINGSIDE_REAL(pthread_rwlock_trywrlock),
+                       lock);
 }
 int pthread_rwlock_timedrdlock(pthread_rwlock_t* lock, const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_timedrdlock, pthread_rwlock_tryrdlock, lock, until);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_timedrdlock, RINGSIDE_REAL(pthread_rwlock_tryrdlock),
+                       lock, until);
 }
 int pthread_rwlock_timedwrlock(pthread_rwlock_t* lock, const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_timedwrlock, pthread_rwlock_trywrlock, lock, until);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_timedwrlock, RINGSIDE_REAL(pthread_rwlock_trywrlock),
+                       lock, until);
 }
 int pthread_rwlock_tryrdlock(pthread_rwlock_t* lock) noexcept {
   return RINGSIDE_TRY(kRwlock, pthread_rwlock_tryrdlock, lock);
@@ -145,15 +181,19 @@ int pthread_rwlock_trywrlock(pthread_rwlock_t* lock) noexcept {
   return RINGSIDE_TRY(kRwlock, pthread_rwlock_trywrlock, lock);
 }
 int pthread_rwlock_unlock(pthread_rwlock_t* lock) noexcept {
-  before_waking_others();
+  give_back(LockKind::kRwlock, lock, RINGSIDE_SITE);
   return RINGSIDE_REAL(pthread_rwlock_unlock)(lock);
 }
 
 int pthread_spin_lock(pthread_spinlock_t* lock) noexcept {
-  return RINGSIDE_TAKE(kSpinlock, pthread_spin_lock, pthread_spin_trylock, lock);
+  return RINGSIDE_TAKE(kSpinlock, pthread_spin_lock, RINGSIDE_REAL(pthread_spin_trylock), lock);
 }
 int pthread_spin_trylock(pthread_spinlock_t* lock) noexcept {
   return RINGSIDE_TRY(kSpinlock, pthread_spin_trylock, lock);
+}
+int pthread_spin_unlock(pthread_spinlock_t* lock) noexcept {
+  if (records(LockKind::kSpinlock)) note_release(const_cast<const int*>(lock), RINGSIDE_SITE);
+  return RINGSIDE_REAL(pthread_spin_unlock)(lock);
 }
 
 int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex) {
@@ -222,17 +262,17 @@ int pthread_barrier_wait(pthread_barrier_t* barrier) noexcept {
 #if __GLIBC_PREREQ(2, 30)
 int pthread_mutex_clocklock(pthread_mutex_t* mutex, clockid_t clock,
                             const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kMutex, pthread_mutex_clocklock, pthread_mutex_trylock, mutex, clock, until);
+  return RINGSIDE_TAKE(kMutex, pthread_mutex_clocklock, try_mutex, mutex, clock, until);
 }
 int pthread_rwlock_clockrdlock(pthread_rwlock_t* lock, clockid_t clock,
                                const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_clockrdlock, pthread_rwlock_tryrdlock, lock, clock,
-                       until);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_clockrdlock, RINGSIDE_REAL(pthread_rwlock_tryrdlock),
+                       lock, clock, until);
 }
 int pthread_rwlock_clockwrlock(pthread_rwlock_t* lock, clockid_t clock,
                                const timespec* until) noexcept {
-  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_clockwrlock, pthread_rwlock_trywrlock, lock, clock,
-                       until);
+  return RINGSIDE_TAKE(kRwlock, pthread_rwlock_clockwrlock, RINGSIDE_REAL(pthread_rwlock_trywrlock),
+                       lock, clock, until);
 }
 int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
                            const timespec* until) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "abi/shared_memory.h"
 #include "probe/hooks/module.h"
 
@@ -17,16 +19,30 @@ namespace ringside::threads {
   return found;
 }
 
-template <auto& Function>
-decltype(&Function) next_definition(const char* name) {
-  static void* found = nullptr;
-  if (shared::load(found) == nullptr) [[unlikely]] {
-    shared::store(found, find_next(name));
+template <std::size_t kSize>
+struct SymbolName {
+  // NOLINTNEXTLINE(google-explicit-constructor, modernize-avoid-c-arrays)
+  constexpr SymbolName(const char (&literal)[kSize]) : text(std::to_array(literal)) {}
+  std::array<char, kSize> text;
+};
+
+// It is found as this library starts, because the search takes a lock that a forked child may have
+// inherited as held.
+template <SymbolName kName>
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers, misc-use-anonymous-namespace)
+static void* found_next = find_next(kName.text.data());
+
+// Libraries that start earlier may call before that.
+template <SymbolName kName>
+static void* next_definition() {
+  if (shared::load(found_next<kName>) == nullptr) [[unlikely]] {
+    shared::store(found_next<kName>, find_next(kName.text.data()));
   }
-  return reinterpret_cast<decltype(&Function)>(shared::load(found));
+  return shared::load(found_next<kName>);
 }
 
 }  // namespace ringside::threads
 
 // The definition that ours stands in front of.
-#define RINGSIDE_REAL(function) ::ringside::threads::next_definition<function>(#function)
+#define RINGSIDE_REAL(function) \
+  reinterpret_cast<decltype(&(function))>(::ringside::threads::next_definition<#function>())

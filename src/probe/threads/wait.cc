@@ -18,14 +18,14 @@ using buffer::kLockNesting;
 const probe::MarkerSink* sink = nullptr;
 
 // Each has a cache line, so that unrelated locks do not slow each other down.
-struct alignas(64) LastActor {
-  const void* object;
-  Actor actor;
+struct alignas(64) ActionEntry {
+  const void* object = nullptr;
+  LastAction last;
 };
-std::array<LastActor, 4096> last_actors;
+constinit std::array<ActionEntry, 4096> actions;
 
-LastActor& entry_of(const void* object) {
-  return last_actors[scramble(reinterpret_cast<std::uintptr_t>(object)) % last_actors.size()];
+ActionEntry& entry_of(const void* object) {
+  return actions[scramble(reinterpret_cast<std::uintptr_t>(object)) % actions.size()];
 }
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::int64_t own_tid = 0;
@@ -51,17 +51,27 @@ Actor this_thread_at(const void* site) {
   return {own_tid, site};
 }
 
-void note_actor(const void* object, const void* site) {
-  LastActor& entry = entry_of(object);
-  shared::store(entry.object, object);
-  shared::store(entry.actor.tid, this_thread_at(site).tid);
-  shared::store(entry.actor.site, site);
+void note_action(const void* object, const void* site, bool holds) {
+  auto& [known_object, last] = entry_of(object);
+  shared::store(known_object, object);
+  shared::store(last.actor.tid, this_thread_at(site).tid);
+  shared::store(last.actor.site, site);
+  shared::store(last.serial, shared::load(last.serial) + 1);
+  shared::store(last.holds, holds);
 }
 
-Actor last_actor(const void* object) {
-  const LastActor& entry = entry_of(object);
-  const Actor actor{shared::load(entry.actor.tid), shared::load(entry.actor.site)};
-  return shared::load(entry.object) == object ? actor : Actor();
+void note_release(const void* lock, const void* site) {
+  const LastAction last = last_action(lock);
+  const bool is_own = last.holds && last.actor.tid == this_thread_at(site).tid;
+  note_action(lock, is_own ? last.actor.site : site, false);
+}
+
+LastAction last_action(const void* object) {
+  const auto& [known_object, last] = entry_of(object);
+  const LastAction copy{{shared::load(last.actor.tid), shared::load(last.actor.site)},
+                        shared::load(last.serial),
+                        shared::load(last.holds)};
+  return shared::load(known_object) == object ? copy : LastAction();
 }
 
 Wait::Wait(LockKind kind, const char* function, const void* site)
@@ -83,6 +93,10 @@ void Wait::is_for(const Actor& other) {
   if (other.site == nullptr) return;
   sink->annotate(kLockNesting, annotation_key::kAwaitedSite, AnnotationType::kSite,
                  reinterpret_cast<std::uintptr_t>(other.site), nullptr);
+}
+
+void Wait::is_for_later_actor(const void* object, const LastAction& before) {
+  if (const LastAction last = last_action(object); last.serial != before.serial) is_for(last.actor);
 }
 
 int Wait::end(int error) {

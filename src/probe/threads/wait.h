@@ -24,9 +24,19 @@ struct Actor {
 
 Actor this_thread_at(const void* site);
 
-// Objects share a table by their addresses, so an actor can be forgotten.
-void note_actor(const void* object, const void* site);
-Actor last_actor(const void* object);
+// The latest that was done with a lock, a condition or a semaphore.
+struct LastAction {
+  Actor actor;
+  // It changes with each action.
+  std::uint32_t serial = 0;
+  bool holds = false;
+};
+
+// Objects share a table by their addresses, so an action can be forgotten.
+void note_action(const void* object, const void* site, bool holds);
+// A holder stays known by the call that took the lock.
+void note_release(const void* lock, const void* site);
+LastAction last_action(const void* object);
 
 // The thread that is woken skips the pauses that its waker owes, so the waker must make them first.
 inline void before_waking_others() {
@@ -41,6 +51,8 @@ class Wait {
 
   // Only the first other thread is kept.
   void is_for(const Actor& other);
+  // For whoever has acted on the object since `before`. Another process leaves no such trace.
+  void is_for_later_actor(const void* object, const LastAction& before);
   // Takes and returns the call's error number.
   int end(int error);
 
