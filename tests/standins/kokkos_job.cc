@@ -20,6 +20,13 @@ int main(int count, char** words) {
   std::uint32_t section = 0;
   Kokkos::Profiling::createProfileSection("output", &section);
   Kokkos::Profiling::startSection(section);
+  for (int round = 0; round < 3000; ++round) {
+    std::uint32_t brief = 0;
+    Kokkos::Profiling::createProfileSection(round < 1500 ? "destroyed" : "leaked", &brief);
+    Kokkos::Profiling::startSection(brief);
+    Kokkos::Profiling::stopSection(brief);
+    if (round < 1500) Kokkos::Profiling::destroyProfileSection(brief);
+  }
   std::printf("%.0f\n", sum);
   Kokkos::Profiling::stopSection(section);
   Kokkos::Profiling::markEvent("printed");

@@ -36,16 +36,19 @@ def constructs(report):
     return totals
 
 
-@pytest.fixture(params=["clang", "gcc"])
-def openmp_job(request, bench):
-    """Code from either compiler, on LLVM's runtime."""
+def build_on_libomp(bench, compiler, name):
     runtime = sorted(Path("/usr/lib").glob("*/libomp.so.5"))
     if not runtime:
         pytest.skip("needs LLVM's libomp")
     program = bench.directory / "job"
-    succeed(request.param, "-fopenmp", "-g", "-c", SOURCES / "openmp_job.c", "-o", f"{program}.o")
+    succeed(compiler, "-fopenmp", "-g", "-c", SOURCES / name, "-o", f"{program}.o")
     succeed("cc", f"{program}.o", runtime[0], "-o", program)
     return program
+
+
+@pytest.fixture(params=["clang", "gcc"])
+def openmp_job(request, bench):
+    return build_on_libomp(bench, request.param, "openmp_job.c")
 
 
 @pytest.fixture
@@ -87,6 +90,30 @@ def test_openmp_has_its_constructs_and_the_imbalance_at_a_barrier(bench, openmp_
     assert float(idle) > 1
 
 
+def test_teams_loops_of_tasks_and_a_barrier_of_two_regions(bench):
+    bench.record(
+        [build_on_libomp(bench, "clang", "openmp_teams.c")],
+        "--trace",
+        env={"KMP_TEAMS_THREAD_LIMIT": 2},
+    )
+    report = bench.report()
+    flat = report["regions"]["flat"]
+    assert constructs(report)["omp teams"] == 2 and constructs(report)["omp loop of tasks"] == 1
+    assert all(" at openmp_teams.c:" in region["name"] for region in flat), flat
+    assert not any(region["unfinished"] for region in flat)
+    slices = Trace(bench.export("perfetto")).slices
+    idle_from = max(each.end for each in slices if each.name.startswith("omp teams"))
+    assert min(each.begin for each in slices if each.begin > idle_from) - idle_from > 0.4e9
+
+    [shared] = [each for each in report["runtimes"]["barriers"] if each["name"].endswith("in meet")]
+    regions = [site("openmp_teams.c", words) for words in ("the uneven region", "the even region")]
+    times = [
+        next(each["total"] for each in flat if f"parallel at {place} " in each["name"])
+        for place in regions
+    ]
+    assert shared["share"] == pytest.approx(shared["total"] / sum(times))
+
+
 @pytest.mark.parametrize("openmp_job", ["gcc"], indirect=True)
 def test_idle_workers_of_a_killed_job_are_not_waiting_at_a_barrier(bench, openmp_job):
     run = bench.start([openmp_job, "stay"], "--trace")
@@ -121,7 +148,9 @@ def test_kokkos_has_its_kernels_copies_and_regions(bench, kokkos_job):
     assert (copy["count"], copy["bytes"]) == (3, 3 * 8000)
     tree = by_name(report["regions"]["tree"])
     assert (tree["solve"]["depth"], tree["parallel_for fill"]["depth"]) == (0, 1)
-    assert (counts(report["ranges"]), report["marks"]) == ({"output": 1}, {"printed": 1})
+    assert counts(report["ranges"]) == {"output": 1, "destroyed": 1500, "leaked": 1500}
+    assert not any(each["unfinished"] for each in report["ranges"]["flat"])
+    assert report["marks"] == {"printed": 1}
     assert by_name(report["metrics"])["bytes in Kokkos's Host space"]["maximum"] >= 16000
     assert "deep_copy field (Host) to saved (Host), 23.4 KiB" in bench.output("report")
 
@@ -171,8 +200,18 @@ def test_each_wait_names_the_thread_and_the_call_that_it_was_for(bench):
 
 
 @pytest.mark.parametrize("options", [["--locks"], ["--causal", "function"]])
-def test_locks_give_the_results_that_they_give_without_ringside(bench, options):
-    assert bench.record([THREADS_JOB, "edges"], *options) == succeed(THREADS_JOB, "edges")
+@pytest.mark.parametrize("mode", ["edges", "fork"])
+def test_locks_give_the_results_that_they_give_without_ringside(bench, options, mode):
+    assert bench.record([THREADS_JOB, mode], *options) == succeed(THREADS_JOB, mode)
+
+
+def test_a_thread_that_has_given_a_lock_back_is_not_blamed(bench):
+    reader = int(bench.record([THREADS_JOB, "bystanders"], "--lock-kinds", "mutex,rwlock"))
+    waits = bench.report()["runtimes"]["lock_waits"]
+    assert {wait["name"].partition(" at ")[0]: wait["for_tid"] for wait in waits} == {
+        "pthread_rwlock_wrlock": reader,
+        "pthread_mutex_timedlock": None,
+    }
 
 
 def test_python_forks_and_runs_threads_under_the_wrappers(bench):

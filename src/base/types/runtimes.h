@@ -22,6 +22,7 @@ inline constexpr std::array<const char*, 7> kLockKindNames = {
 
 // How the names of regions begin. A label or a call site follows.
 namespace region_prefix {
+inline constexpr const char* kTeams = "omp teams";
 inline constexpr const char* kParallel = "omp parallel";
 inline constexpr const char* kBarrier = "omp barrier";
 inline constexpr const char* kTask = "omp task";

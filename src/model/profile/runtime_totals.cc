@@ -15,11 +15,15 @@ std::optional<Value> annotation_of(const TimelineRegion& region, std::string_vie
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
-// The innermost of OpenMP's regions whose name begins so, or null.
+bool has_team(std::string_view name) {
+  return name.starts_with(region_prefix::kParallel) || name.starts_with(region_prefix::kTeams);
+}
+
+// The innermost of OpenMP's regions with such a name, or null.
 const TimelineRegion* innermost_openmp(std::span<const TimelineRegion> open,
-                                       std::string_view prefix) {
+                                       bool (*is_wanted)(std::string_view name)) {
   const auto found = std::find_if(open.rbegin(), open.rend(), [&](const TimelineRegion& each) {
-    return each.category == Category::kOpenMp && each.name.starts_with(prefix);
+    return each.category == Category::kOpenMp && is_wanted(each.name);
   });
   return found != open.rend() ? &*found : nullptr;
 }
@@ -32,10 +36,16 @@ Nanoseconds RuntimeTotals::Barrier::waited() const {
   return total;
 }
 
+std::string RuntimeTotals::Barrier::main_parallel() const {
+  const auto most =
+      std::ranges::max_element(parallels, {}, [](const auto& each) { return each.second; });
+  return most != parallels.end() ? most->first : "";
+}
+
 void RuntimeTotals::add_openmp(const TimelineThread& thread, std::span<const TimelineRegion> outer,
                                const TimelineRegion& region, Nanoseconds duration, Ending ending) {
   if (region.name.starts_with(region_prefix::kTask)) {
-    const TimelineRegion* around = innermost_openmp(outer, "");
+    const TimelineRegion* around = innermost_openmp(outer, [](std::string_view) { return true; });
     if (around != nullptr && around->name.starts_with(region_prefix::kBarrier)) {
       time_in_tasks_[around->id] += duration;
     }
@@ -43,15 +53,16 @@ void RuntimeTotals::add_openmp(const TimelineThread& thread, std::span<const Tim
   const auto tasks = time_in_tasks_.extract(region.id);
   // An idle worker reports the end of its last barrier only when there is more work.
   if (ending == Ending::kStillOpen || ending == Ending::kEndLost) return;
-  if (region.name.starts_with(region_prefix::kParallel)) parallel_times_[region.name] += duration;
+  if (has_team(region.name)) parallel_times_[region.name] += duration;
   if (!region.name.starts_with(region_prefix::kBarrier)) return;
   Barrier& barrier = barriers[region.name];
   ++barrier.arrivals;
   BarrierThread& own = barrier.threads[thread.id];
   own.thread = &thread;
-  own.waited += duration - (tasks ? tasks.mapped() : 0);
-  if (const TimelineRegion* parallel = innermost_openmp(outer, region_prefix::kParallel)) {
-    barrier.parallel = parallel->name;
+  const Nanoseconds waited = duration - (tasks ? tasks.mapped() : 0);
+  own.waited += waited;
+  if (const TimelineRegion* parallel = innermost_openmp(outer, has_team)) {
+    barrier.parallels[parallel->name] += waited;
     own.number = annotation_of<std::int64_t>(*parallel, annotation_key::kThreadNumber);
   }
 }
@@ -91,9 +102,14 @@ void RuntimeTotals::add_thread(const TimelineThread& thread) {
 }
 
 double RuntimeTotals::share_of(const Barrier& barrier) const {
-  const auto whole = parallel_times_.find(barrier.parallel);
-  if (whole == parallel_times_.end() || whole->second <= 0) return 0;
-  return std::min(static_cast<double>(barrier.waited()) / static_cast<double>(whole->second), 1.0);
+  Nanoseconds whole = 0;
+  for (const auto& [name, waited] : barrier.parallels) {
+    if (const auto time = parallel_times_.find(name); time != parallel_times_.end())
+      whole += time->second;
+  }
+  return whole > 0
+             ? std::min(static_cast<double>(barrier.waited()) / static_cast<double>(whole), 1.0)
+             : 0;
 }
 
 const TimelineThread* RuntimeTotals::awaited(const LockWait& wait) const {

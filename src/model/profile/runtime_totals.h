@@ -20,13 +20,15 @@ class RuntimeTotals {
   };
 
   struct Barrier {
-    // The parallel region that it was last in.
-    std::string parallel;
+    // The waits by parallel region. A function with a barrier may be called from several.
+    std::map<std::string, Nanoseconds> parallels;
     std::uint64_t arrivals = 0;
     // By the thread's id.
     std::map<std::uint32_t, BarrierThread> threads;
 
     Nanoseconds waited() const;
+    // The one with the most waiting, or "".
+    std::string main_parallel() const;
   };
 
   struct Work {
@@ -53,7 +55,7 @@ class RuntimeTotals {
   bool is_empty() const {
     return barriers.empty() && kernels.empty() && copies.empty() && lock_waits.empty();
   }
-  // How much of its parallel region's time, over all threads, was spent waiting there; or 0.
+  // How much of its parallel regions' time, over all threads, was spent waiting there; or 0.
   double share_of(const Barrier& barrier) const;
   const TimelineThread& waiter(const LockWait& wait) const { return *waiters_.at(wait.waiter); }
   // Null if it has recorded nothing.

@@ -32,13 +32,28 @@ void end() {
   if (sink != nullptr) sink->end_region(kKokkosNesting, processor::ticks());
 }
 
-// Sections need not nest. Ids are reused in turn.
+// Sections need not nest. An id is a place here, or else that of a section which is not recorded.
 struct Section {
-  std::array<char, 120> name;
+  std::array<char, 116> name;
+  std::uint32_t users;
   std::uint64_t range;
 };
 std::array<Section, 1024> sections;
-std::uint32_t sections_made = 0;
+
+std::uint32_t take_section(const char* name) {
+  decltype(Section::name) kept{};
+  assign_text(kept, name);
+  for (std::uint32_t id = 0; id < sections.size(); ++id) {
+    if (shared::load(sections[id].users) != 0 || !shared::replace(sections[id].users, 0U, 1U))
+      continue;
+    sections[id].name = kept;
+    return id;
+  }
+  // A program that never destroys its sections makes the same ones again and again.
+  auto* same = std::ranges::find(sections, kept, &Section::name);
+  if (same != sections.end()) shared::claim(same->users);
+  return static_cast<std::uint32_t>(same - sections.begin());
+}
 
 struct SpaceUse {
   std::uint64_t name_hash;
@@ -113,17 +128,18 @@ void kokkosp_deallocate_data(SpaceHandle space, const char* /*name*/, const void
 }
 
 void kokkosp_create_profile_section(const char* name, std::uint32_t* id) {
-  *id = shared::claim(sections_made);
-  assign_text(sections[*id % sections.size()].name, name);
+  *id = take_section(name);
+}
+void kokkosp_destroy_profile_section(std::uint32_t id) {
+  if (id < sections.size()) __atomic_sub_fetch(&sections[id].users, 1, __ATOMIC_RELEASE);
 }
 void kokkosp_start_profile_section(std::uint32_t id) {
-  Section& section = sections[id % sections.size()];
-  if (sink != nullptr) section.range = sink->begin_range(kKokkosNesting, section.name.data());
+  if (sink == nullptr || id >= sections.size()) return;
+  sections[id].range = sink->begin_range(kKokkosNesting, sections[id].name.data());
 }
 void kokkosp_stop_profile_section(std::uint32_t id) {
-  if (sink != nullptr) {
-    sink->end_range(kKokkosNesting, std::exchange(sections[id % sections.size()].range, 0));
-  }
+  if (sink == nullptr || id >= sections.size()) return;
+  sink->end_range(kKokkosNesting, std::exchange(sections[id].range, 0));
 }
 
 void kokkosp_profile_event(const char* name) {

@@ -3,6 +3,7 @@
 
 #include "abi/shared_memory.h"
 #include "base/types/runtimes.h"
+#include "probe/hooks/module.h"
 #include "probe/marker_sink.h"
 #include "probe/openmp/abi.h"
 
@@ -13,6 +14,13 @@ using buffer::AnnotationType;
 using buffer::kOpenMpNesting;
 
 const probe::MarkerSink* sink = nullptr;
+// Empty if the runtime is linked into the program.
+std::span<const char> runtimes_code;
+
+bool is_in_runtime(const void* site) {
+  return static_cast<std::size_t>(static_cast<const char*>(site) - runtimes_code.data()) <
+         runtimes_code.size();
+}
 
 enum class Construct : std::uint8_t { kImplicitTask, kTask, kWork, kMasked, kWait, kTarget };
 
@@ -51,6 +59,10 @@ struct Thread {
   void begin(Construct construct, const char* name, const void* site) {
     if (depth++ >= open.size()) return;
     open[depth - 1] = construct;
+    // A worker is not told the site of a region's last barrier, and a loop of tasks has the
+    // runtime's.
+    if (construct != Construct::kTarget && (site == nullptr || is_in_runtime(site)))
+      site = teams_site();
     sink->begin_region(kOpenMpNesting, {name, nullptr, site}, processor::ticks());
   }
 
@@ -85,6 +97,7 @@ constinit thread_local Thread this_thread{};
 void begin_parallel(Data* /*task*/, const void* /*frame*/, Data* parallel, unsigned /*threads*/,
                     int /*flags*/, const void* site) {
   Thread& self = this_thread;
+  if (site == nullptr || is_in_runtime(site)) site = self.teams_site();
   ++self.teams_started;
   if (Team* team = self.own_team()) *team = {site, nullptr};
   *parallel = reinterpret_cast<std::uintptr_t>(self.own_team());
@@ -109,9 +122,16 @@ void release_workers(Team& team) {
   }
 }
 
-void pass_implicit_task(Endpoint endpoint, Data* parallel, Data* /*task*/, unsigned /*threads*/,
+void pass_implicit_task(Endpoint endpoint, Data* parallel, Data* task, unsigned /*threads*/,
                         unsigned number, int flags) {
-  if ((flags & kInitialTask) != 0) return;
+  // Each team of a `teams` construct has an initial task, as the program itself does. LLVM's
+  // runtime may also call a task initial only at its end, so those that are recorded are marked.
+  constexpr Data kIsRecorded = 1;
+  const bool is_initial = (flags & kInitialTask) != 0;
+  const bool has_team = parallel != nullptr && *parallel != 0;
+  if (task != nullptr && endpoint != Endpoint::kEnd && (has_team || !is_initial))
+    *task = kIsRecorded;
+  if (is_initial && (task == nullptr || *task != kIsRecorded)) return;
   Thread& self = this_thread;
   if (endpoint == Endpoint::kEnd) {
     if (Team* team = self.own_team()) release_workers(*team);
@@ -119,10 +139,11 @@ void pass_implicit_task(Endpoint endpoint, Data* parallel, Data* /*task*/, unsig
     return shared::store(self.worker.released, 0);
   }
   shared::store(self.worker.released, 0);
-  if (number != 0 && parallel != nullptr && *parallel != 0) {
+  if (number != 0 && has_team) {
     join_team(self, *reinterpret_cast<Team*>(*parallel));
   }
-  self.begin(Construct::kImplicitTask, region_prefix::kParallel, self.teams_site());
+  self.begin(Construct::kImplicitTask,
+             is_initial ? region_prefix::kTeams : region_prefix::kParallel, self.teams_site());
   self.annotate(annotation_key::kThreadNumber, number);
 }
 
@@ -137,8 +158,7 @@ void pass_wait(SyncRegion kind, Endpoint endpoint, Data* /*parallel*/, Data* /*t
       self.is_in(Construct::kWork)) {
     self.end(Construct::kWork);
   }
-  // A worker is not told the site of a region's last barrier.
-  self.pass(endpoint, Construct::kWait, name, site != nullptr ? site : self.teams_site());
+  self.pass(endpoint, Construct::kWait, name, site);
 }
 
 const char* name_of(Work kind) {
@@ -251,6 +271,11 @@ int initialize(Lookup lookup, int /*initial_device*/, Data* /*tool*/) {
   const auto set_callback = reinterpret_cast<SetCallback>(lookup("ompt_set_callback"));
   if (set_callback == nullptr) return 0;
   sink->send_memory_map();
+  const auto runtime = probe::Module::containing(reinterpret_cast<const void*>(lookup));
+  if (const auto* code = runtime.segment_at(reinterpret_cast<const void*>(lookup));
+      code != nullptr && *runtime.path() != '\0') {
+    runtimes_code = {reinterpret_cast<const char*>(runtime.base() + code->p_vaddr), code->p_memsz};
+  }
   const auto set = [&](Callback event, auto* callback) {
     set_callback(event, reinterpret_cast<Function>(callback));
   };

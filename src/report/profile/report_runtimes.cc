@@ -113,7 +113,7 @@ Json runtimes_as_json(const RuntimeTotals& totals) {
       return json;
     });
     return Json{{"name", name},
-                {"parallel", or_null(barrier.parallel)},
+                {"parallel", or_null(barrier.main_parallel())},
                 {"count", barrier.arrivals},
                 {"total", to_seconds(barrier.waited())},
                 {"share", totals.share_of(barrier)},
