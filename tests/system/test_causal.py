@@ -20,7 +20,7 @@ def experiments(coz):
     return [first | second for first, second in zip(records[::2], records[1::2], strict=True)]
 
 
-def test_a_line_gains_by_the_time_of_the_code_that_it_calls(bench):
+def test_a_line_is_tried_with_its_callees_and_has_the_gain_that_coz_would_compute(bench):
     line = site("threads_job.cc", "the long line")
     options = ["--causal", "line", "--causal-only", f"source:{line}$", "--speedups", "100"]
     bench.record([THREADS_JOB, "steps", 120], *options)
@@ -34,6 +34,12 @@ def test_a_line_gains_by_the_time_of_the_code_that_it_calls(bench):
     assert {each["speedup"] for each in made} == {"0.00", "1.00"}
     assert all(each["selected"].endswith(line) and int(each["delta"]) > 0 for each in made)
     assert all(int(each["selected-samples"]) > 0 for each in made)
+
+    def period(speedup):
+        own = [each for each in made if each["speedup"] == speedup]
+        return sum(int(each["duration"]) for each in own) / sum(int(each["delta"]) for each in own)
+
+    assert place["gains"][0]["gain"] == pytest.approx(1 - period("1.00") / period("0.00"), abs=1e-3)
 
 
 def test_other_threads_pause_while_the_chosen_code_runs(bench):

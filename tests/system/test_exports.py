@@ -44,7 +44,7 @@ def test_rocpd_has_regions_marks_counters_and_samples(bench):
     arguments = "SELECT name, value FROM region_args ORDER BY id"
     assert ask_rocpd(path, arguments) == [("size", "7"), ("state", "still open")]
     assert ask_rocpd(path, "SELECT name FROM samples") == [("halfway",)]
-    loss = """SELECT value FROM rocpd_pmc_event e JOIN rocpd_info_pmc i ON i.id = e.pmc_id
+    loss = """SELECT value FROM rocpd_pmc_event e JOIN pmc_info i ON i.id = e.pmc_id
         WHERE name = 'loss'"""
     assert ask_rocpd(path, loss) == [(0.5,)]
     [(microseconds,)] = ask_rocpd(path, "SELECT total_duration FROM top WHERE name LIKE 'burn %'")
@@ -56,6 +56,7 @@ def test_rocpd_has_regions_marks_counters_and_samples(bench):
 GPU_WORK = {
     "SELECT name, total_calls FROM top_kernels WHERE name LIKE '%scale%'": [("scale<float>", 3)],
     "SELECT COUNT(DISTINCT agent_abs_index), COUNT(*) FROM kernels": [(2, 7)],
+    "SELECT COUNT(*) FROM kernels WHERE stream LIKE 'Stream %' AND queue = stream": [(7,)],
     "SELECT size FROM memory_copies ORDER BY size": [(64,), (128,), (5 << 30,)],
     "SELECT COUNT(*) FROM kernels k JOIN regions r USING (stack_id, tid)": [(7,)],
 }

@@ -207,6 +207,12 @@ class Attachment {
 
 // Says what will be missing, and throws if that is everything.
 SampleClock choose_clock(pid_t pid) {
+  const auto main_thread =
+      parse_process_status(read_text(fmt::format("/proc/{0}/task/{0}/stat", pid)));
+  if (main_thread && main_thread->virtual_bytes == 0 && main_thread->threads > 1) {
+    throw std::runtime_error(fmt::format(
+        "process {} cannot be sampled: its main thread has ended, so Linux hides its memory", pid));
+  }
   if (read_text(fmt::format("/proc/{}/auxv", pid)).empty()) {
     throw std::runtime_error(fmt::format(
         "process {} may not be looked at: it is another user's, setuid or the kernel's", pid));

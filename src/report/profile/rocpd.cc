@@ -245,9 +245,10 @@ class RocpdWriter : public TimelineSink {
     const auto id = process != nullptr ? process_id(*process) : kNull;
     const std::string bus_id = series.device != nullptr ? series.device->bus_id : "";
     database_.insert(
-        "rocpd_info_pmc (id, nid, pid, agent_id, target_arch, name, symbol, units, value_type)",
+        "rocpd_info_pmc (id, nid, pid, agent_id, target_arch, name, symbol, description, units, "
+        "value_type)",
         series.id, node(series.host), id, process != nullptr ? agent(*process, bus_id) : kNull,
-        bus_id.empty() ? "CPU" : "GPU", series.name, series.name, name_of(series.unit),
+        bus_id.empty() ? "CPU" : "GPU", series.name, series.name, series.name, name_of(series.unit),
         series.is_total ? "ACCUM" : "ABS");
     database_.insert(
         "rocpd_track (id, nid, pid, tid, name_id)", track_of(series), node(series.host), id,

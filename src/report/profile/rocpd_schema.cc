@@ -120,13 +120,19 @@ std::string define_rocpd_views() {
          " AS name, k.nid, p.pid, t.tid, x.timestamp, x.event_id FROM rocpd_sample x" +
          join("event", 'e', "x.event_id") + join("track", 'k', "x.track_id") +
          join("info_process", 'p', "k.pid") + join("info_thread", 't', "k.tid") +
-         " WHERE k.tid IS NOT NULL;" +
+         " WHERE k.tid IS NOT NULL; CREATE VIEW pmc_info AS SELECT x.id, x.guid, x.nid, x.pid, "
+         "a.absolute_index AS agent_abs_index, x.is_constant, x.is_derived, x.name, x.description, "
+         "x.block, x.expression FROM rocpd_info_pmc x" +
+         join("info_agent", 'a', "x.agent_id") + ";" +
          of_events("regions", "region",
                    name + ", x.event_id, e.extdata, e.call_stack, e.line_info") +
          of_events("kernels", "kernel_dispatch",
-                   "k.display_name AS name, x.kernel_id, x.dispatch_id, x.stream_id, x.queue_id, " +
+                   "k.display_name AS name, x.kernel_id, x.dispatch_id, x.stream_id, x.queue_id, "
+                   "s.name AS stream, q.name AS queue, " +
                        agent,
                    join("info_kernel_symbol", 'k', "x.kernel_id") +
+                       join("info_stream", 's', "x.stream_id") +
+                       join("info_queue", 'q', "x.queue_id") +
                        join("info_agent", 'a', "x.agent_id")) +
          of_events("memory_copies", "memory_copy", name + ", x.size, x.stream_id, x.queue_id") +
          of_events("memory_allocations", "memory_allocate",
