@@ -53,7 +53,8 @@ void columns(RowOf<StackSnapshot> auto& row, auto&& each) {
 
 void columns(RowOf<ThreadRecord> auto& row, auto&& each) {
   each(row.thread, row.pid, row.waiter, row.role, row.blocked_in, row.is_blocked, row.polls,
-       row.woken_before, row.woken_after, row.lock_holder);
+       row.woken_before, row.woken_after, row.lock_holder, row.own_id, row.computes,
+       row.awaits_thread);
 }
 
 void columns(RowOf<CausalStatus> auto& row, auto&& each) {

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, RINGSIDE, agent_of, eventually, execute, succeed
+from mpi_jobs import KILL, mpirun
 from profiles import Trace, by_name, call_paths, counts, folded
 
 JOB = BUILD / "bin/standin-traced-job"
@@ -243,6 +244,23 @@ def test_tracing_goes_on_after_the_agent_has_run_out_of_descriptors(bench):
     assert "asks_for_caller" not in run.errors()
     print(file=run.stdin, flush=True)
     assert run.wait() == 0 and f"asks_for_caller in {JOB.name} is not traced" in run.errors()
+
+
+def test_a_rank_that_waits_for_a_librarys_patches_is_no_hang(bench):
+    source = f"""if True:
+        import ctypes, os, socket, threading
+        from mpi4py import MPI
+        if MPI.COMM_WORLD.rank == 1:
+            # This keeps the agent as busy as a very large library would.
+            other = socket.socket(socket.AF_UNIX)
+            other.connect(os.environ["RINGSIDE_RING_DIRECTORY"] + "/patches")
+            threading.Timer(6, other.close).start()
+            ctypes.CDLL("{LIBRARY}").library_entry()
+        MPI.COMM_WORLD.Barrier()
+    """
+    job = [*mpirun("open_mpi", 2), sys.executable, "-c", source]
+    bench.record(job, "--functions", "^library_entry", *KILL)
+    assert counts(bench.report()["regions"]) == {"library_entry": 1}
 
 
 def test_mistakes_are_named(bench):

@@ -65,7 +65,7 @@ void PatchServer::accept_all(const Descriptor& listener, const std::stop_token& 
     if (stop.stop_requested()) return;
     if (connection) {
       failures = 0;
-      serve(connection);
+      serve(connection, stop);
     } else if (++failures * kPause < std::chrono::seconds(kSecondsForProcess)) {
       std::this_thread::sleep_for(kPause);
     } else {
@@ -83,7 +83,7 @@ void PatchServer::warn_if_nothing_is_chosen() const {
       "cannot be traced, and the system's files need --modules");
 }
 
-PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
+PatchServer::Plan& PatchServer::plan_for(Descriptor file, const std::stop_token& stop) {
   const auto [known, is_new] = plans_.try_emplace(version_of(file.get()));
   Plan& plan = known->second;
   if (!is_new) return plan;
@@ -91,7 +91,7 @@ PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
   LeftAlone left_alone;
   try {
     const auto module = std::make_shared<const ModuleFile>(ModuleFile{plan.path, std::move(file)});
-    PatchPlan planned = plan_patches(module, choice_);
+    PatchPlan planned = plan_patches(module, choice_, stop);
     plan.has_llvm_unwinder = planned.has_llvm_unwinder;
     for (PlannedFunction& function : planned.functions) {
       has_chosen_ = true;
@@ -110,7 +110,7 @@ PatchServer::Plan& PatchServer::plan_for(Descriptor file) {
   return plan;
 }
 
-void PatchServer::serve(const Descriptor& connection) {
+void PatchServer::serve(const Descriptor& connection, const std::stop_token& stop) {
   set_socket_timeout(connection.get(), kSecondsForProcess);
   CounterMessage message(1);
   if (recvmsg(connection.get(), &message.header, MSG_CMSG_CLOEXEC) <= 0) return;
@@ -120,7 +120,7 @@ void PatchServer::serve(const Descriptor& connection) {
     }
     return;
   }
-  Plan& plan = plan_for(Descriptor(message.descriptors()[0]));
+  Plan& plan = plan_for(Descriptor(message.descriptors()[0]), stop);
   const PlanSize size{static_cast<std::uint32_t>(plan.patches.size()),
                       static_cast<std::uint32_t>(plan.names.size()),
                       plan.has_llvm_unwinder ? 1U : 0U};

@@ -34,8 +34,8 @@ class PatchServer {
   };
 
   void accept_all(const Descriptor& listener, const std::stop_token& stop);
-  void serve(const Descriptor& connection);
-  Plan& plan_for(Descriptor file);
+  void serve(const Descriptor& connection, const std::stop_token& stop);
+  Plan& plan_for(Descriptor file, const std::stop_token& stop);
 
   const FunctionChoice& choice_;
   std::map<FileVersion, Plan> plans_;

@@ -7,6 +7,8 @@
 namespace ringside {
 
 inline constexpr const char* kFunctionTracerName = "libringside-functions.so";
+// The function of it that each library calls as it starts.
+inline constexpr const char* kPatchingFunction = "__gmon_start__";
 
 // A jump takes the place of the function's first instructions. They move to a trampoline, which
 // records the call, runs them, and jumps back.

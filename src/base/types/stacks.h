@@ -28,12 +28,21 @@ struct SiteFrame {
 };
 
 // Work that takes long in a healthy job, and that a process has been seen to get on with.
-enum class Work : std::uint8_t { kNone, kCompiling, kImporting, kSaving, kInputOutput, kComputing };
+enum class Work : std::uint8_t {
+  kNone,
+  kCompiling,
+  kImporting,
+  kSaving,
+  kInputOutput,
+  kComputing,
+  kLoading
+};
 
 constexpr const char* describe(Work work) {
-  return entry_for(std::array{"working", "compiling", "importing modules",
-                              "saving or loading a checkpoint", "reading or writing", "computing"},
-                   work);
+  return entry_for(
+      std::array{"working", "compiling", "importing modules", "saving or loading a checkpoint",
+                 "reading or writing", "computing", "loading a library to trace"},
+      work);
 }
 
 // The latest time that a process's stacks were asked for.
@@ -98,6 +107,11 @@ struct ThreadRecord {
   std::uint64_t woken_after = 0;
   // The thread that has the lock that it waits for with no timeout, or that it joins; or 0.
   std::int32_t lock_holder = 0;
+  // These are set for the main thread and those that compute: its id in its own PID namespace;
+  // whether it runs, and not for a communication library; and whether it waits for another thread.
+  std::int32_t own_id = 0;
+  Flag computes = 0;
+  Flag awaits_thread = 0;
 
   std::uint64_t key() const { return static_cast<std::uint32_t>(thread); }
   bool operator==(const ThreadRecord&) const = default;

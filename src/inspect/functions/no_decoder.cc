@@ -6,7 +6,7 @@
 namespace ringside {
 
 PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& /*file*/,
-                       const FunctionChoice& /*choice*/) {
+                       const FunctionChoice& /*choice*/, const std::stop_token& /*stop*/) {
   throw std::runtime_error(kNoDecoder);
 }
 

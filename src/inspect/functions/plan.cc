@@ -57,10 +57,10 @@ class Planner {
   Planner(const std::shared_ptr<const ModuleFile>& file, const FunctionChoice& choice)
       : choice_(choice), path_(file->path), file_(file) {}
 
-  PatchPlan plan() {
+  PatchPlan plan(const std::stop_token& stop) {
     std::vector<PlannedFunction> planned;
     const std::vector<Module::Symbol>& symbols = file_.module().functions();
-    for (std::size_t index = 0; index < symbols.size(); ++index) {
+    for (std::size_t index = 0; index < symbols.size() && !stop.stop_requested(); ++index) {
       const Module::Symbol& symbol = symbols[index];
       if (std::string_view(symbol.name).find(".cold") != std::string_view::npos) continue;
       std::optional<PlannedFunction> function = choose(symbol);
@@ -91,11 +91,9 @@ class Planner {
     const auto body = [&]() -> const FunctionBody& {
       return known_body ? *known_body : known_body.emplace(read_body(file_, symbol));
     };
-    std::optional<std::string> source;
     const auto is_in = [&](const Regex& modules) {
       if (modules.is_empty() || modules.is_found_in(path_)) return !modules.is_empty();
-      if (!source) source = file_.module().describe(symbol.start).back().file;
-      return !source->empty() && modules.is_found_in(*source);
+      return is_source_in(modules, symbol);
     };
     const auto has_instructions = [&](std::uint32_t least) {
       return least != 0 && symbol.size >= least && body().instructions >= least;
@@ -121,6 +119,12 @@ class Planner {
     function.instructions = body().instructions;
     function.obstacle = prepare(symbol, body(), function.patch);
     return function;
+  }
+
+  bool is_source_in(const Regex& modules, const Module::Symbol& symbol) {
+    if (sources_.empty()) sources_ = file_.module().source_files();
+    const char* source = sources_[&symbol - file_.module().functions().data()];
+    return source != nullptr && modules.is_found_in(source);
   }
 
   bool leads_to_callee(const std::vector<std::uint64_t>& targets) {
@@ -198,6 +202,7 @@ class Planner {
   const bool is_of_system_ = Regex(kSystemFolders).is_found_in(path_);
   const bool is_go_ = file_.module().address_of(".go.buildinfo") != 0;
   std::optional<std::vector<std::uint64_t>> entry_points_;
+  std::vector<const char*> sources_;
   // By the target of a call or jump.
   std::unordered_map<std::uint64_t, bool> is_callee_;
   std::unordered_map<std::uint64_t, bool> depends_;
@@ -205,8 +210,8 @@ class Planner {
 
 }  // namespace
 
-PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& file,
-                       const FunctionChoice& choice) {
+PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& file, const FunctionChoice& choice,
+                       const std::stop_token& stop) {
   const std::string embedded =
       choice.follows_embedded ? read_embedded_settings(file->descriptor.get()) : "";
   FunctionChoice own = embedded.empty() ? choice : embedded_choice(embedded);
@@ -217,7 +222,7 @@ PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& file,
       Regex(own.skipped_modules).is_found_in(file->path)) {
     return {};
   }
-  return Planner(file, own).plan();
+  return Planner(file, own).plan(stop);
 }
 
 }  // namespace ringside

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stop_token>
+
 #include "base/types/function_choice.h"
 #include "base/types/patch.h"
 #include "inspect/symbols/module.h"
@@ -27,7 +29,9 @@ struct PatchPlan {
   bool has_llvm_unwinder = false;
 };
 
-// For a program or library. Throws std::runtime_error if it cannot be read.
-PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& file, const FunctionChoice& choice);
+// For a program or library. Throws std::runtime_error if it cannot be read. A stop leaves out the
+// remaining functions.
+PatchPlan plan_patches(const std::shared_ptr<const ModuleFile>& file, const FunctionChoice& choice,
+                       const std::stop_token& stop = {});
 
 }  // namespace ringside

@@ -2,6 +2,7 @@
 
 #include "base/procfs.h"
 #include "base/types/frames.h"
+#include "base/types/patch.h"
 #include "base/types/python.h"
 
 namespace ringside {
@@ -69,6 +70,13 @@ Work work_named_by(std::span<const StackFrame> python) {
   return is_importing ? Work::kImporting : Work::kNone;
 }
 
+// The agent may take a while to decode a large library that the thread has opened.
+bool awaits_patches(const Stacks& stacks, pid_t thread) {
+  const auto frames = frames_of_thread(stacks.frames, thread, Language::kNative);
+  return mentions(frames, &StackFrame::module, {kFunctionTracerName}) &&
+         mentions(frames, &StackFrame::function, {kPatchingFunction});
+}
+
 struct Watched {
   pid_t pid;
   pid_t thread;
@@ -97,6 +105,9 @@ std::vector<Watched> threads_of_program(pid_t pid, const Stacks& stacks) {
 
 Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native) {
   const std::vector<Watched> threads = threads_of_program(pid, stacks);
+  if (std::ranges::any_of(threads,
+                          [&](const Watched& each) { return awaits_patches(stacks, each.thread); }))
+    return Work::kLoading;
   const auto with_name =
       std::ranges::find_if(threads, [](const Watched& each) { return each.named != Work::kNone; });
   const Work named = with_name != threads.end() ? with_name->named : Work::kNone;

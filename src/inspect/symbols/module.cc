@@ -140,4 +140,11 @@ std::vector<SourceRange> Module::describe(const Symbol& function) {
                       {readable_name(function.name), "", 0, file_->path, 0});
 }
 
+std::vector<const char*> Module::source_files() {
+  std::vector<std::uint64_t> starts;
+  for (const Symbol& function : functions()) starts.push_back(function.start);
+  return module_ != nullptr ? list_source_files(module_, starts)
+                            : std::vector<const char*>(starts.size());
+}
+
 }  // namespace ringside

@@ -48,6 +48,8 @@ class Module {
   // Innermost first: more than one where functions were inlined.
   std::vector<SourceLocation> describe(std::uint64_t address);
   std::vector<SourceRange> describe(const Symbol& function);
+  // The source file of each of functions(), or null.
+  std::vector<const char*> source_files();
 
  private:
   struct Segment {

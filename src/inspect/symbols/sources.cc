@@ -4,6 +4,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -166,6 +167,30 @@ std::vector<SourceRange> list_sources(Dwfl_Module* module, std::uint64_t begin, 
         locations_at(unit, function ? &*function : nullptr, range.begin - bias, outer);
   }
   return ranges;
+}
+
+std::vector<const char*> list_source_files(Dwfl_Module* module,
+                                           std::span<const std::uint64_t> addresses) {
+  std::vector<const char*> files(addresses.size());
+  Dwarf_Addr bias = 0;
+  for (Dwarf_Die* unit = nullptr; (unit = dwfl_module_nextcu(module, unit, &bias)) != nullptr;) {
+    Dwarf_Lines* lines = nullptr;
+    std::size_t count = 0;
+    if (dwarf_getsrclines(unit, &lines, &count) != 0) continue;
+    for (std::size_t index = 0; index < count; ++index) {
+      Dwarf_Line* line = dwarf_onesrcline(lines, index);
+      Dwarf_Addr address = 0;
+      bool is_end = false;
+      if (dwarf_lineaddr(line, &address) != 0 || dwarf_lineendsequence(line, &is_end) != 0 ||
+          is_end)
+        continue;
+      for (const std::uint64_t& found : std::ranges::equal_range(addresses, address + bias)) {
+        const char*& file = files[&found - addresses.data()];
+        if (file == nullptr) file = dwarf_linesrc(line, nullptr, nullptr);
+      }
+    }
+  }
+  return files;
 }
 
 }  // namespace ringside

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,5 +35,10 @@ std::vector<SourceLocation> add_sources(Dwfl_Module* module, std::uint64_t addre
 // The same for all of a function, in order.
 std::vector<SourceRange> list_sources(Dwfl_Module* module, std::uint64_t begin, std::uint64_t end,
                                       const SourceLocation& outer);
+
+// The source file of the first line at each of the sorted addresses, or null. It reads all line
+// tables once, which is far quicker than add_sources for each function of a large library.
+std::vector<const char*> list_source_files(Dwfl_Module* module,
+                                           std::span<const std::uint64_t> addresses);
 
 }  // namespace ringside

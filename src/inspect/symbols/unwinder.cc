@@ -5,6 +5,11 @@
 namespace ringside {
 namespace {
 
+bool patches_library(const CodeAddress& code) {
+  const Module::Symbol* symbol = code.module->find_symbol(code.address);
+  return symbol != nullptr && std::string_view(symbol->name) == kPatchingFunction;
+}
+
 constexpr std::size_t kMostFrames = 4096;
 constexpr std::size_t kWord = sizeof(std::uint64_t);
 
@@ -24,7 +29,8 @@ struct Walk {
       // A traced function returns by way of a stub, which is no part of the program's stack.
       const bool is_stub = !is_running && code->module != nullptr &&
                            code->module->file()->path.ends_with(kFunctionTracerName) &&
-                           !stack.frames.empty() && stack.frames.back().module != code->module;
+                           !stack.frames.empty() && stack.frames.back().module != code->module &&
+                           !patches_library(*code);
       if (!is_stub) stack.frames.push_back(*code);
       const UnwindRule* listed =
           code->module != nullptr ? code->module->find_rule(code->address) : nullptr;
