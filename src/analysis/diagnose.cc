@@ -16,6 +16,7 @@ struct SortedRoots {
   Roots absent;
   Roots presumed;
   Roots unposted;
+  Roots self_addressed;
   Roots gpu_blocked;
   Roots cycles;
   Roots stuck;
@@ -43,6 +44,7 @@ Roots& place_for(const HangContext& context, const Root& root, SortedRoots& sort
   }
   if (root.is_presumed && wait == nullptr) return sorted.presumed;
   if (wait != nullptr && wait->is_management()) return sorted.stuck;
+  if (find_wait_for_self(context, rank) != nullptr) return sorted.self_addressed;
   if (may_wait_unseen(context, rank)) return sorted.in_flight;
   if (wait == nullptr) return root.awaited_collective != nullptr ? sorted.absent : sorted.unposted;
   if (awaited && wait->is_in_open_group()) return sorted.absent;
@@ -82,6 +84,7 @@ std::vector<Finding> explain_stall(const HangContext& context,
   if (!roots.absent.empty()) add(explain_absent(context, roots.absent));
   if (!roots.presumed.empty()) add(explain_presumed(context, roots.presumed));
   if (!roots.unposted.empty()) add(explain_unposted(context, roots.unposted));
+  if (!roots.self_addressed.empty()) add(explain_wait_for_self(context, roots.self_addressed));
   if (!roots.gpu_blocked.empty()) add(explain_gpu_blocked(context, roots.gpu_blocked));
   for (const Root* cycle : roots.cycles) {
     std::optional<Finding> cause = find_keys_that_nobody_sets(context, *cycle);
@@ -187,6 +190,9 @@ Diagnosis diagnose(const Job& job) {
   for (const Root& root : graph->roots()) {
     diagnosis.longest_wait = std::max(diagnosis.longest_wait, root.quiet);
     if (root.is_working) diagnosis.working.push_back(root.ranks[0]);
+  }
+  for (RankIndex rank = 0; rank < state.rank_count(); ++rank) {
+    if (state.of(rank).may_listen) diagnosis.possible_listeners.push_back(rank);
   }
   for (Finding& finding : diagnosis.findings) name_lock_cycle(job, finding);
   for (Finding& finding : diagnosis.findings) add_basis(context, finding);

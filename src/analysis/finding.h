@@ -132,6 +132,8 @@ struct Diagnosis {
   Nanoseconds longest_wait = 0;
   // Their stacks decide whether the ranks that wait for them are idle or hung.
   std::vector<RankIndex> possible_servers;
+  // Their stacks decide whether they wait in a call, or work beside it.
+  std::vector<RankIndex> possible_listeners;
   // Others wait for them, but they are getting on with their own work.
   std::vector<RankIndex> working;
   // Who waits for whom, in a few dozen groups at most.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <ctime>
 #include <map>
@@ -180,8 +181,9 @@ void neighbours() {
 void counts() {
   const std::array sizes = {8, 8, 8, 8};
   const std::array places = {0, 8, 16, 24};
-  MPI_Gatherv(from.data(), is_planted("gather", 2) ? 5 : 8, MPI_INT, to.data(), sizes.data(),
-              places.data(), MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Gatherv(from.data(),
+              is_planted("gather", 2) || (fault == "two" && rank % 2 == 1) ? 7 - rank : 8, MPI_INT,
+              to.data(), sizes.data(), places.data(), MPI_INT, 0, MPI_COMM_WORLD);
   const std::array larger = {9, 9, 9, 9};
   MPI_Gatherv(from.data(), 8, MPI_INT, to.data(), (is_planted("root", 3) ? larger : sizes).data(),
               places.data(), MPI_INT, 3, MPI_COMM_WORLD);
@@ -284,6 +286,80 @@ void searching() {
   while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
 }
 
+// For longer than the tests' --stall-after. It yields, since other tests share the cores.
+void compute() {
+  for (const std::time_t end = std::time(nullptr) + 7; std::time(nullptr) < end;) sched_yield();
+}
+
+void listen_to(int source) {
+  int word = 0;
+  MPI_Recv(&word, 1, MPI_INT, source, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// Each rank has a thread that waits to be told to stop. On the fault "stop", rank 2 never tells.
+void listening() {
+  const std::jthread listener(listen_to, previous);
+  sleep(1);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (fault.empty()) compute();
+  stay_away_if("barrier", 2);
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (!is_planted("stop", 2)) MPI_Send(from.data(), 1, MPI_INT, next, 9, MPI_COMM_WORLD);
+}
+
+// The main thread tests a request to keep MPI going, while another computes.
+void funneled() {
+  std::atomic<bool> is_done = false;
+  const std::jthread worker([&] {
+    compute();
+    is_done = true;
+  });
+  bool is_told = false;
+  for (; !is_done; usleep(1000)) is_told = is_told || has_message_from(previous);
+  MPI_Send(from.data(), 1, MPI_INT, next, 0, MPI_COMM_WORLD);
+  while (!is_told && !has_message_from(previous)) usleep(1000);
+}
+
+// Rank 0 collects a message from each other rank, twice. On a fault, rank 2 leaves out its second.
+void collecting() {
+  for (int round = 0; round < 2; ++round) {
+    if (round == 1) stay_away_if("in-turn", 2);
+    if (rank != 0 && (round == 0 || rank != 2))
+      MPI_Send(from.data(), 1, MPI_INT, 0, round, MPI_COMM_WORLD);
+    for (int count = 1; rank == 0 && count < kRanks; ++count) {
+      int is_there = fault == "barrier" ? 1 : 0;
+      for (int turn = 0; is_there == 0; ++turn) {
+        usleep(1000);
+        MPI_Iprobe(fault == "in-turn" ? 1 + turn % 3 : MPI_ANY_SOURCE, round, MPI_COMM_WORLD,
+                   &is_there, MPI_STATUS_IGNORE);
+      }
+      MPI_Recv(to.data(), 1, MPI_INT, MPI_ANY_SOURCE, round, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+  }
+  if (fault != "finalize") MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void sending_to_self() {
+  if (rank == 2) MPI_Ssend(from.data(), 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void disconnecting() {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &half);
+  stay_away_if("disconnect", 2);
+  MPI_Comm_disconnect(&half);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+// Fortran's names for C's types fit those.
+void fortran_types() {
+  const std::array<MPI_Datatype, kRanks> types = {
+      MPI_DOUBLE, MPI_REAL8, MPI_DOUBLE_PRECISION,
+      is_planted("reduction", 3) ? MPI_INTEGER8 : MPI_REAL8};
+  MPI_Allreduce(from.data(), to.data(), 2, types.at(rank), MPI_SUM, MPI_COMM_WORLD);
+}
+
 #if MPI_VERSION >= 4
 // Odd and even ranks start the two in different orders.
 void persistent() {
@@ -364,6 +440,12 @@ int main(int argc, char** argv) {
     {"testing", testing},
     {"yielding", yielding},
     {"probing", probing},
+    {"listening", listening},
+    {"funneled", funneled},
+    {"collecting", collecting},
+    {"self", sending_to_self},
+    {"disconnecting", disconnecting},
+    {"fortran-types", fortran_types},
     {"searching", searching}
   };
   const std::string_view name = argv[1];
@@ -372,7 +454,8 @@ int main(int argc, char** argv) {
     jobs.at(name)();
     return 0;
   }
-  int level = name == "shared-request" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  int level =
+      name == "shared-request" || name == "listening" ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
   MPI_Init_thread(&argc, &argv, level, &level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   next = (rank + 1) % kRanks;

@@ -72,6 +72,18 @@ def test_a_neighbourhood_collective_counts_only_its_neighbours(bench, family):
 @FAMILIES
 def test_types_that_fit_are_no_mismatch(bench, family):
     record_healthy(bench, job(family, "types"))
+    assert functions_of(bench, 1)["Recv"] == functions_of(bench, 0)["Send"] > 1
+
+
+def test_fortrans_types_fit_those_of_c(bench):
+    record_healthy(bench, job("open_mpi", "fortran-types"))
+    assert bench.query("SELECT DISTINCT bytes FROM calls") == [(16,)]
+
+
+@FAMILIES
+def test_a_disconnection_is_a_collective(bench, family):
+    record_healthy(bench, job(family, "disconnecting"))
+    assert functions_of(bench, 3) == {"Creation": 1, "Disconnect": 1, "Barrier": 1}
 
 
 def test_persistent_collectives_may_start_in_any_order(bench):
@@ -93,8 +105,9 @@ def test_sessions_need_no_world(bench):
     assert bench.query(statement) == [(2,), (2,), (4,)]
 
 
-def test_ranks_that_work_between_their_tests_are_left_alone(bench):
-    bench.record(job("open_mpi", "searching"), *KILL)
+@pytest.mark.parametrize("name", ["searching", "listening", "funneled"])
+def test_ranks_that_work_beside_a_receive_are_left_alone(bench, name):
+    bench.record(job("open_mpi", name), *KILL)
     assert bench.why()["findings"] == []
 
 
@@ -102,6 +115,8 @@ def test_ranks_that_work_between_their_tests_are_left_alone(bench):
     ("family", "arguments", "culprits", "words"),
     [
         ("open_mpi", "counts gather", [0, 2], "sends 12 B less than rank 0"),
+        ("open_mpi", "fortran-types reduction", [3], "on the data type of AllReduce #1"),
+        ("open_mpi", "counts two", [], "several pairs of ranks disagree"),
         ("mpich", "counts root", [3], "on the splits of Gatherv #2"),
         ("open_mpi", "neighbours count", [2, 3], 'NeighborAllToAll #1 on communicator "ring"'),
         ("open_mpi", "intercommunicators merged", [1], "on the reduction of AllReduce #1"),
@@ -131,6 +146,13 @@ def test_mismatch(bench, family, arguments, culprits, words):
         ("open_mpi", "shared-request", "stuck", 0, "MPI_Wait of two threads"),
         ("open_mpi", "testing send", "unmatched-p2p", 2, "Send to rank 1"),
         ("open_mpi", "yielding send", "unmatched-p2p", 2, "Send to rank 1"),
+        ("open_mpi", "listening barrier", "absent", 2, "Barrier #2"),
+        ("open_mpi", "listening stop", "unmatched-p2p", 2, "Send to rank 3"),
+        ("open_mpi", "collecting barrier", "unmatched-p2p", 2, "Send to rank 0"),
+        ("open_mpi", "collecting finalize", "unmatched-p2p", 2, "Send to rank 0"),
+        ("open_mpi", "collecting in-turn", "absent", 2, "Barrier #1"),
+        ("open_mpi", "self", "unmatched-p2p", 2, "Recv from rank 2"),
+        ("open_mpi", "disconnecting disconnect", "absent", 2, "never"),
         ("mpich", "probing send", "unmatched-p2p", 2, "Send to rank 1"),
     ],
 )

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/hang/listeners.h"
 #include "analysis/hang/waits.h"
 
 namespace ringside {
@@ -56,28 +57,26 @@ Doubt doubt_about(const JobState& state, const Wait& wait) {
   return kind == SeriesKind::kReceives ? Doubt::kNone : Doubt::kSome;
 }
 
-// An error handler that throws leaves a call unfinished while its thread goes on. And a listener
-// thread stays in a receive from any rank while the other threads go on.
-bool holds_nothing_up(const Wait& wait, const std::vector<Wait>& candidates) {
-  const Operation& call = *wait.call;
-  const bool listens = wait.is_point_to_point() && wait.peer < 0;
+// An error handler that throws leaves a call unfinished while its thread goes on.
+bool was_abandoned(const Operation& call, const std::vector<Wait>& candidates) {
   return std::any_of(candidates.rbegin(), candidates.rend(), [&](const Wait& other) {
     const Operation& later = *other.call;
-    const bool is_beside = later.thread != call.thread;
-    return later.called > call.started && (is_beside ? listens : later.ended != 0);
+    return later.called > call.started && later.thread == call.thread && later.ended != 0;
   });
 }
 
 }  // namespace
 
-std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>& candidates) {
+std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>& candidates,
+                                  RankState& rank_state) {
   std::vector<std::pair<Wait, Doubt>> blocked;
   std::map<std::int32_t, Doubt> least_by_thread;
   for (const Wait& wait : candidates) {
     const Operation& call = *wait.call;
     if (call.state == State::kUnknown || call.has_finished_before(state.cutoff()) ||
         call.progress_before(state.cutoff()) != State::kRunning ||
-        state.is_retired(call.communicator) || holds_nothing_up(wait, candidates)) {
+        state.is_retired(call.communicator) || was_abandoned(call, candidates) ||
+        is_listener(wait, candidates, state.cutoff(), rank_state)) {
       continue;
     }
     const Doubt doubt = blocked.emplace_back(wait, doubt_about(state, wait)).second;
@@ -89,7 +88,7 @@ std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>
   for (const auto& [wait, doubt] : blocked) {
     if (doubt == least_by_thread[wait.call->thread] &&
         series_seen.insert(wait.series().packed()).second) {
-      waits.push_back(wait);
+      waits.emplace_back(wait).is_beside_work = is_polled_beside_work(wait, rank_state);
     }
   }
   return waits;

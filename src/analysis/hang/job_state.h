@@ -19,6 +19,8 @@ struct Wait {
   State state = State::kRunning;
   // An earlier operation of the rank, outside its group, has not finished on the GPU.
   bool behind = false;
+  // It is polled while another of the rank's threads computes.
+  bool is_beside_work = false;
   // The longest that such operations have waited before.
   Nanoseconds usual = 0;
 
@@ -58,6 +60,8 @@ struct RankState {
   bool waits_again = false;
   // The rank is a server without a request.
   bool idle = false;
+  // New stacks may show that it waits in a call after all, or that it does not.
+  bool may_listen = false;
   // Nothing shows whether its last call has finished.
   bool last_call_unseen = false;
   // By index in Rank::operations: it only waits its turn, so that queueing it was no progress.

@@ -75,7 +75,7 @@ void find_waits(const JobState& state, const Rank& rank, std::vector<Wait> candi
   std::vector<Wait> on_host;
   std::ranges::copy_if(candidates, std::back_inserter(on_host), std::not_fn(is_on_gpu));
   std::erase_if(candidates, std::not_fn(is_on_gpu));
-  rank_state.waits = find_host_waits(state, on_host);
+  rank_state.waits = find_host_waits(state, on_host, rank_state);
 
   std::optional<std::uint32_t> first_group;
   std::map<CommunicatorIndex, std::uint32_t> first_group_on;

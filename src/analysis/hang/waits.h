@@ -15,6 +15,7 @@ void find_waits(const JobState& state, const Rank& rank, std::vector<Wait> candi
 
 // The same for those that hold its threads. It is not known which of the requests of one wait are
 // complete already.
-std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>& candidates);
+std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>& candidates,
+                                  RankState& rank_state);
 
 }  // namespace ringside

@@ -65,6 +65,7 @@ enum class Function : std::uint8_t {
   kFileSetView,
   kFileSetSize,
   kFileSetInfo,
+  kDisconnect,
 };
 
 // MPI's windows, files and persistent collectives each order their calls by themselves, as a
@@ -158,7 +159,8 @@ constexpr const char* name_of(Function function) {
                               "FileSync",
                               "FileSetView",
                               "FileSetSize",
-                              "FileSetInfo"},
+                              "FileSetInfo",
+                              "Disconnect"},
                    function);
 }
 

@@ -76,7 +76,7 @@ bool rests_on_stacks(const Diagnosis& diagnosis) {
     return finding.kind == FindingKind::kAbsent || finding.kind == FindingKind::kInit ||
            finding.kind == FindingKind::kUnmatchedP2p;
   };
-  return !diagnosis.possible_servers.empty() ||
+  return !diagnosis.possible_servers.empty() || !diagnosis.possible_listeners.empty() ||
          std::ranges::any_of(diagnosis.findings, blames_free_rank);
 }
 
@@ -126,7 +126,8 @@ class Announcer : public VerdictGiver, AgentServices {
       // An idle server may get a request and then hang without making any call that would show it.
       // And a rank at work is looked at several times in a --stall-after, as one look can miss
       // that.
-      const bool is_working = !verdict.diagnosis.working.empty();
+      const bool is_working =
+          !verdict.diagnosis.working.empty() || !verdict.diagnosis.possible_listeners.empty();
       if (is_working || !verdict.diagnosis.possible_servers.empty()) {
         Request request = request_for_stacks(verdict);
         request.communicators.clear();

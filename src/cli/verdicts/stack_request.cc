@@ -23,6 +23,7 @@ Request request_for_stacks(const Verdict& verdict) {
     add_urgent(finding.culprits);
   }
   add_urgent(verdict.diagnosis.possible_servers);
+  add_urgent(verdict.diagnosis.possible_listeners);
   add_urgent(verdict.diagnosis.working);
   sort_unique(request.urgent);
   return request;

@@ -12,6 +12,7 @@
 #include "inspect/stacks/native.h"
 #include "inspect/stacks/python.h"
 #include "inspect/stacks/system_calls.h"
+#include "inspect/stacks/thread_wait.h"
 
 namespace ringside {
 namespace {
@@ -56,7 +57,9 @@ class Follower {
     for (const pid_t thread : threads_) {
       if (thread != pid_ && !python(thread).empty() && generation_ == 0) follow(thread);
     }
-    if (generation_ == 0) note_lock_holders();
+    if (generation_ != 0) return;
+    note_lock_holders();
+    for (const pid_t thread : threads_) note_activity(thread);
   }
 
  private:
@@ -110,6 +113,18 @@ class Follower {
                  &StackFrame::file, {"/subprocess.py", "/multiprocessing/", "/futures/"});
     if (waits_for_child && follow_children(thread, "its child", "")) return;
     if (call == SYS_futex && thread == pid_) follow_users_threads(thread);
+  }
+
+  void note_activity(pid_t thread) {
+    const std::span<const StackFrame> frames = native(thread);
+    const bool is_blocked = blocked_.contains(thread);
+    const bool awaits_thread = is_blocked ? call_of(thread) == SYS_futex : spins_in_openmp(frames);
+    const bool computes = !is_blocked && !awaits_thread && runs_for_program(frames);
+    if (!computes && thread != pid_) return;
+    ThreadRecord& record = record_of(thread);
+    record.own_id = innermost_pid(thread);
+    record.computes = static_cast<Flag>(computes);
+    record.awaits_thread = static_cast<Flag>(awaits_thread);
   }
 
   bool is_other_thread(pid_t thread, pid_t other) const {

@@ -19,16 +19,22 @@ bool begins_like(std::string_view name, const std::array<std::string_view, Size>
 
 std::string module_name(const StackFrame& frame) { return Path(frame.module).filename(); }
 
-// These listen for the job's other ranks, and wait for their own work. The functions are for those
-// that are linked statically.
-bool is_of_runtime(const StackFrame& frame) {
+// The functions are for those that are linked statically.
+bool is_of_communication(const StackFrame& frame) {
   constexpr auto kModules = std::to_array<std::string_view>(
-      {"libnccl",  "librccl", "libnvshmem", "libcuda", "libamdhip", "libhsa",    "libmpi",
-       "libopen-", "libpmi",  "libprrte",   "mca_",    "libuc",     "libfabric", "libgloo",
-       "libtorch", "libc10",  "libjax",     "xla_",    "libomp",    "libiomp"});
+      {"libnccl", "librccl", "libnvshmem", "libmpi", "libopen-", "libpmi", "libprrte", "mca_",
+       "libuc", "libfabric", "libgloo"});
   constexpr auto kFunctions = std::to_array<std::string_view>(
       {"nccl", "rasThread", "bootstrapRoot", "ompi_", "pmix_", "MPID", "gloo::", "c10d::"});
   return begins_like(module_name(frame), kModules) || begins_like(frame.function, kFunctions);
+}
+
+// These listen for the job's other ranks, and wait for their own work.
+bool is_of_runtime(const StackFrame& frame) {
+  constexpr auto kModules =
+      std::to_array<std::string_view>({"libcuda", "libamdhip", "libhsa", "libtorch", "libc10",
+                                       "libjax", "xla_", "libomp", "libiomp"});
+  return is_of_communication(frame) || begins_like(module_name(frame), kModules);
 }
 
 // Anybody's stack begins in these, so one that could not be unwound further has no known owner.
@@ -65,6 +71,18 @@ bool waits_for_signal(const BlockedThread& thread, std::span<const StackFrame> i
 }
 
 }  // namespace
+
+bool spins_in_openmp(std::span<const StackFrame> frames) {
+  const auto caller = std::ranges::find_if_not(frames, is_of_system);
+  return caller != frames.end() &&
+         begins_like(module_name(*caller),
+                     std::to_array<std::string_view>({"libomp", "libiomp", "libgomp"}));
+}
+
+bool runs_for_program(std::span<const StackFrame> frames) {
+  return !std::ranges::all_of(frames, is_of_system) &&
+         std::ranges::none_of(frames, is_of_communication);
+}
 
 ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const StackFrame> frames,
                             bool is_whole, const ProcessMemory& memory, Descriptors& descriptors) {

@@ -23,7 +23,10 @@ HandleTable<Request, 32768> requests;
 HandleTable<std::uint32_t, 4096> creations;
 // Of the thread that may poll.
 struct RepeatedProbe {
-  std::uint64_t key = 0;
+  std::uint64_t communicator = 0;
+  // kAny once the probes have differed in it.
+  std::int32_t peer = kAny;
+  std::int64_t tag = kAny;
   std::uint64_t last_call = 0;
   std::uint64_t serial = 0;
   int misses = 0;
@@ -412,16 +415,23 @@ void note_probe(const Test& test, const Communicator& communicator, const Call& 
   // A loop that also makes other calls is not waiting, and must not fill the ring.
   constexpr int kMissesBeforeRecording = 4;
   if (!may_poll()) return;
-  const std::uint64_t key = hash_pair(hash_pair(communicator.place.id, probe.peer), probe.detail);
-  const std::uint64_t last_call = last_serial();
-  if (has_found || key != repeated_probe.key || last_call != repeated_probe.last_call) {
-    if (repeated_probe.serial != 0) finish(repeated_probe.serial);
-    repeated_probe = {key, last_call};
-  } else if (repeated_probe.serial != 0) {
-    test.note_miss(repeated_probe.serial);
-  } else if (++repeated_probe.misses == kMissesBeforeRecording) {
-    repeated_probe.last_call = repeated_probe.serial =
-        begin_nonblocking(communicator, probe, caller);
+  RepeatedProbe& repeated = repeated_probe;
+  const bool goes_on = !has_found && communicator.place.id == repeated.communicator &&
+                       last_serial() == repeated.last_call;
+  // A loop that asks for each source or tag in turn waits for any of them.
+  const std::int32_t peer = !goes_on || probe.peer == repeated.peer ? probe.peer : kAny;
+  const std::int64_t tag = !goes_on || probe.detail == repeated.tag ? probe.detail : kAny;
+  if (!goes_on || peer != repeated.peer || tag != repeated.tag) {
+    if (repeated.serial != 0) finish(repeated.serial);
+    // What was found says nothing of the next probe.
+    repeated = {has_found ? 0 : communicator.place.id, peer, tag, last_serial()};
+  } else if (repeated.serial != 0) {
+    test.note_miss(repeated.serial);
+  } else if (++repeated.misses == kMissesBeforeRecording) {
+    Call widened = probe;
+    widened.peer = peer;
+    widened.detail = tag;
+    repeated.last_call = repeated.serial = begin_nonblocking(communicator, widened, caller);
   }
 }
 

@@ -262,7 +262,7 @@ inline void open_on(MPI_Comm parent, const Posted& creation, std::uint64_t handl
   }
 }
 
-// Frees a window or closes a file.
+// Frees a window, closes a file or disconnects a communicator.
 template <class Handle, Function Which>
 int close_collectively(const Hook& hook, Handle* handle) {
   const std::uint64_t bits = handle != nullptr ? bits_of(*handle) : 0;

@@ -36,8 +36,14 @@ inline DataType element_of(MPI_Datatype type) {
   if (const DataType number = number_of(type); number != DataType::kBytes) return number;
   if (type == MPI_BYTE) return DataType::kBytes;
   if (const DataType* derived = derived_elements.find(bits_of(type))) return *derived;
-  const bool is_integer = type == MPI_INTEGER;
-  if (!is_integer && type != MPI_REAL && type != MPI_DOUBLE_PRECISION) return DataType::kBytes;
+  bool is_integer = type == MPI_INTEGER;
+  bool is_real = type == MPI_REAL || type == MPI_DOUBLE_PRECISION;
+  // An Open MPI that was built without Fortran lacks these names.
+#if !defined(OPEN_MPI) || defined(MPI_REAL8)
+  is_integer = is_integer || type == MPI_INTEGER4 || type == MPI_INTEGER8;
+  is_real = is_real || type == MPI_REAL4 || type == MPI_REAL8;
+#endif
+  if (!is_integer && !is_real) return DataType::kBytes;
   // Fortran's compiler decides their sizes.
   const std::uint64_t size = bytes_of(1, type);
   if (size == 4) return is_integer ? DataType::kInt32 : DataType::kFloat32;

@@ -201,6 +201,7 @@ void hook_lifecycle(const Module& library) {
 
 void hook_creations(const Module& library) {
   RINGSIDE_HOOK(MPI_Comm_set_name, set_name<MPI_Comm>);
+  RINGSIDE_HOOK(MPI_Comm_disconnect, close_collectively<MPI_Comm, Function::kDisconnect>);
   RINGSIDE_HOOK(MPI_Comm_dup, Creating<>::blocking);
   RINGSIDE_HOOK(MPI_Comm_idup, Creating<>::nonblocking);
   RINGSIDE_HOOK(MPI_Comm_dup_with_info, Creating<MPI_Info>::blocking);

@@ -31,8 +31,10 @@ inline Call reducing(Function function, MPI_Count count, MPI_Datatype type, MPI_
   call.reduction = reduction_of(op);
   // Only with a predefined operator must the ranks name the same type.
   if (call.reduction != Reduction::kCustom) call.datatype = number_of(type);
-  call.count =
-      call.datatype == DataType::kBytes ? bytes_of(count, type) : std::max<MPI_Count>(count, 0);
+  call.count = std::max<MPI_Count>(count, 0);
+  if (usually(call.datatype != DataType::kBytes)) return call;
+  if (call.reduction != Reduction::kCustom) call.datatype = element_of(type);
+  call.count = bytes_of(count, type) >> std::countr_zero(size_of(call.datatype));
   return call;
 }
 

@@ -43,6 +43,10 @@ enum MPI_Datatype : std::uintptr_t {
   MPI_UINT32_T = 0x251,
   MPI_INT64_T = 0x258,
   MPI_UINT64_T = 0x259,
+  MPI_INTEGER4 = 0x2d1,
+  MPI_REAL4 = 0x2d2,
+  MPI_INTEGER8 = 0x2d9,
+  MPI_REAL8 = 0x2da,
 };
 
 enum {

@@ -45,6 +45,9 @@ std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, co
 std::optional<Finding> find_cycle_through_unknown_call(const HangContext& context,
                                                        const Roots& roots);
 Finding explain_unposted(const HangContext& context, const Roots& roots);
+// A message to or from the rank itself whose partner it has not posted; or null.
+const Wait* find_wait_for_self(const HangContext& context, RankIndex rank);
+Finding explain_wait_for_self(const HangContext& context, const Roots& roots);
 Finding explain_gpu_blocked(const HangContext& context, const Roots& roots);
 Finding explain_deadlock(const HangContext& context, const Root& cycle);
 std::optional<Finding> find_left_in_cycle(const HangContext& context, const Root& cycle);

@@ -86,9 +86,13 @@ Finding report_splits(const Job& job, const Calls& calls, std::uint64_t balance)
   } else {
     const auto member = sole_odd_member(static_cast<int>(calls.size()), balance, excess);
     finding.culprits = member ? std::vector{calls[*member]->member->rank} : odd_totals(calls);
-    summary = fmt::format("{} {} on the splits of {}", introduce(job, finding.culprits),
-                          inflect(finding.culprits, "disagrees with the rest", "disagree"),
-                          locate_call(job, where));
+    // Totals that differ by design say nothing of who is wrong.
+    if (calls.size() > 2 && 2 * finding.culprits.size() >= calls.size()) finding.culprits.clear();
+    summary = finding.culprits.empty()
+                  ? "several pairs of ranks disagree on the splits of " + locate_call(job, where)
+                  : fmt::format("{} {} on the splits of {}", introduce(job, finding.culprits),
+                                inflect(finding.culprits, "disagrees with the rest", "disagree"),
+                                locate_call(job, where));
   }
   sort_unique(finding.culprits);
   for (const Operation* call : calls) {

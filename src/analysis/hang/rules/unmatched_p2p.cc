@@ -123,6 +123,45 @@ std::string suspect_tag(const Job& job, const Finding& finding, const CallRefere
   return ", or for a wrong tag: the last was " + name_call(job, refer_to(*last));
 }
 
+// Of the ranks that could serve a receive from any rank, keeps those that have sent its rank one
+// message fewer than all the rest. Other counts show nothing, as when a master hands out tasks.
+void keep_senders_behind(const JobState& state, const Member& receiver,
+                         std::vector<RankIndex>& ranks) {
+  std::map<std::uint64_t, std::vector<RankIndex>> by_count;
+  for (const Member& member : state.job().communicators[receiver.communicator].members) {
+    if (std::ranges::binary_search(ranks, member.rank)) {
+      by_count[state.calls_made(member, SeriesKind::kSends, receiver.number)].push_back(
+          member.rank);
+    }
+  }
+  if (by_count.size() != 2 || by_count.begin()->first + 1 != by_count.rbegin()->first) return;
+  ranks = std::move(by_count.begin()->second);
+  sort_unique(ranks);
+}
+
+// One rank receives from any rank, and all others have gone on to a collective.
+std::optional<Finding> find_unserved_wildcard(const HangContext& context, const Root& cycle) {
+  const Wait* receive = nullptr;
+  for (const RankIndex rank : cycle.ranks) {
+    const Wait* wait = context.front_wait(rank);
+    if (!wait->is_point_to_point()) continue;
+    if (receive != nullptr || !wait->is_from_any_rank()) return std::nullopt;
+    receive = wait;
+  }
+  if (receive == nullptr) return std::nullopt;
+  const Member& receiver = *receive->call->member;
+  Finding finding = context.blame({&cycle});
+  finding.culprits.clear();
+  for (const Member& member : context.job.communicators[receiver.communicator].members) {
+    if (&member != &receiver && std::ranges::binary_search(cycle.ranks, member.rank))
+      finding.culprits.push_back(member.rank);
+  }
+  if (finding.culprits.empty()) return std::nullopt;
+  sort_unique(finding.culprits);
+  keep_senders_behind(context.state, receiver, finding.culprits);
+  return report_unposted(context.job, std::move(finding), receive->reference(), receiver);
+}
+
 }  // namespace
 
 Finding report_unposted(const Job& job, Finding finding, const CallReference& call,
@@ -159,6 +198,20 @@ Finding explain_unposted(const HangContext& context, const Roots& roots) {
                        introduce(job, finding.culprits), locate_call(job, wait.reference())),
            wait.call->member->library->name);
   return finding;
+}
+
+const Wait* find_wait_for_self(const HangContext& context, RankIndex rank) {
+  const std::vector<Wait>& waits = context.state.of(rank).waits;
+  const auto found = std::ranges::find_if(waits, [&](const Wait& wait) {
+    return wait.is_message() && wait.peer == wait.call->member->number &&
+           context.state.lacks_partner(wait);
+  });
+  return found != waits.end() ? &*found : nullptr;
+}
+
+Finding explain_wait_for_self(const HangContext& context, const Roots& roots) {
+  const Wait& wait = *find_wait_for_self(context, roots[0]->ranks[0]);
+  return report_unposted(context.job, context.blame(roots), wait.reference(), *wait.call->member);
 }
 
 std::optional<Finding> find_unposted_before_closing(const HangContext& context) {
@@ -216,6 +269,9 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
     }
   }
   if (!first) return std::nullopt;
+  sort_unique(debtors);
+  if (first->first.is_message && first->first.peer.value_or(-1) < 0)
+    keep_senders_behind(state, *first->second, debtors);
   return report_unposted(job, context.blame_departed(debtors), first->first, *first->second);
 }
 
@@ -232,6 +288,7 @@ std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const 
       }
     }
   }
+  if (unserved.empty()) return find_unserved_wildcard(context, cycle);
   const auto peer_of = [&](const Wait* wait) {
     return job.communicator_of(*wait->call).find(wait->peer);
   };
@@ -248,7 +305,7 @@ std::optional<Finding> find_unposted_in_cycle(const HangContext& context, const 
     const Wait* wait = context.front_wait(rank);
     return wait != nullptr && wait->is_point_to_point();
   };
-  if (unserved.empty() || (debtors.size() > 1 && std::ranges::all_of(debtors, is_in_p2p))) {
+  if (debtors.size() > 1 && std::ranges::all_of(debtors, is_in_p2p)) {
     return std::nullopt;
   }
   Finding finding = context.blame({&cycle});
