@@ -92,3 +92,22 @@ def test_a_kernel_beside_a_receive_does_not_wait_for_it(bench):
     result = bench.run(python(source), "--gpu-counters", LOADED, "--counted-kernels", "sin_kernel")
     assert result.returncode == 0, result.stderr
     assert bench.query(SINES) == [(1024, 1)] * 4, result.stderr
+
+
+def test_of_two_processes_on_a_gpu_the_first_is_counted_and_the_second_goes_on(bench):
+    source = """
+        import os, torch
+        wait, wake = os.pipe()
+        is_first = os.fork() != 0
+        if not is_first:
+            os.read(wait, 1)
+        x = torch.zeros(256 if is_first else 512, device="cuda")
+        assert x.sin_().sum().item() == 0
+        if is_first:
+            os.write(wake, b".")
+            assert os.wait()[1] == 0
+            x.sin_()
+    """
+    result = bench.run(python(source), "--gpu-counters", LOADED, "--counted-kernels", "sin_kernel")
+    assert result.returncode == 0 and "Only one process at a time" in result.stderr, result.stderr
+    assert bench.query(SINES) == [(1024, 1)] * 2, result.stderr
