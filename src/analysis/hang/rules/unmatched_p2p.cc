@@ -135,7 +135,10 @@ void keep_senders_behind(const JobState& state, const Member& receiver,
     }
   }
   if (by_count.size() != 2 || by_count.begin()->first + 1 != by_count.rbegin()->first) return;
-  ranks = std::move(by_count.begin()->second);
+  auto& [count, behind] = *by_count.begin();
+  // Ranks that have never sent may have no part in this, unless most others have.
+  if (count == 0 && 2 * behind.size() >= ranks.size()) return;
+  ranks = std::move(behind);
   sort_unique(ranks);
 }
 
