@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <ctime>
 #include <map>
@@ -286,9 +287,12 @@ void searching() {
   while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
 }
 
-// For longer than the tests' --stall-after. It yields, since other tests share the cores.
+// For longer than the tests' --stall-after.
 void compute() {
-  for (const std::time_t end = std::time(nullptr) + 7; std::time(nullptr) < end;) sched_yield();
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(6);
+  while (std::chrono::steady_clock::now() < end) {
+    for (int step = 0; step < 1'000'000; ++step) asm volatile("");
+  }
 }
 
 void listen_to(int source) {
@@ -305,6 +309,20 @@ void listening() {
   stay_away_if("barrier", 2);
   MPI_Barrier(MPI_COMM_WORLD);
   if (!is_planted("stop", 2)) MPI_Send(from.data(), 1, MPI_INT, next, 9, MPI_COMM_WORLD);
+}
+
+// Each rank's worker receives first. The main thread only waits, by polling or by yielding.
+void workers_in_cycle() {
+  std::thread(listen_to, previous).detach();
+  sleep(1);
+  for (int is_there = 0; is_there == 0;) {
+    if (fault == "polling") {
+      usleep(1000);
+      MPI_Iprobe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
+    } else {
+      sched_yield();
+    }
+  }
 }
 
 // The main thread tests a request to keep MPI going, while another computes.
@@ -324,14 +342,14 @@ void funneled() {
 void collecting() {
   for (int round = 0; round < 2; ++round) {
     if (round == 1) stay_away_if("in-turn", 2);
-    if (rank != 0 && (round == 0 || rank != 2))
+    if (rank != 0 && (round == 0 || rank != 2)) {
       MPI_Send(from.data(), 1, MPI_INT, 0, round, MPI_COMM_WORLD);
+    }
     for (int count = 1; rank == 0 && count < kRanks; ++count) {
-      int is_there = fault == "barrier" ? 1 : 0;
+      int is_there = fault == "in-turn" ? 0 : 1;
       for (int turn = 0; is_there == 0; ++turn) {
         usleep(1000);
-        MPI_Iprobe(fault == "in-turn" ? 1 + turn % 3 : MPI_ANY_SOURCE, round, MPI_COMM_WORLD,
-                   &is_there, MPI_STATUS_IGNORE);
+        MPI_Iprobe(1 + turn % 3, round, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
       }
       MPI_Recv(to.data(), 1, MPI_INT, MPI_ANY_SOURCE, round, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
@@ -441,6 +459,7 @@ int main(int argc, char** argv) {
     {"yielding", yielding},
     {"probing", probing},
     {"listening", listening},
+    {"workers", workers_in_cycle},
     {"funneled", funneled},
     {"collecting", collecting},
     {"self", sending_to_self},
@@ -454,8 +473,9 @@ int main(int argc, char** argv) {
     jobs.at(name)();
     return 0;
   }
-  int level =
-      name == "shared-request" || name == "listening" ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
+  int level = name == "shared-request" || name == "listening" || name == "workers"
+                  ? MPI_THREAD_MULTIPLE
+                  : MPI_THREAD_FUNNELED;
   MPI_Init_thread(&argc, &argv, level, &level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   next = (rank + 1) % kRanks;

@@ -120,6 +120,10 @@ void try_edge_cases() {
   pthread_mutex_unlock(robust);
   for (int attempt = 0; attempt < 2; ++attempt) std::printf("%d ", pthread_mutex_lock(robust));
   std::thread([&] { std::printf("%d ", pthread_mutex_timedlock(robust, &past)); }).join();
+  static pthread_mutex_t lone = PTHREAD_MUTEX_INITIALIZER;
+  const timespec* volatile never = nullptr;
+  // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): glibc lets it be null.
+  std::printf("%d ", pthread_mutex_timedlock(&lone, never));
   const timespec bad{0, -1};
   std::printf("%d ", pthread_rwlock_timedwrlock(&rwlock, &bad));
   pthread_rwlock_wrlock(&rwlock);

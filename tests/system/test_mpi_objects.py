@@ -163,6 +163,12 @@ def test_hang(bench, family, arguments, kind, culprit, words):
     assert words in found["summary"]
 
 
+@pytest.mark.parametrize("main_thread", ["polling", "yielding"])
+def test_workers_that_wait_in_a_cycle_are_no_listeners(bench, main_thread):
+    bench.run(job("open_mpi", "workers", main_thread), *KILL)
+    assert first_finding(bench.why()) == ("deadlock", [0, 1, 2, 3])
+
+
 def test_the_standard_abi_is_recorded(bench, on_standard_abi):
     names = ("intercommunicators", "windows", "neighbours", "types derived")
     script = " && ".join(f'"$@" {name}' for name in names)

@@ -31,6 +31,7 @@ struct Wait {
   bool is_from_any_rank() const { return is_message() && peer < 0; }
   // A program may do this for as long as it works, to hear when it should stop.
   bool polls_any_rank() const { return is_from_any_rank() && call->evidence == Evidence::kPolling; }
+  bool may_only_listen() const { return polls_any_rank() || is_beside_work; }
   bool is_management() const { return call->function == Function::kManagement; }
   bool is_for_keys() const {
     return is_management() && call->member->joining_call->waits_for_keys();

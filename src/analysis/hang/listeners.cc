@@ -41,7 +41,9 @@ bool is_listener(const Wait& wait, const std::vector<Wait>& candidates, Nanoseco
   const auto of_main = std::find_if(candidates.rbegin(), candidates.rend(), [&](const Wait& other) {
     return other.call->thread == process.pid;
   });
-  const bool has_main_gone_on = of_main != candidates.rend() && is_later_beside(*of_main);
+  // A main thread that only polls for a signal to stop leaves the work to the others.
+  const bool has_main_gone_on =
+      of_main != candidates.rend() && is_later_beside(*of_main) && !of_main->polls_any_rank();
   if (has_main_gone_on && !of_main->call->has_finished_before(cutoff) &&
       of_main->call->progress_before(cutoff) == State::kRunning) {
     return true;

@@ -13,23 +13,10 @@ bool is_frozen(const JobState& state, RankIndex rank) {
   return state.job().ranks[rank].process->frozen;
 }
 
-// Whether the wait is no stall by itself. Once all others have left, no signal to stop can come.
-bool may_be_at_work(const JobState& state, const Endings& endings, const Wait& wait) {
-  const auto could_send = [&](const Member& member) {
-    return &member != wait.call->member && !endings.has_left(member);
-  };
-  return wait.is_beside_work ||
-         (wait.polls_any_rank() &&
-          (state.has_unknown_members(wait.call->communicator) ||
-           state.job().communicator_of(*wait.call).size == 1 ||
-           std::ranges::any_of(state.job().communicator_of(*wait.call).members, could_send)));
-}
-
 bool is_held_up(const JobState& state, const Endings& endings, RankIndex rank) {
   const std::vector<Wait>& waits = state.of(rank).waits;
-  if (std::ranges::all_of(waits,
-                          [&](const Wait& wait) { return may_be_at_work(state, endings, wait); }) ||
-      endings.failed_first(rank) || is_frozen(state, rank)) {
+  if (std::ranges::all_of(waits, &Wait::may_only_listen) || endings.failed_first(rank) ||
+      is_frozen(state, rank)) {
     return false;
   }
   // A rank that exits with status 0 has only missed the ends of its last calls, unless a partner is

@@ -80,8 +80,12 @@ bool spins_in_openmp(std::span<const StackFrame> frames) {
 }
 
 bool runs_for_program(std::span<const StackFrame> frames) {
-  return !std::ranges::all_of(frames, is_of_system) &&
-         std::ranges::none_of(frames, is_of_communication);
+  const auto caller = std::ranges::find_if_not(frames, is_of_system);
+  if (caller == frames.end() || std::ranges::any_of(frames, is_of_communication)) return false;
+  // A GPU's runtime yields while the GPU computes. The program does so only to wait.
+  const std::span<const StackFrame> in_system(frames.begin(), caller);
+  return is_of_runtime(*caller) ||
+         !(has_function(in_system, "sched_yield") || has_function(in_system, "pthread_spin"));
 }
 
 ThreadWait find_thread_wait(const BlockedThread& thread, std::span<const StackFrame> frames,

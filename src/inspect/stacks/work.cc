@@ -105,9 +105,10 @@ std::vector<Watched> threads_of_program(pid_t pid, const Stacks& stacks) {
 
 Work find_work(pid_t pid, const Stacks& stacks, NativeStacks& native) {
   const std::vector<Watched> threads = threads_of_program(pid, stacks);
-  if (std::ranges::any_of(threads,
-                          [&](const Watched& each) { return awaits_patches(stacks, each.thread); }))
+  if (std::ranges::any_of(
+          threads, [&](const Watched& each) { return awaits_patches(stacks, each.thread); })) {
     return Work::kLoading;
+  }
   const auto with_name =
       std::ranges::find_if(threads, [](const Watched& each) { return each.named != Work::kNone; });
   const Work named = with_name != threads.end() ? with_name->named : Work::kNone;

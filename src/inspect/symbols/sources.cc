@@ -182,8 +182,9 @@ std::vector<const char*> list_source_files(Dwfl_Module* module,
       Dwarf_Addr address = 0;
       bool is_end = false;
       if (dwarf_lineaddr(line, &address) != 0 || dwarf_lineendsequence(line, &is_end) != 0 ||
-          is_end)
+          is_end) {
         continue;
+      }
       for (const std::uint64_t& found : std::ranges::equal_range(addresses, address + bias)) {
         const char*& file = files[&found - addresses.data()];
         if (file == nullptr) file = dwarf_linesrc(line, nullptr, nullptr);

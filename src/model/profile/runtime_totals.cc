@@ -104,8 +104,9 @@ void RuntimeTotals::add_thread(const TimelineThread& thread) {
 double RuntimeTotals::share_of(const Barrier& barrier) const {
   Nanoseconds whole = 0;
   for (const auto& [name, waited] : barrier.parallels) {
-    if (const auto time = parallel_times_.find(name); time != parallel_times_.end())
+    if (const auto time = parallel_times_.find(name); time != parallel_times_.end()) {
       whole += time->second;
+    }
   }
   return whole > 0
              ? std::min(static_cast<double>(barrier.waited()) / static_cast<double>(whole), 1.0)

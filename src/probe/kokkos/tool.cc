@@ -44,8 +44,9 @@ std::uint32_t take_section(const char* name) {
   decltype(Section::name) kept{};
   assign_text(kept, name);
   for (std::uint32_t id = 0; id < sections.size(); ++id) {
-    if (shared::load(sections[id].users) != 0 || !shared::replace(sections[id].users, 0U, 1U))
+    if (shared::load(sections[id].users) != 0 || !shared::replace(sections[id].users, 0U, 1U)) {
       continue;
+    }
     sections[id].name = kept;
     return id;
   }

@@ -53,23 +53,6 @@ class Completion {
 
   MPI_Status* statuses() const { return statuses_; }
 
-  // For MPI_Waitall. Open MPI 5 overlooks the errors of requests that are all complete already,
-  // unless it is given statuses. So those are asked for apart, and the program's result stays.
-  MPI_Status* statuses_unless_complete([[maybe_unused]] const MPI_Request* requests) {
-#ifdef OPEN_MPI
-    if (statuses_ != own_statuses_.data()) return statuses_;
-    for (int index = 0; index < count_; ++index) {
-      if (!watched_.data()[index].has_arrival) continue;
-      int is_complete = 0;
-      RINGSIDE_PMPI(Request_get_status)(requests[index], &is_complete, &statuses_[index]);
-      if (is_complete == 0) return statuses_;
-    }
-    return MPI_STATUSES_IGNORE;
-#else
-    return statuses_;
-#endif
-  }
-
   void note(int request, int status) {
     if (request < 0 || request >= count_) return;
     Watched watched = std::exchange(watched_.data()[request], {});
@@ -114,9 +97,7 @@ struct Completing {
                  MPI_Status* statuses) {
     Completion completion(blocks(), blocks() ? Completion::kAll : Completion::kFew, count, requests,
                           statuses, statuses == MPI_STATUSES_IGNORE);
-    const int result =
-        hook.call(count, requests, flag...,
-                  blocks() ? completion.statuses_unless_complete(requests) : completion.statuses());
+    const int result = hook.call(count, requests, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
     return note_result(hook, nullptr, result);
   }

@@ -61,8 +61,9 @@ struct Thread {
     open[depth - 1] = construct;
     // A worker is not told the site of a region's last barrier, and a loop of tasks has the
     // runtime's.
-    if (construct != Construct::kTarget && (site == nullptr || is_in_runtime(site)))
+    if (construct != Construct::kTarget && (site == nullptr || is_in_runtime(site))) {
       site = teams_site();
+    }
     sink->begin_region(kOpenMpNesting, {name, nullptr, site}, processor::ticks());
   }
 
@@ -129,8 +130,9 @@ void pass_implicit_task(Endpoint endpoint, Data* parallel, Data* task, unsigned 
   constexpr Data kIsRecorded = 1;
   const bool is_initial = (flags & kInitialTask) != 0;
   const bool has_team = parallel != nullptr && *parallel != 0;
-  if (task != nullptr && endpoint != Endpoint::kEnd && (has_team || !is_initial))
+  if (task != nullptr && endpoint != Endpoint::kEnd && (has_team || !is_initial)) {
     *task = kIsRecorded;
+  }
   if (is_initial && (task == nullptr || *task != kIsRecorded)) return;
   Thread& self = this_thread;
   if (endpoint == Endpoint::kEnd) {

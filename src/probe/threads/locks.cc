@@ -42,6 +42,8 @@ int try_mutex(pthread_mutex_t* mutex) {
 // glibc may refuse a bad deadline even if the lock is free.
 bool is_valid_deadline() { return true; }
 bool is_valid_deadline(const timespec* until) {
+  // glibc declares that it is not null, yet lets it be; the compiler would drop the test.
+  asm("" : "+r"(until));
   return until != nullptr && until->tv_nsec >= 0 && until->tv_nsec < kSecond;
 }
 [[maybe_unused]] bool is_valid_deadline(clockid_t clock, const timespec* until) {

@@ -156,8 +156,9 @@ std::optional<Finding> find_unserved_wildcard(const HangContext& context, const 
   Finding finding = context.blame({&cycle});
   finding.culprits.clear();
   for (const Member& member : context.job.communicators[receiver.communicator].members) {
-    if (&member != &receiver && std::ranges::binary_search(cycle.ranks, member.rank))
+    if (&member != &receiver && std::ranges::binary_search(cycle.ranks, member.rank)) {
       finding.culprits.push_back(member.rank);
+    }
   }
   if (finding.culprits.empty()) return std::nullopt;
   sort_unique(finding.culprits);
@@ -273,8 +274,9 @@ std::optional<Finding> find_unposted_before_closing(const HangContext& context) 
   }
   if (!first) return std::nullopt;
   sort_unique(debtors);
-  if (first->first.is_message && first->first.peer.value_or(-1) < 0)
+  if (first->first.is_message && first->first.peer.value_or(-1) < 0) {
     keep_senders_behind(state, *first->second, debtors);
+  }
   return report_unposted(job, context.blame_departed(debtors), first->first, *first->second);
 }
 
