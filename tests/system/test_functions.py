@@ -179,6 +179,19 @@ def test_functions_are_chosen_by_size_callee_and_module():
     assert not names("--functions", "^leaf$", "--skip-modules", r"traced_job\.cc")
 
 
+def test_of_a_functions_aliases_the_usual_name_is_shown(bench):
+    source = """
+        int PMPI_Send(int x) { return x * x + 1000; }
+        int MPI_Send(int) __attribute__((weak, alias("PMPI_Send")));
+        int ncclSend(int x) { return x * x + 2000; }
+        int pncclSend(int) __attribute__((weak, alias("ncclSend")));
+    """
+    library = bench.directory / "aliases.so"
+    succeed("cc", "-shared", "-fPIC", "-xc", "-", "-o", library, input=source)
+    listed = succeed(RINGSIDE, "functions", library, "--functions", "Send").split()
+    assert {word for word in listed if "Send" in word} == {"MPI_Send", "ncclSend"}
+
+
 def test_samples_show_the_stacks_that_the_program_has(bench):
     options = [
         "--functions",

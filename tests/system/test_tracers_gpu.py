@@ -42,13 +42,13 @@ def two_ranks():
     ids=["native", "python"],
 )
 def test_each_all_reduce_is_a_traced_call(bench, options, function):
-    result = bench.run(two_ranks(), "--trace", *options)
+    # NCCL has an NVTX range of the same name.
+    result = bench.run(two_ranks(), "--trace", "--without", "nvtx", *options)
     assert (result.returncode, result.stdout) == (0, RESULT), result.stderr
     calls = {
         each["name"].partition(" (")[0]: each["count"] for each in bench.report()["regions"]["flat"]
     }
-    # NCCL gives each function a second name for profilers, with a p in front.
-    assert calls.get(function, 0) + calls.get("p" + function, 0) == 2 * STEPS, sorted(calls)[:50]
+    assert calls[function] == 2 * STEPS
     assert bench.why()["findings"] == []
 
 

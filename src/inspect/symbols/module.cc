@@ -73,10 +73,14 @@ void Module::load_symbols() {
       symbols.push_back({start, symbol.st_size, name});
     }
   }
-  // Of aliases, the one with the fewest leading underscores comes last, and is found.
-  std::sort(symbols.begin(), symbols.end(), [](const Symbol& left, const Symbol& right) {
+  // Of aliases, the one with the fewest leading underscores comes last, and is found. Of equals it
+  // is the shorter, since MPI and NCCL give each function a second name with a p in front.
+  const auto oddness = [](const Symbol& symbol) {
+    return std::pair(std::strspn(symbol.name, "_"), std::strlen(symbol.name));
+  };
+  std::sort(symbols.begin(), symbols.end(), [&](const Symbol& left, const Symbol& right) {
     if (left.start != right.start) return left.start < right.start;
-    return std::strspn(left.name, "_") > std::strspn(right.name, "_");
+    return oddness(left) > oddness(right);
   });
 }
 
