@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+
 #include "base/environment.h"
 
 namespace ringside::probe {
@@ -20,8 +22,10 @@ const Table* find_table(const char* symbol, void* host_probe = RTLD_DEFAULT) {
 // The same, but it loads the host probe if `ringside run` has named one.
 template <class Table>
 const Table* load_table(const char* symbol) {
-  const std::string_view path = variable(kHostProbeVariable);
-  void* host_probe = path.empty() ? nullptr : dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
+  // A setuid program must not load a library that its caller names.
+  const char* path = secure_getenv(kHostProbeVariable);
+  void* host_probe =
+      path == nullptr || *path == '\0' ? nullptr : dlopen(path, RTLD_NOW | RTLD_LOCAL);
   return host_probe != nullptr ? find_table<Table>(symbol, host_probe) : nullptr;
 }
 

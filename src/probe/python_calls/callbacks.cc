@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/environment.h"
 #include "base/types/python.h"
 #include "probe/host_probe.h"
 #include "probe/python/api.h"
