@@ -1,23 +1,15 @@
 // Ends the traced calls that a longjmp leaves. Later calls cannot always tell, since they may lie
 // deeper on the stack than those did.
-#include <dlfcn.h>
-
 #include <bit>
 
 #include "probe/functions/thunks.h"
+#include "probe/hooks/next_definition.h"
 
 namespace ringside::functions {
 namespace {
 
 // <setjmp.h> is left out, because it may rename these functions.
 using JumpBuffer = const std::uintptr_t*;
-using LongJump = void (*)(JumpBuffer, int);
-
-LongJump find_next(const char* name) { return reinterpret_cast<LongJump>(dlsym(RTLD_NEXT, name)); }
-
-// A signal handler may jump, and must not call dlsym. glibc's other three names are one function.
-const LongJump plain_jump = find_next("siglongjmp");
-const LongJump checked_jump = find_next("__longjmp_chk");
 
 // glibc hides it behind the thread's pointer guard (sysdeps/x86_64: jmpbuf-offsets.h, and
 // PTR_MANGLE).
@@ -29,12 +21,10 @@ std::uintptr_t stack_pointer_in(JumpBuffer buffer) {
   return std::rotr(buffer[kStackPointer], kRotation) ^ guard;
 }
 
-// `next` is null until this library's constructors have run.
-void jump(LongJump next, const char* name, JumpBuffer buffer, int value) {
+void end_calls_left_for(JumpBuffer buffer) {
   if (recorder.leave != nullptr) {
     recorder.leave(buffer::kFunctionNesting, stack_pointer_in(buffer) - 1);
   }
-  (next != nullptr ? next : find_next(name))(buffer, value);
 }
 
 }  // namespace
@@ -42,11 +32,16 @@ void jump(LongJump next, const char* name, JumpBuffer buffer, int value) {
 #pragma GCC visibility push(default)
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
-void siglongjmp(JumpBuffer buffer, int value) { jump(plain_jump, "siglongjmp", buffer, value); }
+void siglongjmp(JumpBuffer buffer, int value) {
+  end_calls_left_for(buffer);
+  RINGSIDE_REAL(siglongjmp)(buffer, value);
+}
+// In glibc too, these are other names of that function.
 [[gnu::alias("siglongjmp")]] void longjmp(JumpBuffer buffer, int value);
 [[gnu::alias("siglongjmp")]] void _longjmp(JumpBuffer buffer, int value);
 void __longjmp_chk(JumpBuffer buffer, int value) {
-  jump(checked_jump, "__longjmp_chk", buffer, value);
+  end_calls_left_for(buffer);
+  RINGSIDE_REAL(__longjmp_chk)(buffer, value);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 }

@@ -7,7 +7,7 @@
 #include <cerrno>
 
 #include "base/hash.h"
-#include "probe/threads/real.h"
+#include "probe/hooks/next_definition.h"
 #include "probe/threads/wait.h"
 
 namespace ringside::threads {

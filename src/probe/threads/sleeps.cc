@@ -2,7 +2,7 @@
 // wait for one of them it does not count as a pause.
 #include <unistd.h>
 
-#include "probe/threads/real.h"
+#include "probe/hooks/next_definition.h"
 #include "probe/threads/wait.h"
 
 namespace ringside::threads {

@@ -1,3 +1,4 @@
+// For a preloaded library that stands in front of functions of the C library.
 #pragma once
 
 #include <array>
@@ -5,7 +6,7 @@
 #include "abi/shared_memory.h"
 #include "probe/hooks/module.h"
 
-namespace ringside::threads {
+namespace ringside::probe {
 
 // dlsym may allocate, and an allocator locks. Before glibc 2.36 it also finds a function's oldest
 // version, and the old condition variables have another layout.
@@ -26,8 +27,8 @@ struct SymbolName {
   std::array<char, kSize> text;
 };
 
-// It is found as this library starts, because the search takes a lock that a forked child may have
-// inherited as held.
+// It is found as this library starts, because the search takes a lock: a forked child may have
+// inherited that as held, and a signal handler must not take it.
 template <SymbolName kName>
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers, misc-use-anonymous-namespace)
 static void* found_next = find_next(kName.text.data());
@@ -41,8 +42,8 @@ static void* next_definition() {
   return shared::load(found_next<kName>);
 }
 
-}  // namespace ringside::threads
+}  // namespace ringside::probe
 
 // The definition that ours stands in front of.
 #define RINGSIDE_REAL(function) \
-  reinterpret_cast<decltype(&(function))>(::ringside::threads::next_definition<#function>())
+  reinterpret_cast<decltype(&(function))>(::ringside::probe::next_definition<#function>())
