@@ -10,6 +10,15 @@
 
 namespace ringside::probe {
 
+struct CodeRange {
+  std::uintptr_t begin = 0;
+  std::uintptr_t size = 0;
+
+  bool has(const void* address) const {
+    return reinterpret_cast<std::uintptr_t>(address) - begin < size;
+  }
+};
+
 class Module {
  public:
   using Symbol = ElfW(Sym);
@@ -63,6 +72,15 @@ class Module {
     return nullptr;
   }
   bool contains(const void* address) const { return segment_at(address) != nullptr; }
+  // Its first executable segment, which is quicker to test than contains().
+  CodeRange code() const {
+    for (const Segment& segment : segments_) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) {
+        return {base_ + segment.p_vaddr, segment.p_memsz};
+      }
+    }
+    return {};
+  }
 
   // The module's own definition, in the default version; or null.
   Symbol* symbol(const char* name) const {

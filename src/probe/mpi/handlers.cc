@@ -8,24 +8,8 @@
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 namespace {
 
-struct Range {
-  std::uintptr_t begin = 0;
-  std::uintptr_t size = 0;
-
-  static Range of(const Module& module) {
-    const auto segments = module.segments();
-    const auto code = std::find_if(segments.begin(), segments.end(), [](const auto& segment) {
-      return segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0;
-    });
-    return code != segments.end() ? Range{module.base() + code->p_vaddr, code->p_memsz} : Range();
-  }
-  bool has(const void* address) const {
-    return reinterpret_cast<std::uintptr_t>(address) - begin < size;
-  }
-};
-
-Range librarys_code;
-Range own_code;
+CodeRange librarys_code;
+CodeRange own_code;
 
 template <auto Handle>
 struct FromOutside;
@@ -275,8 +259,8 @@ void install_hooks(const Module& library) {
   // The handlers serve one library at a time.
   if (is_redirected(Module::containing(shared::load(in_library)), "PMPI_Init")) return;
   shared::store(in_library, library.find<const void>("PMPI_Init"));
-  librarys_code = Range::of(library);
-  own_code = Range::of(Module::containing(&own_code));
+  librarys_code = library.code();
+  own_code = Module::containing(&own_code).code();
   hook_collectives(library);
   hook_messages(library);
   hook_completions(library);

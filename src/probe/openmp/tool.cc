@@ -15,12 +15,7 @@ using buffer::kOpenMpNesting;
 
 const probe::MarkerSink* sink = nullptr;
 // Empty if the runtime is linked into the program.
-std::span<const char> runtimes_code;
-
-bool is_in_runtime(const void* site) {
-  return static_cast<std::size_t>(static_cast<const char*>(site) - runtimes_code.data()) <
-         runtimes_code.size();
-}
+probe::CodeRange runtimes_code;
 
 enum class Construct : std::uint8_t { kImplicitTask, kTask, kWork, kMasked, kWait, kTarget };
 
@@ -52,6 +47,11 @@ struct Thread {
     return teams_started - 1 < teams.size() ? &teams[teams_started - 1] : nullptr;
   }
   const void* teams_site() { return own_team() != nullptr ? own_team()->site : workers_site; }
+  // A worker is not told the site of a region's last barrier, and a loop of tasks has the
+  // runtime's.
+  const void* in_program(const void* site) {
+    return site == nullptr || runtimes_code.has(site) ? teams_site() : site;
+  }
   bool is_in(Construct construct) const {
     return depth - 1 < open.size() && open[depth - 1] == construct;
   }
@@ -59,11 +59,7 @@ struct Thread {
   void begin(Construct construct, const char* name, const void* site) {
     if (depth++ >= open.size()) return;
     open[depth - 1] = construct;
-    // A worker is not told the site of a region's last barrier, and a loop of tasks has the
-    // runtime's.
-    if (construct != Construct::kTarget && (site == nullptr || is_in_runtime(site))) {
-      site = teams_site();
-    }
+    if (construct != Construct::kTarget) site = in_program(site);
     sink->begin_region(kOpenMpNesting, {name, nullptr, site}, processor::ticks());
   }
 
@@ -98,7 +94,7 @@ constinit thread_local Thread this_thread{};
 void begin_parallel(Data* /*task*/, const void* /*frame*/, Data* parallel, unsigned /*threads*/,
                     int /*flags*/, const void* site) {
   Thread& self = this_thread;
-  if (site == nullptr || is_in_runtime(site)) site = self.teams_site();
+  site = self.in_program(site);
   ++self.teams_started;
   if (Team* team = self.own_team()) *team = {site, nullptr};
   *parallel = reinterpret_cast<std::uintptr_t>(self.own_team());
@@ -274,10 +270,7 @@ int initialize(Lookup lookup, int /*initial_device*/, Data* /*tool*/) {
   if (set_callback == nullptr) return 0;
   sink->send_memory_map();
   const auto runtime = probe::Module::containing(reinterpret_cast<const void*>(lookup));
-  if (const auto* code = runtime.segment_at(reinterpret_cast<const void*>(lookup));
-      code != nullptr && *runtime.path() != '\0') {
-    runtimes_code = {reinterpret_cast<const char*>(runtime.base() + code->p_vaddr), code->p_memsz};
-  }
+  if (*runtime.path() != '\0') runtimes_code = runtime.code();
   const auto set = [&](Callback event, auto* callback) {
     set_callback(event, reinterpret_cast<Function>(callback));
   };
