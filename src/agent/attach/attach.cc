@@ -207,9 +207,8 @@ class Attachment {
 
 // Says what will be missing, and throws if that is everything.
 SampleClock choose_clock(pid_t pid) {
-  const auto main_thread =
-      parse_process_status(read_text(fmt::format("/proc/{0}/task/{0}/stat", pid)));
-  if (main_thread && main_thread->virtual_bytes == 0 && main_thread->threads > 1) {
+  const std::optional<ProcessStatus> status = read_process_status(pid);
+  if (status && status->virtual_bytes == 0 && status->threads > 1) {
     throw std::runtime_error(fmt::format(
         "process {} cannot be sampled: its main thread has ended, so Linux hides its memory", pid));
   }

@@ -59,15 +59,15 @@ PatchServer::PatchServer(const FunctionChoice& choice, Descriptor listener) : ch
 void PatchServer::accept_all(const Descriptor& listener, const std::stop_token& stop) {
   const std::stop_callback wake(stop, [&] { shutdown(listener.get(), SHUT_RDWR); });
   // A lack of descriptors or memory may pass, but a process that has asked waits meanwhile.
-  constexpr std::chrono::milliseconds kPause(50);
+  constexpr Nanoseconds kPause = 50 * kMillisecond;
   for (int failures = 0;;) {
     const Descriptor connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (stop.stop_requested()) return;
     if (connection) {
       failures = 0;
       serve(connection, stop);
-    } else if (++failures * kPause < std::chrono::seconds(kSecondsForProcess)) {
-      std::this_thread::sleep_for(kPause);
+    } else if (++failures * kPause < kSecondsForProcess * kSecond) {
+      sleep_for(kPause);
     } else {
       tell_user(fmt::format("what is loaded from now on is not traced: {}", std::strerror(errno)));
       return;
@@ -79,8 +79,8 @@ void PatchServer::warn_if_nothing_is_chosen() const {
   if (!thread_.joinable() || has_chosen_ || choice_.follows_embedded) return;
   tell_user(
       "no native function was chosen for tracing; `ringside functions FILE` lists the names. A "
-      "stripped file has few, a static program "
-      "cannot be traced, and the system's files need --modules");
+      "stripped file has few, a static program cannot be traced, and the system's files need "
+      "--modules");
 }
 
 PatchServer::Plan& PatchServer::plan_for(Descriptor file, const std::stop_token& stop) {
