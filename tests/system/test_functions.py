@@ -7,7 +7,6 @@ import resource
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -244,10 +243,9 @@ def test_tracing_goes_on_after_the_agent_has_run_out_of_descriptors(bench):
     assert run.stdout.readline() == "ready\n"
     agent = agent_of(run)
     # A waiting accept4 has its descriptor already, so the limit fails the one after it.
-    threads = Path(f"/proc/{agent}/task")
-    eventually(
-        lambda: any((each / "syscall").read_text().startswith("288 ") for each in threads.iterdir())
-    )
+    # The agent has threads that come and go, which grep passes over.
+    is_accepting = f"grep -qs '^288 ' /proc/{agent}/task/*/syscall"
+    eventually(lambda: execute("sh", "-c", is_accepting).returncode == 0)
     limits = resource.prlimit(agent, resource.RLIMIT_NOFILE)
     resource.prlimit(agent, resource.RLIMIT_NOFILE, (0, limits[1]))
     print(file=run.stdin, flush=True)
