@@ -60,6 +60,8 @@ class SupervisorLink {
       note_own_signals();
       if (const std::optional<Message> message = channel_.receive(0)) handle(*message);
     }
+    // The supervisor was killed, perhaps before a scan had found the job among its children.
+    if (!channel_.is_open() && job_ != 0) collector_.note_orphaned(job_);
     const std::lock_guard lock(mutex_);
     ended_ = true;
     changed_.notify_all();
@@ -93,6 +95,7 @@ class SupervisorLink {
     if (message.kind == Message::Kind::kCollected) {
       collector_.note_collected(message.pid, message.number);
     }
+    if (message.kind == Message::Kind::kJobStarted) job_ = message.pid;
     if (message.kind == Message::Kind::kJobEnded) job_ended_ = true;
     if (message.kind != Message::Kind::kSignalled) return;
     const std::optional<Nanoseconds> received = time_received(message);
@@ -108,6 +111,7 @@ class SupervisorLink {
   Collector& collector_;
   Descriptor signals_;
   std::map<int, std::pair<Nanoseconds, pid_t>> own_signals_;
+  pid_t job_ = 0;
   std::atomic<bool> job_ended_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -21,7 +21,7 @@ struct Message {
     kSignalReply,  // `number` is 1 if the agent got the same signal.
     kKilledJob,    // It has ended the job, for `--on-stall kill`.
     kDone,  // The recording is saved. `number` is 1 if the agent stays, for processes left running.
-    // To the exit hook, before kJobEnded.
+    // To the agent and to the exit hook, before kJobEnded.
     kJobStarted,  // It is process `pid`.
   };
 

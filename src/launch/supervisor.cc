@@ -195,6 +195,8 @@ void supervise(const RunSettings& settings, const std::function<AgentProcess()>&
   // Processes that detach from their parents then stay in the tree.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t job = fork();
+  // The job says so itself, because we may be killed at any moment.
+  if (job == 0) agent.channel.send({Message::Kind::kJobStarted, 0, getpid()});
   if (job <= 0) become_job(settings, inherited);
 
   // If PMI_FD closes, MPICH's launcher kills all ranks, and us before we have saved how ours ended.

@@ -142,6 +142,13 @@ def test_the_job_goes_on_and_is_recorded_when_part_of_ringside_is_killed(bench, 
     assert is_running(launcher)
 
 
+def test_the_agent_stays_with_a_job_whose_supervisor_is_killed_as_it_starts(bench):
+    job = 'kill -9 $PPID; sleep 1; test -d "$RINGSIDE_RING_DIRECTORY" && echo recorded'
+    # In some starts, the agent has found the job before the kill.
+    runs = [bench.start(["sh", "-c", job]) for _ in range(16)]
+    assert [run.stdout.readline() for run in runs] == ["recorded\n"] * len(runs)
+
+
 def test_it_notes_how_each_process_of_the_tree_ends(bench):
     # The brief setsid may be seen only before its exec, under its parent's name: so not "sh".
     bench.run(["bash", "-c", "setsid -f sh -c 'sleep 1; exit 5'; exec sh -c 'sleep 2; exit 4'"])

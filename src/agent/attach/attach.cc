@@ -78,7 +78,7 @@ class Attachment {
               state_.save([&](AgentLog& log) { log.profile_files = files; });
             }),
         idle_perf_event_(open_perf_event(kTaskClock)) {
-    tree_.adopt(root, status, tree_records_);
+    tree_.follow(root, status, tree_records_);
     do_round(monotonic_now());
   }
 

@@ -355,6 +355,13 @@ void Collector::note_collected(pid_t pid, int wait_status) {
   }
 }
 
+void Collector::note_orphaned(pid_t job) {
+  const std::lock_guard lock(mutex_);
+  if (const std::optional<ProcessStatus> status = read_process_status(job)) {
+    tree_.follow(job, *status, log_.tree);
+  }
+}
+
 void Collector::note_signalled(Nanoseconds time) {
   const std::lock_guard lock(mutex_);
   if (log_.agent.signalled == 0 || time - log_.agent.signalled > kOneShutdown) {

@@ -75,6 +75,7 @@ class Collector {
   bool any_process_alive();
 
   void note_collected(pid_t pid, int wait_status);
+  void note_orphaned(pid_t job);
   void note_signalled(Nanoseconds time);
   void note_failed_write();
   void note_object_store() { on_object_store_ = true; }

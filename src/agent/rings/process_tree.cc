@@ -51,6 +51,13 @@ void ProcessTree::adopt(pid_t pid, const ProcessStatus& status, Table<TreeRecord
   living_.emplace(pid, Living{last_serial_, ProcessHandle(pid)});
 }
 
+void ProcessTree::follow(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table) {
+  if (living_.contains(pid)) return;
+  adopt(pid, status, table);
+  // An earlier scan may have taken its descendants for strangers.
+  listed_.clear();
+}
+
 bool ProcessTree::scan(Table<TreeRecord>& table) {
   const std::uint64_t known = last_serial_;
   // Listing a node's processes is expensive, and on a busy node hardly any start.

@@ -15,8 +15,8 @@ class ProcessTree {
  public:
   explicit ProcessTree(pid_t root) : root_(root) {}
 
-  // Follows this process and its descendants too.
-  void adopt(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table);
+  // Follows this process and its descendants too, whoever its parent is.
+  void follow(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table);
   // Returns whether it has found a new process.
   bool scan(Table<TreeRecord>& table);
   // Much cheaper than a scan.
@@ -34,6 +34,7 @@ class ProcessTree {
   };
 
   void note_ends(Table<TreeRecord>& table);
+  void adopt(pid_t pid, const ProcessStatus& status, Table<TreeRecord>& table);
   bool adopt_if_descendant(pid_t pid, Table<TreeRecord>& table);
 
   pid_t root_;
