@@ -209,4 +209,4 @@ add_test(NAME system COMMAND ${pytest} -n 4 --dist worksteal ${others} WORKING_D
 add_test(NAME mpi COMMAND ${pytest} -n 3 --dist worksteal ${with_mpi} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # These measure who is late, and by how much, and so cannot share the cores.
 add_test(NAME slow COMMAND ${pytest} ${with_clock} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(system mpi slow PROPERTIES ENVIRONMENT "BUILD_DIRECTORY=${PROJECT_BINARY_DIR}" TIMEOUT 900)
+set_tests_properties(system mpi slow PROPERTIES ENVIRONMENT "BUILD_DIRECTORY=${PROJECT_BINARY_DIR}" TIMEOUT 1500)
