@@ -80,8 +80,13 @@ def test_counts_stay_exact_and_modules_reach_installed_code(bench, python):
         bench,
         python,
         """
-        import json, sys
-        for _ in range(300_000): twice()
+        import json, os, signal, sys
+        # Or else it may empty the buffer in time.
+        agent = int(os.readlink(os.environ["RINGSIDE_RING_DIRECTORY"] + "/agent").split()[0])
+        twice()
+        os.kill(agent, signal.SIGSTOP)
+        for _ in range(299_999): twice()
+        os.kill(agent, signal.SIGCONT)
         json.dumps({})
         assert sys.version_info < (3, 12) or sys.monitoring.get_tool(3) == "ringside"
     """,
