@@ -78,8 +78,8 @@ std::vector<Finding> explain_stall(const HangContext& context,
     if (finding) findings.push_back(as_init_if_unjoined(context, std::move(*finding)));
   };
   add(find_dead(context));
-  add(find_left(context));
-  add(find_unposted_before_closing(context));
+  add(as_error_if_raised(context.job, find_left(context)));
+  add(as_error_if_raised(context.job, find_unposted_before_closing(context)));
   if (!roots.lingering.empty()) add(explain_lingering(context, roots.lingering));
   if (!roots.absent.empty()) add(explain_absent(context, roots.absent));
   if (!roots.presumed.empty()) add(explain_presumed(context, roots.presumed));

@@ -240,6 +240,10 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "An exception ended the program of a rank that others wait for, and its process lives on",
      "fix that error; a thread that is no daemon, or an exit handler, keeps the process from "
      "ending"},
+    {FindingKind::kError, "left-after-exception",
+     "An exception ended the program of a rank that others wait for, which then closed its "
+     "communicators",
+     "fix that error; with mpi4py, `python -m mpi4py` ends the job at such an error"},
     {FindingKind::kLateHost, "late-by-pauses",
      "Ranks repeatedly come last to a collective after a garbage collection, a wait for data or a "
      "compilation",

@@ -12,6 +12,7 @@
 #include <map>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -83,6 +84,42 @@ void duplicates() {
   }
 }
 
+// For any number of ranks. Each group lacks another rank, so most of their members are the same.
+void all_but_one() {
+  int size = 0;
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  MPI_Comm_group(MPI_COMM_WORLD, &all);
+  for (int missing = 0; missing < size; ++missing) {
+    if (missing == rank) continue;
+    MPI_Group rest = MPI_GROUP_NULL;
+    MPI_Comm created = MPI_COMM_NULL;
+    MPI_Group_excl(all, 1, &missing, &rest);
+    MPI_Comm_create_group(MPI_COMM_WORLD, rest, 0, &created);
+    MPI_Bcast(to.data(), missing, MPI_INT, 0, created);
+  }
+}
+
+// The message is too large to be delivered without its receive.
+void buffered() {
+  constexpr int kBytes = 4 << 20;
+  std::vector<char> buffer(kBytes + MPI_BSEND_OVERHEAD);
+  std::vector<char> message(kBytes);
+  MPI_Buffer_attach(buffer.data(), static_cast<int>(buffer.size()));
+  if (rank == 1) MPI_Bsend(message.data(), kBytes, MPI_CHAR, 2, 0, MPI_COMM_WORLD);
+  if (rank == 2 && fault.empty()) {
+    MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+#if MPI_VERSION >= 5
+  if (fault == "flush") MPI_Buffer_flush();
+#endif
+  void* address = nullptr;
+  int size = 0;
+  MPI_Buffer_detach(static_cast<void*>(&address), &size);
+  expect(address == buffer.data(), "buffer");
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
 MPI_Group group_of(int member) {
   MPI_Group all = MPI_GROUP_NULL;
   MPI_Group one = MPI_GROUP_NULL;
@@ -127,7 +164,7 @@ void windows() {
   MPI_Win_lock_all(0, window);
   MPI_Win_flush_all(window);
   MPI_Win_unlock_all(window);
-  MPI_Win_free(&window);
+  if (!is_planted("free", 2)) MPI_Win_free(&window);
 }
 
 // The ranks write different amounts. Files are open at once, and only some ranks have one of them.
@@ -449,6 +486,8 @@ int main(int argc, char** argv) {
 #endif
     {"intercommunicators", intercommunicators},
     {"duplicates", duplicates},
+    {"all-but-one", all_but_one},
+    {"buffered", buffered},
     {"windows", windows},
     {"files", files},
     {"neighbours", neighbours},

@@ -210,6 +210,22 @@ def test_mpi4py_finds_the_large_count_functions_only_where_the_library_has_them(
     assert "max, at <module> (job0.py:12)" in bench.why_text().stdout
 
 
+@pytest.mark.parametrize("call", ["world.Barrier()", "world.recv(source=2)"])
+def test_an_exception_comes_before_the_end_of_mpi_that_it_leads_to(bench, call):
+    job = bench.script(f"""
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        world.Barrier()
+        if world.rank == 2:
+            raise ValueError("no label")
+        {call}
+    """)
+    bench.run([*mpirun("open_mpi"), *job], *KILL, env={"MPI4PY_LIBMPI": "libmpi.so.40"})
+    [found] = bench.why()["findings"]
+    assert (found["kind"], found["culprits"], found["waiting"]) == ("error", [2], [0, 1, 3])
+    assert "raised ValueError: no label, at <module> (job0.py:7)" in found["summary"]
+
+
 @FAMILIES
 def test_two_jobs_in_a_row_are_two_attempts(bench, family):
     job = [*mpirun(family), example(family), "none"]

@@ -86,6 +86,19 @@ def test_a_disconnection_is_a_collective(bench, family):
     assert functions_of(bench, 3) == {"Creation": 1, "Disconnect": 1, "Barrier": 1}
 
 
+def test_large_groups_that_differ_in_one_member_are_told_apart(bench):
+    ranks = 20
+    program = BUILD / "bin/standin-open_mpi-objects"
+    record_healthy(bench, [*mpirun("open_mpi", ranks), program, "all-but-one"])
+    assert bench.query("SELECT COUNT(*) FROM calls GROUP BY communicator") == [(ranks - 1,)] * ranks
+
+
+@FAMILIES
+def test_a_buffered_send_counts_once(bench, family):
+    record_healthy(bench, job(family, "buffered"))
+    assert traffic_of(bench, 1)["MPI_COMM_WORLD", 2] == (4 << 20, 0)
+
+
 def test_persistent_collectives_may_start_in_any_order(bench):
     record_healthy(bench, job("mpich", "persistent"))
     assert functions_of(bench, 1) == {"Creation": 2, "AllReduce": 3, "Broadcast": 3}
@@ -140,6 +153,14 @@ def test_mismatch(bench, family, arguments, culprits, words):
         ("open_mpi", "windows fence", "absent", 2, 'WinFence #2 on window "halo"'),
         ("open_mpi", "windows complete", "unmatched-p2p", 1, "WinComplete #3 to rank 2"),
         ("open_mpi", "windows unlock", "absent", 3, "holds the lock"),
+        (
+            "open_mpi",
+            "windows free",
+            "left",
+            2,
+            'left window "halo" while others went on to WinFree',
+        ),
+        ("open_mpi", "buffered detach", "unmatched-p2p", 2, "Recv from rank 1"),
         ("open_mpi", "files write", "absent", 1, 'FileWrite #2 on file "checkpoint"'),
         ("open_mpi", "neighbours exchange", "absent", 1, "NeighborAllToAll #1"),
         ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
@@ -180,3 +201,8 @@ def test_the_standard_abi_is_recorded(bench, on_standard_abi):
 def test_a_rank_that_stays_out_of_a_session_is_named(bench, on_standard_abi):
     bench.run([*on_standard_abi, "sessions", "creation"], *KILL)
     assert first_finding(bench.why()) == ("init", [1])
+
+
+def test_a_flush_of_buffered_sends_waits_for_their_receiver(bench, on_standard_abi):
+    bench.run([*on_standard_abi, "buffered", "flush"], *KILL)
+    assert first_finding(bench.why()) == ("unmatched-p2p", [2])

@@ -272,6 +272,8 @@ enum class ApiAction : std::uint8_t {
   kLocal,
   // A wait for keys in a store, which any rank may set. Its message has the keys.
   kAwaitKeys,
+  // A wait until the messages of earlier, buffered sends have been delivered.
+  kAwaitSends,
 };
 
 constexpr bool closes(ApiAction action) {

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "interpret/mpi/mpi.h"
 
@@ -13,6 +15,24 @@ void find_state(const CallRecord& call, Operation& operation) {
   }
   if (operation.ended == 0) {
     operation.state = operation.started != 0 ? State::kRunning : State::kQueued;
+  }
+}
+
+void reopen_awaited_sends(const Process& process, std::vector<Operation>& operations) {
+  const auto wait = std::ranges::find_if(process.blocking_calls, [](const BlockingCall& call) {
+    return call.action == ApiAction::kAwaitSends && call.is_pending();
+  });
+  if (wait == process.blocking_calls.end()) return;
+  std::set<std::uint64_t> series_seen;
+  for (Operation& call : std::views::reverse(operations)) {
+    if (call.function != Function::kSend || !call.on_host || call.called > wait->began ||
+        !series_seen.insert(call.series().packed()).second) {
+      continue;
+    }
+    call.state = State::kRunning;
+    call.thread = wait->thread;
+    call.started = wait->began;
+    call.ended = call.finished = 0;
   }
 }
 

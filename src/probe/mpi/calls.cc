@@ -435,13 +435,14 @@ void note_probe(const Test& test, const Communicator& communicator, const Call& 
   }
 }
 
-std::uint64_t begin_creation(const char* name, const Rendezvous& place, const void* caller) {
+std::uint64_t begin_api_call(ApiAction action, const char* name, const Rendezvous& place,
+                             const void* caller) {
   const Access recorder;
   if (!recorder) return 0;
-  return recorder->api.begin(ApiAction::kCreate, name, {}, recorder->sites.here(caller), place);
+  return recorder->api.begin(action, name, {}, recorder->sites.here(caller), place);
 }
 
-void end_creation(std::uint64_t serial, int result) {
+void end_api_call(std::uint64_t serial, int result) {
   if (const Access recorder; recorder) recorder->api.end(serial, result);
 }
 

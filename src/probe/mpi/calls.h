@@ -124,9 +124,10 @@ void free_request(std::uint64_t handle);
 void note_probe(const Test& test, const Communicator& communicator, const Call& probe,
                 bool has_found, const void* caller);
 
-// Spans a creation that is no collective of a parent. Returns the serial for end_creation().
-std::uint64_t begin_creation(const char* name, const Rendezvous& place, const void* caller);
-void end_creation(std::uint64_t serial, int result);
+// Spans a blocking call that is on no communicator. Returns the serial for end_api_call().
+std::uint64_t begin_api_call(ApiAction action, const char* name, const Rendezvous& place,
+                             const void* caller);
+void end_api_call(std::uint64_t serial, int result);
 
 void note_api_call(ApiAction action, const char* name, const Communicator* communicator,
                    const void* caller, int result, std::string_view message);

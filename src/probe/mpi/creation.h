@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <tuple>
 
@@ -33,22 +34,27 @@ struct Members {
   int count = 0;
 };
 
-// In Open MPI each lookup takes time in proportion to the whole's size, so only a few evenly spaced
-// ranks are used. Returns nothing if one is not in the whole, such as a process that was spawned.
-inline std::optional<Members> find_members(MPI_Group part, MPI_Group whole) {
-  constexpr int kLooks = 16;
+// Hashes evenly spaced members: all of them, as far as `most` and the cost allow. Returns nothing
+// if one is not in the whole, such as a process that was spawned.
+inline std::optional<Members> find_members(MPI_Group part, MPI_Group whole, int most = INT_MAX) {
+  // In Open MPI, each lookup walks through the whole.
+  constexpr int kMostSteps = 2048 * 2048;
+  constexpr int kFewestLooks = 16;
   if (bits_of(part) == 0 || part == MPI_GROUP_NULL || whole == MPI_GROUP_NULL) return std::nullopt;
   int size = 0;
+  int size_of_whole = 0;
   RINGSIDE_PMPI(Group_size)(part, &size);
-  if (size <= 0) return std::nullopt;
-  std::array<int, kLooks> ranks{};
-  for (int look = 0; look < kLooks; ++look) ranks[look] = look * (size - 1) / (kLooks - 1);
-  std::array<int, kLooks> in_whole{};
-  RINGSIDE_PMPI(Group_translate_ranks)(part, kLooks, ranks.data(), whole, in_whole.data());
-  Members members{static_cast<std::uint64_t>(size), in_whole[0], size};
-  for (const int rank : in_whole) {
-    if (rank < 0) return std::nullopt;
-    members.hash = hash_pair(members.hash, rank);
+  RINGSIDE_PMPI(Group_size)(whole, &size_of_whole);
+  if (size <= 0 || size_of_whole <= 0) return std::nullopt;
+  const int looks = std::min({size, most, std::max(kMostSteps / size_of_whole, kFewestLooks)});
+  Members members{static_cast<std::uint64_t>(size), 0, size};
+  for (int look = 0; look < looks; ++look) {
+    const auto rank = static_cast<int>(std::int64_t{look} * (size - 1) / std::max(looks - 1, 1));
+    int in_whole = MPI_UNDEFINED;
+    RINGSIDE_PMPI(Group_translate_ranks)(part, 1, &rank, whole, &in_whole);
+    if (in_whole < 0) return std::nullopt;
+    if (look == 0) members.first = in_whole;
+    members.hash = hash_pair(members.hash, in_whole);
   }
   return members;
 }
@@ -110,7 +116,8 @@ inline void open_copy(std::uint64_t handle, const Communicator& parent, const Po
     described = describe_intracommunicator(child, id);
   } else if (const auto members =
                  find_members(OwnGroup(child, RINGSIDE_PMPI(Comm_group)).handle,
-                              OwnGroup(parent, RINGSIDE_PMPI(Comm_group)).handle)) {
+                              OwnGroup(parent, RINGSIDE_PMPI(Comm_group)).handle, 1)) {
+    // The children of one call share no member, so the first tells them apart.
     described = describe_intracommunicator(child, hash_pair(id, members->hash));
   }
   if (described) open_with_attribute(child, *described, name_of_child(hook.name, creation).data());
@@ -183,9 +190,10 @@ std::pair<int, std::uint64_t> meet_in_group(const Hook& hook, MPI_Group group, M
   if (!members || place.rank == MPI_UNDEFINED) return {note_result(hook, nullptr, run()), 0};
   place.size = members->count;
   place.id = next_id_of(hash_pair(kind, members->hash));
-  const std::uint64_t serial = begin_creation(hook.name, place, hook.return_address);
+  const std::uint64_t serial =
+      begin_api_call(ApiAction::kCreate, hook.name, place, hook.return_address);
   const int result = run();
-  end_creation(serial, result);
+  end_api_call(serial, result);
   return {result, result == MPI_SUCCESS ? place.id : 0};
 }
 

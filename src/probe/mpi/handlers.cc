@@ -49,10 +49,13 @@ constexpr bool takes_the_same(int (* /*handle*/)(const Hook&, Ours...),
 #define RINGSIDE_CHECK(name, ...)
 #endif
 
-#define RINGSIDE_HOOK(name, ...)                                      \
-  do {                                                                \
-    RINGSIDE_CHECK(name, __VA_ARGS__)                                 \
-    hook_all_calls<#name, FromOutside<__VA_ARGS__>::handle>(library); \
+// For a function that is newer than MPI 4.0, which that header may lack too.
+#define RINGSIDE_HOOK_UNCHECKED(name, ...) \
+  hook_all_calls<#name, FromOutside<__VA_ARGS__>::handle>(library)
+#define RINGSIDE_HOOK(name, ...)                \
+  do {                                          \
+    RINGSIDE_CHECK(name, __VA_ARGS__)           \
+    RINGSIDE_HOOK_UNCHECKED(name, __VA_ARGS__); \
   } while (false)
 // Also hooks the form for large counts. The handler may name `Count`.
 #define RINGSIDE_HOOK_COUNTED(name, ...)  \
@@ -137,6 +140,14 @@ void hook_messages(const Module& library) {
   RINGSIDE_HOOK_COUNTED(MPI_Isendrecv_replace, send_and_replace<Count, MPI_Request>);
   RINGSIDE_HOOK(MPI_Psend_init, request_partitions<Function::kSend>);
   RINGSIDE_HOOK(MPI_Precv_init, request_partitions<Function::kRecv>);
+  RINGSIDE_HOOK_COUNTED(MPI_Buffer_detach, await_sends<void*, Count*>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Comm_detach_buffer, await_sends<MPI_Comm, void*, int*>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Comm_detach_buffer_c, await_sends<MPI_Comm, void*, MPI_Count*>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Session_detach_buffer, await_sends<Session, void*, int*>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Session_detach_buffer_c, await_sends<Session, void*, MPI_Count*>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Buffer_flush, await_sends<>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Comm_flush_buffer, await_sends<MPI_Comm>);
+  RINGSIDE_HOOK_UNCHECKED(MPI_Session_flush_buffer, await_sends<Session>);
   RINGSIDE_HOOK(MPI_Probe, Probing<>::blocking);
   RINGSIDE_HOOK(MPI_Iprobe, Probing<>::immediate);
   RINGSIDE_HOOK(MPI_Mprobe, Probing<MPI_Message*>::blocking);

@@ -101,6 +101,16 @@ int request_partitions(const Hook& hook, const void* data, int partitions, MPI_C
   return note_result(hook, known, result);
 }
 
+// Detaches or flushes the buffer of MPI_Bsend.
+template <class... Arguments>
+int await_sends(const Hook& hook, Arguments... arguments) {
+  const std::uint64_t serial =
+      begin_api_call(ApiAction::kAwaitSends, hook.name, {}, hook.return_address);
+  const int result = hook.call(arguments...);
+  end_api_call(serial, result);
+  return result;
+}
+
 // One side of a call that both sends and receives.
 struct Half {
   MPI_Count count;

@@ -21,16 +21,18 @@ bool was_final(const Rank& rank, const BlockingCall& error) {
          std::ranges::none_of(process.blocking_calls, is_fresh_start);
 }
 
-// Null unless it ended the rank while that had a communicator open.
-const RaisedException* final_exception(const Rank& rank) {
+// Null unless it ended the rank's program while that had a communicator open.
+const RaisedException* exception_before_closing(const Rank& rank) {
   const RaisedException* exception = rank.process->uncaught_exception();
   const auto was_open = [&](const Member* member) {
     return member->closed == 0 || member->closed > exception->last;
   };
-  return exception != nullptr && rank.process->ended != 0 &&
-                 std::ranges::any_of(rank.memberships, was_open)
-             ? exception
-             : nullptr;
+  return exception != nullptr && std::ranges::any_of(rank.memberships, was_open) ? exception
+                                                                                 : nullptr;
+}
+
+const RaisedException* final_exception(const Rank& rank) {
+  return rank.process->ended != 0 ? exception_before_closing(rank) : nullptr;
 }
 
 // Only if the first was raised before this time.
@@ -68,20 +70,31 @@ std::optional<Finding> blame_some(const HangContext& context, const Roots& roots
   return finding;
 }
 
-}  // namespace
-
-Finding explain_lingering(const HangContext& context, const Roots& roots) {
-  const Job& job = context.job;
-  Finding finding = context.blame_apart(roots);
+// Each culprit must have an uncaught exception.
+Finding blame_exception(const Job& job, Finding finding, const Rule* fired) {
   const auto exception_of = [&](RankIndex rank) -> const RaisedException& {
     return *job.ranks[rank].process->uncaught_exception();
   };
   const RankIndex first = std::ranges::min(finding.culprits, {},
                                            [&](RankIndex rank) { return exception_of(rank).last; });
-  conclude(job, finding, rule("lingers"),
+  conclude(job, finding, fired,
            fmt::format("{} raised {}", introduce(job, finding.culprits),
                        describe_exception(exception_of(first))));
   return finding;
+}
+
+}  // namespace
+
+Finding explain_lingering(const HangContext& context, const Roots& roots) {
+  return blame_exception(context.job, context.blame_apart(roots), rule("lingers"));
+}
+
+std::optional<Finding> as_error_if_raised(const Job& job, std::optional<Finding> departure) {
+  const auto has_raised = [&](RankIndex rank) {
+    return exception_before_closing(job.ranks[rank]) != nullptr;
+  };
+  if (!departure || !std::ranges::all_of(departure->culprits, has_raised)) return departure;
+  return blame_exception(job, std::move(*departure), rule("left-after-exception"));
 }
 
 std::optional<Finding> find_errors_in_flight(const HangContext& context, const Roots& roots) {

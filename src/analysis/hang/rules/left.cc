@@ -80,9 +80,12 @@ std::optional<Finding> find_left(const HangContext& context) {
     const Communicator& awaited = job.communicators[missed->communicator];
     const Communicator& closed =
         awaited.parent != nullptr ? job.communicators[awaited.parent->communicator] : awaited;
+    // A rank cannot close a window or a file alone, so it has ended the library instead.
+    const bool is_open =
+        closed.kind() == CommunicatorKind::kWindow || closed.kind() == CommunicatorKind::kFile;
     conclude(job, finding, rule("closed-early"),
-             fmt::format("{} closed {} while others went on to {}", who, name_communicator(closed),
-                         name_call(job, *missed)));
+             fmt::format("{} {} {} while others went on to {}", who, is_open ? "left" : "closed",
+                         name_communicator(closed), name_call(job, *missed)));
     if (const char* advice = awaited.library().if_left) finding.next = advice;
   } else {
     conclude(job, finding, rule("aborted-first"),

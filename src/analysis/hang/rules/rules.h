@@ -68,6 +68,10 @@ bool may_still_return(const HangContext& context, const Root& root,
 // Rewords a finding whose culprits others wait for in the creation of a communicator.
 Finding as_init_if_unjoined(const HangContext& context, Finding finding);
 
+// Rewords a finding whose culprits closed their communicators only on their way out after an
+// exception, as mpi4py does.
+std::optional<Finding> as_error_if_raised(const Job& job, std::optional<Finding> departure);
+
 // Words a finding whose culprits did not post the partner of `call`, which `member` made.
 Finding report_unposted(const Job& job, Finding finding, const CallReference& call,
                         const Member& member);
