@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "base/environment.h"
@@ -20,8 +21,12 @@ namespace {
 
 template <class Check>
 void for_random_jobs(int usual_count, Check check) {
+  // On these machines, a ring goes through the network inside a node, which is rare.
+  std::set<int> seeds = {169, 414};
   const int count = parse_integer<int>(variable("TOPOLOGY_JOBS")).value_or(usual_count);
-  for (int seed = 0; seed < count && !testing::Test::HasFailure(); ++seed) {
+  for (int seed = 0; seed < count; ++seed) seeds.insert(seed);
+  for (const int seed : seeds) {
+    if (testing::Test::HasFailure()) return;
     SCOPED_TRACE("seed " + std::to_string(seed));
     simulator::Dice dice(seed);
     check(random_job(dice));

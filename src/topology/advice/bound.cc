@@ -118,7 +118,10 @@ Bound capacity_bound(const View& view, PathLimits limits) {
 Bounds capacity_bounds(const Cluster& cluster) {
   Bounds bounds;
   std::vector<Bound>& all = bounds.by_plan;
-  for (const NodePlan& plan : cluster.plans) all.push_back(capacity_bound(plan.view));
+  for (const NodePlan& plan : cluster.plans) {
+    // The library's search ends by allowing pairs of GPUs that talk through the network.
+    all.push_back(capacity_bound(plan.view, {PathType::kNet, PathType::kSys}));
+  }
   bounds.narrowest = std::ranges::min_element(all, {}, &Bound::bandwidth) - all.begin();
   bounds.bandwidth = all[bounds.narrowest].bandwidth;
   return bounds;

@@ -91,9 +91,10 @@ Graph read_graph(const XmlElement& element, const View& view, Pattern wanted) {
   return graph;
 }
 
-// Graph files have no word for C2C; the next type allows the same paths.
+// Graph files have no word for C2C, for which the next type allows the same paths; nor for NET.
 std::string_view word_for(PathType type) {
-  return kPathTypeNames[index_of(type == PathType::kC2c ? PathType::kPix : type)];
+  return kPathTypeNames[index_of(type == PathType::kC2c ? PathType::kPix
+                                                        : std::min(type, PathType::kSys))];
 }
 
 }  // namespace
