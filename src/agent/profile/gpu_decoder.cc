@@ -18,16 +18,14 @@ GpuDecoder::GpuDecoder(ProfileContext& context, FollowedProcess& process, bool s
 void GpuDecoder::note_pause(pid_t tid, Nanoseconds time, bool paused) {
   constexpr std::size_t kMostChangesKept = 1 << 16;
   if (!paused && tid != kWholeProcess && !pauses_.contains(tid)) return;
-  std::map<Nanoseconds, bool>& changes = pauses_[tid];
+  std::map<Nanoseconds, bool>& changes = pauses_[tid].changes;
   changes[time] = paused;
   if (changes.size() > kMostChangesKept) changes.erase(changes.begin());
 }
 
 bool GpuDecoder::was_paused(pid_t tid, Nanoseconds time) const {
-  const auto changes = pauses_.find(tid);
-  if (changes == pauses_.end()) return false;
-  const auto after = changes->second.upper_bound(time);
-  return after != changes->second.begin() && std::prev(after)->second;
+  const auto history = pauses_.find(tid);
+  return history != pauses_.end() && history->second.was_paused(time);
 }
 
 bool GpuDecoder::is_wanted_at(Nanoseconds time) const {

@@ -2,6 +2,7 @@
 
 #include "agent/profile/buffer_reader.h"
 #include "agent/profile/gpu_memory.h"
+#include "base/types/pause_history.h"
 
 namespace ringside {
 
@@ -40,7 +41,7 @@ class GpuDecoder {
   FollowedProcess& process_;
   // A program numbers its calls anew after exec.
   std::uint64_t correlations_before_;
-  std::unordered_map<pid_t, std::map<Nanoseconds, bool>> pauses_;
+  std::unordered_map<pid_t, PauseHistory> pauses_;
   // Activities and the ids of their names. They wait until all streams' pauses have been read.
   std::vector<std::pair<gpu::Activity, std::uint32_t>> received_;
   std::vector<GpuCounterRow> received_counters_;

@@ -69,7 +69,7 @@ class RankReplay {
       const Nanoseconds end =
           std::max(begin, call.is_pending() ? observed() : call.returned + shift_);
       if (end < selection.from || begin > selection.to) continue;
-      if (!call.is_pending() && process_.was_paused(std::midpoint(begin, end))) continue;
+      if (!call.is_pending() && process_.pauses.was_paused(std::midpoint(begin, end))) continue;
       const Member* member = member_at(call.membership, call.began);
       const Ending ending = call.is_pending() ? Ending::kStillOpen : Ending::kEnded;
       timeline_.sink.add_api_call(
@@ -123,7 +123,7 @@ class RankReplay {
     // has not ended is always shown.
     const Nanoseconds made =
         call.on_host ? std::midpoint(placed->begin, placed->end) : placed->called;
-    if (!is_open && process_.was_paused(made)) return;
+    if (!is_open && process_.pauses.was_paused(made)) return;
     // Calls queued behind a communicator's first unfinished one have not begun, so last no time.
     if (is_open && !held_up_.insert(call.membership).second && call.started == 0) {
       placed->end = placed->begin;
@@ -134,7 +134,7 @@ class RankReplay {
   void add_transfer(Transfer transfer) {
     if (transfer.began == 0 || transfer.relay_process != 0) return;
     const bool is_open = transfer.state != State::kDone;
-    if (!is_open && process_.was_paused(transfer.began + shift_)) return;
+    if (!is_open && process_.pauses.was_paused(transfer.began + shift_)) return;
     if (const auto placed = place(transfer, transfer.began, transfer.moved, is_open)) {
       timeline_.sink.add_transfer(*placed);
     }

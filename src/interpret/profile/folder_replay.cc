@@ -178,7 +178,8 @@ void FolderReplay::add_event(const EventRow& row) {
     case EventKind::kDoubleAnnotation:
       return regions.annotate(row.regions_above, {name(), std::bit_cast<double>(row.value)});
     case EventKind::kPause:
-    case EventKind::kResume: known.owner.process->pauses[time] = row.kind == EventKind::kPause;
+    case EventKind::kResume:
+      known.owner.process->pauses.changes[time] = row.kind == EventKind::kPause;
   }
 }
 

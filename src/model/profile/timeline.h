@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "base/types/gpu_activity.h"
+#include "base/types/pause_history.h"
 #include "base/types/profile.h"
 #include "model/job.h"
 
@@ -28,13 +29,8 @@ struct TimelineProcess {
   std::string problem;
   std::uint64_t dropped_gpu_activities = 0;
   std::set<std::string> gpu_problems;
-  // The times at which it was paused (true) or resumed.
-  std::map<Nanoseconds, bool> pauses;
+  PauseHistory pauses;
 
-  bool was_paused(Nanoseconds time) const {
-    const auto after = pauses.upper_bound(time);
-    return after != pauses.begin() && std::prev(after)->second;
-  }
   // "python (rank 3, node1)"
   std::string label() const;
 };
