@@ -21,9 +21,7 @@ constexpr Nanoseconds kLongestTask = 120 * kSecond;
 void keep_only(int kept) {
   const int null = open("/dev/null", O_RDWR);
   for (int number = 0; number <= STDERR_FILENO; ++number) dup2(null, number);
-  for (const int number : list_descriptors()) {
-    if (number != kept) close(number);
-  }
+  close_descriptors_except(kept);
 }
 
 }  // namespace

@@ -129,6 +129,12 @@ std::vector<int> list_descriptors() {
   return numbers;
 }
 
+void close_descriptors_except(int kept) {
+  for (const int number : list_descriptors()) {
+    if (number != kept) close(number);
+  }
+}
+
 std::string name_of_thread(pid_t pid, pid_t thread) {
   std::string name = read_text(fmt::format("/proc/{}/task/{}/comm", pid, thread));
   if (name.ends_with('\n')) name.pop_back();

@@ -61,6 +61,8 @@ std::vector<pid_t> list_processes();
 std::vector<pid_t> list_threads(pid_t pid);
 // This process's open descriptors, apart from the standard streams.
 std::vector<int> list_descriptors();
+// Closes all of those but one.
+void close_descriptors_except(int kept);
 
 // Empty if the thread has ended.
 std::string name_of_thread(pid_t pid, pid_t thread);

@@ -7,6 +7,7 @@
 #include "agent/snapshot/snapshot.h"
 #include "agent/stalls/stacks.h"
 #include "base/heap.h"
+#include "base/temporary_path.h"
 #include "cli/commands.h"
 #include "cli/verdicts/imported.h"
 #include "cli/verdicts/inputs.h"
@@ -146,12 +147,9 @@ int explain_inputs(Inputs inputs, const WhyOptions& options) {
 int explain_job(const WhyOptions& options) {
   prepare_heap_for_one_large_task();
   if (options.pid == 0) return explain_inputs(find_inputs(options.paths), options);
-  const Path recording =
-      std::filesystem::temp_directory_path() / fmt::format("ringside-{:016x}", random_id());
-  const std::unique_ptr<const Path, void (*)(const Path*)> remover(
-      &recording, [](const Path* path) { remove_tree(*path); });
-  take_snapshot(options.pid, recording);
-  return explain_inputs({{recording}, {}}, options);
+  const TemporaryPath recording;
+  take_snapshot(options.pid, recording.path());
+  return explain_inputs({{recording.path()}, {}}, options);
 }
 
 }  // namespace ringside

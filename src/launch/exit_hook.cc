@@ -48,9 +48,7 @@ void run_exit_command(const std::string& command) {
 void become_exit_hook(const std::string& command, const Path& folder, Channel channel) {
   setsid();
   // The inherited descriptors include the lock that marks the rings as still in use.
-  for (const int number : list_descriptors()) {
-    if (number != channel.descriptor()) close(number);
-  }
+  close_descriptors_except(channel.descriptor());
   if (const pid_t job = wait_for_end_of_job(channel); job > 0) {
     setenv("RINGSIDE_RECORDING", folder.parent_path().c_str(), 1);
     setenv("RINGSIDE_AGENT", folder.filename().c_str(), 1);

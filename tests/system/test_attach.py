@@ -47,6 +47,7 @@ def test_a_hung_job_is_explained_and_can_go_on(bench, python):
     killed = bench.spawn([RINGSIDE, "why", "--pid", job.pid], env={"TMPDIR": bench.directory})
     eventually(lambda: list(bench.directory.glob("ringside-*/*-*")))
     bench.kill(killed)
+    eventually(lambda: not list(bench.directory.glob("ringside-*")))
     (bench.directory / "shard").open("w").close()
     assert job.communicate(timeout=60)[0] == "done\n" * 3 and job.returncode == 0
 
