@@ -88,6 +88,8 @@ enum class HostPhase : std::uint8_t {
   kDiscarded,
   // As kSubmitting, and the stream is still busy with earlier work.
   kAheadOfStream,
+  // As with MPI_Bsend: the library copies the message, and may deliver it after the call has ended.
+  kBuffered,
 };
 
 constexpr bool is_inside(HostPhase phase) {

@@ -193,7 +193,7 @@ void add_operations(const ProcessLog& log, ProcessBuilder& builder) {
     operations[index].wait = wait;
     operations[index].wait_ended = end;
   });
-  mpi::reopen_awaited_sends(*builder.process, operations);
+  mpi::reopen_awaited_sends(log, operations);
 }
 
 }  // namespace ringside

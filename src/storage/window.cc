@@ -1,6 +1,7 @@
 #include "storage/window.h"
 
 #include <map>
+#include <set>
 #include <vector>
 
 namespace ringside {
@@ -64,6 +65,7 @@ std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
   const Table<CallRecord>& calls = process.calls;
   std::map<std::uint16_t, Newer> newer_by_communicator;
   auto entry = newer_by_communicator.end();
+  std::set<std::uint64_t> buffered_series;
   std::vector<Flag> keep(calls.size() - window);
   for (std::size_t index = calls.size(); index-- > 0;) {
     const CallRecord& call = calls[index];
@@ -77,6 +79,9 @@ std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
         newer.least_kept = window / kWindowsPerCommunicator;
       }
     }
+    // The last buffered send to a peer may yet be waited for.
+    const bool may_be_awaited = call.host_phase == HostPhase::kBuffered &&
+                                buffered_series.insert(call.series().packed()).second;
     if (index < keep.size()) {
       // A communicator runs its groups in order, so the end of a later one implies this one's.
       const auto may_run = [&] {
@@ -86,7 +91,8 @@ std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
       };
       const bool unfinished =
           end_of(call) == 0 && call.overwritten == 0 && (call.on_host != 0 || may_run());
-      keep[index] = static_cast<Flag>(unfinished || newer.calls < newer.least_kept);
+      keep[index] =
+          static_cast<Flag>(unfinished || may_be_awaited || newer.calls < newer.least_kept);
     }
     newer.calls += 1;
     if (!newer.finished_group && end_of(call) != 0) newer.finished_group = call.group;

@@ -100,7 +100,8 @@ void all_but_one() {
   }
 }
 
-// The message is too large to be delivered without its receive.
+// The buffered message is too large to be delivered without its receive. The others are not waited
+// for, although rank 3 receives its own late, and rank 0's are more than a recording lists.
 void buffered() {
   constexpr int kBytes = 4 << 20;
   std::vector<char> buffer(kBytes + MPI_BSEND_OVERHEAD);
@@ -110,6 +111,11 @@ void buffered() {
   if (rank == 2 && fault.empty()) {
     MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
+  if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 3, 7, MPI_COMM_WORLD);
+  for (int turn = 0; turn < 1100; ++turn) {
+    if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 0, 7, MPI_COMM_WORLD);
+    if (rank == 0) MPI_Recv(to.data(), 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
 #if MPI_VERSION >= 5
   if (fault == "flush") MPI_Buffer_flush();
 #endif
@@ -118,6 +124,7 @@ void buffered() {
   MPI_Buffer_detach(static_cast<void*>(&address), &size);
   expect(address == buffer.data(), "buffer");
   MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 3) MPI_Recv(to.data(), 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 MPI_Group group_of(int member) {

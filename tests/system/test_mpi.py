@@ -1,5 +1,6 @@
 """Live jobs on Open MPI and MPICH."""
 
+import re
 import shutil
 import time
 from pathlib import Path
@@ -224,6 +225,23 @@ def test_an_exception_comes_before_the_end_of_mpi_that_it_leads_to(bench, call):
     [found] = bench.why()["findings"]
     assert (found["kind"], found["culprits"], found["waiting"]) == ("error", [2], [0, 1, 3])
     assert "raised ValueError: no label, at <module> (job0.py:7)" in found["summary"]
+
+
+def test_different_exceptions_are_not_taken_for_one(bench):
+    job = bench.script("""
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        world.Barrier()
+        if world.rank == 3:
+            raise KeyError("label")
+        if world.rank == 1:
+            raise ValueError("no label")
+        world.Barrier()
+    """)
+    bench.run([*mpirun("open_mpi"), *job], *KILL, env={"MPI4PY_LIBMPI": "libmpi.so.40"})
+    [found] = bench.why()["findings"]
+    assert (found["kind"], found["culprits"]) == ("error", [1, 3])
+    assert re.search("different exceptions, first rank (3 with Key|1 with Value)", found["summary"])
 
 
 @FAMILIES

@@ -160,7 +160,6 @@ def test_mismatch(bench, family, arguments, culprits, words):
             2,
             'left window "halo" while others went on to WinFree',
         ),
-        ("open_mpi", "buffered detach", "unmatched-p2p", 2, "Recv from rank 1"),
         ("open_mpi", "files write", "absent", 1, 'FileWrite #2 on file "checkpoint"'),
         ("open_mpi", "neighbours exchange", "absent", 1, "NeighborAllToAll #1"),
         ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
@@ -201,6 +200,14 @@ def test_the_standard_abi_is_recorded(bench, on_standard_abi):
 def test_a_rank_that_stays_out_of_a_session_is_named(bench, on_standard_abi):
     bench.run([*on_standard_abi, "sessions", "creation"], *KILL)
     assert first_finding(bench.why()) == ("init", [1])
+
+
+def test_a_detachment_waits_for_buffered_sends_alone(bench):
+    bench.run(job("open_mpi", "buffered", "detach"), *KILL)
+    [found] = bench.why()["findings"]
+    assert (found["kind"], found["culprits"]) == ("unmatched-p2p", [2])
+    assert "Recv from rank 1 with tag 0" in found["summary"]
+    assert traffic_of(bench, 1)["MPI_COMM_WORLD", 0] == (4 * 1100, 0)
 
 
 def test_a_flush_of_buffered_sends_waits_for_their_receiver(bench, on_standard_abi):

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "interpret/mpi/mpi.h"
@@ -18,21 +17,27 @@ void find_state(const CallRecord& call, Operation& operation) {
   }
 }
 
-void reopen_awaited_sends(const Process& process, std::vector<Operation>& operations) {
-  const auto wait = std::ranges::find_if(process.blocking_calls, [](const BlockingCall& call) {
-    return call.action == ApiAction::kAwaitSends && call.is_pending();
-  });
-  if (wait == process.blocking_calls.end()) return;
-  std::set<std::uint64_t> series_seen;
-  for (Operation& call : std::views::reverse(operations)) {
-    if (call.function != Function::kSend || !call.on_host || call.called > wait->began ||
-        !series_seen.insert(call.series().packed()).second) {
+void reopen_awaited_sends(const ProcessLog& log, std::span<Operation> operations) {
+  const ApiRecord* wait = nullptr;
+  Nanoseconds last_emptied = 0;
+  for (const ApiRecord& call : log.api_calls) {
+    if (call.action != ApiAction::kAwaitSends) continue;
+    if (call.is_pending()) wait = &call;
+    last_emptied = std::max(last_emptied, call.returned);
+  }
+  if (wait == nullptr) return;
+  // Messages of one tag do not overtake each other, so the last stands for them all.
+  std::set<std::pair<std::uint64_t, std::int64_t>> seen;
+  for (std::size_t index = operations.size(); index-- > 0;) {
+    Operation& send = operations[index];
+    if (log.calls[index].host_phase != HostPhase::kBuffered || send.called < last_emptied ||
+        send.called > wait->began || !seen.emplace(send.series().packed(), send.detail).second) {
       continue;
     }
-    call.state = State::kRunning;
-    call.thread = wait->thread;
-    call.started = wait->began;
-    call.ended = call.finished = 0;
+    send.state = State::kRunning;
+    send.thread = wait->thread;
+    send.started = wait->began;
+    send.ended = send.finished = 0;
   }
 }
 

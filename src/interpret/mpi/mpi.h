@@ -29,9 +29,9 @@ inline constexpr Library kLibrary{
 // polling as the last movement of its proxy.
 void find_state(const CallRecord& call, Operation& operation);
 
-// A buffered send returns at once, and is waited for only when its buffer is detached. Rows do not
-// say which sends were buffered, so the last one to each peer stands for them.
-void reopen_awaited_sends(const Process& process, std::vector<Operation>& operations);
+// A buffered send returns at once. While its buffer is being detached, it counts as a request that
+// is waited for. `operations` are those of the log's calls, in their order.
+void reopen_awaited_sends(const ProcessLog& log, std::span<Operation> operations);
 
 // A process of MPICH whose launcher was not seen gets that of the one that started nearest in time.
 void infer_launchers(std::span<ProcessLog* const> logs);

@@ -102,11 +102,12 @@ CallSlot describe(Recorder& recorder, const Communicator& communicator,
   return call;
 }
 
-CallSlot describe_with_balance(Recorder& recorder, const Communicator& communicator,
-                               const Call& described, const void* caller) {
+CallSlot describe_in_full(Recorder& recorder, const Communicator& communicator,
+                          const Call& described, const void* caller) {
   CallSlot call = describe(recorder, communicator, described, caller);
   call.device_started = described.balance;
   call.device_ended = described.uneven ? 1 : 0;
+  if (described.is_buffered) call.host_phase = HostPhase::kBuffered;
   return call;
 }
 
@@ -302,10 +303,10 @@ std::uint32_t count_creation(std::uint64_t kind) {
   return {recorder->calls.append_running(call), call.sequence};
 }
 
-Posted begin_uneven(const Communicator& communicator, const Call& described, const void* caller) {
+Posted begin_in_full(const Communicator& communicator, const Call& described, const void* caller) {
   const Access recorder;
   if (!recorder) return {};
-  CallSlot call = describe_with_balance(*recorder, communicator, described, caller);
+  CallSlot call = describe_in_full(*recorder, communicator, described, caller);
   call.kernel_started = call.called;
   call.kernels_started = 1;
   post(*recorder, call);
@@ -316,7 +317,7 @@ std::uint64_t begin_nonblocking(const Communicator& communicator, const Call& de
                                 const void* caller) {
   const Access recorder;
   if (!recorder) return 0;
-  CallSlot call = describe_with_balance(*recorder, communicator, described, caller);
+  CallSlot call = describe_in_full(*recorder, communicator, described, caller);
   call.nonblocking = 1;
   post(*recorder, call);
   return call.serial;
@@ -351,7 +352,7 @@ Posted add_request(std::uint64_t handle, const Communicator& communicator, const
   if (!recorder) return {};
   // The libraries give one handle to all requests that are complete from the start.
   if (const Request* earlier = requests.find(handle)) give_up(*recorder, *earlier);
-  Request request{describe_with_balance(*recorder, communicator, call, caller), traits,
+  Request request{describe_in_full(*recorder, communicator, call, caller), traits,
                   communicator.peers.first};
   request.call.nonblocking = 1;
   if (!traits.is_persistent) post(*recorder, request.call);

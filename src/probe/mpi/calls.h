@@ -40,6 +40,7 @@ struct Communicator {
 struct Call : CallArguments {
   // Of an uneven call (base/types/digest.h).
   std::uint64_t balance = 0;
+  bool is_buffered = false;
 };
 
 struct Arrival {
@@ -84,7 +85,8 @@ struct Posted {
 };
 Posted begin_blocking(const Communicator& communicator, const CallArguments& arguments,
                       const void* caller);
-Posted begin_uneven(const Communicator& communicator, const Call& call, const void* caller);
+// The same, but slower, and with what a Call adds to its arguments.
+Posted begin_in_full(const Communicator& communicator, const Call& call, const void* caller);
 // For a call that no thread waits for yet. Returns its serial.
 std::uint64_t begin_nonblocking(const Communicator& communicator, const Call& call,
                                 const void* caller);

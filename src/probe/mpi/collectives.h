@@ -28,7 +28,7 @@ struct Collective<Describe> {
     Communicator* known = find_communicator(bits_of(handle));
     if (known == nullptr) return hook.call(arguments..., handle);
     const Call call = Describe({*known, handle}, arguments...);
-    const Posted posted = call.uneven ? begin_uneven(*known, call, hook.return_address)
+    const Posted posted = call.uneven ? begin_in_full(*known, call, hook.return_address)
                                       : begin_blocking(*known, call, hook.return_address);
     const int result = hook.call(arguments..., handle);
     finish_or_retract(posted.serial, result);

@@ -71,10 +71,10 @@ constexpr bool takes_the_same(int (* /*handle*/)(const Hook&, Ours...),
   RINGSIDE_HOOK_COUNTED(name, Collective<__VA_ARGS__>::blocking);         \
   RINGSIDE_HOOK_COUNTED(immediate, Collective<__VA_ARGS__>::nonblocking); \
   RINGSIDE_HOOK_COUNTED(name##_init, Collective<__VA_ARGS__>::persistent)
-#define RINGSIDE_HOOK_SEND(name, immediate)                                         \
-  RINGSIDE_HOOK_COUNTED(name, blocking_send<Count>);                                \
-  RINGSIDE_HOOK_COUNTED(immediate, request_message<Count, Function::kSend, false>); \
-  RINGSIDE_HOOK_COUNTED(name##_init, request_message<Count, Function::kSend, true>)
+#define RINGSIDE_HOOK_SEND(name, immediate, is_buffered)                                         \
+  RINGSIDE_HOOK_COUNTED(name, blocking_send<Count, is_buffered>);                                \
+  RINGSIDE_HOOK_COUNTED(immediate, request_message<Count, Function::kSend, false, is_buffered>); \
+  RINGSIDE_HOOK_COUNTED(name##_init, request_message<Count, Function::kSend, true, is_buffered>)
 // The second half of a split collective only waits for its own rank's data.
 #define RINGSIDE_HOOK_ACCESS(verb, function)                                                       \
   RINGSIDE_HOOK_COUNTED(MPI_File_##verb##_all, Accessing<Count, function, MPI_Status*>::blocking); \
@@ -127,10 +127,10 @@ void hook_collectives(const Module& library) {
 }
 
 void hook_messages(const Module& library) {
-  RINGSIDE_HOOK_SEND(MPI_Send, MPI_Isend);
-  RINGSIDE_HOOK_SEND(MPI_Ssend, MPI_Issend);
-  RINGSIDE_HOOK_SEND(MPI_Bsend, MPI_Ibsend);
-  RINGSIDE_HOOK_SEND(MPI_Rsend, MPI_Irsend);
+  RINGSIDE_HOOK_SEND(MPI_Send, MPI_Isend, false);
+  RINGSIDE_HOOK_SEND(MPI_Ssend, MPI_Issend, false);
+  RINGSIDE_HOOK_SEND(MPI_Bsend, MPI_Ibsend, true);
+  RINGSIDE_HOOK_SEND(MPI_Rsend, MPI_Irsend, false);
   RINGSIDE_HOOK_COUNTED(MPI_Recv, blocking_receive<Count>);
   RINGSIDE_HOOK_COUNTED(MPI_Irecv, request_message<Count, Function::kRecv, false>);
   RINGSIDE_HOOK_COUNTED(MPI_Recv_init, request_message<Count, Function::kRecv, true>);

@@ -26,6 +26,7 @@ inline Call message(Function function, const Communicator& communicator, MPI_Cou
 
 inline std::uint64_t begin(const Hook& hook, const Communicator& communicator, const Call& call) {
   if (call.function == Function::kUnknown) return 0;
+  if (call.is_buffered) return begin_in_full(communicator, call, hook.return_address).serial;
   return begin_blocking(communicator, call, hook.return_address).serial;
 }
 
@@ -47,13 +48,14 @@ int receive(const Hook& hook, const Communicator& communicator, const Call& call
   return note_result(hook, &communicator, result);
 }
 
-template <class Count>
+template <class Count, bool IsBuffered>
 int blocking_send(const Hook& hook, const void* data, Count count, MPI_Datatype type, int peer,
                   int tag, MPI_Comm handle) {
   const Communicator* known = find_communicator(bits_of(handle));
   if (known == nullptr) return hook.call(data, count, type, peer, tag, handle);
-  const std::uint64_t serial =
-      begin(hook, *known, message(Function::kSend, *known, count, type, peer, tag));
+  Call call = message(Function::kSend, *known, count, type, peer, tag);
+  call.is_buffered = IsBuffered;
+  const std::uint64_t serial = begin(hook, *known, call);
   const int result = hook.call(data, count, type, peer, tag, handle);
   finish_or_retract(serial, result);
   return note_result(hook, known, result);
@@ -71,15 +73,16 @@ int blocking_receive(const Hook& hook, void* data, Count count, MPI_Datatype typ
                  run);
 }
 
-template <class Count, Function Which, bool IsPersistent>
+template <class Count, Function Which, bool IsPersistent, bool IsBuffered = false>
 int request_message(const Hook& hook, const void* data, Count count, MPI_Datatype type, int peer,
                     int tag, MPI_Comm handle, MPI_Request* request) {
   const int result = hook.call(data, count, type, peer, tag, handle, request);
   const Communicator* known = find_communicator(bits_of(handle));
   if (known == nullptr) return result;
   if (result == MPI_SUCCESS && peer != MPI_PROC_NULL) {
-    add_request(bits_of(*request), *known, message(Which, *known, count, type, peer, tag),
-                hook.return_address,
+    Call call = message(Which, *known, count, type, peer, tag);
+    call.is_buffered = IsBuffered;
+    add_request(bits_of(*request), *known, call, hook.return_address,
                 {.is_persistent = IsPersistent, .has_arrival = Which == Function::kRecv});
   }
   return note_result(hook, known, result);

@@ -77,8 +77,14 @@ Finding blame_exception(const Job& job, Finding finding, const Rule* fired) {
   };
   const RankIndex first = std::ranges::min(finding.culprits, {},
                                            [&](RankIndex rank) { return exception_of(rank).last; });
+  const bool are_alike = std::ranges::all_of(finding.culprits, [&](RankIndex rank) {
+    return exception_of(rank).is_alike(exception_of(first));
+  });
   conclude(job, finding, fired,
-           fmt::format("{} raised {}", introduce(job, finding.culprits),
+           fmt::format("{} raised {}{}", introduce(job, finding.culprits),
+                       are_alike ? ""
+                                 : fmt::format("different exceptions, first rank {} with ",
+                                               job.ranks[first].number),
                        describe_exception(exception_of(first))));
   return finding;
 }
