@@ -165,6 +165,12 @@ def test_ranks_that_all_stand_still_are_stuck_and_the_odd_one_is_named(bench):
     assert groups == ["rank 2", "ranks 0, 1"]
 
 
+def test_a_rank_that_stands_still_is_stuck_once_the_others_have_finished(bench):
+    source = "block() if rank == 1 else time.sleep(5); world.close()"
+    assert bench.run(job_of(bench, source), *KILL_AT_STALL).returncode == -signal.SIGTERM
+    assert first_finding(bench.why()) == ("stuck", [1])
+
+
 NOT_STUCK = {
     "sleeps": "time.sleep(5)",
     "polls": "while time.monotonic() < end: time.sleep(0.3)",

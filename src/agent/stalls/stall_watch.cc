@@ -180,6 +180,9 @@ void StallWatch::look_for_stillness(const std::vector<LocalProcess>& processes) 
     activity_.forget();
     return stillness_looks_.clear();
   }
+  // Once a rank has gone, the verdict needs new stacks of the rest.
+  const auto active = std::ranges::count_if(processes, &LocalProcess::active);
+  if (std::exchange(active_at_last_look_, active) != active) stillness_looks_.clear();
   if (!unanswered_.empty() || is_busy(taking_stacks_)) return;
 
   const auto is_due = [&](const LocalProcess& process) {

@@ -55,6 +55,7 @@ class StallWatch {
   TreeActivity activity_;
   // By process: when it is next checked for standing still, and the current back-off.
   std::map<std::uint64_t, std::pair<Nanoseconds, Nanoseconds>> stillness_looks_;
+  std::ptrdiff_t active_at_last_look_ = 0;
   std::deque<Request> unanswered_;
   std::uint64_t last_early_request_ = 0;
   Nanoseconds next_check_ = 0;

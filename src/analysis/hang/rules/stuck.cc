@@ -56,18 +56,41 @@ std::optional<Finding> find_keys_that_nobody_sets(const HangContext& context, co
   return finding;
 }
 
+namespace {
+
+bool has_succeeded(const Process& process) {
+  return process.ended != 0 && process.wait_status == 0;
+}
+
+// When a rank last ended well without having been told to; or 0.
+Nanoseconds last_finish(const HangContext& context) {
+  Nanoseconds last = 0;
+  for (RankIndex rank = 0; rank < std::ssize(context.job.ranks); ++rank) {
+    const Process& process = *context.job.ranks[rank].process;
+    if (has_succeeded(process) &&
+        context.endings.of(rank).value_or(RankEnding()).manner != RankEnding::Manner::kDismissed) {
+      last = std::max(last, process.ended);
+    }
+  }
+  return last;
+}
+
+}  // namespace
+
 std::optional<Finding> find_standstill(const HangContext& context) {
   const Job& job = context.job;
   std::vector<RankIndex> still;
   Finding finding;
   finding.stalled_for = kNever;
+  // A rank that ends lets go of what others may be blocked on, so older stacks prove nothing.
+  const Nanoseconds valid_from = last_finish(context) + kShortestStall;
   for (RankIndex rank = 0; rank < std::ssize(job.ranks); ++rank) {
     const Process& process = *job.ranks[rank].process;
     const RankState& state = context.state.of(rank);
-    if (process.ended != 0 && process.wait_status == 0) continue;
+    if (has_succeeded(process)) continue;
     const StackSnapshot& snapshot = process.snapshot;
     if (!state.known || state.is_in_call() || state.last_call_unseen ||
-        snapshot.still_since <= state.last_movement ||
+        snapshot.still_since <= state.last_movement || snapshot.taken < valid_from ||
         snapshot.taken - snapshot.still_since < std::max(process.stall_after, kShortestStall)) {
       return std::nullopt;
     }
