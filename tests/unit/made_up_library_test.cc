@@ -1,5 +1,6 @@
 // A library that no source knows gets every verdict through the builder alone.
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
@@ -109,6 +110,50 @@ TEST_F(MadeUpLibrary, Dead) {
   end(2, SIGKILL);
   call({0, 1, 3}, {.state = State::kRunning});
   EXPECT_EQ(verdict(), "dead killed-first 2");
+}
+
+TEST_F(MadeUpLibrary, DeadThoughItsStatusIsUnknownAndTheOthersFailSoonAfter) {
+  end(2, kUnknownStatus);
+  call({0, 1, 3}, {.state = State::kRunning});
+  for (const int rank : {0, 1, 3}) {
+    block(rank, {.name = "AllReduce",
+                 .action = ApiAction::kCommunicate,
+                 .returned = now_ + kMillisecond,
+                 .result = 1});
+  }
+  for (const int rank : {0, 1, 3}) {
+    now_ += 200 * kMillisecond;
+    end(rank, W_EXITCODE(1, 0));
+  }
+  EXPECT_EQ(verdict(), "dead failed-first 2");
+}
+
+class MadeUpStandstill : public MadeUpLibrary {
+ protected:
+  // Rank 2 has stood still from the start, and the others finish after 30 s.
+  std::string verdict_by_stacks_at(int seconds) {
+    Process& process = *ranks_[2].process;
+    process.running = process.signalled == 0;
+    process.stall_after = 2 * kSecond;
+    process.snapshot.still_since = kStart + kSecond;
+    process.snapshot.taken = kStart + seconds * kSecond;
+    now_ += 30 * kSecond;
+    for (const int rank : {0, 1, 3}) {
+      for (Membership& membership : ranks_[rank].memberships) membership.closed = now_;
+      end(rank, 0);
+    }
+    if (process.signalled != 0) end(2, SIGTERM);
+    return verdict();
+  }
+};
+
+TEST_F(MadeUpStandstill, MayHaveEndedWithAnotherRank) { EXPECT_EQ(verdict_by_stacks_at(29), ""); }
+TEST_F(MadeUpStandstill, StaysTheVerdictIfTheJobWasToldToEnd) {
+  for (ProcessBuilder& each : ranks_) each.process->signalled = kStart + 30 * kSecond;
+  EXPECT_EQ(verdict_by_stacks_at(29), "stuck own-code 2");
+}
+TEST_F(MadeUpStandstill, OutlastsTheOtherRanks) {
+  EXPECT_EQ(verdict_by_stacks_at(35), "stuck own-code 2");
 }
 
 TEST_F(MadeUpLibrary, Left) {

@@ -10,6 +10,7 @@
 #include "agent/rings/ring_directory.h"
 #include "agent/stalls/idleness.h"
 #include "base/environment.h"
+#include "base/futex.h"
 #include "base/text.h"
 #include "storage/window.h"
 
@@ -112,7 +113,8 @@ void Collector::drain(Source& source) {
              log_.agent.trace != 0 ? &history_.processes[id] : nullptr, &source.proxies);
   if (end) {
     note_end(ring, *end, source.clock_shift, process.status);
-  } else {
+  } else if ((shared::load(ring.status.lifeline) & FUTEX_OWNER_DIED) == 0) {
+    // The watch may not have run since the death, as when it has only just been started.
     note_alive(ring, now, process.status);
   }
 }

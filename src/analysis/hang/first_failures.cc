@@ -246,8 +246,11 @@ class FirstFailureFinder {
     for (const Departure& departure : departures_) {
       const Nanoseconds lead = first_error - departure.ending.time;
       if (lead > kLongestTeardownGap || lead < -kSameMomentOnHost) break;
-      if (harshness(departure.ending.manner) > 0 &&
-          process_of(departure.rank).last_error() == nullptr) {
+      // A parent may collect a rank before its agent has read how it ended.
+      const bool was_abrupt = departure.ending.manner == Manner::kUnknown
+                                  ? owing_[departure.rank]
+                                  : harshness(departure.ending.manner) > 0;
+      if (was_abrupt && process_of(departure.rank).last_error() == nullptr) {
         few.push_back(departure);
       }
     }
