@@ -200,13 +200,14 @@ set(RINGSIDE_TEST_PYTHON "${PROJECT_SOURCE_DIR}/build/venv/bin/python" CACHE FIL
   "A Python with the packages of tests/requirements.txt")
 # The tests mostly wait, so several run at once. MPI's ranks spin, and would starve the others.
 set(pytest ${RINGSIDE_TEST_PYTHON} -B -m pytest -ra -p no:cacheprovider)
-set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py tests/system/test_torch_stragglers.py)
+set(with_clock tests/system/test_slow.py tests/system/test_stream_times.py tests/system/test_torch_stragglers.py
+  tests/system/test_mpi_yielding.py)
 set(with_mpi tests/system/test_hosts.py tests/system/test_mpi.py tests/system/test_mpi_objects.py
   tests/system/test_traffic.py)
 set(others ${with_clock} ${with_mpi})
 list(TRANSFORM others PREPEND --ignore=)
 add_test(NAME system COMMAND ${pytest} -n 4 --dist worksteal ${others} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME mpi COMMAND ${pytest} -n 3 --dist worksteal ${with_mpi} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-# These measure who is late, and by how much, and so cannot share the cores.
+# These measure who is late and by how much, or CPU time, and so cannot share the cores.
 add_test(NAME slow COMMAND ${pytest} ${with_clock} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(system mpi slow PROPERTIES ENVIRONMENT "BUILD_DIRECTORY=${PROJECT_BINARY_DIR}" TIMEOUT 1500)

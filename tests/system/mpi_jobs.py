@@ -44,3 +44,7 @@ def example(family):
 
 def standin(family, name):
     return [*mpirun(family), BUILD / f"bin/standin-{family}-job", name]
+
+
+def objects_standin(family, *arguments):
+    return [*mpirun(family), BUILD / f"bin/standin-{family}-objects", *arguments]

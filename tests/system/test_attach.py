@@ -97,11 +97,16 @@ def test_what_torchrun_and_the_ranks_leave_behind_is_read(bench, python):
         profile.export_chrome_trace(f"traces/{rank}.json")
         dist.barrier()
         dist.distributed_c10d._set_pg_timeout(timedelta(seconds=2))
+        def wait_for(name):
+            while not os.path.exists(name):
+                time.sleep(0.05)
         try:
-            if rank == 0:
-                all_reduce()
+            # Gloo notes the end of the barrier only a little after it has returned.
+            all_reduce() if rank == 0 else wait_for("dumps/trace_0")
         finally:
             Path(f"dumps/trace_{rank}").write_bytes(_dump_fr_trace())
+            Path(f"dumped_{rank}").touch()
+            wait_for("dumped_1")
             time.sleep(600 * rank)
     """
     for name in ("traces", "dumps"):

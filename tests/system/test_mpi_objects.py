@@ -5,6 +5,7 @@ import pytest
 
 from harness import BUILD, ROOT, first_finding, succeed
 from mpi_jobs import FAMILIES, KILL, LAUNCHERS, mpirun, traffic_of
+from mpi_jobs import objects_standin as job
 
 MPICH_5 = ROOT / "build/mpich"
 
@@ -19,10 +20,6 @@ def on_standard_abi(tmp_path_factory):
     succeed(MPICH_5 / "bin/mpicxx_abi", "-std=c++20", source, "-o", program)
     loopback = ("-genv", "FI_PROVIDER", "tcp", "-genv", "FI_TCP_IFACE", "lo")
     return [MPICH_5 / "bin/mpiexec", *LAUNCHERS["mpich"][1:], *loopback, "-n", 4, program]
-
-
-def job(family, *arguments):
-    return [*mpirun(family), BUILD / f"bin/standin-{family}-objects", *arguments]
 
 
 def record_healthy(bench, command, *options):
@@ -165,7 +162,6 @@ def test_mismatch(bench, family, arguments, culprits, words):
         ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
         ("open_mpi", "shared-request", "stuck", 0, "MPI_Wait of two threads"),
         ("open_mpi", "testing send", "unmatched-p2p", 2, "Send to rank 1"),
-        ("open_mpi", "yielding send", "unmatched-p2p", 2, "Send to rank 1"),
         ("open_mpi", "listening barrier", "absent", 2, "Barrier #2"),
         ("open_mpi", "listening stop", "unmatched-p2p", 2, "Send to rank 3"),
         ("open_mpi", "collecting barrier", "unmatched-p2p", 2, "Send to rank 0"),
@@ -183,9 +179,8 @@ def test_hang(bench, family, arguments, kind, culprit, words):
     assert words in found["summary"]
 
 
-@pytest.mark.parametrize("main_thread", ["polling", "yielding"])
-def test_workers_that_wait_in_a_cycle_are_no_listeners(bench, main_thread):
-    bench.run(job("open_mpi", "workers", main_thread), *KILL)
+def test_workers_that_wait_in_a_cycle_are_no_listeners(bench):
+    bench.run(job("open_mpi", "workers", "polling"), *KILL)
     assert first_finding(bench.why()) == ("deadlock", [0, 1, 2, 3])
 
 
