@@ -19,7 +19,8 @@ RINGSIDE = BUILD / "bin/ringside"
 PLUGIN = BUILD / "lib/libringside-nccl.so"
 PROXY_TRACE = BUILD / "lib/librccl-profiler-proxytrace.so"
 NATIVE_JOB = BUILD / "bin/standin-job"
-TIMEOUT = 90
+# Only against a hang: a build of 30 s takes three times as long on a busy machine.
+TIMEOUT = 240
 KILL_AT_STALL = ("--stall-after", "1", "--on-stall", "kill")
 # Other interpreters to test, with colons between.
 PYTHONS = [sys.executable, *filter(None, os.environ.get("OTHER_PYTHONS", "").split(":"))]
