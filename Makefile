@@ -28,7 +28,7 @@ configure: $(VENV)/requirements.txt
 
 test: configure
 	tools/install-pytorch build/pytorch
-	tools/install-mpich build/mpich
+	tools/install-mpi build/mpi
 	cmake --build --preset test -j $(JOBS)
 	ctest --preset test
 

@@ -422,6 +422,20 @@ void fortran_types() {
   MPI_Allreduce(from.data(), to.data(), 2, types.at(rank), MPI_SUM, MPI_COMM_WORLD);
 }
 
+// Each gets 40 bytes from the previous, and asks for no status. On a fault, rank 2 has no room for
+// them. Open MPI 5 overlooks that in a wait whose requests are complete, and none is "pending".
+void ignoring_statuses() {
+  std::array<MPI_Request, 2> requests = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+  MPI_Send(from.data(), 10, MPI_INT, next, 0, MPI_COMM_WORLD);
+  MPI_Probe(previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Irecv(to.data(), rank == 2 && !fault.empty() ? 5 : 20, MPI_INT, MPI_ANY_SOURCE, 0,
+            MPI_COMM_WORLD, requests.data());
+  if (is_planted("pending", 2)) MPI_Irecv(&to[20], 1, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[1]);
+  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  expect(to[4] == previous, "message");
+  expect(!fault.empty() || requests[0] == MPI_REQUEST_NULL, "request");
+}
+
 #if MPI_VERSION >= 4
 // Odd and even ranks start the two in different orders.
 void persistent() {
@@ -511,6 +525,7 @@ int main(int argc, char** argv) {
     {"self", sending_to_self},
     {"disconnecting", disconnecting},
     {"fortran-types", fortran_types},
+    {"ignoring", ignoring_statuses},
     {"searching", searching}
   };
   const std::string_view name = argv[1];

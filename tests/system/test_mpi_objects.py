@@ -3,23 +3,37 @@ types; and MPI 5's standard ABI."""
 
 import pytest
 
-from harness import BUILD, ROOT, first_finding, succeed
+from harness import BUILD, ROOT, execute, first_finding, succeed
 from mpi_jobs import FAMILIES, KILL, LAUNCHERS, mpirun, traffic_of
 from mpi_jobs import objects_standin as job
 
-MPICH_5 = ROOT / "build/mpich"
+MPI_ERR_TRUNCATE = 15
+
+
+def build_on(tmp_path_factory, library, compiler):
+    """The library's launcher, and the program."""
+    prefix = ROOT / "build/mpi" / library
+    if not (prefix / "installed").exists():
+        pytest.skip("needs tools/install-mpi build/mpi")
+    program = tmp_path_factory.mktemp(library) / "job"
+    source = ROOT / "tests/standins/mpi_objects_job.cc"
+    succeed(prefix / "bin" / compiler, "-std=c++20", source, "-o", program)
+    return prefix / "bin/mpiexec", program
 
 
 @pytest.fixture(scope="session")
 def on_standard_abi(tmp_path_factory):
     """The command up to the job's name."""
-    if not (MPICH_5 / "installed").exists():
-        pytest.skip("needs tools/install-mpich build/mpich")
-    program = tmp_path_factory.mktemp("abi") / "job"
-    source = ROOT / "tests/standins/mpi_objects_job.cc"
-    succeed(MPICH_5 / "bin/mpicxx_abi", "-std=c++20", source, "-o", program)
+    launcher, program = build_on(tmp_path_factory, "mpich", "mpicxx_abi")
     loopback = ("-genv", "FI_PROVIDER", "tcp", "-genv", "FI_TCP_IFACE", "lo")
-    return [MPICH_5 / "bin/mpiexec", *LAUNCHERS["mpich"][1:], *loopback, "-n", 4, program]
+    return [launcher, *LAUNCHERS["mpich"][1:], *loopback, "-n", 4, program]
+
+
+@pytest.fixture(scope="session")
+def on_open_mpi_5(tmp_path_factory):
+    # Its own launcher cannot be kept to loopback.
+    _, program = build_on(tmp_path_factory, "openmpi", "mpicxx")
+    return [*mpirun("open_mpi"), program]
 
 
 def record_healthy(bench, command, *options):
@@ -195,6 +209,18 @@ def test_the_standard_abi_is_recorded(bench, on_standard_abi):
 def test_a_rank_that_stays_out_of_a_session_is_named(bench, on_standard_abi):
     bench.run([*on_standard_abi, "sessions", "creation"], *KILL)
     assert first_finding(bench.why()) == ("init", [1])
+
+
+def test_open_mpi_5_tells_what_arrived_in_a_wait_that_ignores_statuses(bench, on_open_mpi_5):
+    record_healthy(bench, [*on_open_mpi_5, "ignoring"])
+    assert traffic_of(bench, 0)["MPI_COMM_WORLD", 3] == (0, 40)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("truncated", 0), ("pending", MPI_ERR_TRUNCATE)])
+def test_open_mpi_5_treats_errors_as_without_ringside(bench, on_open_mpi_5, fault, status):
+    command = [*on_open_mpi_5, "ignoring", fault]
+    assert execute(*command, cwd=bench.directory).returncode == status
+    assert bench.run(command).returncode == status
 
 
 def test_a_detachment_waits_for_buffered_sends_alone(bench):

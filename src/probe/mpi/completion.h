@@ -53,6 +53,16 @@ class Completion {
 
   MPI_Status* statuses() const { return statuses_; }
 
+  int wait_for_all(const Hook& hook, int count, MPI_Request* requests) {
+#ifdef OPEN_MPI
+    // Sessions came with Open MPI 5.
+    if (has_sessions && count_ > 0 && statuses_ == own_statuses_.data()) {
+      return wait_without_statuses(hook, requests);
+    }
+#endif
+    return hook.call(count, requests, statuses_);
+  }
+
   void note(int request, int status) {
     if (request < 0 || request >= count_) return;
     Watched watched = std::exchange(watched_.data()[request], {});
@@ -68,6 +78,44 @@ class Completion {
   }
 
  private:
+#ifdef OPEN_MPI
+  // Open MPI 5's MPI_Waitall overlooks some errors unless it is given statuses, so ours could end a
+  // job that goes on without them. It gets none, but a generalized request before the program's.
+  // Its callback reads the statuses when the wait is over and no request has been freed yet.
+  int wait_without_statuses(const Hook& hook, MPI_Request* requests) {
+    Scratch<MPI_Request> scratch(count_ + 1);
+    MPI_Request* extended = scratch.data();
+    auto read = [&] { read_statuses(extended + 1); };
+    const auto query = [](void* state, MPI_Status* /*status*/) -> int {
+      (*static_cast<decltype(read)*>(state))();
+      return MPI_SUCCESS;
+    };
+    const auto ignore = [](auto...) -> int { return MPI_SUCCESS; };
+    if (extended == nullptr ||
+        RINGSIDE_PMPI(Grequest_start)(query, ignore, ignore, &read, extended) != MPI_SUCCESS) {
+      return hook.call(count_, requests, statuses_);
+    }
+    RINGSIDE_PMPI(Grequest_complete)(extended[0]);
+    std::copy_n(requests, count_, extended + 1);
+    const int result = hook.call(count_ + 1, extended, MPI_STATUSES_IGNORE);
+    std::copy_n(extended + 1, count_, requests);
+    return result;
+  }
+
+  // Only an error leaves a request pending. Asking about one makes progress, so we stop there.
+  void read_statuses(const MPI_Request* requests) {
+    int is_complete = 1;
+    for (int index = 0; index < count_; ++index) {
+      if (!watched_.data()[index].has_arrival) continue;
+      MPI_Status& status = statuses_[index] = {};
+      status.MPI_SOURCE = MPI_ANY_SOURCE;
+      status.MPI_TAG = MPI_ANY_TAG;
+      if (is_complete == 0) continue;
+      RINGSIDE_PMPI(Request_get_status)(requests[index], &is_complete, &status);
+    }
+  }
+#endif
+
   // Empty in a wait.
   std::optional<Test> test_;
   Scratch<Watched> watched_;
@@ -97,7 +145,8 @@ struct Completing {
                  MPI_Status* statuses) {
     Completion completion(blocks(), blocks() ? Completion::kAll : Completion::kFew, count, requests,
                           statuses, statuses == MPI_STATUSES_IGNORE);
-    const int result = hook.call(count, requests, flag..., completion.statuses());
+    const int result = blocks() ? completion.wait_for_all(hook, count, requests)
+                                : hook.call(count, requests, flag..., completion.statuses());
     if (result == MPI_SUCCESS && is_done(flag...)) completion.note_all();
     return note_result(hook, nullptr, result);
   }

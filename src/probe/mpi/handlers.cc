@@ -270,6 +270,7 @@ void install_hooks(const Module& library) {
   // The handlers serve one library at a time.
   if (is_redirected(Module::containing(shared::load(in_library)), "PMPI_Init")) return;
   shared::store(in_library, library.find<const void>("PMPI_Init"));
+  has_sessions = library.defines("PMPI_Session_init");
   librarys_code = library.code();
   own_code = Module::containing(&own_code).code();
   hook_collectives(library);

@@ -17,6 +17,7 @@
 namespace ringside::probe::mpi::RINGSIDE_MPI_FAMILY {
 
 inline const void* in_library = nullptr;
+inline bool has_sessions = false;
 
 // The program's own copy of a variable comes first.
 [[gnu::cold, gnu::noinline]] inline void* look_up(const char* name) {
