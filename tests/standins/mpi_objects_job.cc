@@ -306,6 +306,20 @@ void yielding() {
   relay([] { return sched_yield() == 0 && has_message_from(2); });
 }
 
+void work_for(std::clock_t microseconds) {
+  static_assert(CLOCKS_PER_SEC == 1'000'000);
+  for (const std::clock_t until = std::clock() + microseconds; std::clock() < until;) {
+  }
+}
+
+// A turn can take this much CPU time when other jobs have made the caches cold.
+void yielding_slowly() {
+  relay([] {
+    work_for(12);
+    return sched_yield() == 0 && has_message_from(2);
+  });
+}
+
 void probing() {
   relay([] {
     usleep(2000);
@@ -321,11 +335,19 @@ void probing() {
 void searching() {
   bool is_told = false;
   for (const double end = MPI_Wtime() + 4.5; !is_told && MPI_Wtime() < end;) {
-    for (const std::clock_t until = std::clock() + CLOCKS_PER_SEC / 1000;
-         rank < 2 && std::clock() < until;) {
-    }
+    if (rank < 2) work_for(1000);
     usleep(5000);
     is_told = has_message_from(rank < 2 ? 1 - rank : MPI_ANY_SOURCE);
+  }
+  MPI_Send(from.data(), 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
+  while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
+}
+
+// The same with little work between the tests, and no sleep.
+void searching_in_small_steps() {
+  bool is_told = false;
+  for (const double end = MPI_Wtime() + 4.5; !is_told && MPI_Wtime() < end; work_for(100)) {
+    is_told = has_message_from(rank ^ 1);
   }
   MPI_Send(from.data(), 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
   while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
@@ -517,6 +539,7 @@ int main(int argc, char** argv) {
     {"shared-request", shared_request},
     {"testing", testing},
     {"yielding", yielding},
+    {"yielding-slowly", yielding_slowly},
     {"probing", probing},
     {"listening", listening},
     {"workers", workers_in_cycle},
@@ -526,6 +549,7 @@ int main(int argc, char** argv) {
     {"disconnecting", disconnecting},
     {"fortran-types", fortran_types},
     {"ignoring", ignoring_statuses},
+    {"small-steps", searching_in_small_steps},
     {"searching", searching}
   };
   const std::string_view name = argv[1];

@@ -14,11 +14,14 @@ namespace {
 
 // The kernel's timer slack makes any sleep longer than this.
 constexpr Nanoseconds kShortestPause = 40'000;
+// A time slice is longer than this.
+constexpr Nanoseconds kLongPause = 500'000;
 
 // The time between two tests is a pause or a gap, by its length.
 struct TestCounts {
   std::uint64_t tests = 0;
   std::uint64_t pauses = 0;
+  std::uint64_t long_pauses = 0;
   Nanoseconds in_gaps = 0;
 };
 
@@ -66,6 +69,10 @@ bool has_only_polled(const TestCounts& counts, Nanoseconds cpu_time, Nanoseconds
 bool has_only_yielded(const TestCounts& counts, const Serials& missed, Nanoseconds cpu_time,
                       Nanoseconds elapsed) {
   constexpr Nanoseconds kMostWorkPerYield = 10'000;
+  // Beside threads that compute, its turns are few and slow, since they start with cold caches. A
+  // thread that is preempted runs for longer than this, even among others that wake up often.
+  constexpr Nanoseconds kMostWorkPerLongPause = 100'000;
+  if (cpu_time < kMostWorkPerLongPause * static_cast<Nanoseconds>(counts.long_pauses)) return true;
   const auto polled = std::ssize(missed) - std::ranges::count(missed, 0U);
   return cpu_time < elapsed * 2 / 3 &&
          cpu_time * polled < kMostWorkPerYield * static_cast<Nanoseconds>(counts.tests);
@@ -115,6 +122,7 @@ Test::Test() : is_watched_(may_poll()) {
     return;
   }
   shared::increment(tester.counts.pauses);
+  if (between >= kLongPause) shared::increment(tester.counts.long_pauses);
   shared::store(tester.shortest_pause, std::min(shared::load(tester.shortest_pause), between));
 }
 
@@ -144,6 +152,7 @@ void look_for_polling() {
   const std::uint64_t last_call = shared::load(writer.ring().status.calls);
   const TestCounts counts = shared::copy_out(tester.counts);
   const TestCounts added{counts.tests - judged.counts.tests, counts.pauses - judged.counts.pauses,
+                         counts.long_pauses - judged.counts.long_pauses,
                          counts.in_gaps - judged.counts.in_gaps};
   const Nanoseconds worked = cpu_time - judged.cpu_time;
   const bool has_moved = last_call != judged.last_call;
