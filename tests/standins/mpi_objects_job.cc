@@ -312,7 +312,15 @@ void work_for(std::clock_t microseconds) {
   }
 }
 
-// A turn can take this much CPU time when other jobs have made the caches cold.
+// A turn of these two can take this much longer when other jobs have made the caches cold.
+void testing_slowly() {
+  relay([] {
+    for (const double end = MPI_Wtime() + 3e-6; MPI_Wtime() < end;) {
+    }
+    return has_message_from(2);
+  });
+}
+
 void yielding_slowly() {
   relay([] {
     work_for(12);
@@ -538,6 +546,7 @@ int main(int argc, char** argv) {
     {"types", types},
     {"shared-request", shared_request},
     {"testing", testing},
+    {"testing-slowly", testing_slowly},
     {"yielding", yielding},
     {"yielding-slowly", yielding_slowly},
     {"probing", probing},

@@ -19,8 +19,11 @@ def crowd(bench):
         bench.spawn(command, start_new_session=False, preexec_fn=os.setpgrp)
 
 
-@pytest.mark.parametrize(("name", "is_crowded"), [("yielding", False), ("yielding-slowly", True)])
-def test_a_rank_that_yields_between_its_tests_waits(bench, name, is_crowded):
+@pytest.mark.parametrize(
+    ("name", "is_crowded"),
+    [("yielding", False), ("yielding-slowly", True), ("testing-slowly", True)],
+)
+def test_a_rank_that_yields_in_or_between_its_tests_waits(bench, name, is_crowded):
     if is_crowded:
         crowd(bench)
     bench.run([*ON_TWO_CORES, *objects_standin("open_mpi", name, "send")], *KILL)

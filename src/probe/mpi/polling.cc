@@ -23,6 +23,12 @@ struct TestCounts {
   std::uint64_t pauses = 0;
   std::uint64_t long_pauses = 0;
   Nanoseconds in_gaps = 0;
+  Nanoseconds in_pauses = 0;
+
+  TestCounts operator-(const TestCounts& earlier) const {
+    return {tests - earlier.tests, pauses - earlier.pauses, long_pauses - earlier.long_pauses,
+            in_gaps - earlier.in_gaps, in_pauses - earlier.in_pauses};
+  }
 };
 
 // By serial modulo the size.
@@ -48,21 +54,29 @@ struct Judgement {
   TestCounts counts;
   // The calls that are marked as polled.
   Serials marked{};
+  // The beats since it last polled, and its CPU time then.
   int doubts = 0;
+  Nanoseconds cpu_time_when_polling = 0;
 };
 Judgement judged;
 
-bool has_only_polled(const TestCounts& counts, Nanoseconds cpu_time, Nanoseconds shortest_pause) {
-  // These leave room for an interpreter, and for caches that a sleep has made cold.
+bool has_only_polled(const TestCounts& counts, Nanoseconds cpu_time, Nanoseconds elapsed,
+                     Nanoseconds shortest_pause) {
+  // These leave room for an interpreter, and for caches that other threads have made cold.
   constexpr Nanoseconds kLongestIdleGap = 3'000;
+  constexpr Nanoseconds kLongestColdGap = 12'000;
   constexpr Nanoseconds kMostWorkPerSleep = 250'000;
   constexpr std::uint64_t kTestsPerPreemption = 1000;
-  const Nanoseconds gap = counts.in_gaps / static_cast<Nanoseconds>(counts.tests);
-  if (counts.pauses <= counts.tests / kTestsPerPreemption) return gap < kLongestIdleGap;
+  const auto tests = static_cast<Nanoseconds>(counts.tests);
+  // The library may yield the core in a test.
+  const Nanoseconds longest_gap = elapsed / tests < kLongPause ? kLongestIdleGap : kLongestColdGap;
+  if ((counts.in_gaps + counts.in_pauses) / tests < longest_gap) return true;
+  const Nanoseconds gap = counts.in_gaps / tests;
+  if (counts.pauses <= counts.tests / kTestsPerPreemption) return gap < longest_gap;
   // A thread that lacks a core also has little CPU time, but some of its pauses are no longer than
   // its work.
   const Nanoseconds work = cpu_time / static_cast<Nanoseconds>(counts.pauses);
-  return gap < 4 * kLongestIdleGap && work < std::min(kMostWorkPerSleep, shortest_pause / 2);
+  return gap < kLongestColdGap && work < std::min(kMostWorkPerSleep, shortest_pause / 2);
 }
 
 // A thread that yields its core between its tests has the time of other threads in its gaps.
@@ -122,6 +136,7 @@ Test::Test() : is_watched_(may_poll()) {
     return;
   }
   shared::increment(tester.counts.pauses);
+  shared::store(tester.counts.in_pauses, tester.counts.in_pauses + between);
   if (between >= kLongPause) shared::increment(tester.counts.long_pauses);
   shared::store(tester.shortest_pause, std::min(shared::load(tester.shortest_pause), between));
 }
@@ -140,6 +155,8 @@ void look_for_polling() {
   constexpr Nanoseconds kMostWorkWithoutTest = 20 * kMillisecond;
   // One beat can be disturbed, as when the thread's stack is taken.
   constexpr int kMostDoubts = 2;
+  // On a crowded core a beat has too few turns to tell by.
+  constexpr Nanoseconds kMostDoubtfulWork = 10 * kMillisecond;
   const Recorder* recorder = shared::load(current_recorder);
   timespec used{};
   if (recorder == nullptr || shared::load(tester.counts.tests) == 0 ||
@@ -151,13 +168,11 @@ void look_for_polling() {
   const Nanoseconds cpu_time = used.tv_sec * kSecond + used.tv_nsec;
   const std::uint64_t last_call = shared::load(writer.ring().status.calls);
   const TestCounts counts = shared::copy_out(tester.counts);
-  const TestCounts added{counts.tests - judged.counts.tests, counts.pauses - judged.counts.pauses,
-                         counts.long_pauses - judged.counts.long_pauses,
-                         counts.in_gaps - judged.counts.in_gaps};
+  const TestCounts added = counts - judged.counts;
+  const Nanoseconds elapsed = now - judged.time;
   const Nanoseconds worked = cpu_time - judged.cpu_time;
   const bool has_moved = last_call != judged.last_call;
-  if (!has_moved && added.tests == 0 && now - judged.time < kLongestSleep &&
-      worked < kMostWorkWithoutTest) {
+  if (!has_moved && added.tests == 0 && elapsed < kLongestSleep && worked < kMostWorkWithoutTest) {
     return;
   }
 
@@ -167,15 +182,21 @@ void look_for_polling() {
     shared::store(tester.missed[index], 0);
   }
   const bool has_stopped = has_moved || added.tests == 0;
-  if (!has_stopped && (has_only_polled(added, worked, shared::load(tester.shortest_pause)) ||
-                       has_only_yielded(added, missed, worked, now - judged.time))) {
+  if (!has_stopped &&
+      (has_only_polled(added, worked, elapsed, shared::load(tester.shortest_pause)) ||
+       has_only_yielded(added, missed, worked, elapsed))) {
     mark_only(writer, missed, judged.time);
     judged.doubts = 0;
-  } else if (has_stopped || ++judged.doubts > kMostDoubts) {
+    judged.cpu_time_when_polling = cpu_time;
+  } else if (has_stopped || (++judged.doubts > kMostDoubts &&
+                             cpu_time - judged.cpu_time_when_polling > kMostDoubtfulWork)) {
     mark_only(writer, {}, 0);
   }
   shared::store(tester.shortest_pause, kNever);
-  judged = {now, cpu_time, last_call, counts, judged.marked, judged.doubts};
+  judged.time = now;
+  judged.cpu_time = cpu_time;
+  judged.last_call = last_call;
+  judged.counts = counts;
 }
 
 }  // namespace ringside::probe::mpi
