@@ -1,40 +1,16 @@
 // MPI jobs for four ranks, on intercommunicators, windows, files, topologies and sessions:
 // JOB [FAULT]. Without a fault they are correct, and check what they receive.
+#include "mpi_objects_job.h"
+
 #include <mpi.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
-#include <chrono>
-#include <cstdio>
-#include <ctime>
-#include <map>
 #include <string_view>
 #include <thread>
 #include <vector>
 
 namespace {
-
-constexpr int kRanks = 4;
-int rank = 0;
-int next = 0;
-int previous = 0;
-std::string_view fault;
-std::array<int, 256> from{};
-std::array<int, 256> to{};
-
-void expect(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "rank %d: wrong %s\n", rank, what);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-bool is_planted(std::string_view name, int culprit) { return fault == name && rank == culprit; }
-
-void stay_away_if(std::string_view name, int culprit) {
-  while (is_planted(name, culprit)) sleep(60);
-}
 
 // Rank 0 alone faces ranks 3, 2 and 1, in that order.
 void intercommunicators() {
@@ -276,142 +252,6 @@ void shared_request() {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-// Rank 0 waits for rank 1, which tests for a message from rank 2; that stays away on a fault.
-template <class Test>
-void relay(Test has_arrived) {
-  stay_away_if("send", 2);
-  if (rank == 2) MPI_Send(from.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
-  if (rank == 0) MPI_Recv(to.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  if (rank != 1) return;
-  while (!has_arrived()) {
-  }
-  MPI_Send(from.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
-}
-
-bool has_message_from(int source) {
-  static MPI_Request request = MPI_REQUEST_NULL;
-  if (request == MPI_REQUEST_NULL) {
-    MPI_Irecv(to.data(), 1, MPI_INT, source, 0, MPI_COMM_WORLD, &request);
-  }
-  int is_done = 0;
-  MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-  return is_done != 0;
-}
-
-void testing() {
-  relay([] { return has_message_from(2); });
-}
-
-void yielding() {
-  relay([] { return sched_yield() == 0 && has_message_from(2); });
-}
-
-void work_for(std::clock_t microseconds) {
-  static_assert(CLOCKS_PER_SEC == 1'000'000);
-  for (const std::clock_t until = std::clock() + microseconds; std::clock() < until;) {
-  }
-}
-
-// A turn of these two can take this much longer when other jobs have made the caches cold.
-void testing_slowly() {
-  relay([] {
-    for (const double end = MPI_Wtime() + 3e-6; MPI_Wtime() < end;) {
-    }
-    return has_message_from(2);
-  });
-}
-
-void yielding_slowly() {
-  relay([] {
-    work_for(12);
-    return sched_yield() == 0 && has_message_from(2);
-  });
-}
-
-void probing() {
-  relay([] {
-    usleep(2000);
-    int is_there = 0;
-    MPI_Iprobe(2, 0, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
-    if (is_there != 0) MPI_Recv(to.data(), 1, MPI_INT, 2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    return is_there != 0;
-  });
-}
-
-// For longer than the tests' --stall-after, ranks look whether they are told to stop. Ranks 0 and 1
-// work in between; ranks 2 and 3 would hear it from anybody.
-void searching() {
-  bool is_told = false;
-  for (const double end = MPI_Wtime() + 4.5; !is_told && MPI_Wtime() < end;) {
-    if (rank < 2) work_for(1000);
-    usleep(5000);
-    is_told = has_message_from(rank < 2 ? 1 - rank : MPI_ANY_SOURCE);
-  }
-  MPI_Send(from.data(), 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
-  while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
-}
-
-// The same with little work between the tests, and no sleep.
-void searching_in_small_steps() {
-  bool is_told = false;
-  for (const double end = MPI_Wtime() + 4.5; !is_told && MPI_Wtime() < end; work_for(100)) {
-    is_told = has_message_from(rank ^ 1);
-  }
-  MPI_Send(from.data(), 1, MPI_INT, rank ^ 1, 0, MPI_COMM_WORLD);
-  while (!is_told && !has_message_from(rank ^ 1)) usleep(5000);
-}
-
-// For longer than the tests' --stall-after.
-void compute() {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(6);
-  while (std::chrono::steady_clock::now() < end) {
-    for (int step = 0; step < 1'000'000; ++step) asm volatile("");
-  }
-}
-
-void listen_to(int source) {
-  int word = 0;
-  MPI_Recv(&word, 1, MPI_INT, source, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-}
-
-// Each rank has a thread that waits to be told to stop. On the fault "stop", rank 2 never tells.
-void listening() {
-  const std::jthread listener(listen_to, previous);
-  sleep(1);
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (fault.empty()) compute();
-  stay_away_if("barrier", 2);
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (!is_planted("stop", 2)) MPI_Send(from.data(), 1, MPI_INT, next, 9, MPI_COMM_WORLD);
-}
-
-// Each rank's worker receives first. The main thread only waits, by polling or by yielding.
-void workers_in_cycle() {
-  std::thread(listen_to, previous).detach();
-  sleep(1);
-  for (int is_there = 0; is_there == 0;) {
-    if (fault == "polling") {
-      usleep(1000);
-      MPI_Iprobe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
-    } else {
-      sched_yield();
-    }
-  }
-}
-
-// The main thread tests a request to keep MPI going, while another computes.
-void funneled() {
-  std::atomic<bool> is_done = false;
-  const std::jthread worker([&] {
-    compute();
-    is_done = true;
-  });
-  bool is_told = false;
-  for (; !is_done; usleep(1000)) is_told = is_told || has_message_from(previous);
-  MPI_Send(from.data(), 1, MPI_INT, next, 0, MPI_COMM_WORLD);
-  while (!is_told && !has_message_from(previous)) usleep(1000);
-}
-
 // Rank 0 collects a message from each other rank, twice. On a fault, rank 2 leaves out its second.
 void collecting() {
   for (int round = 0; round < 2; ++round) {
@@ -529,7 +369,7 @@ void sessions() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string_view, void (*)()> jobs = {
+  Jobs jobs = {
 #if MPI_VERSION >= 4
     {"persistent", persistent},
     {"newer-messages", newer_messages},
@@ -545,22 +385,13 @@ int main(int argc, char** argv) {
     {"counts", counts},
     {"types", types},
     {"shared-request", shared_request},
-    {"testing", testing},
-    {"testing-slowly", testing_slowly},
-    {"yielding", yielding},
-    {"yielding-slowly", yielding_slowly},
-    {"probing", probing},
-    {"listening", listening},
-    {"workers", workers_in_cycle},
-    {"funneled", funneled},
     {"collecting", collecting},
     {"self", sending_to_self},
     {"disconnecting", disconnecting},
     {"fortran-types", fortran_types},
-    {"ignoring", ignoring_statuses},
-    {"small-steps", searching_in_small_steps},
-    {"searching", searching}
+    {"ignoring", ignoring_statuses}
   };
+  jobs.merge(polling_jobs());
   const std::string_view name = argv[1];
   fault = argc > 2 ? argv[2] : "";
   if (name == "sessions") {

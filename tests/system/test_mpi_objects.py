@@ -16,8 +16,10 @@ def build_on(tmp_path_factory, library, compiler):
     if not (prefix / "installed").exists():
         pytest.skip("needs tools/install-mpi build/mpi")
     program = tmp_path_factory.mktemp(library) / "job"
-    source = ROOT / "tests/standins/mpi_objects_job.cc"
-    succeed(prefix / "bin" / compiler, "-std=c++20", source, "-o", program)
+    sources = [
+        ROOT / "tests/standins" / name for name in ("mpi_objects_job.cc", "mpi_polling_jobs.cc")
+    ]
+    succeed(prefix / "bin" / compiler, "-std=c++20", *sources, "-o", program)
     return prefix / "bin/mpiexec", program
 
 
