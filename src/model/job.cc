@@ -80,6 +80,11 @@ Table<CallTotal> Rank::totals_until(Nanoseconds limit) const {
   return totals;
 }
 
+bool Communicator::is_used() const {
+  return std::ranges::any_of(members,
+                             [](const Member& member) { return !member.all_series().empty(); });
+}
+
 std::uint64_t Job::calls_made() const {
   std::uint64_t calls = 0;
   for (const Rank& rank : ranks) {

@@ -104,6 +104,8 @@ struct Communicator {
   CommunicatorKind kind() const { return members.front().communicator_kind; }
   bool is_rendezvous() const { return members.front().is_rendezvous; }
   bool is_placeholder() const { return members.front().is_placeholder; }
+  // PyTorch's default group has one that is not, if its calls go to NCCL or MPI.
+  bool is_used() const;
   bool lacks_members() const { return std::ssize(members) < size; }
   // Whether this is a rendezvous whose missing members are unknown.
   bool awaits_unknown_ranks() const { return is_rendezvous() && lacks_members(); }

@@ -219,8 +219,9 @@ std::string describe_calls_made(const Job& job) {
   if (!job.is_watched() && job.calls_made() == 0) {
     return counted(job.ranks.size(), "rank") + " seen";
   }
-  const auto real =
-      std::ranges::count_if(job.communicators, std::not_fn(&Communicator::is_placeholder));
+  const auto real = std::ranges::count_if(job.communicators, [](const Communicator& each) {
+    return each.is_used() && !each.is_placeholder();
+  });
   return fmt::format("{} made {} on {}", counted(job.ranks.size(), "rank"),
                      counted(job.calls_made(), "call"), counted(real, "communicator"));
 }

@@ -100,6 +100,8 @@ def test_pytorch_example(bench, arguments, stall_after, kind):
     )
     verdict = bench.why()
     assert first_finding(verdict) == ((kind, [1]) if kind else None)
+    if kind is None:
+        assert "calls on 1 communicator." in bench.why_text().stdout
     if kind == "absent":
         assert "save_checkpoint" in functions_in_stack(verdict)
     if kind == "init":

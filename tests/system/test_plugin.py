@@ -302,6 +302,18 @@ def test_it_survives_being_unloaded_between_communicators(bench):
     assert "2 ranks made 8 calls on 2 communicators" in bench.why_text().stdout
 
 
+def test_a_communicator_without_calls_is_not_counted(bench):
+    job = """
+        rank, plugin = fork_ranks(2), load()
+        used, unused = (Communicator(plugin, rank, 2, identifier) for identifier in (1, 2))
+        used.complete(4)
+        used.close()
+        unused.close()
+    """
+    bench.record(bench.script(job))
+    assert "2 ranks made 8 calls on 1 communicator." in bench.why_text().stdout
+
+
 def test_several_ranks_in_one_process_are_told_apart_across_communicators(bench):
     job = """
         import threading

@@ -47,7 +47,10 @@ Families::Families(const Job* job) {
     members[family_of(*job, communicator)].push_back(&communicator);
   }
   for (const auto& [family, communicators] : members) {
-    const auto entry = labels_.emplace(family, label_for_family(*job, family, communicators)).first;
+    std::vector<const Communicator*> used;
+    std::ranges::copy_if(communicators, std::back_inserter(used), &Communicator::is_used);
+    const std::string label = label_for_family(*job, family, used.empty() ? communicators : used);
+    const auto entry = labels_.emplace(family, label).first;
     for (const Communicator* communicator : communicators) of_[communicator] = &entry->first;
   }
 }
