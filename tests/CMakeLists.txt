@@ -20,7 +20,7 @@ ringside_compile_by_folder(ringside-unit-tests)
 add_test(NAME unit COMMAND ringside-unit-tests --gtest_brief=1)
 
 # The rules on the model alone, which is quick to build after changing one.
-add_executable(ringside-rule-tests unit/made_up_library_test.cc)
+add_executable(ringside-rule-tests unit/made_up_library_test.cc unit/message_tags_test.cc)
 target_link_libraries(ringside-rule-tests PRIVATE ringside_analysis GTest::gtest_main)
 add_test(NAME rules COMMAND ringside-rule-tests --gtest_brief=1)
 

@@ -174,9 +174,9 @@ inline constexpr auto kRules = std::to_array<Rule>({
      "Others wait for a call that is still in an open group",
      "look for a path from ncclGroupStart that does not reach ncclGroupEnd"},
     {FindingKind::kAbsent, "never-waited",
-     "A rank has posted its part of a message, and stays outside the library",
-     "look for what keeps that rank outside {0}, which moves a large message only while both ranks "
-     "are inside it"},
+     "A rank has posted its part of a message or a collective, and stays outside the library",
+     "look for what keeps that rank outside {0}, which may move data only while the ranks are "
+     "inside it"},
     {FindingKind::kAbsent, "lock-held",
      "A rank that is in no call holds a lock on a window that others wait for",
      "look for a path that skips MPI_Win_unlock, or for what holds {ranks} up"},

@@ -66,6 +66,7 @@ std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
   std::map<std::uint16_t, Newer> newer_by_communicator;
   auto entry = newer_by_communicator.end();
   std::set<std::uint64_t> buffered_series;
+  std::set<std::pair<std::uint64_t, std::int64_t>> buffered_tags;
   std::vector<Flag> keep(calls.size() - window);
   for (std::size_t index = calls.size(); index-- > 0;) {
     const CallRecord& call = calls[index];
@@ -79,9 +80,14 @@ std::vector<Flag> calls_to_keep(const ProcessLog& process, std::size_t window) {
         newer.least_kept = window / kWindowsPerCommunicator;
       }
     }
-    // The last buffered send to a peer may yet be waited for.
-    const bool may_be_awaited = call.host_phase == HostPhase::kBuffered &&
-                                buffered_series.insert(call.series().packed()).second;
+    // The last buffered send to a peer may yet be waited for, and so may that of each tag. There is
+    // a limit to the tags, since each message may have its own.
+    const bool may_be_awaited =
+        call.host_phase == HostPhase::kBuffered &&
+        ((buffered_tags.size() < window &&
+          buffered_tags.emplace(call.series().packed(), call.detail).second) ||
+         !buffered_series.contains(call.series().packed()));
+    if (may_be_awaited) buffered_series.insert(call.series().packed());
     if (index < keep.size()) {
       // A communicator runs its groups in order, so the end of a later one implies this one's.
       const auto may_run = [&] {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -80,12 +81,16 @@ void all_but_one() {
 // for, although rank 3 receives its own late, and rank 0's are more than a recording lists.
 void buffered() {
   constexpr int kBytes = 4 << 20;
-  std::vector<char> buffer(kBytes + MPI_BSEND_OVERHEAD);
+  std::vector<char> buffer(2 * std::size_t{kBytes + MPI_BSEND_OVERHEAD});
   std::vector<char> message(kBytes);
   MPI_Buffer_attach(buffer.data(), static_cast<int>(buffer.size()));
   if (rank == 1) MPI_Bsend(message.data(), kBytes, MPI_CHAR, 2, 0, MPI_COMM_WORLD);
   if (rank == 2 && fault.empty()) {
     MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (is_planted("detach", 1)) MPI_Bsend(message.data(), kBytes, MPI_CHAR, 2, 1, MPI_COMM_WORLD);
+  if (is_planted("detach", 2)) {
+    MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
   if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 3, 7, MPI_COMM_WORLD);
   for (int turn = 0; turn < 1100; ++turn) {
@@ -101,6 +106,43 @@ void buffered() {
   expect(address == buffer.data(), "buffer");
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 3) MPI_Recv(to.data(), 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// Rank 0 waits for two tags from each of ranks 1 and 2, which send them in the other order, and
+// keeps a receive posted for rank 1. There are more turns than a recording lists. Rank 2 leaves out
+// the last message of the tag that the fault names.
+void two_tags() {
+  constexpr int kTurns = 700;
+  MPI_Request stop = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Irecv(&to[4], 1, MPI_INT, 1, 99, MPI_COMM_WORLD, &stop);
+  for (int turn = 1; turn <= kTurns; ++turn) {
+    std::array<MPI_Request, 4> requests{};
+    for (int index = 0; rank == 0 && index < 4; ++index) {
+      MPI_Irecv(&to[index], 1, MPI_INT, 1 + index / 2, 5 + index % 2, MPI_COMM_WORLD,
+                &requests[index]);
+    }
+    if (rank == 0) MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+    for (const int tag : {6, 5}) {
+      if (rank == 0 || rank == 3 || (turn == kTurns && is_planted(std::to_string(tag), 2)))
+        continue;
+      MPI_Send(from.data(), 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
+    }
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 0, 99, MPI_COMM_WORLD);
+  MPI_Wait(&stop, MPI_STATUS_IGNORE);
+}
+
+// Rank 2 works between its start of a reduction and its wait. The data is too large to move
+// meanwhile.
+void overlapping() {
+  std::vector<int> data(1 << 20, 1);
+  MPI_Request request = MPI_REQUEST_NULL;
+  stay_away_if("start", 1);
+  MPI_Iallreduce(MPI_IN_PLACE, data.data(), static_cast<int>(data.size()), MPI_INT, MPI_SUM,
+                 MPI_COMM_WORLD, &request);
+  if (!fault.empty()) stay_away_if(fault, 2);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 MPI_Group group_of(int member) {
@@ -323,6 +365,19 @@ void persistent() {
   for (MPI_Request& request : requests) MPI_Request_free(&request);
 }
 
+// The fault keeps the first use of a persistent collective from ending, although all have started
+// it.
+void reducing_persistently() {
+  MPI_Op op = MPI_OP_NULL;
+  MPI_Op_create([](void*, void*, int*, MPI_Datatype*) { stay_away_if("operator", rank); }, 1, &op);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Allreduce_init(from.data(), to.data(), 10, MPI_INT, op, MPI_COMM_WORLD, MPI_INFO_NULL,
+                     &request);
+  MPI_Start(&request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Request_free(&request);
+}
+
 // Each sends 40 bytes to the next in one call, and 80 in two partitions.
 void newer_messages() {
   std::array<MPI_Request, 2> requests{};
@@ -372,6 +427,7 @@ int main(int argc, char** argv) {
   Jobs jobs = {
 #if MPI_VERSION >= 4
     {"persistent", persistent},
+    {"reducing", reducing_persistently},
     {"newer-messages", newer_messages},
     {"sessions", sessions},
 #endif
@@ -379,6 +435,8 @@ int main(int argc, char** argv) {
     {"duplicates", duplicates},
     {"all-but-one", all_but_one},
     {"buffered", buffered},
+    {"two-tags", two_tags},
+    {"overlapping", overlapping},
     {"windows", windows},
     {"files", files},
     {"neighbours", neighbours},

@@ -176,6 +176,10 @@ def test_mismatch(bench, family, arguments, culprits, words):
         ("open_mpi", "files write", "absent", 1, 'FileWrite #2 on file "checkpoint"'),
         ("open_mpi", "neighbours exchange", "absent", 1, "NeighborAllToAll #1"),
         ("mpich", "persistent start", "absent", 3, '#3 on request "MPI_'),
+        ("open_mpi", "two-tags 5", "unmatched-p2p", 2, "Send to rank 0 with tag 5"),
+        ("mpich", "two-tags 6", "unmatched-p2p", 2, "Send to rank 0 with tag 6"),
+        ("open_mpi", "overlapping wait", "absent", 2, "started AllReduce #1"),
+        ("open_mpi", "overlapping start", "absent", 1, "never called AllReduce #1"),
         ("open_mpi", "shared-request", "stuck", 0, "MPI_Wait of two threads"),
         ("open_mpi", "testing send", "unmatched-p2p", 2, "Send to rank 1"),
         ("open_mpi", "listening barrier", "absent", 2, "Barrier #2"),
@@ -193,6 +197,13 @@ def test_hang(bench, family, arguments, kind, culprit, words):
     [found] = bench.why()["findings"]
     assert (found["kind"], found["culprits"]) == (kind, [culprit])
     assert words in found["summary"]
+
+
+def test_a_hang_in_the_first_use_of_a_persistent_collective_is_not_in_its_creation(bench):
+    bench.run(job("mpich", "reducing", "operator"), *KILL)
+    [found] = bench.why()["findings"]
+    assert found["kind"] == "unexplained"
+    assert 'AllReduce #1 on request "MPI_Allreduce_init #1"' in found["summary"]
 
 
 def test_workers_that_wait_in_a_cycle_are_no_listeners(bench):

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/hang/listeners.h"
+#include "analysis/hang/tags.h"
 #include "analysis/hang/waits.h"
 
 namespace ringside {
@@ -17,44 +18,25 @@ enum class Doubt : std::uint8_t {
   kSome,
   // The partner has made enough calls, but of late too few with this tag.
   kTag,
+  // The partner has made too few sends, but probably for a receive that nobody waits for.
+  kOtherReceive,
   kMuch,
 };
 
-// Whether the peer has made too few calls with this tag, among those that both ranks still list.
-bool lacks_tag(const Job& job, const Wait& wait, const Member& peer,
-               const SeriesKey& peers_series) {
-  const Operation& awaited = *wait.call;
-  const std::vector<Operation>& own = job.ranks[wait.call->member->rank].operations;
-  const std::vector<Operation>& theirs = job.ranks[peer.rank].operations;
-  const auto first_in = [](const std::vector<Operation>& calls, const SeriesKey& series) {
-    const auto first =
-        std::ranges::find_if(calls, [&](const Operation& call) { return call.series() == series; });
-    return first != calls.end() ? first->sequence : UINT64_MAX;
-  };
-  const std::uint64_t from =
-      std::max(first_in(own, awaited.series()), first_in(theirs, peers_series));
-  const auto count_in = [&](const std::vector<Operation>& calls, const SeriesKey& series,
-                            std::uint64_t until) {
-    return std::ranges::count_if(calls, [&](const Operation& call) {
-      return call.series() == series && call.sequence >= from && call.sequence <= until &&
-             (call.detail == awaited.detail || call.detail < 0);
-    });
-  };
-  return awaited.detail >= 0 && count_in(theirs, peers_series, UINT64_MAX) <
-                                    count_in(own, awaited.series(), wait.sequence);
-}
-
 Doubt doubt_about(const JobState& state, const Wait& wait) {
   if (!wait.is_point_to_point()) return state.lacks_partner(wait) ? Doubt::kNone : Doubt::kMuch;
-  const Member* member = wait.call->member;
+  const Member& member = *wait.call->member;
   const Member* peer = state.job().communicator_of(*wait.call).find(wait.peer);
   if (peer == nullptr) return Doubt::kSome;
   const SeriesKind kind = wait.call->series().kind;
-  const SeriesKey series = peer->partner_series(kind, *member);
-  if (state.calls_made(*peer, series.kind, series.peer) >= wait.sequence) {
-    return lacks_tag(state.job(), wait, *peer, series) ? Doubt::kTag : Doubt::kMuch;
-  }
-  return kind == SeriesKind::kReceives ? Doubt::kNone : Doubt::kSome;
+  const SeriesKey series = peer->partner_series(kind, member);
+  const std::uint64_t made = state.calls_made(*peer, series.kind, series.peer);
+  if (made >= wait.sequence) return lacks_tag(state, wait) ? Doubt::kTag : Doubt::kMuch;
+  if (kind != SeriesKind::kReceives) return Doubt::kSome;
+  const std::uint64_t others =
+      count_unawaited_receives(state, member, wait.series(), wait.sequence, wait.call->detail);
+  return made + others < wait.sequence || lacks_tag(state, wait) ? Doubt::kNone
+                                                                 : Doubt::kOtherReceive;
 }
 
 // An error handler that throws leaves a call unfinished while its thread goes on.
@@ -65,11 +47,41 @@ bool was_abandoned(const Operation& call, const std::vector<Wait>& candidates) {
   });
 }
 
+using Blocked = std::vector<std::pair<Wait, Doubt>>;
+
+// The counts show that a series lacks a partner, but only the tags show which of its messages does.
+const Wait& unmatched_in_series(const JobState& state, const Wait& wait, const Blocked& blocked) {
+  const auto is_beside = [&](const Wait& other) {
+    return other.call->thread == wait.call->thread && other.series() == wait.series();
+  };
+  if (std::ranges::count_if(blocked, is_beside, &Blocked::value_type::first) < 2) return wait;
+  const auto found = std::ranges::find_if(blocked, [&](const auto& entry) {
+    return is_beside(entry.first) && lacks_tag(state, entry.first);
+  });
+  return found != blocked.end() ? found->first : wait;
+}
+
+// A persistent collective's creation stays open during its first use. Once all have made it, the
+// thread waits for that use alone.
+void drop_joined_creations(const JobState& state, Blocked& blocked) {
+  std::set<std::int32_t> threads;
+  for (const auto& [wait, doubt] : blocked) {
+    if (wait.call->member->communicator_kind == CommunicatorKind::kRequest) {
+      threads.insert(wait.call->thread);
+    }
+  }
+  std::erase_if(blocked, [&](const auto& entry) {
+    const Operation& call = *entry.first.call;
+    return call.function == Function::kCreation && !call.nonblocking &&
+           threads.contains(call.thread) && !state.lacks_partner(entry.first);
+  });
+}
+
 }  // namespace
 
 std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>& candidates,
                                   RankState& rank_state) {
-  std::vector<std::pair<Wait, Doubt>> blocked;
+  Blocked blocked;
   std::map<std::int32_t, Doubt> least_by_thread;
   for (const Wait& wait : candidates) {
     const Operation& call = *wait.call;
@@ -83,12 +95,14 @@ std::vector<Wait> find_host_waits(const JobState& state, const std::vector<Wait>
     Doubt& least = least_by_thread.try_emplace(call.thread, doubt).first->second;
     least = std::min(least, doubt);
   }
+  drop_joined_creations(state, blocked);
   std::vector<Wait> waits;
   std::set<std::uint64_t> series_seen;
   for (const auto& [wait, doubt] : blocked) {
     if (doubt == least_by_thread[wait.call->thread] &&
         series_seen.insert(wait.series().packed()).second) {
-      waits.emplace_back(wait).is_beside_work = is_polled_beside_work(wait, rank_state);
+      Wait& kept = waits.emplace_back(unmatched_in_series(state, wait, blocked));
+      kept.is_beside_work = is_polled_beside_work(kept, rank_state);
     }
   }
   return waits;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/hang/job_state.h"
+#include "analysis/hang/tags.h"
 #include "analysis/hang/waits.h"
 #include "analysis/phrases.h"
 #include "base/parallel.h"
@@ -203,7 +204,8 @@ bool JobState::has_posted_match(const Member& partner, const Wait& wait) const {
     return std::any_of(first, last, matches);
   };
   const SeriesKey series = partner_series(partner, wait);
-  return has_in(series) ||
+  // The partner's call may look unfinished only because it is waited for together with others.
+  return (has_in(series) && !lacks_tag(*this, wait)) ||
          (series.kind == SeriesKind::kReceives && has_in(partner.series(series.kind, -1)));
 }
 
@@ -216,6 +218,17 @@ bool JobState::owes(const Member& partner, const Wait& wait) const {
          calls_made(partner, series.kind, series.peer) < wait.sequence;
 }
 
+// A member may work on after it has posted a collective, and holds nobody up until all have.
+bool JobState::has_only_posted(const Member& partner, const Wait& wait) const {
+  const CommunicatorIndex index = wait.call->communicator;
+  if (partner.closed != 0 || has_unknown_members(index) || lacks_partner(wait)) return false;
+  return std::ranges::any_of(job_->ranks[partner.rank].operations, [&](const Operation& call) {
+    return call.communicator == index && !is_point_to_point(call.function) &&
+           call.sequence == wait.sequence && !call.has_finished_before(cutoff_) &&
+           call.progress_before(cutoff_) == State::kQueued;
+  });
+}
+
 bool JobState::has_not_started(const Member& partner, const Wait& wait) const {
   const SeriesKey series = partner_series(partner, wait);
   const std::vector<Wait>& waits = of(partner.rank).waits;
@@ -226,6 +239,9 @@ bool JobState::has_not_started(const Member& partner, const Wait& wait) const {
     return waits.empty() && partner.closed == 0;
   }
   if (series.kind == SeriesKind::kAwaitedSignals) return false;
+  if (wait.call->nonblocking && !wait.is_point_to_point() && waits.empty()) {
+    return has_only_posted(partner, wait);
+  }
   return std::ranges::any_of(waits, [&](const Wait& other) {
     return other.series() == series && !other.is_draining() &&
            (other.sequence < wait.sequence ||

@@ -130,6 +130,7 @@ class JobState {
 
   std::vector<Wait> count_calls(RankIndex rank);
   bool has_posted_match(const Member& partner, const Wait& wait) const;
+  bool has_only_posted(const Member& partner, const Wait& wait) const;
   void find_last_movement(RankIndex rank);
   void decide_who_is_known();
   void summarize_communicators();

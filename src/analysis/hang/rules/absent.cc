@@ -28,6 +28,12 @@ Finding explain_absent(const HangContext& context, const Roots& roots) {
         job, finding, rule("key-never-set"),
         fmt::format("{} {} in no call, while others wait in {}", introduce(job, finding.culprits),
                     inflect(finding.culprits, "is", "are"), locate_call(job, call)));
+  } else if (awaited != nullptr && awaited->call->nonblocking &&
+             !context.state.lacks_partner(*awaited)) {
+    conclude(job, finding, rule("never-waited"),
+             fmt::format("{} started {}, but never waited for it", introduce(job, finding.culprits),
+                         locate_call(job, awaited->reference())),
+             awaited->call->member->library->name);
   } else {
     const bool one_call = std::ranges::all_of(roots, [&](const Root* root) {
       return root->awaited_collective != nullptr &&
