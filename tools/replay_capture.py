@@ -27,8 +27,11 @@ def sleep_until(nanoseconds: int) -> None:
 def play(plugin: Plugin, events: list[Event], shift: int, left_out: set[str]) -> None:
     contexts: dict[int, int | None] = {}
     handles: dict[int, int | None] = {0: None}
+    # The tests preload this (tests/standins/held_clock.cc).
+    hold_clock = getattr(ctypes.CDLL(None), "hold_clock", lambda _: None)
     for event in events:
         sleep_until(event["t"] + shift)
+        hold_clock(ctypes.c_int64(event["t"] + shift))
         if event["call"] == "init":
             identifier = int(event["commId"], 16)
             contexts[event["ctx"]] = plugin.init(
@@ -51,6 +54,7 @@ def play(plugin: Plugin, events: list[Event], shift: int, left_out: set[str]) ->
             plugin.stop(handles.get(event["h"]))
         elif event["call"] == "finalize":
             plugin.finalize(contexts[event["ctx"]])
+        hold_clock(ctypes.c_int64(0))
 
 
 def stand_still_as_the_real_rank_did() -> None:

@@ -12,12 +12,14 @@ NAMES = sorted(path.parent.name for path in CAPTURES.glob("*/run.json"))
 
 
 SLOW = ["host-straggler-4", "gpu-straggler-4", "net-slow-4"]
+HELD_CLOCK = BUILD / "lib/libstandin-held-clock.so"
 
 
 def replay(bench, name, *flags, **keywords):
-    result = bench.run(
-        [sys.executable, ROOT / "tools/replay_capture.py", CAPTURES / name, *flags], **keywords
-    )
+    job = [sys.executable, ROOT / "tools/replay_capture.py", CAPTURES / name, *flags]
+    # A pause of this machine would change how late a rank or a link seems to be.
+    held = ["sh", "-c", 'LD_PRELOAD="$0 $LD_PRELOAD" exec "$@"', HELD_CLOCK] if name in SLOW else []
+    result = bench.run([*held, *job], **keywords)
     assert result.returncode == 0, result.stderr
     return result
 
