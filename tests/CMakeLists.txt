@@ -92,7 +92,7 @@ set_target_properties(standin-mpi-standard PROPERTIES OUTPUT_NAME mpi_abi-standi
 add_standin_library(standin-mpi-trampoline foreign_mpi.cc IS_STANDARD=0)
 foreach(family IN LISTS RINGSIDE_MPI_FAMILIES)
   add_executable(standin-${family}-job standins/mpi_job.cc)
-  add_executable(standin-${family}-objects standins/mpi_objects_job.cc standins/mpi_polling_jobs.cc)
+  add_executable(standin-${family}-objects standins/mpi_objects_job.cc standins/mpi_waiting_jobs.cc)
   foreach(program standin-${family}-job standin-${family}-objects)
     target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
     target_link_libraries(${program} PRIVATE ringside_options PkgConfig::${family})

@@ -6,9 +6,7 @@
 #include <unistd.h>
 
 #include <array>
-#include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 namespace {
@@ -75,74 +73,6 @@ void all_but_one() {
     MPI_Comm_create_group(MPI_COMM_WORLD, rest, 0, &created);
     MPI_Bcast(to.data(), missing, MPI_INT, 0, created);
   }
-}
-
-// The buffered message is too large to be delivered without its receive. The others are not waited
-// for, although rank 3 receives its own late, and rank 0's are more than a recording lists.
-void buffered() {
-  constexpr int kBytes = 4 << 20;
-  std::vector<char> buffer(2 * std::size_t{kBytes + MPI_BSEND_OVERHEAD});
-  std::vector<char> message(kBytes);
-  MPI_Buffer_attach(buffer.data(), static_cast<int>(buffer.size()));
-  if (rank == 1) MPI_Bsend(message.data(), kBytes, MPI_CHAR, 2, 0, MPI_COMM_WORLD);
-  if (rank == 2 && fault.empty()) {
-    MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  }
-  if (is_planted("detach", 1)) MPI_Bsend(message.data(), kBytes, MPI_CHAR, 2, 1, MPI_COMM_WORLD);
-  if (is_planted("detach", 2)) {
-    MPI_Recv(message.data(), kBytes, MPI_CHAR, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  }
-  if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 3, 7, MPI_COMM_WORLD);
-  for (int turn = 0; turn < 1100; ++turn) {
-    if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 0, 7, MPI_COMM_WORLD);
-    if (rank == 0) MPI_Recv(to.data(), 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  }
-#if MPI_VERSION >= 5
-  if (fault == "flush") MPI_Buffer_flush();
-#endif
-  void* address = nullptr;
-  int size = 0;
-  MPI_Buffer_detach(static_cast<void*>(&address), &size);
-  expect(address == buffer.data(), "buffer");
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == 3) MPI_Recv(to.data(), 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-}
-
-// Rank 0 waits for two tags from each of ranks 1 and 2, which send them in the other order, and
-// keeps a receive posted for rank 1. There are more turns than a recording lists. Rank 2 leaves out
-// the last message of the tag that the fault names.
-void two_tags() {
-  constexpr int kTurns = 700;
-  MPI_Request stop = MPI_REQUEST_NULL;
-  if (rank == 0) MPI_Irecv(&to[4], 1, MPI_INT, 1, 99, MPI_COMM_WORLD, &stop);
-  for (int turn = 1; turn <= kTurns; ++turn) {
-    std::array<MPI_Request, 4> requests{};
-    for (int index = 0; rank == 0 && index < 4; ++index) {
-      MPI_Irecv(&to[index], 1, MPI_INT, 1 + index / 2, 5 + index % 2, MPI_COMM_WORLD,
-                &requests[index]);
-    }
-    if (rank == 0) MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
-    for (const int tag : {6, 5}) {
-      if (rank == 0 || rank == 3 || (turn == kTurns && is_planted(std::to_string(tag), 2)))
-        continue;
-      MPI_Send(from.data(), 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
-    }
-  }
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == 1) MPI_Send(from.data(), 1, MPI_INT, 0, 99, MPI_COMM_WORLD);
-  MPI_Wait(&stop, MPI_STATUS_IGNORE);
-}
-
-// Rank 2 works between its start of a reduction and its wait. The data is too large to move
-// meanwhile.
-void overlapping() {
-  std::vector<int> data(1 << 20, 1);
-  MPI_Request request = MPI_REQUEST_NULL;
-  stay_away_if("start", 1);
-  MPI_Iallreduce(MPI_IN_PLACE, data.data(), static_cast<int>(data.size()), MPI_INT, MPI_SUM,
-                 MPI_COMM_WORLD, &request);
-  if (!fault.empty()) stay_away_if(fault, 2);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 MPI_Group group_of(int member) {
@@ -279,45 +209,6 @@ void types() {
   MPI_Type_free(&column);
 }
 
-// Two threads of rank 0 wait for one request, and Open MPI wakes only one.
-void shared_request() {
-  MPI_Request request = MPI_REQUEST_NULL;
-  if (rank == 1) {
-    MPI_Recv(to.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    sleep(1);
-    MPI_Send(from.data(), 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
-  }
-  if (rank != 0) return;
-  MPI_Irecv(to.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-  const std::jthread other([request]() mutable { MPI_Wait(&request, MPI_STATUS_IGNORE); });
-  MPI_Send(from.data(), 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-}
-
-// Rank 0 collects a message from each other rank, twice. On a fault, rank 2 leaves out its second.
-void collecting() {
-  for (int round = 0; round < 2; ++round) {
-    if (round == 1) stay_away_if("in-turn", 2);
-    if (rank != 0 && (round == 0 || rank != 2)) {
-      MPI_Send(from.data(), 1, MPI_INT, 0, round, MPI_COMM_WORLD);
-    }
-    for (int count = 1; rank == 0 && count < kRanks; ++count) {
-      int is_there = fault == "in-turn" ? 0 : 1;
-      for (int turn = 0; is_there == 0; ++turn) {
-        usleep(1000);
-        MPI_Iprobe(1 + turn % 3, round, MPI_COMM_WORLD, &is_there, MPI_STATUS_IGNORE);
-      }
-      MPI_Recv(to.data(), 1, MPI_INT, MPI_ANY_SOURCE, round, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
-  }
-  if (fault != "finalize") MPI_Barrier(MPI_COMM_WORLD);
-}
-
-void sending_to_self() {
-  if (rank == 2) MPI_Ssend(from.data(), 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
-  MPI_Barrier(MPI_COMM_WORLD);
-}
-
 void disconnecting() {
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &half);
@@ -332,20 +223,6 @@ void fortran_types() {
       MPI_DOUBLE, MPI_REAL8, MPI_DOUBLE_PRECISION,
       is_planted("reduction", 3) ? MPI_INTEGER8 : MPI_REAL8};
   MPI_Allreduce(from.data(), to.data(), 2, types.at(rank), MPI_SUM, MPI_COMM_WORLD);
-}
-
-// Each gets 40 bytes from the previous, and asks for no status. On a fault, rank 2 has no room for
-// them. Open MPI 5 overlooks that in a wait whose requests are complete, and none is "pending".
-void ignoring_statuses() {
-  std::array<MPI_Request, 2> requests = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
-  MPI_Send(from.data(), 10, MPI_INT, next, 0, MPI_COMM_WORLD);
-  MPI_Probe(previous, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  MPI_Irecv(to.data(), rank == 2 && !fault.empty() ? 5 : 20, MPI_INT, MPI_ANY_SOURCE, 0,
-            MPI_COMM_WORLD, requests.data());
-  if (is_planted("pending", 2)) MPI_Irecv(&to[20], 1, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[1]);
-  MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
-  expect(to[4] == previous, "message");
-  expect(!fault.empty() || requests[0] == MPI_REQUEST_NULL, "request");
 }
 
 #if MPI_VERSION >= 4
@@ -434,22 +311,15 @@ int main(int argc, char** argv) {
     {"intercommunicators", intercommunicators},
     {"duplicates", duplicates},
     {"all-but-one", all_but_one},
-    {"buffered", buffered},
-    {"two-tags", two_tags},
-    {"overlapping", overlapping},
     {"windows", windows},
     {"files", files},
     {"neighbours", neighbours},
     {"counts", counts},
     {"types", types},
-    {"shared-request", shared_request},
-    {"collecting", collecting},
-    {"self", sending_to_self},
     {"disconnecting", disconnecting},
-    {"fortran-types", fortran_types},
-    {"ignoring", ignoring_statuses}
+    {"fortran-types", fortran_types}
   };
-  jobs.merge(polling_jobs());
+  jobs.merge(waiting_jobs());
   const std::string_view name = argv[1];
   fault = argc > 2 ? argv[2] : "";
   if (name == "sessions") {

@@ -1,4 +1,4 @@
-// What the jobs of mpi_objects_job.cc and mpi_polling_jobs.cc share.
+// What the jobs of mpi_objects_job.cc and mpi_waiting_jobs.cc share.
 #pragma once
 
 #include <mpi.h>
@@ -32,4 +32,4 @@ inline void stay_away_if(std::string_view name, int culprit) {
 }
 
 using Jobs = std::map<std::string_view, void (*)()>;
-Jobs polling_jobs();
+Jobs waiting_jobs();

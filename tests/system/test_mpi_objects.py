@@ -17,7 +17,7 @@ def build_on(tmp_path_factory, library, compiler):
         pytest.skip("needs tools/install-mpi build/mpi")
     program = tmp_path_factory.mktemp(library) / "job"
     sources = [
-        ROOT / "tests/standins" / name for name in ("mpi_objects_job.cc", "mpi_polling_jobs.cc")
+        ROOT / "tests/standins" / name for name in ("mpi_objects_job.cc", "mpi_waiting_jobs.cc")
     ]
     succeed(prefix / "bin" / compiler, "-std=c++20", *sources, "-o", program)
     return prefix / "bin/mpiexec", program
