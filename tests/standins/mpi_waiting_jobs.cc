@@ -199,8 +199,9 @@ void two_tags() {
     }
     if (rank == 0) MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
     for (const int tag : {6, 5}) {
-      if (rank == 0 || rank == 3 || (turn == kTurns && is_planted(std::to_string(tag), 2)))
+      if (rank == 0 || rank == 3 || (turn == kTurns && is_planted(std::to_string(tag), 2))) {
         continue;
+      }
       MPI_Send(from.data(), 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
     }
   }

@@ -50,7 +50,7 @@ bool was_abandoned(const Operation& call, const std::vector<Wait>& candidates) {
 using Blocked = std::vector<std::pair<Wait, Doubt>>;
 
 // The counts show that a series lacks a partner, but only the tags show which of its messages does.
-const Wait& unmatched_in_series(const JobState& state, const Wait& wait, const Blocked& blocked) {
+Wait unmatched_in_series(const JobState& state, const Wait& wait, const Blocked& blocked) {
   const auto is_beside = [&](const Wait& other) {
     return other.call->thread == wait.call->thread && other.series() == wait.series();
   };
