@@ -73,6 +73,22 @@ TEST_F(Teardown, AHarsherEndIsTheCauseHoweverSoonTheRestFollow) {
   EXPECT_EQ(verdict(), "dead 2");
 }
 
+TEST_F(Teardown, TheAwaitedRanksCrashIsTheCauseEvenIfAKillIsSeenFirst) {
+  wait_for(2);
+  end({1}, SIGKILL, kMillisecond);
+  end({0}, SIGKILL, 13 * kMillisecond);
+  end({2}, SIGSEGV, 0);
+  end({3}, SIGKILL, 0);
+  EXPECT_EQ(verdict(), "dead 2");
+}
+
+TEST_F(Teardown, ACrashInAnswerToSigtermIsNoCause) {
+  wait_for(2);
+  end({0, 1, 3}, SIGTERM, kMillisecond);
+  end({2}, SIGSEGV, 13 * kMillisecond);
+  EXPECT_EQ(verdict(), "");
+}
+
 TEST_F(Teardown, AnotherSignalIsTheCauseHoweverSlowlyTheRestFollow) {
   end({2}, SIGINT, kMillisecond);
   for (const int rank : {1, 0, 3}) end({rank}, SIGTERM, 50 * kMillisecond);

@@ -152,6 +152,15 @@ class FirstFailureFinder {
     return gap_before(index) <= (same_host ? kSameMomentOnHost : kSameMomentAcrossHosts);
   }
 
+  // On a busy node, a failure can be seen after the kills with which the launcher answers it. It is
+  // not their consequence: SIGKILL runs no handler, and a rank in no call does not miss its peers.
+  bool was_seen_late(const Departure& departure) const {
+    return departures_[0].ending.manner == Manner::kKilled &&
+           is_own_doing(departure.ending.manner) && owing_[departure.rank] &&
+           !state_.of(departure.rank).is_in_call() &&
+           process_of(departure.rank).last_error() == nullptr;
+  }
+
   // Among the first `count` endings, those that were harsher than most of the job's.
   std::vector<Departure> harshest_among(std::size_t count) const {
     const auto known_harshness = [](const Departure& departure) {
@@ -162,7 +171,7 @@ class FirstFailureFinder {
       // A failure that comes later may be a consequence, such as of a lost connection.
       const bool early =
           departure.ending.time - departures_[0].ending.time <= kSameMomentOnHost / 5;
-      if (early || departure.ending.manner == Manner::kExited) {
+      if (early || departure.ending.manner == Manner::kExited || was_seen_late(departure)) {
         harshest = std::max(harshest, known_harshness(departure));
       }
     }
