@@ -104,7 +104,7 @@ struct Communicator {
   CommunicatorKind kind() const { return members.front().communicator_kind; }
   bool is_rendezvous() const { return members.front().is_rendezvous; }
   bool is_placeholder() const { return members.front().is_placeholder; }
-  // PyTorch's default group has one that is not, if its calls go to NCCL or MPI.
+  // Whether it has calls. PyTorch's default group has none of its own if they go to NCCL or MPI.
   bool is_used() const;
   bool lacks_members() const { return std::ssize(members) < size; }
   // Whether this is a rendezvous whose missing members are unknown.

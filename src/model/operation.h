@@ -137,6 +137,8 @@ struct Operation {
 
   // A send, a receive or a probe that matches by tag.
   bool is_message() const;
+  // Whether this message has the tag, or takes any.
+  bool fits_tag(std::int64_t tag) const { return detail < 0 || detail == tag; }
   std::uint64_t bytes() const { return count * size_of(datatype); }
   SeriesKey series() const { return SeriesKey::of(membership, function, peer); }
   TrafficTotal traffic() const { return TrafficTotal::of(*this, ended != 0); }

@@ -196,12 +196,9 @@ bool JobState::lacks_partner(const Wait& wait) const {
 
 bool JobState::has_posted_match(const Member& partner, const Wait& wait) const {
   const std::int64_t tag = wait.call->detail;
-  const auto matches = [&](const auto& entry) {
-    return tag < 0 || entry.second->detail < 0 || entry.second->detail == tag;
-  };
+  const auto matches = [&](const Operation* call) { return tag < 0 || call->fits_tag(tag); };
   const auto has_in = [&](const SeriesKey& series) {
-    const auto [first, last] = of(partner.rank).messages.equal_range(series.packed());
-    return std::any_of(first, last, matches);
+    return std::ranges::any_of(unfinished_messages(partner, series), matches);
   };
   const SeriesKey series = partner_series(partner, wait);
   // The partner's call may look unfinished only because it is waited for together with others.
@@ -220,12 +217,13 @@ bool JobState::owes(const Member& partner, const Wait& wait) const {
 
 // A member may work on after it has posted a collective, and holds nobody up until all have.
 bool JobState::has_only_posted(const Member& partner, const Wait& wait) const {
-  const CommunicatorIndex index = wait.call->communicator;
-  if (partner.closed != 0 || has_unknown_members(index) || lacks_partner(wait)) return false;
+  if (partner.closed != 0 || has_unknown_members(wait.call->communicator) || lacks_partner(wait)) {
+    return false;
+  }
+  const SeriesKey series = partner_series(partner, wait);
   return std::ranges::any_of(job_->ranks[partner.rank].operations, [&](const Operation& call) {
-    return call.communicator == index && !is_point_to_point(call.function) &&
-           call.sequence == wait.sequence && !call.has_finished_before(cutoff_) &&
-           call.progress_before(cutoff_) == State::kQueued;
+    return call.series() == series && call.sequence == wait.sequence &&
+           !call.has_finished_before(cutoff_) && call.progress_before(cutoff_) == State::kQueued;
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <ranges>
 #include <set>
 #include <vector>
 
@@ -102,6 +103,10 @@ class JobState {
   }
 
   std::uint64_t calls_made(const Member& member, SeriesKind kind, int peer = 0) const;
+  auto unfinished_messages(const Member& member, const SeriesKey& series) const {
+    const auto [first, last] = of(member.rank).messages.equal_range(series.packed());
+    return std::ranges::subrange(first, last) | std::views::values;
+  }
   // Whether another member has made more of the communicator's collectives.
   bool has_fallen_behind(const Member& member) const;
   // Whether some rank is known not to have made its part of the call.

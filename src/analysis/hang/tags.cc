@@ -5,16 +5,9 @@
 namespace ringside {
 namespace {
 
-std::ranges::subrange<decltype(RankState::messages)::const_iterator> unfinished_in(
-    const JobState& state, const Member& member, const SeriesKey& series) {
-  const auto [first, last] = state.of(member.rank).messages.equal_range(series.packed());
-  return {first, last};
-}
-
 // Whether a thread waits for the call, or it could take a message with this tag.
 bool is_awaited_or_fits(const JobState& state, const Operation& call, std::int64_t tag) {
-  return call.detail < 0 || call.detail == tag ||
-         call.progress_before(state.cutoff()) == State::kRunning;
+  return call.fits_tag(tag) || call.progress_before(state.cutoff()) == State::kRunning;
 }
 
 struct Listed {
@@ -32,15 +25,17 @@ Listed count_listed(const JobState& state, const Member& member, const SeriesKey
   for (const Operation& call : operations) {
     if (call.series() != series || call.sequence < from || call.sequence > until) continue;
     ++calls;
-    with_tag += call.detail == tag || call.detail < 0 ? 1 : 0;
+    with_tag += call.fits_tag(tag) ? 1 : 0;
   }
   return {from + calls > until, with_tag};
 }
 
+std::uint64_t first_call(const JobState& /*state*/, const Wait& /*wait*/) { return 1; }
+
 // The sequence number of the first message in the series that is waited for, or has the same tag.
 std::uint64_t first_awaited(const JobState& state, const Wait& wait) {
   std::uint64_t first = wait.sequence;
-  for (const auto& [key, call] : unfinished_in(state, *wait.call->member, wait.series())) {
+  for (const Operation* call : state.unfinished_messages(*wait.call->member, wait.series())) {
     // A probe has no sequence number.
     if (call->sequence != 0 && is_awaited_or_fits(state, *call, wait.call->detail)) {
       first = std::min(first, call->sequence);
@@ -72,8 +67,8 @@ std::uint64_t count_unawaited_receives(const JobState& state, const Member& memb
                                        const SeriesKey& series, std::uint64_t sequence,
                                        std::int64_t tag) {
   if (series.kind != SeriesKind::kReceives) return 0;
-  return std::ranges::count_if(unfinished_in(state, member, series), [&](const auto& entry) {
-    return entry.second->sequence < sequence && !is_awaited_or_fits(state, *entry.second, tag);
+  return std::ranges::count_if(state.unfinished_messages(member, series), [&](const auto* call) {
+    return call->sequence < sequence && !is_awaited_or_fits(state, *call, tag);
   });
 }
 
@@ -86,8 +81,8 @@ bool lacks_tag(const JobState& state, const Wait& wait) {
   const SeriesKey theirs = peer->partner_series(series.kind, own);
   // Two ranks may use their tags in different orders, so the counts must begin where the ranks
   // were level. An earlier point also covers a peer that has left a call out and gone on.
-  for (const std::uint64_t from :
-       {std::uint64_t{1}, start_of_earlier_round(state, wait), first_awaited(state, wait)}) {
+  for (const auto find_start : {first_call, start_of_earlier_round, first_awaited}) {
+    const std::uint64_t from = find_start(state, wait);
     const Listed needed = count_listed(state, own, series, from, wait.sequence, tag);
     if (!needed.is_whole) continue;
     const std::uint64_t their_from = from -
